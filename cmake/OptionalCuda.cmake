@@ -1,0 +1,15 @@
+# Sets LOCKSTEP_HAS_CUDA, and enables the language and the CUDA:: targets when it is true.
+set(LOCKSTEP_HAS_CUDA OFF)
+if(LOCKSTEP_CUDA)
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(CMAKE_CUDA_COMPILER)
+    # Every toolkit from 11 to 13 takes 7.5, and its PTX runs on all later GPUs.
+    set(CMAKE_CUDA_ARCHITECTURES 75 CACHE STRING "CUDA architectures")
+    enable_language(CUDA)
+    find_package(CUDAToolkit REQUIRED)
+    set(LOCKSTEP_HAS_CUDA ON)
+  elseif(NOT LOCKSTEP_CUDA STREQUAL "AUTO")
+    message(FATAL_ERROR "LOCKSTEP_CUDA is on, but no CUDA compiler was found. Put nvcc on PATH or set it to AUTO.")
+  endif()
+endif()

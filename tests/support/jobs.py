@@ -1,0 +1,133 @@
+"""Builds and runs real jobs and the lockstep program, for tests and benchmarks."""
+
+import contextlib
+import hashlib
+import json
+import os
+import signal
+import sqlite3
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("LOCKSTEP_BUILD", ROOT / "build"))
+LOCKSTEP = BUILD / "bin/lockstep"
+PRELOAD = BUILD / "lib/liblockstep.so"
+FULL = bool(os.environ.get("LOCKSTEP_FULL_TESTS"))
+
+JOB_ENVIRONMENT = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+    # Probing for network hardware takes most of a short job's time, and so does the pause before killing ranks.
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_odls_base_sigkill_timeout": "0",
+    "OMP_NUM_THREADS": "1",
+}
+
+
+def start(command, *, env=None, cwd=None, yielding=True, **options):
+    """Starts a command in a session of its own. `yielding` makes waiting ranks give up their core."""
+    environment = {**os.environ, **JOB_ENVIRONMENT, **{name: str(value) for name, value in (env or {}).items()}}
+    if yielding:
+        shim = BUILD / "tests/lib/libyield_when_idle.so"
+        environment["LD_PRELOAD"] = f"{environment.get('LD_PRELOAD', '')} {shim}".strip()
+        environment["OMPI_MCA_mpi_yield_when_idle"] = "1"
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+    words = [str(word) for word in command]
+    return subprocess.Popen(
+        words, env=environment, cwd=cwd, text=True, errors="replace", start_new_session=True, **streams
+    )
+
+
+def descendants(pid):
+    children = []
+    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+        with contextlib.suppress(OSError):
+            children += [int(child) for child in listing.read_text().split()]
+    return children + [below for child in children for below in descendants(child)]
+
+
+def kill(process):
+    """Kills a started command and everything below it. Launchers put ranks in process groups of their own."""
+    for pid in [process.pid, *descendants(process.pid)] if process.poll() is None else []:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+
+
+def finish(process, timeout=120, stdin_text=None):
+    try:
+        stdout, stderr = process.communicate(stdin_text, timeout=timeout)
+    except subprocess.TimeoutExpired:
+        kill(process)
+        stdout, stderr = process.communicate(timeout=30)
+        raise AssertionError(f"{process.args} still ran after {timeout} s\n{stdout}\n{stderr}") from None
+    return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+
+def run(command, *, timeout=120, stdin_text=None, **options):
+    if stdin_text is not None:
+        options["stdin"] = subprocess.PIPE
+    return finish(start(command, **options), timeout, stdin_text)
+
+
+def lockstep(*arguments, **options):
+    return run([LOCKSTEP, *arguments], **options)
+
+
+def check(trace, *flags):
+    """The parsed output of `lockstep check --json`."""
+    result = lockstep("check", trace, "--json", *flags)
+    assert result.returncode in (0, 1), result.stderr
+    return json.loads(result.stdout)
+
+
+def alarms(trace):
+    """The errors and warnings in a trace."""
+    return [finding for finding in check(trace)["findings"] if finding["severity"] != "note"]
+
+
+def query(trace, sql, *parameters):
+    with contextlib.closing(sqlite3.connect(f"{Path(trace).resolve().as_uri()}?mode=ro", uri=True)) as database:
+        return database.execute(sql, parameters).fetchall()
+
+
+def line_of(source, text):
+    """The `file:line` of the one line of a source file that holds the text."""
+    (number,) = [n for n, line in enumerate(Path(source).read_text().splitlines(), 1) if text in line]
+    return f"{Path(source).name}:{number}"
+
+
+@dataclass(frozen=True)
+class Mpi:
+    name: str
+    cc: str
+    cxx: str
+    fortran: str
+    mpirun: str
+
+    def compile(self, source, *flags):
+        """Builds a C, C++ or Fortran program as a user would, once per content."""
+        source = Path(source)
+        flags = [str(flag) for flag in flags]
+        headers = sorted(source.parent.glob("*.h*"))
+        key = hashlib.sha256(b"".join(path.read_bytes() for path in [source, *headers]) + repr(flags).encode())
+        program = BUILD / "tests/programs" / self.name / key.hexdigest()[:12] / source.stem
+        if not program.exists():
+            program.parent.mkdir(parents=True, exist_ok=True)
+            compiler = {".c": [self.cc], ".cpp": [self.cxx, "-std=c++20"]}.get(source.suffix, [self.fortran])
+            subprocess.run([*compiler, "-g", str(source), "-o", str(program), *flags], cwd=program.parent, check=True)
+        return program
+
+    def command(self, ranks, *program):
+        return [self.mpirun, "-n", ranks, *program]
+
+    def record(self, trace, ranks, *program, flags=(), **options):
+        """Runs a job under `lockstep run`."""
+        return lockstep("run", "-o", trace, *flags, "--", *self.command(ranks, *program), **options)
+
+
+MPIS = [Mpi(**entry) for entry in json.loads((BUILD / "tests/mpis.json").read_text())]
