@@ -1,0 +1,143 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "model/call_log.hpp"
+#include "model/ids.hpp"
+
+namespace lockstep {
+
+// A composite is one call made of several MPI calls, its parts. It shows the communicator's next sequence number
+// without using it up. Composites do not nest: only the outermost is recorded.
+enum class Nesting : uint8_t { single, composite, part };
+
+// All that a process's calls in a loop have in common.
+struct CallContext {
+    CommId comm = no_id;  // no_id for a local call, and for one on MPI_COMM_NULL or from outside the group
+    uint32_t member = 0;  // the caller's index in Comm::members
+    FingerprintId fingerprint = 0;
+    SiteId site = no_id;
+    StackId stack = no_id;
+    LabelId label = no_id;
+    uint32_t thread = 0;  // numbered by creation; the main thread is 0
+    Nesting nesting = Nesting::single;
+
+    bool operator==(const CallContext&) const = default;
+};
+
+enum class ErrorClass : uint8_t { none, truncated, argument, op, comm, other };
+
+struct CallError {
+    ErrorClass error_class = ErrorClass::none;
+    int32_t code = 0;  // the library's own
+    std::string text;
+};
+
+// Checksums are of the data in type-map order. A side with a block per peer has one checksum per peer.
+struct Payload {
+    std::vector<uint64_t> sent;      // taken at entry; none at a broadcast's receivers
+    std::vector<uint64_t> received;  // taken at completion; none at a broadcast's root
+    bool input_changed = false;      // a nonblocking call's input differed at completion
+    bool input_has_nan = false;
+    bool input_has_infinity = false;
+    // Keys of the data itself, packed with peers' blocks end to end, for TraceFile::read_data; 0 where not kept.
+    uint64_t input_key = 0;
+    uint64_t output_key = 0;
+};
+
+// What only some calls have.
+struct CallDetail {
+    std::optional<CallError> error;  // also one that a fatal error handler ended the process for
+    std::optional<Payload> payload;
+    std::optional<int64_t> wait_ns;  // when the Wait or Test that completed a nonblocking call began
+};
+
+enum class WaitKind : uint8_t { receive, send, collective };
+
+struct WaitTarget {
+    WaitKind kind = WaitKind::receive;
+    int32_t peer = unknown_rank;  // a world rank; unknown for MPI_ANY_SOURCE
+    int32_t tag = -1;             // -1 for MPI_ANY_TAG
+    CommId comm = no_id;
+    CallIndex call = no_id;  // the nonblocking collective
+};
+
+// The point-to-point call or Wait that a thread was in when last seen.
+struct Wait {
+    std::string function;  // "Recv", "Waitall"
+    uint32_t thread = 0;
+    SiteId site = no_id;
+    int64_t since_ns = 0;
+    bool any = false;         // one target is enough
+    bool incomplete = false;  // it also waits for things that are not listed
+    std::vector<WaitTarget> targets;
+};
+
+enum class EndKind : uint8_t {
+    running,
+    exited,   // code is the exit status
+    aborted,  // by MPI_Abort, with its code, or by a fatal error handler
+    crashed,  // code is the signal: SIGSEGV, SIGBUS, SIGFPE, SIGILL or SIGABRT
+    killed,   // from outside; code is the signal, or 0 if the process just vanished
+    guard,    // stopped by the guard
+    unknown,  // an imported log just ends
+};
+
+struct Ending {
+    EndKind kind = EndKind::running;
+    int32_t code = 0;
+};
+
+enum class GapKind : uint8_t {
+    untraced,         // some calls may be missing, so a rank that lacks one proves nothing
+    history_dropped,  // the oldest calls went to stay within the size cap
+    cut_short,        // the process went on after its record ends
+    detail,           // all calls are there, but something about them is not
+};
+
+// Something that a trace does not show. The text is a full sentence that says why and what to do.
+struct Gap {
+    GapKind kind = GapKind::untraced;
+    std::string text;
+    bool operator==(const Gap&) const = default;
+};
+
+struct Step {
+    int64_t time_ns = 0;
+    CallIndex next_call = 0;
+};
+
+// Times count from Trace::start_unix_ns, on the clock of the process's host.
+struct Process {
+    int32_t world = 0;
+    int32_t rank = 0;
+    int32_t world_size = 0;
+    int64_t pid = 0;
+    std::string host;
+    uint64_t clock = 0;  // processes with the same value read the same clock
+    std::string program;
+    std::string library;  // "Open MPI 4.1.4"
+    std::string visible_devices;
+    bool imported = false;      // from another tool's log, which may have been saved at any moment
+    bool exits_known = true;    // false where the source shows entries only
+    bool times_known = true;    // false where times only give the order
+    bool threads_call = false;  // the library lets several threads call at once (MPI_THREAD_MULTIPLE)
+
+    Ending ending;
+    int64_t last_seen_ns = 0;  // the end, or the last sign of life
+
+    std::vector<CallContext> contexts;
+    CallLog calls;
+    std::unordered_map<CallIndex, CallDetail> details;
+    std::vector<Wait> waits;
+    std::vector<Step> steps;
+    std::vector<Gap> gaps;
+
+    [[nodiscard]] const CallContext& context_of(CallIndex call) const { return contexts[calls.context(call)]; }
+};
+
+}  // namespace lockstep

@@ -1,0 +1,82 @@
+#include "model/trace.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+namespace lockstep {
+namespace {
+
+std::string base_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+
+}  // namespace
+
+std::string Site::location() const {
+    if (!file.empty()) return base_name(file) + ":" + std::to_string(line);
+    char digits[16];
+    char* const end = std::to_chars(std::begin(digits), std::end(digits), offset, 16).ptr;
+    return (function.empty() ? base_name(module) : function) + "+0x" + std::string{digits, end};
+}
+
+std::string Site::description() const {
+    if (function.empty() || (file.empty() && module.empty())) return location();
+    return location() + " in " + (file.empty() ? base_name(module) : function);
+}
+
+CallRef Trace::add_call(ProcessId process, ContextId context, int64_t seq, int64_t enter_ns) {
+    Process& caller = processes[process];
+    const CallIndex index = caller.calls.append(context, enter_ns);
+    const CallContext& shared = caller.contexts[context];
+    if (shared.comm != no_id) {
+        Member& member = comms[shared.comm].members[shared.member];
+        (shared.nesting == Nesting::part ? member.parts : member.calls).append(index, seq);
+    }
+    return {process, index};
+}
+
+const Site* Trace::site(CallRef call) const {
+    const SiteId id = context(call).site;
+    return id == no_id ? nullptr : &sites[id];
+}
+
+const CallDetail* Trace::detail(CallRef call) const {
+    const auto& details = processes[call.process].details;
+    const auto found = details.find(call.index);
+    return found == details.end() ? nullptr : &found->second;
+}
+
+int64_t Trace::seq(CallRef call) const {
+    const CallContext& shared = context(call);
+    if (shared.comm == no_id) return no_seq;
+    const Member& member = comms[shared.comm].members[shared.member];
+    const Lane& lane = shared.nesting == Nesting::part ? member.parts : member.calls;
+    const std::optional<uint32_t> position = lane.position_of_call(call.index);
+    return position ? lane.seq_at(*position) : no_seq;
+}
+
+CallRef Trace::parent(CallRef call) const {
+    const CallContext& part = context(call);
+    if (part.nesting != Nesting::part) return {};
+    while (call.index-- > 0) {
+        const CallContext& earlier = context(call);
+        if (earlier.nesting == Nesting::composite && earlier.thread == part.thread) return call;
+    }
+    return {};
+}
+
+int64_t Trace::call_count() const {
+    int64_t total = 0;
+    for (const Process& process : processes) total += process.calls.size();
+    return total;
+}
+
+int32_t Trace::rank_count() const {
+    int32_t largest = 0;
+    for (const Process& process : processes) largest = std::max({largest, process.world_size, process.rank + 1});
+    return largest;
+}
+
+bool Trace::running() const {
+    return std::ranges::any_of(processes, [](const Process& each) { return each.ending.kind == EndKind::running; });
+}
+
+}  // namespace lockstep

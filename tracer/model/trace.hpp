@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/comm.hpp"
+#include "model/fingerprint.hpp"
+#include "model/ids.hpp"
+#include "model/process.hpp"
+
+namespace lockstep {
+
+// A place in the user's program. Without debug information there is no file, only the module and an offset.
+struct Site {
+    std::string file;
+    int32_t line = 0;
+    std::string function;
+    std::string module;
+    uint64_t offset = 0;  // from the function if it is known, else from the module
+
+    // "parallel.py:88", "solve+0x4c" or "app+0x11e9"
+    [[nodiscard]] std::string location() const;
+    // "parallel.py:88 in sync_buffer"
+    [[nodiscard]] std::string description() const;
+    bool operator==(const Site&) const = default;
+};
+
+// A whole run in memory. Equal fingerprints, sites, stacks and labels are stored once, so equal ids mean equal content.
+struct Trace {
+    std::string run_id;
+    std::string command;
+    std::string source;  // empty if Lockstep recorded it, else the imported format
+    int64_t start_unix_ns = 0;
+
+    std::vector<Process> processes;
+    std::vector<Comm> comms;
+    std::vector<Fingerprint> fingerprints;
+    std::vector<Site> sites;
+    std::vector<std::vector<SiteId>> stacks;  // innermost frame first
+    std::vector<std::string> labels;
+    std::vector<Gap> gaps;  // those of no single process
+
+    // Appends a call to its process and to its lane.
+    CallRef add_call(ProcessId process, ContextId context, int64_t seq, int64_t enter_ns);
+
+    [[nodiscard]] const CallContext& context(CallRef call) const {
+        return processes[call.process].context_of(call.index);
+    }
+    [[nodiscard]] const Fingerprint& fingerprint(CallRef call) const { return fingerprints[context(call).fingerprint]; }
+    [[nodiscard]] int32_t rank(CallRef call) const { return processes[call.process].rank; }
+    [[nodiscard]] int64_t enter_ns(CallRef call) const { return processes[call.process].calls.enter_ns(call.index); }
+    [[nodiscard]] std::optional<int64_t> exit_ns(CallRef call) const {
+        return processes[call.process].calls.exit_ns(call.index);
+    }
+    // Null where the call has none.
+    [[nodiscard]] const Site* site(CallRef call) const;
+    [[nodiscard]] const CallDetail* detail(CallRef call) const;
+    // no_seq for a call on no communicator.
+    [[nodiscard]] int64_t seq(CallRef call) const;
+    // The composite that a part belongs to: the thread's latest before it. False for other calls.
+    [[nodiscard]] CallRef parent(CallRef call) const;
+
+    [[nodiscard]] int64_t call_count() const;
+    // The size of the largest world.
+    [[nodiscard]] int32_t rank_count() const;
+    [[nodiscard]] bool running() const;
+};
+
+}  // namespace lockstep
