@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "model/finding.hpp"
+#include "model/trace.hpp"
+
+namespace lockstep {
+
+// Told how far a long task is, from 0 to 1. It may throw to cancel the task.
+using Progress = std::function<void(std::string_view task, double fraction)>;
+
+// A trace on disk, finished or still being recorded. Everything here throws Error.
+class TraceFile {
+public:
+    // Folds what the spool still holds, if no one else is doing so, and loads the trace.
+    explicit TraceFile(const std::filesystem::path& path, const Progress& progress = {});
+    TraceFile(TraceFile&&) noexcept;
+    TraceFile& operator=(TraceFile&&) noexcept;
+    ~TraceFile();
+
+    [[nodiscard]] const Trace& trace() const;
+    // Catches up with a running job, and returns whether anything changed.
+    bool refresh();
+    // The data behind a Payload's key, unless it was dropped or stripped.
+    [[nodiscard]] std::optional<std::vector<std::byte>> read_data(uint64_t key) const;
+    // Fills the findings view. Does nothing where the file cannot be written, or already has these.
+    void save_findings(std::span<const Finding> findings);
+
+private:
+    struct State;
+    std::unique_ptr<State> state_;
+};
+
+// Whether the path names a Lockstep trace or its spool, as opposed to some other file.
+[[nodiscard]] bool is_trace(const std::filesystem::path& path);
+
+// Writes a finished trace, replacing the file at once or not at all.
+void write_trace(const std::filesystem::path& path, const Trace& trace, const Progress& progress = {});
+
+}  // namespace lockstep
