@@ -14,7 +14,7 @@ include(Dependencies)
 include(FindEveryMpi)
 include(OptionalCuda)
 
-foreach(part tracer/model tracer/rules tracer/spool tracer/store tracer/analysis collectives tracer/capture tracer/formats
+foreach(part tracer/model tracer/rules tracer/launch tracer/spool tracer/store tracer/analysis collectives tracer/capture tracer/formats
         tracer/replay tracer/cli viewer samples packaging)
   if(EXISTS "${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt")
     add_subdirectory(${part})

@@ -1,0 +1,1 @@
+lockstep_library(launch DEPENDS lockstep_model PRIVATE fmt::fmt)

@@ -1,0 +1,56 @@
+#include "launch/process_tree.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <string>
+#include <unordered_map>
+
+namespace lockstep {
+namespace {
+
+pid_t parent_of(pid_t process) {
+    const int file = open(("/proc/" + std::to_string(process) + "/stat").c_str(), O_RDONLY | O_CLOEXEC);
+    if (file < 0) return 0;
+    std::array<char, 256> line{};
+    const ssize_t size = read(file, line.data(), line.size() - 1);
+    close(file);
+    // "PID (NAME) STATE PARENT ...", where the name may hold anything.
+    const char* name_end = size > 0 ? std::strrchr(line.data(), ')') : nullptr;
+    pid_t parent = 0;
+    return name_end != nullptr && std::sscanf(name_end, ") %*c %d", &parent) == 1 ? parent : 0;
+}
+
+std::unordered_map<pid_t, std::vector<pid_t>> children_by_parent() {
+    std::unordered_map<pid_t, std::vector<pid_t>> children;
+    DIR* folder = opendir("/proc");
+    if (folder == nullptr) return children;
+    while (const dirent* entry = readdir(folder)) {
+        if (const pid_t process = std::atoi(entry->d_name); process > 0)
+            children[parent_of(process)].push_back(process);
+    }
+    closedir(folder);
+    return children;
+}
+
+}  // namespace
+
+std::vector<pid_t> children_of(pid_t parent) { return children_by_parent()[parent]; }
+
+std::vector<pid_t> descendants_of(pid_t ancestor) {
+    auto children = children_by_parent();
+    std::vector<pid_t> found = std::move(children[ancestor]);
+    for (size_t next = 0; next < found.size(); ++next) {
+        if (auto below = children.extract(found[next])) {
+            found.insert(found.end(), below.mapped().begin(), below.mapped().end());
+        }
+    }
+    return found;
+}
+
+}  // namespace lockstep

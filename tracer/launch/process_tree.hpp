@@ -1,0 +1,14 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <vector>
+
+namespace lockstep {
+
+// Snapshots of /proc, which may be out of date at once.
+[[nodiscard]] std::vector<pid_t> children_of(pid_t parent);
+// Parents come before their children.
+[[nodiscard]] std::vector<pid_t> descendants_of(pid_t ancestor);
+
+}  // namespace lockstep
