@@ -1,0 +1,197 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/comm.hpp"
+#include "model/fingerprint.hpp"
+#include "model/process.hpp"
+#include "model/trace.hpp"
+
+// What liblockstep.so offers to the hooks: the MPI back ends, the Python extension and the NCCL hooks. All come from
+// one build, so this is no public interface.
+namespace lockstep::capture {
+
+enum class PayloadMode : uint8_t { none, hash, full };
+
+struct Settings {
+    PayloadMode payload = PayloadMode::none;
+    bool stacks = false;
+    bool guard = false;
+    bool supervised = false;
+    std::string repair;  // LOCKSTEP_REPAIR as given; empty for none
+    int64_t hang_after_ns = 60'000'000'000;
+};
+
+// A place in interpreted code, from make_origin. Keep it for the next call from that place.
+struct Origin;
+using OriginPtr = std::shared_ptr<const Origin>;
+
+// The array behind a buffer, from make_array. Keep it for the next call with such an array.
+struct Array {
+    std::shared_ptr<const Tensor> tensor;
+    Device device;  // Memory::unknown leaves it to the device query
+    uint64_t identity = 0;
+};
+
+// One per thread, at a fixed address. An outer layer sets the pointers before it calls down and puts the old values
+// back afterwards; what they point to must last that long.
+struct OuterCall {
+    const Origin* origin = nullptr;  // replaces the return address in every hook, Waits and constructors too
+    // By MPI's argument position; a broadcast's buffer is `send`. Insignificant sides are dropped, and with
+    // MPI_IN_PLACE the remaining array goes to the remaining side. The parts of a composite ignore both.
+    const Array* send = nullptr;
+    const Array* recv = nullptr;
+    uint32_t suppressed = 0;  // while above 0, an outer layer records the call and the hooks below pass it through
+    uint64_t mpi_calls = 0;   // counts the MPI hooks entered, which tells whether a binding reached MPI
+};
+
+// Where a call came from: the origin if there is one, else the thread's OuterCall::origin, else the return address.
+struct Caller {
+    const Origin* origin = nullptr;
+    const void* return_address = nullptr;
+};
+
+// One rank's end of a communicator. It counts the calls, and closes with its last reference.
+struct Channel;
+using ChannelPtr = std::shared_ptr<Channel>;
+
+struct ChannelInfo {
+    uint64_t identity = 0;  // the same on all members
+    CommKind kind = CommKind::intra;
+    std::string name;  // may be empty
+    int32_t member = 0;
+    int32_t size = 1;
+    int32_t first_group_size = 0;
+    std::vector<int32_t> world_ranks;  // of all members; may be empty, since the fold can rebuild it
+    ChannelPtr parent;
+    int64_t parent_seq = no_seq;
+    Caller made_by;
+    bool matchable = true;
+    std::shared_ptr<const Neighbors> neighbors;
+    std::vector<int32_t> cartesian_dims;
+    std::vector<bool> cartesian_periods;
+};
+
+// A call ready to be entered any number of times, by one thread at a time. Preparing is slow and entering is fast.
+struct Prepared;
+using PreparedPtr = std::shared_ptr<Prepared>;
+
+// An entered call. False if it was not recorded; every function takes that too.
+struct Call {
+    uint64_t index = ~uint64_t{0};
+    int64_t seq = no_seq;
+    bool keeps_data = false;  // --payload full and its selector want this call's data
+
+    explicit operator bool() const { return index != ~uint64_t{0}; }
+};
+
+// The memory behind one side of a call. Its layout comes from the Buffer: the tensor's strides unless it is
+// raw_memory, else the datatype, count and blocks.
+struct Region {
+    const void* address = nullptr;
+    const Buffer* buffer = nullptr;  // null for no data
+    // 0 for one checksum of `count` items. Else one each for this many blocks of `count` items that lie end to end.
+    // A Buffer with blocks has one checksum per block.
+    int32_t peers = 0;
+    bool blocks_adjoin = false;  // ignore the blocks' displacements, as for Reduce_scatter
+};
+
+// One thing that a blocked thread waits for; see WaitTarget.
+struct Awaited {
+    WaitKind kind = WaitKind::receive;
+    int32_t peer = unknown_rank;
+    int32_t tag = -1;
+    const Channel* channel = nullptr;
+    Call call;
+};
+
+struct Blocked {
+    std::string_view function;
+    Caller caller;
+    bool any = false;
+    bool incomplete = false;
+    std::span<const Awaited> targets;
+};
+
+struct Membership {
+    int32_t rank = 0;
+    int32_t world_size = 1;
+    std::string library;
+    bool threads_call = false;
+};
+
+// The process's one recorder. Any thread may call it. It never throws and never calls Python; on trouble it warns once
+// and does nothing from then on.
+class Recorder {
+public:
+    [[nodiscard]] virtual const Settings& settings() noexcept = 0;
+    // Opens the spool. The first layer to call it gives the process its rank; later calls only add their library.
+    virtual void join(const Membership& membership) noexcept = 0;
+    // False before join, after trouble, and in a child forked after join.
+    [[nodiscard]] virtual bool recording() noexcept = 0;
+    // The rank from the first join, or unknown_rank.
+    [[nodiscard]] virtual int32_t world_rank() noexcept = 0;
+    // Without `lockstep run`, rank 0 folds the trace here. Call it once the last collective is done.
+    virtual void fold_if_unsupervised() noexcept = 0;
+
+    // These work before join too. Frames come innermost first; only the first is kept without --stacks.
+    [[nodiscard]] virtual OriginPtr make_origin(std::span<const Site> frames) noexcept = 0;
+    [[nodiscard]] virtual Array make_array(Tensor tensor, Device device) noexcept = 0;
+    [[nodiscard]] virtual OuterCall& outer_call() noexcept = 0;
+    [[nodiscard]] virtual Device device_of(const void* address) noexcept = 0;
+    virtual void label_next_call(std::string_view label) noexcept = 0;
+    virtual void step() noexcept = 0;
+    // Each prints "lockstep: TEXT" on standard error once per text. A gap is also recorded, at join if not before.
+    virtual void warn(std::string_view text) noexcept = 0;
+    virtual void gap(const Gap& gap) noexcept = 0;
+
+    [[nodiscard]] virtual ChannelPtr open_channel(const ChannelInfo& info) noexcept = 0;
+    virtual void rename_channel(Channel& channel, std::string_view name) noexcept = 0;
+    // The channel is null for a local call and for a call from outside the group.
+    [[nodiscard]] virtual PreparedPtr prepare(ChannelPtr channel, Fingerprint call, Caller caller) noexcept = 0;
+    // Takes the channel's next number and the thread's label. Inside a composite, the call is a part of it.
+    virtual Call enter(Prepared& call) noexcept = 0;
+    // The call returned or completed, on any thread. Record its error and payload first.
+    virtual void exit(Call call) noexcept = 0;
+    virtual void fail(Call call, const CallError& error) noexcept = 0;
+
+    // The channel of an MPI_Comm handle (its value, not its address); null for MPI_COMM_NULL and before MPI_Init.
+    [[nodiscard]] virtual ChannelPtr mpi_channel(uintptr_t comm) noexcept = 0;
+    // Until the matching end, this thread's calls are parts. Inner composites are ignored. `amended` replaces the
+    // fingerprint, for sizes that only show at the end.
+    virtual void begin_composite(Prepared& call) noexcept = 0;
+    virtual void end_composite(const CallError* error, const Fingerprint* amended) noexcept = 0;
+    // Records a call that a binding refused before the library saw it, so it uses up no number.
+    virtual void refuse(Prepared& call, const CallError& error) noexcept = 0;
+
+    // With --payload: call record_input after enter and record_output before exit, on the same Payload. Data that
+    // cannot be read, such as device memory, is left out. For a nonblocking call, pass the input again if the call does
+    // not write to it, which sets input_changed.
+    virtual void record_input(Call call, Payload& payload, const Region& input) noexcept = 0;
+    virtual void record_output(Call call, Payload& payload, const Region& output, const Region& input) noexcept = 0;
+
+    // What this thread is about to block on, and that it no longer does.
+    virtual void begin_wait(const Blocked& wait) noexcept = 0;
+    virtual void end_wait() noexcept = 0;
+    // Like exit, for a call that completed between begin_wait and end_wait: it also keeps when the wait began.
+    virtual void exit_after_wait(Call call) noexcept = 0;
+
+    // The first ending holds. Exit and fatal signals are seen without help.
+    virtual void note_ending(Ending ending) noexcept = 0;
+    // Marks this rank as stopped by the guard, and has one rank of the job print the reason and, unless `lockstep run`
+    // will, the report. It returns when that is done; the caller then ends the job, with status 1.
+    virtual void report_guard_stop(std::string_view reason) noexcept = 0;
+
+protected:
+    ~Recorder() = default;
+};
+
+}  // namespace lockstep::capture
+
+// Outside liblockstep.so, find this with dlsym. A preload is not needed.
+extern "C" __attribute__((visibility("default"))) lockstep::capture::Recorder* lockstep_recorder_v1() noexcept;
