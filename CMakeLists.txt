@@ -16,7 +16,8 @@ include(OptionalCuda)
 
 foreach(part tracer/model tracer/rules tracer/launch tracer/spool tracer/store tracer/analysis collectives tracer/capture tracer/formats
         tracer/replay tracer/cli viewer samples packaging)
-  if(EXISTS "${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt")
+  file(GLOB present CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt")
+  if(present)
     add_subdirectory(${part})
   endif()
 endforeach()

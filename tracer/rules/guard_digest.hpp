@@ -2,23 +2,13 @@
 
 #include <cstdint>
 
-#include "model/comm.hpp"
-#include "model/fingerprint.hpp"
+#include "rules/meeting.hpp"
 
 namespace lockstep {
 
-// Where a rank stands in a communicator.
-struct Seat {
-    int32_t member = 0;  // its index in Comm::members
-    int32_t size = 1;
-    int32_t first_group_size = 0;
-    const Neighbors* neighbors = nullptr;
-    bool cartesian = false;
-};
-
 // One rank's share of a checksum over a collective call. Summed over all members, modulo 2^64, the shares give zero if
 // the calls agree. Any other sum is a suspicion, not a verdict: MPI_PACKED against typed data also gives one. The
-// guard then collects the fingerprints and asks compare_calls.
+// guard then collects the fingerprints and asks compare_calls. It takes time in proportion to the size, so keep it.
 [[nodiscard]] uint64_t guard_digest(const Fingerprint& call, const Seat& seat);
 
 }  // namespace lockstep

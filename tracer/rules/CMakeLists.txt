@@ -1,0 +1,1 @@
+lockstep_library(rules DEPENDS lockstep_model)

@@ -1,0 +1,163 @@
+#include "rules/compare.hpp"
+
+#include <algorithm>
+
+#include "model/hash.hpp"
+#include "model/text.hpp"
+#include "rules/amounts.hpp"
+#include "rules/own_arguments.hpp"
+#include "rules/poll.hpp"
+#include "rules/tensors.hpp"
+
+namespace lockstep {
+namespace {
+
+// A member with nothing to say abstains.
+using Opinion = std::optional<uint64_t> (*)(const Fingerprint& call);
+using Wording = std::string (*)(const Fingerprint& call);
+
+std::optional<Fault> must_agree(const Meeting& meeting, Kind kind, Opinion opinion, Wording wording) {
+    Poll poll;
+    for (int32_t member = 0; member < meeting.size(); ++member) {
+        const Fingerprint* const call = meeting.members[member].call;
+        if (const auto value = call ? opinion(*call) : std::nullopt) poll.vote(member, *value);
+    }
+    return poll.fault(meeting, kind, Severity::error,
+                      [&](uint64_t, int32_t member) { return wording(*meeting.members[member].call); });
+}
+
+std::optional<Fault> check_operations(const Meeting& meeting) {
+    return must_agree(
+        meeting, Kind::op_mismatch,
+        [](const Fingerprint& call) {
+            return call.op == Op::unknown ? std::nullopt : std::optional{operation_key(call)};
+        },
+        [](const Fingerprint& call) { return "called " + operation_text(call); });
+}
+
+std::optional<Fault> check_reduce_ops(const Meeting& meeting) {
+    return must_agree(
+        meeting, Kind::reduce_op_mismatch,
+        [](const Fingerprint& call) -> std::optional<uint64_t> {
+            const bool abstains = call.reduce_op == ReduceOp::none || call.reduce_op == ReduceOp::invalid;
+            if (abstains || call.root == root_is_groupmate || call.root == root_is_here) return std::nullopt;
+            return static_cast<uint64_t>(call.reduce_op);
+        },
+        [](const Fingerprint& call) { return "passed the operation " + std::string{reduce_op_name(call.reduce_op)}; });
+}
+
+std::optional<Fault> check_in_place(const Meeting& meeting) {
+    return must_agree(
+        meeting, Kind::in_place_mismatch,
+        [](const Fingerprint& call) -> std::optional<uint64_t> {
+            const bool binds = call.api == Api::mpi && !call.object && call.repair.empty();
+            if (!binds || info(call.op).in_place != InPlace::all_or_none) return std::nullopt;
+            return call.in_place;
+        },
+        [](const Fingerprint& call) -> std::string {
+            return call.in_place ? "passed MPI_IN_PLACE" : "passed two buffers";
+        });
+}
+
+std::optional<Fault> check_settings(const Meeting& meeting) {
+    return must_agree(
+        meeting, Kind::invalid_argument,
+        [](const Fingerprint& call) {
+            return call.settings.empty() ? std::nullopt : std::optional{hash_text(call.settings)};
+        },
+        [](const Fingerprint& call) { return "passed " + call.settings; });
+}
+
+// On an intercommunicator, the root's groupmates say only that it is another of their group (MPI-4.1 6.2.3).
+std::optional<Fault> check_roots(const Meeting& meeting) {
+    Poll named;
+    for (int32_t member = 0; member < meeting.size(); ++member) {
+        const Fingerprint* const call = meeting.members[member].call;
+        const int32_t root = call ? meeting.seat(member).root_member(call->root) : unknown_rank;
+        if (root != unknown_rank) named.vote(member, root);
+    }
+    if (const Poll::Party* const majority = named.majority(); majority && named.agreed()) {
+        const auto root = static_cast<int32_t>(majority->value);
+        for (int32_t member = 0; member < meeting.size(); ++member) {
+            const Fingerprint* const call = meeting.members[member].call;
+            if (!call || call->root != root_is_groupmate || meeting.first_group_size == 0) continue;
+            if (member == root || meeting.seat(member).in_first_group() != meeting.seat(root).in_first_group()) {
+                return Fault{
+                    Kind::root_mismatch,
+                    Severity::error,
+                    {member},
+                    sentence(meeting.rank_text(member) + " passed MPI_PROC_NULL as the root; the others named " +
+                             meeting.rank_text(root))};
+            }
+        }
+    }
+    return named.fault(meeting, Kind::root_mismatch, Severity::error, [&](uint64_t, int32_t member) {
+        return "passed root " + root_text(meeting.members[member].call->root);
+    });
+}
+
+// One fault per kind, with every rank that has it.
+std::vector<Fault> own_faults(const Meeting& meeting) {
+    std::vector<Fault> faults;
+    for (int32_t member = 0; member < meeting.size(); ++member) {
+        const Fingerprint* const call = meeting.members[member].call;
+        const std::optional<OwnFault> own = call ? check_own_arguments(*call, meeting.seat(member)) : std::nullopt;
+        if (!own) continue;
+        const auto same = std::ranges::find(faults, own->kind, &Fault::kind);
+        (same == faults.end() ? faults.emplace_back(Fault{.kind = own->kind, .message = own->deed}) : *same)
+            .suspects.push_back(member);
+    }
+    for (Fault& fault : faults) fault.message = sentence(meeting.ranks_text(fault.suspects) + " " + fault.message);
+    return faults;
+}
+
+std::optional<Fault> check_data(const Meeting& meeting) {
+    const auto any_call = [&](auto holds) {
+        return std::ranges::any_of(meeting.members,
+                                   [&](const Participant& member) { return member.call && holds(*member.call); });
+    };
+    if (any_call([](const Fingerprint& call) { return call.api == Api::corrected; }))
+        return check_corrected_arrays(meeting);
+    if (any_call([](const Fingerprint& call) {
+            return call.object || call.ragged || call.repair == "pad" || call.op == Op::unknown ||
+                   call.refusal != Refusal::none || info(call.op).family != Family::data;
+        })) {
+        return std::nullopt;
+    }
+    std::optional<Fault> amounts = check_amounts(meeting);
+    if (amounts && amounts->severity == Severity::error) return amounts;
+    if (auto layouts = check_layouts(meeting)) return layouts;
+    return amounts ? amounts : check_shapes(meeting);
+}
+
+}  // namespace
+
+uint64_t operation_key(const Fingerprint& call) {
+    // PyTorch and NCCL queue every call alike, whether or not the caller then waits for it.
+    const Form form = call.api == Api::mpi ? call.form : Form::blocking;
+    return hash_of(call.op, form, call.object, call.api == Api::corrected && call.repair.empty());
+}
+
+std::string operation_text(const Fingerprint& call) {
+    const char* const variety = call.object ? " (object)" : call.api == Api::corrected ? " (corrected)" : "";
+    return display_name(call.op, call.form) + variety;
+}
+
+std::vector<Fault> compare_calls(const Meeting& meeting) {
+    if (auto fault = check_operations(meeting)) return {*fault};
+    std::vector<Fault> faults = own_faults(meeting);
+    const auto add = [&](std::optional<Fault> fault) {
+        if (fault) faults.push_back(std::move(*fault));
+    };
+    add(check_roots(meeting));
+    add(check_in_place(meeting));
+    // Amounts mean little while the ranks disagree on who sends.
+    if (faults.empty()) add(check_data(meeting));
+    add(check_reduce_ops(meeting));
+    add(check_settings(meeting));
+    add(check_devices(meeting));
+    std::ranges::stable_sort(faults, {}, &Fault::severity);
+    return faults;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "rules/meeting.hpp"
+
+// The rules that need the arrays behind the buffers.
+namespace lockstep {
+
+// The order in which the library reads the axes of the call's main array. 0 for C order, and where it is not known.
+[[nodiscard]] uint64_t layout_key(const Fingerprint& call);
+// Whether the input and the output have matching shapes but their axes lie in memory in different orders.
+[[nodiscard]] bool scrambles_own_result(const Fingerprint& call);
+
+// These take calls that share an operation, and whose amounts agree.
+[[nodiscard]] std::optional<Fault> check_layouts(const Meeting& meeting);
+[[nodiscard]] std::optional<Fault> check_shapes(const Meeting& meeting);
+[[nodiscard]] std::optional<Fault> check_devices(const Meeting& meeting);
+// The corrected collectives work out amounts themselves, from arrays that must be alike.
+[[nodiscard]] std::optional<Fault> check_corrected_arrays(const Meeting& meeting);
+
+}  // namespace lockstep
