@@ -20,6 +20,7 @@ public:
         return size() - 1;
     }
     void set_exit(CallIndex call, int64_t exit_ns);
+    void set_context(CallIndex call, ContextId context) { rows_[call].context = context; }
 
     [[nodiscard]] CallIndex size() const { return static_cast<CallIndex>(rows_.size()); }
     [[nodiscard]] bool empty() const { return rows_.empty(); }

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "model/trace.hpp"
+#include "spool/slot.hpp"
+
+namespace lockstep::spool {
+
+// One frame of a call stack: a place in interpreted code, or a return address that the fold resolves.
+struct Frame {
+    Site site;            // for a return address, only the module's path and the address within it
+    bool native = false;  // whether it is a return address
+    std::string build_id;
+};
+
+// Where a call came from. Making one is slow, so keep it. It needs no Writer, and any thread may use it.
+struct Place {
+    std::vector<Frame> frames;  // innermost first; more than one make a stack
+    uint64_t identity = 0;
+    mutable std::atomic<Position> defined_until = 0;  // the Writer's
+};
+using PlacePtr = std::shared_ptr<const Place>;
+
+// Both take the innermost frame first, and give null for no frames.
+[[nodiscard]] PlacePtr make_place(std::span<const void* const> return_addresses);
+[[nodiscard]] PlacePtr make_place(std::span<const Site> frames);
+
+}  // namespace lockstep::spool

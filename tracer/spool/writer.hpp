@@ -1,0 +1,142 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "model/fingerprint.hpp"
+#include "model/process.hpp"
+#include "spool/channel.hpp"
+#include "spool/clock.hpp"
+#include "spool/location.hpp"
+#include "spool/place.hpp"
+#include "spool/slot.hpp"
+#include "spool/wait_slot.hpp"
+#include "spool/window.hpp"
+
+namespace lockstep::spool {
+
+struct WriterOptions {
+    std::string trace;  // as claim_or_rename returned it
+    std::string run_id;
+    int32_t rank = 0;
+    int32_t world_size = 1;
+    std::string library;
+    bool threads_call = false;
+    uint64_t max_bytes = default_max_bytes;
+    // Called at most once, on any thread, with a sentence that names the path. The writer does nothing from then on.
+    std::function<void(std::string_view)> warn;
+
+    // Found out where empty. Processes of one run with different `launch` texts are in different worlds.
+    std::string host;
+    std::string launch;
+    // Sends every record through pwrite. This is chosen anyway on network and copy-on-write file systems, and with
+    // LOCKSTEP_SPOOL_MODE=write.
+    bool avoid_mapping = false;
+};
+
+// All that the calls of a loop share. One thread at a time may use it. After changing a field, call changed().
+struct Context {
+    ChannelPtr channel;  // null for a call on no communicator
+    Fingerprint fingerprint;
+    PlacePtr place;  // may be null
+    std::string label;
+    uint32_t thread = 0;
+    Nesting nesting = Nesting::single;
+
+    void changed() { defined_until = 0; }
+
+    // The Writer's.
+    Position defined_until = 0;
+    uint64_t number = 0;
+};
+
+// Writes one process's spool file. Any thread may call it. Only `open` throws; after trouble, and in a forked child,
+// every function does nothing. A call is known by its entry's position, and every function accepts no_position.
+// enter, exit and the waits take no lock, allocate nothing and make no system call on their usual path.
+class Writer {
+public:
+    // Throws Error, with a sentence that names the path.
+    [[nodiscard]] static std::unique_ptr<Writer> open(WriterOptions options);
+    // A job never destroys its writer, since other threads and exit handlers may still call it.
+    ~Writer();
+
+    [[nodiscard]] bool recording() const noexcept;
+
+    [[nodiscard]] ChannelPtr open_channel(Channel channel) noexcept;
+    void rename_channel(Channel& channel, std::string_view name) noexcept;
+
+    // `seq` is ignored without a channel.
+    Position enter(Context& context, int64_t seq) noexcept {
+        const Position position = window_.reserve(context.defined_until);
+        if (position == no_position) [[unlikely]] {
+            return enter_slowly(context, seq);
+        }
+        window_.publish(position, Slot::make(position, Tag::entry, entry_operand(context, seq), ticks()));
+        return position;
+    }
+    void exit(Position call) noexcept { mark(Tag::exit, call, ticks()); }
+    // Before exit: when the Wait that completes the call began, from WaitSlot::since or ticks.
+    void waited(Position call, uint64_t since_ticks) noexcept { mark(Tag::waited, call, since_ticks); }
+    [[nodiscard]] uint64_t ticks() const noexcept { return read_ticks(use_counter_); }
+
+    // These come before the call's exit. A second one of a kind replaces the first.
+    void fail(Position call, const CallError& error) noexcept;
+    void payload(Position call, const Payload& payload) noexcept;
+    // Gives the call this context, which may differ from its first only in the fingerprint.
+    void amend(Position call, Context& context) noexcept;
+
+    // Compresses and stores the data unless it is there already, and returns its key for a Payload. Returns 0, and
+    // records a gap, for data too large for the size cap.
+    [[nodiscard]] uint64_t store_data(std::span<const std::byte> data) noexcept;
+
+    void step() noexcept;
+    void gap(const Gap& gap) noexcept;  // repeats are ignored
+    void add_library(std::string_view library, bool threads_call) noexcept;
+
+    // A thread takes a slot before its first wait, keeps it, and releases it when it ends. Null if none is free.
+    [[nodiscard]] WaitSlot* take_wait_slot(uint32_t thread) noexcept;
+    // Follow it with WaitSlot::add for each target and then WaitSlot::begin.
+    void describe_wait(WaitSlot& slot, std::string_view function, const Place* place) noexcept {
+        if (place != nullptr && window_.head() >= place->defined_until.load(std::memory_order_relaxed)) [[unlikely]] {
+            define_slowly(*place);
+        }
+        slot.describe(function, place != nullptr ? place->identity : 0);
+    }
+
+    // The first ending holds. Calls may still follow it. Safe in a signal handler.
+    void end(Ending ending) noexcept;
+    // Stops recording for good, so that the fold may finish the trace while this process still lives.
+    void close() noexcept;
+
+private:
+    struct State;
+
+    explicit Writer(WriterOptions options);
+
+    [[nodiscard]] static uint64_t entry_operand(const Context& context, int64_t seq) {
+        return low_bits(static_cast<uint64_t>(seq), seq_bits) << context_bits | low_bits(context.number, context_bits);
+    }
+    void mark(Tag tag, Position call, uint64_t when) noexcept {
+        if (call == no_position) return;
+        const Position position = window_.reserve(no_position);
+        if (position == no_position) [[unlikely]] {
+            return mark_slowly(tag, call, when);
+        }
+        window_.publish(position, Slot::make(position, tag, position - call, when));
+    }
+    Position enter_slowly(Context& context, int64_t seq) noexcept;
+    void mark_slowly(Tag tag, Position call, uint64_t when) noexcept;
+    void define_slowly(const Place& place) noexcept;
+
+    Window window_;
+    bool use_counter_ = false;
+    std::unique_ptr<State> state_;
+};
+
+}  // namespace lockstep::spool

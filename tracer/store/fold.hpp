@@ -1,0 +1,46 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "store/trace_file.hpp"
+
+namespace lockstep {
+
+struct FoldResult {
+    // Every process has ended, the trace is one file, and the spool is gone.
+    bool finished = false;
+    // Sentences about spool files that are cut, damaged, foreign or too new. Whatever was whole has been folded.
+    std::vector<std::string> problems;
+};
+
+// Moves what a spool holds into its trace, and finishes the trace if every process has ended. It may be killed at any
+// moment, and any number may run at once. With `job_ended`, processes that left no ending count as killed even where
+// that cannot be seen from this host. Throws Error.
+FoldResult fold(const std::filesystem::path& trace, bool job_ended = false, const Progress& progress = {});
+
+// For whoever starts a job. While this lives, nobody finishes the trace, since more launches may follow.
+// Watch the job with a TraceFile, whose refresh folds.
+class Recording {
+public:
+    // Claims the name and makes an empty trace. Throws Error if the name is another run's or another program's,
+    // unless `replace` is set; a run that is still going on is never replaced.
+    Recording(const std::filesystem::path& trace, const std::string& run_id, const std::string& command, bool replace);
+    ~Recording();
+    Recording(const Recording&) = delete;
+    Recording& operator=(const Recording&) = delete;
+
+    // Call it when the job is over. A TraceFile sees the result at its next refresh.
+    FoldResult finish(const Progress& progress = {});
+
+private:
+    struct State;
+    std::unique_ptr<State> state_;
+};
+
+// Deletes a trace and its spool. Throws Error if they are still being written.
+void remove_trace(const std::filesystem::path& trace);
+
+}  // namespace lockstep
