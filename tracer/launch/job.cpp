@@ -15,6 +15,7 @@
 #include <cstring>
 #include <thread>
 
+#include "launch/own_files.hpp"
 #include "launch/process_tree.hpp"
 
 namespace lockstep {
@@ -133,7 +134,20 @@ std::string contents(int file) {
 
 void reap(pid_t child) { TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0)); }
 
+[[noreturn]] void fail_to_start(const std::string& program, int error) {
+    const bool searched = program.find('/') == std::string::npos;
+    std::string cause = error == ENOENT && searched ? "no such program on PATH" : std::strerror(error);
+    if (error == ENOENT && searched && find_program("./" + program)) cause += "; for the one here, write ./" + program;
+    throw StartError{fmt::format("cannot run '{}': {}", program, cause), error == ENOENT ? 127 : 126};
+}
+
 }  // namespace
+
+void require_program(const std::string& program) {
+    if (find_program(program)) return;
+    const bool exists = program.find('/') != std::string::npos && access(program.c_str(), F_OK) == 0;
+    fail_to_start(program, exists ? EACCES : ENOENT);
+}
 
 Job::Job(const JobOptions& options) {
     if (options.command.empty()) throw Error{"there is no command to run"};
@@ -168,10 +182,7 @@ Job::Job(const JobOptions& options) {
 
     if (keeper_ > 0) reap(keeper_);
     close_files();
-    const bool absent = started.error == ENOENT;
-    const bool searched = words[0].find('/') == std::string::npos;
-    const char* cause = absent && searched ? "no such program on PATH" : std::strerror(started.error);
-    throw StartError{fmt::format("cannot run '{}': {}", words[0], cause), absent ? 127 : 126};
+    fail_to_start(words[0], started.error);
 }
 
 Job::~Job() {
@@ -212,6 +223,24 @@ void Job::send(int signal) {
     if (!wait_for(0ms)) kill(command_, signal);
 }
 
+void Job::interrupt() {
+    if (wait_for(0ms)) return;
+    const pid_t group = getpgid(command_);
+    for (const pid_t process : descendants_of(keeper_)) {
+        if (getpgid(process) == group) kill(process, SIGINT);
+    }
+}
+
+size_t Job::wait_for_leftovers(std::chrono::milliseconds timeout) {
+    // The keeper's pipe closes when it has no child left. Without events, poll reports only that.
+    pollfd news{.fd = news_};
+    const auto deadline = Clock::now() + timeout;
+    do {
+        if (poll(&news, 1, 10) > 0) return 0;
+    } while (Clock::now() < deadline);
+    return descendants_of(keeper_).size();
+}
+
 JobStatus Job::end(std::chrono::milliseconds grace) {
     const auto deadline = Clock::now() + grace;
     send(SIGTERM);
@@ -221,7 +250,7 @@ JobStatus Job::end(std::chrono::milliseconds grace) {
     if (status_) {
         for (const pid_t orphan : children_of(keeper_)) kill(orphan, SIGTERM);
     }
-    while (!descendants_of(keeper_).empty() && Clock::now() < deadline) std::this_thread::sleep_for(20ms);
+    wait_for_leftovers(std::chrono::duration_cast<std::chrono::milliseconds>(deadline - Clock::now()));
 
     // Again and again, since they may be forking. One that sleeps in a dead file system never goes.
     const auto give_up = Clock::now() + 30s;

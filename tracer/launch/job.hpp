@@ -37,6 +37,9 @@ public:
     int exit_status;  // as a shell gives it: 127 if there is no such program, else 126
 };
 
+// Throws the StartError that a Job would, if there is no such program or it may not be run.
+void require_program(const std::string& program);
+
 // A command and every process that it starts on this host, also those that change their session or lose their parent.
 // Several may run at once, from any thread; each is used by one thread at a time.
 class Job {
@@ -52,6 +55,10 @@ public:
     JobStatus wait();
     // Signals the command alone. A launcher passes that on to its ranks.
     void send(int signal);
+    // Sends SIGINT to the processes that Ctrl-C would reach: a script ignores it until its own child has ended.
+    void interrupt();
+    // Waits for what the command left running, and returns how many processes there still are.
+    size_t wait_for_leftovers(std::chrono::milliseconds timeout);
     // Asks the command to stop, so that a launcher can end its remote ranks, and kills all that is left after `grace`.
     JobStatus end(std::chrono::milliseconds grace = std::chrono::seconds{5});
     // Lets the job outlive this object.

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+// Tells, without running a job, how much of it the tracer would see.
+namespace lockstep {
+
+struct Coverage {
+    std::vector<std::string> facts;
+    std::vector<std::string> obstacles;  // each says what would go untraced, why, and what to do
+};
+
+// Reads the programs and scripts that the command names. It runs none of them.
+[[nodiscard]] Coverage inspect_command(const std::vector<std::string>& command);
+
+// Starts the command's Python interpreter, if it has one, and reads the libraries of its mpi4py and PyTorch.
+void inspect_python_packages(const std::vector<std::string>& command, Coverage& coverage);
+
+// Whether this installation traces "openmpi" or "mpich".
+[[nodiscard]] bool has_back_end(const std::string& abi);
+
+}  // namespace lockstep
