@@ -34,12 +34,16 @@ enum class Owner : uint8_t {
 // Claims the trace, or else the same name with the run's id added ("job-ID.db"), and returns the name claimed.
 [[nodiscard]] std::string claim_or_rename(const std::string& trace, std::string_view run_id);
 
+// Whether this rank is the one to tell the user of trouble with the spool, which usually strikes all ranks alike.
+[[nodiscard]] bool first_to_warn(const std::string& trace, int32_t rank);
+
 // The run that has claimed a spool folder.
 [[nodiscard]] std::optional<std::string> run_of_folder(const std::string& folder);
 // What a trace holds near its start, so that a job can tell whose it is.
 [[nodiscard]] std::string owner_mark(std::string_view run_id);
 
 inline constexpr const char* claim_file_name = "run-id";
+inline constexpr const char* warned_file_name = "warned";
 inline constexpr std::string_view file_suffix = ".calls";
 inline constexpr uint32_t trace_application_id = 0x4c4b5354;  // "LKST"
 

@@ -29,7 +29,7 @@ struct WriterOptions {
     std::string library;
     bool threads_call = false;
     uint64_t max_bytes = default_max_bytes;
-    // Called at most once, on any thread, with a sentence that names the path. The writer does nothing from then on.
+    // Called when the writer gives up, on any thread and usually on one rank only, with a sentence that names the path.
     std::function<void(std::string_view)> warn;
 
     // Found out where empty. Processes of one run with different `launch` texts are in different worlds.

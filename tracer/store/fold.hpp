@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -12,6 +13,9 @@ namespace lockstep {
 struct FoldResult {
     // Every process has ended, the trace is one file, and the spool is gone.
     bool finished = false;
+    int64_t processes = 0;
+    // Changes whenever a process enters or leaves a call or a wait, and not with mere heartbeats.
+    uint64_t activity = 0;
     // Sentences about spool files that are cut, damaged, foreign or too new. Whatever was whole has been folded.
     std::vector<std::string> problems;
 };
@@ -22,7 +26,6 @@ struct FoldResult {
 FoldResult fold(const std::filesystem::path& trace, bool job_ended = false, const Progress& progress = {});
 
 // For whoever starts a job. While this lives, nobody finishes the trace, since more launches may follow.
-// Watch the job with a TraceFile, whose refresh folds.
 class Recording {
 public:
     // Claims the name and makes an empty trace. Throws Error if the name is another run's or another program's,
@@ -32,6 +35,8 @@ public:
     Recording(const Recording&) = delete;
     Recording& operator=(const Recording&) = delete;
 
+    // Folds what is new, without loading the trace.
+    FoldResult step();
     // Call it when the job is over. A TraceFile sees the result at its next refresh.
     FoldResult finish(const Progress& progress = {});
 
