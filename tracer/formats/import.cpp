@@ -1,0 +1,230 @@
+#include "formats/import.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "formats/readers/detail_log.hpp"
+#include "formats/readers/dump.hpp"
+#include "formats/readers/input.hpp"
+#include "formats/readers/nccl_log.hpp"
+#include "formats/readers/scanner.hpp"
+
+namespace lockstep {
+namespace {
+
+using namespace formats;
+namespace fs = std::filesystem;
+
+constexpr size_t most_listed_files = 5;
+
+struct File {
+    std::string path;
+    bool named = false;  // by the user, as opposed to found in a folder
+    uintmax_t bytes = 0;
+};
+
+void list_folder(const std::string& folder, std::vector<File>& files) {
+    std::vector<std::string> paths;
+    std::error_code error;
+    fs::recursive_directory_iterator entry{folder, error};
+    for (; !error && entry != fs::recursive_directory_iterator{}; entry.increment(error)) {
+        std::error_code ignored;
+        const std::string name = entry->path().filename();
+        // Such as .git, editors' copies, and the resource forks in a macOS archive.
+        if (name.starts_with('.') || name == "__MACOSX" || name == "lost+found") {
+            entry.disable_recursion_pending();
+        } else if (entry->is_regular_file(ignored)) {
+            paths.push_back(entry->path());
+        }
+    }
+    if (error) throw Error{fmt::format("cannot read the folder {}: {}", folder, error.message())};
+    std::ranges::sort(paths);
+    for (std::string& path : paths) files.push_back({std::move(path)});
+}
+
+// Each file once, however many paths lead to it.
+std::vector<File> list_files(const std::vector<std::string>& paths) {
+    std::vector<File> all;
+    std::error_code error;
+    for (const std::string& path : paths) {
+        if (path != "-" && !fs::exists(path, error)) {
+            throw Error{fmt::format("cannot read {}: {}", path, error ? error.message() : "there is no such file")};
+        }
+        if (path != "-" && fs::is_directory(path, error)) {
+            list_folder(path, all);
+        } else {
+            all.push_back({path, true});
+        }
+    }
+    std::vector<File> files;
+    std::set<fs::path> seen;
+    for (File& file : all) {
+        const fs::path real = fs::canonical(file.path, error);
+        if (!seen.insert(error ? fs::path{file.path} : real).second) continue;
+        file.bytes = fs::file_size(file.path, error);
+        if (error) file.bytes = 0;
+        files.push_back(std::move(file));
+    }
+    return files;
+}
+
+enum class Content : uint8_t { text, pickle, json, archive, other };
+
+Content content_of(std::string_view head) {
+    using namespace std::string_view_literals;
+    for (const std::string_view magic : {"PK\x03\x04"sv, "\x28\xb5\x2f\xfd"sv,
+                                         "\xfd"
+                                         "7zXZ"sv,
+                                         "BZh9"sv, "\x1f\x8b"sv}) {
+        if (head.starts_with(magic)) return Content::archive;
+    }
+    constexpr size_t tar_magic_offset = 257;
+    if (head.size() > tar_magic_offset && head.substr(tar_magic_offset).starts_with("ustar")) return Content::archive;
+    if (head.starts_with("SQLite format 3")) return Content::other;
+    const bool has_dump_keys = contains(head, "pg_config") || contains(head, "profiling_name") ||
+                               (contains(head, "entries") && contains(head, "version"));
+    if (head.size() > 1 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5) {
+        return has_dump_keys ? Content::pickle : Content::other;
+    }
+    if (contains(head, "CollectiveFingerPrint(") || contains(head, "CCL INFO ")) return Content::text;
+    const std::string_view start = head.substr(std::min(head.find_first_not_of(" \t\r\n"), head.size()));
+    const size_t first_key = start.find_first_not_of("[ \t\r\n");
+    if (has_dump_keys && first_key != std::string_view::npos && start[first_key] == '{') return Content::json;
+    const auto controls = std::ranges::count_if(head, [](char letter) { return letter > 0 && letter < '\a'; });
+    return static_cast<size_t>(controls) * 100 > head.size() ? Content::other : Content::text;
+}
+
+std::string listing(const std::vector<std::string>& items, std::string_view separator) {
+    std::string text;
+    for (size_t index = 0; index < std::min(items.size(), most_listed_files); ++index) {
+        text += (index > 0 ? separator : "");
+        text += items[index];
+    }
+    if (items.size() > most_listed_files) text += fmt::format(" and {} more", items.size() - most_listed_files);
+    return text;
+}
+
+class Importer {
+public:
+    explicit Importer(ImportSummary& summary) : summary_{summary} {}
+
+    void read(const File& file, const std::function<void(size_t)>& on_read) {
+        const std::string name = file.path == "-" ? "standard input" : file.path;
+        try {
+            Input input{open_bytes(file.path, on_read)};
+            if (read_content(name, input, file.named)) {
+                ++summary_.files;
+            } else {
+                unused_.push_back(name);
+            }
+        } catch (const LimitExceeded& error) {
+            throw Error{fmt::format("cannot import {}: {}", name, error.what())};
+        } catch (const Error& error) {
+            // Progress throws to cancel, and that is no fault of the file.
+            if (cancelled) throw;
+            damaged_.push_back(fmt::format("{}: {}", name, error.what()));
+        }
+    }
+
+    Trace finish(const std::vector<std::string>& paths) {
+        const bool has_dumps = std::ranges::any_of(dumps_.all, [](const Dump& dump) { return !dump.calls.empty(); });
+        if (detail_.empty() && !has_dumps && nccl_.empty()) refuse(paths);
+        // They would all describe the same calls. With DETAIL on, only its log has the call that it refused.
+        std::vector<std::string> others;
+        if (!detail_.empty() && has_dumps) others.emplace_back("Flight Recorder dumps");
+        if ((!detail_.empty() || has_dumps) && !nccl_.empty()) others.emplace_back("NCCL's lines");
+        const int64_t used_lines = !detail_.empty() ? detail_lines_ : has_dumps ? 0 : nccl_lines_;
+        summary_.skipped_lines = summary_.lines - used_lines;
+        LoggedRun run = !detail_.empty() ? match_detail_records(detail_.take_records())
+                        : has_dumps      ? match_dumps(std::move(dumps_))
+                                         : match_nccl_records(nccl_.take_records());
+        if (run.ranks.empty()) refuse(paths);
+
+        summary_.notes = std::move(run.notes);
+        if (!others.empty()) {
+            summary_.notes.push_back(fmt::format("{} were left out, as one trace has one source; import them apart.",
+                                                 listing(others, " and ")));
+        }
+        if (!unused_.empty()) summary_.notes.push_back("No collective was found in " + listing(unused_, ", ") + ".");
+        if (!damaged_.empty()) run.gaps.push_back({GapKind::untraced, "Not read: " + listing(damaged_, "; ") + "."});
+        return build_trace(std::move(run));
+    }
+
+    bool cancelled = false;
+
+private:
+    bool read_content(const std::string& name, Input& input, bool named) {
+        switch (content_of(input.head())) {
+            case Content::text: return read_log(input);
+            case Content::pickle: dumps_.add(name, parse_pickle(input.read_all())); return true;
+            case Content::json: dumps_.add(name, parse_json(input.read_all())); return true;
+            case Content::archive:
+                if (named) throw Error{"it is an archive; unpack it first, as only plain gzip is read directly"};
+                break;
+            case Content::other: break;
+        }
+        return false;
+    }
+
+    bool read_log(Input& input) {
+        const int64_t used_before = detail_lines_ + nccl_lines_;
+        input.read_lines([&](std::string_view line) {
+            ++summary_.lines;
+            if (detail_.read_line(line)) ++detail_lines_;
+            if (nccl_.read_line(line)) ++nccl_lines_;
+            detail_was_on_ |= contains(line, "debug level is set to DETAIL");
+        });
+        detail_.end_file();
+        return detail_lines_ + nccl_lines_ > used_before;
+    }
+
+    [[noreturn]] void refuse(const std::vector<std::string>& paths) const {
+        if (!damaged_.empty()) throw Error{"cannot import " + listing(damaged_, "; ")};
+        std::vector<std::string> names = paths;
+        std::ranges::replace(names, std::string{"-"}, std::string{"standard input"});
+        throw Error{fmt::format("found no collective in {}: {}", listing(names, ", "), remedy())};
+    }
+
+    [[nodiscard]] const char* remedy() const {
+        if (!dumps_.all.empty()) return "the Flight Recorder dumps are empty; run with TORCH_FR_BUFFER_SIZE=2000";
+        if (nccl_lines_ > 0) return "NCCL logs its calls only with NCCL_DEBUG=INFO and NCCL_DEBUG_SUBSYS=INIT,COLL";
+        if (detail_was_on_) return "DETAIL was on, but logged no call; make sure that TORCH_CPP_LOG_LEVEL=INFO is set";
+        return "it is no Lockstep trace, and no log of calls. For PyTorch, set TORCH_DISTRIBUTED_DEBUG=DETAIL and "
+               "TORCH_CPP_LOG_LEVEL=INFO, or keep Flight Recorder's dumps (TORCH_FR_BUFFER_SIZE=2000). For NCCL, set "
+               "NCCL_DEBUG=INFO and NCCL_DEBUG_SUBSYS=INIT,COLL";
+    }
+
+    ImportSummary& summary_;
+    DetailLog detail_;
+    NcclLog nccl_;
+    Dumps dumps_;
+    int64_t detail_lines_ = 0;
+    int64_t nccl_lines_ = 0;
+    bool detail_was_on_ = false;
+    std::vector<std::string> unused_;
+    std::vector<std::string> damaged_;
+};
+
+}  // namespace
+
+Trace import_logs(const std::vector<std::string>& paths, const Progress& progress, ImportSummary* summary) {
+    const std::vector<File> files = list_files(paths);
+    double total_bytes = 1;
+    for (const File& file : files) total_bytes += static_cast<double>(file.bytes);
+
+    ImportSummary own_summary;
+    Importer importer{summary ? * summary = {} : own_summary};
+    double done_bytes = 0;
+    const auto on_read = [&](size_t bytes) {
+        done_bytes += static_cast<double>(bytes);
+        importer.cancelled = true;
+        if (progress) progress("Importing", std::min(done_bytes / total_bytes, 1.0));
+        importer.cancelled = false;
+    };
+    for (const File& file : files) importer.read(file, on_read);
+    return importer.finish(paths);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "formats/readers/document.hpp"
+#include "formats/readers/logged_run.hpp"
+
+// PyTorch's Flight Recorder writes one dump per rank.
+namespace lockstep::formats {
+
+struct DumpGroup {
+    std::string name;  // empty in the oldest dumps, and in those made under TORCH_DISTRIBUTED_DEBUG=DETAIL
+    std::string purpose;
+    int64_t local_id = 0;
+    std::shared_ptr<const std::vector<int32_t>> ranks;  // null unless the dump lists them
+    int32_t least_size = 0;                             // as the results of gathers show
+    bool only_gathers_integers = true;
+    std::vector<int64_t> seqs_of_sends;  // collectives' numbers that batches of sends and receives used up
+};
+
+struct Dump {
+    std::string path;
+    std::string library;
+    std::vector<DumpGroup> groups;
+    std::vector<LoggedCall> calls;  // their groups are those above
+    std::map<int64_t, int64_t> times_by_record;
+    int64_t point_to_point_entries = 0;
+    int64_t unreadable_entries = 0;
+    bool has_frames = false;
+    bool completions_known = false;
+
+    [[nodiscard]] int64_t first_record() const { return times_by_record.empty() ? 0 : times_by_record.begin()->first; }
+    [[nodiscard]] int64_t last_record() const { return times_by_record.empty() ? -1 : times_by_record.rbegin()->first; }
+};
+
+struct Dumps {
+    std::vector<Dump> all;
+    Descriptions descriptions;
+    std::map<std::string, std::shared_ptr<const std::vector<int32_t>>, std::less<>> rank_lists;
+
+    // Throws Error if the document is no dump.
+    void add(const std::string& path, const Document& document);
+};
+
+// Each dump's rank, from its path: a dump does not hold it. Empty if the paths do not tell.
+[[nodiscard]] std::vector<int32_t> ranks_from_paths(const std::vector<std::string>& paths);
+
+// Throws Error.
+[[nodiscard]] LoggedRun match_dumps(Dumps dumps);
+
+}  // namespace lockstep::formats

@@ -1,0 +1,247 @@
+// Joins the ranks' Flight Recorder dumps into one run.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "formats/readers/dump.hpp"
+#include "formats/readers/limits.hpp"
+#include "formats/readers/torch_calls.hpp"
+#include "model/text.hpp"
+
+namespace lockstep::formats {
+namespace {
+
+// JSON tools may round a time to the nearest double.
+constexpr int64_t time_rounding_ns = 4096;
+
+bool from_one_process(const Dump& one, const Dump& other) {
+    return std::ranges::all_of(one.times_by_record, [&](const auto& record) {
+        const auto same = other.times_by_record.find(record.first);
+        return same == other.times_by_record.end() || std::abs(same->second - record.second) <= time_rounding_ns;
+    });
+}
+
+bool is_default(const DumpGroup& group) {
+    return group.purpose == default_group_name || group.name == "0" || (group.name.empty() && group.local_id == 0);
+}
+
+// Under DETAIL, PyTorch compares fingerprints by gathering them on a hidden group.
+bool is_wrapper(const DumpGroup& group) {
+    return group.name.empty() && !is_default(group) && group.only_gathers_integers && group.least_size > 0;
+}
+
+class Matcher {
+public:
+    explicit Matcher(Dumps dumps) : dumps_{std::move(dumps.all)} {
+        run_.source = "PyTorch Flight Recorder";
+        run_.descriptions = std::move(dumps.descriptions);
+        run_.notes.emplace_back(
+            "A Flight Recorder dump does not show roots, reduction operations, devices, strides or the split sizes of "
+            "all_to_all.");
+    }
+
+    LoggedRun match() && {
+        choose_one_dump_per_rank();
+        for (const auto& [rank, dump] : by_rank_) collect_groups(rank, *dump);
+        for (auto& [key, group] : groups_) add_group(group);
+        for (const auto& [rank, dump] : by_rank_) add_calls(rank, *dump);
+        describe_omissions();
+        return std::move(run_);
+    }
+
+private:
+    // Groups that were split off the same parent may share a name.
+    using GroupKey = std::pair<std::string, const std::vector<int32_t>*>;
+
+    struct SharedGroup {
+        const DumpGroup* first = nullptr;
+        std::vector<int32_t> seen_on;
+        int32_t least_size = 0;
+        bool sends_shift_numbers = false;
+        bool all_from_the_start = true;
+        uint32_t id = no_id;
+    };
+
+    static std::optional<GroupKey> key_of(const DumpGroup& group) {
+        if (is_default(group)) return GroupKey{"", nullptr};
+        if (group.name.empty()) return std::nullopt;
+        return GroupKey{group.name, group.ranks.get()};
+    }
+
+    std::vector<int32_t> ranks_of_dumps() {
+        std::vector<std::string> paths;
+        for (const Dump& dump : dumps_) paths.push_back(dump.path);
+        std::vector<int32_t> ranks = ranks_from_paths(paths);
+        if (!ranks.empty()) return ranks;
+        for (size_t index = 0; index < paths.size(); ++index)
+            ranks.push_back(checked_rank(static_cast<int64_t>(index)));
+        run_.gaps.push_back(
+            {GapKind::detail,
+             fmt::format(
+                 "A dump does not hold its rank, and the file names do not give it, so the ranks here only count "
+                 "the files, from {} as rank 0. End each name with its rank, as in rank_3.",
+                 paths.front())});
+        return ranks;
+    }
+
+    // A rank may have been saved twice, or in both forms. The latest dump counts, and then the one with stacks.
+    void choose_one_dump_per_rank() {
+        const std::vector<int32_t> ranks = ranks_of_dumps();
+        for (size_t index = 0; index < dumps_.size(); ++index) {
+            const Dump& dump = dumps_[index];
+            const Dump*& chosen = by_rank_[ranks[index]];
+            if (chosen && !from_one_process(*chosen, dump)) {
+                throw Error{
+                    fmt::format("{} and {} are both named as rank {}, but come from different processes; import "
+                                "one run at a time",
+                                chosen->path, dump.path, ranks[index])};
+            }
+            const auto merit = [](const Dump& each) { return std::pair{each.last_record(), each.has_frames}; };
+            if (!chosen || merit(dump) > merit(*chosen)) chosen = &dump;
+        }
+    }
+
+    void collect_groups(int32_t rank, const Dump& dump) {
+        run_.world_size = std::max(run_.world_size, rank + 1);
+        for (const DumpGroup& group : dump.groups) {
+            run_.world_size = std::max({run_.world_size, group.least_size, group.ranks ? group.ranks->back() + 1 : 0});
+            const std::optional<GroupKey> key = key_of(group);
+            if (!key) continue;
+            SharedGroup& shared = groups_[*key];
+            if (!shared.first) shared.first = &group;
+            if (shared.seen_on.empty() || shared.seen_on.back() != rank) shared.seen_on.push_back(rank);
+            shared.least_size = std::max(shared.least_size, group.least_size);
+            shared.sends_shift_numbers |= group.seqs_of_sends != shared.first->seqs_of_sends;
+            shared.all_from_the_start &= dump.first_record() == 0;
+        }
+    }
+
+    void add_group(SharedGroup& group) {
+        const DumpGroup& first = *group.first;
+        const bool has_purpose = !first.purpose.empty() && first.purpose != "undefined";
+        const std::string name = is_default(first) ? default_group_name
+                                 : has_purpose     ? fmt::format("{} (group {})", first.purpose, first.name)
+                                                   : "group " + first.name;
+        if (group.sends_shift_numbers && !group.all_from_the_start) {
+            run_.gaps.push_back({GapKind::untraced,
+                                 fmt::format("The calls on {} were not compared: batches of sends and receives shifted "
+                                             "their numbers, and the oldest are gone. Raise TORCH_FR_BUFFER_SIZE.",
+                                             name)});
+            return;
+        }
+        std::vector<int32_t> members = is_default(first) ? run_.all_ranks()
+                                       : first.ranks     ? *first.ranks
+                                                         : group.seen_on;
+        for (const int32_t rank : group.seen_on) {
+            if (std::ranges::binary_search(members, rank)) continue;
+            throw Error{
+                fmt::format("{} is named as rank {}, but holds {}, whose members are {}; end each dump's name "
+                            "with its rank",
+                            by_rank_[rank]->path, rank, name, ranks_text(members))};
+        }
+        if (!is_default(first) && !first.ranks) {
+            members_inferred_ = true;
+            describe_absent_members(name, group);
+        }
+        group.id = run_.add_group(name, std::move(members));
+    }
+
+    void describe_absent_members(const std::string& name, const SharedGroup& group) {
+        const bool all_dumped = static_cast<int32_t>(by_rank_.size()) == run_.world_size;
+        if (!all_dumped || !group.all_from_the_start || std::ssize(group.seen_on) >= group.least_size) return;
+        run_.gaps.push_back({GapKind::detail, fmt::format("{} has {} members, but only {} made a call on it, and the "
+                                                          "dumps do not name the others.",
+                                                          name, group.least_size, ranks_text(group.seen_on))});
+    }
+
+    void add_calls(int32_t rank, const Dump& dump) {
+        LoggedRank& logged = run_.ranks[rank];
+        logged.process.library = dump.library;
+        logged.process.exits_known = dump.completions_known;
+        if (dump.first_record() > 0) {
+            logged.process.gaps.push_back({GapKind::history_dropped,
+                                           "Flight Recorder dropped the oldest calls, where the first divergence may "
+                                           "lie. Raise TORCH_FR_BUFFER_SIZE to keep more."});
+        }
+        std::map<uint32_t, uint32_t> unmatched;
+        std::map<uint32_t, int64_t> last_seq;
+        for (LoggedCall call : dump.calls) {
+            const DumpGroup& own = dump.groups[call.group];
+            if (is_wrapper(own)) {
+                last_checks_[rank] = call.description;
+                continue;
+            }
+            const std::optional<GroupKey> key = key_of(own);
+            const SharedGroup* const shared = key ? &groups_[*key] : nullptr;
+            if (shared && shared->id != no_id) {
+                const auto sends_before = std::ranges::lower_bound(own.seqs_of_sends, call.seq);
+                if (shared->sends_shift_numbers) call.seq -= sends_before - own.seqs_of_sends.begin();
+                call.group = shared->id;
+            } else {
+                const auto [entry, added] = unmatched.try_emplace(call.group);
+                if (added) entry->second = run_.add_unmatched_group("unnamed group", rank);
+                call.group = entry->second;
+                uncompared_ += shared ? 0 : 1;
+            }
+            int64_t& last = last_seq.try_emplace(call.group, no_seq).first->second;
+            if (call.seq <= last) continue;
+            last = call.seq;
+            logged.calls.push_back(call);
+        }
+    }
+
+    void describe_omissions() {
+        int64_t point_to_point = 0;
+        int64_t unreadable = 0;
+        bool has_frames = false;
+        for (const auto& [rank, dump] : by_rank_) {
+            point_to_point += dump->point_to_point_entries;
+            unreadable += dump->unreadable_entries;
+            has_frames |= dump->has_frames;
+        }
+        if (!last_checks_.empty()) run_.gaps.push_back({GapKind::untraced, wrapper_text()});
+        if (unreadable > 0) {
+            run_.gaps.push_back({GapKind::untraced, fmt::format("{} entries of the dumps were left out: they have no "
+                                                                "name, or no number in order.",
+                                                                unreadable)});
+        }
+        std::vector<std::string>& notes = run_.notes;
+        if (point_to_point > 0) notes.push_back(fmt::format("{} sends and receives were left out.", point_to_point));
+        if (uncompared_ > 0) {
+            notes.push_back(fmt::format("{} calls on groups without a name were compared with nothing.", uncompared_));
+        }
+        if (members_inferred_) {
+            notes.emplace_back("The dumps list no members of subgroups, so only ranks that made a call on one count.");
+        }
+        if (!has_frames) notes.emplace_back("These dumps hold no source lines; pickled dumps usually do.");
+    }
+
+    [[nodiscard]] std::string wrapper_text() const {
+        std::set<std::string> places;
+        for (const auto& [rank, description] : last_checks_) {
+            const std::optional<Site>& site = run_.descriptions[description].site;
+            places.insert(site ? site->description() : "");
+        }
+        const bool one_place = places.size() == 1 && !places.begin()->empty();
+        return fmt::format(
+            "These dumps were made under TORCH_DISTRIBUTED_DEBUG=DETAIL, which refuses a mismatched call before Flight "
+            "Recorder sees it, so such a call is absent here.{} Import the job's log instead, or run again without "
+            "DETAIL.",
+            one_place ? " Every rank's last check was for a call at " + *places.begin() + "." : "");
+    }
+
+    std::vector<Dump> dumps_;
+    std::map<int32_t, const Dump*> by_rank_;
+    std::map<GroupKey, SharedGroup> groups_;
+    std::map<int32_t, Descriptions::Id> last_checks_;
+    LoggedRun run_;
+    int64_t uncompared_ = 0;
+    bool members_inferred_ = false;
+};
+
+}  // namespace
+
+LoggedRun match_dumps(Dumps dumps) { return Matcher{std::move(dumps)}.match(); }
+
+}  // namespace lockstep::formats
