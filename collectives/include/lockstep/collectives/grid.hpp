@@ -2,10 +2,13 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
 
 #include "lockstep/collectives/operations.hpp"
 
 namespace lockstep::collectives {
+
+class Call;
 
 struct GridOptions {
     int64_t overlap = 1;  // planes on each side; at most as many as the thinnest slab has
@@ -33,6 +36,9 @@ public:
     // [planes, y, z]
     [[nodiscard]] TensorView interior() const;
 
+    // For later calls, such as another stream.
+    void set_call_options(const Options& options) { options_.calls = options; }
+
     // Fills every slab and its halos from the root's whole grid, which may be on the host.
     void scatter(const TensorView& whole, Root root = GroupRank{0});
     // Refreshes the halos. Throws an `unsupported` Error if there are none.
@@ -41,9 +47,12 @@ public:
     Tensor gather(Root root = GroupRank{0}, const Output& output = {}) const;
 
 private:
+    void exchange_halos(const Call& call);
+
     Group group_;
     std::array<int64_t, 3> shape_;
     GridOptions options_;
+    std::string settings_;  // what the ranks must agree on, in words
     int64_t first_plane_ = 0;
     int64_t planes_ = 0;
     Tensor local_;

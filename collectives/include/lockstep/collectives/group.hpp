@@ -1,9 +1,11 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "lockstep/collectives/tensor.hpp"
 
@@ -55,5 +57,12 @@ private:
     std::shared_ptr<Transport> transport_;
     std::shared_ptr<const std::vector<int>> seen_from_outside_;
 };
+
+// MPI_COMM_WORLD of the MPI that the process has loaded, which must be initialised.
+[[nodiscard]] LOCKSTEP_COLLECTIVES_API const Group& world();
+
+// What group_of and comm_of are made of. The library links no MPI, so an MPI_Comm reaches it as a number.
+[[nodiscard]] LOCKSTEP_COLLECTIVES_API Group group_of_handle(uintptr_t comm);
+[[nodiscard]] LOCKSTEP_COLLECTIVES_API uintptr_t handle_of(const Group& group);
 
 }  // namespace lockstep::collectives

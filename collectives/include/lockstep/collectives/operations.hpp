@@ -13,7 +13,12 @@
 // same Error before any buffer is written. A process outside the group does nothing and gets its input back.
 namespace lockstep::collectives {
 
+// Integers wrap around, except in a mean, which is exact and then rounded towards zero. For bool, sum and max are "or",
+// and prod and min are "and". A NaN wins min and max. The 16-bit floats are reduced in float32 and rounded once.
 enum class ReduceOp : uint8_t { sum, prod, min, max, mean };
+
+// Whether a large all_reduce keeps the next chunk in flight. That pays over a network, and not in shared memory.
+enum class Pipelining : uint8_t { across_nodes, always, never };
 
 // All ranks must pass the same, except for the stream.
 struct Options {
@@ -23,6 +28,7 @@ struct Options {
     void* stream = nullptr;
     // The most to send in one message; 0 chooses.
     int64_t chunk_bytes = 0;
+    Pipelining pipelining = Pipelining::across_nodes;
 };
 
 LOCKSTEP_COLLECTIVES_API void all_reduce(const Group& group, const TensorView& tensor, ReduceOp op = ReduceOp::sum,
@@ -95,6 +101,7 @@ requires(std::is_trivially_copyable_v<T> && !std::is_pointer_v<T> && !std::is_sa
 
 // For a rank that finds its own arguments unusable: it takes the place of the call, and that call then throws an Error
 // with this reason on every rank.
-[[noreturn]] LOCKSTEP_COLLECTIVES_API void refuse(const Group& group, std::string_view call, const Error& reason);
+[[noreturn]] LOCKSTEP_COLLECTIVES_API void refuse(const Group& group, std::string_view call, const Error& reason,
+                                                  const Options& options = {});
 
 }  // namespace lockstep::collectives

@@ -1,0 +1,32 @@
+# One library serves every MPI: it links none, and loads the module for the process's MPI, or for CUDA, when needed.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(lockstep_collectives SHARED ${sources})
+add_library(Lockstep::collectives ALIAS lockstep_collectives)
+set_target_properties(lockstep_collectives PROPERTIES EXPORT_NAME collectives)
+target_compile_features(lockstep_collectives PUBLIC cxx_std_20)
+target_include_directories(lockstep_collectives
+  PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>"
+  PRIVATE src "${PROJECT_SOURCE_DIR}/tracer/capture/include")
+target_link_libraries(lockstep_collectives PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(lockstep_collectives PRIVATE -Wl,--no-undefined -Wl,-Bsymbolic-functions)
+set_source_files_properties(src/kernels/host_combine.cpp src/kernels/host_copy.cpp PROPERTIES COMPILE_OPTIONS -O3)
+
+find_path(LOCKSTEP_DLPACK_DIR dlpack/dlpack.h REQUIRED DOC "The folder that holds dlpack/dlpack.h")
+target_include_directories(lockstep_collectives SYSTEM PUBLIC "$<BUILD_INTERFACE:${LOCKSTEP_DLPACK_DIR}>")
+
+function(lockstep_collectives_module name source)
+  set(target lockstep_collectives_${name})
+  add_library(${target} MODULE ${source})
+  target_include_directories(${target} PRIVATE include src "${LOCKSTEP_DLPACK_DIR}")
+  add_dependencies(lockstep_collectives ${target})
+  set_property(GLOBAL APPEND PROPERTY LOCKSTEP_COLLECTIVES_MODULES ${target})
+endfunction()
+
+# Not linked to the MPI, so that a module also serves other releases with the same ABI.
+foreach(abi IN LISTS LOCKSTEP_MPIS)
+  lockstep_collectives_module(${abi} mpi/mpi_transport.cpp)
+  target_link_libraries(lockstep_collectives_${abi} PRIVATE Mpi::${abi}::headers)
+endforeach()
+
+lockstep_python_sources(lockstep_collectives_python "${CMAKE_CURRENT_SOURCE_DIR}/python")
+add_dependencies(lockstep_collectives_python lockstep_collectives)

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/arithmetic.hpp"
+#include "kernels/indexing.hpp"
+
+namespace lockstep::collectives {
+
+// The part of CUDA that the library uses. It lives in a module, so that the library loads where there is no driver.
+// Whatever takes a stream is only enqueued. Failures throw Error.
+class Gpu {
+public:
+    // Makes a device current on this thread, and returns the one that was.
+    virtual int select(int ordinal) = 0;
+
+    virtual void* allocate(int64_t bytes) = 0;
+    virtual void release(void* memory) noexcept = 0;
+    virtual void* allocate_pinned(int64_t bytes) = 0;
+    virtual void release_pinned(void* memory) noexcept = 0;
+
+    // Between any two kinds of memory.
+    virtual void transfer(void* to, const void* from, int64_t bytes, void* stream) = 0;
+    virtual void copy(const CopyPlan& plan, void* stream) = 0;
+    virtual void combine(const CombinePlan& plan, void* stream) = 0;
+
+    virtual void* create_event() = 0;
+    virtual void destroy_event(void* event) noexcept = 0;
+    virtual void record(void* event, void* stream) = 0;
+    virtual void wait_for_event(void* event) = 0;
+    virtual void wait_for_stream(void* stream) = 0;
+
+protected:
+    ~Gpu() = default;
+};
+
+// Loads the module at the first call. Throws an `unsupported` Error if there is none.
+[[nodiscard]] Gpu& gpu();
+
+// Keeps a device current.
+class DeviceScope {
+public:
+    explicit DeviceScope(int ordinal) : previous_{gpu().select(ordinal)} {}
+    DeviceScope(const DeviceScope&) = delete;
+    DeviceScope& operator=(const DeviceScope&) = delete;
+    ~DeviceScope();
+
+private:
+    int previous_;
+};
+
+}  // namespace lockstep::collectives
+
+// The module's entry point. A definition that the process already has, such as the tests' stand-in, comes first.
+extern "C" LOCKSTEP_COLLECTIVES_API lockstep::collectives::Gpu* lockstep_collectives_gpu_v1();
