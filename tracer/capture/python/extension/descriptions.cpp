@@ -1,0 +1,108 @@
+#include "descriptions.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace lockstep::python {
+namespace {
+
+// Each list is in the order of its enumeration.
+constexpr const char* memory_names[] = {"unknown", "host", "pinned", "managed", "cuda"};
+constexpr const char* form_names[] = {"blocking", "nonblocking", "persistent_init"};
+constexpr const char* api_names[] = {"mpi", "torch"};
+constexpr const char* refusal_names[] = {"", "count_overflow", "invalid_argument"};
+constexpr const char* error_class_names[] = {"", "truncated", "argument", "op", "comm", "other"};
+constexpr const char* wait_kind_names[] = {"receive", "send", "collective"};
+
+template <typename Enum>
+Enum enumerator(std::span<const char* const> names, PyObject* name) {
+    const std::string text = text_of(name);
+    const auto found = std::ranges::find(names, text);
+    if (found == names.end()) throw std::invalid_argument{"unknown name '" + text + "'"};
+    return static_cast<Enum>(found - names.begin());
+}
+
+Dtype dtype_from(PyObject* name) { return dtype_named(text_of(name)).value_or(Dtype::unknown); }
+
+ReduceOp reduce_op_from(PyObject* name) {
+    const std::string text = text_of(name);
+    for (size_t number = 0; number < reduce_op_count; ++number) {
+        if (reduce_op_name(static_cast<ReduceOp>(number)) == text) return static_cast<ReduceOp>(number);
+    }
+    return ReduceOp::user;
+}
+
+std::shared_ptr<const PeerBlocks> adjoining_blocks(PyObject* counts) {
+    auto blocks = std::make_shared<PeerBlocks>();
+    int64_t displacement = 0;
+    for (const int64_t count : integers_of(counts)) {
+        blocks->append({count, displacement});
+        displacement += count;
+    }
+    return blocks;
+}
+
+}  // namespace
+
+Tensor tensor_from(PyObject* array) {
+    const Items items{array};
+    return {.shape = integers_of(items[0]),
+            .strides = integers_of(items[1]),
+            .dtype = dtype_from(items[2]),
+            .raw_memory = truth_of(items[3])};
+}
+
+Device device_from(PyObject* array) {
+    const Items place{Items{array}[4]};
+    return {enumerator<Memory>(memory_names, place[0]), static_cast<int16_t>(integer_of(place[1]))};
+}
+
+Buffer buffer_from(PyObject* side) {
+    const Items items{side};
+    Buffer buffer{.type = basic_datatype(dtype_from(items[0]))};
+    if (items[1] != Py_None) buffer.count = integer_of(items[1]);
+    if (items[2] != Py_None) buffer.blocks = adjoining_blocks(items[2]);
+    if (items[3] != Py_None) {
+        buffer.tensor = std::make_shared<const Tensor>(tensor_from(items[3]));
+        buffer.device = device_from(items[3]);
+    }
+    return buffer;
+}
+
+Fingerprint fingerprint_from(PyObject* description) {
+    const Items items{description};
+    Fingerprint call{.op = op_named(text_of(items[0])).value_or(Op::unknown),
+                     .form = enumerator<Form>(form_names, items[2]),
+                     .api = enumerator<Api>(api_names, items[1]),
+                     .reduce_op = reduce_op_from(items[5]),
+                     .refusal = enumerator<Refusal>(refusal_names, items[10]),
+                     .in_place = truth_of(items[7]),
+                     .object = truth_of(items[8]),
+                     .only_enqueued = truth_of(items[9]),
+                     .settings = text_of(items[11])};
+    if (items[3] != Py_None) call.send = buffer_from(items[3]);
+    if (items[4] != Py_None) call.recv = buffer_from(items[4]);
+    if (items[6] != Py_None) call.root = static_cast<int32_t>(integer_of(items[6]));
+    return call;
+}
+
+CallError error_from(PyObject* failure) {
+    const Items items{failure};
+    return {.error_class = enumerator<ErrorClass>(error_class_names, items[0]),
+            .code = static_cast<int32_t>(integer_of(items[2])),
+            .text = text_of(items[1])};
+}
+
+Site site_from(PyObject* frame) {
+    const Items items{frame};
+    return {
+        .file = text_of(items[0]), .line = static_cast<int32_t>(integer_of(items[1])), .function = text_of(items[2])};
+}
+
+GapKind gap_kind_from(PyObject* name) { return text_of(name) == "detail" ? GapKind::detail : GapKind::untraced; }
+
+WaitKind wait_kind_from(PyObject* name) { return enumerator<WaitKind>(wait_kind_names, name); }
+
+const char* memory_name(Memory memory) { return memory_names[static_cast<size_t>(memory)]; }
+
+}  // namespace lockstep::python

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "model/fingerprint.hpp"
+#include "model/process.hpp"
+#include "model/trace.hpp"
+#include "objects.hpp"
+
+// Reads the named tuples of lockstep/hooks/descriptions.py, or lists with the same items.
+namespace lockstep::python {
+
+[[nodiscard]] Tensor tensor_from(PyObject* array);
+[[nodiscard]] Device device_from(PyObject* array);
+[[nodiscard]] Buffer buffer_from(PyObject* side);
+[[nodiscard]] Fingerprint fingerprint_from(PyObject* description);
+[[nodiscard]] CallError error_from(PyObject* failure);
+// From (file, line, function).
+[[nodiscard]] Site site_from(PyObject* frame);
+// From "untraced" or "detail".
+[[nodiscard]] GapKind gap_kind_from(PyObject* name);
+// From "receive", "send" or "collective".
+[[nodiscard]] WaitKind wait_kind_from(PyObject* name);
+
+// The name that an Array's `memory` has in Python.
+[[nodiscard]] const char* memory_name(Memory memory);
+
+}  // namespace lockstep::python

@@ -1,0 +1,363 @@
+// lockstep._capture: the Recorder for the Python hooks. lockstep/_capture.pyi describes each function.
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "capture/front/recorder.hpp"
+#include "descriptions.hpp"
+#include "model/hash.hpp"
+#include "objects.hpp"
+#include "rules/compare.hpp"
+
+namespace lockstep::python {
+namespace {
+
+using namespace capture;
+using Arguments = PyObject* const*;
+
+Recorder* attached = nullptr;
+thread_local bool last_call_reached_mpi = false;
+
+Recorder& recorder() {
+    if (!attached) throw std::logic_error{"liblockstep.so is not attached"};
+    return *attached;
+}
+
+bool attach_from(void* library) {
+    const auto find = reinterpret_cast<decltype(&lockstep_recorder_v1)>(dlsym(library, "lockstep_recorder_v1"));
+    if (find) attached = find();
+    return attached != nullptr;
+}
+
+// A recorded call and its checksums so far.
+struct Entered {
+    Call call;
+    Payload payload;
+};
+
+const Origin* origin_in(PyObject* handle) {
+    const OriginPtr* const origin = optional_in<OriginPtr>(handle);
+    return origin ? origin->get() : nullptr;
+}
+
+ChannelPtr channel_in(PyObject* handle) {
+    const ChannelPtr* const channel = optional_in<ChannelPtr>(handle);
+    return channel ? *channel : nullptr;
+}
+
+int32_t int32_of(PyObject* object) { return static_cast<int32_t>(integer_of(object)); }
+const void* address_of(PyObject* object) { return reinterpret_cast<const void*>(integer_of(object)); }
+uintptr_t mpi_handle_of(PyObject* object) { return PyLong_AsUnsignedLongLongMask(object); }
+
+PyObject* attach_loaded(Arguments) { return PyBool_FromLong(attached || attach_from(RTLD_DEFAULT)); }
+
+// Global scope puts the hooks in front of every MPI or NCCL that is loaded later.
+PyObject* load(Arguments arguments) {
+    void* const library = dlopen(text_of(arguments[0]).c_str(), RTLD_NOW | RTLD_GLOBAL);
+    if (!library) throw std::runtime_error{dlerror()};
+    if (!attach_from(library)) throw std::runtime_error{"liblockstep.so comes from another version of Lockstep"};
+    return none();
+}
+
+PyObject* settings(Arguments) {
+    const Settings& given = recorder().settings();
+    return Py_BuildValue("(NNNd)", PyBool_FromLong(given.payload != PayloadMode::none), PyBool_FromLong(given.stacks),
+                         PyBool_FromLong(given.guard), static_cast<double>(given.hang_after_ns) / 1e9);
+}
+
+PyObject* join(Arguments arguments) {
+    recorder().join({int32_of(arguments[0]), int32_of(arguments[1]), text_of(arguments[2]), true});
+    return none();
+}
+
+PyObject* recording(Arguments) { return PyBool_FromLong(recorder().recording()); }
+PyObject* world_rank(Arguments) { return PyLong_FromLong(recorder().world_rank()); }
+
+PyObject* fold_if_unsupervised(Arguments) {
+    recorder().fold_if_unsupervised();
+    return none();
+}
+
+PyObject* label(Arguments arguments) {
+    recorder().label_next_call(text_of(arguments[0]));
+    return none();
+}
+
+PyObject* step(Arguments) {
+    recorder().step();
+    return none();
+}
+
+PyObject* warn(Arguments arguments) {
+    recorder().warn(text_of(arguments[0]));
+    return none();
+}
+
+PyObject* gap(Arguments arguments) {
+    recorder().gap({gap_kind_from(arguments[0]), text_of(arguments[1])});
+    return none();
+}
+
+PyObject* make_origin(Arguments arguments) {
+    const Items frames{arguments[0]};
+    std::vector<Site> sites;
+    for (Py_ssize_t depth = 0; depth < frames.size(); ++depth) sites.push_back(site_from(frames[depth]));
+    return handle_for(recorder().make_origin(sites));
+}
+
+PyObject* make_array(Arguments arguments) {
+    return handle_for(recorder().make_array(tensor_from(arguments[0]), device_from(arguments[0])));
+}
+
+PyObject* make_fingerprint(Arguments arguments) { return handle_for(fingerprint_from(arguments[0])); }
+
+PyObject* place_of(Arguments arguments) {
+    static PyObject* const host = Py_BuildValue("(si)", memory_name(Memory::host), -1);
+    const Device device = recorder().device_of(address_of(arguments[0]));
+    if (device.memory != Memory::host) return Py_BuildValue("(si)", memory_name(device.memory), int{device.ordinal});
+    Py_XINCREF(host);
+    return host;
+}
+
+PyObject* open_group(Arguments arguments) {
+    return handle_for(recorder().open_channel({.identity = hash_text(text_of(arguments[0])),
+                                               .kind = CommKind::torch_group,
+                                               .name = text_of(arguments[1]),
+                                               .member = int32_of(arguments[2]),
+                                               .size = int32_of(arguments[3]),
+                                               .world_ranks = integers_of<int32_t>(arguments[4]),
+                                               .parent = channel_in(arguments[5]),
+                                               .made_by = {origin_in(arguments[6])}}));
+}
+
+PyObject* mpi_channel(Arguments arguments) {
+    ChannelPtr channel = recorder().mpi_channel(mpi_handle_of(arguments[0]));
+    return channel ? handle_for(std::move(channel)) : none();
+}
+
+PyObject* mpi_channel_id(Arguments arguments) {
+    return PyLong_FromVoidPtr(recorder().mpi_channel(mpi_handle_of(arguments[0])).get());
+}
+
+PyObject* prepare(Arguments arguments) {
+    PreparedPtr prepared =
+        recorder().prepare(channel_in(arguments[0]), fingerprint_from(arguments[1]), {origin_in(arguments[2])});
+    return prepared ? handle_for(std::move(prepared)) : none();
+}
+
+PyObject* enter(Arguments arguments) {
+    const PreparedPtr* const prepared = optional_in<PreparedPtr>(arguments[0]);
+    return handle_for(Entered{prepared ? recorder().enter(**prepared) : Call{}});
+}
+
+PyObject* leave(Arguments arguments) {
+    const Call call = value_in<Entered>(arguments[0]).call;
+    truth_of(arguments[1]) ? recorder().exit_after_wait(call) : recorder().exit(call);
+    return none();
+}
+
+PyObject* fail(Arguments arguments) {
+    recorder().fail(value_in<Entered>(arguments[0]).call, error_from(arguments[1]));
+    return none();
+}
+
+PyObject* refuse(Arguments arguments) {
+    const PreparedPtr* const prepared = optional_in<PreparedPtr>(arguments[0]);
+    if (prepared) recorder().refuse(**prepared, error_from(arguments[1]));
+    return none();
+}
+
+PyObject* begin_composite(Arguments arguments) {
+    recorder().begin_composite(*value_in<PreparedPtr>(arguments[0]));
+    return none();
+}
+
+PyObject* end_composite(Arguments arguments) {
+    const std::optional<CallError> error =
+        arguments[0] == Py_None ? std::nullopt : std::optional{error_from(arguments[0])};
+    recorder().end_composite(error ? &*error : nullptr, optional_in<Fingerprint>(arguments[1]));
+    return none();
+}
+
+PyObject* record_input(Arguments arguments) {
+    auto& [call, payload] = value_in<Entered>(arguments[0]);
+    const Buffer buffer = buffer_from(arguments[2]);
+    recorder().record_input(call, payload, {address_of(arguments[1]), &buffer, int32_of(arguments[3])});
+    return none();
+}
+
+PyObject* record_output(Arguments arguments) {
+    auto& [call, payload] = value_in<Entered>(arguments[0]);
+    if (arguments[2] == Py_None) {
+        recorder().record_output(call, payload, {}, {});
+    } else {
+        const Buffer buffer = buffer_from(arguments[2]);
+        recorder().record_output(call, payload, {address_of(arguments[1]), &buffer, int32_of(arguments[3])}, {});
+    }
+    return none();
+}
+
+PyObject* begin_wait(Arguments arguments) {
+    const std::string function = text_of(arguments[0]);
+    Blocked wait{.function = function, .caller = {origin_in(arguments[1])}, .incomplete = arguments[2] == Py_None};
+    Awaited target;
+    if (!wait.incomplete) {
+        const Items items{arguments[2]};
+        const Entered* const entered = optional_in<Entered>(items[4]);
+        target = {wait_kind_from(items[0]), int32_of(items[2]), int32_of(items[3]), channel_in(items[1]).get(),
+                  entered ? entered->call : Call{}};
+        wait.targets = {&target, 1};
+    }
+    recorder().begin_wait(wait);
+    return none();
+}
+
+PyObject* end_wait(Arguments) {
+    recorder().end_wait();
+    return none();
+}
+
+PyObject* call_with(PyObject* function, PyObject* positional, PyObject* keywords) {
+    if (!PyTuple_Check(positional) || !PyDict_Check(keywords)) throw std::invalid_argument{"expected *args, **kwargs"};
+    return PyObject_Call(function, positional, PyDict_Size(keywords) > 0 ? keywords : nullptr);
+}
+
+PyObject* call_mpi(Arguments arguments) {
+    const Origin* const origin = origin_in(arguments[0]);
+    const Array* const send = optional_in<Array>(arguments[1]);
+    const Array* const recv = optional_in<Array>(arguments[2]);
+    OuterCall& outer = recorder().outer_call();
+    const OuterCall before = outer;
+    outer.origin = origin;
+    outer.send = send;
+    outer.recv = recv;
+    PyObject* const result = call_with(arguments[3], arguments[4], arguments[5]);
+    outer.origin = before.origin;
+    outer.send = before.send;
+    outer.recv = before.recv;
+    if (!result) last_call_reached_mpi = outer.mpi_calls != before.mpi_calls;
+    return result;
+}
+
+PyObject* reached_mpi(Arguments) { return PyBool_FromLong(last_call_reached_mpi); }
+
+PyObject* call_unseen(Arguments arguments) {
+    OuterCall& outer = recorder().outer_call();
+    ++outer.suppressed;
+    PyObject* const result = call_with(arguments[0], arguments[1], arguments[2]);
+    --outer.suppressed;
+    return result;
+}
+
+PyObject* call_hook_then_function(PyObject* pair, PyObject* positional, PyObject* keywords) {
+    const Owned ignored{PyObject_Call(PyTuple_GetItem(pair, 0), positional, keywords)};
+    return ignored ? PyObject_Call(PyTuple_GetItem(pair, 1), positional, keywords) : nullptr;
+}
+
+template <typename Function>
+PyCFunction as_method(Function* function) {
+    return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
+}
+
+PyObject* preceded_by(Arguments arguments) {
+    static PyMethodDef method{"hooked", as_method(call_hook_then_function), METH_VARARGS | METH_KEYWORDS, nullptr};
+    const Owned pair{checked(PyTuple_Pack(2, arguments[0], arguments[1]))};
+    return PyCFunction_NewEx(&method, pair.get(), nullptr);
+}
+
+PyObject* type_modified(Arguments arguments) {
+    if (!PyType_Check(arguments[0])) throw std::invalid_argument{"expected a class"};
+    PyType_Modified(reinterpret_cast<PyTypeObject*>(arguments[0]));
+    return none();
+}
+
+PyObject* first_error(Arguments arguments) {
+    const Items descriptions{arguments[0]};
+    const std::vector<int32_t> world_ranks = integers_of<int32_t>(arguments[1]);
+    std::vector<Fingerprint> calls(world_ranks.size());
+    std::vector<Participant> members;
+    for (size_t member = 0; member < calls.size(); ++member) {
+        calls[member] = fingerprint_from(descriptions[static_cast<Py_ssize_t>(member)]);
+        members.push_back({.call = &calls[member], .world_rank = world_ranks[member]});
+    }
+    const std::vector<Fault> faults = compare_calls({members});
+    const auto error = std::ranges::find(faults, Severity::error, &Fault::severity);
+    if (error == faults.end()) return none();
+    std::string kind{kind_name(error->kind)};
+    std::ranges::replace(kind, '_', ' ');
+    return python_text(kind + " in " + display_name(calls.front().op) + ". " + error->message);
+}
+
+PyObject* report_guard_stop(Arguments arguments) {
+    recorder().report_guard_stop(text_of(arguments[0]));
+    return none();
+}
+
+template <PyObject* (*function)(Arguments), Py_ssize_t arity>
+PyObject* entry(PyObject*, Arguments arguments, Py_ssize_t count) {
+    if (count != arity) return PyErr_Format(PyExc_TypeError, "expected %zd arguments, got %zd", arity, count);
+    try {
+        return function(arguments);
+    } catch (const PythonError&) {
+        return nullptr;
+    } catch (const std::exception& error) {
+        PyErr_SetString(PyExc_RuntimeError, error.what());
+        return nullptr;
+    }
+}
+
+// METH_FASTCALL, which CPython has had since 3.7 and lists in the stable ABI since 3.10.
+constexpr int fast_call = 0x80;
+
+template <PyObject* (*function)(Arguments), Py_ssize_t arity>
+PyMethodDef method(const char* name) {
+    return {name, as_method(entry<function, arity>), fast_call, nullptr};
+}
+
+PyMethodDef methods[] = {
+    method<attach_loaded, 0>("attach_loaded"),
+    method<load, 1>("load"),
+    method<settings, 0>("settings"),
+    method<join, 3>("join"),
+    method<recording, 0>("recording"),
+    method<world_rank, 0>("world_rank"),
+    method<fold_if_unsupervised, 0>("fold_if_unsupervised"),
+    method<label, 1>("label"),
+    method<step, 0>("step"),
+    method<warn, 1>("warn"),
+    method<gap, 2>("gap"),
+    method<make_origin, 1>("make_origin"),
+    method<make_array, 1>("make_array"),
+    method<make_fingerprint, 1>("make_fingerprint"),
+    method<place_of, 1>("place_of"),
+    method<open_group, 7>("open_group"),
+    method<mpi_channel, 1>("mpi_channel"),
+    method<mpi_channel_id, 1>("mpi_channel_id"),
+    method<prepare, 3>("prepare"),
+    method<enter, 1>("enter"),
+    method<leave, 2>("leave"),
+    method<fail, 2>("fail"),
+    method<refuse, 2>("refuse"),
+    method<begin_composite, 1>("begin_composite"),
+    method<end_composite, 2>("end_composite"),
+    method<record_input, 4>("record_input"),
+    method<record_output, 4>("record_output"),
+    method<begin_wait, 3>("begin_wait"),
+    method<end_wait, 0>("end_wait"),
+    method<call_mpi, 6>("call_mpi"),
+    method<reached_mpi, 0>("reached_mpi"),
+    method<call_unseen, 3>("call_unseen"),
+    method<preceded_by, 2>("preceded_by"),
+    method<type_modified, 1>("type_modified"),
+    method<first_error, 2>("first_error"),
+    method<report_guard_stop, 1>("report_guard_stop"),
+    {},
+};
+
+PyModuleDef definition{PyModuleDef_HEAD_INIT, "lockstep._capture", nullptr, -1, methods};
+
+}  // namespace
+}  // namespace lockstep::python
+
+PyMODINIT_FUNC PyInit__capture() { return PyModule_Create(&lockstep::python::definition); }

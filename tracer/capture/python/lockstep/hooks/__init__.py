@@ -1,0 +1,68 @@
+"""Importing this module starts recording mpi4py, Heat and torch.distributed. `lockstep run` does it for you.
+
+Every Python process of a job comes through here, so the hooks for a package are loaded only once that package is.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib import import_module
+from types import ModuleType
+
+import lockstep
+from lockstep.hooks.imports import when_imported
+
+# A module, the module here that hooks it, and what is lost without that.
+_MPI_HOOKS = (
+    ("mpi4py.MPI", "mpi4py_calls", "detail", "its calls are recorded without shapes or Python lines"),
+    ("heat.core.communication", "heat_buffers", "detail", "its calls are recorded without shapes"),
+)
+_TORCH_HOOKS = (
+    ("torch.distributed.distributed_c10d", "torch_distributed", "untraced", "torch.distributed is not recorded"),
+    ("torch._dynamo.trace_rules", "torch_compile", "detail", "torch.compile may try to compile the hooks"),
+)
+
+
+def _library_path() -> str:
+    """Where liblockstep.so lies in a build folder, or else in an installation."""
+    folder = os.path.dirname(os.path.dirname(os.path.realpath(lockstep.__file__)))
+    in_build = os.path.join(folder, "../lib/liblockstep.so")
+    return os.path.normpath(in_build if os.path.exists(in_build) else os.path.join(folder, "../../liblockstep.so"))
+
+
+def _hook(name: str, hooks: str, gap_kind: str, loss: str) -> None:
+    def install(module: ModuleType) -> None:
+        try:
+            import_module(f"{__name__}.{hooks}").install(module)
+        except Exception as error:
+            from lockstep.hooks.trouble import cannot_hook
+
+            cannot_hook(name.partition(".")[0], error, gap_kind, loss)
+
+    when_imported(name, install)
+
+
+def _start() -> None:
+    if lockstep._capture_error is not None:
+        raise lockstep._capture_error
+    from lockstep import _capture
+
+    misses_mpi = False
+    if not _capture.attach_loaded():
+        _capture.load(_library_path())
+        misses_mpi = "mpi4py.MPI" in sys.modules
+    if misses_mpi:
+        _capture.gap(
+            "untraced",
+            "MPI calls are not recorded, because mpi4py.MPI was loaded before the tracer. "
+            "Import lockstep.hooks first, or use lockstep run.",
+        )
+    for row in _TORCH_HOOKS if misses_mpi else _MPI_HOOKS + _TORCH_HOOKS:
+        _hook(*row)
+
+
+try:
+    _start()
+except Exception as _error:
+    print(f"lockstep: the Python hooks are off: {_error}", file=sys.stderr)

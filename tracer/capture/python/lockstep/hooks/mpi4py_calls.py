@@ -1,0 +1,271 @@
+"""Gives the MPI calls that mpi4py makes their arrays and the user's line. The MPI hooks do the recording."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import gc
+import math
+import operator
+import pickle
+import re
+import sys
+from collections.abc import Callable
+from types import ClassMethodDescriptorType, ModuleType
+from typing import TYPE_CHECKING, Any
+
+from lockstep import _capture
+from lockstep._capture import call_mpi
+from lockstep.hooks import pickles
+from lockstep.hooks.arrays import Known, read_array
+from lockstep.hooks.cache import remember
+from lockstep.hooks.descriptions import Description, Side, failure_of
+from lockstep.hooks.origins import origin_of
+from lockstep.hooks.trouble import report_once
+
+if TYPE_CHECKING:
+    from lockstep._capture import Origin, Prepared
+
+Method = Callable[..., Any]
+
+# The parameters after `self`. An object call has the same ones, less the receive buffer.
+_BUFFERS = ("sendbuf", "recvbuf")
+_PARAMETERS: dict[str, tuple[str, ...]] = {
+    "barrier": (),
+    "bcast": ("buf", "root"),
+    "reduce": (*_BUFFERS, "op", "root"),
+    "reduce_scatter": (*_BUFFERS, "recvcounts", "op"),
+    **dict.fromkeys(("gather", "gatherv", "scatter", "scatterv"), (*_BUFFERS, "root")),
+    **dict.fromkeys(("allreduce", "reduce_scatter_block", "scan", "exscan"), (*_BUFFERS, "op")),
+    **{
+        prefix + name: _BUFFERS
+        for prefix in ("", "neighbor_")
+        for name in ("allgather", "allgatherv", "alltoall", "alltoallv", "alltoallw")
+    },
+}
+# Where the whole input goes to each peer, its size is the count.
+_SENDS_WHOLE_INPUT = re.compile(r"bcast|(all)?reduce|(ex)?scan|(neighbor_)?(all)?gatherv?")
+# Methods that only need the user's line: constructors, the other collectives, and whatever may block.
+_NEEDS_ORIGIN = re.compile(
+    r"(?i)i?dup.*|clone|create(?!_keyval|_errhandler).*|split.*|sub|merge|spawn.*|accept|connect|disconnect|free|abort"
+    r"|i?[bsr]?send(recv.*)?|i?recv|m?probe|wait.*|start(all)?|open|close|allocate.*|fence|sync|preallocate"
+    r"|set_(info|size|view|atomicity)|seek_shared|.*_all(_begin|_end)?|.*_ordered.*"
+)
+_CLASSES = "Comm Intracomm Intercomm Topocomm Cartcomm Request Prequest Message File Win".split()  # noqa: SIM905
+_REDUCE_OPS = "SUM PROD MIN MAX LAND LOR LXOR BAND BOR BXOR MINLOC MAXLOC".split()  # noqa: SIM905
+_INT_MAX = 2**31 - 1
+
+MPI: Any = None
+_reduce_op_names: dict[int, str] = {}  # by handle
+_object_calls: dict[tuple[Any, ...], tuple[Description, Prepared | None]] = {}
+
+
+def _collective_named(name: str) -> tuple[str, str] | None:
+    """The operation and form of a method, such as ("bcast", "nonblocking") for Ibcast."""
+    name = name.lower()
+    readings = (
+        (name, "blocking"),
+        (name.removeprefix("i"), "nonblocking"),
+        (name.removesuffix("_init"), "persistent_init"),
+    )
+    return next((reading for reading in readings if reading[0] in _PARAMETERS), None)
+
+
+def _array_in(message: Any) -> Known | None:
+    """A message is an array, or a list of one with counts, displacements and a datatype."""
+    if not isinstance(message, (list, tuple)):
+        return read_array(message, True)
+    if not message:
+        return None
+    return read_array(message[0], not _has_derived_type(message[-1]))
+
+
+def _has_derived_type(last_item: Any) -> bool:
+    if isinstance(last_item, MPI.Datatype):
+        return not last_item.is_predefined
+    return isinstance(last_item, (list, tuple)) and len(last_item) > 0 and isinstance(last_item[0], MPI.Datatype)
+
+
+def _reduce_op_name(op: Any) -> str:
+    return _reduce_op_names.get(MPI._handleof(op), "user") if isinstance(op, MPI.Op) else "user"
+
+
+def _root_of(comm: Any, root: Any) -> int | None:
+    """None on an intercommunicator, where the call's parts tell."""
+    with contextlib.suppress(TypeError):
+        if not isinstance(comm, MPI.Intercomm) and abs(operator.index(root)) <= _INT_MAX:
+            return operator.index(root)
+    return None
+
+
+def _describe(op: str, form: str, comm: Any, given: dict[str, Any]) -> Description:
+    return Description(
+        op,
+        "mpi",
+        form,
+        reduce_op=_reduce_op_name(given.get("op", MPI.SUM)) if "op" in _PARAMETERS[op] else "",
+        root=_root_of(comm, given.get("root", 0)) if "root" in _PARAMETERS[op] else None,
+    )
+
+
+def _refused_side(op: str, message: Any) -> Side | None:
+    known = _array_in(message)
+    if known is None:
+        return None
+    array = known[0]
+    if not _SENDS_WHOLE_INPUT.fullmatch(op):
+        return Side(array.dtype, array=array)
+    count = message[1] if isinstance(message, (list, tuple)) and len(message) > 1 else None
+    return Side(array.dtype, count if isinstance(count, int) else math.prod(array.shape), array=array)
+
+
+def _record_refusal(op: str, form: str, comm: Any, given: dict[str, Any], origin: Origin | None, error: Any) -> None:
+    """Records a call that mpi4py raised an error for before MPI saw it."""
+    if not _capture.recording() or not isinstance(comm, MPI.Comm) or MPI.Is_finalized():
+        return
+    message = given.get("buf", given.get("sendbuf"))
+    in_place = message is MPI.IN_PLACE
+    send = _refused_side(op, given.get("recvbuf") if in_place else message)
+    call = _describe(op, form, comm, given)._replace(send=send, in_place=in_place)
+    if comm == MPI.COMM_NULL:
+        _capture.refuse(_capture.prepare(None, call, origin), failure_of(error, "comm"))
+        return
+    sides = (send, _refused_side(op, given.get("recvbuf")))
+    too_large = any(
+        max(side.per_peer or 0, math.prod(side.array.shape)) > _INT_MAX for side in sides if side and side.array
+    )
+    overflows = isinstance(error, OverflowError) or (
+        too_large and (isinstance(error, MPI.Exception) or "count" in str(error))
+    )
+    call = call._replace(refusal="count_overflow" if overflows else "invalid_argument")
+    channel = _capture.mpi_channel(MPI._handleof(comm))
+    _capture.refuse(_capture.prepare(channel, call, origin), failure_of(error, "argument"))
+
+
+def _with_arrays(method: Method, op: str, form: str) -> Method:
+    parameters = _PARAMETERS[op]
+    send_name, recv_name = (*(name for name in parameters if name.endswith("buf")), "", "")[:2]
+    get_frame = sys._getframe
+
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        origin = origin_of(get_frame().f_back)
+        try:
+            send = _array_in(args[1] if len(args) > 1 else kwargs.get(send_name)) if send_name else None
+            recv = _array_in(args[2] if len(args) > 2 else kwargs.get(recv_name)) if recv_name else None
+        except Exception:
+            send = recv = None  # mpi4py is about to say what is wrong with the message
+        try:
+            return call_mpi(origin, send and send[1], recv and recv[1], method, args, kwargs)
+        except Exception as error:
+            if args and not _capture.reached_mpi():
+                try:
+                    _record_refusal(op, form, args[0], {**dict(zip(parameters, args[1:])), **kwargs}, origin, error)
+                except Exception as own_error:
+                    report_once("detail", "A call that mpi4py refused is not recorded", own_error)
+            raise
+
+    return hook
+
+
+def _prepare_object_call(
+    op: str, comm: Any, given: dict[str, Any], origin: Origin | None
+) -> tuple[Description, Prepared | None]:
+    call = _describe(op, "blocking", comm, given)._replace(object=True)
+    return call, _capture.prepare(_capture.mpi_channel(MPI._handleof(comm)), call, origin)
+
+
+def _as_one_call(method: Method, op: str) -> Method:
+    options = tuple(name for name in _PARAMETERS[op] if not name.endswith("buf"))
+
+    def find_call(args: tuple[Any, ...], kwargs: dict[str, Any], origin: Origin | None) -> tuple[Any, Prepared | None]:
+        given = dict(zip(options, args[2:]), **kwargs) if len(args) > 2 else kwargs
+        reduce_op = _reduce_op_name(given["op"]) if "op" in given else None
+        key = (op, _capture.mpi_channel_id(MPI._handleof(args[0])), origin, given.get("root"), reduce_op)
+        entry = _object_calls.get(key)
+        if entry is None:
+            entry = remember(_object_calls, key, _prepare_object_call(op, args[0], given, origin))
+        return entry
+
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        origin = origin_of(sys._getframe().f_back)
+        try:
+            call, prepared = find_call(args, kwargs, origin)
+        except Exception:
+            prepared = None  # mpi4py is about to say what is wrong with the arguments
+        if prepared is None:
+            return call_mpi(origin, None, None, method, args, kwargs)
+        return pickles.run_call(call, prepared, call_mpi, (origin, None, None, method, args, kwargs))
+
+    return hook
+
+
+def _with_origin(method: Method) -> Method:
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        return call_mpi(origin_of(sys._getframe().f_back), None, None, method, args, kwargs)
+
+    return hook
+
+
+def _hook_for(name: str, method: Method, of_communicator: bool) -> Method | None:
+    collective = _collective_named(name) if of_communicator else None
+    if collective is None:
+        return _with_origin(method) if _NEEDS_ORIGIN.fullmatch(name) else None
+    if name[0].isupper() or name == "barrier":
+        return _with_arrays(method, *collective)
+    return _as_one_call(method, collective[0])
+
+
+def _replace_attribute(cls: type, name: str, value: Any) -> None:
+    """mpi4py's classes refuse setattr, and a subclass would be lost at the first Split."""
+    (namespace,) = gc.get_referents(cls.__dict__)
+    namespace[name] = value
+    _capture.type_modified(cls)
+
+
+def _hook_class(cls: type) -> None:
+    for name, attribute in list(vars(cls).items()):
+        is_class_method = isinstance(attribute, (classmethod, ClassMethodDescriptorType))
+        method = attribute.__func__ if isinstance(attribute, classmethod) else attribute
+        hook = _hook_for(name, method, issubclass(cls, MPI.Comm)) if callable(method) else None
+        if hook is not None:
+            functools.update_wrapper(hook, method)
+            _replace_attribute(cls, name, classmethod(hook) if is_class_method else hook)
+
+
+def _measure_pickles() -> None:
+    """Wraps the functions that mpi4py pickles with, and any that the program puts in their place."""
+    configure = MPI.Pickle.__init__
+
+    def measure(dumps: Method, loads: Method) -> None:
+        def measured_dumps(*args: Any, **kwargs: Any) -> Any:
+            data = dumps(*args, **kwargs)
+            pickles.note_written(len(data))
+            return data
+
+        def measured_loads(data: Any, **kwargs: Any) -> Any:
+            pickles.note_read(len(data))
+            return loads(data, **kwargs)
+
+        threshold = (MPI.pickle.THRESHOLD,) if hasattr(MPI.pickle, "THRESHOLD") else ()
+        configure(MPI.pickle, measured_dumps, measured_loads, MPI.pickle.PROTOCOL, *threshold)
+
+    @functools.wraps(configure)
+    def reconfigure(self: Any, dumps: Any = None, loads: Any = None, *args: Any, **kwargs: Any) -> None:
+        configure(self, dumps, loads, *args, **kwargs)
+        if self is MPI.pickle:
+            measure(dumps or pickle.dumps, loads or pickle.loads)
+
+    _replace_attribute(MPI.Pickle, "__init__", reconfigure)
+    # If the program has already put its own functions in, they cannot be read back, and sizes stay unknown.
+    if {pickle.dumps, pickle.loads} <= {item for item in gc.get_referents(MPI.pickle) if callable(item)}:
+        measure(pickle.dumps, pickle.loads)
+
+
+def install(module: ModuleType) -> None:
+    global MPI
+    MPI = module
+    _reduce_op_names.update((MPI._handleof(getattr(MPI, name)), name.lower()) for name in _REDUCE_OPS)
+    for name in _CLASSES:
+        _hook_class(getattr(MPI, name))
+    MPI.Finalize = functools.update_wrapper(_with_origin(MPI.Finalize), MPI.Finalize)
+    _measure_pickles()
