@@ -1,0 +1,141 @@
+#include "capture/nccl/communicators.hpp"
+
+#include <charconv>
+#include <cstdlib>
+#include <cstring>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace lockstep::nccl {
+namespace {
+
+struct Registry {
+    std::mutex mutex;
+    // Null for those that an outer layer records.
+    std::unordered_map<Comm*, CommunicatorPtr> communicators;
+    std::vector<Creation> unfinished;
+    bool joined = false;
+};
+
+// Never destroyed: programs free communicators in their own static destructors.
+Registry& registry() {
+    static auto* const instance = new Registry;
+    return *instance;
+}
+
+std::optional<int> number_in(const char* variable) {
+    const char* const text = std::getenv(variable);
+    int number = 0;
+    if (!text || std::from_chars(text, text + std::strlen(text), number).ec != std::errc{}) return std::nullopt;
+    return number;
+}
+
+// The innermost launcher first: torchrun may run under mpirun, and both under Slurm. A batch script itself has
+// SLURM_PROCID too, but only a step has SLURM_STEP_NUM_TASKS.
+std::optional<std::pair<int, int>> launcher_rank_and_size() {
+    constexpr std::pair<const char*, const char*> variables[] = {{"RANK", "WORLD_SIZE"},
+                                                                 {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+                                                                 {"PMI_RANK", "PMI_SIZE"},
+                                                                 {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}};
+    for (const auto& [rank_variable, size_variable] : variables) {
+        const std::optional<int> rank = number_in(rank_variable), size = number_in(size_variable);
+        if (rank && size && *rank >= 0 && *rank < *size) return std::pair{*rank, *size};
+    }
+    return std::nullopt;
+}
+
+void join(int rank, int size, const void* caller) {
+    {
+        const std::lock_guard lock{registry().mutex};
+        if (std::exchange(registry().joined, true)) return;
+    }
+    const bool first = recorder().world_rank() == unknown_rank;
+    recorder().join({rank, size, library_name(caller), true});
+    if (first) std::atexit([] { recorder().fold_if_unsupervised(); });
+    if (recorder().settings().guard) {
+        recorder().warn("The guard does not check direct NCCL calls. They are recorded, and checked in the report.");
+    }
+}
+
+CommunicatorPtr open(const Creation& creation, Comm* handle) {
+    static Real<CommUserRank> user_rank{"ncclCommUserRank"};
+    static Real<CommCount> count{"ncclCommCount"};
+    auto made = std::make_shared<Communicator>();
+    made->identity = creation.identity;
+    made->rank = creation.rank;
+    made->size = creation.size;
+    if (creation.rank < 0 && (user_rank(creation.caller, handle, &made->rank) != Result::success ||
+                              count(creation.caller, handle, &made->size) != Result::success)) {
+        recorder().gap(
+            {GapKind::untraced, "Calls on an NCCL communicator that did not tell its rank are not recorded."});
+        return nullptr;
+    }
+    const CommunicatorPtr parent = creation.parent ? find_communicator(creation.parent) : nullptr;
+    made->channel = recorder().open_channel({.identity = made->identity,
+                                             .kind = CommKind::nccl,
+                                             .member = made->rank,
+                                             .size = made->size,
+                                             .parent = parent ? parent->channel : nullptr,
+                                             .parent_seq = creation.parent_seq,
+                                             .made_by = {.return_address = creation.caller}});
+    return made;
+}
+
+}  // namespace
+
+CommunicatorPtr find_communicator(Comm* handle) {
+    {
+        const std::lock_guard lock{registry().mutex};
+        const auto [entry, is_new] = registry().communicators.try_emplace(handle);
+        if (!is_new || !handle) return entry->second;
+    }
+    recorder().gap({GapKind::detail,
+                    "Calls on an NCCL communicator that was made out of Lockstep's sight are not recorded. That "
+                    "happens when a program fetches NCCL's functions with dlsym."});
+    return nullptr;
+}
+
+void forget_communicator(Comm* handle) {
+    const std::lock_guard lock{registry().mutex};
+    registry().communicators.erase(handle);
+    std::erase_if(registry().unfinished, [&](const Creation& creation) { return creation.parent == handle; });
+}
+
+void join_as(int rank, int size, const void* caller) {
+    join_if_launched(caller);
+    join(rank, size, caller);
+}
+
+void join_if_launched(const void* caller) {
+    if (const auto launched = launcher_rank_and_size()) join(launched->first, launched->second, caller);
+}
+
+void finish_creation(const Creation& creation) {
+    // NCCL's own thread may be writing it.
+    Comm* const handle = __atomic_load_n(creation.result, __ATOMIC_ACQUIRE);
+    CommunicatorPtr made = handle && creation.recorded ? open(creation, handle) : nullptr;
+    const std::lock_guard lock{registry().mutex};
+    if (handle) {
+        registry().communicators[handle] = std::move(made);
+    } else if (creation.recorded) {
+        registry().unfinished.push_back(creation);
+    }
+}
+
+void finish_creations(Comm* parent) {
+    std::vector<Creation> ready;
+    {
+        const std::lock_guard lock{registry().mutex};
+        std::erase_if(registry().unfinished, [&](const Creation& creation) {
+            if (creation.parent == parent) ready.push_back(creation);
+            return creation.parent == parent;
+        });
+    }
+    // The program may let go of the place for the result from now on, so this is the last look at it.
+    for (const Creation& creation : ready) {
+        if (*creation.result) finish_creation(creation);
+    }
+}
+
+}  // namespace lockstep::nccl

@@ -1,0 +1,75 @@
+#include "capture/nccl/group.hpp"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+namespace lockstep::nccl {
+namespace {
+
+struct Group {
+    std::vector<capture::Call> calls;
+    std::vector<Creation> creations;
+};
+
+// Plain values, which stay valid while a thread's or the program's destructors make their last calls.
+thread_local int depth = 0;
+thread_local Group* open_group = nullptr;
+
+Group& group() { return *(open_group ? open_group : open_group = new Group); }
+
+void leave(capture::Call call, Result result, const void* caller) {
+    if (!succeeded(result)) recorder().fail(call, error_of(result, caller));
+    recorder().exit(call);
+}
+
+// A process that makes all ranks of a communicator at once is a world of its own.
+void finish_all(std::span<const Creation> creations) {
+    for (const Creation& creation : creations) {
+        if (creation.recorded && !creation.parent) {
+            const bool alone = std::ranges::count(creations, creation.identity, &Creation::identity) == creation.size;
+            join_as(alone ? 0 : creation.rank, alone ? 1 : creation.size, creation.caller);
+        }
+        finish_creation(creation);
+    }
+}
+
+}  // namespace
+
+bool in_group() { return depth > 0; }
+
+void start_group() { ++depth; }
+
+void end_group(Result result, const void* caller) {
+    if (depth == 0 || --depth > 0 || !open_group) return;
+    const std::unique_ptr<Group> ended{std::exchange(open_group, nullptr)};
+    for (const capture::Call call : ended->calls) leave(call, result, caller);
+    if (succeeded(result)) finish_all(ended->creations);
+}
+
+void end_call(capture::Call call, Result result, const void* caller) {
+    if (!call) return;
+    in_group() && succeeded(result) ? group().calls.push_back(call) : leave(call, result, caller);
+}
+
+void end_creation(const Creation& creation, Result result) {
+    if (!succeeded(result) || !creation.result) return;
+    in_group() ? group().creations.push_back(creation) : finish_all({&creation, 1});
+}
+
+bool group_creates_communicators() {
+    return depth == 1 && open_group && std::ranges::any_of(open_group->creations, [](const Creation& creation) {
+               return creation.recorded && creation.parent_seq == no_seq;
+           });
+}
+
+Waiting::Waiting(const char* function, const void* caller, bool recorded) : recorded_{recorded} {
+    if (recorded_)
+        recorder().begin_wait({.function = function, .caller = {.return_address = caller}, .incomplete = true});
+}
+
+Waiting::~Waiting() {
+    if (recorded_) recorder().end_wait();
+}
+
+}  // namespace lockstep::nccl
