@@ -1,0 +1,167 @@
+#include "spool/definitions.hpp"
+
+#include <algorithm>
+
+namespace lockstep::spool {
+namespace {
+
+// The stored forms hold keys in place of pointers.
+struct StoredDatatype {
+    Datatype type;
+    std::vector<Key> children;
+};
+
+struct StoredRun {
+    int32_t peers = 0;
+    int64_t count = 0;
+    int64_t displacement = 0;
+    int64_t displacement_step = 0;
+    std::optional<Key> type;
+};
+
+struct StoredBuffer {
+    int64_t count = 0;
+    std::optional<Key> type;
+    std::optional<Key> blocks;
+    std::optional<Tensor> tensor;
+    Device device;
+    bool null_address = false;
+};
+
+void check(const Tensor& tensor) {
+    if (tensor.shape.size() > most_dimensions) throw Damage{"an array has more than 256 dimensions"};
+    const bool strides_fit = tensor.strides.empty() || tensor.strides.size() == tensor.shape.size();
+    if (!strides_fit) throw Damage{"an array's strides do not fit its shape"};
+}
+
+// The fields that are stored as they are; the two buffers follow them.
+void plain_fields(auto& coder, auto& call) {
+    coder(call.op, call.form, call.api, call.reduce_op, call.refusal, call.root, call.in_place, call.object,
+          call.ragged, call.aliased, call.overlaps_pending, call.only_enqueued, call.settings, call.repair);
+}
+
+}  // namespace
+
+LOCKSTEP_LAYOUT(StoredDatatype, x.type.combiner, x.type.dtype, x.type.fortran_order, x.type.count, x.type.stride,
+                x.type.lengths, x.type.displacements, x.type.sizes, x.type.starts, x.type.bounds.lower,
+                x.type.bounds.extent, x.children);
+LOCKSTEP_LAYOUT(StoredRun, x.peers, x.count, x.displacement, x.displacement_step, x.type);
+LOCKSTEP_LAYOUT(Tensor, x.shape, x.strides, x.dtype, x.raw_memory, x.name);
+LOCKSTEP_LAYOUT(StoredBuffer, x.count, x.type, x.blocks, x.tensor, x.device.memory, x.device.ordinal, x.null_address);
+
+std::optional<Key> DefinitionWriter::define(const DatatypePtr& type) {
+    if (!type) return std::nullopt;
+    const Key key{type->identity};
+    if (!defined_.insert(key.value).second) return key;
+    StoredDatatype stored{.type = *type};
+    for (const DatatypePtr& child : type->children) stored.children.push_back(define(child).value_or(Key{}));
+    sink_({DefinitionKind::datatype, key, encode(stored)});
+    return key;
+}
+
+std::optional<Key> DefinitionWriter::define(const std::shared_ptr<const PeerBlocks>& blocks) {
+    if (!blocks) return std::nullopt;
+    const Key key{blocks->identity()};
+    if (!defined_.insert(key.value).second) return key;
+    std::vector<StoredRun> runs;
+    for (const BlockRun& run : blocks->runs()) {
+        runs.push_back({run.peers, run.first.count, run.first.displacement, run.displacement_step, define(run.first.type)});
+    }
+    sink_({DefinitionKind::blocks, key, encode(runs)});
+    return key;
+}
+
+Key DefinitionWriter::define(const Fingerprint& fingerprint) {
+    const Key key{fingerprint.identity()};
+    if (!defined_.insert(key.value).second) return key;
+    const auto stored = [&](const std::optional<Buffer>& buffer) -> std::optional<StoredBuffer> {
+        if (!buffer) return std::nullopt;
+        return StoredBuffer{.count = buffer->count,
+                            .type = define(buffer->type),
+                            .blocks = define(buffer->blocks),
+                            .tensor = buffer->tensor ? std::optional{*buffer->tensor} : std::nullopt,
+                            .device = buffer->device,
+                            .null_address = buffer->null_address};
+    };
+    Encoder encoder;
+    plain_fields(encoder, fingerprint);
+    encoder(stored(fingerprint.send));
+    encoder(stored(fingerprint.recv));
+    sink_({DefinitionKind::fingerprint, key, std::move(encoder.bytes)});
+    return key;
+}
+
+Key DefinitionWriter::define(const Place& place) {
+    const Key key{place.identity};
+    if (defined_.insert(key.value).second) sink_({DefinitionKind::place, key, encode(place.frames)});
+    return key;
+}
+
+DefinitionReader::NestedType DefinitionReader::datatype(Key key, int levels_left) {
+    const auto known = types_.find(key.value);
+    if (levels_left < (known != types_.end() ? known->second.depth : 1)) {
+        throw Damage{"a datatype is nested more than 256 deep"};
+    }
+    if (known != types_.end()) return known->second;
+    auto [type, children] = decode<StoredDatatype>(source_(key));
+    if (type.sizes.size() > most_dimensions) throw Damage{"a subarray has more than 256 dimensions"};
+    NestedType nested{.depth = 1};
+    for (const Key child_key : children) {
+        NestedType child = datatype(child_key, levels_left - 1);
+        nested.depth = std::max(nested.depth, child.depth + 1);
+        type.children.push_back(std::move(child.type));
+    }
+    const Bounds bounds = type.bounds;
+    try {
+        nested.type = make_datatype(std::move(type), bounds);
+    } catch (const Error& error) {
+        throw Damage{error.what()};
+    }
+    return types_[key.value] = nested;
+}
+
+std::shared_ptr<const PeerBlocks> DefinitionReader::blocks(Key key) {
+    if (const auto known = blocks_.find(key.value); known != blocks_.end()) return known->second;
+    auto made = std::make_shared<PeerBlocks>();
+    for (const StoredRun& run : decode<std::vector<StoredRun>>(source_(key))) {
+        if (run.peers < 1 || run.peers > most_ranks - made->peers()) throw Damage{"a count vector is too long"};
+        DatatypePtr type = run.type ? datatype(*run.type, deepest_datatype).type : nullptr;
+        made->append({run.count, run.displacement, std::move(type)}, run.peers, run.displacement_step);
+    }
+    return blocks_[key.value] = made;
+}
+
+Fingerprint DefinitionReader::fingerprint(std::string_view body) {
+    Fingerprint fingerprint;
+    Decoder decoder{body};
+    plain_fields(decoder, fingerprint);
+    for (std::optional<Buffer>* side : {&fingerprint.send, &fingerprint.recv}) {
+        std::optional<StoredBuffer> stored;
+        decoder(stored);
+        if (!stored) continue;
+        Buffer& buffer = side->emplace(
+            Buffer{.count = stored->count, .device = stored->device, .null_address = stored->null_address});
+        if (stored->type) buffer.type = datatype(*stored->type, deepest_datatype).type;
+        if (stored->blocks) buffer.blocks = blocks(*stored->blocks);
+        if (stored->tensor) {
+            check(*stored->tensor);
+            buffer.tensor = std::make_shared<const Tensor>(std::move(*stored->tensor));
+        }
+    }
+    return fingerprint;
+}
+
+std::vector<Key> DefinitionReader::parts() const {
+    std::vector<Key> keys;
+    keys.reserve(part_count());
+    for (const auto& entry : types_) keys.push_back({entry.first});
+    for (const auto& entry : blocks_) keys.push_back({entry.first});
+    return keys;
+}
+
+void DefinitionReader::forget() {
+    types_.clear();
+    blocks_.clear();
+}
+
+}  // namespace lockstep::spool

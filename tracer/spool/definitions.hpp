@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "model/fingerprint.hpp"
+#include "spool/records.hpp"
+
+// A fingerprint is stored apart from its datatypes and count vectors, which many fingerprints share.
+namespace lockstep::spool {
+
+inline constexpr int deepest_datatype = 256;
+inline constexpr size_t most_dimensions = 256;
+
+// Hands each definition to a sink once, after those that it refers to.
+class DefinitionWriter {
+public:
+    using Sink = std::function<void(const Definition&)>;
+    explicit DefinitionWriter(Sink sink) : sink_{std::move(sink)} {}
+
+    Key define(const Fingerprint& fingerprint);
+    Key define(const Place& place);
+    void forget() { defined_.clear(); }
+
+private:
+    std::optional<Key> define(const DatatypePtr& type);
+    std::optional<Key> define(const std::shared_ptr<const PeerBlocks>& blocks);
+
+    Sink sink_;
+    std::unordered_set<uint64_t> defined_;
+};
+
+// Rebuilds fingerprints, sharing their parts. Throws Damage.
+class DefinitionReader {
+public:
+    // Gives the body of a datatype or a count vector.
+    using Source = std::function<std::string(Key)>;
+    explicit DefinitionReader(Source source) : source_{std::move(source)} {}
+
+    [[nodiscard]] Fingerprint fingerprint(std::string_view body);
+    // The keys of the parts read since the last `forget`.
+    [[nodiscard]] std::vector<Key> parts() const;
+    [[nodiscard]] size_t part_count() const { return types_.size() + blocks_.size(); }
+    void forget();
+
+private:
+    struct NestedType {
+        DatatypePtr type;
+        int depth = 0;
+    };
+    NestedType datatype(Key key, int levels_left);
+    std::shared_ptr<const PeerBlocks> blocks(Key key);
+
+    Source source_;
+    std::unordered_map<uint64_t, NestedType> types_;
+    std::unordered_map<uint64_t, std::shared_ptr<const PeerBlocks>> blocks_;
+};
+
+}  // namespace lockstep::spool

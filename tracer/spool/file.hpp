@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+
+namespace lockstep::spool {
+
+// Owns a file descriptor.
+class File {
+public:
+    File() = default;
+    // False, with errno set, if the file cannot be opened. A new file is private to its owner.
+    File(const std::string& path, int flags);
+    File(File&& other) noexcept : descriptor_{std::exchange(other.descriptor_, -1)} {}
+    File& operator=(File other) noexcept {
+        std::swap(descriptor_, other.descriptor_);
+        return *this;
+    }
+    ~File();
+
+    explicit operator bool() const { return descriptor_ >= 0; }
+    [[nodiscard]] int descriptor() const { return descriptor_; }
+
+    // Fewer bytes than asked for only at the end of the file or after an error.
+    size_t read(uint64_t offset, void* bytes, size_t count) const noexcept;
+    // False, with errno set, on failure. Past the file size limit it fails without raising SIGXFSZ.
+    [[nodiscard]] bool write(uint64_t offset, const void* bytes, size_t count) const noexcept;
+    // For a range that has been written before. Safe in a signal handler.
+    [[nodiscard]] bool overwrite(uint64_t offset, const void* bytes, size_t count) const noexcept;
+
+    // Takes a lock on the whole file that lasts as long as this descriptor, and is the sign that its owner lives.
+    [[nodiscard]] bool hold() const noexcept;
+    // Whether another descriptor holds the file; nothing where the file system has no locks.
+    [[nodiscard]] std::optional<bool> held() const noexcept;
+
+private:
+    int descriptor_ = -1;
+};
+
+// Up to `most` bytes from the start of a file; empty if it cannot be read.
+[[nodiscard]] std::string read_start(const std::string& path, size_t most);
+[[nodiscard]] std::string error_text(int error_number);
+
+}  // namespace lockstep::spool

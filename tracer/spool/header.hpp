@@ -1,0 +1,87 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "spool/records.hpp"
+#include "spool/wait_slot.hpp"
+
+// A spool file is a Header and then a ring of equal segments, which holds the log. Each segment defines all that its
+// calls refer to, so the oldest can be overwritten.
+namespace lockstep::spool {
+
+inline constexpr char spool_magic[8] = {'L', 'K', 'S', 'T', 'S', 'P', 'L', '\n'};
+inline constexpr uint32_t spool_version = 1;
+inline constexpr uint64_t largest_segment_bytes = uint64_t{16} << 20;
+
+struct Ring {
+    uint64_t start_byte = 0;
+    uint64_t segment_slots = 0;  // a power of two
+    uint64_t segments = 0;
+
+    [[nodiscard]] uint64_t slots() const { return segment_slots * segments; }
+    [[nodiscard]] uint64_t byte_of(Position position) const { return start_byte + position % slots() * sizeof(Slot); }
+    [[nodiscard]] Position segment_start(Position position) const { return position & ~(segment_slots - 1); }
+    [[nodiscard]] Position segment_end(Position position) const { return segment_start(position) + segment_slots; }
+    // The first position that is still there once the writer has touched everything before `claimed`.
+    [[nodiscard]] Position oldest(Position claimed) const {
+        return claimed <= slots() ? 0 : segment_end(claimed - 1) - slots();
+    }
+};
+
+// What never changes.
+struct Identity {
+    Key file;  // random
+    std::string run_id;
+    std::string launch;
+    int32_t rank = 0;
+    int32_t world_size = 0;
+    int64_t pid = 0;
+    std::string host;
+    std::string program;
+    std::string visible_devices;
+    Key boot;
+    Key clock;
+    ClockPair start;
+    int64_t start_unix_ns = 0;
+    bool holds_lock = false;  // so that on its own host, a file without a lock has no writer
+    uint64_t max_bytes = 0;
+    Ring ring;
+};
+LOCKSTEP_LAYOUT(Ring, x.start_byte, x.segment_slots, x.segments);
+LOCKSTEP_LAYOUT(Identity, x.file, x.run_id, x.launch, x.rank, x.world_size, x.pid, x.host, x.program, x.visible_devices,
+                x.boot, x.clock, x.start, x.start_unix_ns, x.holds_lock, x.max_bytes, x.ring);
+
+// What the writer keeps up to date. Each word makes sense alone.
+enum class Live : uint8_t {
+    claimed,       // the position before which the writer may have overwritten an earlier lap
+    prepared,      // the position before which the log holds this lap's slots or zeros
+    heartbeat_ns,  // on the monotonic clock
+    ns_per_tick,   // a double
+    ending,        // EndKind in the upper half and the code in the lower
+    failure,       // the errno that stopped the recording
+    closed,        // 1 once nothing more will be written
+};
+
+// Why a recording stopped, from Live::failure.
+[[nodiscard]] std::string failure_text(int error_number);
+
+struct Header {
+    static constexpr size_t wait_slot_count = 24;
+
+    char magic[8];
+    uint32_t version;
+    uint32_t identity_bytes;
+    uint64_t identity_checksum;
+    std::atomic<uint64_t> live[13];
+    char identity[3968];
+    WaitSlot waits[wait_slot_count];
+
+    [[nodiscard]] std::atomic<uint64_t>& word(Live which) { return live[static_cast<size_t>(which)]; }
+    [[nodiscard]] uint64_t get(Live which) const { return live[static_cast<size_t>(which)].load(); }
+};
+static_assert(sizeof(Header) == 16384 && offsetof(Header, waits) == 4096);
+
+}  // namespace lockstep::spool

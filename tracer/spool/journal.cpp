@@ -1,0 +1,192 @@
+#include "spool/journal.hpp"
+
+#include <algorithm>
+#include <cerrno>
+
+#include "model/hash.hpp"
+
+namespace lockstep::spool {
+namespace {
+
+constexpr size_t most_gaps = 64;
+constexpr size_t most_remembered_data = 1 << 16;
+
+std::vector<RankRun> runs_of(const std::vector<int32_t>& ranks) {
+    std::vector<RankRun> runs;
+    for (size_t index = 0; index < ranks.size(); ++index) {
+        const int32_t step = index > 0 ? ranks[index] - ranks[index - 1] : 0;
+        if (runs.empty() || (runs.back().count > 1 && runs.back().step != step)) {
+            runs.push_back({.first = ranks[index], .count = 1});
+        } else {
+            runs.back().step = step;
+            ++runs.back().count;
+        }
+    }
+    return runs;
+}
+
+}  // namespace
+
+Journal::Journal(Log& log, bool use_counter, LibraryRecord library)
+    : log_{log},
+      use_counter_{use_counter},
+      library_{std::move(library)},
+      definitions_{[this](const Definition& definition) { add(RecordKind::definition, encode(definition)); }} {
+    start_segment();
+}
+
+void Journal::add(RecordKind kind, const std::string& body) {
+    const Slot head = Slot::make(batch_end(), Tag::record, body.size(), record_stamp(kind, body));
+    const size_t start = batch_.size();
+    batch_.resize(start + head.span());
+    batch_[start] = head;
+    body.copy(reinterpret_cast<char*>(batch_.data() + start + 1), body.size());
+}
+
+void Journal::start_segment() {
+    log_.start_segment();
+    definitions_.forget();
+    channels_.clear();
+    context_numbers_.clear();
+    batch_.clear();
+    add(RecordKind::clock, encode(read_clock_pair(use_counter_)));
+    add(RecordKind::library, encode(library_));
+    // Under a tiny cap, or with very many communicators, the rest is repeated only as far as it leaves room for calls.
+    const auto has_room = [&] { return batch_.size() < log_.room() / 4; };
+    for (const Gap& gap : gaps_) {
+        if (has_room()) add(RecordKind::gap, encode(gap));
+    }
+    forget_closed_channels();
+    for (const std::weak_ptr<Channel>& open : open_channels_) {
+        if (const ChannelPtr channel = open.lock(); channel && has_room()) add_channel(*channel);
+    }
+    if (batch_.size() > log_.room()) throw Failure{EMSGSIZE};
+    log_.append(batch_);
+}
+
+template <typename Fill>
+void Journal::write_batch(Fill fill) {
+    for (bool fresh_segment = false;; fresh_segment = true) {
+        const uint64_t first_context = next_context_;
+        batch_.clear();
+        if (log_.pair_due()) add(RecordKind::clock, encode(read_clock_pair(use_counter_)));
+        fill();
+        if (log_.room() > 0 && batch_.size() <= log_.room()) return log_.append(batch_);
+        if (fresh_segment) throw Failure{EMSGSIZE};
+        next_context_ = first_context;
+        start_segment();
+    }
+}
+
+void Journal::add_channel(const Channel& channel) {
+    channels_.insert(hash_of(channel.identity, channel.member));
+    ChannelRecord record{.identity = {channel.identity},
+                         .kind = channel.kind,
+                         .name = channel.name,
+                         .member = channel.member,
+                         .size = channel.size,
+                         .first_group_size = channel.first_group_size,
+                         .world_ranks = runs_of(channel.world_ranks),
+                         .parent_seq = channel.parent_seq,
+                         .made_by = channel.made_by,
+                         .matchable = channel.matchable,
+                         .cartesian = {channel.cartesian_dims, channel.cartesian_periods}};
+    if (channel.parent) record.parent = Key{*channel.parent};
+    if (channel.made_at) record.place = definitions_.define(*channel.made_at);
+    if (channel.neighbors) record.neighbors = *channel.neighbors;
+    add(RecordKind::channel, encode(record));
+}
+
+void Journal::add_context(Context& context) {
+    const Position segment_end = log_.next() + log_.room();
+    if (context.defined_until == segment_end) return;
+    ContextRecord record{.fingerprint = definitions_.define(context.fingerprint),
+                         .label = context.label,
+                         .thread = context.thread,
+                         .nesting = context.nesting};
+    if (context.place) record.place = definitions_.define(*context.place);
+    if (const Channel* channel = context.channel.get()) {
+        if (!channels_.contains(hash_of(channel->identity, channel->member))) add_channel(*channel);
+        record.channel = Key{channel->identity};
+        record.member = channel->member;
+    }
+    const auto [known, added] = context_numbers_.try_emplace(checksum(encode(record)), next_context_);
+    if (added) {
+        record.number = next_context_++;
+        add(RecordKind::context, encode(record));
+    }
+    context.number = known->second;
+    context.defined_until = segment_end;
+}
+
+Position Journal::enter(Context& context, uint64_t (*operand)(const Context&, int64_t), int64_t seq) {
+    write_batch([&] {
+        add_context(context);
+        batch_.push_back(Slot::make(batch_end(), Tag::entry, operand(context, seq), read_ticks(use_counter_)));
+    });
+    return log_.next() - 1;
+}
+
+void Journal::mark(Tag tag, Position call, uint64_t ticks) {
+    write_batch([&] { batch_.push_back(Slot::make(batch_end(), tag, batch_end() - call, ticks)); });
+}
+
+void Journal::amend(Position call, Context& context) {
+    write_batch([&] {
+        add_context(context);
+        add(RecordKind::amendment, encode(AboutCall<uint64_t>{call, context.number}));
+    });
+}
+
+void Journal::define(const Place& place) {
+    write_batch([&] { definitions_.define(place); });
+    place.defined_until.store(log_.next() + log_.room(), std::memory_order_relaxed);
+}
+
+void Journal::forget_closed_channels() {
+    std::erase_if(open_channels_, [](const std::weak_ptr<Channel>& channel) { return channel.expired(); });
+}
+
+void Journal::open(const ChannelPtr& channel) {
+    if (open_channels_.size() == open_channels_.capacity()) {
+        forget_closed_channels();
+        open_channels_.reserve(2 * open_channels_.size());
+    }
+    open_channels_.push_back(channel);
+    announce(*channel);
+}
+
+void Journal::announce(const Channel& channel) {
+    write_batch([&] { add_channel(channel); });
+}
+
+void Journal::add_gap(const Gap& gap) {
+    if (gaps_.size() == most_gaps || std::ranges::count(gaps_, gap) > 0) return;
+    gaps_.push_back(gap);
+    write(RecordKind::gap, encode(gap));
+}
+
+void Journal::add_library(std::string_view library, bool threads_call) {
+    if (library_.library.find(library) == std::string::npos) {
+        library_.library += (library_.library.empty() ? "" : ", ") + std::string{library};
+    }
+    library_.threads_call |= threads_call;
+    write(RecordKind::library, encode(library_));
+}
+
+void Journal::write(RecordKind kind, const std::string& body) {
+    write_batch([&] { add(kind, body); });
+}
+
+bool Journal::has_data(uint64_t key) const {
+    const auto stored = data_positions_.find(key);
+    return stored != data_positions_.end() && log_.next() - stored->second < log_.ring().slots() / 4;
+}
+
+void Journal::store_data(const std::vector<DataPiece>& pieces) {
+    if (data_positions_.size() == most_remembered_data) data_positions_.clear();
+    data_positions_[pieces.front().key.value] = log_.next();
+    for (const DataPiece& piece : pieces) write(RecordKind::data, encode(piece));
+}
+
+}  // namespace lockstep::spool

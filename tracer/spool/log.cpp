@@ -1,0 +1,255 @@
+#include "spool/log.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+#include "model/hash.hpp"
+#include "spool/location.hpp"
+
+namespace lockstep::spool {
+namespace {
+
+constexpr Position frozen = Position{1} << 63;
+constexpr uint64_t largest_window_slots = (uint64_t{256} << 10) / sizeof(Slot);
+constexpr int64_t second_ns = 1'000'000'000;
+
+// A store to a mapping raises SIGBUS if it finds no space. Only file systems that write in place rule that out, and
+// only local ones show such stores to every reader.
+bool mapping_is_safe(const std::string& folder) {
+    constexpr uint32_t ext4 = 0xef53, xfs = 0x58465342, tmpfs = 0x01021994, ramfs = 0x858458f6, overlay = 0x794c7630;
+    struct statfs system {};
+    if (statfs(folder.c_str(), &system) != 0) return false;
+    const auto type = static_cast<uint32_t>(system.f_type);
+    return type == ext4 || type == xfs || type == tmpfs || type == ramfs || type == overlay;
+}
+
+void require(bool succeeded) {
+    if (!succeeded) throw Failure{errno};
+}
+
+void* map(void* address, size_t bytes, int flags, int descriptor, uint64_t offset) {
+    void* const mapping = mmap(address, bytes, PROT_READ | PROT_WRITE, flags | (address != nullptr ? MAP_FIXED : 0),
+                               descriptor, static_cast<off_t>(offset));
+    require(mapping != MAP_FAILED);
+    return mapping;
+}
+
+void wait_until_published(const Slot& slot) {
+    // Its thread may have been preempted for long. One that never comes back must not hang the job.
+    const int64_t deadline_ns = monotonic_ns() + 30 * second_ns;
+    while (__atomic_load_n(&slot.head, __ATOMIC_ACQUIRE) == 0) {
+        if (monotonic_ns() > deadline_ns) throw Failure{ETIMEDOUT};
+        usleep(20);
+    }
+}
+
+}  // namespace
+
+std::string failure_text(int error_number) {
+    if (error_number == ENOENT) return "it has been deleted";
+    if (error_number == EFBIG) return "the file size limit (ulimit -f) is reached";
+    if (error_number == EMSGSIZE) return "one call's description is too large for the size cap (--max-size)";
+    return error_text(error_number);
+}
+
+Log::Log(const std::string& folder, Identity identity, bool use_counter, bool avoid_mapping, Window& window)
+    : identity_{std::move(identity)},
+      use_counter_{use_counter},
+      mapped_{!avoid_mapping && mapping_is_safe(folder)},
+      window_{window},
+      window_slots_{std::min(identity_.ring.segment_slots, largest_window_slots)} {
+    char name[48];
+    std::snprintf(name, sizeof name, "/%d-%016lx", identity_.rank, static_cast<unsigned long>(identity_.file.value));
+    path_ = folder + name + std::string{file_suffix};
+    const std::string temporary_path = folder + name + ".new";
+    window_.mask_ = window_slots_ - 1;
+    try {
+        create(temporary_path);
+    } catch (const Failure&) {
+        unmap();
+        unlink(temporary_path.c_str());
+        throw;
+    }
+}
+
+Log::~Log() { unmap(); }
+
+void Log::create(const std::string& temporary_path) {
+    identity_.start = read_clock_pair(use_counter_);
+    identity_.start_unix_ns = unix_ns();
+    file_ = File{temporary_path, O_RDWR | O_CREAT | O_EXCL};
+    struct stat status {};
+    require(file_ && fstat(file_.descriptor(), &status) == 0);
+    inode_ = status.st_ino;
+    identity_.holds_lock = file_.hold();
+
+    header_ = static_cast<Header*>(map(nullptr, sizeof(Header), MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    const std::string encoded = encode(identity_);
+    if (encoded.size() > sizeof header_->identity) throw Failure{ENAMETOOLONG};
+    std::memcpy(header_->magic, spool_magic, sizeof spool_magic);
+    header_->version = spool_version;
+    header_->identity_bytes = encoded.size();
+    header_->identity_checksum = checksum(encoded);
+    encoded.copy(header_->identity, encoded.size());
+    require(file_.write(0, header_, sizeof(Header)));
+    if (mapped_) map(header_, sizeof(Header), MAP_SHARED, file_.descriptor(), 0);
+    beat();
+    require(rename(temporary_path.c_str(), path_.c_str()) == 0);
+}
+
+void Log::unmap() noexcept {
+    if (header_ != nullptr) munmap(header_, sizeof(Header));
+    if (window_.slots_ != nullptr) munmap(window_.slots_, window_slots_ * sizeof(Slot));
+}
+
+void Log::check_file() const {
+    struct stat status {};
+    require(fstat(file_.descriptor(), &status) == 0);
+    // A program that closes all its descriptors may have got this number again for a file of its own.
+    if (status.st_ino != inode_) throw Failure{EBADF};
+    if (status.st_nlink == 0) throw Failure{ENOENT};
+}
+
+void Log::freeze() {
+    const Position head = window_.head_.fetch_or(frozen) & ~frozen;
+    const Slot* const slots = window_.slots_;
+    const Position mask = window_.mask_;
+    for (Position position = next_; position < head; ++position) {
+        const Slot& slot = slots[position & mask];
+        if (__atomic_load_n(&slot.head, __ATOMIC_ACQUIRE) == 0) wait_until_published(slot);
+    }
+    next_ = head;
+}
+
+void Log::start_segment() {
+    if (room() > 0) {
+        const Slot skip = Slot::make(next_, Tag::record, 0, record_stamp(RecordKind::skip, ""));
+        append({&skip, 1});
+    }
+    next_ = prepared_ = segment_end_;
+    segment_end_ += ring().segment_slots;
+    set(Live::claimed, segment_end_);
+}
+
+// Writes zeros ahead of the log. That finds a full disk in time, and wipes what the last lap left.
+void Log::prepare(Position written_until) {
+    static char zeros[largest_window_slots * sizeof(Slot)];
+    check_file();
+    // In small steps at first, so that a short job leaves a small file.
+    const uint64_t page_slots = sysconf(_SC_PAGESIZE) / sizeof(Slot);
+    const uint64_t step = std::clamp(std::bit_floor(written_until), page_slots, window_slots_);
+    const Position end = std::min((written_until / step + 1) * step, segment_end_);
+    require(file_.write(ring().byte_of(written_until), zeros, (end - written_until) * sizeof(Slot)));
+    prepared_ = end;
+    set(Live::prepared, prepared_);
+}
+
+void Log::append(std::span<const Slot> slots) {
+    const Position end = next_ + slots.size();
+    if (end <= mapped_until_) {
+        // Each head before its body, so that a reader can step over a record that SIGKILL tore.
+        for (size_t index = 0; index < slots.size(); index += slots[index].span()) {
+            window_.publish(next_ + index, slots[index]);
+            std::atomic_signal_fence(std::memory_order_seq_cst);
+            std::ranges::copy(slots.subspan(index + 1, slots[index].span() - 1),
+                              window_.slots_ + ((next_ + index) & window_.mask_) + 1);
+        }
+    } else if (end <= prepared_) {
+        require(file_.overwrite(ring().byte_of(next_), slots.data(), slots.size_bytes()));
+    } else {
+        check_file();
+        require(file_.write(ring().byte_of(next_), slots.data(), slots.size_bytes()));
+        prepare(end);
+    }
+    next_ = end;
+}
+
+void Log::map_window() {
+    const Position start = next_ & ~window_.mask_;
+    if (start >= window_end_) {
+        void* const address =
+            map(window_.slots_, window_slots_ * sizeof(Slot), MAP_SHARED, file_.descriptor(), ring().byte_of(start));
+        if (window_.slots_ == nullptr) window_.slots_ = static_cast<Slot*>(address);
+        window_end_ = start + window_slots_;
+    }
+    mapped_until_ = std::min(prepared_, window_end_);
+#ifdef MADV_POPULATE_WRITE
+    // Cheaper than a fault per page, which is what an older kernel falls back to.
+    madvise(window_.slots_, (mapped_until_ - start) * sizeof(Slot), MADV_POPULATE_WRITE);
+#endif
+}
+
+void Log::thaw() {
+    if (mapped_ && room() > 0 && next_ >= mapped_until_) {
+        if (next_ >= prepared_) prepare(next_);
+        map_window();
+    }
+    window_.limit_.store(mapped_until_);
+    window_.head_.store(next_);
+}
+
+void Log::set(Live word, uint64_t value) noexcept {
+    header_->word(word).store(value);
+    const uint64_t offset = offsetof(Header, live) + static_cast<size_t>(word) * sizeof value;
+    if (!mapped_) static_cast<void>(file_.overwrite(offset, &value, sizeof value));
+}
+
+void Log::save_signs_of_life() noexcept {
+    const ClockPair now = read_clock_pair(use_counter_);
+    const double ns_per_tick = static_cast<double>(now.monotonic_ns - identity_.start.monotonic_ns) /
+                               static_cast<double>(now.ticks - identity_.start.ticks);
+    set(Live::ns_per_tick, std::bit_cast<uint64_t>(use_counter_ ? ns_per_tick : 1.0));
+    set(Live::heartbeat_ns, now.monotonic_ns);
+    if (mapped_) return;
+    for (size_t index = 0; index < Header::wait_slot_count; ++index) {
+        const WaitSlot& slot = header_->waits[index];
+        if (slot.get(WaitSlot::function) == 0) continue;
+        uint64_t words[WaitSlot::word_count];
+        for (size_t word = 0; word < WaitSlot::word_count; ++word) words[word] = slot.get(word);
+        if (slot.since() != words[WaitSlot::since_ticks]) words[WaitSlot::since_ticks] = 0;
+        static_cast<void>(file_.overwrite(offsetof(Header, waits) + index * sizeof slot, words, sizeof words));
+    }
+}
+
+void Log::beat() {
+    check_file();
+    save_signs_of_life();
+    pair_due_ = true;
+    window_.limit_ = 0;
+    if (mapped_) return;
+    // A file server is asked to take the data when the process stands still, and otherwise only now and then.
+    uint64_t state = window_.head();
+    for (const WaitSlot& slot : header_->waits) state = hash_of(state, slot.since());
+    const bool standing = std::exchange(state_at_beat_, state) == state;
+    if (flushed_ns_ == 0) flushed_ns_ = monotonic_ns();
+    if ((standing && state != state_at_flush_) || monotonic_ns() - flushed_ns_ > 5 * second_ns) {
+        flush();
+        state_at_flush_ = state;
+        flushed_ns_ = monotonic_ns();
+    }
+}
+
+void Log::flush() noexcept {
+    if (!mapped_) fdatasync(file_.descriptor());
+}
+
+void Log::disown() noexcept {
+    window_.head_ |= frozen;
+    // Threads still point to their wait slots, so the addresses stay valid.
+    constexpr int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+    static_cast<void>(mmap(header_, sizeof(Header), PROT_READ | PROT_WRITE, flags, -1, 0));
+    if (window_.slots_ != nullptr) munmap(std::exchange(window_.slots_, nullptr), window_slots_ * sizeof(Slot));
+    file_ = {};
+    mapped_ = true;
+}
+
+}  // namespace lockstep::spool

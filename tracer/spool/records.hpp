@@ -1,0 +1,160 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/trace.hpp"
+#include "spool/clock.hpp"
+#include "spool/codec.hpp"
+#include "spool/place.hpp"
+#include "spool/slot.hpp"
+
+// The records of a spool's log that take more than one slot. Traces hold some of them too, so a change to anything
+// here needs a new format version of both.
+namespace lockstep::spool {
+
+inline constexpr int32_t most_ranks = 1 << 20;
+
+enum class RecordKind : uint8_t {
+    skip,  // the rest of the segment is unused
+    clock,
+    definition,
+    channel,
+    context,
+    error,
+    payload,
+    amendment,
+    data,
+    step,
+    gap,
+    library,
+};
+inline constexpr int record_kind_bits = 8;
+
+[[nodiscard]] inline uint64_t record_stamp(RecordKind kind, std::string_view body) {
+    return low_bits(checksum(body) << record_kind_bits | static_cast<uint64_t>(kind), stamp_bits);
+}
+
+// Content that is stored once and referred to by its key. See definitions.hpp.
+enum class DefinitionKind : uint8_t { datatype, blocks, fingerprint, place };
+struct Definition {
+    DefinitionKind kind = DefinitionKind::datatype;
+    Key key;
+    std::string body;
+};
+
+// World ranks `first`, `first + step` and so on.
+struct RankRun {
+    int32_t first = 0;
+    int32_t step = 0;
+    uint32_t count = 0;
+};
+
+struct Cartesian {
+    std::vector<int32_t> dims;
+    std::vector<bool> periods;
+};
+
+struct ChannelRecord {
+    Key identity;
+    CommKind kind = CommKind::intra;
+    std::string name;
+    int32_t member = 0;
+    int32_t size = 0;
+    int32_t first_group_size = 0;
+    std::vector<RankRun> world_ranks;
+    std::optional<Key> parent;
+    int64_t parent_seq = no_seq;
+    Op made_by = Op::unknown;
+    std::optional<Key> place;
+    bool matchable = true;
+    std::optional<Neighbors> neighbors;
+    Cartesian cartesian;
+};
+
+// Contexts are numbered through the whole log. Each serves in its own segment only.
+struct ContextRecord {
+    uint64_t number = 0;
+    std::optional<Key> channel;
+    int32_t member = 0;
+    Key fingerprint;
+    std::optional<Key> place;
+    std::string label;
+    uint32_t thread = 0;
+    Nesting nesting = Nesting::single;
+};
+
+// An error, a payload or a context's number, for an earlier call.
+template <typename Value>
+struct AboutCall {
+    Position call = 0;
+    Value value;
+};
+
+// Recorded data comes in pieces, each a zstd frame.
+inline constexpr uint64_t largest_data_piece = uint64_t{1} << 20;
+struct DataPiece {
+    Key key;
+    uint64_t offset = 0;
+    uint64_t total_bytes = 0;
+    std::string frame;
+};
+
+struct LibraryRecord {
+    std::string library;
+    bool threads_call = false;
+};
+
+#define LOCKSTEP_LAST_ENUMERATOR(Enum, last) \
+    template <>                              \
+    inline constexpr Enum last_enumerator<Enum> = Enum::last
+
+LOCKSTEP_LAST_ENUMERATOR(Api, corrected);
+LOCKSTEP_LAST_ENUMERATOR(Combiner, opaque);
+LOCKSTEP_LAST_ENUMERATOR(CommKind, nccl);
+LOCKSTEP_LAST_ENUMERATOR(DefinitionKind, place);
+LOCKSTEP_LAST_ENUMERATOR(Dtype, mixed);
+LOCKSTEP_LAST_ENUMERATOR(EndKind, unknown);
+LOCKSTEP_LAST_ENUMERATOR(ErrorClass, other);
+LOCKSTEP_LAST_ENUMERATOR(Form, persistent_start);
+LOCKSTEP_LAST_ENUMERATOR(GapKind, detail);
+LOCKSTEP_LAST_ENUMERATOR(Memory, cuda);
+LOCKSTEP_LAST_ENUMERATOR(Nesting, part);
+LOCKSTEP_LAST_ENUMERATOR(ReduceOp, invalid);
+LOCKSTEP_LAST_ENUMERATOR(Refusal, invalid_argument);
+LOCKSTEP_LAST_ENUMERATOR(WaitKind, collective);
+template <>
+inline constexpr Op last_enumerator<Op> = static_cast<Op>(op_count - 1);
+
+// Lists a structure's fields once, for both directions. The structure is `x`.
+#define LOCKSTEP_LAYOUT(Structure, ...)                                  \
+    template <>                                                          \
+    struct Layout<Structure> {                                           \
+        static void fields(auto& coder, auto& x) { coder(__VA_ARGS__); } \
+    }
+
+LOCKSTEP_LAYOUT(ClockPair, x.ticks, x.monotonic_ns);
+LOCKSTEP_LAYOUT(Definition, x.kind, x.key, x.body);
+LOCKSTEP_LAYOUT(Site, x.file, x.line, x.function, x.module, x.offset);
+LOCKSTEP_LAYOUT(Frame, x.site, x.native, x.build_id);
+LOCKSTEP_LAYOUT(RankRun, x.first, x.step, x.count);
+LOCKSTEP_LAYOUT(Neighbors, x.sources, x.destinations);
+LOCKSTEP_LAYOUT(Cartesian, x.dims, x.periods);
+LOCKSTEP_LAYOUT(ChannelRecord, x.identity, x.kind, x.name, x.member, x.size, x.first_group_size, x.world_ranks,
+                x.parent, x.parent_seq, x.made_by, x.place, x.matchable, x.neighbors, x.cartesian);
+LOCKSTEP_LAYOUT(ContextRecord, x.number, x.channel, x.member, x.fingerprint, x.place, x.label, x.thread, x.nesting);
+LOCKSTEP_LAYOUT(CallError, x.error_class, x.code, x.text);
+LOCKSTEP_LAYOUT(Payload, x.sent, x.received, x.input_changed, x.input_has_nan, x.input_has_infinity, x.input_key,
+                x.output_key);
+LOCKSTEP_LAYOUT(DataPiece, x.key, x.offset, x.total_bytes, x.frame);
+LOCKSTEP_LAYOUT(Gap, x.kind, x.text);
+LOCKSTEP_LAYOUT(LibraryRecord, x.library, x.threads_call);
+
+template <typename Value>
+struct Layout<AboutCall<Value>> {
+    static void fields(auto& coder, auto& x) { coder(x.call, x.value); }
+};
+
+}  // namespace lockstep::spool

@@ -1,0 +1,259 @@
+#include "spool/writer.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <mutex>
+
+#include "spool/compress.hpp"
+#include "spool/heartbeat.hpp"
+#include "spool/identify.hpp"
+#include "spool/journal.hpp"
+
+namespace lockstep::spool {
+namespace {
+
+bool variable_is(const char* name, std::string_view wanted) {
+    const char* value = std::getenv(name);
+    return value != nullptr && value == wanted;
+}
+
+// Keeps a signal handler that calls MPI from waiting for the lock that its own thread holds.
+thread_local bool holds_the_lock = false;
+
+}  // namespace
+
+struct Writer::State {
+    State(WriterOptions writer_options, bool use_counter, Window& window)
+        : options{std::move(writer_options)},
+          log{folder_of(options.trace), identify(options), use_counter,
+              options.avoid_mapping || variable_is("LOCKSTEP_SPOOL_MODE", "write"), window},
+          journal{log, use_counter, {options.library, options.threads_call}} {
+        log.thaw();
+        const std::lock_guard lock{Registry::get().mutex};
+        Registry::get().states.push_back(this);
+    }
+    ~State() {
+        const std::lock_guard lock{Registry::get().mutex};
+        std::erase(Registry::get().states, this);
+    }
+
+    // Runs `work` with the log to itself, unless the recording has stopped. The job's errno is kept.
+    void exclusively(const std::function<void()>& work) noexcept {
+        if (stopped || holds_the_lock) return;
+        const int jobs_errno = errno;
+        int failure = 0;
+        holds_the_lock = true;
+        if (const std::lock_guard lock{mutex}; !stopped) {
+            failure = attempt(work);
+            if (failure != 0) stopped = true;
+        }
+        holds_the_lock = false;
+        if (failure != 0) report(failure);
+        errno = jobs_errno;
+    }
+
+    // A log that stays frozen sends every thread to the slow path, which does nothing any more.
+    int attempt(const std::function<void()>& work) noexcept {
+        try {
+            log.freeze();
+            work();
+            if (!stopped) log.thaw();
+            return 0;
+        } catch (const Failure& failure) {
+            return failure.error_number;
+        } catch (const std::exception&) {
+            return ENOMEM;
+        }
+    }
+
+    void report(int failure) noexcept {
+        if (failure != EBADF) log.set(Live::failure, failure);
+        if (!options.warn || !first_to_warn(options.trace, options.rank)) return;
+        options.warn("cannot write to " + log.path() + ": " + failure_text(failure) +
+                     ". The job goes on without being recorded.");
+    }
+
+    void beat() noexcept {
+        try {
+            log.beat();
+        } catch (const Failure& failure) {
+            exclusively([&] { throw failure; });
+        }
+    }
+
+    // The writers that a forked child must let go of.
+    struct Registry {
+        std::mutex mutex;
+        std::vector<State*> states;
+
+        static Registry& get() {
+            static Registry& registry = *[] {
+                pthread_atfork([] { get().mutex.lock(); }, [] { get().mutex.unlock(); }, disown_all);
+                return new Registry;
+            }();
+            return registry;
+        }
+        static void disown_all() {
+            for (State* state : std::exchange(get().states, {})) {
+                state->stopped = true;
+                state->log.disown();
+                // Its thread does not exist here, so it cannot be joined.
+                static_cast<void>(state->heartbeat.exchange(nullptr));
+            }
+            get().mutex.unlock();
+        }
+    };
+
+    WriterOptions options;
+    Log log;
+    Journal journal;
+    std::mutex mutex;
+    std::atomic<bool> stopped = false;
+    std::atomic<bool> ended = false;
+    std::atomic<Heartbeat*> heartbeat = nullptr;
+};
+
+Writer::Writer(WriterOptions options)
+    : use_counter_{has_steady_counter() && !variable_is("LOCKSTEP_CLOCK", "monotonic")},
+      state_{std::make_unique<State>(std::move(options), use_counter_, window_)} {
+    state_->heartbeat = new Heartbeat{[state = state_.get()] { state->beat(); }};
+}
+
+std::unique_ptr<Writer> Writer::open(WriterOptions options) {
+    const std::string folder = folder_of(options.trace);
+    if (options.rank < 0 || options.rank >= options.world_size || options.world_size > most_ranks) {
+        throw Error{"cannot record rank " + std::to_string(options.rank) + " of " + std::to_string(options.world_size) +
+                    " in " + folder};
+    }
+    // The fold of an earlier launch may remove the folder at this very moment.
+    for (int attempt = 0;; ++attempt) {
+        try {
+            if (!claim(options.trace, options.run_id)) throw Error{options.trace + " belongs to another run"};
+            return std::unique_ptr<Writer>{new Writer{options}};
+        } catch (const Failure& failure) {
+            if (failure.error_number == ENOENT && attempt < 3) continue;
+            throw Error{"cannot write to " + folder + ": " + failure_text(failure.error_number)};
+        }
+    }
+}
+
+Writer::~Writer() { close(); }
+
+bool Writer::recording() const noexcept { return !state_->stopped.load(std::memory_order_relaxed); }
+
+ChannelPtr Writer::open_channel(Channel channel) noexcept {
+    auto opened = std::make_shared<Channel>(std::move(channel));
+    state_->exclusively([&] { state_->journal.open(opened); });
+    return opened;
+}
+
+void Writer::rename_channel(Channel& channel, std::string_view name) noexcept {
+    state_->exclusively([&] {
+        channel.name = name;
+        state_->journal.announce(channel);
+    });
+}
+
+Position Writer::enter_slowly(Context& context, int64_t seq) noexcept {
+    Position position = no_position;
+    if (recording()) state_->exclusively([&] { position = state_->journal.enter(context, entry_operand, seq); });
+    return position;
+}
+
+void Writer::mark_slowly(Tag tag, Position call, uint64_t when) noexcept {
+    state_->exclusively([&] { state_->journal.mark(tag, call, when); });
+}
+
+void Writer::define_slowly(const Place& place) noexcept {
+    state_->exclusively([&] { state_->journal.define(place); });
+}
+
+void Writer::fail(Position call, const CallError& error) noexcept {
+    if (call == no_position) return;
+    state_->exclusively([&] { state_->journal.write(RecordKind::error, encode(AboutCall<CallError>{call, error})); });
+}
+
+void Writer::payload(Position call, const Payload& payload) noexcept {
+    if (call == no_position) return;
+    state_->exclusively([&] { state_->journal.write(RecordKind::payload, encode(AboutCall<Payload>{call, payload})); });
+}
+
+void Writer::amend(Position call, Context& context) noexcept {
+    if (call != no_position) state_->exclusively([&] { state_->journal.amend(call, context); });
+}
+
+uint64_t Writer::store_data(std::span<const std::byte> data) noexcept {
+    const std::string_view bytes{reinterpret_cast<const char*>(data.data()), data.size()};
+    const uint64_t key = std::max<uint64_t>(checksum(bytes), 1);
+    bool stored = false;
+    state_->exclusively([&] { stored = state_->journal.has_data(key); });
+    if (stored) return key;
+    if (!recording()) return 0;
+
+    // A call's input and result must both fit, beside the calls themselves.
+    const Ring& ring = state_->log.ring();
+    const uint64_t piece_bytes = std::min(largest_data_piece, ring.segment_slots * sizeof(Slot) / 8);
+    auto allowance = static_cast<int64_t>(ring.slots() * sizeof(Slot) / 3);
+    std::vector<DataPiece> pieces;
+    try {
+        for (uint64_t offset = 0; offset < bytes.size() || pieces.empty(); offset += piece_bytes) {
+            std::optional<std::string> frame = compress(bytes.substr(offset, piece_bytes));
+            if (!frame) throw Error{"No data was recorded, because libzstd.so.1 could not be loaded."};
+            allowance -= static_cast<int64_t>(frame->size() + 4 * sizeof(Slot));
+            if (allowance < 0) throw Error{"Data too large for the size cap was left out; raise --max-size to keep it."};
+            pieces.push_back({{key}, offset, bytes.size(), std::move(*frame)});
+        }
+    } catch (const Error& error) {
+        gap({GapKind::detail, error.what()});
+        return 0;
+    } catch (const std::bad_alloc&) {
+        return 0;
+    }
+    state_->exclusively([&] { state_->journal.store_data(pieces); });
+    return key;
+}
+
+void Writer::step() noexcept {
+    state_->exclusively([&] { state_->journal.write(RecordKind::step, encode(monotonic_ns())); });
+}
+
+void Writer::gap(const Gap& gap) noexcept {
+    state_->exclusively([&] { state_->journal.add_gap(gap); });
+}
+
+void Writer::add_library(std::string_view library, bool threads_call) noexcept {
+    state_->exclusively([&] { state_->journal.add_library(library, threads_call); });
+}
+
+WaitSlot* Writer::take_wait_slot(uint32_t thread) noexcept {
+    for (WaitSlot& slot : state_->log.header().waits) {
+        uint64_t nobody = 0;
+        if (slot.words_[WaitSlot::owner].compare_exchange_strong(nobody, uint64_t{thread} + 1)) return &slot;
+    }
+    return nullptr;
+}
+
+void Writer::end(Ending ending) noexcept {
+    if (state_->ended.exchange(true)) return;
+    const int jobs_errno = errno;
+    state_->log.save_signs_of_life();
+    state_->log.set(Live::ending, static_cast<uint64_t>(ending.kind) << 32 | static_cast<uint32_t>(ending.code));
+    errno = jobs_errno;
+}
+
+void Writer::close() noexcept {
+    // The beating thread may be waiting for the lock that this one holds.
+    if (holds_the_lock) return;
+    const Heartbeat* heartbeat = state_->heartbeat.exchange(nullptr);
+    if (heartbeat == nullptr) return;
+    delete heartbeat;
+    state_->beat();
+    state_->exclusively([&] { state_->stopped = true; });
+    state_->log.flush();
+    state_->log.set(Live::closed, 1);
+}
+
+}  // namespace lockstep::spool
