@@ -17,7 +17,8 @@ target_include_directories(lockstep_collectives SYSTEM PUBLIC "$<BUILD_INTERFACE
 function(lockstep_collectives_module name source)
   set(target lockstep_collectives_${name})
   add_library(${target} MODULE ${source})
-  target_include_directories(${target} PRIVATE include src "${LOCKSTEP_DLPACK_DIR}")
+  target_include_directories(${target} PRIVATE include src)
+  target_include_directories(${target} SYSTEM PRIVATE "${LOCKSTEP_DLPACK_DIR}")
   add_dependencies(lockstep_collectives ${target})
   set_property(GLOBAL APPEND PROPERTY LOCKSTEP_COLLECTIVES_MODULES ${target})
 endfunction()
@@ -27,6 +28,15 @@ foreach(abi IN LISTS LOCKSTEP_MPIS)
   lockstep_collectives_module(${abi} mpi/mpi_transport.cpp)
   target_link_libraries(lockstep_collectives_${abi} PRIVATE Mpi::${abi}::headers)
 endforeach()
+
+if(LOCKSTEP_HAS_CUDA)
+  lockstep_collectives_module(cuda cuda/cuda_gpu.cu)
+  set_target_properties(lockstep_collectives_cuda PROPERTIES
+                        CUDA_STANDARD 17 CUDA_RUNTIME_LIBRARY Static CUDA_VISIBILITY_PRESET hidden)
+  # Unfused products round as they do on the host.
+  target_compile_options(lockstep_collectives_cuda PRIVATE --fmad=false
+                         "$<$<BOOL:${LOCKSTEP_WERROR}>:--Werror=all-warnings>")
+endif()
 
 lockstep_python_sources(lockstep_collectives_python "${CMAKE_CURRENT_SOURCE_DIR}/python")
 add_dependencies(lockstep_collectives_python lockstep_collectives)

@@ -35,18 +35,6 @@ lockstep_composite_tensor traced_tensor(const TensorView& view) {
             .cuda_device = view.on_gpu() ? view.device().device_id : -1};
 }
 
-Error current_error() {
-    try {
-        throw;
-    } catch (const Error& error) {
-        return error;
-    } catch (const std::bad_alloc&) {
-        return {ErrorKind::out_of_memory, "out of memory"};
-    } catch (const std::exception& error) {
-        return {ErrorKind::invalid_argument, error.what()};
-    }
-}
-
 // What some ranks have to say when a call fails: their error, or else their terms.
 struct Statement {
     char error_kind;  // 0 for terms
@@ -91,6 +79,18 @@ Error joint_error(std::vector<Statement> statements) {
 }
 
 }  // namespace
+
+Error current_error() {
+    try {
+        throw;
+    } catch (const Error& error) {
+        return error;
+    } catch (const std::bad_alloc&) {
+        return {ErrorKind::out_of_memory, "out of memory"};
+    } catch (const std::exception& error) {
+        return {ErrorKind::invalid_argument, error.what()};
+    }
+}
 
 std::string ranks_text(std::span<const int> ranks) {
     std::string text;

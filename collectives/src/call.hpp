@@ -96,6 +96,9 @@ private:
     bool traced_ = false;
 };
 
+// The exception being handled, as an Error.
+[[nodiscard]] Error current_error();
+
 // "0-1,3"
 [[nodiscard]] std::string ranks_text(std::span<const int> ranks);
 

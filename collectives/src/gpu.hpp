@@ -4,6 +4,7 @@
 
 #include "kernels/arithmetic.hpp"
 #include "kernels/indexing.hpp"
+#include "lockstep/collectives/error.hpp"
 
 namespace lockstep::collectives {
 
@@ -13,6 +14,8 @@ class Gpu {
 public:
     // Makes a device current on this thread, and returns the one that was.
     virtual int select(int ordinal) = 0;
+    // The device that holds an address, or the current one for null.
+    virtual int ordinal_of(const void* address) = 0;
 
     virtual void* allocate(int64_t bytes) = 0;
     virtual void release(void* memory) noexcept = 0;

@@ -5,7 +5,7 @@
 #include <type_traits>
 
 #include "kernels/host_device.hpp"
-#include "lockstep/collectives/operations.hpp"
+#include "lockstep/collectives/dtype.hpp"
 
 namespace lockstep::collectives {
 

@@ -13,10 +13,6 @@
 // same Error before any buffer is written. A process outside the group does nothing and gets its input back.
 namespace lockstep::collectives {
 
-// Integers wrap around, except in a mean, which is exact and then rounded towards zero. For bool, sum and max are "or",
-// and prod and min are "and". A NaN wins min and max. The 16-bit floats are reduced in float32 and rounded once.
-enum class ReduceOp : uint8_t { sum, prod, min, max, mean };
-
 // Whether a large all_reduce keeps the next chunk in flight. That pays over a network, and not in shared memory.
 enum class Pipelining : uint8_t { across_nodes, always, never };
 

@@ -15,27 +15,10 @@
 #include <utility>
 #include <vector>
 
+#include "lockstep/collectives/dtype.hpp"
 #include "lockstep/collectives/error.hpp"
 
 namespace lockstep::collectives {
-
-enum class Dtype : uint8_t {
-    boolean,
-    int8,
-    int16,
-    int32,
-    int64,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-    float16,
-    bfloat16,
-    float32,
-    float64,
-    complex64,
-    complex128,
-};
 
 [[nodiscard]] constexpr int64_t size_of(Dtype dtype) {
     constexpr std::array<uint8_t, 15> bytes{1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16};
