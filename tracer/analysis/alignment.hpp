@@ -27,6 +27,10 @@ public:
     [[nodiscard]] const std::vector<Segment>& row(uint32_t member) const { return rows_[member]; }
     // False at a hole.
     [[nodiscard]] CallRef call_at(const Trace& trace, uint32_t member, uint32_t column) const;
+    // Every member's call in a column.
+    [[nodiscard]] std::vector<CallRef> calls_at(const Trace& trace, uint32_t column) const;
+    // The member's first call in or after a column; false if there is none.
+    [[nodiscard]] CallRef call_from(const Trace& trace, uint32_t member, uint32_t column) const;
     // The column of a call on this communicator, or no_id.
     [[nodiscard]] uint32_t column_of(const Trace& trace, CallRef call) const;
     // The sequence number that most calls in the column have.
@@ -36,6 +40,25 @@ private:
     CommId comm_ = no_id;
     uint32_t columns_ = 0;
     std::vector<std::vector<Segment>> rows_;
+};
+
+// Goes through an Alignment column by column, at a constant cost per call.
+class ColumnReader {
+public:
+    ColumnReader(const Comm& comm, const Alignment& alignment);
+
+    // Moves to the next column, at first to column 0. False past the last.
+    bool next();
+    [[nodiscard]] uint32_t column() const { return column_; }
+    // By member; false at a hole.
+    [[nodiscard]] const std::vector<CallRef>& calls() const { return calls_; }
+
+private:
+    const Comm& comm_;
+    const Alignment& alignment_;
+    uint32_t column_ = no_id;
+    std::vector<uint32_t> segments_;
+    std::vector<CallRef> calls_;
 };
 
 }  // namespace lockstep

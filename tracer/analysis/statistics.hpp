@@ -36,5 +36,7 @@ struct Statistics {
 };
 
 [[nodiscard]] Statistics compute_statistics(const Trace& trace, const Analysis& analysis);
+// Only Statistics::ranks, which needs no memory per call.
+[[nodiscard]] std::vector<RankTime> compute_rank_times(const Trace& trace, const Analysis& analysis);
 
 }  // namespace lockstep

@@ -21,10 +21,17 @@ struct Standing {
     bool any = false;                  // one of those is enough
     bool stuck = false;                // nothing that the others can still do would release it
     bool in_cycle = false;
+    uint32_t cycle = no_id;  // the same for the processes of one cycle
 };
+
+// A shorter wait proves nothing: the message that ends it may be under way.
+inline constexpr int64_t lasting_wait_ns = 750'000'000;
 
 // Who waits for whom, across communicators and point-to-point calls. Indexed by ProcessId.
 using WaitGraph = std::vector<Standing>;
+
+// The blocking collective that each of a process's threads never returned from, the latest first.
+[[nodiscard]] std::vector<CallRef> unfinished_calls(const Trace& trace, ProcessId process);
 
 [[nodiscard]] WaitGraph build_wait_graph(const Trace& trace, const Analysis& analysis);
 

@@ -205,9 +205,8 @@ std::optional<Fault> check_pairs(const Meeting& meeting, const std::vector<Trans
 // Where the source does not name the root, its blocks are as large as anyone's.
 Transfers known_transfers(const Fingerprint& call, const Seat& seat) {
     if (!info(call.op).rooted() || call.root != no_root) return transfers_of(call, seat);
-    const Buffer* const buffer = call.primary();
-    if (!buffer || !buffer->type || buffer->count < 0 || info(call.op).flow == Flow::scatter) return {};
-    if (info(call.op).blocks != Blocks::equal) return {};
+    const Buffer* const buffer = info(call.op).flow == Flow::scatter && call.recv ? &*call.recv : call.primary();
+    if (!buffer || !buffer->type || buffer->count < 0 || info(call.op).blocks != Blocks::equal) return {};
     return {.sends = {{.peers = 1, .amount = buffer->type->signature.times(buffer->count), .buffer = buffer}}};
 }
 
@@ -219,7 +218,7 @@ std::optional<Fault> check_amounts(const Meeting& meeting) {
     for (int32_t member = 0; member < meeting.size(); ++member) {
         const Fingerprint* const call = meeting.members[member].call;
         if (!call) continue;
-        op = &info(call->op);
+        if (!op || op->blocks == Blocks::equal) op = &info(call->op);
         all[member] = known_transfers(*call, meeting.seat(member));
     }
     if (!op) return std::nullopt;

@@ -135,7 +135,10 @@ std::optional<Fault> check_data(const Meeting& meeting) {
 uint64_t operation_key(const Fingerprint& call) {
     // PyTorch and NCCL queue every call alike, whether or not the caller then waits for it.
     const Form form = call.api == Api::mpi ? call.form : Form::blocking;
-    return hash_of(call.op, form, call.object, call.api == Api::corrected && call.repair.empty());
+    // PyTorch has one call for equal and unequal blocks.
+    const Flow flow = call.api == Api::torch ? info(call.op).flow : Flow::none;
+    return hash_of(flow == Flow::none ? call.op : Op::unknown, flow, form, call.object,
+                   call.api == Api::corrected && call.repair.empty());
 }
 
 std::string operation_text(const Fingerprint& call) {

@@ -155,6 +155,10 @@ std::optional<OwnFault> check_own_arguments(const Fingerprint& call, const Seat&
     if (call.api == Api::mpi && !call.object && info(call.op).family == Family::data) {
         if (auto fault = check_mpi_arguments(call, seat)) return fault;
     }
+    if (reads_through_gaps(call)) {
+        return OwnFault{Kind::layout_mismatch, "passed a view with " + layout_text(*call.primary()->tensor) +
+                                                   ", which the library reads as flat memory"};
+    }
     if (!scrambles_own_result(call)) return std::nullopt;
     return OwnFault{Kind::layout_mismatch, "passed an input in " + layout_text(*call.send->tensor) +
                                                " and an output in " + layout_text(*call.recv->tensor) +

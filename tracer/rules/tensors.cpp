@@ -94,6 +94,16 @@ bool scrambles_own_result(const Fingerprint& call) {
     return order_key(*block, block->shape) != order_key(*whole, block->shape);
 }
 
+bool reads_through_gaps(const Fingerprint& call) {
+    const Tensor* const array = call.api == Api::torch && elementwise(call) ? flat_array(call.primary()) : nullptr;
+    if (!array || array->strides.size() != array->shape.size() || call.only_enqueued) return false;
+    uint64_t span = 1;
+    for (size_t axis = 0; axis < array->shape.size(); ++axis) {
+        span += static_cast<uint64_t>(array->shape[axis] - 1) * static_cast<uint64_t>(array->strides[axis]);
+    }
+    return span != static_cast<uint64_t>(array->elements());
+}
+
 std::optional<Fault> check_layouts(const Meeting& meeting) {
     std::map<uint64_t, Poll> by_shape;
     for (int32_t member = 0; member < meeting.size(); ++member) {

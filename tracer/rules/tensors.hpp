@@ -13,6 +13,9 @@ namespace lockstep {
 // Whether the input and the output have matching shapes but their axes lie in memory in different orders.
 [[nodiscard]] bool scrambles_own_result(const Fingerprint& call);
 
+// Whether PyTorch's gloo is given an array with gaps, which it reads as if it had none.
+[[nodiscard]] bool reads_through_gaps(const Fingerprint& call);
+
 // These take calls that share an operation, and whose amounts agree.
 [[nodiscard]] std::optional<Fault> check_layouts(const Meeting& meeting);
 [[nodiscard]] std::optional<Fault> check_shapes(const Meeting& meeting);

@@ -1,0 +1,1 @@
+lockstep_library(analysis DEPENDS lockstep_model lockstep_rules PRIVATE nlohmann_json::nlohmann_json)

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/trace.hpp"
+
+// A call as text, for setting calls side by side. Names, labels and paths are as the user gave them: pass them through
+// printable() on their way to a terminal.
+namespace lockstep {
+
+enum class Field : uint8_t {
+    operation,
+    input,
+    output,
+    reduce_op,
+    root,
+    in_place,
+    device,
+    layout,
+    settings,
+    label,
+    site
+};
+inline constexpr std::string_view field_names[] = {"operation", "input",  "output",   "reduction", "root", "in place",
+                                                   "device",    "layout", "settings", "label",     "site"};
+inline constexpr size_t field_count = std::size(field_names);
+
+// A field that does not apply is empty.
+struct CallFields {
+    std::array<std::string, field_count> texts;
+
+    [[nodiscard]] std::string& operator[](Field field) { return texts[static_cast<size_t>(field)]; }
+    [[nodiscard]] const std::string& operator[](Field field) const { return texts[static_cast<size_t>(field)]; }
+};
+
+[[nodiscard]] CallFields call_fields(const Trace& trace, CallRef call);
+// The main arguments as a table's cells: the buffers, reduction, root, device and label. Each rank has a device of its
+// own, so the ordinal is left out.
+[[nodiscard]] std::vector<std::string> argument_cells(const Trace& trace, CallRef call, const CallFields& fields);
+
+// "Allreduce #38 on MPI_COMM_WORLD"
+[[nodiscard]] std::string call_name(const Trace& trace, CallRef call);
+// " at solver.c:17", or nothing for no_id.
+[[nodiscard]] std::string at_site(const Trace& trace, SiteId site);
+// "Allreduce #38 on MPI_COMM_WORLD at solver.c:17"
+[[nodiscard]] std::string call_name_and_site(const Trace& trace, CallRef call);
+// "1 call", "2 calls"
+[[nodiscard]] std::string counted(int64_t count, std::string_view noun);
+
+}  // namespace lockstep

@@ -1,0 +1,126 @@
+#include <algorithm>
+
+#include "analysis/call_fields.hpp"
+#include "analysis/checks/checks.hpp"
+#include "model/text.hpp"
+
+namespace lockstep {
+namespace {
+
+// Runs the recorded calls again as if every blocking collective waited for all its members, as any may (MPI-4.1 6.14).
+class StrictRun {
+public:
+    explicit StrictRun(const Trace& trace)
+        : trace_{trace}, next_(trace.processes.size()), meetings_(trace.comms.size()) {
+        for (CommId comm = 0; comm < trace.comms.size(); ++comm) {
+            for (const Member& member : trace.comms[comm].members)
+                meetings_[comm].lane_lengths.push_back(member.calls.size());
+            std::ranges::sort(meetings_[comm].lane_lengths);
+        }
+        for (ProcessId process = 0; process < next_.size(); ++process) ready_.push_back(process);
+        while (!ready_.empty()) {
+            const ProcessId process = ready_.back();
+            ready_.pop_back();
+            run(process);
+        }
+    }
+
+    // Calls whose ranks each wait for the next one's; none if all got through.
+    [[nodiscard]] std::vector<CallRef> cycle() const {
+        std::vector<CallRef> path;
+        for (ProcessId process = 0; process < next_.size() && path.empty(); ++process) {
+            if (held_in(process)) path.push_back(held_in(process));
+        }
+        std::vector<bool> on_path(next_.size());
+        while (!path.empty() && !on_path[path.back().process]) {
+            on_path[path.back().process] = true;
+            const CallRef next = awaited_by(path.back());
+            if (!next) return {};
+            path.push_back(next);
+        }
+        if (!path.empty()) path.erase(path.begin(), std::ranges::find(path, path.back()) + 1);
+        return path;
+    }
+
+private:
+    struct Meeting {
+        std::vector<uint32_t> lane_lengths;
+        std::vector<ProcessId> arrived;
+        size_t expected = 0;
+    };
+
+    [[nodiscard]] bool blocks(CallRef call) const {
+        const CallContext& context = trace_.context(call);
+        const Fingerprint& arguments = trace_.fingerprints[context.fingerprint];
+        return context.comm != no_id && context.nesting != Nesting::part && arguments.form == Form::blocking &&
+               arguments.api != Api::torch && !arguments.only_enqueued &&
+               info(arguments.op).family != Family::closing && trace_.comms[context.comm].matchable;
+    }
+    [[nodiscard]] uint32_t position_of(CallRef call) const {
+        const CallContext& context = trace_.context(call);
+        return trace_.comms[context.comm].members[context.member].calls.position_of_call(call.index).value_or(0);
+    }
+    [[nodiscard]] CallRef held_in(ProcessId process) const {
+        return next_[process] < trace_.processes[process].calls.size() ? CallRef{process, next_[process]} : CallRef{};
+    }
+    [[nodiscard]] CallRef awaited_by(CallRef call) const {
+        const CommId comm = trace_.context(call).comm;
+        const uint32_t position = position_of(call);
+        for (const Member& member : trace_.comms[comm].members) {
+            const CallRef theirs = member.calls.size() > position ? held_in(member.process) : CallRef{};
+            if (theirs && trace_.context(theirs).comm != comm) return theirs;
+        }
+        return {};
+    }
+
+    void run(ProcessId process) {
+        while (held_in(process) && !blocks(held_in(process))) ++next_[process];
+        const CallRef call = held_in(process);
+        if (!call) return;
+        Meeting& meeting = meetings_[trace_.context(call).comm];
+        if (meeting.arrived.empty()) {
+            // Ranks that were cut off before this call are not waited for.
+            meeting.expected =
+                meeting.lane_lengths.end() - std::ranges::upper_bound(meeting.lane_lengths, position_of(call));
+        }
+        meeting.arrived.push_back(process);
+        if (meeting.arrived.size() < meeting.expected) return;
+        for (const ProcessId member : meeting.arrived) {
+            ++next_[member];
+            ready_.push_back(member);
+        }
+        meeting.arrived.clear();
+    }
+
+    const Trace& trace_;
+    std::vector<CallIndex> next_;
+    std::vector<Meeting> meetings_;
+    std::vector<ProcessId> ready_;
+};
+
+// Several threads have no one order, and a cut record has no common start.
+bool has_one_whole_order(const Process& process) {
+    const bool one_thread = std::ranges::all_of(process.contexts, [&](const CallContext& context) {
+        return context.thread == process.contexts.front().thread;
+    });
+    return one_thread && !process.imported && !has_gap(process, GapKind::history_dropped) &&
+           !has_gap(process, GapKind::untraced);
+}
+
+}  // namespace
+
+void check_crossed_order(const Evidence& evidence, Casebook& book) {
+    const Trace& trace = evidence.trace;
+    const auto shared = std::ranges::count_if(trace.comms, [](const Comm& comm) { return comm.size() > 1; });
+    if (shared < 2 || book.has_errors() || !std::ranges::all_of(trace.processes, has_one_whole_order)) return;
+    const std::vector<CallRef> cycle = StrictRun{trace}.cycle();
+    if (cycle.empty()) return;
+    Case found = case_of_call(evidence, Kind::possible_deadlock, Severity::warning, cycle.front());
+    for (const CallRef call : cycle) add_suspect(evidence, found, call, "first calls " + call_name(trace, call));
+    found.finding.message = sentence(ranks_text(found.finding.suspects) +
+                                     " make blocking calls on several communicators in different orders") +
+                            " That only works as long as one of these calls returns before all ranks have entered it.";
+    book.add(std::move(found));
+}
+
+}  // namespace lockstep

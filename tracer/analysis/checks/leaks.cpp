@@ -1,0 +1,86 @@
+#include <algorithm>
+#include <map>
+
+#include "analysis/call_fields.hpp"
+#include "analysis/checks/checks.hpp"
+#include "model/hash.hpp"
+#include "model/text.hpp"
+
+namespace lockstep {
+namespace {
+
+bool needs_completion(const Fingerprint& call) {
+    return call.api == Api::mpi && (call.form == Form::nonblocking || call.form == Form::persistent_start);
+}
+
+}  // namespace
+
+// Every request must be complete before MPI_Finalize (MPI-4.1 11.2.2).
+void check_request_leaks(const Evidence& evidence, Casebook& book) {
+    const Trace& trace = evidence.trace;
+    std::map<uint64_t, Case> by_place;
+    for (ProcessId id = 0; id < trace.processes.size(); ++id) {
+        const Process& process = trace.processes[id];
+        if (!finalizing(trace, id) || !process.exits_known) continue;
+        for (CallRef call{id, 0}; call.index < process.calls.size(); ++call.index) {
+            if (process.calls.finished(call.index) || !needs_completion(trace.fingerprint(call))) continue;
+            if (evidence.error(call) || trace.context(call).comm == no_id) continue;
+            const Likeness& likeness = evidence.likenesses.of(call);
+            const auto [entry, added] =
+                by_place.try_emplace(hash_of(process.world, likeness.place, likeness.operation));
+            if (added) entry->second = case_of_call(evidence, Kind::request_leak, Severity::error, call);
+            if (!added && entry->second.finding.call.process == id) ++entry->second.finding.repeats;
+            add_suspect(evidence, entry->second, call);
+        }
+    }
+    for (auto& [place, found] : by_place) {
+        found.fallout = found.in_doubt = true;
+        found.finding.message = sentence(ranks_text(found.finding.suspects) +
+                                         " reached MPI_Finalize without a Wait or Test that completed it");
+        book.add(std::move(found));
+    }
+}
+
+void check_comm_leaks(const Evidence& evidence, Casebook& book) {
+    constexpr int64_t most_live = 100;
+    const Trace& trace = evidence.trace;
+    struct Live {
+        int64_t count = 0;
+        CommId latest = no_id;
+    };
+    std::map<std::pair<uint64_t, ProcessId>, Live> by_place;
+    for (CommId id = 0; id < trace.comms.size(); ++id) {
+        const Comm& comm = trace.comms[id];
+        if (comm.site == no_id || (comm.kind != CommKind::intra && comm.kind != CommKind::inter)) continue;
+        const uint64_t place = hash_of(comm.world, place_of(trace.sites[comm.site]));
+        for (size_t member = 0; member < comm.members.size(); ++member) {
+            const LaneBounds& lane = evidence.matchings[id].layout.lanes[member];
+            if (!lane.witness || lane.closing) continue;
+            Live& live = by_place[{place, comm.members[member].process}];
+            live = {live.count + 1, id};
+        }
+    }
+    std::map<uint64_t, Case> cases;
+    for (const auto& [key, live] : by_place) {
+        if (live.count <= most_live) continue;
+        const Comm& comm = trace.comms[live.latest];
+        const auto [entry, added] = cases.try_emplace(key.first);
+        Finding& finding = entry->second.finding;
+        if (added) {
+            entry->second =
+                case_titled(Kind::comm_leak, Severity::warning, "communicator leak" + at_site(trace, comm.site));
+            finding.world = comm.world;
+            finding.comm = live.latest;
+            finding.message = std::to_string(live.count) + " communicators made there were not freed.";
+            finding.groups.push_back({.remark = trace.sites[comm.site].description()});
+        }
+        finding.suspects.push_back(trace.processes[key.second].rank);
+    }
+    for (auto& [place, found] : cases) {
+        std::ranges::sort(found.finding.suspects);
+        found.finding.groups.front().ranks = found.finding.suspects;
+        book.add(std::move(found));
+    }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,130 @@
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+
+#include "analysis/call_fields.hpp"
+#include "analysis/checks/checks.hpp"
+#include "model/hash.hpp"
+#include "model/text.hpp"
+
+namespace lockstep {
+namespace {
+
+bool from_outside(const Trace& trace, const CallContext& context) {
+    const Fingerprint& call = trace.fingerprints[context.fingerprint];
+    return context.comm == no_id && context.nesting != Nesting::part && info(call.op).family != Family::local &&
+           call.api != Api::corrected && call.repair.empty() && call.op != Op::finalize;
+}
+
+bool leaves_out(const Comm& comm, const Trace& trace, ProcessId process) {
+    return comm.world == trace.processes[process].world &&
+           std::ranges::count(comm.members, process, &Member::process) == 0;
+}
+
+// The call nearest in time that the members of some group without this rank made from the same place.
+CallRef members_call(const Evidence& evidence, CallRef outsider) {
+    const Likeness& wanted = evidence.likenesses.of(outsider);
+    CallRef nearest;
+    const auto distance = [&](CallRef call) {
+        return std::abs(evidence.entered_ns(call) - evidence.entered_ns(outsider));
+    };
+    for (const Comm& comm : evidence.trace.comms) {
+        if (!leaves_out(comm, evidence.trace, outsider.process)) continue;
+        const Member& busiest =
+            *std::ranges::max_element(comm.members, {}, [](const Member& member) { return member.calls.size(); });
+        for (const CallIndex index : busiest.calls.calls()) {
+            const CallRef call{busiest.process, index};
+            const Likeness& theirs = evidence.likenesses.of(call);
+            if (theirs.place != wanted.place || theirs.operation != wanted.operation) continue;
+            if (!nearest || distance(call) < distance(nearest)) nearest = call;
+        }
+    }
+    return nearest;
+}
+
+// The latest constructor that the rank took part in and that gave it nothing.
+CallRef fruitless_constructor(const Trace& trace, CallRef outsider) {
+    for (CallRef call = outsider; call.index-- > 0;) {
+        const CommId parent = trace.context(call).comm;
+        if (info(trace.fingerprint(call).op).family != Family::constructor || parent == no_id) continue;
+        const int64_t seq = trace.seq(call);
+        const bool joined = std::ranges::any_of(trace.comms, [&](const Comm& comm) {
+            return comm.parent == parent && comm.parent_seq == seq && !leaves_out(comm, trace, call.process);
+        });
+        if (!joined && trace.comms[parent].parent != no_id && seq == 0 && trace.comms[parent].parent_seq == no_seq)
+            continue;
+        if (!joined) return call;
+    }
+    return {};
+}
+
+CommId likely_group(const Evidence& evidence, CallRef outsider, CallRef constructor) {
+    const Trace& trace = evidence.trace;
+    if (const CallRef call = members_call(evidence, outsider)) return trace.context(call).comm;
+    for (auto id = static_cast<CommId>(trace.comms.size()); id-- > 0;) {
+        const Comm& comm = trace.comms[id];
+        const bool made_there =
+            constructor ? comm.parent == trace.context(constructor).comm && comm.parent_seq == trace.seq(constructor)
+                        : comm.kind == CommKind::torch_group && trace.fingerprint(outsider).api == Api::torch;
+        if (made_there && leaves_out(comm, trace, outsider.process)) return id;
+    }
+    return no_id;
+}
+
+void describe_group(const Evidence& evidence, Finding& finding) {
+    const Trace& trace = evidence.trace;
+    const CallRef constructor = fruitless_constructor(trace, finding.call);
+    const std::string call = call_name(trace, finding.call);
+    const std::string callers = ranks_text(finding.suspects);
+    finding.comm = likely_group(evidence, finding.call, constructor);
+    if (finding.comm == no_id) {
+        finding.message = sentence(callers + " called " + call + " on a null communicator");
+        if (constructor) finding.message += " " + call_name_and_site(trace, constructor) + " had left it out.";
+        return;
+    }
+    const Comm& comm = trace.comms[finding.comm];
+    std::vector<int32_t> members;
+    for (const Member& member : comm.members) {
+        if (member.world_rank != unknown_rank) members.push_back(member.world_rank);
+    }
+    std::ranges::sort(members);
+    finding.title += " on " + comm.name;
+    finding.message = sentence(
+        callers + " called " + call + " on " + comm.name + ", which " +
+        (std::ssize(members) == comm.size() ? "has only " : "has " + counted(comm.size(), "member") + ", among them ") +
+        ranks_text(members));
+    if (comm.site != no_id) finding.message += " The group was made" + at_site(trace, comm.site) + ".";
+}
+
+}  // namespace
+
+void check_membership(const Evidence& evidence, Casebook& book) {
+    const Trace& trace = evidence.trace;
+    std::map<uint64_t, Case> by_place;
+    for (ProcessId id = 0; id < trace.processes.size(); ++id) {
+        const Process& process = trace.processes[id];
+        if (std::ranges::none_of(process.contexts,
+                                 [&](const CallContext& context) { return from_outside(trace, context); }))
+            continue;
+        for (CallRef call{id, 0}; call.index < process.calls.size(); ++call.index) {
+            if (!from_outside(trace, trace.context(call))) continue;
+            const Likeness& likeness = evidence.likenesses.of(call);
+            const auto [entry, added] =
+                by_place.try_emplace(hash_of(process.world, likeness.place, likeness.operation));
+            // PyTorch allows the call, and does nothing.
+            const Severity severity = trace.fingerprint(call).api == Api::torch ? Severity::warning : Severity::error;
+            if (added) entry->second = case_of_call(evidence, Kind::not_member, severity, call);
+            if (!added && entry->second.finding.call.process == id) ++entry->second.finding.repeats;
+            add_suspect(evidence, entry->second, call);
+        }
+    }
+    for (auto& [place, found] : by_place) {
+        describe_group(evidence, found.finding);
+        if (found.finding.severity == Severity::warning) {
+            found.finding.notes.emplace_back("PyTorch ignored the call there, and left its output untouched.");
+        }
+        book.add(std::move(found));
+    }
+}
+
+}  // namespace lockstep

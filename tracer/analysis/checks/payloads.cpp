@@ -1,0 +1,182 @@
+#include <algorithm>
+#include <map>
+
+#include "analysis/checks/checks.hpp"
+#include "model/text.hpp"
+#include "rules/poll.hpp"
+#include "rules/transfers.hpp"
+
+namespace lockstep {
+namespace {
+
+const Payload* payload_of(const Trace& trace, CallRef call) {
+    const CallDetail* const detail = call ? trace.detail(call) : nullptr;
+    return detail && detail->payload && !detail->error ? &*detail->payload : nullptr;
+}
+
+// A side with one block has one checksum.
+std::optional<uint64_t> checksum_of(const std::vector<uint64_t>& checksums, bool block_per_peer, size_t block) {
+    if (!block_per_peer && checksums.size() == 1) return checksums.front();
+    return block < checksums.size() ? std::optional{checksums[block]} : std::nullopt;
+}
+
+// Extended floats have padding, which need not travel.
+bool comparable(const Transfer& sent, const Transfer& received) {
+    const Dtype dtype = sent.amount.dtype;
+    return sent.amount.bytes > 0 && sent.amount.bytes == received.amount.bytes && dtype != Dtype::float128 &&
+           dtype != Dtype::complex256;
+}
+
+void check_delivery(const Evidence& evidence, Casebook& book, const Comm& comm, const std::vector<CallRef>& calls,
+                    Flow flow) {
+    const Trace& trace = evidence.trace;
+    const bool sends_blocks = flow == Flow::scatter || flow == Flow::alltoall || flow == Flow::neighbor_alltoall;
+    const bool receives_blocks = flow != Flow::broadcast && flow != Flow::scatter;
+    std::vector<Transfers> transfers(calls.size());
+    std::vector<const Payload*> payloads(calls.size());
+    for (uint32_t member = 0; member < calls.size(); ++member) {
+        payloads[member] = payload_of(trace, calls[member]);
+        if (payloads[member]) transfers[member] = transfers_of(trace.fingerprint(calls[member]), seat_of(comm, member));
+    }
+    std::vector<int32_t> receivers;
+    int32_t first_sender = 0;
+    for (int32_t receiver = 0; receiver < comm.size(); ++receiver) {
+        for (const Transfer& in : transfers[receiver].receives) {
+            for (int32_t sender = in.first_peer; sender < in.end_peer(); ++sender) {
+                const Transfer* const out = find_transfer(transfers[sender].sends, receiver, in.channel);
+                if (!out || !comparable(*out, in)) continue;
+                const int32_t sent_block = sends_blocks ? out->first_block + receiver - out->first_peer : sender;
+                const auto sent = checksum_of(payloads[sender]->sent, sends_blocks, sent_block);
+                const auto got =
+                    checksum_of(payloads[receiver]->received, receives_blocks, in.first_block + sender - in.first_peer);
+                if (!sent || !got || *sent == *got) continue;
+                if (receivers.empty()) first_sender = sender;
+                if (receivers.empty() || receivers.back() != receiver) receivers.push_back(receiver);
+            }
+        }
+    }
+    if (receivers.empty()) return;
+    const std::vector<int32_t> ranks = world_ranks(comm, receivers);
+    Case* const found = book.open(Kind::payload_mismatch, Severity::error, calls[receivers.front()], ranks);
+    if (!found) return;
+    found->fallout = true;
+    found->finding.message = "What rank " + std::to_string(trace.rank(calls[receivers.front()])) +
+                             " received from rank " + std::to_string(trace.rank(calls[first_sender])) +
+                             " is not what was sent.";
+    if (ranks.size() > 1) found->finding.message += " In all, " + ranks_text(ranks) + " got wrong data.";
+    add_column(evidence, *found, receivers);
+}
+
+// MPI lets rounding differ between ranks, and a user's operation may do anything.
+void check_results(const Evidence& evidence, Casebook& book, const Comm& comm, const std::vector<CallRef>& calls) {
+    Poll poll;
+    for (int32_t member = 0; member < comm.size() && comm.first_group_size == 0; ++member) {
+        const Payload* const payload = payload_of(evidence.trace, calls[member]);
+        if (payload && payload->received.size() == 1) poll.vote(member, payload->received.front());
+    }
+    if (poll.agreed()) return;
+    const std::vector<int32_t> suspects = poll.dissenters();
+    const Fingerprint& call = evidence.trace.fingerprint(calls[suspects.front()]);
+    const NumberKind number = call.primary() ? info(call.primary()->dtype()).kind : NumberKind::none;
+    const bool exact = number != NumberKind::floating && number != NumberKind::complex && number != NumberKind::none &&
+                       call.reduce_op != ReduceOp::user;
+    const std::vector<int32_t> ranks = world_ranks(comm, suspects);
+    Case* const found =
+        book.open(Kind::payload_mismatch, exact ? Severity::error : Severity::note, calls[suspects.front()], ranks);
+    if (!found) return;
+    found->fallout = true;
+    found->finding.message = poll.majority() ? sentence(ranks_text(ranks) + " got another result than the others")
+                                             : "The ranks got different results.";
+    if (!exact)
+        found->finding.message +=
+            " MPI allows that for floating point, but ranks that branch on the result may part ways.";
+    add_column(evidence, *found, suspects);
+}
+
+void check_changed_inputs(const Evidence& evidence, Casebook& book, const Comm& comm,
+                          const std::vector<CallRef>& calls) {
+    std::vector<int32_t> suspects;
+    for (int32_t member = 0; member < comm.size(); ++member) {
+        const Payload* const payload = payload_of(evidence.trace, calls[member]);
+        if (payload && payload->input_changed) suspects.push_back(member);
+    }
+    if (suspects.empty()) return;
+    const std::vector<int32_t> ranks = world_ranks(comm, suspects);
+    Case* const found = book.open(Kind::buffer_modified, Severity::error, calls[suspects.front()], ranks);
+    if (!found) return;
+    found->finding.message =
+        sentence(ranks_text(ranks) + " changed the send buffer between the start of the call and its completion");
+    add_column(evidence, *found, suspects);
+}
+
+bool feeds_non_finite(const Trace& trace, CallRef call, const Payload& payload) {
+    const ReduceOp op = trace.fingerprint(call).reduce_op;
+    const bool is_identity =
+        op == ReduceOp::min || op == ReduceOp::max || op == ReduceOp::minloc || op == ReduceOp::maxloc;
+    return trace.context(call).comm != no_id && (payload.input_has_nan || (payload.input_has_infinity && !is_identity));
+}
+
+// Once in a collective, a NaN is everywhere, so only the first counts.
+void check_non_finite(const Evidence& evidence, Casebook& book) {
+    const Trace& trace = evidence.trace;
+    std::map<int32_t, CallRef> first_of_world;
+    for (ProcessId process = 0; process < trace.processes.size(); ++process) {
+        for (const auto& [index, detail] : trace.processes[process].details) {
+            const CallRef call{process, index};
+            if (!detail.payload || !feeds_non_finite(trace, call, *detail.payload)) continue;
+            CallRef& first = first_of_world.try_emplace(trace.processes[process].world, call).first->second;
+            if (std::pair{evidence.entered_ns(call), call} < std::pair{evidence.entered_ns(first), first}) first = call;
+        }
+    }
+    for (const auto& [world, first] : first_of_world) {
+        const CallRef shown =
+            trace.parent(first) && trace.context(trace.parent(first)).comm != no_id ? trace.parent(first) : first;
+        Case found = case_of_call(evidence, Kind::non_finite, Severity::warning, shown);
+        std::vector<int32_t> suspects;
+        for (uint32_t member = 0;
+             found.finding.column != no_id && member < trace.comms[found.finding.comm].members.size(); ++member) {
+            const CallRef call =
+                evidence.analysis.alignments[found.finding.comm].call_at(trace, member, found.finding.column);
+            const Payload* const payload = payload_of(trace, call);
+            if (call == shown || (payload && feeds_non_finite(trace, call, *payload)))
+                suspects.push_back(static_cast<int32_t>(member));
+        }
+        found.fallout = true;
+        add_column(evidence, found, suspects);
+        found.finding.message = sentence(ranks_text(found.finding.suspects) + " passed in " +
+                                         (trace.detail(first)->payload->input_has_nan ? "a NaN" : "an infinity") +
+                                         ", the first in any collective");
+        book.add(std::move(found));
+    }
+}
+
+}  // namespace
+
+void check_payloads(const Evidence& evidence, Casebook& book) {
+    const Trace& trace = evidence.trace;
+    const bool recorded = std::ranges::any_of(trace.processes, [](const Process& process) {
+        return std::ranges::any_of(process.details, [](const auto& entry) { return entry.second.payload.has_value(); });
+    });
+    if (!recorded) return;
+    for (CommId id = 0; id < trace.comms.size(); ++id) {
+        const Comm& comm = trace.comms[id];
+        const Matching& matching = evidence.matchings[id];
+        for (ColumnReader reader{comm, evidence.analysis.alignments[id]}; reader.next();) {
+            const std::vector<CallRef>& calls = reader.calls();
+            const auto any =
+                std::ranges::find_if(calls, [&](CallRef call) { return payload_of(trace, call) != nullptr; });
+            if (any == calls.end()) continue;
+            check_changed_inputs(evidence, book, comm, calls);
+            const bool matched = comm.matchable && reader.column() >= matching.layout.first_sure_column &&
+                                 reader.column() < matching.clean_columns;
+            const Fingerprint& call = trace.fingerprint(*any);
+            if (!matched || call.object || call.ragged || call.repair == "pad") continue;
+            const CollectiveInfo& op = info(call.op);
+            if (op.flow == Flow::allreduce) check_results(evidence, book, comm, calls);
+            if (!op.reduces()) check_delivery(evidence, book, comm, calls, op.flow);
+        }
+    }
+    check_non_finite(evidence, book);
+}
+
+}  // namespace lockstep

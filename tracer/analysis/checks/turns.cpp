@@ -1,0 +1,181 @@
+#include <algorithm>
+#include <numeric>
+
+#include "analysis/call_fields.hpp"
+#include "analysis/checks/checks.hpp"
+#include "model/hash.hpp"
+#include "model/text.hpp"
+#include "rules/poll.hpp"
+
+namespace lockstep {
+namespace {
+
+// Tells when a member has done what most did, but in another order. Sums of hashes are equal for equal multisets.
+class Reordering {
+public:
+    explicit Reordering(size_t members) : members_(members) {}
+
+    template <typename TokenOf>
+    void add(const ColumnReader& reader, TokenOf token_of) {
+        const std::vector<CallRef>& calls = reader.calls();
+        std::optional<uint64_t> first;
+        const bool alike = std::ranges::all_of(calls, [&](CallRef call) {
+            return !call || token_of(call) == (first ? *first : first.emplace(token_of(call)));
+        });
+        if (alike) return;
+        Poll poll;
+        for (int32_t member = 0; member < std::ssize(calls); ++member) {
+            if (calls[member]) poll.vote(member, token_of(calls[member]));
+        }
+        const Poll::Party& usual = *std::ranges::max_element(
+            poll.parties(), {}, [](const Poll::Party& party) { return party.members.size(); });
+        for (const Poll::Party& party : poll.parties()) {
+            if (&party == &usual) continue;
+            for (const int32_t member : party.members) {
+                Drift& drift = members_[member];
+                if (drift.since == no_id) drift = {.since = reader.column(), .tie = poll.majority() == nullptr};
+                drift.balance += scramble(party.value) - scramble(usual.value);
+            }
+        }
+        changed_ = true;
+    }
+
+    // The members that are even again, and since when they were not. They start afresh, as do those out of step since
+    // before `oldest`. On a tie, nobody can tell who is out of order, and all are named.
+    std::pair<std::vector<int32_t>, uint32_t> settle(uint32_t oldest) {
+        std::vector<int32_t> even;
+        uint32_t since = no_id;
+        bool tie = false;
+        for (int32_t member = 0; changed_ && member < std::ssize(members_); ++member) {
+            Drift& drift = members_[member];
+            if (drift.since == no_id || (drift.balance != 0 && drift.since >= oldest)) continue;
+            if (drift.balance == 0) {
+                even.push_back(member);
+                since = std::min(since, drift.since);
+                tie |= drift.tie;
+            }
+            drift = {};
+        }
+        changed_ = false;
+        if (tie) {
+            even.resize(members_.size());
+            std::iota(even.begin(), even.end(), 0);
+        }
+        return {even, since};
+    }
+
+private:
+    struct Drift {
+        uint32_t since = no_id;
+        uint64_t balance = 0;
+        bool tie = false;
+    };
+    std::vector<Drift> members_;
+    bool changed_ = false;
+};
+
+Case* open_reordering(const Evidence& evidence, Casebook& book, Kind kind, CommId comm, uint32_t column,
+                      const std::vector<int32_t>& suspects, const Remark& remark = {}) {
+    for (const int32_t suspect : suspects) {
+        const CallRef call = evidence.analysis.alignments[comm].call_at(evidence.trace, suspect, column);
+        if (!call) continue;
+        Case* const found = book.open(kind, Severity::warning, call, world_ranks(evidence.trace.comms[comm], suspects));
+        if (found) add_column(evidence, *found, suspects, remark);
+        return found;
+    }
+    return nullptr;
+}
+
+std::string thread_remark(const Trace& trace, CallRef call) {
+    return call ? "thread " + std::to_string(trace.context(call).thread) : "";
+}
+
+bool has_several_threads(const Trace& trace, const Member& member) {
+    if (member.calls.empty()) return false;
+    const std::vector<CallContext>& contexts = trace.processes[member.process].contexts;
+    if (std::ranges::all_of(contexts,
+                            [&](const CallContext& context) { return context.thread == contexts.front().thread; }))
+        return false;
+    const uint32_t first = trace.context({member.process, member.calls.calls().front()}).thread;
+    return std::ranges::any_of(member.calls.calls(), [&](CallIndex call) {
+        return trace.context({member.process, call}).thread != first;
+    });
+}
+
+// Threads must order their own calls on a communicator (MPI-4.1 11.6.2). PyTorch queues them itself.
+void check_overlaps(const Evidence& evidence, Casebook& book, const Member& member) {
+    const Trace& trace = evidence.trace;
+    const std::span<const CallIndex> calls = member.calls.calls();
+    for (size_t position = 1; position < calls.size(); ++position) {
+        const CallRef earlier{member.process, calls[position - 1]}, later{member.process, calls[position]};
+        const Fingerprint& arguments = trace.fingerprint(earlier);
+        if (arguments.form != Form::blocking || arguments.api == Api::torch || arguments.only_enqueued) continue;
+        if (trace.context(earlier).thread == trace.context(later).thread) continue;
+        if (trace.exit_ns(earlier) && *trace.exit_ns(earlier) <= trace.enter_ns(later)) continue;
+        const std::vector<int32_t> ranks{trace.rank(later)};
+        Case* const found = book.open(Kind::thread_race, Severity::warning, later, ranks);
+        if (!found) continue;
+        found->finding.message =
+            sentence("on " + ranks_text(ranks) + ", " + thread_remark(trace, later) + " entered this call while " +
+                     thread_remark(trace, earlier) + " was still in " + call_name_and_site(trace, earlier));
+        add_suspect(evidence, *found, later, thread_remark(trace, later));
+    }
+}
+
+// Any thread may make a call, as under `omp single`. Only threads with equal shares on all ranks take turns.
+void check_turn_order(const Evidence& evidence, Casebook& book, CommId id) {
+    const Trace& trace = evidence.trace;
+    Reordering reordering{trace.comms[id].members.size()};
+    for (ColumnReader reader{trace.comms[id], evidence.analysis.alignments[id]}; reader.next();) {
+        reordering.add(reader, [&](CallRef call) { return uint64_t{trace.context(call).thread} + 1; });
+    }
+    const auto [suspects, since] = reordering.settle(0);
+    Case* const found = open_reordering(evidence, book, Kind::thread_race, id, since, suspects,
+                                        [&](uint32_t, CallRef call) { return thread_remark(trace, call); });
+    if (found)
+        found->finding.message = "The threads take turns on this communicator in different orders on different ranks.";
+}
+
+}  // namespace
+
+// Ranks may rightly call from different lines, so only the same lines in another order count.
+void check_swapped_sites(const Evidence& evidence, Casebook& book) {
+    constexpr uint32_t longest_span = 64;
+    for (CommId id = 0; id < evidence.trace.comms.size(); ++id) {
+        const Comm& comm = evidence.trace.comms[id];
+        if (!comm.matchable || comm.first_group_size > 0) continue;
+        Reordering reordering{comm.members.size()};
+        for (ColumnReader reader{comm, evidence.analysis.alignments[id]};
+             reader.next() && reader.column() < evidence.matchings[id].clean_columns;) {
+            if (reader.column() < evidence.matchings[id].layout.first_sure_column) continue;
+            reordering.add(reader, [&](CallRef call) {
+                const Likeness& likeness = evidence.likenesses.of(call);
+                return hash_of(likeness.place, likeness.gist);
+            });
+            const auto [suspects, since] = reordering.settle(reader.column() - std::min(reader.column(), longest_span));
+            Case* const found = open_reordering(evidence, book, Kind::site_mismatch, id, since, suspects);
+            if (!found) continue;
+            found->fallout = true;
+            const bool all = std::ssize(suspects) == comm.size();
+            found->finding.message =
+                sentence((all ? "the ranks" : ranks_text(found->finding.suspects)) + " made the same calls" +
+                         (all ? " in different orders" : " as the others, but in another order")) +
+                " The arguments agree, so unrelated data was mixed without an error.";
+        }
+    }
+}
+
+void check_threads(const Evidence& evidence, Casebook& book) {
+    for (CommId id = 0; id < evidence.trace.comms.size(); ++id) {
+        const Comm& comm = evidence.trace.comms[id];
+        bool all_threaded = comm.matchable;
+        for (const Member& member : comm.members) {
+            const bool threaded = has_several_threads(evidence.trace, member);
+            if (threaded) check_overlaps(evidence, book, member);
+            all_threaded &= threaded;
+        }
+        if (all_threaded) check_turn_order(evidence, book, id);
+    }
+}
+
+}  // namespace lockstep

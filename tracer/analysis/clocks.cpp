@@ -1,0 +1,87 @@
+#include "analysis/clocks.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <limits>
+#include <unordered_map>
+
+namespace lockstep {
+namespace {
+
+// Hosts that share no synchronising call are left on their wall clocks, which are taken to be this close.
+constexpr int64_t wall_clock_error_ns = 1'000'000'000;
+
+using Solved = std::unordered_map<uint64_t, ClockCorrection>;
+
+struct OffsetBounds {
+    int64_t lower = std::numeric_limits<int64_t>::min();
+    int64_t upper = std::numeric_limits<int64_t>::max();
+};
+
+bool synchronised(const Trace& trace, CallRef call) {
+    if (!call || !trace.exit_ns(call)) return false;
+    const Process& process = trace.processes[call.process];
+    const Fingerprint& fingerprint = trace.fingerprint(call);
+    const Buffer* const buffer = fingerprint.primary();
+    const CallDetail* const detail = trace.detail(call);
+    return info(fingerprint.op).synchronises && fingerprint.form != Form::persistent_init &&
+           !fingerprint.only_enqueued && process.exits_known && process.times_known && !(detail && detail->error) &&
+           (fingerprint.op == Op::barrier || (buffer && buffer->bytes() > 0));
+}
+
+// Ties this communicator's clocks to one that is already solved. Returns whether that solved any.
+bool solve_through(const Trace& trace, const Comm& comm, const Alignment& alignment, const Matching& matching,
+                   Solved& solved) {
+    const auto clock_solved = [&](const Member& member) {
+        return solved.contains(trace.processes[member.process].clock);
+    };
+    const auto known = std::ranges::find_if(
+        comm.members, [&](const Member& member) { return member.process != no_id && clock_solved(member); });
+    std::vector<uint32_t> open;
+    for (uint32_t member = 0; member < comm.members.size(); ++member) {
+        if (comm.members[member].process != no_id && !clock_solved(comm.members[member])) open.push_back(member);
+    }
+    if (known == comm.members.end() || open.empty() || comm.first_group_size > 0) return false;
+
+    std::unordered_map<uint64_t, OffsetBounds> by_clock;
+    for (ColumnReader reader{comm, alignment}; reader.next() && reader.column() < matching.clean_columns;) {
+        const CallRef anchor = reader.calls()[known - comm.members.begin()];
+        if (reader.column() < matching.layout.first_sure_column || !synchronised(trace, anchor)) continue;
+        for (const uint32_t member : open) {
+            const CallRef call = reader.calls()[member];
+            if (!synchronised(trace, call)) continue;
+            OffsetBounds& bounds = by_clock[trace.processes[call.process].clock];
+            bounds.lower = std::max(bounds.lower, trace.enter_ns(anchor) - *trace.exit_ns(call));
+            bounds.upper = std::min(bounds.upper, *trace.exit_ns(anchor) - trace.enter_ns(call));
+        }
+    }
+    const ClockCorrection base = solved.at(trace.processes[known->process].clock);
+    for (const auto& [clock, bounds] : by_clock) {
+        // Drift makes the bounds cross, and then their distance measures it.
+        const int64_t half_width = (bounds.upper - bounds.lower) / 2;
+        solved[clock] = {base.offset_ns + bounds.lower + half_width, base.error_ns + std::abs(half_width) + 1};
+    }
+    return !by_clock.empty();
+}
+
+}  // namespace
+
+std::vector<ClockCorrection> align_clocks(const Trace& trace, const std::vector<Alignment>& alignments,
+                                          const std::vector<Matching>& matchings) {
+    if (trace.processes.empty()) return {};
+    Solved solved{{trace.processes.front().clock, {}}};
+    for (bool progress = true; progress;) {
+        progress = false;
+        for (CommId comm = 0; comm < trace.comms.size(); ++comm) {
+            progress |= solve_through(trace, trace.comms[comm], alignments[comm], matchings[comm], solved);
+        }
+    }
+    std::vector<ClockCorrection> corrections;
+    for (const Process& process : trace.processes) {
+        const auto found = solved.find(process.clock);
+        corrections.push_back(found == solved.end() ? ClockCorrection{0, wall_clock_error_ns} : found->second);
+    }
+    return corrections;
+}
+
+}  // namespace lockstep

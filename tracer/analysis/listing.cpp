@@ -1,0 +1,177 @@
+#include "analysis/listing.hpp"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "analysis/call_fields.hpp"
+#include "analysis/text_table.hpp"
+#include "model/error.hpp"
+#include "model/hash.hpp"
+#include "model/text.hpp"
+
+namespace lockstep {
+namespace {
+
+using Write = std::function<void(const std::string&)>;
+
+bool wanted(const ListingOptions& options, int32_t rank) {
+    return options.ranks.empty() ||
+           std::ranges::any_of(options.ranks, [&](NumberRange range) { return range.contains(rank); });
+}
+
+std::vector<std::string> cells_of(const Trace& trace, CallRef call) {
+    if (!call) return {"no call"};
+    const CallFields fields = call_fields(trace, call);
+    std::vector<std::string> cells = argument_cells(trace, call, fields);
+    cells.insert(cells.begin(), fields[Field::operation]);
+    cells.push_back(fields[Field::site]);
+    if (trace.processes[call.process].exits_known && !trace.exit_ns(call)) cells.back() += "  (never returned)";
+    return cells;
+}
+
+class CommListing {
+public:
+    CommListing(const Trace& trace, const Analysis& analysis, const ListingOptions& options, CommId id,
+                const Write& write)
+        : trace_{trace}, options_{options}, comm_{trace.comms[id]}, alignment_{analysis.alignments[id]}, write_{write} {
+        for (const Finding& finding : analysis.findings) {
+            if (finding.comm == id && finding.follows == 0) findings_.try_emplace(finding.column, &finding);
+        }
+    }
+
+    void write() {
+        uint64_t repeated = 0;
+        uint32_t first = no_id, last = no_id;
+        for (ColumnReader reader{comm_, alignment_}; reader.next();) {
+            const bool all_seqs = options_.seqs.first == 0 && options_.seqs.last == NumberRange{}.last;
+            if (!all_seqs && !options_.seqs.contains(alignment_.seq_of(trace_, reader.column()))) continue;
+            const uint64_t key = key_of(reader);
+            if (first == no_id || key != repeated || !options_.fold_repeats) {
+                if (first != no_id) add_rows(first, last);
+                first = reader.column();
+            }
+            repeated = key;
+            last = reader.column();
+        }
+        if (first != no_id) add_rows(first, last);
+        flush();
+        if (headed_) write_("\n");
+    }
+
+private:
+    [[nodiscard]] uint64_t key_of(const ColumnReader& reader) const {
+        uint64_t key = findings_.contains(reader.column()) ? reader.column() + 1 : 0;
+        for (const CallRef call : reader.calls()) {
+            const CallLog* const log = call ? &trace_.processes[call.process].calls : nullptr;
+            key = log ? hash_of(key, log->context(call.index), log->finished(call.index)) : hash_of(key);
+        }
+        return key;
+    }
+
+    void add_rows(uint32_t first, uint32_t last) {
+        constexpr size_t rows_at_once = 2000;
+        std::map<std::vector<std::string>, std::vector<int32_t>> ranks_by_cells;
+        for (uint32_t member = 0; member < comm_.members.size(); ++member) {
+            const Member& who = comm_.members[member];
+            if (who.process == no_id || !wanted(options_, who.world_rank)) continue;
+            ranks_by_cells[cells_of(trace_, alignment_.call_at(trace_, member, first))].push_back(who.world_rank);
+        }
+        std::vector<std::pair<std::vector<int32_t>, std::vector<std::string>>> rows;
+        for (auto& [cells, ranks] : ranks_by_cells) std::ranges::sort(rows.emplace_back(std::move(ranks), cells).first);
+        std::ranges::sort(rows);
+
+        std::string number = "#" + std::to_string(alignment_.seq_of(trace_, first));
+        if (last != first) number += "-" + std::to_string(alignment_.seq_of(trace_, last));
+        const auto finding = findings_.find(first);
+        for (auto& [ranks, cells] : rows) {
+            const bool suspect =
+                finding != findings_.end() && std::ranges::binary_search(finding->second->suspects, ranks.front());
+            if (suspect) cells.back() += "  <- " + std::string{kind_name(finding->second->kind)};
+            cells.insert(cells.begin(), {std::exchange(number, ""), ranks_text(ranks)});
+            table_.add(std::move(cells), !suspect                                       ? ""
+                                         : finding->second->severity == Severity::error ? "1;31"
+                                                                                        : "1;33");
+            ++rows_;
+        }
+        if (rows_ >= rows_at_once) flush();
+    }
+
+    void flush() {
+        if (std::exchange(rows_, 0) == 0) return;
+        if (!std::exchange(headed_, true)) write_(styled(printable(heading()), "1", options_.colour) + "\n");
+        write_(std::exchange(table_, TextTable{}).text("  ", options_.colour));
+    }
+
+    [[nodiscard]] std::string heading() const {
+        std::vector<int32_t> ranks;
+        for (const Member& member : comm_.members) {
+            if (member.world_rank != unknown_rank) ranks.push_back(member.world_rank);
+        }
+        std::ranges::sort(ranks);
+        return comm_.name + " (" + ranks_text(ranks) +
+               (comm_.world > 0 ? " of world " + std::to_string(comm_.world) : "") +
+               (comm_.site == no_id ? "" : ", made" + at_site(trace_, comm_.site)) + ")";
+    }
+
+    const Trace& trace_;
+    const ListingOptions& options_;
+    const Comm& comm_;
+    const Alignment& alignment_;
+    const Write& write_;
+    std::map<uint32_t, const Finding*> findings_;  // by column
+    TextTable table_;
+    size_t rows_ = 0;
+    bool headed_ = false;
+};
+
+void write_calls_on_no_comm(const Trace& trace, const ListingOptions& options, const Write& write) {
+    std::map<std::vector<std::string>, std::vector<int32_t>> ranks_by_cells;
+    for (ProcessId id = 0; id < trace.processes.size(); ++id) {
+        const Process& process = trace.processes[id];
+        std::vector<bool> listed(process.contexts.size());
+        for (CallRef call{id, 0}; call.index < process.calls.size() && wanted(options, process.rank); ++call.index) {
+            if (trace.context(call).comm != no_id || listed[process.calls.context(call.index)]) continue;
+            listed[process.calls.context(call.index)] = true;
+            ranks_by_cells[cells_of(trace, call)].push_back(process.rank);
+        }
+    }
+    TextTable table;
+    for (auto& [call_cells, ranks] : ranks_by_cells) {
+        std::ranges::sort(ranks);
+        std::vector<std::string> cells = call_cells;
+        cells.insert(cells.begin(), ranks_text(ranks));
+        table.add(std::move(cells));
+    }
+    if (!ranks_by_cells.empty())
+        write(styled("On no communicator", "1", options.colour) + "\n" + table.text("  ", options.colour) + "\n");
+}
+
+void write_endings(const Trace& trace, const ListingOptions& options, const Write& write) {
+    std::map<std::pair<int32_t, std::string>, std::vector<int32_t>> ranks_by_ending;
+    for (const Process& process : trace.processes) {
+        if (wanted(options, process.rank))
+            ranks_by_ending[{process.world, ending_text(process.ending)}].push_back(process.rank);
+    }
+    for (auto& [ending, ranks] : ranks_by_ending) {
+        std::ranges::sort(ranks);
+        write(ranks_text(ranks) + (ending.first > 0 ? " of world " + std::to_string(ending.first) : "") + ": " +
+              ending.second + "\n");
+    }
+}
+
+}  // namespace
+
+void write_listing(const Trace& trace, const Analysis& analysis, const ListingOptions& options, const Write& write) {
+    bool found = options.comm.empty();
+    for (CommId id = 0; id < trace.comms.size(); ++id) {
+        if (!options.comm.empty() && options.comm != trace.comms[id].name) continue;
+        CommListing{trace, analysis, options, id, write}.write();
+        found = true;
+    }
+    if (!found) throw Error{"the trace has no communicator named \"" + options.comm + "\"; lockstep stats lists them"};
+    if (options.comm.empty()) write_calls_on_no_comm(trace, options, write);
+    write_endings(trace, options, write);
+}
+
+}  // namespace lockstep

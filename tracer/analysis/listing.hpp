@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "analysis/analysis.hpp"
+
+namespace lockstep {
+
+struct NumberRange {
+    int64_t first = 0;
+    int64_t last = std::numeric_limits<int64_t>::max();
+
+    [[nodiscard]] bool contains(int64_t number) const { return number >= first && number <= last; }
+};
+
+struct ListingOptions {
+    std::string comm;  // a name; empty for all
+    NumberRange seqs;
+    std::vector<NumberRange> ranks;  // empty for all
+    bool fold_repeats = true;
+    bool colour = false;
+};
+
+// Lists each communicator's collectives, with one line for each way in which ranks made the call. Throws Error if the
+// options name a communicator that is not there.
+void write_listing(const Trace& trace, const Analysis& analysis, const ListingOptions& options,
+                   const std::function<void(const std::string&)>& write);
+
+}  // namespace lockstep

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "model/trace.hpp"
+#include "rules/meeting.hpp"
+
+namespace lockstep {
+
+// Null for calls with no fault.
+using Verdict = std::shared_ptr<const std::vector<Fault>>;
+
+[[nodiscard]] Seat seat_of(const Comm& comm, uint32_t member);
+
+// Applies the rules to one communicator's columns. A loop's columns repeat, so it remembers its verdicts.
+class Judge {
+public:
+    Judge(const Trace& trace, const Comm& comm) : trace_{trace}, comm_{comm} {}
+
+    [[nodiscard]] const Verdict& verdict(std::span<const CallRef> column);
+
+private:
+    const Trace& trace_;
+    const Comm& comm_;
+    std::unordered_map<uint64_t, Verdict> verdicts_;
+    std::vector<Participant> participants_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,225 @@
+#include "analysis/report.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/call_fields.hpp"
+#include "analysis/text_table.hpp"
+#include "model/text.hpp"
+#include "rules/meeting.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr size_t most_rows = 12;
+
+std::string_view style_of(Severity severity) {
+    return severity == Severity::error ? "1;31" : severity == Severity::warning ? "1;33" : "1;36";
+}
+
+// The fields worth a column: the arguments, and of the rest those that differ or that the finding is about.
+std::vector<std::vector<std::string>> row_cells(const Trace& trace, const Finding& finding,
+                                                std::span<const RankGroup> groups) {
+    std::vector<CallFields> rows;
+    for (const RankGroup& group : groups) {
+        if (group.call && finding.kind != Kind::deadlock) rows.push_back(call_fields(trace, group.call));
+    }
+    const auto differs = [&](Field field) {
+        return std::ranges::any_of(rows, [&](const CallFields& row) { return row[field] != rows.front()[field]; });
+    };
+    const bool about_order = finding.kind == Kind::missing_rank || finding.kind == Kind::extra_call;
+    std::vector<std::vector<std::string>> cells;
+    auto row = rows.begin();
+    for (const RankGroup& group : groups) {
+        std::vector<std::string>& line = cells.emplace_back(1, ranks_text(group.ranks) + " ");
+        if (group.call && finding.kind != Kind::deadlock) {
+            const CallFields& fields = *row++;
+            const auto shown_if = [&](bool wanted, Field field) { return wanted ? fields[field] : ""; };
+            line.push_back(shown_if(about_order || differs(Field::operation), Field::operation));
+            for (std::string& cell : argument_cells(trace, group.call, fields)) line.push_back(std::move(cell));
+            line.insert(line.end(), {shown_if(finding.kind == Kind::in_place_mismatch, Field::in_place),
+                                     shown_if(finding.kind == Kind::layout_mismatch, Field::layout),
+                                     shown_if(differs(Field::settings), Field::settings), fields[Field::site]});
+        }
+        if (!group.remark.empty()) line.push_back(group.remark);
+    }
+    return cells;
+}
+
+// Carets under the first difference of a row from the reference, whole words and numbers at a time.
+std::vector<std::string> caret_cells(const std::vector<std::string>& reference, const std::vector<std::string>& row) {
+    const auto in_word = [](char letter) {
+        return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
+    };
+    for (size_t column = 1; column < std::min(reference.size(), row.size()) && row.size() > 2 && reference.size() > 2;
+         ++column) {
+        const std::string ours = printable(row[column]), theirs = printable(reference[column]);
+        if (ours == theirs || ours.empty()) continue;
+        size_t first = std::ranges::mismatch(ours, theirs).in1 - ours.begin();
+        size_t end = ours.size() -
+                     (std::mismatch(ours.rbegin(), ours.rend(), theirs.rbegin(), theirs.rend()).first - ours.rbegin());
+        first = std::min(first, ours.size() - 1);
+        end = std::max(end, first);
+        while (first > 0 && in_word(ours[first - 1])) --first;
+        while (end < ours.size() && (end == first || in_word(ours[end]))) ++end;
+        std::vector<std::string> cells(column + 1);
+        cells.back() = std::string(text_width(ours.substr(0, first)), ' ') +
+                       std::string(text_width(ours.substr(first, end - first)), '^');
+        return cells;
+    }
+    return {};
+}
+
+bool is_suspect(const Finding& finding, const RankGroup& group) {
+    return !group.ranks.empty() && std::ranges::binary_search(finding.suspects, group.ranks.front());
+}
+
+std::string groups_text(const Trace& trace, const Finding& finding, bool colour) {
+    // Suspects come last, and must not be the ones that are cut.
+    std::vector<RankGroup> groups;
+    size_t shown[2] = {}, hidden_ranks = 0;
+    const auto suspect_groups = static_cast<size_t>(
+        std::ranges::count_if(finding.groups, [&](const RankGroup& group) { return is_suspect(finding, group); }));
+    const size_t room[2] = {most_rows - std::min(suspect_groups, most_rows - 4), most_rows - 4};
+    for (const RankGroup& group : finding.groups) {
+        const bool suspect = is_suspect(finding, group);
+        if (++shown[suspect] <= room[suspect]) {
+            groups.push_back(group);
+        } else {
+            hidden_ranks += group.ranks.size();
+        }
+    }
+    const std::vector<std::vector<std::string>> cells = row_cells(trace, finding, groups);
+    TextTable table;
+    for (size_t row = 0; row < groups.size(); ++row) table.add(cells[row], is_suspect(finding, groups[row]) ? "1" : "");
+    if (hidden_ranks > 0) table.add({"and " + counted(static_cast<int64_t>(hidden_ranks), "more rank")});
+    const bool rows_should_agree = kind_name(finding.kind).ends_with("mismatch") &&
+                                   finding.kind != Kind::payload_mismatch && finding.call &&
+                                   info(trace.fingerprint(finding.call).op).blocks == Blocks::equal;
+    if (rows_should_agree && hidden_ranks == 0 && groups.size() > 1 && is_suspect(finding, groups.back())) {
+        std::vector<std::string> carets = caret_cells(cells.front(), cells.back());
+        if (!carets.empty()) table.add(std::move(carets), std::string{style_of(finding.severity)});
+    }
+    return table.text("  ", colour);
+}
+
+std::string next_steps(const Finding& finding, const std::string& trace_path) {
+    const std::string path = printable(shell_quoted(trace_path));
+    std::string text = "lockstep view " + path;
+    if (finding.call) text += " | lockstep replay " + path + " --finding " + std::to_string(finding.id);
+    return text;
+}
+
+std::string summary_text(const Trace& trace, const Analysis& analysis, const ReportOptions& options) {
+    std::string text;
+    for (const Severity severity : {Severity::error, Severity::warning, Severity::note}) {
+        const int count = analysis.count(severity);
+        if (count > 0) text += (text.empty() ? "" : ", ") + counted(count, severity_name(severity));
+        if (count == 0 && severity == Severity::error) text = "no errors";
+    }
+    text += " in " + counted(trace.call_count(), "call") + " on " + counted(trace.rank_count(), "rank");
+    if (trace.running()) text += " so far";
+    const auto consequences =
+        std::ranges::count_if(analysis.findings, [](const Finding& finding) { return finding.follows != 0; });
+    if (consequences > 0 && !options.all) text += "; --all adds " + counted(consequences, "consequence");
+    return sentence(text) + "\n";
+}
+
+// Without an error to explain it, a rank's bad end would go unmentioned.
+std::string bad_endings_text(const Trace& trace, const Analysis& analysis) {
+    std::map<std::string, std::vector<int32_t>> by_text;
+    for (ProcessId id = 0; id < trace.processes.size() && by_text.size() < most_rows; ++id) {
+        const Ending ending = trace.processes[id].ending;
+        const bool bad = ending.kind == EndKind::crashed || ending.kind == EndKind::aborted ||
+                         (ending.kind == EndKind::exited && ending.code != 0);
+        if (bad) by_text[ending_text(ending) + " " + analysis.waits[id].text].push_back(trace.processes[id].rank);
+    }
+    std::string text;
+    for (auto& [what, ranks] : by_text) {
+        std::ranges::sort(ranks);
+        text += printable(sentence(ranks_text(ranks) + " " + what)) + "\n";
+    }
+    return text;
+}
+
+}  // namespace
+
+std::string finding_text(const Trace& trace, const Finding& finding, const ReportOptions& options) {
+    std::string text =
+        styled(std::string{severity_name(finding.severity)} + ":", style_of(finding.severity), options.colour) + " " +
+        styled(printable(finding.title), "1", options.colour) + "\n";
+    text += groups_text(trace, finding, options.colour);
+    const auto line = [&](const std::string& words) { text += "  " + printable(words) + "\n"; };
+    // Two shapes above each other say it all.
+    const bool rows_say_it =
+        finding.kind == Kind::shape_mismatch && finding.call && info(trace.fingerprint(finding.call).op).reduces();
+    if (!rows_say_it && !finding.message.empty()) line(finding.message);
+    for (const std::string& note : finding.notes) line(note);
+    if (finding.repeats > 0) line("It happened " + counted(finding.repeats, "more time") + " at this place.");
+    if (std::ranges::any_of(trace.processes, [](const Process& process) { return process.world > 0; }) &&
+        !finding.suspects.empty()) {
+        line("This is in world " + std::to_string(finding.world) + " of the run.");
+    }
+    if (finding.follows != 0) line("This follows from finding " + std::to_string(finding.follows) + ".");
+    text += "  " + styled("help:", "1;32", options.colour) + " " + printable(finding.help) + "\n";
+    if (!options.trace_path.empty() && finding.severity == Severity::error && finding.follows == 0) {
+        text += "  " + styled("next:", "1;32", options.colour) + " " + next_steps(finding, options.trace_path) + "\n";
+    }
+    return text;
+}
+
+std::string report_text(const Trace& trace, const Analysis& analysis, const ReportOptions& options) {
+    std::string text;
+    for (const Finding& finding : analysis.findings) {
+        if (options.all || finding.follows == 0) text += finding_text(trace, finding, options) + "\n";
+    }
+    const bool explained = analysis.count(Severity::error) > 0 ||
+                           std::ranges::count(analysis.findings, Kind::died_in_call, &Finding::kind) > 0;
+    if (!explained) text += bad_endings_text(trace, analysis);
+    return text + summary_text(trace, analysis, options);
+}
+
+std::string standstill_text(const Trace& trace, const Analysis& analysis) {
+    struct Row {
+        std::vector<int32_t> ranks;
+        int64_t for_ns = 0;
+        bool blocked = false;
+    };
+    std::map<std::pair<std::string, std::string>, Row> rows;
+    for (ProcessId id = 0; id < trace.processes.size(); ++id) {
+        const Process& process = trace.processes[id];
+        const Standing& standing = analysis.waits[id];
+        // Earlier launches of the run are over.
+        if (process.ending.kind == EndKind::exited && process.world != trace.processes.back().world) continue;
+        std::vector<int32_t> awaited;
+        for (const ProcessId other : standing.waits_for) awaited.push_back(trace.processes[other].rank);
+        std::ranges::sort(awaited);
+        const std::string where = process.ending.kind != EndKind::running
+                                      ? ending_text(process.ending) + " " + standing.text
+                                  : standing.blocked ? standing.text
+                                                     : "in no collective; last seen " + standing.text;
+        Row& row = rows[{where, awaited.empty()
+                                    ? ""
+                                    : std::string{"waits for "} +
+                                          (standing.any && awaited.size() > 1 ? "any of " : "") + ranks_text(awaited)}];
+        row.ranks.push_back(process.rank);
+        row.for_ns = std::max(row.for_ns, standing.for_ns);
+        row.blocked = standing.blocked;
+    }
+    // The absent come first: they are what the others wait for.
+    std::vector<decltype(rows)::value_type*> ordered;
+    for (auto& entry : rows) std::ranges::sort(ordered.emplace_back(&entry)->second.ranks);
+    std::ranges::stable_sort(ordered, {}, [](const auto* entry) {
+        return std::pair{entry->second.blocked, entry->second.ranks.front()};
+    });
+    TextTable table{"lr"};
+    for (size_t index = 0; index < std::min(ordered.size(), 2 * most_rows); ++index) {
+        const auto& [texts, row] = *ordered[index];
+        table.add({ranks_text(row.ranks), duration_text(row.for_ns),
+                   texts.first + (texts.second.empty() ? "" : "; ") + texts.second});
+    }
+    if (ordered.size() > 2 * most_rows) table.add({"and more"});
+    return table.text("  ", false);
+}
+
+}  // namespace lockstep

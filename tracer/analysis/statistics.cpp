@@ -1,0 +1,189 @@
+#include "analysis/statistics.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+
+namespace lockstep {
+namespace {
+
+constexpr int64_t long_ago = std::numeric_limits<int64_t>::min();
+
+struct CallTime {
+    int64_t total_ns = 0;
+    int64_t waiting_ns = 0;
+};
+
+// One column's times on the corrected clock.
+class ColumnTimes {
+public:
+    ColumnTimes(const Trace& trace, const Analysis& analysis, const std::vector<CallRef>& calls)
+        : trace_{trace}, analysis_{analysis} {
+        for (const CallRef call : calls) {
+            if (!call || !trace.processes[call.process].times_known) continue;
+            const int64_t entry_ns = corrected(call, trace.enter_ns(call));
+            runner_up_ns_ = std::max(runner_up_ns_, std::min(entry_ns, last_entry_ns));
+            if (entry_ns > last_entry_ns) last = call;
+            last_entry_ns = std::max(last_entry_ns, entry_ns);
+        }
+    }
+
+    // A nonblocking call costs time only from the Wait on; one that is unfinished, until its rank was last seen.
+    [[nodiscard]] CallTime time_of(CallRef call) const {
+        const Process& process = trace_.processes[call.process];
+        const Fingerprint& arguments = trace_.fingerprint(call);
+        if (!process.times_known || !process.exits_known || arguments.only_enqueued) return {};
+        int64_t start_ns = trace_.enter_ns(call);
+        const int64_t end_ns = trace_.exit_ns(call).value_or(std::max(process.last_seen_ns, start_ns));
+        if (arguments.form == Form::nonblocking || arguments.form == Form::persistent_start) {
+            const CallDetail* const detail = trace_.detail(call);
+            start_ns = std::clamp(detail && detail->wait_ns ? *detail->wait_ns : end_ns, start_ns, end_ns);
+        }
+        const int64_t until_last_ns = last_entry_ns - corrected(call, start_ns) - error_between(call, last);
+        return {end_ns - start_ns, std::clamp<int64_t>(until_last_ns, 0, end_ns - start_ns)};
+    }
+
+    // How much of a call's waiting was for the last rank alone.
+    [[nodiscard]] int64_t held_up_ns(CallRef call, CallTime time) const {
+        if (call == last || runner_up_ns_ == long_ago) return 0;
+        // A call that returned before the last rank came was not waiting for it.
+        const std::optional<int64_t> exit_ns = trace_.exit_ns(call);
+        if (exit_ns && corrected(call, *exit_ns) + error_between(call, last) < last_entry_ns) return 0;
+        return std::clamp<int64_t>(last_entry_ns - runner_up_ns_ - error_between(call, last), 0, time.waiting_ns);
+    }
+
+    CallRef last;
+    int64_t last_entry_ns = long_ago;
+
+private:
+    [[nodiscard]] int64_t corrected(CallRef call, int64_t time_ns) const {
+        return time_ns + analysis_.clocks[call.process].offset_ns;
+    }
+    [[nodiscard]] int64_t error_between(CallRef one, CallRef other) const {
+        if (trace_.processes[one.process].clock == trace_.processes[other.process].clock) return 0;
+        return analysis_.clocks[one.process].error_ns + analysis_.clocks[other.process].error_ns;
+    }
+
+    const Trace& trace_;
+    const Analysis& analysis_;
+    int64_t runner_up_ns_ = long_ago;
+};
+
+template <typename OnCall, typename OnColumn>
+std::vector<RankTime> time_every_call(const Trace& trace, const Analysis& analysis, OnCall on_call,
+                                      OnColumn on_column) {
+    std::vector<RankTime> ranks(trace.processes.size());
+    for (CommId comm = 0; comm < trace.comms.size(); ++comm) {
+        for (ColumnReader reader{trace.comms[comm], analysis.alignments[comm]}; reader.next();) {
+            const ColumnTimes column{trace, analysis, reader.calls()};
+            int64_t held_up_ns = 0;
+            for (const CallRef call : reader.calls()) {
+                if (!call) continue;
+                const CallTime time = column.time_of(call);
+                ranks[call.process].total_ns += time.total_ns;
+                ranks[call.process].waiting_ns += time.waiting_ns;
+                if (time.waiting_ns > 0) held_up_ns = std::max(held_up_ns, column.held_up_ns(call, time));
+                on_call(call, time);
+            }
+            if (held_up_ns > 0) {
+                ++ranks[column.last.process].last_arrivals;
+                ranks[column.last.process].caused_ns += held_up_ns;
+            }
+            on_column(comm, column.last ? column.last_entry_ns : 0);
+        }
+    }
+    return ranks;
+}
+
+void add_to(TimeRow& sum, const TimeRow& part) {
+    sum.calls += part.calls;
+    if (__builtin_add_overflow(sum.bytes, part.bytes, &sum.bytes)) sum.bytes = std::numeric_limits<int64_t>::max();
+    sum.total_ns += part.total_ns;
+    sum.waiting_ns += part.waiting_ns;
+    if (sum.longest && sum.longest_ns >= part.longest_ns) return;
+    sum.longest_ns = part.longest_ns;
+    sum.longest = part.longest;
+}
+
+template <typename Key, typename Name>
+std::vector<TimeRow> ranked(const std::map<Key, TimeRow>& sums, Name name_of) {
+    std::vector<TimeRow> rows;
+    for (const auto& [key, sum] : sums) rows.emplace_back(sum).name = name_of(key);
+    std::ranges::stable_sort(rows, std::greater{}, &TimeRow::total_ns);
+    return rows;
+}
+
+void sum_contexts(const Trace& trace, std::vector<std::vector<TimeRow>>& by_context, Statistics& result) {
+    std::map<std::pair<Op, Form>, TimeRow> ops;
+    std::map<CommId, TimeRow> comms;
+    std::map<SiteId, TimeRow> sites;
+    for (ProcessId process = 0; process < by_context.size(); ++process) {
+        for (ContextId id = 0; id < by_context[process].size(); ++id) {
+            TimeRow& row = by_context[process][id];
+            if (row.calls == 0) continue;
+            const CallContext& context = trace.processes[process].contexts[id];
+            const Fingerprint& call = trace.fingerprints[context.fingerprint];
+            const bool moves_data = call.primary() && call.form != Form::persistent_init;
+            if (__builtin_mul_overflow(row.calls, moves_data ? call.primary()->bytes().value_or(0) : 0, &row.bytes)) {
+                row.bytes = std::numeric_limits<int64_t>::max();
+            }
+            add_to(ops[{call.op, call.form}], row);
+            add_to(comms[context.comm], row);
+            add_to(sites[context.site], row);
+        }
+    }
+    // A compiler may make several sites of one line.
+    std::map<std::string, TimeRow> lines;
+    for (const auto& [site, row] : sites)
+        add_to(lines[site == no_id ? "unknown" : trace.sites[site].description()], row);
+    result.by_op = ranked(ops, [](std::pair<Op, Form> op) { return display_name(op.first, op.second); });
+    result.by_comm = ranked(comms, [&](CommId comm) { return trace.comms[comm].name; });
+    result.by_site = ranked(lines, [](const std::string& line) { return line; });
+}
+
+int64_t span_of(const Trace& trace, const Analysis& analysis) {
+    int64_t first_ns = std::numeric_limits<int64_t>::max(), last_ns = long_ago;
+    for (ProcessId id = 0; id < trace.processes.size(); ++id) {
+        const Process& process = trace.processes[id];
+        if (process.calls.empty() || !process.times_known) continue;
+        const CallIndex last = process.calls.size() - 1;
+        const int64_t end_ns =
+            process.calls.exit_ns(last).value_or(std::max(process.last_seen_ns, process.calls.enter_ns(last)));
+        first_ns = std::min(first_ns, process.calls.enter_ns(0) + analysis.clocks[id].offset_ns);
+        last_ns = std::max(last_ns, end_ns + analysis.clocks[id].offset_ns);
+    }
+    return last_ns > first_ns ? last_ns - first_ns : 0;
+}
+
+}  // namespace
+
+Statistics compute_statistics(const Trace& trace, const Analysis& analysis) {
+    Statistics result;
+    std::vector<std::vector<TimeRow>> by_context;
+    for (const Process& process : trace.processes) by_context.emplace_back(process.contexts.size());
+    for (const Alignment& alignment : analysis.alignments)
+        result.last_entry_ns.emplace_back().reserve(alignment.columns());
+    result.ranks = time_every_call(
+        trace, analysis,
+        [&](CallRef call, CallTime time) {
+            add_to(by_context[call.process][trace.processes[call.process].calls.context(call.index)],
+                   {.calls = 1,
+                    .total_ns = time.total_ns,
+                    .waiting_ns = time.waiting_ns,
+                    .longest_ns = time.total_ns,
+                    .longest = call});
+        },
+        [&](CommId comm, int64_t last_entry_ns) { result.last_entry_ns[comm].push_back(last_entry_ns); });
+    sum_contexts(trace, by_context, result);
+    result.span_ns = span_of(trace, analysis);
+    for (const ClockCorrection& clock : analysis.clocks)
+        result.clock_error_ns = std::max(result.clock_error_ns, clock.error_ns);
+    return result;
+}
+
+std::vector<RankTime> compute_rank_times(const Trace& trace, const Analysis& analysis) {
+    return time_every_call(
+        trace, analysis, [](CallRef, CallTime) {}, [](CommId, int64_t) {});
+}
+
+}  // namespace lockstep

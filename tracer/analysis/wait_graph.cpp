@@ -1,0 +1,316 @@
+#include "analysis/wait_graph.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "analysis/analysis.hpp"
+#include "analysis/call_fields.hpp"
+#include "analysis/cycles.hpp"
+#include "analysis/matching/lanes.hpp"
+#include "model/text.hpp"
+#include "rules/compare.hpp"
+
+namespace lockstep {
+namespace {
+
+// Processes that must act, all of them or any one. All ranks in one collective share its Need, which keeps the graph
+// linear in the number of ranks.
+struct Need {
+    std::vector<ProcessId> on;
+    bool any = false;
+    bool unknown = false;  // something that is not in the trace may meet it
+};
+
+struct Node {
+    std::vector<uint32_t> needs;
+    bool any = false;
+    bool free = false;  // it is not blocked, or something unlisted may release it
+    bool gone = false;
+    int64_t since_ns = 0;  // both on the corrected clock
+    int64_t until_ns = 0;
+};
+
+std::set<uint32_t> threads_of(const Process& process) {
+    std::set<uint32_t> threads;
+    for (const CallContext& context : process.contexts) threads.insert(context.thread);
+    for (const Wait& wait : process.waits) threads.insert(wait.thread);
+    return threads;
+}
+
+// PyTorch ends a long wait with an error.
+CallRef abandoned_call(const Trace& trace, ProcessId id) {
+    const Process& process = trace.processes[id];
+    for (CallRef call{id, process.calls.size()}; call.index-- > 0;) {
+        if (info(trace.fingerprint(call).op).family == Family::closing) continue;
+        const CallDetail* const detail = trace.detail(call);
+        const bool gave_up = detail && detail->error && detail->error->error_class == ErrorClass::other;
+        return gave_up && trace.fingerprint(call).api == Api::torch && trace.context(call).comm != no_id ? call
+                                                                                                         : CallRef{};
+    }
+    return {};
+}
+
+class GraphBuilder {
+public:
+    GraphBuilder(const Trace& trace, const Analysis& analysis)
+        : trace_{trace}, analysis_{analysis}, nodes_(trace.processes.size()), standings_(trace.processes.size()) {
+        for (ProcessId id = 0; id < trace.processes.size(); ++id) {
+            by_rank_[{trace.processes[id].world, trace.processes[id].rank}] = id;
+        }
+    }
+
+    WaitGraph build() {
+        for (ProcessId id = 0; id < nodes_.size(); ++id) place(id);
+        find_stuck();
+        find_cycles();
+        for (ProcessId id = 0; id < nodes_.size(); ++id) list_awaited(id);
+        return std::move(standings_);
+    }
+
+private:
+    uint32_t add(Need need) {
+        needs_.push_back(std::move(need));
+        return static_cast<uint32_t>(needs_.size() - 1);
+    }
+
+    // A correct program must not count on any collective returning before all have entered it (MPI-4.1 6.14).
+    uint32_t need_of_collective(CallRef call) {
+        const CommId comm = trace_.context(call).comm;
+        const uint32_t column = comm == no_id ? no_id : analysis_.alignments[comm].column_of(trace_, call);
+        if (column == no_id || !trace_.comms[comm].matchable) return add({.unknown = true});
+        const uint64_t operation = operation_key(trace_.fingerprint(call));
+        const auto [entry, added] = shared_needs_.try_emplace({comm, column, operation});
+        if (!added) return entry->second;
+        Need need;
+        for (uint32_t member = 0; member < trace_.comms[comm].members.size(); ++member) {
+            const CallRef theirs = analysis_.alignments[comm].call_at(trace_, member, column);
+            const ProcessId process = trace_.comms[comm].members[member].process;
+            if (process != no_id && (!theirs || operation_key(trace_.fingerprint(theirs)) != operation))
+                need.on.push_back(process);
+        }
+        return entry->second = add(std::move(need));
+    }
+
+    uint32_t need_of_any_source(CommId comm) {
+        const auto [entry, added] = shared_needs_.try_emplace({comm, no_id, 0});
+        if (!added) return entry->second;
+        Need need{.any = true, .unknown = comm == no_id};
+        for (size_t member = 0; comm != no_id && member < trace_.comms[comm].members.size(); ++member) {
+            const ProcessId process = trace_.comms[comm].members[member].process;
+            need.unknown |= process == no_id || !trace_.comms[comm].matchable;
+            if (process != no_id) need.on.push_back(process);
+        }
+        return entry->second = add(std::move(need));
+    }
+
+    // Whether the peer is in the matching send or receive, so that the two are just busy.
+    [[nodiscard]] bool under_way(ProcessId id, const WaitTarget& own, ProcessId peer) const {
+        for (const Wait& wait : trace_.processes[peer].waits) {
+            for (const WaitTarget& theirs : wait.targets) {
+                if (theirs.kind == WaitKind::collective || theirs.kind == own.kind || theirs.comm != own.comm) continue;
+                const bool names_me = theirs.peer == trace_.processes[id].rank || theirs.peer == unknown_rank;
+                if (names_me && (theirs.tag == own.tag || theirs.tag < 0 || own.tag < 0)) return true;
+            }
+        }
+        return false;
+    }
+
+    uint32_t need_of_target(ProcessId id, const WaitTarget& target) {
+        if (target.kind == WaitKind::collective) {
+            return target.call == no_id ? add({.unknown = true}) : need_of_collective({id, target.call});
+        }
+        if (target.peer == unknown_rank) return need_of_any_source(target.comm);
+        const auto peer = by_rank_.find({trace_.processes[id].world, target.peer});
+        if (peer == by_rank_.end() || under_way(id, target, peer->second)) return add({.unknown = true});
+        return add({.on = {peer->second}});
+    }
+
+    [[nodiscard]] std::string wait_text(ProcessId id, const Wait& wait) const {
+        std::string text = "in " + wait.function + at_site(trace_, wait.site);
+        if (wait.targets.empty()) return text;
+        const WaitTarget& first = wait.targets.front();
+        const std::string peer = first.peer == unknown_rank ? "any rank" : "rank " + std::to_string(first.peer);
+        if (first.kind == WaitKind::receive) text += ", for a message from " + peer;
+        if (first.kind == WaitKind::send) text += ", sending to " + peer;
+        if (first.kind == WaitKind::collective && first.call != no_id)
+            text += ", for " + call_name(trace_, {id, first.call});
+        if (first.kind != WaitKind::collective && first.tag >= 0) text += " with tag " + std::to_string(first.tag);
+        return wait.targets.size() == 1 ? text : text + " and " + std::to_string(wait.targets.size() - 1) + " more";
+    }
+
+    void place(ProcessId id) {
+        const Process& process = trace_.processes[id];
+        Standing& standing = standings_[id];
+        Node& node = nodes_[id];
+        std::vector<CallRef> unfinished = unfinished_calls(trace_, id);
+        int64_t since_ns = process.last_seen_ns, until_ns = process.last_seen_ns;
+        if (const CallRef abandoned = unfinished.empty() ? abandoned_call(trace_, id) : CallRef{}) {
+            unfinished.push_back(abandoned);
+            until_ns = trace_.exit_ns(abandoned).value_or(until_ns);
+        }
+        if (!process.calls.empty()) standing.call = {id, process.calls.size() - 1};
+        if (standing.call) standing.site = trace_.context(standing.call).site;
+
+        std::set<uint32_t> blocked_threads;
+        for (const CallRef call : unfinished) {
+            node.needs.push_back(need_of_collective(call));
+            blocked_threads.insert(trace_.context(call).thread);
+        }
+        if (!unfinished.empty()) {
+            standing.call = unfinished.front();
+            standing.site = trace_.context(standing.call).site;
+            standing.text = "in " + call_name_and_site(trace_, standing.call);
+            since_ns = trace_.enter_ns(standing.call);
+        }
+        for (const Wait& wait : process.waits) {
+            // A wait inside a composite call is that call's business.
+            if (!blocked_threads.insert(wait.thread).second) continue;
+            for (const WaitTarget& target : wait.targets) node.needs.push_back(need_of_target(id, target));
+            node.any |= wait.any;
+            node.free |= wait.targets.empty() || (wait.any && wait.incomplete);
+            if (!standing.text.empty()) continue;
+            const auto collective = std::ranges::find(wait.targets, WaitKind::collective, &WaitTarget::kind);
+            if (collective != wait.targets.end() && collective->call != no_id) standing.call = {id, collective->call};
+            standing.site = wait.site;
+            standing.text = wait_text(id, wait);
+            since_ns = wait.since_ns;
+        }
+
+        standing.blocked = !blocked_threads.empty();
+        if (!standing.blocked) {
+            standing.text =
+                standing.call ? "after " + call_name_and_site(trace_, standing.call) : "before its first collective";
+            since_ns = standing.call ? trace_.exit_ns(standing.call).value_or(trace_.enter_ns(standing.call)) : 0;
+        }
+        const EndKind end = process.ending.kind;
+        node.gone = !standing.blocked && (end == EndKind::exited || end == EndKind::crashed || end == EndKind::aborted);
+        // Any thread that gets going may do what the others wait for.
+        const bool idle_thread = process.threads_call && blocked_threads.size() < threads_of(process).size();
+        node.any |= blocked_threads.size() > 1;
+        node.free |= !standing.blocked || idle_thread;
+        if (has_gap(process, GapKind::cut_short) || has_gap(process, GapKind::untraced))
+            node = {.needs = node.needs, .free = true};
+        standing.any = node.any;
+        standing.for_ns = std::max<int64_t>(until_ns - since_ns, 0);
+        node.since_ns = since_ns + analysis_.clocks[id].offset_ns;
+        node.until_ns = until_ns + analysis_.clocks[id].offset_ns;
+    }
+
+    // Releases whoever can be released, until only the stuck are left.
+    void find_stuck() {
+        std::vector<size_t> lacking(needs_.size()), unmet(nodes_.size());
+        std::vector<std::vector<uint32_t>> awaited_by(nodes_.size());
+        waiters_.resize(needs_.size());
+        std::vector<ProcessId> released;
+        const auto release = [&](ProcessId id) {
+            if (std::exchange(standings_[id].stuck, false)) released.push_back(id);
+        };
+        const auto meet = [&](uint32_t need) {
+            for (const ProcessId id : waiters_[need]) {
+                if (--unmet[id] == 0 || nodes_[id].any) release(id);
+            }
+        };
+        for (ProcessId id = 0; id < nodes_.size(); ++id) {
+            standings_[id].stuck = !nodes_[id].gone;
+            unmet[id] = nodes_[id].needs.size();
+            for (const uint32_t need : nodes_[id].needs) waiters_[need].push_back(id);
+            if (nodes_[id].free) release(id);
+        }
+        for (uint32_t need = 0; need < needs_.size(); ++need) {
+            for (const ProcessId id : needs_[need].on) awaited_by[id].push_back(need);
+            lacking[need] = needs_[need].unknown ? 0 : needs_[need].any ? 1 : needs_[need].on.size();
+            if (lacking[need] == 0) meet(need);
+        }
+        while (!released.empty()) {
+            const ProcessId id = released.back();
+            released.pop_back();
+            for (const uint32_t need : awaited_by[id]) {
+                if (lacking[need] > 0 && --lacking[need] == 0) meet(need);
+            }
+        }
+        for (uint32_t need = 0; need < needs_.size(); ++need) {
+            if (lacking[need] == 0) waiters_[need].clear();
+        }
+    }
+
+    // Over processes and, numbered after them, the needs that stay unmet.
+    [[nodiscard]] std::vector<std::vector<uint32_t>> stuck_edges() const {
+        const auto processes = static_cast<uint32_t>(nodes_.size());
+        std::vector<std::vector<uint32_t>> edges(processes + needs_.size());
+        for (uint32_t need = 0; need < needs_.size(); ++need) {
+            for (const ProcessId id : waiters_[need]) {
+                if (standings_[id].stuck) edges[id].push_back(processes + need);
+            }
+            if (!waiters_[need].empty()) edges[processes + need].assign(needs_[need].on.begin(), needs_[need].on.end());
+        }
+        return edges;
+    }
+
+    void find_cycles() {
+        for (const std::vector<uint32_t>& component : cycles_in(stuck_edges())) {
+            int64_t since_ns = std::numeric_limits<int64_t>::min(), until_ns = std::numeric_limits<int64_t>::max();
+            std::vector<ProcessId> members;
+            std::ranges::copy_if(component, std::back_inserter(members),
+                                 [&](uint32_t node) { return node < nodes_.size(); });
+            for (const ProcessId id : members) {
+                since_ns = std::max(since_ns, nodes_[id].since_ns);
+                until_ns = std::min(until_ns, nodes_[id].until_ns);
+            }
+            // A dump has no duration, but is only taken after a long wait.
+            const bool lasted = until_ns - since_ns >= lasting_wait_ns || trace_.processes[members.front()].imported;
+            for (const ProcessId id : members) {
+                standings_[id].in_cycle = lasted;
+                standings_[id].cycle = lasted ? members.front() : no_id;
+            }
+        }
+    }
+
+    void list_awaited(ProcessId id) {
+        constexpr size_t most_listed = 16;
+        Standing& standing = standings_[id];
+        for (const uint32_t need : nodes_[id].needs) {
+            standing.any |= needs_[need].any && nodes_[id].needs.size() == 1;
+            for (const ProcessId other : needs_[need].on) {
+                if (standing.waits_for.size() == most_listed) return;
+                const bool listed = std::ranges::count(standing.waits_for, other) > 0;
+                if (!listed && (other != id || !needs_[need].any)) standing.waits_for.push_back(other);
+            }
+        }
+    }
+
+    const Trace& trace_;
+    const Analysis& analysis_;
+    std::vector<Node> nodes_;
+    WaitGraph standings_;
+    std::vector<Need> needs_;
+    std::vector<std::vector<ProcessId>> waiters_;  // by need; after find_stuck, only of the unmet
+    std::map<std::tuple<CommId, uint32_t, uint64_t>, uint32_t> shared_needs_;
+    std::map<std::pair<int32_t, int32_t>, ProcessId> by_rank_;
+};
+
+}  // namespace
+
+std::vector<CallRef> unfinished_calls(const Trace& trace, ProcessId id) {
+    const Process& process = trace.processes[id];
+    std::vector<CallRef> calls;
+    if (!process.exits_known || has_gap(process, GapKind::cut_short)) return calls;
+    std::set<uint32_t> threads = threads_of(process);
+    for (CallRef call{id, process.calls.size()}; call.index-- > 0 && !threads.empty();) {
+        const CallContext& context = trace.context(call);
+        if (context.nesting == Nesting::part || threads.erase(context.thread) == 0) continue;
+        const Fingerprint& arguments = trace.fingerprint(call);
+        const bool blocks = arguments.form == Form::blocking || arguments.form == Form::persistent_init;
+        if (blocks && !process.calls.finished(call.index) && info(arguments.op).family != Family::local)
+            calls.push_back(call);
+    }
+    return calls;
+}
+
+WaitGraph build_wait_graph(const Trace& trace, const Analysis& analysis) {
+    return GraphBuilder{trace, analysis}.build();
+}
+
+}  // namespace lockstep

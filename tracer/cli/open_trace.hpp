@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "analysis/analysis.hpp"
+#include "store/trace_file.hpp"
+
+namespace lockstep::cli {
+
+// A trace, or another tool's logs read as one: a file, a folder, or "-" for standard input. Throws Error.
+class OpenedTrace {
+public:
+    explicit OpenedTrace(const std::string& path);
+
+    [[nodiscard]] const Trace& trace() const { return file_ ? file_->trace() : imported_; }
+    // Null for logs.
+    [[nodiscard]] TraceFile* file() { return file_ ? &*file_ : nullptr; }
+
+private:
+    std::optional<TraceFile> file_;
+    Trace imported_;
+};
+
+// Whether to use colour on a file descriptor: on a terminal, unless NO_COLOR is set.
+[[nodiscard]] bool wants_colour(int descriptor);
+
+// Writes to standard output. Throws Error if that fails, as on a full disk.
+void print(const std::string& text);
+
+}  // namespace lockstep::cli
