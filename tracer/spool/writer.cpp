@@ -203,7 +203,8 @@ uint64_t Writer::store_data(std::span<const std::byte> data) noexcept {
             std::optional<std::string> frame = compress(bytes.substr(offset, piece_bytes));
             if (!frame) throw Error{"No data was recorded, because libzstd.so.1 could not be loaded."};
             allowance -= static_cast<int64_t>(frame->size() + 4 * sizeof(Slot));
-            if (allowance < 0) throw Error{"Data too large for the size cap was left out; raise --max-size to keep it."};
+            if (allowance < 0)
+                throw Error{"Data too large for the size cap was left out; raise --max-size to keep it."};
             pieces.push_back({{key}, offset, bytes.size(), std::move(*frame)});
         }
     } catch (const Error& error) {
@@ -242,6 +243,11 @@ void Writer::end(Ending ending) noexcept {
     state_->log.save_signs_of_life();
     state_->log.set(Live::ending, static_cast<uint64_t>(ending.kind) << 32 | static_cast<uint32_t>(ending.code));
     errno = jobs_errno;
+}
+
+void Writer::retract_end() noexcept {
+    state_->log.set(Live::ending, 0);
+    state_->ended = false;
 }
 
 void Writer::close() noexcept {

@@ -111,6 +111,8 @@ public:
 
     // The first ending holds. Calls may still follow it. Safe in a signal handler.
     void end(Ending ending) noexcept;
+    // The signal behind the ending was not fatal after all. Safe in a signal handler.
+    void retract_end() noexcept;
     // Stops recording for good, so that the fold may finish the trace while this process still lives.
     void close() noexcept;
 

@@ -38,6 +38,10 @@ struct Array {
     uint64_t identity = 0;
 };
 
+// One rank's end of a communicator. It counts the calls, and closes with its last reference.
+struct Channel;
+using ChannelPtr = std::shared_ptr<Channel>;
+
 // One per thread, at a fixed address. An outer layer sets the pointers before it calls down and puts the old values
 // back afterwards; what they point to must last that long.
 struct OuterCall {
@@ -46,6 +50,7 @@ struct OuterCall {
     // MPI_IN_PLACE the remaining array goes to the remaining side. The parts of a composite ignore both.
     const Array* send = nullptr;
     const Array* recv = nullptr;
+    const ChannelPtr* channel = nullptr;  // for a composite from composite.h that names no MPI communicator
     uint32_t suppressed = 0;  // while above 0, an outer layer records the call and the hooks below pass it through
     uint64_t mpi_calls = 0;   // counts the MPI hooks entered, which tells whether a binding reached MPI
 };
@@ -55,10 +60,6 @@ struct Caller {
     const Origin* origin = nullptr;
     const void* return_address = nullptr;
 };
-
-// One rank's end of a communicator. It counts the calls, and closes with its last reference.
-struct Channel;
-using ChannelPtr = std::shared_ptr<Channel>;
 
 struct ChannelInfo {
     uint64_t identity = 0;  // the same on all members
@@ -75,6 +76,7 @@ struct ChannelInfo {
     std::shared_ptr<const Neighbors> neighbors;
     std::vector<int32_t> cartesian_dims;
     std::vector<bool> cartesian_periods;
+    Op constructor = Op::unknown;  // goes into the name that an unnamed channel gets
 };
 
 // A call ready to be entered any number of times, by one thread at a time. Preparing is slow and entering is fast.
@@ -136,7 +138,7 @@ public:
     [[nodiscard]] virtual bool recording() noexcept = 0;
     // The rank from the first join, or unknown_rank.
     [[nodiscard]] virtual int32_t world_rank() noexcept = 0;
-    // Without `lockstep run`, rank 0 folds the trace here. Call it once the last collective is done.
+    // Without `lockstep run`, rank 0 then folds the trace as it exits. Call it once the last collective is done.
     virtual void fold_if_unsupervised() noexcept = 0;
 
     // These work before join too. Frames come innermost first; only the first is kept without --stacks.
@@ -146,7 +148,8 @@ public:
     [[nodiscard]] virtual Device device_of(const void* address) noexcept = 0;
     virtual void label_next_call(std::string_view label) noexcept = 0;
     virtual void step() noexcept = 0;
-    // Each prints "lockstep: TEXT" on standard error once per text. A gap is also recorded, at join if not before.
+    // A warning prints "lockstep: TEXT" on standard error once per text. A gap is recorded, at join if not before, and
+    // rank 0 prints it unless `lockstep run` will.
     virtual void warn(std::string_view text) noexcept = 0;
     virtual void gap(const Gap& gap) noexcept = 0;
 

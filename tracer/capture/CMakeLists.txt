@@ -1,0 +1,43 @@
+# liblockstep.so, which a job preloads, and one back end per MPI ABI, which it loads when the job first calls MPI.
+include(front/hook_names.cmake)
+pkg_check_modules(CAPTURE_HEADERS REQUIRED libxxhash libdw)
+
+# These share a process with the user's libraries, which may need another C++ library than ours.
+function(lockstep_guest_library target)
+  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/tracer")
+  target_link_libraries(${target} PRIVATE lockstep_spool Threads::Threads ${CMAKE_DL_LIBS})
+  target_compile_options(${target} PRIVATE -fno-stack-protector)
+  target_link_options(${target} PRIVATE -static-libstdc++ "LINKER:--gc-sections,--exclude-libs,ALL,-z,nodelete"
+                      "LINKER:--version-script,${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+endfunction()
+
+file(GLOB front_sources CONFIGURE_DEPENDS front/*.cpp)
+add_library(lockstep_preload SHARED ${front_sources})
+lockstep_guest_library(lockstep_preload)
+target_include_directories(lockstep_preload PRIVATE include "${CMAKE_CURRENT_BINARY_DIR}")
+target_include_directories(lockstep_preload SYSTEM PRIVATE ${CAPTURE_HEADERS_INCLUDE_DIRS})
+target_link_options(lockstep_preload PRIVATE "LINKER:--no-undefined")
+set_target_properties(lockstep_preload PROPERTIES OUTPUT_NAME lockstep)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  set_source_files_properties(front/checksum_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
+endif()
+
+file(GLOB back_end_sources CONFIGURE_DEPENDS mpi/*.cpp)
+foreach(abi IN LISTS LOCKSTEP_MPIS)
+  # Linking MPI would bring a second copy into a job that runs on another version.
+  add_library(lockstep_mpi_${abi} MODULE ${back_end_sources})
+  lockstep_guest_library(lockstep_mpi_${abi})
+  target_link_libraries(lockstep_mpi_${abi} PRIVATE Mpi::${abi}::headers lockstep_rules)
+  set_target_properties(lockstep_mpi_${abi} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/lockstep")
+  add_dependencies(lockstep_preload lockstep_mpi_${abi})
+endforeach()
+
+file(COPY include/lockstep DESTINATION "${PROJECT_BINARY_DIR}/include")
+
+foreach(part repair nccl python)
+  if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt")
+    add_subdirectory(${part})
+  endif()
+endforeach()
+target_link_libraries(lockstep_preload PRIVATE lockstep_nccl)

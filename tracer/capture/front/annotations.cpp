@@ -1,0 +1,124 @@
+// What annotate.h, composite.h and the Fortran module call.
+#include <algorithm>
+
+#include "capture/front/hooks.hpp"
+#include "capture/front/mpi_library.hpp"
+#include "capture/front/process_recorder.hpp"
+#include "lockstep/composite.h"
+#include "model/hash.hpp"
+
+namespace lockstep::capture {
+namespace {
+
+constexpr int most_axes = 64;
+constexpr size_t most_prepared_composites = 1024;
+
+const char* or_empty(const char* text) { return text != nullptr ? text : ""; }
+
+std::optional<Tensor> tensor_of(int axes, const int64_t* shape, const int64_t* strides) {
+    if (axes < 0 || axes > most_axes || (axes > 0 && shape == nullptr)) return std::nullopt;
+    Tensor tensor{.shape = {shape, shape + axes}};
+    if (std::ranges::any_of(tensor.shape, [](int64_t length) { return length < 0; })) return std::nullopt;
+    uint64_t c_stride = 1;
+    for (int axis = axes - 1; strides != nullptr && axis >= 0; c_stride *= shape[axis--]) {
+        if (shape[axis] > 1 && static_cast<uint64_t>(strides[axis]) != c_stride) {
+            tensor.strides.assign(strides, strides + axes);
+        }
+    }
+    return tensor;
+}
+
+// `peers` is how many ranks' blocks the tensor holds.
+std::optional<Buffer> buffer_of(const lockstep_composite_tensor* given, int32_t peers) {
+    std::optional<Tensor> tensor =
+        given != nullptr ? tensor_of(given->ndim, given->shape, given->strides) : std::nullopt;
+    if (!tensor) return std::nullopt;
+    tensor->dtype = dtype_named(or_empty(given->dtype)).value_or(Dtype::unknown);
+    const int64_t elements = tensor->elements();
+    return Buffer{.count = elements % peers == 0 ? elements / peers : elements,
+                  .type = basic_datatype(tensor->dtype),
+                  .tensor = std::make_shared<const Tensor>(std::move(*tensor)),
+                  .device = given->cuda_device < 0 ? Device{Memory::host}
+                                                   : Device{Memory::cuda, static_cast<int16_t>(given->cuda_device)}};
+}
+
+Fingerprint fingerprint_of(const lockstep_composite& given, int32_t size) {
+    Fingerprint call{.op = op_named(or_empty(given.operation)).value_or(Op::unknown),
+                     .api = Api::corrected,
+                     .in_place = given.in_place != 0,
+                     .ragged = given.ragged != 0,
+                     .settings = or_empty(given.settings)};
+    const Flow flow = info(call.op).flow;
+    if (info(call.op).rooted()) call.root = given.root;
+    for (size_t row = 0; row < reduce_op_count; ++row) {
+        const auto candidate = static_cast<ReduceOp>(row);
+        if (reduce_op_name(candidate) == or_empty(given.reduce_op)) call.reduce_op = candidate;
+    }
+    const bool sends_blocks = flow == Flow::scatter || flow == Flow::alltoall || flow == Flow::reduce_scatter;
+    const bool receives_blocks = flow == Flow::gather || flow == Flow::allgather || flow == Flow::alltoall;
+    call.send = buffer_of(given.send, sends_blocks && !call.ragged ? size : 1);
+    call.recv = buffer_of(given.recv, receives_blocks && !call.ragged ? size : 1);
+    return call;
+}
+
+ChannelPtr channel_of(const lockstep_composite& given) {
+    if (given.comm == nullptr) return this_thread.outer.channel != nullptr ? *this_thread.outer.channel : nullptr;
+    return mpi_is_bound && back_end.channel_at != nullptr ? back_end.channel_at(given.comm) : nullptr;
+}
+
+// False if the call is not shown.
+bool begin_composite(const lockstep_composite* given) {
+    if (given == nullptr || given->size < sizeof *given) return false;
+    if (this_thread.composite_depth > 0 || this_thread.outer.suppressed > 0) return false;
+    ChannelPtr channel = channel_of(*given);
+    if (!channel) return false;
+    Fingerprint call = fingerprint_of(*given, channel->size);
+    const Origin* origin = this_thread.outer.origin;
+    const uint64_t key = hash_of(origin != nullptr ? origin->key : reinterpret_cast<uintptr_t>(given->site),
+                                 reinterpret_cast<uintptr_t>(channel.get()), call.identity());
+    auto& known = recorder().thread_log().prepared_composites;
+    if (known.size() >= most_prepared_composites) known.clear();
+    PreparedPtr& prepared = known[key];
+    if (!prepared) prepared = recorder().prepare(std::move(channel), std::move(call), {.return_address = given->site});
+    if (prepared) recorder().begin_composite(*prepared);
+    return prepared != nullptr;
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+void lockstep_annotate_buffer(const void* data, const char* name, int ndim, const int64_t* shape,
+                              const int64_t* strides) {
+    recorder().safely([&] {
+        std::optional<Tensor> tensor = tensor_of(ndim, shape, strides);
+        if (!tensor)
+            return recorder().warn("lockstep_buffer takes up to 64 axes of length 0 or more; a call is ignored.");
+        tensor->name = or_empty(name);
+        recorder().annotate_array(data, std::move(*tensor));
+    });
+}
+
+void lockstep_annotate_label(const char* label) { recorder().label_next_call(or_empty(label)); }
+
+void lockstep_annotate_step() { recorder().step(); }
+
+void lockstep_annotate_composite_begin(const lockstep_composite* call) {
+    recorder().safely([&] { recorder().thread_log().open_composites.push_back(begin_composite(call)); });
+}
+
+void lockstep_annotate_composite_end(const char* error) {
+    recorder().safely([&] {
+        std::vector<bool>& open = recorder().thread_log().open_composites;
+        if (open.empty()) return;
+        const CallError failure{ErrorClass::other, 0, or_empty(error)};
+        if (open.back()) recorder().end_composite(error != nullptr ? &failure : nullptr, nullptr);
+        open.pop_back();
+    });
+}
+
+}  // extern "C"
+#pragma GCC visibility pop
+
+}  // namespace lockstep::capture

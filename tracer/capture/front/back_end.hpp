@@ -1,0 +1,90 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+#include "capture/front/recorder.hpp"
+
+// What passes between liblockstep.so, which exports the MPI functions but knows no ABI, and the back end for one ABI.
+namespace lockstep::capture {
+
+// Every argument of a hooked function is an integer or a pointer, which 64-bit platforms pass in a word each. So one
+// signature serves all; the words past a function's last argument are never looked at.
+using Word = uintptr_t;
+using Words = std::array<Word, 13>;
+using AnyFunction = int (*)(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
+
+inline int call_with(AnyFunction function, const Words& words) {
+    const auto& [a, b, c, d, e, f, g, h, i, j, k, l, m] = words;
+    return function(a, b, c, d, e, f, g, h, i, j, k, l, m);
+}
+
+struct ThreadLog;
+struct MpiThread;
+
+// What the hooks keep per thread. It is small, because it lives in static thread-local storage.
+struct Thread {
+    OuterCall outer;
+    const void* fortran_caller = nullptr;  // set while a Fortran binding converts its arguments
+    uint32_t composite_depth = 0;
+    bool has_annotated_arrays = false;
+    ThreadLog* log = nullptr;  // the front's
+    MpiThread* mpi = nullptr;  // the back end's
+};
+
+struct Invocation;
+
+struct Hook {
+    const char* name = nullptr;  // "MPI_Allreduce"
+    AnyFunction next = nullptr;  // the library's function, or another tool's wrapper of it
+    int (*handler)(Invocation&) = nullptr;
+    Op op = Op::unknown;
+    Form form = Form::blocking;
+    bool narrowed = false;  // the library lacks this large-count function, so `next` takes ints
+};
+
+// One call of a hooked function.
+struct Invocation {
+    Words words;
+    const Hook* hook = nullptr;
+    Thread* thread = nullptr;
+    const void* return_address = nullptr;
+    uint64_t site = 0;  // tells call sites apart, those in interpreted code too
+
+    int forward() const { return call_with(hook->next, words); }
+    [[nodiscard]] Caller caller() const { return {.return_address = return_address}; }
+};
+
+class Host : public Recorder {
+public:
+    // The exported function of this name, or null.
+    [[nodiscard]] virtual Hook* hook_named(std::string_view name) noexcept = 0;
+    // The loaded MPI's symbol of this name, or null.
+    [[nodiscard]] virtual void* mpi_symbol(const char* name) noexcept = 0;
+    // "Open MPI 4.1.4"
+    [[nodiscard]] virtual std::string_view mpi_name() noexcept = 0;
+    [[nodiscard]] virtual Thread& thread() noexcept = 0;
+    [[nodiscard]] virtual bool cuda_loaded() noexcept = 0;
+    // What lockstep_buffer said about this address since the thread's last call, or null.
+    [[nodiscard]] virtual const Tensor* annotated_array(const void* address) noexcept = 0;
+    // Runs `start`, and leaves the threads that it starts out of the numbering of the program's own.
+    virtual void start_helper_threads(const std::function<void()>& start) = 0;
+    // The process has outlived any signal that looked fatal.
+    virtual void note_survival() noexcept = 0;
+
+protected:
+    ~Host() = default;
+};
+
+struct BackEnd {
+    // From an MPI_Comm's value, and from its address.
+    ChannelPtr (*channel_of)(uintptr_t comm) = nullptr;
+    ChannelPtr (*channel_at)(const void* comm) = nullptr;
+};
+
+// A back end exports this as lockstep_back_end_v1. It fills in the hooks.
+using BackEndEntry = void(Host& host, BackEnd& back_end);
+
+}  // namespace lockstep::capture

@@ -1,0 +1,110 @@
+#include "capture/front/launcher.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <string_view>
+#include <vector>
+
+#include "model/hash.hpp"
+#include "spool/clock.hpp"
+#include "spool/file.hpp"
+
+namespace lockstep::capture {
+namespace {
+
+std::vector<std::string> split(std::string_view text, char separator) {
+    std::vector<std::string> words;
+    for (size_t start = 0; start < text.size();) {
+        const size_t end = std::min(text.find(separator, start), text.size());
+        words.emplace_back(text.substr(start, end - start));
+        start = end + 1;
+    }
+    return words;
+}
+
+std::string process_file(pid_t pid, const char* name) {
+    return spool::read_start("/proc/" + std::to_string(pid) + "/" + name, 4096);
+}
+
+// A field of /proc/PID/stat, numbered as in proc(5). The name before them may hold spaces.
+std::string status_field(pid_t pid, size_t number) {
+    const std::string status = process_file(pid, "stat");
+    const std::vector<std::string> fields = split(std::string_view{status}.substr(status.rfind(')') + 1), ' ');
+    return number - 2 < fields.size() ? fields[number - 2] : "";
+}
+
+pid_t parent_of(pid_t pid) { return std::atoi(status_field(pid, 4).c_str()); }
+
+// Unlike the bare id, this is never used again.
+std::string process_identity(pid_t pid) {
+    return std::to_string(pid) + " " + status_field(pid, 22) + " " + std::to_string(spool::boot_identity());
+}
+
+// MPICH's launcher names a job only on the command line of its proxies, by the address where it listens.
+std::string hydra_job(bool one_host) {
+    for (pid_t pid = getppid(); pid > 1; pid = parent_of(pid)) {
+        const std::vector<std::string> words = split(process_file(pid, "cmdline"), '\0');
+        const auto option = std::ranges::find_if(
+            words, [](const std::string& word) { return word == "--control-port" || word == "--upstream-port"; });
+        if (option == words.end() || option + 1 == words.end()) continue;
+        return one_host ? process_identity(parent_of(pid)) : option[1];
+    }
+    return "";
+}
+
+std::string job_description(int32_t world_size) {
+    const auto one_host = [&](const char* local_size) { return environment(local_size) == std::to_string(world_size); };
+    if (std::string address = environment("OMPI_MCA_orte_hnp_uri"); !address.empty()) return address;
+    if (const std::string name = environment("PMIX_NAMESPACE"); !name.empty()) {
+        // What follows the @ counts the launches of one mpirun, and in a container the rest is the same every time.
+        if (!one_host("OMPI_COMM_WORLD_LOCAL_SIZE") || !name.starts_with("prterun")) return name;
+        return name.substr(0, name.rfind('@')) + environment("PMIX_SERVER_URI21");
+    }
+    if (!environment("MPI_LOCALNRANKS").empty()) {
+        if (std::string job = hydra_job(one_host("MPI_LOCALNRANKS")); !job.empty()) return job;
+    }
+    if (one_host("LOCAL_WORLD_SIZE")) return process_identity(getppid());
+    if (world_size == 1) return process_identity(getpid());
+    std::string named;
+    for (const char* name : {"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT", "PALS_APID", "ALPS_APP_ID",
+                             "FLUX_JOB_ID", "PMI_JOBID", "PMI_KVSNAME", "TORCHELASTIC_RUN_ID"}) {
+        if (!environment(name).empty()) named += environment(name) + " ";
+    }
+    const std::string master = environment("MASTER_ADDR");
+    const bool master_is_here = master.empty() || master == "localhost" || master.starts_with("127.");
+    if (!master_is_here) return named + master + ":" + environment("MASTER_PORT");
+    return named.empty() || !master.empty() ? process_identity(getppid()) : named;
+}
+
+}  // namespace
+
+std::string environment(const char* name) {
+    const char* value = std::getenv(name);
+    return value != nullptr ? value : "";
+}
+
+std::optional<int32_t> launcher_rank() {
+    for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "RANK", "SLURM_PROCID"}) {
+        if (const std::string rank = environment(name); !rank.empty()) return std::atoi(rank.c_str());
+    }
+    return std::nullopt;
+}
+
+std::string launcher_run_id(int32_t world_size) {
+    char digits[16];
+    std::snprintf(digits, sizeof digits, "%08x", static_cast<uint32_t>(hash_text(job_description(world_size))));
+    return digits;
+}
+
+std::string program_name() {
+    const std::vector<std::string> words = split(process_file(getpid(), "cmdline"), '\0');
+    if (words.empty()) return "job";
+    const auto script = std::ranges::find_if(words, [](const std::string& word) { return word.ends_with(".py"); });
+    const bool is_python = words[0].substr(words[0].rfind('/') + 1).starts_with("python");
+    return is_python && script != words.end() ? script->substr(0, script->size() - 3) : words[0];
+}
+
+}  // namespace lockstep::capture

@@ -1,0 +1,142 @@
+#include "capture/front/mpi_library.hpp"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstdlib>
+#include <mutex>
+#include <vector>
+
+#include "capture/front/hooks.hpp"
+#include "capture/front/launcher.hpp"
+#include "capture/front/process_recorder.hpp"
+
+namespace lockstep::capture {
+namespace {
+
+void* mpi_handle = nullptr;
+std::string* mpi_name = nullptr;
+
+Dl_info module_of(const void* address) {
+    Dl_info module{};
+    dladdr(address, &module);
+    return module;
+}
+
+const Dl_info& own_module() {
+    static const Dl_info module = module_of(&mpi_handle);
+    return module;
+}
+
+// Python loads libraries locally, where a plain dlsym does not look.
+void* find_in_any_library(const char* name) {
+    if (void* found = dlsym(RTLD_NEXT, name)) return found;
+    std::vector<std::string> paths;
+    dl_iterate_phdr(
+        [](dl_phdr_info* module, size_t /*size*/, void* list) {
+            if (*module->dlpi_name != '\0')
+                static_cast<std::vector<std::string>*>(list)->emplace_back(module->dlpi_name);
+            return 0;
+        },
+        &paths);
+    for (const std::string& path : paths) {
+        void* handle = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+        if (handle == nullptr) continue;
+        void* found = dlsym(handle, name);
+        dlclose(handle);
+        if (found != nullptr && module_of(found).dli_fbase != own_module().dli_fbase) return found;
+    }
+    return nullptr;
+}
+
+// The first line of what the library says about itself. MPI allows asking before it is started.
+std::string version_text() {
+    std::string text(1 << 16, '\0');
+    int length = 0;
+    if (auto* ask = reinterpret_cast<int (*)(char*, int*)>(find_mpi_symbol("PMPI_Get_library_version"))) {
+        ask(text.data(), &length);
+    }
+    text.resize(text.find_first_of(std::string_view{"\n,\0", 3}));
+    return text;
+}
+
+// "Open MPI v4.1.4" and "MPICH Version:\t4.0.2" become a name and a number.
+std::string short_name(std::string text) {
+    for (const std::string_view name : {"Open MPI", "MPICH"}) {
+        const size_t number = text.find_first_of("0123456789");
+        if (text.starts_with(name) && number != std::string::npos) return std::string{name} + " " + text.substr(number);
+    }
+    return text;
+}
+
+// Each symbol stands behind a constant of that ABI's mpi.h.
+const char* abi_of(std::string_view path) {
+    if (path.substr(path.rfind('/') + 1).starts_with("libmpi_abi")) return nullptr;
+    if (find_mpi_symbol("ompi_mpi_comm_world") != nullptr) return "openmpi";
+    return find_mpi_symbol("MPIR_Dup_fn") != nullptr ? "mpich" : nullptr;
+}
+
+void warn_untraced(const std::string& why) {
+    if (launcher_rank().value_or(0) == 0) recorder().warn(why + " MPI calls are not recorded.");
+}
+
+void load_back_end(const char* library_path) {
+    // The back end is not linked to MPI, and finds its symbols among the global ones.
+    mpi_handle = dlopen(library_path, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
+    mpi_name = new std::string{short_name(version_text())};
+    const char* abi = abi_of(library_path);
+    if (abi == nullptr) {
+        return warn_untraced(std::string{library_path} + " has neither Open MPI's ABI nor MPICH's.");
+    }
+    const std::string path = own_folder() + "/lockstep/liblockstep_mpi_" + abi + ".so";
+    void* module = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
+    void* entry = module != nullptr ? dlsym(module, "lockstep_back_end_v1") : nullptr;
+    if (entry == nullptr) {
+        return warn_untraced("The back end for " + *mpi_name + " cannot be loaded (" + dlerror() +
+                             "). Build Lockstep with this MPI's mpicc.");
+    }
+    for (Hook& hook : all_hooks()) hook.next = reinterpret_cast<AnyFunction>(dlsym(RTLD_NEXT, hook.name));
+    reinterpret_cast<BackEndEntry*>(entry)(recorder(), back_end);
+}
+
+}  // namespace
+
+void bind_mpi() {
+    static constinit std::mutex mutex;
+    const std::lock_guard lock{mutex};
+    if (mpi_is_bound) return;
+    // The stubs that serial builds link in the place of MPI have no profiling interface, and nothing to record.
+    if (const void* symbol = find_in_any_library("PMPI_Initialized")) load_back_end(module_of(symbol).dli_fname);
+    dlerror();
+    mpi_is_bound = true;
+}
+
+void* find_mpi_symbol(const char* name) { return mpi_handle != nullptr ? dlsym(mpi_handle, name) : nullptr; }
+
+std::string_view loaded_mpi_name() { return mpi_name != nullptr ? std::string_view{*mpi_name} : ""; }
+
+AnyFunction find_hidden_function(const char* name) { return reinterpret_cast<AnyFunction>(find_in_any_library(name)); }
+
+int report_missing_function(const char* name) {
+    recorder().warn(std::string{"The program called "} + name + ", which its MPI library does not have.");
+    // MPI_ERR_OTHER in Open MPI and in the standard ABI, and an error in any other.
+    return 16;
+}
+
+const std::string& own_folder() {
+    static const std::string& folder = *[] {
+        char resolved[PATH_MAX];
+        const std::string path = realpath(own_module().dli_fname, resolved) != nullptr ? resolved : ".";
+        return new std::string{path.substr(0, path.rfind('/'))};
+    }();
+    return folder;
+}
+
+// A library that was preloaded by a relative path must be found before the program changes its folder.
+__attribute__((constructor)) static void remember_own_folder() {
+    if (own_module().dli_fname[0] != '/') static_cast<void>(own_folder());
+}
+
+}  // namespace lockstep::capture

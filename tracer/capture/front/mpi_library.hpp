@@ -1,0 +1,29 @@
+#pragma once
+
+#include <atomic>
+#include <string>
+#include <string_view>
+
+#include "capture/front/back_end.hpp"
+
+// Finds the MPI that the job has loaded, and the back end for its ABI.
+namespace lockstep::capture {
+
+inline constinit std::atomic<bool> mpi_is_bound = false;
+inline constinit BackEnd back_end;
+
+// Has the back end fill in the hooks. Without one they stay empty, and calls pass through.
+void bind_mpi();
+
+[[nodiscard]] void* find_mpi_symbol(const char* name);
+[[nodiscard]] std::string_view loaded_mpi_name();
+
+// The definition that this library's symbol of the same name hides, or null.
+[[nodiscard]] AnyFunction find_hidden_function(const char* name);
+// Warns, and gives an error code for the caller.
+int report_missing_function(const char* name);
+
+// The folder that holds liblockstep.so.
+[[nodiscard]] const std::string& own_folder();
+
+}  // namespace lockstep::capture

@@ -1,0 +1,142 @@
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <mutex>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "capture/front/back_end.hpp"
+#include "capture/front/places.hpp"
+#include "capture/front/settings.hpp"
+#include "spool/writer.hpp"
+
+namespace lockstep::capture {
+
+struct Origin {
+    uint64_t key = 0;  // no return address has its top bit set
+    spool::PlacePtr place;
+};
+
+struct Channel {
+    std::atomic<int64_t> next_seq = 0;
+    int32_t size = 1;
+    spool::ChannelPtr spooled;  // null when nothing is recorded
+};
+
+struct Prepared : std::enable_shared_from_this<Prepared> {
+    ChannelPtr channel;
+    // The thread whose plain calls `context` describes. A label, a stack or a composite makes a call less than plain.
+    uint32_t plain_for = no_id;
+    bool at_selected_site = false;
+    const void* return_address = nullptr;  // null for interpreted code
+    spool::Context context;
+};
+
+struct ThreadLog {
+    uint32_t number = 0;
+    bool plain = true;  // no label, array or composite applies to the next call
+    std::string label;
+    std::vector<std::pair<const void*, Tensor>> arrays;
+    spool::WaitSlot* wait_slot = nullptr;
+    Places places;
+
+    PreparedPtr composite;
+    Call composite_call;
+    // For composite.h: the calls that have been prepared, and whether each open one is shown.
+    std::unordered_map<uint64_t, PreparedPtr> prepared_composites;
+    std::vector<bool> open_composites;
+};
+
+class ProcessRecorder final : public Host {
+public:
+    ProcessRecorder();
+
+    // The process as a whole, in process_recorder.cpp.
+    const Settings& settings() noexcept override { return configuration_.settings; }
+    void join(const Membership& membership) noexcept override;
+    bool recording() noexcept override { return writer() != nullptr && writer()->recording(); }
+    int32_t world_rank() noexcept override { return rank_; }
+    void fold_if_unsupervised() noexcept override { fold_at_exit_ = !settings().supervised; }
+    void warn(std::string_view text) noexcept override;
+    void gap(const Gap& gap) noexcept override;
+    void note_ending(Ending ending) noexcept override;
+    void note_signal(Ending ending) noexcept;
+    void note_survival() noexcept override;
+    void note_exit(int status) noexcept;
+    void report_guard_stop(std::string_view reason) noexcept override;
+    Hook* hook_named(std::string_view name) noexcept override;
+    void* mpi_symbol(const char* name) noexcept override;
+    std::string_view mpi_name() noexcept override;
+    ChannelPtr mpi_channel(uintptr_t comm) noexcept override;
+    bool cuda_loaded() noexcept override;
+    Device device_of(const void* address) noexcept override;
+    void start_helper_threads(const std::function<void()>& start) override;
+
+    // Its calls, in recorded_calls.cpp.
+    Thread& thread() noexcept override;
+    ThreadLog& thread_log();
+    OuterCall& outer_call() noexcept override;
+    OriginPtr make_origin(std::span<const Site> frames) noexcept override;
+    Array make_array(Tensor tensor, Device device) noexcept override;
+    void annotate_array(const void* address, Tensor tensor);
+    const Tensor* annotated_array(const void* address) noexcept override;
+    void label_next_call(std::string_view label) noexcept override;
+    void step() noexcept override;
+    ChannelPtr open_channel(const ChannelInfo& info) noexcept override;
+    void rename_channel(Channel& channel, std::string_view name) noexcept override;
+    PreparedPtr prepare(ChannelPtr channel, Fingerprint call, Caller caller) noexcept override;
+    Call enter(Prepared& call) noexcept override;
+    void exit(Call call) noexcept override;
+    void fail(Call call, const CallError& error) noexcept override;
+    void begin_composite(Prepared& call) noexcept override;
+    void end_composite(const CallError* error, const Fingerprint* amended) noexcept override;
+    void refuse(Prepared& call, const CallError& error) noexcept override;
+    void record_input(Call call, Payload& payload, const Region& input) noexcept override;
+    void record_output(Call call, Payload& payload, const Region& output, const Region& input) noexcept override;
+    void begin_wait(const Blocked& wait) noexcept override;
+    void end_wait() noexcept override;
+    void exit_after_wait(Call call) noexcept override;
+
+    // Runs `work`. If that throws, the job goes on unrecorded, and the result is empty.
+    template <typename Work>
+    auto safely(const Work& work) noexcept -> decltype(work()) {
+        try {
+            return work();
+        } catch (const std::exception& error) {
+            give_up(error.what());
+            return decltype(work())();
+        }
+    }
+
+private:
+    [[nodiscard]] spool::Writer* writer() const { return writer_.load(std::memory_order_acquire); }
+    void open_spool(const Membership& membership);
+    void give_up(const char* why) noexcept;
+    void run_lockstep(std::vector<std::string> arguments) const;
+    [[nodiscard]] const spool::PlacePtr& place_of(Caller caller);
+    Call enter_as(Prepared& call, int64_t seq, Nesting nesting) noexcept;
+    [[nodiscard]] uint64_t keep_data(const struct Reading& reading);
+
+    std::atomic<spool::Writer*> writer_ = nullptr;
+    Configuration configuration_;
+    bool every_call_is_unusual_ = false;  // with stacks, or with data to keep
+    std::atomic<int32_t> rank_ = unknown_rank;
+    std::string trace_;
+    std::atomic<bool> fold_at_exit_ = false;
+    std::atomic<bool> ended_ = false;
+    std::atomic<bool> ended_by_signal_ = false;
+
+    std::recursive_mutex mutex_;
+    std::vector<Gap> early_gaps_;
+    std::mutex warning_mutex_;
+    std::set<std::string, std::less<>> warned_;
+};
+
+// Never destroyed: a job may make collective calls from its own exit handlers.
+[[nodiscard]] ProcessRecorder& recorder();
+
+}  // namespace lockstep::capture

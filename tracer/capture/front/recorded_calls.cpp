@@ -1,0 +1,293 @@
+// The recorder's work for each call. A plain call takes a number, reads the clock and stores 16 bytes, twice.
+#include <pthread.h>
+
+#include <algorithm>
+
+#include "capture/front/hooks.hpp"
+#include "capture/front/payload.hpp"
+#include "capture/front/process_recorder.hpp"
+#include "capture/front/thread_numbers.hpp"
+#include "model/hash.hpp"
+
+namespace lockstep::capture {
+namespace {
+
+static_assert(Call{}.index == spool::no_position);
+
+// Annotations that no call takes up must not pile up.
+constexpr size_t most_annotated_arrays = 16;
+
+void end_thread_log(void* /*unused*/) {
+    ThreadLog* log = std::exchange(this_thread.log, nullptr);
+    if (log->wait_slot != nullptr) log->wait_slot->release();
+    delete log;
+}
+
+[[gnu::noinline]] ThreadLog& start_thread_log() {
+    static const pthread_key_t key = [] {
+        pthread_key_t created{};
+        pthread_key_create(&created, end_thread_log);
+        return created;
+    }();
+    this_thread.log = new ThreadLog{.number = number_this_thread()};
+    pthread_setspecific(key, this_thread.log);
+    return *this_thread.log;
+}
+
+int64_t next_seq(const Prepared& call) { return call.channel ? call.channel->next_seq.load() : no_seq; }
+
+Nesting usual_nesting() { return this_thread.composite_depth > 0 ? Nesting::part : Nesting::single; }
+
+}  // namespace
+
+Thread& ProcessRecorder::thread() noexcept { return this_thread; }
+
+ThreadLog& ProcessRecorder::thread_log() { return this_thread.log != nullptr ? *this_thread.log : start_thread_log(); }
+
+OuterCall& ProcessRecorder::outer_call() noexcept { return this_thread.outer; }
+
+OriginPtr ProcessRecorder::make_origin(std::span<const Site> frames) noexcept {
+    return safely([&] {
+        spool::PlacePtr place = spool::make_place(settings().stacks || frames.empty() ? frames : frames.first(1));
+        const uint64_t key = (place ? place->identity : 0) | uint64_t{1} << 63;
+        return std::make_shared<const Origin>(Origin{key, std::move(place)});
+    });
+}
+
+Array ProcessRecorder::make_array(Tensor tensor, Device device) noexcept {
+    return safely([&] {
+        Array array{std::make_shared<const Tensor>(std::move(tensor)), device};
+        array.identity = Fingerprint{.send = Buffer{.tensor = array.tensor, .device = device}}.identity();
+        return array;
+    });
+}
+
+void ProcessRecorder::annotate_array(const void* address, Tensor tensor) {
+    ThreadLog& log = thread_log();
+    std::erase_if(log.arrays, [&](const auto& array) { return array.first == address; });
+    if (log.arrays.size() == most_annotated_arrays) log.arrays.erase(log.arrays.begin());
+    log.arrays.emplace_back(address, std::move(tensor));
+    log.plain = false;
+    this_thread.has_annotated_arrays = true;
+}
+
+const Tensor* ProcessRecorder::annotated_array(const void* address) noexcept {
+    if (this_thread.log == nullptr) return nullptr;
+    for (const auto& [annotated, tensor] : this_thread.log->arrays) {
+        if (annotated == address) return &tensor;
+    }
+    return nullptr;
+}
+
+void ProcessRecorder::label_next_call(std::string_view label) noexcept {
+    safely([&] {
+        thread_log().label = label;
+        thread_log().plain = false;
+    });
+}
+
+void ProcessRecorder::step() noexcept {
+    if (writer() != nullptr) writer()->step();
+}
+
+const spool::PlacePtr& ProcessRecorder::place_of(Caller caller) {
+    const Origin* origin = caller.origin != nullptr ? caller.origin : this_thread.outer.origin;
+    return origin != nullptr ? origin->place : thread_log().places.site(caller.return_address);
+}
+
+ChannelPtr ProcessRecorder::open_channel(const ChannelInfo& info) noexcept {
+    return safely([&] {
+        auto channel = std::make_shared<Channel>();
+        channel->size = info.size;
+        if (writer() == nullptr) return channel;
+        const bool has_parent = info.parent && info.parent->spooled;
+        const bool has_maker = info.made_by.origin != nullptr || info.made_by.return_address != nullptr || has_parent;
+        channel->spooled = writer()->open_channel({
+            .identity = info.identity,
+            .kind = info.kind,
+            .name = info.name,
+            .member = info.member,
+            .size = info.size,
+            .first_group_size = info.first_group_size,
+            .world_ranks = info.world_ranks,
+            .parent = has_parent ? std::optional{info.parent->spooled->identity} : std::nullopt,
+            .parent_seq = info.parent_seq,
+            .made_by = info.constructor,
+            .made_at = has_maker ? place_of(info.made_by) : nullptr,
+            .matchable = info.matchable,
+            .neighbors = info.neighbors,
+            .cartesian_dims = info.cartesian_dims,
+            .cartesian_periods = info.cartesian_periods,
+        });
+        return channel;
+    });
+}
+
+void ProcessRecorder::rename_channel(Channel& channel, std::string_view name) noexcept {
+    if (channel.spooled) writer()->rename_channel(*channel.spooled, name);
+}
+
+PreparedPtr ProcessRecorder::prepare(ChannelPtr channel, Fingerprint call, Caller caller) noexcept {
+    return safely([&] {
+        auto prepared = std::make_shared<Prepared>();
+        const spool::PlacePtr& place = place_of(caller);
+        prepared->context = {channel ? channel->spooled : nullptr, std::move(call), place};
+        prepared->channel = std::move(channel);
+        if (place && place->frames[0].native) prepared->return_address = caller.return_address;
+        prepared->at_selected_site = place && configuration_.selector.names_place(*place, caller.return_address);
+        return prepared;
+    });
+}
+
+Call ProcessRecorder::enter(Prepared& call) noexcept {
+    // Numbers go on when recording has stopped, since the guard compares them.
+    const int64_t seq = call.channel ? call.channel->next_seq.fetch_add(1, std::memory_order_relaxed) : no_seq;
+    const ThreadLog* log = this_thread.log;
+    if (log == nullptr || !log->plain || call.plain_for != log->number) [[unlikely]] {
+        return enter_as(call, seq, usual_nesting());
+    }
+    return {writer()->enter(call.context, seq), seq};
+}
+
+[[gnu::noinline]] Call ProcessRecorder::enter_as(Prepared& call, int64_t seq, Nesting nesting) noexcept {
+    Call entered{.seq = seq};
+    safely([&] {
+        ThreadLog& log = thread_log();
+        std::string label = std::exchange(log.label, {});
+        log.arrays.clear();
+        log.plain = this_thread.composite_depth == 0;
+        this_thread.has_annotated_arrays = false;
+        if (writer() == nullptr) return;
+
+        spool::Context& context = call.context;
+        const bool wants_stack = settings().stacks && call.return_address != nullptr;
+        const spool::PlacePtr& place = wants_stack ? log.places.stack(call.return_address) : context.place;
+        if (context.thread != log.number || context.nesting != nesting || context.label != label ||
+            context.place != place) {
+            context.thread = log.number;
+            context.nesting = nesting;
+            context.label = std::move(label);
+            context.place = place;
+            context.changed();
+        }
+        const bool plain = nesting == Nesting::single && context.label.empty() && !every_call_is_unusual_;
+        call.plain_for = plain ? log.number : no_id;
+        // The parts of a composite go by its site and label.
+        entered.keeps_data = settings().payload == PayloadMode::full &&
+                             ((nesting == Nesting::part && log.composite_call.keeps_data) ||
+                              configuration_.selector.selects(call.at_selected_site, context.label, seq));
+        entered.index = writer()->enter(context, seq);
+    });
+    return entered;
+}
+
+void ProcessRecorder::exit(Call call) noexcept {
+    if (call) writer()->exit(call.index);
+}
+
+void ProcessRecorder::fail(Call call, const CallError& error) noexcept {
+    if (call) writer()->fail(call.index, error);
+}
+
+void ProcessRecorder::begin_composite(Prepared& call) noexcept {
+    if (this_thread.composite_depth++ > 0) return;
+    const Call entered = enter_as(call, next_seq(call), Nesting::composite);
+    if (this_thread.log == nullptr) return;
+    this_thread.log->composite = call.shared_from_this();
+    this_thread.log->composite_call = entered;
+}
+
+void ProcessRecorder::end_composite(const CallError* error, const Fingerprint* amended) noexcept {
+    if (this_thread.composite_depth == 0 || --this_thread.composite_depth > 0 || this_thread.log == nullptr) return;
+    ThreadLog& log = *this_thread.log;
+    const PreparedPtr composite = std::move(log.composite);
+    const Call call = std::exchange(log.composite_call, {});
+    log.plain = log.label.empty() && log.arrays.empty();
+    if (call && amended != nullptr) {
+        safely([&] {
+            spool::Context context = composite->context;
+            context.fingerprint = *amended;
+            context.changed();
+            writer()->amend(call.index, context);
+        });
+    }
+    if (error != nullptr) fail(call, *error);
+    exit(call);
+}
+
+void ProcessRecorder::refuse(Prepared& call, const CallError& error) noexcept {
+    // Like a composite without parts, it shows the next number and leaves it unused.
+    const Call entered = enter_as(call, next_seq(call), Nesting::composite);
+    fail(entered, error);
+    exit(entered);
+}
+
+uint64_t ProcessRecorder::keep_data(const Reading& reading) {
+    if (reading.too_large_to_keep) {
+        writer()->gap({GapKind::detail,
+                       "Some calls' data is larger than the size cap, so only its checksums were kept. "
+                       "Raise --max-size to keep it."});
+    }
+    return reading.data.empty() ? 0 : writer()->store_data(reading.data);
+}
+
+void ProcessRecorder::record_input(Call call, Payload& payload, const Region& input) noexcept {
+    if (!call || settings().payload == PayloadMode::none) return;
+    safely([&] {
+        std::optional<Reading> reading = read_region(input, {true, call.keeps_data ? configuration_.max_bytes : 0});
+        if (!reading) return;
+        payload.input_has_nan = payload.input_has_nan || reading->has_nan;
+        payload.input_has_infinity = payload.input_has_infinity || reading->has_infinity;
+        payload.input_key = keep_data(*reading);
+        payload.sent = std::move(reading->checksums);
+        // At once, in case the call never returns.
+        writer()->payload(call.index, payload);
+    });
+}
+
+void ProcessRecorder::record_output(Call call, Payload& payload, const Region& output, const Region& input) noexcept {
+    if (!call || settings().payload == PayloadMode::none) return;
+    safely([&] {
+        const std::optional<Reading> again = payload.sent.empty() ? std::nullopt : read_region(input, {});
+        payload.input_changed = again && again->checksums != payload.sent;
+        std::optional<Reading> reading = read_region(output, {false, call.keeps_data ? configuration_.max_bytes : 0});
+        if (reading) {
+            payload.output_key = keep_data(*reading);
+            payload.received = std::move(reading->checksums);
+        }
+        if (reading || payload.input_changed) writer()->payload(call.index, payload);
+    });
+}
+
+void ProcessRecorder::begin_wait(const Blocked& wait) noexcept {
+    if (!recording()) return;
+    safely([&] {
+        ThreadLog& log = thread_log();
+        if (log.wait_slot == nullptr) log.wait_slot = writer()->take_wait_slot(log.number);
+        if (log.wait_slot == nullptr) return;
+        spool::WaitSlot& slot = *log.wait_slot;
+        // A wait that goes on with fewer targets keeps its beginning.
+        const uint64_t since = slot.since() != 0 ? slot.since() : writer()->ticks();
+        writer()->describe_wait(slot, wait.function, place_of(wait.caller).get());
+        for (const Awaited& target : wait.targets) {
+            slot.add(target.kind, target.peer, target.tag,
+                     target.channel != nullptr ? target.channel->spooled.get() : nullptr, target.call.index);
+        }
+        slot.begin(since, wait.any, wait.incomplete);
+    });
+}
+
+void ProcessRecorder::end_wait() noexcept {
+    const ThreadLog* log = this_thread.log;
+    if (log != nullptr && log->wait_slot != nullptr && recording()) log->wait_slot->end();
+}
+
+void ProcessRecorder::exit_after_wait(Call call) noexcept {
+    const ThreadLog* log = this_thread.log;
+    if (call && log != nullptr && log->wait_slot != nullptr && recording() && log->wait_slot->since() != 0) {
+        writer()->waited(call.index, log->wait_slot->since());
+    }
+    exit(call);
+}
+
+}  // namespace lockstep::capture

@@ -1,0 +1,119 @@
+#include "capture/front/settings.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <limits>
+#include <optional>
+
+#include "capture/front/launcher.hpp"
+#include "capture/front/places.hpp"
+#include "capture/front/variables.hpp"
+#include "model/error.hpp"
+
+namespace lockstep::capture {
+namespace {
+
+std::optional<int64_t> whole_number(std::string_view text) {
+    int64_t value = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    return error == std::errc{} && end == text.data() + text.size() && value >= 0 ? std::optional{value} : std::nullopt;
+}
+
+bool add_item(Selector& selector, std::string_view item) {
+    const std::string_view value = item.substr(item.find('=') + 1);
+    if (item.starts_with("label=")) {
+        selector.labels.emplace_back(value);
+        return true;
+    }
+    if (item.starts_with("site=")) {
+        const size_t colon = value.rfind(':');
+        const std::optional<int64_t> line = whole_number(value.substr(colon + 1));
+        if (colon == std::string_view::npos || !line) return false;
+        selector.sites.push_back({.file = std::string{value.substr(0, colon)}, .line = static_cast<int32_t>(*line)});
+        return true;
+    }
+    const size_t dash = value.find('-');
+    const std::optional<int64_t> first = whole_number(value.substr(0, dash));
+    const std::optional<int64_t> last =
+        value.ends_with('-') ? std::numeric_limits<int64_t>::max() : whole_number(value.substr(dash + 1));
+    if (!item.starts_with("seq=") || !first || !last || *first > *last) return false;
+    selector.seq_ranges.emplace_back(*first, *last);
+    return true;
+}
+
+bool is_same_file(std::string_view path, std::string_view named) {
+    return path == named || (path.ends_with(named) && path[path.size() - named.size() - 1] == '/');
+}
+
+}  // namespace
+
+bool Selector::names_place(const spool::Place& place, const void* return_address) const {
+    if (sites.empty()) return false;
+    const Site here = place.frames[0].native ? source_line_of(return_address) : place.frames[0].site;
+    return std::ranges::any_of(
+        sites, [&](const Site& site) { return site.line == here.line && is_same_file(here.file, site.file); });
+}
+
+bool Selector::selects(bool at_named_place, std::string_view label, int64_t seq) const {
+    if (sites.empty() && labels.empty() && seq_ranges.empty()) return true;
+    return at_named_place || std::ranges::count(labels, label) > 0 ||
+           std::ranges::any_of(seq_ranges,
+                               [&](const auto& range) { return range.first <= seq && seq <= range.second; });
+}
+
+Configuration read_configuration() {
+    Configuration result;
+    Settings& settings = result.settings;
+    const auto complain = [&](const char* name, const std::string& value, const char* wanted) {
+        result.complaints.push_back(std::string{name} + " takes " + wanted + ", so '" + value + "' is ignored.");
+    };
+    const auto switched_on = [&](const char* name) {
+        const std::string value = environment(name);
+        if (!value.empty() && value != "0" && value != "1") complain(name, value, "0 or 1");
+        return value == "1";
+    };
+    settings.stacks = switched_on(variable::stacks);
+    settings.guard = switched_on(variable::guard);
+    settings.supervised = switched_on(variable::supervised);
+    if (const std::string repair = environment(variable::repair); repair != "0") settings.repair = repair;
+
+    const std::string only = environment(variable::payload_only);
+    for (size_t start = 0; start < only.size();) {
+        const size_t end = std::min(only.find(',', start), only.size());
+        const std::string item = only.substr(start, end - start);
+        if (!add_item(result.selector, item)) {
+            complain(variable::payload_only, item, "site=FILE:LINE, label=TEXT or seq=FIRST-LAST");
+        }
+        start = end + 1;
+    }
+    const std::string payload = environment(variable::payload);
+    if (payload == "full" || (payload.empty() && !only.empty())) {
+        settings.payload = PayloadMode::full;
+    } else if (payload == "hash") {
+        settings.payload = PayloadMode::hash;
+    } else if (!payload.empty()) {
+        complain(variable::payload, payload, "hash or full");
+    }
+
+    if (const std::string seconds = environment(variable::hang_after); !seconds.empty()) {
+        constexpr double longest_seconds = 1e9;
+        char* end = nullptr;
+        const double value = std::strtod(seconds.c_str(), &end);
+        if (*end == '\0' && value > 0) {
+            settings.hang_after_ns = static_cast<int64_t>(std::min(value, longest_seconds) * 1e9);
+        } else {
+            complain(variable::hang_after, seconds, "a number of seconds above 0");
+        }
+    }
+    if (const std::string size = environment(variable::max_size); !size.empty()) {
+        try {
+            result.max_bytes = spool::parse_max_size(size);
+        } catch (const Error&) {
+            complain(variable::max_size, size, "a size from 64K up, such as 200M");
+        }
+    }
+    return result;
+}
+
+}  // namespace lockstep::capture

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "capture/front/recorder.hpp"
+#include "spool/location.hpp"
+#include "spool/place.hpp"
+
+namespace lockstep::capture {
+
+// Which calls keep their data under --payload full: those that any item names, or all if there is none.
+struct Selector {
+    std::vector<Site> sites;
+    std::vector<std::string> labels;
+    std::vector<std::pair<int64_t, int64_t>> seq_ranges;
+
+    [[nodiscard]] bool names_place(const spool::Place& place, const void* return_address) const;
+    [[nodiscard]] bool selects(bool at_named_place, std::string_view label, int64_t seq) const;
+};
+
+struct Configuration {
+    Settings settings;
+    Selector selector;
+    uint64_t max_bytes = spool::default_max_bytes;
+    std::vector<std::string> complaints;  // about values that were ignored
+};
+
+[[nodiscard]] Configuration read_configuration();
+
+}  // namespace lockstep::capture

@@ -1,0 +1,251 @@
+// The collectives that move data, in all their forms.
+#include <algorithm>
+
+#include "capture/mpi/requests.hpp"
+#include "capture/mpi/traced_call.hpp"
+
+namespace lockstep::capture {
+namespace {
+
+// Converts a large-count call for a library that has only ints. False if a number is too large for that.
+bool narrow(Invocation& invocation, const Arguments& arguments, const Description& description,
+            NarrowedArrays& arrays) {
+    bool fits = true;
+    const Words original = invocation.words;
+    const auto convert = [&](const Numbers& numbers, int32_t entries) {
+        if (entries == 0 || !numbers.wide()) return;
+        std::vector<int>& copy = arrays.emplace_back(entries);
+        for (int32_t entry = 0; entry < entries; ++entry) {
+            copy[entry] = static_cast<int>(numbers[entry]);
+            fits = fits && copy[entry] == numbers[entry];
+        }
+        for (size_t word = 0; word < original.size(); ++word) {
+            if (original[word] == to_word(numbers.data())) invocation.words[word] = to_word(copy.data());
+        }
+    };
+    // One array may serve both sides, so the longer copy is made last.
+    std::pair<const Side*, int32_t> sides[] = {{&arguments.send, description.send_entries},
+                                               {&arguments.recv, description.recv_entries}};
+    if (sides[0].second > sides[1].second) std::swap(sides[0], sides[1]);
+    for (const auto& [side, entries] : sides) {
+        convert(side->counts, entries);
+        if (invocation.hook->op != Op::neighbor_alltoallw) convert(side->displacements, entries);
+    }
+    for (const auto* buffer : {&description.call.send, &description.call.recv}) {
+        if (*buffer && (*buffer)->count != unknown_count) fits = fits && count_fits(invocation, (*buffer)->count);
+    }
+    return fits;
+}
+
+int refuse_count(const Invocation& invocation, const Arguments& arguments, const Plan& plan) {
+    Description refused = plan.description;
+    refused.call.refusal = Refusal::count_overflow;
+    if (const PreparedPtr prepared = plan_for(invocation, plan.comm, std::move(refused)).prepared) {
+        host->refuse(*prepared, describe_error(MPI_ERR_COUNT));
+    }
+    return raise_error(arguments.comm, MPI_ERR_COUNT);
+}
+
+int run_repair(const Invocation& invocation, const Arguments& arguments, const Plan& plan) {
+    const Unrecorded unrecorded{invocation};
+    return plan.repair->run(arguments, plan.description.call);
+}
+
+int run_blocking(const Invocation& invocation, const Arguments& arguments, Plan& plan) {
+    const TracedCall traced{invocation, plan};
+    const Addresses at{arguments.send.address, arguments.recv.address};
+    Payload payload;
+    host->record_input(traced.call(), payload, plan.description.input.region(at));
+    traced.guard();
+    const int code = plan.repair != nullptr ? run_repair(invocation, arguments, plan) : invocation.forward();
+    if (code == MPI_SUCCESS) host->record_output(traced.call(), payload, plan.description.output.region(at), {});
+    return traced.finish(code);
+}
+
+int run_with_request(const Invocation& invocation, Plan& plan, std::unique_ptr<CollectiveRequest> pending,
+                     const MPI_Request* request) {
+    const bool persistent = invocation.hook->form == Form::persistent_init;
+    int code = MPI_SUCCESS;
+    if (is_suppressed(invocation)) {
+        code = invocation.forward();
+    } else {
+        const TracedCall traced{invocation, plan};
+        pending->plan = plan.shared_from_this();
+        pending->call = traced.call();
+        if (!persistent) {
+            host->record_input(pending->call, pending->payload, plan.description.input.region(pending->addresses));
+        }
+        code = invocation.forward();
+        if (code != MPI_SUCCESS || persistent) traced.finish(code);
+        if (code == MPI_SUCCESS && persistent && plan.comm) {
+            pending->made = open_copy(CommKind::persistent_request, {plan.comm.get(), pending->call.seq, &invocation});
+        }
+    }
+    if (code == MPI_SUCCESS) {
+        add_request(request, {.persistent = persistent, .active = !persistent, .collective = std::move(pending)});
+    }
+    return code;
+}
+
+// `next_word` is the position of the first argument that the blocking form lacks.
+[[gnu::noinline]] int run_any_form(Invocation& invocation, const Arguments& arguments, Plan& plan, size_t next_word) {
+    NarrowedArrays arrays;
+    const bool repaired = plan.repair != nullptr && !is_suppressed(invocation);
+    if (invocation.hook->narrowed && !repaired && !narrow(invocation, arguments, plan.description, arrays)) {
+        return refuse_count(invocation, arguments, plan);
+    }
+    const Form form = invocation.hook->form;
+    if (form == Form::blocking) {
+        return is_suppressed(invocation) ? invocation.forward() : run_blocking(invocation, arguments, plan);
+    }
+    auto pending = std::make_unique<CollectiveRequest>();
+    pending->addresses = {arguments.send.address, arguments.recv.address};
+    pending->arrays = std::move(arrays);
+    // A persistent call has an info before its request.
+    const Word request = invocation.words[form == Form::persistent_init ? next_word + 1 : next_word];
+    return run_with_request(invocation, plan, std::move(pending), from_word<const MPI_Request*>(request));
+}
+
+int run(Invocation& invocation, const Arguments& arguments, size_t next_word) {
+    const Hook& hook = *invocation.hook;
+    const bool plain = hook.form == Form::blocking && !hook.narrowed;
+    if (plain && is_suppressed(invocation)) return invocation.forward();
+    Plan& plan = plan_for(invocation, arguments);
+    if (!plain || plan.needs_extras) return run_any_form(invocation, arguments, plan, next_word);
+    const TracedCall traced{invocation, plan};
+    return traced.finish(invocation.forward());
+}
+
+// The signatures, for int or MPI_Count counts and int or MPI_Aint displacements.
+using Data = const void*;
+using Type = MPI_Datatype;
+
+Arguments barrier(MPI_Comm comm) { return {.comm = comm}; }
+
+template <typename Count>
+Arguments bcast(Data data, Count count, Type type, int root, MPI_Comm comm) {
+    return {.send = {data, count, type}, .root = root, .comm = comm};
+}
+
+template <typename Count>
+Arguments rooted(Data send, Count send_count, Type send_type, Data recv, Count recv_count, Type recv_type, int root,
+                 MPI_Comm comm) {
+    return {{send, send_count, send_type}, {recv, recv_count, recv_type}, {}, root, comm};
+}
+
+template <typename Count>
+Arguments gatherv(Data send, Count send_count, Type send_type, Data recv, const Count* counts, const Count* places,
+                  Type recv_type, int root, MPI_Comm comm) {
+    return {{send, send_count, send_type}, {recv, 0, recv_type, counts, places}, {}, root, comm};
+}
+
+template <typename Count>
+Arguments scatterv(Data send, const Count* counts, const Count* places, Type send_type, Data recv, Count recv_count,
+                   Type recv_type, int root, MPI_Comm comm) {
+    return {{send, 0, send_type, counts, places}, {recv, recv_count, recv_type}, {}, root, comm};
+}
+
+template <typename Count>
+Arguments to_all(Data send, Count send_count, Type send_type, Data recv, Count recv_count, Type recv_type,
+                 MPI_Comm comm) {
+    return rooted(send, send_count, send_type, recv, recv_count, recv_type, 0, comm);
+}
+
+template <typename Count>
+Arguments allgatherv(Data send, Count send_count, Type send_type, Data recv, const Count* counts, const Count* places,
+                     Type recv_type, MPI_Comm comm) {
+    return gatherv(send, send_count, send_type, recv, counts, places, recv_type, 0, comm);
+}
+
+template <typename Count>
+Arguments alltoallv(Data send, const Count* send_counts, const Count* send_places, Type send_type, Data recv,
+                    const Count* recv_counts, const Count* recv_places, Type recv_type, MPI_Comm comm) {
+    return {.send = {send, 0, send_type, send_counts, send_places},
+            .recv = {recv, 0, recv_type, recv_counts, recv_places},
+            .comm = comm};
+}
+
+template <typename Count, typename Place>
+Arguments alltoallw(Data send, const Count* send_counts, const Place* send_places, const Type* send_types, Data recv,
+                    const Count* recv_counts, const Place* recv_places, const Type* recv_types, MPI_Comm comm) {
+    return {.send = {send, 0, {}, send_counts, send_places, send_types},
+            .recv = {recv, 0, {}, recv_counts, recv_places, recv_types},
+            .comm = comm};
+}
+
+template <typename Count>
+Arguments reduce(Data send, Data recv, Count count, Type type, MPI_Op op, int root, MPI_Comm comm) {
+    return {{send, count, type}, {recv, count, type}, op, root, comm};
+}
+
+template <typename Count>
+Arguments allreduce(Data send, Data recv, Count count, Type type, MPI_Op op, MPI_Comm comm) {
+    return reduce(send, recv, count, type, op, 0, comm);
+}
+
+template <typename Count>
+Arguments reduce_scatter(Data send, Data recv, const Count* counts, Type type, MPI_Op op, MPI_Comm comm) {
+    return {{send, 0, type, counts}, {recv, 0, type}, op, 0, comm};
+}
+
+template <typename... Parameters>
+constexpr size_t arity(Arguments (*)(Parameters...)) {
+    return sizeof...(Parameters);
+}
+
+template <typename... Parameters, size_t... positions>
+Arguments read_words(Arguments (*signature)(Parameters...), const Words& words, std::index_sequence<positions...>) {
+    return signature(from_word<Parameters>(words[positions])...);
+}
+
+template <auto signature>
+int collective(Invocation& invocation) {
+    constexpr size_t words = arity(signature);
+    return run(invocation, read_words(signature, invocation.words, std::make_index_sequence<words>{}), words);
+}
+
+template <auto signature, auto large_count_signature>
+constexpr HookRow row(Op op) {
+    return {.handler = collective<signature>, .op = op, .large_count_handler = collective<large_count_signature>};
+}
+
+using Large = MPI_Count;
+static_assert(sizeof(MPI_Count) == sizeof(int64_t) && sizeof(MPI_Aint) == sizeof(int64_t));
+
+constexpr HookRow rows[] = {
+    row<barrier, barrier>(Op::barrier),
+    row<bcast<int>, bcast<Large>>(Op::bcast),
+    row<rooted<int>, rooted<Large>>(Op::gather),
+    row<gatherv<int>, gatherv<Large>>(Op::gatherv),
+    row<rooted<int>, rooted<Large>>(Op::scatter),
+    row<scatterv<int>, scatterv<Large>>(Op::scatterv),
+    row<to_all<int>, to_all<Large>>(Op::allgather),
+    row<allgatherv<int>, allgatherv<Large>>(Op::allgatherv),
+    row<to_all<int>, to_all<Large>>(Op::alltoall),
+    row<alltoallv<int>, alltoallv<Large>>(Op::alltoallv),
+    row<alltoallw<int, int>, alltoallw<Large, Large>>(Op::alltoallw),
+    row<reduce<int>, reduce<Large>>(Op::reduce),
+    row<allreduce<int>, allreduce<Large>>(Op::allreduce),
+    row<reduce_scatter<int>, reduce_scatter<Large>>(Op::reduce_scatter),
+    row<allreduce<int>, allreduce<Large>>(Op::reduce_scatter_block),
+    row<allreduce<int>, allreduce<Large>>(Op::scan),
+    row<allreduce<int>, allreduce<Large>>(Op::exscan),
+    row<to_all<int>, to_all<Large>>(Op::neighbor_allgather),
+    row<allgatherv<int>, allgatherv<Large>>(Op::neighbor_allgatherv),
+    row<to_all<int>, to_all<Large>>(Op::neighbor_alltoall),
+    row<alltoallv<int>, alltoallv<Large>>(Op::neighbor_alltoallv),
+    row<alltoallw<int, Large>, alltoallw<Large, Large>>(Op::neighbor_alltoallw),
+};
+
+}  // namespace
+
+void attach_collective_hooks() {
+    for (HookRow each : rows) {
+        for (const Form form : {Form::blocking, Form::nonblocking, Form::persistent_init}) {
+            each.form = form;
+            attach({&each, 1});
+        }
+    }
+}
+
+}  // namespace lockstep::capture

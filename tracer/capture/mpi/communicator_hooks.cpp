@@ -1,0 +1,202 @@
+// The calls that make, name and free communicators.
+#include <string>
+
+#include "capture/mpi/requests.hpp"
+#include "capture/mpi/traced_call.hpp"
+#include "model/hash.hpp"
+
+namespace lockstep::capture {
+namespace {
+
+using Opener = CommunicatorPtr (*)(MPI_Comm made, const Birth& birth);
+
+int construct(Invocation& invocation, MPI_Comm parent, const MPI_Comm* made, std::string settings = {},
+              Opener open = open_child) {
+    if (is_suppressed(invocation)) return invocation.forward();
+    const TracedCall traced{invocation, control_plan(invocation, find_communicator(parent), std::move(settings))};
+    traced.guard();
+    const int code = invocation.forward();
+    const Communicator* known_parent = traced.plan().comm.get();
+    if (code == MPI_SUCCESS && known_parent != nullptr && *made != MPI_COMM_NULL) {
+        const CommunicatorPtr comm = open(*made, {known_parent, traced.call().seq, &invocation});
+        if (comm) bind_handle(*made, comm);
+    }
+    return traced.finish(code);
+}
+
+// A constructor whose first argument is the parent, and that has no settings.
+template <size_t result_word>
+int child(Invocation& invocation, MPI_Comm parent) {
+    return construct(invocation, parent, from_word<MPI_Comm*>(invocation.words[result_word]));
+}
+
+// A constructor that takes a root, the parent and the result, from this word on.
+template <size_t root_word>
+int connection(Invocation& invocation) {
+    const Word* words = &invocation.words[root_word];
+    return construct(invocation, from_word<MPI_Comm>(words[1]), from_word<MPI_Comm*>(words[2]),
+                     "root=" + std::to_string(from_word<int>(words[0])));
+}
+
+CommunicatorPtr open_duplicate(MPI_Comm /*made*/, const Birth& birth) { return open_copy(CommKind::intra, birth); }
+
+template <size_t result_word>
+int duplicate(Invocation& invocation, MPI_Comm parent) {
+    return construct(invocation, parent, from_word<MPI_Comm*>(invocation.words[result_word]), {}, open_duplicate);
+}
+
+int start_duplicate(Invocation& invocation, MPI_Comm parent, const MPI_Comm* made, const MPI_Request* request) {
+    if (is_suppressed(invocation)) return invocation.forward();
+    const TracedCall traced{invocation, control_plan(invocation, find_communicator(parent))};
+    const int code = invocation.forward();
+    if (code != MPI_SUCCESS || !traced.plan().comm) return traced.finish(code);
+    auto pending = std::make_unique<CollectiveRequest>();
+    pending->plan = traced.plan().shared_from_this();
+    pending->call = traced.call();
+    // The handle is there at once, but MPI allows no use of it before the request is complete.
+    pending->made = open_copy(CommKind::intra, {traced.plan().comm.get(), traced.call().seq, &invocation});
+    pending->made_handle = *made;
+    add_request(request, {.collective = std::move(pending)});
+    return code;
+}
+
+int start_duplicate_with_info(Invocation& invocation, MPI_Comm parent, MPI_Info /*info*/, const MPI_Comm* made,
+                              const MPI_Request* request) {
+    return start_duplicate(invocation, parent, made, request);
+}
+
+// An info holds only hints, so a library without Comm_idup_with_info can go without.
+int start_duplicate_without_info(Invocation& invocation, MPI_Comm parent, MPI_Info /*info*/, const MPI_Comm* made,
+                                 const MPI_Request* request) {
+    invocation.words[1] = to_word(made);
+    invocation.words[2] = to_word(request);
+    return start_duplicate(invocation, parent, made, request);
+}
+
+std::string joined(int length, const int* values, bool as_flags) {
+    std::string text;
+    for (int index = 0; values != nullptr && index < length; ++index) {
+        if (index > 0) text += as_flags ? "," : "x";
+        text += std::to_string(as_flags ? int{values[index] != 0} : values[index]);
+    }
+    return text;
+}
+
+int cart_create(Invocation& invocation, MPI_Comm parent, int axes, const int* dims, const int* periods, int /*reorder*/,
+                const MPI_Comm* made) {
+    return construct(invocation, parent, made,
+                     "dims=" + joined(axes, dims, false) + " periods=" + joined(axes, periods, true));
+}
+
+int cart_sub(Invocation& invocation, MPI_Comm parent, const int* kept, const MPI_Comm* made) {
+    const CommunicatorPtr known = find_communicator(parent);
+    const int axes = known ? static_cast<int>(known->cartesian_dims.size()) : 0;
+    return construct(invocation, parent, made, "remain_dims=" + joined(axes, kept, true));
+}
+
+int graph_create(Invocation& invocation, MPI_Comm parent, int nodes, const int* /*index*/, const int* /*edges*/,
+                 int /*reorder*/, const MPI_Comm* made) {
+    return construct(invocation, parent, made, "nnodes=" + std::to_string(nodes));
+}
+
+int intercomm_create(Invocation& invocation, MPI_Comm local, int leader, MPI_Comm /*bridge*/, int /*remote_leader*/,
+                     int /*tag*/, const MPI_Comm* made) {
+    return construct(invocation, local, made, "local_leader=" + std::to_string(leader), open_intercommunicator);
+}
+
+// These are collective over the new group only, so each is the first call on what it makes.
+int construct_from_members(Invocation& invocation, std::shared_ptr<const Members> members, uint64_t tag,
+                           const Communicator* parent, const MPI_Comm* made) {
+    if (is_suppressed(invocation) || !members) return invocation.forward();
+    const CommunicatorPtr comm = open_by_members(std::move(members), tag, {parent, no_seq, &invocation});
+    const TracedCall traced{invocation, control_plan(invocation, comm)};
+    const int code = invocation.forward();
+    if (code == MPI_SUCCESS && *made != MPI_COMM_NULL) bind_handle(*made, comm);
+    return traced.finish(code);
+}
+
+int create_group(Invocation& invocation, MPI_Comm parent, MPI_Group group, int tag, const MPI_Comm* made) {
+    const CommunicatorPtr known = find_communicator(parent);
+    if (!known) return construct(invocation, parent, made);
+    return construct_from_members(invocation, members_of(group, MPI_GROUP_NULL), hash_of(known->identity, tag),
+                                  known.get(), made);
+}
+
+uint64_t hash_tag(const char* tag) { return hash_text(tag != nullptr ? tag : ""); }
+
+int create_from_group(Invocation& invocation, MPI_Group group, const char* tag, MPI_Info /*info*/,
+                      MPI_Errhandler /*handler*/, const MPI_Comm* made) {
+    return construct_from_members(invocation, members_of(group, MPI_GROUP_NULL), hash_tag(tag), nullptr, made);
+}
+
+int create_from_groups(Invocation& invocation, MPI_Group local, int /*leader*/, MPI_Group remote, int /*remote_leader*/,
+                       const char* tag, MPI_Info /*info*/, MPI_Errhandler /*handler*/, const MPI_Comm* made) {
+    return construct_from_members(invocation, members_of(local, remote), hash_tag(tag), nullptr, made);
+}
+
+int control(Invocation& invocation, MPI_Comm comm) {
+    if (is_suppressed(invocation)) return invocation.forward();
+    const TracedCall traced{invocation, control_plan(invocation, find_communicator(comm))};
+    traced.guard();
+    return traced.finish(invocation.forward());
+}
+
+int release(Invocation& invocation, const MPI_Comm* comm) {
+    return control(invocation, comm != nullptr ? *comm : MPI_COMM_NULL);
+}
+
+int set_name(Invocation& invocation, MPI_Comm comm, const char* name) {
+    const int code = invocation.forward();
+    const CommunicatorPtr known = code == MPI_SUCCESS ? find_communicator(comm) : nullptr;
+    if (known && known->channel) host->rename_channel(*known->channel, name);
+    return code;
+}
+
+int agree(Invocation& invocation) {
+    host->gap(
+        {GapKind::untraced, "MPIX_Comm_agree is not recorded, so a rank that waits in it seems to be in no call."});
+    return invocation.forward();
+}
+
+constexpr HookRow rows[] = {
+    {handle<duplicate<1>>, Op::comm_dup},
+    {handle<duplicate<2>>, Op::comm_dup_with_info},
+    {handle<start_duplicate>, Op::comm_dup, Form::nonblocking},
+    {handle<start_duplicate_with_info>, Op::comm_dup_with_info, Form::nonblocking},
+    {handle<child<2>>, Op::comm_create},
+    {handle<child<3>>, Op::comm_split},
+    {handle<child<4>>, Op::comm_split_type},
+    {handle<child<8>>, Op::dist_graph_create},
+    {handle<child<9>>, Op::dist_graph_create_adjacent},
+    {handle<child<2>>, Op::intercomm_merge},
+    {handle<child<1>>, Op::comm_shrink},
+    {handle<cart_create>, Op::cart_create},
+    {handle<cart_sub>, Op::cart_sub},
+    {handle<graph_create>, Op::graph_create},
+    {handle<intercomm_create>, Op::intercomm_create},
+    {handle<create_group>, Op::comm_create_group},
+    {handle<create_from_group>, Op::comm_create_from_group},
+    {handle<create_from_groups>, Op::intercomm_create_from_groups},
+    {connection<4>, Op::comm_spawn},
+    {connection<5>, Op::comm_spawn_multiple},
+    {connection<2>, Op::comm_accept},
+    {connection<2>, Op::comm_connect},
+    {handle<control>, Op::comm_set_info},
+    {handle<release>, Op::comm_disconnect},
+    {handle<release>, Op::comm_free},
+    {.handler = handle<set_name>, .name = "Comm_set_name"},
+    {.handler = agree, .name = "Comm_agree"},
+};
+
+}  // namespace
+
+void attach_communicator_hooks() {
+    attach(rows);
+    Hook& with_info = *host->hook_named("MPI_Comm_idup_with_info");
+    if (with_info.next == nullptr) {
+        with_info.next = host->hook_named("MPI_Comm_idup")->next;
+        with_info.handler = handle<start_duplicate_without_info>;
+    }
+}
+
+}  // namespace lockstep::capture

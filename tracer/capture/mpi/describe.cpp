@@ -1,0 +1,236 @@
+#include "capture/mpi/describe.hpp"
+
+#include <algorithm>
+
+#include "capture/mpi/datatypes.hpp"
+#include "capture/mpi/hook_table.hpp"
+
+namespace lockstep::capture {
+namespace {
+
+// How many blocks one side of a call has. Those of MPI_PROC_NULL neighbours move nothing.
+struct Slots {
+    bool per_peer = false;
+    int32_t count = 0;
+    const std::vector<int32_t>* neighbors = nullptr;
+
+    [[nodiscard]] bool moves_data(int32_t slot) const {
+        return neighbors == nullptr || (*neighbors)[slot] != unknown_rank;
+    }
+    [[nodiscard]] bool any_moves_data() const {
+        if (neighbors == nullptr) return true;
+        return std::ranges::any_of(*neighbors, [](int32_t neighbor) { return neighbor != unknown_rank; });
+    }
+};
+
+Slots slots_of(Flow flow, bool sending, const Communicator* comm) {
+    Slots slots;
+    switch (flow) {
+        case Flow::gather:
+        case Flow::allgather:
+        case Flow::neighbor_allgather: slots.per_peer = !sending; break;
+        case Flow::scatter:
+        case Flow::reduce_scatter: slots.per_peer = sending; break;
+        case Flow::alltoall:
+        case Flow::neighbor_alltoall: slots.per_peer = true; break;
+        default: break;
+    }
+    if (comm == nullptr) return slots;
+    if (flow == Flow::neighbor_allgather || flow == Flow::neighbor_alltoall) {
+        if (comm->neighbors) slots.neighbors = sending ? &comm->neighbors->destinations : &comm->neighbors->sources;
+        slots.count = comm->neighbors ? static_cast<int32_t>(slots.neighbors->size()) : 0;
+    } else {
+        slots.count = flow == Flow::reduce_scatter ? comm->members->own_group_size() : comm->members->peers();
+    }
+    return slots;
+}
+
+Role role_of(const CollectiveInfo& row, int root, const Communicator* comm) {
+    if (!row.rooted() || comm == nullptr) return Role::peer;
+    if (!comm->members->two_groups()) return root == comm->members->member ? Role::root : Role::peer;
+    return root == MPI_ROOT ? Role::intercomm_root : root == MPI_PROC_NULL ? Role::bystander : Role::peer;
+}
+
+int32_t recorded_root(int root, const Communicator* comm) {
+    // The constants are small negative numbers, and anywhere else just a wrong rank.
+    if (comm == nullptr || !comm->members->two_groups()) return root;
+    return root == MPI_ROOT ? root_is_here : root == MPI_PROC_NULL ? root_is_groupmate : root;
+}
+
+// Null if the program passed no arrays, which MPI will refuse.
+std::shared_ptr<const PeerBlocks> read_blocks(const CollectiveInfo& row, const Side& side, const Slots& slots) {
+    const bool typed = row.blocks == Blocks::typed;
+    const bool displaced = row.flow != Flow::reduce_scatter;
+    const bool lacks_array = side.counts.data() == nullptr || (displaced && side.displacements.data() == nullptr) ||
+                             (typed && side.types == nullptr);
+    if (slots.count > 0 && lacks_array) return nullptr;
+    auto blocks = std::make_shared<PeerBlocks>();
+    for (int32_t slot = 0; slot < slots.count; ++slot) {
+        PeerBlock block{.count = slots.moves_data(slot) ? side.counts[slot] : 0};
+        if (block.count != 0 && displaced) block.displacement = side.displacements[slot];
+        if (block.count != 0 && typed) block.type = find_datatype(side.types[slot]);
+        blocks->append(std::move(block));
+    }
+    return blocks;
+}
+
+Buffer read_buffer(const CollectiveInfo& row, const Side& side, const Slots& slots, const Communicator* comm) {
+    Buffer buffer;
+    if (row.blocks != Blocks::typed) buffer.type = find_datatype(side.type);
+    if (!slots.per_peer || row.blocks == Blocks::equal) {
+        buffer.count = side.count;
+    } else if (comm != nullptr) {
+        buffer.blocks = read_blocks(row, side, slots);
+    }
+    return buffer;
+}
+
+// MPI_BOTTOM is null too, but its types hold absolute addresses.
+bool is_relative(const DatatypePtr& type) {
+    constexpr int64_t lowest_mapped_address = 65536;
+    return type && type->layout_known && type->signature.bytes > 0 && type->true_bounds.lower < lowest_mapped_address;
+}
+
+// Adds what depends on where the buffer lies.
+void locate(Buffer& buffer, const void* address, const Array* array, bool touched, const Thread& thread) {
+    touched = touched && buffer.total_count().value_or(0) != 0;
+    buffer.null_address = address == nullptr && touched && is_relative(buffer.type);
+    if (array != nullptr) {
+        buffer.tensor = array->tensor;
+        buffer.device = array->device;
+    } else if (const Tensor* annotated = thread.has_annotated_arrays ? host->annotated_array(address) : nullptr) {
+        auto tensor = std::make_shared<Tensor>(*annotated);
+        // A type with gaps is there to follow the strides.
+        tensor->raw_memory = buffer.type && buffer.type->dense;
+        buffer.tensor = std::move(tensor);
+    }
+    if (buffer.device.memory != Memory::unknown) return;
+    if (touched && address != nullptr && address != MPI_IN_PLACE) {
+        buffer.device = host->device_of(address);
+    } else if (!host->cuda_loaded()) {
+        buffer.device = {Memory::host};
+    }
+}
+
+Bounds solid_bytes(const Access& access) {
+    const Buffer& buffer = *access.buffer;
+    if (!buffer.type || !buffer.type->dense) return {};
+    int64_t first = 0;
+    int64_t items = 0;
+    if (!buffer.blocks) {
+        if (__builtin_mul_overflow(buffer.count, std::max(access.peers, 1), &items)) return {};
+    } else {
+        // From the first block, for as long as the next one adjoins.
+        for (const BlockRun& run : buffer.blocks->runs()) {
+            if (run.first.count == 0) continue;
+            if (items == 0) first = run.first.displacement;
+            if (run.first.count < 0 || (!access.blocks_adjoin && run.first.displacement != first + items)) break;
+            const bool packed = access.blocks_adjoin || run.peers == 1 || run.displacement_step == run.first.count;
+            items += run.first.count * (packed ? run.peers : 1);
+            if (!packed) break;
+        }
+    }
+    Bounds solid;
+    const int64_t extent = buffer.type->bounds.extent;
+    const bool overflows =
+        __builtin_mul_overflow(first, extent, &solid.lower) || __builtin_mul_overflow(items, extent, &solid.extent);
+    return overflows || items < 0 ? Bounds{} : solid;
+}
+
+Access whole(const std::optional<Buffer>& buffer, bool in_recv_buffer, const Slots& slots) {
+    if (!buffer || buffer->null_address || !slots.any_moves_data()) return {};
+    Access access{.buffer = buffer, .in_recv_buffer = in_recv_buffer, .peers = slots.per_peer ? slots.count : 0};
+    // MPI goes by the datatype, whatever the array's strides are.
+    access.buffer->tensor = nullptr;
+    return access;
+}
+
+// The part of a side with a block per peer that belongs to this rank.
+Access own_block(Access access, int32_t rank, bool displaced) {
+    if (!access.buffer || !access.buffer->type) return {};
+    Buffer& buffer = *access.buffer;
+    const PeerBlock block = buffer.block_for(rank);
+    const uint64_t items = buffer.blocks ? block.displacement : static_cast<uint64_t>(block.count) * rank;
+    if (displaced) access.offset = static_cast<int64_t>(items * buffer.type->bounds.extent);
+    buffer.count = block.count;
+    buffer.blocks = nullptr;
+    access.peers = 0;
+    return access;
+}
+
+void find_accesses(Description& result, Role role, const Slots& sent, const Slots& received, int32_t rank) {
+    const Fingerprint& call = result.call;
+    const CollectiveInfo& row = info(call.op);
+    Access& input = result.input;
+    Access& output = result.output;
+    input = whole(call.send, call.in_place && row.reduces(), sent);
+    output = whole(call.recv, true, received);
+    if (row.flow == Flow::broadcast && role == Role::peer) std::swap(input, output);
+    if (call.in_place) {
+        if (row.flow == Flow::gather || row.flow == Flow::allgather) input = own_block(output, rank, true);
+        if (row.flow == Flow::alltoall) input = output;
+        if (row.reduces()) output = row.flow == Flow::reduce_scatter ? own_block(input, rank, false) : input;
+    }
+    if (call.op == Op::exscan && rank == 0) output = {};
+    input.blocks_adjoin = row.flow == Flow::reduce_scatter;
+    if (row.between_neighbors()) return;
+    if (input.buffer) input.solid = solid_bytes(input);
+    if (output.buffer) output.solid = solid_bytes(output);
+}
+
+}  // namespace
+
+bool Description::aliased_at(Addresses at) const {
+    if (call.in_place || !input.buffer || !output.buffer) return false;
+    if (input.certain_range(at).overlaps(output.certain_range(at))) return true;
+    // With gaps in the type, only the very same items are certain.
+    return at.send == at.recv && input.buffer->type && input.buffer->type == output.buffer->type &&
+           input.buffer->type->signature.bytes > 0 && input.buffer->count > 0 && output.buffer->count > 0 &&
+           !info(call.op).between_neighbors();
+}
+
+Description describe(Op op, Form form, const Arguments& arguments, const Communicator* comm, const Thread& thread) {
+    const CollectiveInfo& row = info(op);
+    Description result{.call = {.op = op, .form = form}};
+    Fingerprint& call = result.call;
+    const Role role = role_of(row, arguments.root, comm);
+    if (row.rooted()) call.root = recorded_root(arguments.root, comm);
+    if (row.reduces()) call.reduce_op = reduce_op_of(arguments.op);
+
+    const Sides usual = significant_sides(op, role, false);
+    call.in_place = row.flow == Flow::scatter ? usual.recv && arguments.recv.address == MPI_IN_PLACE
+                                              : usual.send && arguments.send.address == MPI_IN_PLACE;
+    // MPI_IN_PLACE where it is not allowed leaves no telling which arguments are meant.
+    const bool misplaced = call.in_place && (row.in_place == InPlace::never || (row.rooted() && role != Role::root));
+    if (misplaced && !row.reduces()) return result;
+
+    const Sides sides = significant_sides(op, role, call.in_place);
+    const Slots sent = slots_of(row.flow, true, comm);
+    const Slots received = slots_of(row.flow, false, comm);
+    const int32_t rank = comm != nullptr ? comm->members->rank() : 0;
+    const OuterCall arrays = thread.composite_depth == 0 ? thread.outer : OuterCall{};
+    if (sides.send) {
+        const bool moved = call.in_place && row.reduces();
+        call.send = read_buffer(row, arguments.send, sent, comm);
+        locate(*call.send, (moved ? arguments.recv : arguments.send).address,
+               moved && arrays.recv != nullptr ? arrays.recv : arrays.send, sent.any_moves_data() && !misplaced,
+               thread);
+        if (call.send->blocks) result.send_entries = sent.count;
+    }
+    if (sides.recv) {
+        call.recv = read_buffer(row, arguments.recv, received, comm);
+        if (op == Op::reduce_scatter) call.recv->count = call.send->block_for(rank).count;
+        const bool touched = received.any_moves_data() && (op != Op::exscan || rank != 0);
+        locate(*call.recv, arguments.recv.address, arrays.recv, touched, thread);
+        if (call.recv->blocks) result.recv_entries = received.count;
+    }
+    // MPI_IN_PLACE as the other buffer is no address either.
+    const bool bad_address = row.flow == Flow::scatter ? sides.send && arguments.send.address == MPI_IN_PLACE
+                                                       : sides.recv && arguments.recv.address == MPI_IN_PLACE;
+    if (comm == nullptr || misplaced || bad_address) return result;
+    find_accesses(result, role, sent, received, rank);
+    call.aliased = result.aliased_at({arguments.send.address, arguments.recv.address});
+    return result;
+}
+
+}  // namespace lockstep::capture

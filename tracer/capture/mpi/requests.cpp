@@ -1,0 +1,197 @@
+#include "capture/mpi/requests.hpp"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <tuple>
+
+#include "capture/mpi/errors.hpp"
+
+namespace lockstep::capture {
+namespace {
+
+struct Entry {
+    Request request;
+    const MPI_Request* place = nullptr;  // where the program got the handle
+};
+
+struct Footprint {
+    const CollectiveRequest* owner;
+    ByteRange read;
+    ByteRange written;
+};
+
+// With thousands of unfinished calls, comparing each with all would take quadratic time.
+constexpr size_t most_footprints = 256;
+constexpr size_t most_spare_nodes = 64;
+
+// Requests that are complete at once may share a handle. Equal keys keep the order in which they came.
+using Entries = std::multimap<Word, Entry>;
+
+struct Table {
+    std::mutex mutex;
+    Entries entries;
+    std::vector<Entries::node_type> spare_nodes;
+    std::vector<Footprint> footprints;
+
+    // Among requests with one handle: the one from this place, else the oldest collective, else the oldest.
+    Entries::iterator find(MPI_Request handle, const MPI_Request* place) {
+        constexpr int most_tries = 16;
+        auto best = entries.end();
+        auto entry = entries.lower_bound(to_word(handle));
+        for (int tries = 0; tries < most_tries && entry != entries.end() && entry->first == to_word(handle); ++tries) {
+            if (entry->second.place == place) return entry;
+            if (best == entries.end() || (entry->second.request.collective && !best->second.request.collective)) {
+                best = entry;
+            }
+            ++entry;
+        }
+        return best;
+    }
+    Request take(Entries::iterator entry) {
+        Request request = std::move(entry->second.request);
+        Entries::node_type node = entries.extract(entry);
+        if (spare_nodes.size() < most_spare_nodes) spare_nodes.push_back(std::move(node));
+        return request;
+    }
+    void add_footprint(const CollectiveRequest& request) {
+        if (!request.plan) return;
+        const Description& call = request.plan->description;
+        const Footprint footprint{&request, call.input.certain_range(request.addresses),
+                                  call.output.certain_range(request.addresses)};
+        if (footprint.read.empty() && footprint.written.empty()) return;
+        if (footprints.size() == most_footprints) footprints.erase(footprints.begin());
+        footprints.push_back(footprint);
+        unfinished_collectives = footprints.size();
+    }
+    void remove_footprint(const CollectiveRequest* request) {
+        if (request == nullptr) return;
+        std::erase_if(footprints, [&](const Footprint& footprint) { return footprint.owner == request; });
+        unfinished_collectives = footprints.size();
+    }
+};
+Table& table = *new Table;
+
+void record_completion(CollectiveRequest& request, int code, bool waited) {
+    if (!request.plan) return;
+    const Description& description = request.plan->description;
+    if (code != MPI_SUCCESS) {
+        host->fail(request.call, describe_error(code));
+    } else if (host->settings().payload != PayloadMode::none) {
+        const bool input_is_kept = !description.call.in_place || info(description.call.op).flow == Flow::scatter;
+        host->record_output(request.call, request.payload, description.output.region(request.addresses),
+                            input_is_kept ? description.input.region(request.addresses) : Region{});
+    }
+    if (waited) {
+        host->exit_after_wait(request.call);
+    } else {
+        host->exit(request.call);
+    }
+    if (request.made_handle != MPI_COMM_NULL && code == MPI_SUCCESS) bind_handle(request.made_handle, request.made);
+}
+
+void settle(MPI_Request handle, const MPI_Request* place, int code, bool waited, bool released) {
+    Request taken;
+    CollectiveRequest* finished = nullptr;
+    {
+        const std::lock_guard lock{table.mutex};
+        const auto entry = table.find(handle, place);
+        if (entry == table.entries.end()) return;
+        Request& request = entry->second.request;
+        if (std::exchange(request.active, false)) finished = request.collective.get();
+        table.remove_footprint(finished);
+        if (released && !request.persistent) taken = table.take(entry);
+    }
+    if (finished != nullptr) record_completion(*finished, code, waited);
+}
+
+}  // namespace
+
+void add_request(const MPI_Request* handle, Request request) {
+    const std::lock_guard lock{table.mutex};
+    if (request.collective && request.active) table.add_footprint(*request.collective);
+    if (table.spare_nodes.empty()) {
+        table.entries.emplace(to_word(*handle), Entry{std::move(request), handle});
+        return;
+    }
+    Entries::node_type node = std::move(table.spare_nodes.back());
+    table.spare_nodes.pop_back();
+    node.key() = to_word(*handle);
+    node.mapped() = {std::move(request), handle};
+    table.entries.insert(std::move(node));
+}
+
+void start_request(const Invocation& invocation, const MPI_Request* handle) {
+    std::unique_lock lock{table.mutex};
+    const auto entry = table.find(*handle, handle);
+    if (entry == table.entries.end() || !entry->second.request.persistent) return;
+    entry->second.request.active = true;
+    CollectiveRequest* request = entry->second.request.collective.get();
+    if (request == nullptr || !request->plan) return;
+    table.remove_footprint(request);
+    lock.unlock();
+
+    Description description = request->plan->description;
+    description.call.form = Form::persistent_start;
+    description.call.overlaps_pending = overlaps_pending(description, request->addresses);
+    request->plan = plan_for(invocation, request->made, std::move(description)).shared_from_this();
+    request->call = request->plan->prepared ? host->enter(*request->plan->prepared) : Call{};
+    if (host->settings().payload != PayloadMode::none) {
+        request->payload = {};
+        host->record_input(request->call, request->payload,
+                           request->plan->description.input.region(request->addresses));
+    }
+    lock.lock();
+    table.add_footprint(*request);
+}
+
+void complete_request(MPI_Request handle, const MPI_Request* place, int code, bool waited) {
+    settle(handle, place, code, waited, true);
+}
+
+void note_request_done(MPI_Request handle) { settle(handle, nullptr, MPI_SUCCESS, false, false); }
+
+void free_request(MPI_Request handle, const MPI_Request* place) {
+    const std::lock_guard lock{table.mutex};
+    const auto entry = table.find(handle, place);
+    if (entry == table.entries.end()) return;
+    table.remove_footprint(entry->second.request.collective.get());
+    table.take(entry);
+}
+
+bool list_targets(std::span<const MPI_Request> handles, std::vector<PendingTarget>& targets) {
+    bool all_known = true;
+    const std::lock_guard lock{table.mutex};
+    for (const MPI_Request& handle : handles) {
+        if (handle == MPI_REQUEST_NULL) continue;
+        const auto entry = table.find(handle, &handle);
+        if (entry == table.entries.end()) {
+            all_known = false;
+            continue;
+        }
+        const Request& request = entry->second.request;
+        if (!request.active) continue;
+        if (!request.collective) {
+            targets.push_back({handle, request.message});
+        } else if (const Plan* plan = request.collective->plan.get(); plan != nullptr && plan->comm) {
+            targets.push_back({handle,
+                               {.kind = WaitKind::collective,
+                                .channel = plan->comm->channel.get(),
+                                .call = request.collective->call}});
+        } else {
+            all_known = false;
+        }
+    }
+    return all_known;
+}
+
+bool overlaps_unfinished_collective(const Description& call, Addresses at) {
+    const ByteRange read = call.input.certain_range(at);
+    const ByteRange written = call.output.certain_range(at);
+    const std::lock_guard lock{table.mutex};
+    return std::ranges::any_of(table.footprints, [&](const Footprint& other) {
+        return written.overlaps(other.read) || written.overlaps(other.written) || read.overlaps(other.written);
+    });
+}
+
+}  // namespace lockstep::capture

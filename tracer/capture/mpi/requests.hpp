@@ -1,0 +1,55 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <atomic>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "capture/mpi/mpi_thread.hpp"
+
+// The requests that the program holds, from the call that starts each to the one that completes it.
+namespace lockstep::capture {
+
+// Count vectors converted for a library without large counts. They must last as long as the operation.
+using NarrowedArrays = std::vector<std::vector<int>>;
+
+struct CollectiveRequest {
+    std::shared_ptr<Plan> plan;  // null if the call is not recorded
+    Addresses addresses;
+    NarrowedArrays arrays;
+    Call call;
+    Payload payload;
+    CommunicatorPtr made;  // a persistent request's own channel, or what Comm_idup makes
+    MPI_Comm made_handle = MPI_COMM_NULL;
+};
+
+struct Request {
+    bool persistent = false;
+    bool active = true;
+    std::unique_ptr<CollectiveRequest> collective;
+    // For a point-to-point request.
+    Awaited message;
+    CommunicatorPtr comm;
+};
+
+void add_request(const MPI_Request* handle, Request request);
+// Records the start of a persistent request.
+void start_request(const Invocation& invocation, const MPI_Request* handle);
+// `handle` is what `place` held before it was completed or freed.
+void complete_request(MPI_Request handle, const MPI_Request* place, int code, bool waited);
+// The operation is over, but the program still holds the request.
+void note_request_done(MPI_Request handle);
+void free_request(MPI_Request handle, const MPI_Request* place);
+
+// Appends what these requests wait for. False if some are not known.
+bool list_targets(std::span<const MPI_Request> handles, std::vector<PendingTarget>& targets);
+
+inline std::atomic<size_t> unfinished_collectives = 0;
+[[nodiscard]] bool overlaps_unfinished_collective(const Description& call, Addresses at);
+[[nodiscard]] inline bool overlaps_pending(const Description& call, Addresses at) {
+    return unfinished_collectives.load(std::memory_order_relaxed) > 0 && overlaps_unfinished_collective(call, at);
+}
+
+}  // namespace lockstep::capture

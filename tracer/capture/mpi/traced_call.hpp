@@ -1,0 +1,70 @@
+#pragma once
+
+#include <string>
+
+#include "capture/mpi/errors.hpp"
+#include "capture/mpi/guard.hpp"
+#include "capture/mpi/mpi_thread.hpp"
+
+namespace lockstep::capture {
+
+// A call from its entry in the trace until its hook returns.
+class TracedCall {
+public:
+    TracedCall(const Invocation& invocation, Plan& plan)
+        : thread_{mpi_thread(invocation)},
+          plan_{plan},
+          call_{plan.prepared ? host->enter(*plan.prepared) : Call{}},
+          outer_call_{thread_.current_call} {
+        thread_.current_call = call_;
+        ++thread_.calls_in_progress;
+    }
+    ~TracedCall() {
+        thread_.current_call = outer_call_;
+        --thread_.calls_in_progress;
+    }
+    TracedCall(const TracedCall&) = delete;
+    TracedCall& operator=(const TracedCall&) = delete;
+
+    [[nodiscard]] Call call() const { return call_; }
+    [[nodiscard]] Plan& plan() const { return plan_; }
+    void guard() const {
+        if (plan_.guarded) guard_call(thread_, plan_, call_.seq);
+    }
+    int finish(int code) const {
+        if (code != MPI_SUCCESS) host->fail(call_, describe_error(code));
+        host->exit(call_);
+        return code;
+    }
+
+private:
+    MpiThread& thread_;
+    Plan& plan_;
+    Call call_;
+    Call outer_call_;
+};
+
+// While one exists, the hooks pass this thread's calls through.
+class Unrecorded {
+public:
+    explicit Unrecorded(const Invocation& invocation) : outer_{invocation.thread->outer} { ++outer_.suppressed; }
+    ~Unrecorded() { --outer_.suppressed; }
+    Unrecorded(const Unrecorded&) = delete;
+    Unrecorded& operator=(const Unrecorded&) = delete;
+
+private:
+    OuterCall& outer_;
+};
+
+[[nodiscard]] inline bool is_suppressed(const Invocation& invocation) {
+    return invocation.thread->outer.suppressed > 0;
+}
+
+// The plan of a call that moves no data. `settings` are the arguments that all ranks must pass alike.
+[[nodiscard]] inline Plan& control_plan(const Invocation& invocation, CommunicatorPtr comm, std::string settings = {}) {
+    const Hook& hook = *invocation.hook;
+    return plan_for(invocation, std::move(comm),
+                    {.call = {.op = hook.op, .form = hook.form, .settings = std::move(settings)}});
+}
+
+}  // namespace lockstep::capture
