@@ -2,19 +2,9 @@
 
 #include "model/error.hpp"
 #include "model/hash.hpp"
+#include "model/intern.hpp"
 
 namespace lockstep {
-namespace {
-
-template <typename Value>
-uint32_t intern(std::unordered_map<uint64_t, uint32_t>& ids, uint64_t key, std::vector<Value>& values,
-                const Value& value) {
-    const auto [entry, added] = ids.try_emplace(key, static_cast<uint32_t>(values.size()));
-    if (added) values.push_back(value);
-    return entry->second;
-}
-
-}  // namespace
 
 ProcessId TraceBuilder::add_process(Process process) {
     const auto id = static_cast<ProcessId>(trace_.processes.size());

@@ -151,17 +151,4 @@ Fingerprint DefinitionReader::fingerprint(std::string_view body) {
     return fingerprint;
 }
 
-std::vector<Key> DefinitionReader::parts() const {
-    std::vector<Key> keys;
-    keys.reserve(part_count());
-    for (const auto& entry : types_) keys.push_back({entry.first});
-    for (const auto& entry : blocks_) keys.push_back({entry.first});
-    return keys;
-}
-
-void DefinitionReader::forget() {
-    types_.clear();
-    blocks_.clear();
-}
-
 }  // namespace lockstep::spool

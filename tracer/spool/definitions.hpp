@@ -43,10 +43,6 @@ public:
     explicit DefinitionReader(Source source) : source_{std::move(source)} {}
 
     [[nodiscard]] Fingerprint fingerprint(std::string_view body);
-    // The keys of the parts read since the last `forget`.
-    [[nodiscard]] std::vector<Key> parts() const;
-    [[nodiscard]] size_t part_count() const { return types_.size() + blocks_.size(); }
-    void forget();
 
 private:
     struct NestedType {

@@ -15,6 +15,8 @@ namespace lockstep::spool {
 inline constexpr char spool_magic[8] = {'L', 'K', 'S', 'T', 'S', 'P', 'L', '\n'};
 inline constexpr uint32_t spool_version = 1;
 inline constexpr uint64_t largest_segment_bytes = uint64_t{16} << 20;
+// The writer maps this much at a time, and prepares no further ahead.
+inline constexpr uint64_t largest_window_slots = (uint64_t{256} << 10) / sizeof(Slot);
 
 struct Ring {
     uint64_t start_byte = 0;
@@ -69,7 +71,7 @@ enum class Live : uint8_t {
 [[nodiscard]] std::string failure_text(int error_number);
 
 struct Header {
-    static constexpr size_t wait_slot_count = 24;
+    static constexpr size_t wait_slot_count = 28;
 
     char magic[8];
     uint32_t version;
@@ -82,6 +84,6 @@ struct Header {
     [[nodiscard]] std::atomic<uint64_t>& word(Live which) { return live[static_cast<size_t>(which)]; }
     [[nodiscard]] uint64_t get(Live which) const { return live[static_cast<size_t>(which)].load(); }
 };
-static_assert(sizeof(Header) == 16384 && offsetof(Header, waits) == 4096);
+static_assert(sizeof(Header) == 32768 && offsetof(Header, waits) == 4096);
 
 }  // namespace lockstep::spool

@@ -30,11 +30,9 @@ Owner owner_of_file(const std::string& trace, std::string_view run_id) {
     if (stat(trace.c_str(), &status) != 0) return Owner::nobody;
     if (!S_ISREG(status.st_mode)) return Owner::other_program;
     if (status.st_size == 0) return Owner::nobody;
+    if (!has_trace_header(trace)) return Owner::other_program;
     // The table that holds the mark is SQLite's second page.
-    const std::string start = read_start(trace, 8192);
-    constexpr size_t application_id_offset = 68;
-    if (start.size() < 100 || start.compare(application_id_offset, 4, "LKST") != 0) return Owner::other_program;
-    return start.find(owner_mark(run_id)) != std::string::npos ? Owner::this_run : Owner::other_run;
+    return read_start(trace, 8192).find(owner_mark(run_id)) != std::string::npos ? Owner::this_run : Owner::other_run;
 }
 
 [[noreturn]] void refuse_folder(const std::string& folder, int error_number) {
@@ -64,6 +62,12 @@ std::string folder_of(const std::string& trace) { return trace + ".spool"; }
 
 std::string default_trace_name(std::string_view program, std::string_view run_id) {
     return "lockstep-" + name_part(program.substr(program.rfind('/') + 1)) + "-" + name_part(run_id) + ".db";
+}
+
+bool has_trace_header(const std::string& path) {
+    constexpr size_t application_id_end = 72;
+    const std::string start = read_start(path, application_id_end);
+    return start.size() == application_id_end && start.ends_with("LKST");
 }
 
 std::string owner_mark(std::string_view run_id) { return "run:" + std::to_string(hash_text(run_id)) + ";"; }

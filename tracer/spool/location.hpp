@@ -39,6 +39,8 @@ enum class Owner : uint8_t {
 
 // The run that has claimed a spool folder.
 [[nodiscard]] std::optional<std::string> run_of_folder(const std::string& folder);
+// Whether a file starts as a Lockstep trace does.
+[[nodiscard]] bool has_trace_header(const std::string& path);
 // What a trace holds near its start, so that a job can tell whose it is.
 [[nodiscard]] std::string owner_mark(std::string_view run_id);
 

@@ -19,7 +19,6 @@ namespace lockstep::spool {
 namespace {
 
 constexpr Position frozen = Position{1} << 63;
-constexpr uint64_t largest_window_slots = (uint64_t{256} << 10) / sizeof(Slot);
 constexpr int64_t second_ns = 1'000'000'000;
 
 // A store to a mapping raises SIGBUS if it finds no space. Only file systems that write in place rule that out, and

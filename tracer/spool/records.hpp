@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -95,6 +96,7 @@ struct AboutCall {
 
 // Recorded data comes in pieces, each a zstd frame.
 inline constexpr uint64_t largest_data_piece = uint64_t{1} << 20;
+[[nodiscard]] inline uint64_t data_key(std::string_view bytes) { return std::max<uint64_t>(checksum(bytes), 1); }
 struct DataPiece {
     Key key;
     uint64_t offset = 0;

@@ -16,7 +16,7 @@ namespace lockstep::spool {
 // What one thread is blocked on. It lies in the spool's header and is overwritten, so waits do not grow the log.
 class WaitSlot {
 public:
-    static constexpr size_t most_targets = 19;
+    static constexpr size_t most_targets = 40;
 
     // A receive or send on the channel, which may be null, or the nonblocking collective `call`.
     void add(WaitKind kind, int32_t peer, int32_t tag, const Channel* channel, Position call = no_position) noexcept {
@@ -31,6 +31,7 @@ public:
     // The time comes from Writer::ticks. Targets that did not fit make the wait incomplete.
     void begin(uint64_t ticks, bool any, bool incomplete) noexcept {
         set(flags, (any ? any_flag : 0) | (incomplete ? incomplete_flag : 0));
+        set(last_ticks, ticks);
         words_[since_ticks].store(ticks, std::memory_order_release);
     }
     void end() noexcept { set(since_ticks, 0); }
@@ -42,7 +43,7 @@ public:
     }
 
     // The layout, for the writer and the reader.
-    enum Word : uint8_t { since_ticks, owner, place, flags, target_count, function, first_target = function + 2 };
+    enum Word : uint8_t { since_ticks, last_ticks, owner, place, flags, target_count, function, first_target = function + 2 };
     static constexpr size_t words_per_target = 3;
     static constexpr size_t word_count = first_target + most_targets * words_per_target;
     static constexpr uint64_t any_flag = 1;
@@ -66,6 +67,6 @@ private:
 
     std::atomic<uint64_t> words_[word_count];
 };
-static_assert(sizeof(WaitSlot) == 512);
+static_assert(sizeof(WaitSlot) == 1024);
 
 }  // namespace lockstep::spool

@@ -187,7 +187,7 @@ void Writer::amend(Position call, Context& context) noexcept {
 
 uint64_t Writer::store_data(std::span<const std::byte> data) noexcept {
     const std::string_view bytes{reinterpret_cast<const char*>(data.data()), data.size()};
-    const uint64_t key = std::max<uint64_t>(checksum(bytes), 1);
+    const uint64_t key = data_key(bytes);
     bool stored = false;
     state_->exclusively([&] { stored = state_->journal.has_data(key); });
     if (stored) return key;

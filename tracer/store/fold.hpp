@@ -25,6 +25,9 @@ struct FoldResult {
 // that cannot be seen from this host. Throws Error.
 FoldResult fold(const std::filesystem::path& trace, bool job_ended = false, const Progress& progress = {});
 
+// Returns when no process is recording any more, or when the time is up.
+void wait_for_processes(const std::filesystem::path& trace, double seconds, bool job_ended = false);
+
 // For whoever starts a job. While this lives, nobody finishes the trace, since more launches may follow.
 class Recording {
 public:

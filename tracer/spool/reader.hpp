@@ -1,0 +1,109 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "spool/file.hpp"
+#include "spool/header.hpp"
+
+namespace lockstep::spool {
+
+// The file ends before its log does.
+class CutShort : public Damage {
+public:
+    using Damage::Damage;
+};
+
+enum class Liveness : uint8_t {
+    alive,
+    silent,  // on another host, with no sign of life for a minute: probably dead, but it may yet write more
+    gone,    // nothing more will be written
+};
+
+// A thread's wait as the spool has it.
+struct RawWait {
+    struct Target {
+        WaitKind kind = WaitKind::receive;
+        int32_t peer = unknown_rank;
+        int32_t tag = -1;
+        std::optional<Key> channel;
+        Position call = no_position;
+    };
+    std::string function;
+    uint32_t thread = 0;
+    std::optional<Key> place;
+    uint64_t since_ticks = 0;
+    bool any = false;
+    bool incomplete = false;
+    std::vector<Target> targets;
+};
+
+struct Item {
+    Position position = 0;
+    Slot slot;
+    std::string_view body;  // of a record; valid until the next item
+
+    [[nodiscard]] RecordKind kind() const { return static_cast<RecordKind>(low_bits(slot.stamp(), record_kind_bits)); }
+};
+
+// Reads a spool file as it is at one moment, while its process may be writing to it.
+class Reader {
+public:
+    // Null if there is no such file. Throws Error if it is foreign or newer, or if its header is cut or damaged.
+    // With `job_ended`, a process counts as gone unless it is seen to live.
+    [[nodiscard]] static std::unique_ptr<Reader> open(const std::string& path, bool job_ended);
+
+    [[nodiscard]] const Identity& identity() const { return identity_; }
+    [[nodiscard]] Liveness liveness() const { return liveness_; }
+    [[nodiscard]] Ending ending() const;
+    // On the process's monotonic clock.
+    [[nodiscard]] int64_t last_seen_ns() const { return last_seen_ns_; }
+    [[nodiscard]] double ns_per_tick() const;
+    // The errno that stopped the recording, or 0.
+    [[nodiscard]] int failure() const { return static_cast<int>(header_.get(Live::failure)); }
+    // Those that were on when the file was opened and still are, so they fit whatever has been read in between.
+    [[nodiscard]] std::vector<RawWait> waits() const;
+    // Changes whenever a thread begins or ends a wait.
+    [[nodiscard]] uint64_t wait_activity() const;
+
+    // The log lies between these; its last part may be unwritten.
+    [[nodiscard]] Position oldest() const { return identity_.ring.oldest(header_.get(Live::claimed)); }
+    [[nodiscard]] Position end() const { return end_; }
+
+    void seek(Position position);
+    // Where the next item is looked for.
+    [[nodiscard]] Position position() const { return position_; }
+    // False where the log ends for now. Throws Damage once the process is gone; until then, what looks wrong may just
+    // be half written.
+    bool next(Item& item);
+
+private:
+    Reader(File file, const std::string& path, bool job_ended);
+    void read_header(const std::string& path);
+    void judge_liveness(std::optional<bool> held, bool job_ended);
+    // The next `count` slots, or null if they cannot be had yet.
+    const Slot* fetch(uint64_t count);
+    // Decides about a slot that is unwritten or invalid, and returns whether to go on from position().
+    bool recover(uint64_t torn_slots);
+    [[noreturn]] void refuse() const;
+
+    File file_;
+    Header header_{};
+    Identity identity_;
+    Liveness liveness_ = Liveness::alive;
+    int64_t last_seen_ns_ = 0;
+    uint64_t file_bytes_ = 0;
+
+    Position end_ = 0;
+    Position position_ = 0;
+    Position buffer_start_ = 0;
+    std::vector<Slot> buffer_;
+    uint64_t read_slots_ = 1024;
+    bool after_hole_ = false;
+};
+
+}  // namespace lockstep::spool

@@ -1,0 +1,2 @@
+pkg_check_modules(STORE_LIBRARIES REQUIRED IMPORTED_TARGET libdw libzstd)
+lockstep_library(store DEPENDS lockstep_model lockstep_spool PRIVATE SQLite::SQLite3 PkgConfig::STORE_LIBRARIES)

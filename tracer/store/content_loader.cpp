@@ -1,0 +1,43 @@
+#include "store/content_loader.hpp"
+
+#include "model/hash.hpp"
+#include "model/intern.hpp"
+#include "store/rows.hpp"
+
+namespace lockstep::store {
+
+ContentLoader::ContentLoader(Database& database, Trace& trace)
+    : database_{database}, trace_{trace}, definitions_{[&database](Key key) { return read_part(database, key); }} {}
+
+FingerprintId ContentLoader::fingerprint(Key key) {
+    if (const auto known = fingerprints_.find(key.value); known != fingerprints_.end()) return known->second;
+    Rows row = database_.query("SELECT body FROM fingerprints WHERE key = ?", {key});
+    if (!row.next()) throw Damage{"a call's arguments are missing"};
+    return intern(fingerprints_, key.value, trace_.fingerprints, definitions_.fingerprint(unseal(row.bytes())));
+}
+
+SiteId ContentLoader::site(const Site& site) {
+    return intern(sites_, spool::checksum(spool::encode(site)), trace_.sites, site);
+}
+
+ContentLoader::PlaceIds ContentLoader::place(std::optional<Key> key) {
+    if (!key) return {};
+    if (const auto known = places_.find(key->value); known != places_.end()) return known->second;
+    const std::optional<ResolvedPlace> stored = read_place(database_, *key);
+    if (!stored) return {};
+    PlaceIds ids;
+    if (stored->site) ids.site = site(*stored->site);
+    if (!stored->stack.empty()) {
+        std::vector<SiteId> frames;
+        uint64_t content = 0;
+        for (const Site& frame : stored->stack) content = hash_of(content, frames.emplace_back(site(frame)));
+        ids.stack = intern(stacks_, content, trace_.stacks, frames);
+    }
+    return places_[key->value] = ids;
+}
+
+LabelId ContentLoader::label(const std::string& text) {
+    return text.empty() ? no_id : intern(labels_, hash_text(text), trace_.labels, text);
+}
+
+}  // namespace lockstep::store

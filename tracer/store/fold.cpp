@@ -1,0 +1,126 @@
+#include "store/fold.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "spool/location.hpp"
+#include "spool/reader.hpp"
+#include "store/folder.hpp"
+#include "store/open.hpp"
+#include "store/schema.hpp"
+
+namespace lockstep {
+
+using namespace store;
+
+namespace {
+
+bool has_live_process(const std::string& trace, bool job_ended) {
+    return std::ranges::any_of(spool_files(spool::folder_of(trace)), [&](const std::string& path) {
+        try {
+            const auto reader = spool::Reader::open(path, job_ended);
+            return reader && reader->liveness() == spool::Liveness::alive;
+        } catch (const Error&) {
+            return false;
+        }
+    });
+}
+
+}  // namespace
+
+void wait_for_processes(const std::filesystem::path& trace, double seconds, bool job_ended) {
+    const int64_t start_ns = spool::monotonic_ns();
+    while (static_cast<double>(spool::monotonic_ns() - start_ns) < seconds * 1e9 &&
+           has_live_process(trace_named_by(trace), job_ended)) {
+        usleep(10'000);
+    }
+}
+
+FoldResult fold(const std::filesystem::path& trace, bool job_ended, const Progress& progress) {
+    const std::string path = trace_named_by(trace);
+    if (!has_spool(path)) {
+        return {.finished = true,
+                .processes = open_trace_database(path)->number("SELECT count(*) FROM processes").value_or(0)};
+    }
+    Symbols symbols;
+    return fold_spool(path, symbols, {.job_ended = job_ended, .progress = progress});
+}
+
+void remove_trace(const std::filesystem::path& trace) {
+    const std::string path = trace;
+    std::error_code error;
+    if (std::filesystem::is_directory(path, error)) throw Error{path + " is a folder; name a file for the trace"};
+    if (std::filesystem::exists(path, error) && !std::filesystem::is_regular_file(path, error)) {
+        throw Error{path + " is not an ordinary file; choose another name for the trace"};
+    }
+    if (has_spool(path) && (is_supervised(path) || has_live_process(path, false))) {
+        throw Error{"a running job is recording to " + path + "; wait for it, or choose another name"};
+    }
+    for (const std::string& part : {spool::folder_of(path), path + "-journal", path}) {
+        std::filesystem::remove_all(part, error);
+        if (error) throw Error{"cannot remove " + part + ": " + error.message()};
+    }
+}
+
+struct Recording::State {
+    std::string trace;
+    spool::File claim;  // held, to tell other folds that more launches may come
+    Symbols symbols;
+    FoldResult last;
+
+    // A problem is reported by the fold that meets it, so the last result lists those of all steps.
+    void fold(const FoldOptions& options) {
+        if (!has_spool(trace)) {
+            last.finished = std::filesystem::exists(trace);
+            return;
+        }
+        FoldResult result = fold_spool(trace, symbols, options);
+        for (std::string& problem : last.problems) {
+            if (std::ranges::count(result.problems, problem) == 0) result.problems.push_back(std::move(problem));
+        }
+        last = std::move(result);
+    }
+};
+
+Recording::Recording(const std::filesystem::path& trace, const std::string& run_id, const std::string& command,
+                     bool replace)
+    : state_{std::make_unique<State>()} {
+    const std::string& path = state_->trace = trace;
+    if (replace) remove_trace(path);
+    if (!spool::claim(path, run_id)) {
+        const bool foreign = spool::owner_of(path, run_id) == spool::Owner::other_program;
+        throw Error{path + (foreign ? " exists and is not a Lockstep trace" : " belongs to another run") +
+                    "; choose another name with -o, or replace it with --force"};
+    }
+    state_->claim = spool::File{spool::folder_of(path) + "/" + spool::claim_file_name, O_RDWR};
+    static_cast<void>(state_->claim.hold());
+
+    Database database{path, Database::Open::create};
+    Transaction transaction{database, Transaction::Kind::write};
+    if (is_blank(database)) create_schema(database, {.run_id = run_id, .command = command, .start_unix_ns = spool::unix_ns()});
+    transaction.commit();
+}
+
+Recording::~Recording() = default;
+
+FoldResult Recording::step() {
+    try {
+        state_->fold({.lock_wait_ms = 1000});
+    } catch (const Busy&) {
+        // Someone else is folding or reading; the next step catches up.
+    }
+    state_->last.finished = false;
+    return state_->last;
+}
+
+FoldResult Recording::finish(const Progress& progress) {
+    // A launcher may return while the ranks that it has killed are still dying.
+    wait_for_processes(state_->trace, 2, true);
+    state_->claim = {};
+    state_->fold({.job_ended = true, .progress = progress});
+    return state_->last;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,255 @@
+#include "store/folder.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "spool/location.hpp"
+#include "store/history.hpp"
+#include "store/open.hpp"
+#include "store/process_fold.hpp"
+#include "store/schema.hpp"
+
+namespace lockstep::store {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Readers wait while a transaction is being written, and a killed fold loses it.
+constexpr int64_t longest_transaction_ns = 400'000'000;
+
+// One pass over the spool files.
+class Folder {
+public:
+    Folder(Database& database, Symbols& symbols, const FoldOptions& options)
+        : database_{database}, symbols_{symbols}, options_{options} {}
+
+    FoldResult run(const FileLister& list_files) {
+        database_.wait_for_locks(options_.lock_wait_ms);
+        const std::optional<Roster> roster = admit_processes(list_files);
+        if (!roster) return result_;
+        result_.processes = roster->size();
+        result_.finished = result_.problems.empty();
+        for (size_t next = 0; next < work_.size();) next = fold_some(*roster, next);
+        if (options_.progress) options_.progress("Folding", 1);
+        return result_;
+    }
+
+private:
+    struct Source {
+        std::string path;
+        spool::Identity identity;
+    };
+    struct Work {
+        std::string path;
+        int64_t process = 0;
+    };
+
+    std::unique_ptr<spool::Reader> open(const std::string& path) {
+        try {
+            return spool::Reader::open(path, options_.job_ended);
+        } catch (const Error& error) {
+            result_.problems.push_back(std::string{error.what()} + "; remove it to go on without it");
+            return nullptr;
+        }
+    }
+
+    // Oldest first, which is the order in which launches become worlds.
+    std::vector<Source> read_headers(const FileLister& list_files) {
+        std::vector<Source> sources;
+        for (std::string& path : list_files()) {
+            if (const auto reader = open(path)) sources.push_back({std::move(path), reader->identity()});
+        }
+        std::ranges::sort(sources, {}, [](const Source& source) { return source.identity.start_unix_ns; });
+        return sources;
+    }
+
+    std::optional<Roster> admit_processes(const FileLister& list_files) {
+        Transaction transaction{database_, Transaction::Kind::write};
+        // Listed under the lock, so that no other fold knows of a file that this one does not.
+        std::vector<Source> sources = read_headers(list_files);
+        if (is_blank(database_)) {
+            if (sources.empty()) return std::nullopt;
+            const spool::Identity& first = sources.front().identity;
+            create_schema(database_, {.run_id = first.run_id, .start_unix_ns = first.start_unix_ns});
+        }
+        check_schema(database_);
+        RunRow run = read_run(database_);
+        const int64_t old_revision = run.revision;
+        std::erase_if(sources, [&](const Source& source) { return !belongs_to(run, source); });
+
+        Roster roster{database_};
+        std::vector<ProcessRow> newcomers;
+        for (const auto& [path, identity] : sources) {
+            if (!roster.process_with_file(identity.file)) newcomers.push_back(new_process(identity, run.start_unix_ns));
+        }
+        if (!newcomers.empty()) {
+            for (const ProcessRow& process : roster.admit(std::move(newcomers))) {
+                write_process(database_, ++run.revision, process);
+            }
+            CommTable{database_, run.revision, roster}.tie_members();
+        }
+        plan_work(sources, roster, run.revision);
+        if (run.revision != old_revision) write_run(database_, run);
+        transaction.commit();
+        return roster;
+    }
+
+    bool belongs_to(const RunRow& run, const Source& source) {
+        if (options_.any_run || source.identity.run_id == run.run_id) return true;
+        result_.problems.push_back(source.path + " is of run " + source.identity.run_id + ", and " + database_.path() +
+                                   " of run " + run.run_id + "; move it away, or join the two with lockstep merge");
+        return false;
+    }
+
+    void plan_work(const std::vector<Source>& sources, const Roster& roster, int64_t& revision) {
+        std::vector<const Source*> source_of(roster.size());
+        for (const Source& source : sources) {
+            if (const auto id = roster.process_with_file(source.identity.file)) source_of[*id] = &source;
+        }
+        for (int64_t id = 0; id < roster.size(); ++id) {
+            if (!roster.unfinished(id)) continue;
+            if (source_of[id] != nullptr) {
+                work_.push_back({source_of[id]->path, id});
+            } else if (ProcessRow process = read_process(database_, id); process.facts.ending.kind == EndKind::running) {
+                process.facts.ending.kind = EndKind::unknown;
+                process.facts.gaps.push_back(spool_lost_gap());
+                write_process(database_, ++revision, process);
+            }
+        }
+    }
+
+    // One transaction, from this item of the work on. Returns the item to go on with.
+    size_t fold_some(const Roster& roster, size_t next) {
+        Transaction transaction{database_, Transaction::Kind::write};
+        RunRow run = read_run(database_);
+        CommTable comms{database_, run.revision, roster};
+        const FoldTables tables{database_, run.revision, comms, symbols_};
+        const int64_t deadline_ns = spool::monotonic_ns() + longest_transaction_ns;
+        do {
+            // A process that writes faster than this reads must not keep the others waiting, so the file is opened once.
+            if (!reader_) reader_ = open(work_[next].path);
+            const ProcessFoldResult folded =
+                reader_ ? fold_process(tables, work_[next].process, *reader_, work_[next].path) : ProcessFoldResult{};
+            if (options_.progress) {
+                options_.progress("Folding", (static_cast<double>(next) + folded.fraction_done) /
+                                                 static_cast<double>(work_.size() + 1));
+            }
+            has_garbage_ |= folded.dropped_history;
+            if (!folded.new_problem.empty()) result_.problems.push_back(folded.new_problem);
+            if (folded.more) continue;
+            result_.finished &= folded.finished;
+            result_.activity += folded.activity;
+            reader_.reset();
+            ++next;
+        } while (next < work_.size() && spool::monotonic_ns() < deadline_ns);
+        comms.make_up_names();
+        if (next == work_.size() && has_garbage_) collect_garbage(database_);
+        write_run(database_, run);
+        transaction.commit();
+        return next;
+    }
+
+    Database& database_;
+    Symbols& symbols_;
+    const FoldOptions& options_;
+    std::vector<Work> work_;
+    std::unique_ptr<spool::Reader> reader_;
+    bool has_garbage_ = false;
+    FoldResult result_;
+};
+
+// Gives back the space that dropped history left.
+void compact(Database& database) {
+    if (database.number("PRAGMA freelist_count").value_or(0) * 16 <= database.number("PRAGMA page_count")) return;
+    try {
+        database.run_script("VACUUM");
+    } catch (const Error&) {
+        // It needs room for a second copy. The trace is complete without it.
+    }
+}
+
+// A launch may be starting at this moment, so only what is known to be folded goes.
+bool remove_spool(const std::string& folder, const std::vector<std::string>& folded_files) {
+    for (const std::string& path : folded_files) unlink(path.c_str());
+    if (!spool_files(folder).empty()) return false;
+    std::error_code ignored;
+    for (fs::directory_iterator entry{folder, ignored}; entry != fs::directory_iterator{}; entry.increment(ignored)) {
+        const fs::path& path = entry->path();
+        const bool abandoned = path.extension() == ".new" && !spool::File{path, O_RDONLY}.held().value_or(false);
+        if (abandoned || path.filename() == spool::claim_file_name || path.filename() == spool::warned_file_name) {
+            unlink(path.c_str());
+        }
+    }
+    rmdir(folder.c_str());
+    return true;
+}
+
+}  // namespace
+
+std::string trace_named_by(const fs::path& path) {
+    std::string name = path;
+    while (name.size() > 1 && name.ends_with('/')) name.pop_back();
+    const std::string suffix = spool::folder_of("");
+    if (!name.ends_with(suffix)) return path;
+    name.resize(name.size() - suffix.size());
+    std::error_code ignored;
+    // The spool's name still serves once the trace is finished.
+    return fs::is_directory(path, ignored) || (!fs::exists(path, ignored) && fs::exists(name, ignored)) ? name : path.string();
+}
+
+bool has_spool(const std::string& trace) {
+    std::error_code ignored;
+    return fs::is_directory(spool::folder_of(trace), ignored);
+}
+
+bool is_supervised(const std::string& trace) {
+    return spool::File{spool::folder_of(trace) + "/" + spool::claim_file_name, O_RDONLY}.held().value_or(false);
+}
+
+std::vector<std::string> spool_files(const std::string& folder) {
+    std::vector<std::string> files;
+    std::error_code error;
+    for (fs::directory_iterator entry{folder, error}; entry != fs::directory_iterator{}; entry.increment(error)) {
+        if (entry->path().native().ends_with(spool::file_suffix)) files.push_back(entry->path());
+    }
+    if (error && error != std::errc::no_such_file_or_directory) {
+        throw Error{"cannot read " + folder + ": " + error.message()};
+    }
+    return files;
+}
+
+FoldResult fold_files(Database& database, const FileLister& list_files, Symbols& symbols, const FoldOptions& options) {
+    try {
+        return Folder{database, symbols, options}.run(list_files);
+    } catch (const Damage& damage) {
+        throw damaged(database.path(), damage.what());
+    }
+}
+
+FoldResult fold_spool(const std::string& trace, Symbols& symbols, const FoldOptions& options) {
+    const std::string folder = spool::folder_of(trace);
+    std::error_code ignored;
+    if (!fs::exists(trace, ignored) && spool_files(folder).empty()) {
+        throw Error{"there is no " + trace + ", and no process has recorded anything in " + folder};
+    }
+    if (fs::file_size(trace, ignored) > 0 && !ignored) check_trace_file(trace);
+    Database database{trace, Database::Open::create};
+    std::vector<std::string> files;
+    FoldResult result = fold_files(database, [&] { return files = spool_files(folder); }, symbols, options);
+    // A spool with no process in it yet belongs to a job that is starting.
+    result.finished = result.finished && (result.processes > 0 || options.job_ended) && !is_supervised(trace);
+    if (result.finished) {
+        compact(database);
+        result.finished = remove_spool(folder, files);
+    }
+    return result;
+}
+
+Error problems_error(const std::vector<std::string>& problems) {
+    const size_t others = problems.size() - 1;
+    return Error{problems.front() + (others > 0 ? " (" + std::to_string(others) + " more such files)" : "")};
+}
+
+}  // namespace lockstep::store

@@ -1,0 +1,404 @@
+#include "store/process_fold.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "model/hash.hpp"
+#include "model/text.hpp"
+#include "spool/definitions.hpp"
+#include "store/call_writer.hpp"
+#include "store/data.hpp"
+#include "store/history.hpp"
+
+namespace lockstep::store {
+
+using spool::Position;
+
+namespace {
+
+// A call that has not returned, or a thread's latest composite.
+struct Numbered {
+    uint64_t key = 0;  // the entry's position, or the thread
+    int64_t call = 0;
+};
+
+// All that a fold needs in order to go on where the last one stopped.
+struct Bookmark {
+    Position position = 0;
+    spool::ClockPair clock;
+    int64_t last_enter_ns = 0;
+    int64_t next_context = 0;
+    std::vector<SegmentMark> segments;
+    std::vector<Numbered> open_calls;
+    std::vector<Numbered> composites;
+    std::optional<Gap> problem;  // the user has been told of it
+};
+
+}  // namespace
+}  // namespace lockstep::store
+
+namespace lockstep::spool {
+LOCKSTEP_LAYOUT(store::Numbered, x.key, x.call);
+LOCKSTEP_LAYOUT(store::SegmentMark, x.position, x.first_call, x.first_context, x.bytes);
+LOCKSTEP_LAYOUT(store::Bookmark, x.position, x.clock, x.last_enter_ns, x.next_context, x.segments, x.open_calls,
+                x.composites, x.problem);
+}  // namespace lockstep::spool
+
+namespace lockstep::store {
+namespace {
+
+using spool::decode;
+using spool::Item;
+using spool::RecordKind;
+using spool::Tag;
+
+constexpr uint64_t slots_per_stretch = 1 << 19;
+constexpr size_t most_gaps = 256;
+
+// Generous guesses at what things take in a trace, for keeping it within the size cap.
+constexpr uint64_t bytes_per_call = 28;
+uint64_t bytes_in_trace(const Item& record) {
+    const uint64_t overhead = record.kind() == RecordKind::definition || record.kind() == RecordKind::channel ? 128 : 24;
+    return record.body.size() * 5 / 4 + overhead;
+}
+
+// The number nearest to `near` that ends in these bits.
+int64_t widen(uint64_t low, int bits, uint64_t near) {
+    return static_cast<int64_t>(near + (static_cast<int64_t>((low - near) << (64 - bits)) >> (64 - bits)));
+}
+
+int64_t checked_time(int64_t time_ns) {
+    if (time_ns < 0 || time_ns > longest_time_ns / 2) throw Damage{"a time is out of range"};
+    return time_ns;
+}
+
+class ProcessFold {
+public:
+    ProcessFold(const FoldTables& tables, int64_t id, spool::Reader& reader)
+        : tables_{tables},
+          database_{tables.database},
+          reader_{reader},
+          ring_{reader.identity().ring},
+          ns_per_tick_{reader.ns_per_tick()},
+          process_{read_process(database_, id)},
+          mark_{unpack<Bookmark>(process_.bookmark)},
+          calls_{database_, tables.revision, id, process_.end_call,
+                 mark_.segments.empty() ? process_.end_call : mark_.segments.back().first_call},
+          definitions_{[this](Key key) { return read_part(database_, key); }} {}
+
+    ProcessFoldResult run(const std::string& path) {
+        if (process_.bookmark.empty()) return {.finished = true};
+        const std::optional<Gap> old_problem = std::exchange(mark_.problem, std::nullopt);
+        std::erase_if(process_.facts.gaps, [&](const Gap& gap) { return gap == old_problem || gap == spool_lost_gap(); });
+        try {
+            read_stretch();
+        } catch (const spool::CutShort& cause) {
+            note_problem(path, "is cut short", cause);
+        } catch (const Damage& cause) {
+            note_problem(path, "is damaged", cause);
+        }
+        if (mark_.problem == old_problem) result_.new_problem.clear();
+        end_segment();
+        keep_within_cap();
+        if (!result_.more) note_state();
+
+        result_.finished = !result_.more && !mark_.problem && reader_.liveness() == spool::Liveness::gone;
+        result_.activity = hash_of(process_.id, mark_.position, reader_.wait_activity());
+        process_.end_call = calls_.end_call();
+        process_.bookmark = result_.finished ? "" : pack(mark_);
+        write_process(database_, ++tables_.revision, process_);
+        return result_;
+    }
+
+private:
+    struct ContextFacts {
+        bool has_comm = false;
+        Nesting nesting = Nesting::single;
+        uint32_t thread = 0;
+    };
+
+    void read_stretch() {
+        const Position oldest = reader_.oldest();
+        // The writer has overwritten what was to come next, so the history so far no longer joins up with the rest.
+        if (mark_.position < oldest) {
+            drop_before({oldest, calls_.end_call(), mark_.next_context});
+            mark_.segments.clear();
+            mark_.position = oldest;
+        }
+        reader_.seek(mark_.position);
+        const Position pause = mark_.position + slots_per_stretch;
+        for (Item item; !result_.more && reader_.next(item); mark_.position = reader_.position()) {
+            if (mark_.segments.empty() || ring_.segment_start(item.position) != mark_.segments.back().position) {
+                end_segment();
+                mark_.segments.push_back({ring_.segment_start(item.position), calls_.end_call(), mark_.next_context});
+                contexts_.clear();
+            }
+            take(item);
+            result_.more = item.position >= pause;
+        }
+        if (result_.more) {
+            result_.fraction_done = static_cast<double>(mark_.position - oldest) / static_cast<double>(reader_.end() - oldest);
+        }
+    }
+
+    void take(const Item& item) {
+        if (item.slot.tag() == Tag::entry) return enter(item);
+        if (item.slot.tag() == Tag::record) return take_record(item);
+        const auto open = open_call(item.position - item.slot.operand());
+        if (open == mark_.open_calls.end()) return;
+        StoredCall& call = calls_.change(open->call);
+        (item.slot.tag() == Tag::exit ? call.exit_ns : call.wait_ns) = time_of(item.slot.stamp());
+        if (item.slot.tag() == Tag::exit) mark_.open_calls.erase(open);
+    }
+
+    void enter(const Item& item) {
+        const uint64_t operand = item.slot.operand();
+        const int64_t context =
+            widen(operand, spool::context_bits, mark_.next_context - (1 << (spool::context_bits - 1)));
+        const ContextFacts& facts = facts_of(context);
+        // Threads may read the clock in another order than they take their slots.
+        mark_.last_enter_ns = std::max(mark_.last_enter_ns, time_of(item.slot.stamp()));
+        StoredCall call{context, facts.has_comm ? static_cast<int64_t>(operand >> spool::context_bits) : no_seq,
+                        mark_.last_enter_ns};
+        const int64_t number = calls_.end_call();
+        if (facts.nesting != Nesting::single) {
+            auto composite = std::ranges::find(mark_.composites, facts.thread, &Numbered::key);
+            if (composite == mark_.composites.end()) composite = mark_.composites.insert(composite, {facts.thread, number});
+            if (facts.nesting == Nesting::composite) composite->call = number;
+            call.parent_distance = number - composite->call;
+        }
+        calls_.append(call);
+        mark_.open_calls.push_back({item.position, number});
+        mark_.segments.back().bytes += bytes_per_call;
+    }
+
+    const ContextFacts& facts_of(int64_t context) {
+        if (const auto known = contexts_.find(context); known != contexts_.end()) return known->second;
+        Rows row = database_.query(LOCKSTEP_SELECT_CONTEXTS "WHERE process = ? AND number = ?", {process_.id, context});
+        if (context < mark_.segments.back().first_context || !row.next()) throw Damage{"a call has no description"};
+        const ContextRow stored = read_context(row);
+        return contexts_[context] = {stored.comm.has_value(), stored.nesting, stored.thread};
+    }
+
+    std::vector<Numbered>::iterator open_call(Position entry) {
+        const auto found = std::ranges::lower_bound(mark_.open_calls, entry, {}, &Numbered::key);
+        return found != mark_.open_calls.end() && found->key == entry ? found : mark_.open_calls.end();
+    }
+
+    [[nodiscard]] int64_t time_of(uint64_t stamp) const {
+        const int64_t ticks = widen(stamp - mark_.clock.ticks, spool::stamp_bits, 0);
+        const auto elapsed_ns = static_cast<int64_t>(static_cast<double>(ticks) * ns_per_tick_);
+        return std::clamp<int64_t>(mark_.clock.monotonic_ns + elapsed_ns, 0, longest_time_ns / 2);
+    }
+
+    void take_record(const Item& item) {
+        switch (item.kind()) {
+            case RecordKind::clock: {
+                const auto pair = decode<spool::ClockPair>(item.body);
+                mark_.clock = {pair.ticks, checked_time(pair.monotonic_ns)};
+                return;
+            }
+            case RecordKind::definition: define(decode<spool::Definition>(item.body)); break;
+            case RecordKind::channel:
+                uses_.push_back(tables_.comms.join(process_, decode<spool::ChannelRecord>(item.body)).identity);
+                break;
+            case RecordKind::context: add_context(decode<spool::ContextRecord>(item.body)); break;
+            case RecordKind::error: add_detail<CallError>(item, write_error); break;
+            case RecordKind::payload: add_detail<Payload>(item, write_payload); break;
+            case RecordKind::amendment: amend(decode<spool::AboutCall<uint64_t>>(item.body)); break;
+            case RecordKind::data: {
+                const auto piece = decode<spool::DataPiece>(item.body);
+                write_data(database_, piece);
+                if (piece.offset == 0) uses_.push_back(piece.key);
+                break;
+            }
+            case RecordKind::step:
+                write_step(database_, process_.id, static_cast<int64_t>(item.position),
+                           checked_time(decode<int64_t>(item.body)), calls_.end_call());
+                break;
+            case RecordKind::gap: return add_gap(decode<Gap>(item.body));
+            case RecordKind::library: {
+                auto [library, threads_call] = decode<spool::LibraryRecord>(item.body);
+                process_.facts.library = std::move(library);
+                process_.facts.threads_call = threads_call;
+                return;
+            }
+            default: throw Damage{"a record is of an unknown kind"};
+        }
+        mark_.segments.back().bytes += bytes_in_trace(item);
+    }
+
+    void define(spool::Definition definition) {
+        const Key key = definition.key;
+        if (definition.kind == spool::DefinitionKind::fingerprint) {
+            if (!database_.number("SELECT 1 FROM fingerprints WHERE key = ?", {key})) {
+                write_fingerprint(database_, key, definitions_.fingerprint(definition.body), definition.body);
+            }
+        } else if (definition.kind != spool::DefinitionKind::place) {
+            write_part(database_, key, std::move(definition.body));
+        } else if (!has_place(key)) {
+            write_place(database_, key, tables_.symbols.resolve(decode<std::vector<spool::Frame>>(definition.body)));
+        }
+        uses_.push_back(key);
+    }
+
+    bool has_place(Key key) { return database_.number("SELECT 1 FROM places WHERE key = ?", {key}).has_value(); }
+
+    void add_context(spool::ContextRecord record) {
+        const auto number = static_cast<int64_t>(record.number);
+        // The numbers jump only where history was lost unread.
+        const bool first = mark_.segments.front().first_context == mark_.next_context;
+        if (number < mark_.next_context || number > largest_number || (number > mark_.next_context && !first)) {
+            throw Damage{"a call's description is missing"};
+        }
+        ContextRow row{process_.id,  number,        std::nullopt,  0, record.fingerprint,
+                       record.place, std::move(record.label), record.thread, record.nesting};
+        if (record.channel) {
+            const std::optional<CommRow> comm = tables_.comms.joined(process_, *record.channel, record.member);
+            if (!comm) throw Damage{"a call is on an unknown communicator"};
+            row.comm = comm->id;
+            row.member = record.member;
+        }
+        write_context(database_, row);
+        contexts_[number] = {row.comm.has_value(), row.nesting, row.thread};
+        mark_.next_context = number + 1;
+    }
+
+    template <typename Value>
+    void add_detail(const Item& item, void (*write)(Database&, int64_t, int64_t, const Value&)) {
+        const auto about = decode<spool::AboutCall<Value>>(item.body);
+        const auto open = open_call(about.call);
+        if (open == mark_.open_calls.end()) return;
+        // A live reader looks for details where a chunk has changed.
+        static_cast<void>(calls_.change(open->call));
+        write(database_, process_.id, open->call, about.value);
+    }
+
+    void amend(const spool::AboutCall<uint64_t>& amendment) {
+        const auto context = static_cast<int64_t>(amendment.value);
+        facts_of(context);
+        if (const auto open = open_call(amendment.call); open != mark_.open_calls.end()) {
+            calls_.change(open->call).context = context;
+        }
+    }
+
+    void add_gap(const Gap& gap) {
+        std::vector<Gap>& gaps = process_.facts.gaps;
+        if (gaps.size() < most_gaps && std::ranges::count(gaps, gap) == 0) gaps.push_back(gap);
+    }
+
+    // Chunks do not span segments, so that a segment can be dropped whole. The next stretch reopens the last chunk.
+    void end_segment() {
+        if (mark_.segments.empty()) return;
+        calls_.flush();
+        note_uses(database_, process_.id, mark_.segments.back().position, std::exchange(uses_, {}));
+    }
+
+    void keep_within_cap() {
+        uint64_t bytes = 0;
+        for (const SegmentMark& segment : mark_.segments) bytes += segment.bytes;
+        auto kept = mark_.segments.begin();
+        while (mark_.segments.end() - kept > 1 &&
+               (kept->position < reader_.oldest() || bytes > reader_.identity().max_bytes)) {
+            bytes -= kept++->bytes;
+        }
+        if (kept == mark_.segments.begin()) return;
+        drop_before(*kept);
+        mark_.segments.erase(mark_.segments.begin(), kept);
+    }
+
+    void drop_before(const SegmentMark& first_kept) {
+        drop_history(database_, process_, first_kept);
+        const auto dropped = [&](const Numbered& numbered) { return numbered.call < first_kept.first_call; };
+        std::erase_if(mark_.open_calls, dropped);
+        std::erase_if(mark_.composites, dropped);
+        result_.dropped_history = true;
+        add_gap({GapKind::history_dropped, "The oldest calls were dropped to stay within " +
+                                               bytes_text(static_cast<int64_t>(reader_.identity().max_bytes)) +
+                                               " per process; raise --max-size to keep more."});
+    }
+
+    void note_problem(const std::string& path, const std::string& verdict, const Damage& cause) {
+        const std::string name = path.substr(path.rfind('/') + 1);
+        mark_.problem = {GapKind::cut_short, "The spool file " + name + " " + verdict + ": " + cause.what() +
+                                                 ". Any later calls are missing."};
+        add_gap(*mark_.problem);
+        result_.new_problem = path + " " + verdict + ": " + cause.what() + ". Its " +
+                              std::to_string(calls_.end_call() - process_.first_call) + " whole calls are now in " +
+                              database_.path() + ", which the next command will read";
+    }
+
+    void note_state() {
+        Process& facts = process_.facts;
+        facts.ending = reader_.ending();
+        if (facts.ending.kind == EndKind::running && reader_.liveness() != spool::Liveness::alive) {
+            facts.ending = {EndKind::killed, 0};
+        }
+        facts.last_seen_ns = std::max(reader_.last_seen_ns(), mark_.last_enter_ns);
+        if (reader_.failure() != 0) {
+            add_gap({GapKind::cut_short, "Recording stopped early, because the spool could not be written: " +
+                                             spool::failure_text(reader_.failure()) + "."});
+        }
+        process_.waits.clear();
+        // A wait that comes after calls which are missing would be misread.
+        if (reader_.failure() != 0 || mark_.problem) return;
+        for (const spool::RawWait& wait : reader_.waits()) add_wait(wait);
+    }
+
+    void add_wait(const spool::RawWait& raw) {
+        StoredWait wait{raw.function, raw.thread, raw.place, time_of(raw.since_ticks), raw.any, raw.incomplete};
+        for (const auto& [kind, peer, tag, channel, entry] : raw.targets) {
+            StoredTarget& target = wait.targets.emplace_back(
+                StoredTarget{kind, peer >= 0 && peer < spool::most_ranks ? peer : unknown_rank, tag});
+            if (const auto comm = channel ? tables_.comms.joined(process_, *channel) : std::nullopt) target.comm = comm->id;
+            if (const auto open = open_call(entry); open != mark_.open_calls.end()) target.call = open->call;
+            // A collective that has completed is no longer waited for.
+            if (kind == WaitKind::collective && !target.call && entry != spool::no_position) wait.targets.pop_back();
+        }
+        process_.facts.last_seen_ns = std::max(process_.facts.last_seen_ns, wait.since_ns);
+        process_.waits.push_back(std::move(wait));
+    }
+
+    const FoldTables& tables_;
+    Database& database_;
+    spool::Reader& reader_;
+    const spool::Ring& ring_;
+    double ns_per_tick_;
+    ProcessRow process_;
+    Bookmark mark_;
+    CallWriter calls_;
+    spool::DefinitionReader definitions_;
+    std::unordered_map<int64_t, ContextFacts> contexts_;
+    std::vector<Key> uses_;
+    ProcessFoldResult result_;
+};
+
+}  // namespace
+
+ProcessRow new_process(const spool::Identity& identity, int64_t trace_start_unix_ns) {
+    return {.file = identity.file,
+            .launch = identity.launch,
+            .facts = {.rank = identity.rank,
+                      .world_size = identity.world_size,
+                      .pid = identity.pid,
+                      .host = identity.host,
+                      .clock = identity.clock.value,
+                      .program = identity.program,
+                      .visible_devices = identity.visible_devices,
+                      .last_seen_ns = identity.start.monotonic_ns},
+            .clock_offset_ns = identity.start_unix_ns - trace_start_unix_ns - identity.start.monotonic_ns,
+            .bookmark = pack(Bookmark{.clock = identity.start})};
+}
+
+ProcessFoldResult fold_process(const FoldTables& tables, int64_t process, spool::Reader& reader,
+                               const std::string& path) {
+    return ProcessFold{tables, process, reader}.run(path);
+}
+
+Gap spool_lost_gap() {
+    return {GapKind::cut_short,
+            "The spool was deleted, or the trace was copied without it, before the process ended. Any later calls are "
+            "missing."};
+}
+
+}  // namespace lockstep::store

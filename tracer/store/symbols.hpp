@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "spool/place.hpp"
+#include "store/rows.hpp"
+
+namespace lockstep::store {
+
+// Turns return addresses into source lines, from files on this machine only.
+class Symbols {
+public:
+    Symbols();
+    ~Symbols();
+
+    // Inlined calls become frames of their own. A module that is missing or has been rebuilt gives only an offset.
+    [[nodiscard]] ResolvedPlace resolve(const std::vector<spool::Frame>& frames);
+
+private:
+    class Module;
+    std::unordered_map<std::string, std::unique_ptr<Module>> modules_;
+};
+
+}  // namespace lockstep::store

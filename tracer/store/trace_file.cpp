@@ -1,0 +1,176 @@
+#include "store/trace_file.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include "spool/file.hpp"
+#include "spool/location.hpp"
+#include "store/data.hpp"
+#include "store/findings.hpp"
+#include "store/folder.hpp"
+#include "store/loader.hpp"
+#include "store/open.hpp"
+#include "store/process_fold.hpp"
+
+namespace lockstep {
+
+using namespace store;
+
+namespace {
+
+constexpr int brief_wait_ms = 200;
+
+bool can_write(const std::string& trace) {
+    const std::filesystem::path folder = std::filesystem::absolute(trace).parent_path();
+    return access(folder.c_str(), W_OK) == 0 && (access(trace.c_str(), W_OK) == 0 || errno == ENOENT);
+}
+
+uint64_t inode_of(const std::string& path) {
+    struct stat status {};
+    return stat(path.c_str(), &status) == 0 ? status.st_ino : 0;
+}
+
+// Whether the process got to the end of MPI_Finalize, after which it makes no more calls.
+bool finalized(const Trace& trace, const Process& process) {
+    for (CallIndex call = process.calls.size(); call-- > 0;) {
+        if (trace.fingerprints[process.context_of(call).fingerprint].op == Op::finalize) return process.calls.finished(call);
+    }
+    return false;
+}
+
+}  // namespace
+
+struct TraceFile::State {
+    std::string path;
+    Symbols symbols;
+    std::unique_ptr<Database> database;
+    uint64_t inode = 0;
+    // Set where the trace cannot be written: the spool is folded into a temporary copy.
+    bool is_copy = false;
+    Trace trace;
+    std::unique_ptr<Loader> loader;
+    std::mutex mutex;  // data may be read on another thread
+
+    // Returns the fold's problems.
+    std::vector<std::string> fold(const FoldOptions& options) {
+        if (!has_spool(path) || (access(spool::folder_of(path).c_str(), R_OK | X_OK) != 0 && inode_of(path) != 0)) {
+            return {};
+        }
+        if (!is_copy && can_write(path)) return fold_spool(path, symbols, options).problems;
+        if (!is_copy) {
+            loader.reset();
+            database = std::make_unique<Database>(path, Database::Open::temporary);
+            if (inode_of(path) != 0) database->copy_from(*open_trace_database(path));
+            is_copy = true;
+        }
+        return fold_files(*database, [&] { return spool_files(spool::folder_of(path)); }, symbols, options).problems;
+    }
+
+    void open() {
+        loader.reset();
+        inode = inode_of(path);
+        database = open_trace_database(path);
+    }
+
+    bool load(const Progress& progress) {
+        // Asked first, since a fold that finishes the trace removes the spool last.
+        const bool spool_remains = has_spool(path);
+        const Transaction transaction{*database, Transaction::Kind::read};
+        static_cast<void>(database->number("SELECT 1 FROM sqlite_schema"));
+        // Only a load that gets to its end leaves a loader to go on with.
+        std::unique_ptr<Loader> current = std::move(loader);
+        Loader::Outcome outcome = Loader::Outcome::outdated;
+        try {
+            if (current) outcome = current->catch_up(progress);
+            if (outcome == Loader::Outcome::outdated) {
+                trace = {};
+                current = std::make_unique<Loader>(*database, trace);
+                outcome = current->catch_up(progress);
+            }
+        } catch (const Damage& damage) {
+            trace = {};
+            throw damaged(path, damage.what());
+        }
+        loader = std::move(current);
+        return (!spool_remains && end_processes_without_spool()) || outcome == Loader::Outcome::changed;
+    }
+
+    // A trace that was copied or left without its spool hears no more from its processes.
+    bool end_processes_without_spool() {
+        if (!trace.running()) return false;
+        bool changed = false;
+        for (Rows rows = database->query("SELECT id FROM processes WHERE length(bookmark) > 0"); rows.next();) {
+            Process& process = trace.processes[rows.integer(0, std::ssize(trace.processes) - 1)];
+            if (process.ending.kind != EndKind::running) continue;
+            changed = true;
+            process.ending.kind = EndKind::unknown;
+            if (!finalized(trace, process)) process.gaps.push_back(spool_lost_gap());
+        }
+        return changed;
+    }
+};
+
+TraceFile::TraceFile(const std::filesystem::path& path, const Progress& progress) : state_{std::make_unique<State>()} {
+    state_->path = trace_named_by(path);
+    const std::vector<std::string> problems = state_->fold({.progress = progress});
+    if (!problems.empty()) throw problems_error(problems);
+    if (!state_->is_copy) state_->open();
+    state_->load(progress);
+    if (progress) progress("Loading", 1);
+}
+
+TraceFile::TraceFile(TraceFile&&) noexcept = default;
+TraceFile& TraceFile::operator=(TraceFile&&) noexcept = default;
+TraceFile::~TraceFile() = default;
+
+const Trace& TraceFile::trace() const { return state_->trace; }
+
+bool TraceFile::refresh() {
+    const std::lock_guard lock{state_->mutex};
+    try {
+        state_->fold({.lock_wait_ms = brief_wait_ms});
+    } catch (const Busy&) {
+        // Someone else is folding.
+    }
+    try {
+        // A new run may have taken the name.
+        const uint64_t inode = inode_of(state_->path);
+        if (!state_->is_copy && inode != 0 && inode != state_->inode) state_->open();
+        state_->database->wait_for_locks(5 * brief_wait_ms);
+        return state_->load({});
+    } catch (const Busy&) {
+        return false;
+    }
+}
+
+std::optional<std::vector<std::byte>> TraceFile::read_data(uint64_t key) const {
+    const std::lock_guard lock{state_->mutex};
+    try {
+        state_->database->wait_for_locks(FoldOptions{}.lock_wait_ms);
+        return store::read_data(*state_->database, {key});
+    } catch (const Damage& damage) {
+        throw damaged(state_->path, damage.what());
+    }
+}
+
+void TraceFile::save_findings(std::span<const Finding> findings) {
+    const std::lock_guard lock{state_->mutex};
+    if (state_->is_copy || !state_->loader || !can_write(state_->path)) return;
+    try {
+        state_->database->wait_for_locks(10 * brief_wait_ms);
+        store::save_findings(*state_->database, findings, [&](CommId comm) { return state_->loader->stored_id(comm); });
+    } catch (const Error&) {
+        // A full disk or a locked file must not cost the user the report.
+    }
+}
+
+bool is_trace(const std::filesystem::path& path) {
+    const std::string trace = trace_named_by(path);
+    std::error_code ignored;
+    return has_spool(trace) || (std::filesystem::is_regular_file(trace, ignored) && spool::has_trace_header(trace));
+}
+
+}  // namespace lockstep

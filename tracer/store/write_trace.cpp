@@ -1,0 +1,172 @@
+#include <unordered_map>
+
+#include "model/hash.hpp"
+#include "spool/definitions.hpp"
+#include "store/call_writer.hpp"
+#include "store/new_trace.hpp"
+#include "store/rows.hpp"
+#include "store/schema.hpp"
+#include "store/trace_file.hpp"
+
+namespace lockstep {
+namespace {
+
+using namespace store;
+
+std::optional<int64_t> optional_id(uint32_t id) { return id == no_id ? std::nullopt : std::optional<int64_t>{id}; }
+
+class TraceWriter {
+public:
+    TraceWriter(Database& database, const Trace& trace) : database_{database}, trace_{trace} {}
+
+    void write(const Progress& progress) {
+        RunRow run{trace_.run_id, trace_.command, trace_.source, trace_.start_unix_ns, trace_.gaps};
+        create_schema(database_, run);
+        write_fingerprints();
+        for (CommId id = 0; id < trace_.comms.size(); ++id) write_communicator(id);
+        for (ProcessId id = 0; id < trace_.processes.size(); ++id) {
+            if (progress) progress("Writing", static_cast<double>(id) / static_cast<double>(trace_.processes.size()));
+            write_facts(id);
+            write_contexts(id);
+            write_calls(id);
+        }
+        run.revision = revision_;
+        write_run(database_, run);
+    }
+
+private:
+    void write_fingerprints() {
+        const Fingerprint* current = nullptr;
+        spool::DefinitionWriter definitions{[&](const spool::Definition& definition) {
+            if (definition.kind == spool::DefinitionKind::fingerprint) {
+                write_fingerprint(database_, definition.key, *current, definition.body);
+            } else {
+                write_part(database_, definition.key, definition.body);
+            }
+        }};
+        for (const Fingerprint& fingerprint : trace_.fingerprints) {
+            current = &fingerprint;
+            fingerprint_keys_.push_back(definitions.define(fingerprint));
+        }
+    }
+
+    std::optional<Key> place(SiteId site, StackId stack = no_id) {
+        if (site == no_id && stack == no_id) return std::nullopt;
+        const auto [known, added] = place_keys_.try_emplace(hash_of(site, stack));
+        if (!added) return known->second;
+        ResolvedPlace resolved;
+        if (site != no_id) resolved.site = trace_.sites.at(site);
+        if (stack != no_id) {
+            for (const SiteId frame : trace_.stacks.at(stack)) resolved.stack.push_back(trace_.sites.at(frame));
+        }
+        known->second = {spool::checksum(spool::encode(resolved))};
+        write_place(database_, known->second, resolved);
+        return known->second;
+    }
+
+    void write_communicator(CommId id) {
+        const Comm& comm = trace_.comms[id];
+        write_comm(database_, ++revision_,
+                   {.id = id,
+                    .world = comm.world,
+                    .identity = {comm.identity},
+                    .kind = comm.kind,
+                    .name = comm.name,
+                    .named_by = 0,
+                    .parent = optional_id(comm.parent),
+                    .parent_seq = comm.parent_seq,
+                    .place = place(comm.site),
+                    .matchable = comm.matchable,
+                    .size = comm.size(),
+                    .first_group_size = comm.first_group_size,
+                    .cartesian = {comm.cartesian_dims, comm.cartesian_periods}});
+        for (int32_t index = 0; index < comm.size(); ++index) {
+            const Member& member = comm.members[index];
+            MemberRow row{.comm = id, .member = index, .process = optional_id(member.process)};
+            if (member.world_rank != unknown_rank) row.world_rank = member.world_rank;
+            if (member.neighbors) row.neighbors = *member.neighbors;
+            row.joined = row.process.has_value();
+            if (row.world_rank || row.joined) write_member(database_, row);
+        }
+    }
+
+    void write_facts(ProcessId id) {
+        const Process& process = trace_.processes[id];
+        ProcessRow row{.id = id, .end_call = process.calls.size()};
+        copy_facts(process, row.facts);
+        for (const Wait& wait : process.waits) {
+            StoredWait& stored = row.waits.emplace_back(
+                StoredWait{wait.function, wait.thread, place(wait.site), wait.since_ns, wait.any, wait.incomplete});
+            for (const auto& [kind, peer, tag, comm, call] : wait.targets) {
+                stored.targets.push_back({kind, peer, tag, optional_id(comm), optional_id(call)});
+            }
+        }
+        write_process(database_, ++revision_, row);
+        int64_t number = 0;
+        for (const Step& step : process.steps) write_step(database_, id, number++, step.time_ns, step.next_call);
+    }
+
+    void write_contexts(ProcessId id) {
+        int64_t number = 0;
+        for (const CallContext& context : trace_.processes[id].contexts) {
+            write_context(database_, {.process = id,
+                                      .number = number++,
+                                      .comm = optional_id(context.comm),
+                                      .member = static_cast<int32_t>(context.member),
+                                      .fingerprint = fingerprint_keys_.at(context.fingerprint),
+                                      .place = place(context.site, context.stack),
+                                      .label = context.label == no_id ? "" : trace_.labels.at(context.label),
+                                      .thread = context.thread,
+                                      .nesting = context.nesting});
+        }
+    }
+
+    void write_calls(ProcessId id) {
+        const CallLog& calls = trace_.processes[id].calls;
+        std::unordered_map<uint32_t, CallIndex> composite_of_thread;
+        CallWriter writer{database_, revision_, id, 0, 0};
+        for (CallIndex index = 0; index < calls.size(); ++index) {
+            StoredCall call = stored_call({id, index});
+            const CallContext& context = trace_.context({id, index});
+            if (context.nesting == Nesting::composite) composite_of_thread[context.thread] = index;
+            if (context.nesting == Nesting::part && composite_of_thread.contains(context.thread)) {
+                call.parent_distance = index - composite_of_thread[context.thread];
+            }
+            writer.append(call);
+        }
+        writer.flush();
+    }
+
+    // Writes the call's details on the way.
+    StoredCall stored_call(CallRef call) {
+        StoredCall stored{trace_.processes[call.process].calls.context(call.index), trace_.seq(call),
+                          trace_.enter_ns(call), trace_.exit_ns(call)};
+        if (const CallDetail* detail = trace_.detail(call)) {
+            stored.wait_ns = detail->wait_ns;
+            if (detail->error) write_error(database_, call.process, call.index, *detail->error);
+            if (detail->payload) write_payload(database_, call.process, call.index, *detail->payload);
+        }
+        return stored;
+    }
+
+    Database& database_;
+    const Trace& trace_;
+    int64_t revision_ = 0;
+    std::vector<Key> fingerprint_keys_;
+    std::unordered_map<uint64_t, Key> place_keys_;
+};
+
+}  // namespace
+
+void write_trace(const std::filesystem::path& path, const Trace& trace, const Progress& progress) {
+    NewTrace file{path};
+    {
+        Transaction transaction{file.database(), Transaction::Kind::write};
+        TraceWriter{file.database(), trace}.write(progress);
+        transaction.commit();
+    }
+    file.complete();
+    if (progress) progress("Writing", 1);
+}
+
+}  // namespace lockstep
