@@ -1,0 +1,44 @@
+#include <unistd.h>
+
+#include <memory>
+
+#include "analysis/report.hpp"
+#include "cli/command.hpp"
+#include "cli/open_trace.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+struct Options {
+    std::string path;
+    bool json = false;
+    bool all = false;
+    bool strict = false;
+};
+
+int check(const Options& options) {
+    OpenedTrace opened{options.path};
+    const Analysis analysis = analyse(opened.trace());
+    if (opened.file()) opened.file()->save_findings(analysis.findings);
+    const ReportOptions report{.trace_path = options.path == "-" ? "" : options.path,
+                               .all = options.all,
+                               .colour = wants_colour(STDOUT_FILENO)};
+    print((options.json ? report_json : report_text)(opened.trace(), analysis, report));
+    const bool failed =
+        analysis.count(Severity::error) > 0 || (options.strict && analysis.count(Severity::warning) > 0);
+    return failed ? exit_errors_found : exit_clean;
+}
+
+Action declare(Arguments& arguments) {
+    auto options = std::make_shared<Options>();
+    arguments.required("TRACE", options->path, "A trace, or logs that `lockstep import` reads");
+    arguments.flag("--json", options->json, "Print JSON");
+    arguments.flag("--all", options->all, "Also list what merely follows from an earlier finding");
+    arguments.flag("--strict", options->strict, "Fail on warnings too");
+    return [options] { return check(*options); };
+}
+
+const Command command{"check", "Report which rank went wrong first, at which call and line", declare};
+
+}  // namespace
+}  // namespace lockstep::cli

@@ -1,0 +1,42 @@
+#include "cli/open_trace.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "cli/progress.hpp"
+#include "formats/import.hpp"
+#include "model/error.hpp"
+#include "model/text.hpp"
+
+namespace lockstep::cli {
+
+OpenedTrace::OpenedTrace(const std::string& path) {
+    std::error_code ignored;
+    const bool missing = !std::filesystem::exists(path, ignored);
+    if (path != "-" && (missing || path.ends_with(".db") || is_trace(path))) {
+        file_.emplace(path, terminal_progress());
+        return;
+    }
+    ImportSummary summary;
+    imported_ = import_logs({path}, terminal_progress(), &summary);
+    for (const std::string& note : summary.notes) std::fprintf(stderr, "lockstep: %s\n", printable(note).c_str());
+}
+
+bool wants_colour(int descriptor) {
+    const char* const refusal = std::getenv("NO_COLOR");
+    const char* const terminal = std::getenv("TERM");
+    return isatty(descriptor) != 0 && (!refusal || *refusal == '\0') &&
+           (!terminal || std::string_view{terminal} != "dumb");
+}
+
+void print(const std::string& text) {
+    if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+        throw Error{std::string{"cannot write to standard output: "} + std::strerror(errno)};
+    }
+}
+
+}  // namespace lockstep::cli
