@@ -1,46 +1,16 @@
 #include "capture/front/settings.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
-#include <limits>
-#include <optional>
 
 #include "capture/front/launcher.hpp"
 #include "capture/front/places.hpp"
+#include "capture/front/selector.hpp"
 #include "capture/front/variables.hpp"
 #include "model/error.hpp"
 
 namespace lockstep::capture {
 namespace {
-
-std::optional<int64_t> whole_number(std::string_view text) {
-    int64_t value = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    return error == std::errc{} && end == text.data() + text.size() && value >= 0 ? std::optional{value} : std::nullopt;
-}
-
-bool add_item(Selector& selector, std::string_view item) {
-    const std::string_view value = item.substr(item.find('=') + 1);
-    if (item.starts_with("label=")) {
-        selector.labels.emplace_back(value);
-        return true;
-    }
-    if (item.starts_with("site=")) {
-        const size_t colon = value.rfind(':');
-        const std::optional<int64_t> line = whole_number(value.substr(colon + 1));
-        if (colon == std::string_view::npos || !line) return false;
-        selector.sites.push_back({.file = std::string{value.substr(0, colon)}, .line = static_cast<int32_t>(*line)});
-        return true;
-    }
-    const size_t dash = value.find('-');
-    const std::optional<int64_t> first = whole_number(value.substr(0, dash));
-    const std::optional<int64_t> last =
-        value.ends_with('-') ? std::numeric_limits<int64_t>::max() : whole_number(value.substr(dash + 1));
-    if (!item.starts_with("seq=") || !first || !last || *first > *last) return false;
-    selector.seq_ranges.emplace_back(*first, *last);
-    return true;
-}
 
 bool is_same_file(std::string_view path, std::string_view named) {
     return path == named || (path.ends_with(named) && path[path.size() - named.size() - 1] == '/');
@@ -82,7 +52,7 @@ Configuration read_configuration() {
     for (size_t start = 0; start < only.size();) {
         const size_t end = std::min(only.find(',', start), only.size());
         const std::string item = only.substr(start, end - start);
-        if (!add_item(result.selector, item)) {
+        if (!add_selector_item(result.selector, item)) {
             complain(variable::payload_only, item, "site=FILE:LINE, label=TEXT or seq=FIRST-LAST");
         }
         start = end + 1;
