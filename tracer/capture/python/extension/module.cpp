@@ -180,9 +180,15 @@ PyObject* end_composite(Arguments arguments) {
     return none();
 }
 
+Buffer host_buffer_from(PyObject* side) {
+    Buffer buffer = buffer_from(side);
+    buffer.device = {Memory::host};
+    return buffer;
+}
+
 PyObject* record_input(Arguments arguments) {
     auto& [call, payload] = value_in<Entered>(arguments[0]);
-    const Buffer buffer = buffer_from(arguments[2]);
+    const Buffer buffer = host_buffer_from(arguments[2]);
     recorder().record_input(call, payload, {address_of(arguments[1]), &buffer, int32_of(arguments[3])});
     return none();
 }
@@ -192,7 +198,7 @@ PyObject* record_output(Arguments arguments) {
     if (arguments[2] == Py_None) {
         recorder().record_output(call, payload, {}, {});
     } else {
-        const Buffer buffer = buffer_from(arguments[2]);
+        const Buffer buffer = host_buffer_from(arguments[2]);
         recorder().record_output(call, payload, {address_of(arguments[1]), &buffer, int32_of(arguments[3])}, {});
     }
     return none();
@@ -219,7 +225,7 @@ PyObject* end_wait(Arguments) {
 }
 
 PyObject* call_with(PyObject* function, PyObject* positional, PyObject* keywords) {
-    if (!PyTuple_Check(positional) || !PyDict_Check(keywords)) throw std::invalid_argument{"expected *args, **kwargs"};
+    if (!PyTuple_Check(positional) || !PyDict_Check(keywords)) return PyErr_Format(PyExc_TypeError, "bad arguments");
     return PyObject_Call(function, positional, PyDict_Size(keywords) > 0 ? keywords : nullptr);
 }
 
@@ -247,6 +253,18 @@ PyObject* call_unseen(Arguments arguments) {
     ++outer.suppressed;
     PyObject* const result = call_with(arguments[0], arguments[1], arguments[2]);
     --outer.suppressed;
+    return result;
+}
+
+PyObject* call_on_group(Arguments arguments) {
+    const Origin* const origin = origin_in(arguments[0]);
+    const ChannelPtr* const channel = optional_in<ChannelPtr>(arguments[1]);
+    OuterCall& outer = recorder().outer_call();
+    const Origin* const origin_before = std::exchange(outer.origin, origin);
+    const ChannelPtr* const channel_before = std::exchange(outer.channel, channel);
+    PyObject* const result = PyObject_CallObject(arguments[2], arguments[3]);
+    outer.origin = origin_before;
+    outer.channel = channel_before;
     return result;
 }
 
@@ -348,6 +366,7 @@ PyMethodDef methods[] = {
     method<call_mpi, 6>("call_mpi"),
     method<reached_mpi, 0>("reached_mpi"),
     method<call_unseen, 3>("call_unseen"),
+    method<call_on_group, 4>("call_on_group"),
     method<preceded_by, 2>("preceded_by"),
     method<type_modified, 1>("type_modified"),
     method<first_error, 2>("first_error"),

@@ -74,6 +74,11 @@ def reached_mpi() -> bool:
 def call_unseen(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Calls the function, and has the MPI and NCCL hooks pass its calls through."""
 
+def call_on_group(
+    origin: Origin | None, channel: Channel | None, function: Callable[..., Any], args: tuple[Any, ...]
+) -> Any:
+    """Calls the function, and gives a composite that it begins this origin, and this channel if it names no other."""
+
 def preceded_by(hook: Callable[..., Any], function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that calls both in turn. It has no frame, so a warning from `function` names the same line."""
 

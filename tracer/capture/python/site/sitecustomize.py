@@ -11,6 +11,7 @@ _FOLDER = os.path.dirname(os.path.realpath(__file__))
 
 def _start_hooks() -> None:
     if sys.version_info < (3, 9):  # noqa: UP036
+        sys.stderr.write("lockstep: the Python hooks are off: they need Python 3.9 or later\n")
         return
     # First on the path, so that the package is the one that belongs to this file.
     sys.path.insert(0, os.path.dirname(_FOLDER))

@@ -18,7 +18,8 @@ _MPI_HOOKS = (
     ("mpi4py.MPI", "mpi4py_calls", "detail", "its calls are recorded without shapes or Python lines"),
     ("heat.core.communication", "heat_buffers", "detail", "its calls are recorded without shapes"),
 )
-_TORCH_HOOKS = (
+_OTHER_HOOKS = (
+    ("lockstep.collectives._native", "corrected_calls", "detail", "its calls are recorded without Python lines"),
     ("torch.distributed.distributed_c10d", "torch_distributed", "untraced", "torch.distributed is not recorded"),
     ("torch._dynamo.trace_rules", "torch_compile", "detail", "torch.compile may try to compile the hooks"),
 )
@@ -58,7 +59,7 @@ def _start() -> None:
             "MPI calls are not recorded, because mpi4py.MPI was loaded before the tracer. "
             "Import lockstep.hooks first, or use lockstep run.",
         )
-    for row in _TORCH_HOOKS if misses_mpi else _MPI_HOOKS + _TORCH_HOOKS:
+    for row in _OTHER_HOOKS if misses_mpi else _MPI_HOOKS + _OTHER_HOOKS:
         _hook(*row)
 
 

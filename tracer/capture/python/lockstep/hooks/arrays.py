@@ -19,8 +19,7 @@ if TYPE_CHECKING:
 
 # An array's description, and the same as the recorder keeps it.
 Known = tuple[Array, "ArrayHandle"]
-# Takes an array and whether MPI reads it as flat memory.
-Reader = Callable[[Any, bool], Optional[Known]]
+Reader = Callable[[Any], Optional[Known]]
 
 _KINDS = {"b": "bool", "i": "int", "u": "uint", "f": "float", "c": "complex"}
 _FORMAT_KINDS = {"?": "b", "Zf": "c", "Zd": "c", "Zg": "c"}
@@ -50,18 +49,19 @@ def _in_elements(byte_strides: Sequence[int] | None, item_bytes: int) -> tuple[i
 
 
 def _describe(
-    shape: Sequence[int], strides: Sequence[int], dtype: str, raw_memory: bool, place: Place = UNKNOWN_PLACE
+    shape: Sequence[int], strides: Sequence[int], dtype: str, place: Place = UNKNOWN_PLACE
 ) -> Known:
-    array = Array(tuple(shape), strides_unless_c_order(shape, strides), dtype, raw_memory, place)
+    # MPI follows the count and datatype, never the strides.
+    array = Array(tuple(shape), strides_unless_c_order(shape, strides), dtype, raw_memory=True, place=place)
     return _known.get(array) or remember(_known, array, (array, _capture.make_array(array)))
 
 
-def _read_numpy(array: Any, raw_memory: bool) -> Known:
-    key = (array.shape, array.strides, array.dtype, raw_memory)
+def _read_numpy(array: Any) -> Known:
+    key = (array.shape, array.strides, array.dtype)
     known = _known.get(key)
     if known is None:
         dtype = _dtype_name(array.dtype.kind, array.itemsize)
-        known = _describe(array.shape, _in_elements(array.strides, array.itemsize), dtype, raw_memory)
+        known = _describe(array.shape, _in_elements(array.strides, array.itemsize), dtype)
         remember(_known, key, known)
     return known
 
@@ -75,30 +75,29 @@ def torch_layout(tensor: Any) -> tuple[Any, ...]:
     return tensor.shape, tensor.stride(), tensor.dtype
 
 
-def read_torch_layout(layout: tuple[Any, ...], raw_memory: bool) -> Known:
-    key = (layout, raw_memory)
-    known = _known.get(key)
+def read_torch_layout(layout: tuple[Any, ...]) -> Known:
+    known = _known.get(layout)
     if known is None:
         shape, strides, dtype = layout
-        known = remember(_known, key, _describe(shape, strides, torch_dtype_name(dtype), raw_memory))
+        known = remember(_known, layout, _describe(shape, strides, torch_dtype_name(dtype)))
     return known
 
 
-def _read_torch(tensor: Any, raw_memory: bool) -> Known:
-    return read_torch_layout((tensor.shape, tensor.stride(), tensor.dtype), raw_memory)
+def _read_torch(tensor: Any) -> Known:
+    return read_torch_layout((tensor.shape, tensor.stride(), tensor.dtype))
 
 
-def _read_buffer(owner: Any, raw_memory: bool) -> Known | None:
+def _read_buffer(owner: Any) -> Known | None:
     with memoryview(owner) as view:
         kind = _FORMAT_KINDS.get(view.format.lstrip("@=<>!"))
         shape = view.shape or ()
         # Plain bytes have no shape of their own: a datatype gives them their meaning.
         if kind is None or (view.format == "B" and view.ndim == 1):
             return None
-        return _describe(shape, _in_elements(view.strides, view.itemsize), _dtype_name(kind, view.itemsize), raw_memory)
+        return _describe(shape, _in_elements(view.strides, view.itemsize), _dtype_name(kind, view.itemsize))
 
 
-def _read_cuda_array(array: Any, raw_memory: bool) -> Known:
+def _read_cuda_array(array: Any) -> Known:
     interface = array.__cuda_array_interface__
     kind, item_bytes = interface["typestr"][1], int(interface["typestr"][2:])
     place = _capture.place_of(interface["data"][0])
@@ -106,7 +105,7 @@ def _read_cuda_array(array: Any, raw_memory: bool) -> Known:
         # The driver does not know the address, as with an empty array or on ROCm.
         place = ("cuda", getattr(getattr(array, "device", None), "id", 0))
     strides = _in_elements(interface.get("strides"), item_bytes)
-    return _describe(interface["shape"], strides, _dtype_name(kind, item_bytes), raw_memory, place)
+    return _describe(interface["shape"], strides, _dtype_name(kind, item_bytes), place)
 
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
@@ -119,7 +118,7 @@ def _int64s_at(address: int, count: int) -> tuple[int, ...]:
     return struct.unpack(f"{count}q", ctypes.string_at(address, 8 * count)) if address else ()
 
 
-def _read_dlpack(array: Any, raw_memory: bool) -> Known:
+def _read_dlpack(array: Any) -> Known:
     device_type, ordinal = array.__dlpack_device__()
     memory = _DLPACK_MEMORY.get(device_type)
     # Stream -1 asks the producer not to synchronise. An unconsumed capsule frees its tensor by itself.
@@ -133,20 +132,24 @@ def _read_dlpack(array: Any, raw_memory: bool) -> Known:
     *_, ndim, code, bits, _, shape, strides = _DL_TENSOR.unpack(ctypes.string_at(address, _DL_TENSOR.size))
     dtype = _DLPACK_NAMES.get(code) or f"{_DLPACK_KINDS.get(code, 'unknown')}{bits}"
     place = UNKNOWN_PLACE if memory is None else (memory, -1 if memory == "pinned" else ordinal)
-    return _describe(_int64s_at(shape, ndim), _int64s_at(strides, ndim), dtype, raw_memory, place)
+    return _describe(_int64s_at(shape, ndim), _int64s_at(strides, ndim), dtype, place)
 
 
-def _read_other(array: Any, raw_memory: bool) -> Known | None:
+def _read_other(array: Any) -> Known | None:
     """An error here means that the array does not offer that protocol; mpi4py then says what is wrong with it."""
     for reader in (_read_buffer, _read_cuda_array, _read_dlpack):
         try:
-            return reader(array, raw_memory)
+            return reader(array)
         except Exception:
             continue
     return None
 
 
-def _read_nothing(_array: Any, _raw_memory: bool) -> None:
+def _read_first(message: Sequence[Any]) -> Known | None:
+    return read_message(message[0]) if message else None
+
+
+def _read_nothing(_array: Any) -> None:
     return None
 
 
@@ -154,6 +157,8 @@ def _reader_for(cls: type) -> Reader:
     for module, name, reader in (("numpy", "ndarray", _read_numpy), ("torch", "Tensor", _read_torch)):
         if issubclass(cls, getattr(sys.modules.get(module), name, ())):
             return reader
+    if issubclass(cls, (list, tuple)):
+        return _read_first
     return _read_nothing if issubclass(cls, (int, bytes, bytearray, type(None))) else _read_other
 
 
@@ -161,11 +166,10 @@ def set_reader(cls: type, reader: Reader) -> None:
     _readers[cls] = reader
 
 
-def read_array(array: Any, raw_memory: bool) -> Known | None:
-    """None for what has no shape."""
+def read_message(message: Any) -> Known | None:
+    """A message is an array, or a list of one with its counts and datatype. None for what has no shape."""
     try:
-        reader = _readers.get(type(array)) or _readers.setdefault(type(array), _reader_for(type(array)))
-        return reader(array, raw_memory)
+        return (_readers.get(type(message)) or _readers.setdefault(type(message), _reader_for(type(message))))(message)
     except Exception as error:
-        report_once("detail", f"Arrays of type {type(array).__name__} are recorded without shapes", error)
+        report_once("detail", f"Arrays of type {type(message).__name__} are recorded without shapes", error)
         return None

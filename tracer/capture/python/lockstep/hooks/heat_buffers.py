@@ -13,10 +13,10 @@ from lockstep.hooks import arrays
 _recent: deque[tuple[Any, tuple[Any, ...]]] = deque(maxlen=16)
 
 
-def _read_memory(memory: Any, raw_memory: bool) -> arrays.Known | None:
+def _read_memory(memory: Any) -> arrays.Known | None:
     for made, layout in tuple(_recent):
         if made is memory:
-            return arrays.read_torch_layout(layout, raw_memory)
+            return arrays.read_torch_layout(layout)
     return None
 
 

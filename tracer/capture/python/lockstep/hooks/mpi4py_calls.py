@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from lockstep import _capture
 from lockstep._capture import call_mpi
 from lockstep.hooks import pickles
-from lockstep.hooks.arrays import Known, read_array
+from lockstep.hooks.arrays import read_message
 from lockstep.hooks.cache import remember
 from lockstep.hooks.descriptions import Description, Side, failure_of
 from lockstep.hooks.origins import origin_of
@@ -71,21 +71,6 @@ def _collective_named(name: str) -> tuple[str, str] | None:
     return next((reading for reading in readings if reading[0] in _PARAMETERS), None)
 
 
-def _array_in(message: Any) -> Known | None:
-    """A message is an array, or a list of one with counts, displacements and a datatype."""
-    if not isinstance(message, (list, tuple)):
-        return read_array(message, True)
-    if not message:
-        return None
-    return read_array(message[0], not _has_derived_type(message[-1]))
-
-
-def _has_derived_type(last_item: Any) -> bool:
-    if isinstance(last_item, MPI.Datatype):
-        return not last_item.is_predefined
-    return isinstance(last_item, (list, tuple)) and len(last_item) > 0 and isinstance(last_item[0], MPI.Datatype)
-
-
 def _reduce_op_name(op: Any) -> str:
     return _reduce_op_names.get(MPI._handleof(op), "user") if isinstance(op, MPI.Op) else "user"
 
@@ -109,7 +94,7 @@ def _describe(op: str, form: str, comm: Any, given: dict[str, Any]) -> Descripti
 
 
 def _refused_side(op: str, message: Any) -> Side | None:
-    known = _array_in(message)
+    known = read_message(message)
     if known is None:
         return None
     array = known[0]
@@ -149,11 +134,8 @@ def _with_arrays(method: Method, op: str, form: str) -> Method:
 
     def hook(*args: Any, **kwargs: Any) -> Any:
         origin = origin_of(get_frame().f_back)
-        try:
-            send = _array_in(args[1] if len(args) > 1 else kwargs.get(send_name)) if send_name else None
-            recv = _array_in(args[2] if len(args) > 2 else kwargs.get(recv_name)) if recv_name else None
-        except Exception:
-            send = recv = None  # mpi4py is about to say what is wrong with the message
+        send = read_message(args[1] if len(args) > 1 else kwargs.get(send_name)) if send_name else None
+        recv = read_message(args[2] if len(args) > 2 else kwargs.get(recv_name)) if recv_name else None
         try:
             return call_mpi(origin, send and send[1], recv and recv[1], method, args, kwargs)
         except Exception as error:
