@@ -20,13 +20,15 @@ struct Counting {
     int64_t last = 0;
     bool rises = true;
 
-    void add(int64_t op_count) {
+    // Returns the value, or the likely one where a cut line lacks it.
+    int64_t add(int64_t op_count) {
+        if (op_count == no_seq) op_count = calls == 0 ? 0 : last + 1;
         if (calls++ == 0) {
             first = op_count;
         } else {
             rises &= op_count > last;
         }
-        last = op_count;
+        return last = op_count;
     }
     [[nodiscard]] bool rises_by_one() const { return rises && (calls == 0 || last - first == calls - 1); }
 };
@@ -39,7 +41,7 @@ public:
         run_.kind = CommKind::nccl;
         run_.descriptions = std::move(records_.descriptions);
         run_.notes.emplace_back("An NCCL log does not show shapes, source lines, times or whether a call completed.");
-        for (const NcclCall& call : records_.calls) countings_[call.handle].add(call.op_count);
+        for (NcclCall& call : records_.calls) call.op_count = countings_[call.handle].add(call.op_count);
     }
 
     LoggedRun match() && {

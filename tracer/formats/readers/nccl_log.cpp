@@ -13,6 +13,7 @@ constexpr std::string_view call_mark = ": opCount ";
 constexpr std::string_view letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 constexpr std::string_view host_letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.";
 constexpr int hexadecimal = 16;
+constexpr size_t longest_host = 255;
 constexpr int64_t most_devices = 1024;
 
 std::optional<Op> nccl_op(std::string_view name) {
@@ -109,16 +110,29 @@ NcclLog::Speaker NcclLog::read_prefix(std::string_view prefix) {
     if (take_trailing(prefix, ":").empty()) return {};
     const std::optional<int64_t> pid = Scanner{take_trailing(prefix, digits)}.number();
     if (take_trailing(prefix, ":").empty() || !device || *device >= most_devices || !pid) return {};
-    const std::string host{take_trailing(prefix, host_letters).substr(0, most_name_bytes)};
+    return {process_named(take_trailing(prefix, host_letters), *pid), static_cast<int32_t>(*device)};
+}
 
-    const auto [entry, added] = processes_.try_emplace({host, *pid}, static_cast<uint32_t>(processes_.size()));
-    if (added) records_.processes.push_back({host, *pid});
-    return {entry->second, static_cast<int32_t>(*device)};
+// Other output may run straight into the host's name.
+uint32_t NcclLog::process_named(std::string_view host, int64_t pid) {
+    host.remove_prefix(host.size() - std::min(host.size(), longest_host));
+    for (size_t start = 0; start <= host.size(); ++start) {
+        const auto known = processes_.find({std::string{host.substr(start)}, pid});
+        if (known != processes_.end()) return known->second;
+    }
+    records_.processes.push_back({std::string{host}, pid});
+    return processes_[{std::string{host}, pid}] = static_cast<uint32_t>(records_.processes.size() - 1);
 }
 
 bool NcclLog::read_message(Speaker speaker, std::string_view text) {
     const size_t mark = text.find(call_mark);
-    if (mark == std::string_view::npos) return speaker.process != no_id && read_creation(speaker, text);
+    if (mark == std::string_view::npos) {
+        if (speaker.process == no_id) return false;
+        Scanner scanner{text};
+        const std::string_view name = scanner.word();
+        const bool cut = !scanner.rest().empty() && call_mark.starts_with(scanner.rest());
+        return cut ? read_call(speaker, name, "") : read_creation(speaker, text);
+    }
     std::string_view before = text.substr(0, mark);
     return read_call(speaker, take_trailing(before, letters), text.substr(mark + call_mark.size()));
 }
@@ -153,8 +167,11 @@ bool NcclLog::read_creation(Speaker speaker, std::string_view text) {
 }
 
 uint32_t NcclLog::add_handle(int64_t pointer, NcclHandle handle) {
+    const auto id = static_cast<uint32_t>(records_.handles.size());
     records_.handles.push_back(handle);
-    return handles_[{pointer, handle.process}] = static_cast<uint32_t>(records_.handles.size() - 1);
+    NcclProcess& process = records_.processes[handle.process];
+    process.only_handle = ++process.handles == 1 ? id : no_id;
+    return handles_[{pointer, handle.process}] = id;
 }
 
 // For a message that lost its prefix: the one process with this handle, else the one that was interrupted.
@@ -166,26 +183,33 @@ NcclLog::Speaker NcclLog::owner_of(int64_t pointer) {
     return candidates.size() == 1 ? candidates.front() : Speaker{};
 }
 
+// no_id if the line was cut too early to tell.
+uint32_t NcclLog::handle_of(Speaker speaker, std::optional<int64_t> pointer, int32_t size) {
+    if (!pointer) return records_.processes[speaker.process].only_handle;
+    const auto known = handles_.find({*pointer, speaker.process});
+    if (known != handles_.end() && (size == 0 || records_.handles[known->second].size == size)) return known->second;
+    return size == 0 ? no_id : add_handle(*pointer, {speaker.process, speaker.device, size});
+}
+
 bool NcclLog::read_call(Speaker speaker, std::string_view name, std::string_view text) {
     const std::optional<Op> op = nccl_op(name);
-    const Fields fields = read_fields(text);
     if (!op && name != "Send" && name != "Recv") return false;
+    const Fields fields = read_fields(text);
     if (speaker.process == no_id && fields.comm) speaker = owner_of(*fields.comm);
-    const auto known = fields.comm ? handles_.find({*fields.comm, speaker.process}) : handles_.end();
-    if (speaker.process == no_id || !fields.comm || !fields.op_count || (known == handles_.end() && !fields.size)) {
-        if (op) ++(speaker.process == no_id ? records_.orphaned_lines : records_.processes[speaker.process].cut_lines);
+    if (speaker.process == no_id) {
+        if (op) ++records_.orphaned_lines;
         return false;
     }
-    const int32_t size = checked_size(fields.size.value_or(0));
-    const bool reused = known != handles_.end() && size != 0 && records_.handles[known->second].size != size;
-    if (known == handles_.end() && size == 0) return false;
-    const uint32_t id = known == handles_.end() || reused
-                            ? add_handle(*fields.comm, {speaker.process, speaker.device, size})
-                            : known->second;
+    const uint32_t id = handle_of(speaker, fields.comm, checked_size(fields.size.value_or(0)));
+    if (id == no_id) {
+        if (op) ++records_.processes[speaker.process].cut_lines;
+        return false;
+    }
     NcclHandle& handle = records_.handles[id];
     if (op) {
         const Fingerprint call = nccl_fingerprint(*op, fields, handle.device);
-        records_.calls.push_back({id, records_.descriptions.add({.fingerprint = call}), *fields.op_count});
+        records_.calls.push_back(
+            {id, records_.descriptions.add({.fingerprint = call}), fields.op_count.value_or(no_seq)});
     } else {
         handle.has_sends = true;
         ++records_.sends;

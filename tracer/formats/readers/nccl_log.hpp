@@ -14,6 +14,8 @@ namespace lockstep::formats {
 struct NcclProcess {
     std::string host;
     int64_t pid = 0;
+    int64_t handles = 0;
+    uint32_t only_handle = no_id;
     int64_t cut_lines = 0;  // lines of collectives that end before they name their communicator
 };
 
@@ -30,7 +32,7 @@ struct NcclHandle {
 struct NcclCall {
     uint32_t handle = 0;
     Descriptions::Id description = 0;
-    int64_t op_count = 0;
+    int64_t op_count = 0;  // no_seq if the line was cut before it
 };
 
 struct NcclRecords {
@@ -60,8 +62,10 @@ private:
     [[nodiscard]] Speaker read_prefix(std::string_view prefix);
     bool read_message(Speaker speaker, std::string_view text);
     bool read_creation(Speaker speaker, std::string_view text);
-    bool read_call(Speaker speaker, std::string_view name, std::string_view fields);
+    bool read_call(Speaker speaker, std::string_view name, std::string_view text);
     [[nodiscard]] Speaker owner_of(int64_t pointer);
+    uint32_t process_named(std::string_view host, int64_t pid);
+    uint32_t handle_of(Speaker speaker, std::optional<int64_t> pointer, int32_t size);
     uint32_t add_handle(int64_t pointer, NcclHandle handle);
 
     NcclRecords records_;

@@ -1,0 +1,36 @@
+#include "formats/diff.hpp"
+
+#include "cli/command.hpp"
+#include "cli/open_trace.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+struct Options {
+    std::string a;
+    std::string b;
+    bool json = false;
+};
+
+int run_diff(const Options& options) {
+    const OpenedTrace opened_a{options.a};
+    const OpenedTrace opened_b{options.b};
+    const NamedTrace a{options.a, opened_a.trace()};
+    const NamedTrace b{options.b, opened_b.trace()};
+    const RunDifference difference = diff_runs(a.trace, analyse(a.trace), b.trace);
+    print(options.json ? diff_json(a, b, difference) : diff_text(a, b, difference));
+    return difference.same() ? exit_clean : exit_errors_found;
+}
+
+Action declare(Arguments& arguments) {
+    auto options = std::make_shared<Options>();
+    arguments.required("A", options->a, "A trace, or logs that import reads");
+    arguments.required("B", options->b, "The run to compare it with");
+    arguments.flag("--json", options->json, "Print JSON");
+    return [options] { return run_diff(*options); };
+}
+
+const Command command{"diff", "Find the first call at which two runs differ; exits with 1 if they do", declare};
+
+}  // namespace
+}  // namespace lockstep::cli

@@ -1,0 +1,62 @@
+#include "formats/export.hpp"
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+#include "cli/command.hpp"
+#include "cli/open_trace.hpp"
+#include "model/error.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+struct Options {
+    std::string trace;
+    std::string format;
+    std::string output = "-";
+};
+
+void write_export(const Trace& trace, const std::string& format, std::FILE* stream, const std::string& name) {
+    const auto fail = [&] { throw Error{"cannot write " + name + ": " + std::strerror(errno)}; };
+    if (stream == nullptr) fail();
+    const TextSink sink = [&](std::string_view text) {
+        if (std::fwrite(text.data(), 1, text.size(), stream) != text.size()) fail();
+    };
+    if (format == "csv") {
+        export_csv(trace, sink);
+    } else {
+        export_perfetto(trace, analyse(trace), sink);
+    }
+    if (std::fflush(stream) != 0) fail();
+}
+
+int run_export(const Options& options) {
+    if (options.format.empty()) throw Error{"say which format: --to perfetto or --to csv"};
+    const OpenedTrace opened{options.trace};
+    if (options.output == "-") {
+        write_export(opened.trace(), options.format, stdout, "to standard output");
+        return exit_clean;
+    }
+    std::error_code error;
+    const bool is_file = std::filesystem::is_regular_file(options.output, error);
+    if (is_file && (std::filesystem::equivalent(options.trace, options.output, error) || is_trace(options.output))) {
+        throw Error{"the export would replace " + options.output + ", a trace or its log; give -o another name"};
+    }
+    const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file{std::fopen(options.output.c_str(), "we"), std::fclose};
+    write_export(opened.trace(), options.format, file.get(), options.output);
+    return exit_clean;
+}
+
+Action declare(Arguments& arguments) {
+    auto options = std::make_shared<Options>();
+    arguments.required("TRACE", options->trace, "A trace, or logs that import reads");
+    arguments.choice("--to", options->format, {"perfetto", "csv"}, "Chrome trace JSON for Perfetto, or a row per call");
+    arguments.option("-o,--output", options->output, "FILE", "Where to write; standard output by default");
+    return [options] { return run_export(*options); };
+}
+
+const Command command{"export", "Write a trace for Perfetto, or as CSV", declare};
+
+}  // namespace
+}  // namespace lockstep::cli

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/analysis.hpp"
+#include "model/trace.hpp"
+
+namespace lockstep {
+
+struct FieldDifference {
+    std::string field;  // "count", "root", "input_checksum"
+    std::string a;
+    std::string b;
+};
+
+// One rank's first call that differs between runs A and B.
+struct CallDifference {
+    int32_t world = 0;
+    int32_t rank = 0;
+    CallRef a;  // false if the rank made no more calls in that run
+    CallRef b;
+    std::vector<FieldDifference> fields;  // empty if one call is missing
+};
+
+struct RunDifference {
+    std::optional<CallDifference> first;
+    std::vector<int32_t> ranks;  // all whose first difference is in that same collective and of the same sort
+    std::string sizes;           // a sentence, if the runs have different numbers of ranks or launches
+    int64_t calls = 0;           // that are alike
+    int64_t checksummed_calls = 0;
+    std::vector<std::string> notes;  // what could not be compared
+
+    [[nodiscard]] bool same() const { return !first && sizes.empty(); }
+};
+
+// Compares each rank's calls by their arguments and, where both runs have them, by their checksums. Times and source
+// lines do not count. The analysis is A's, whose clocks tell which rank's difference came first.
+[[nodiscard]] RunDifference diff_runs(const Trace& a, const Analysis& analysis, const Trace& b);
+
+struct NamedTrace {
+    std::string name;
+    const Trace& trace;
+};
+
+// Safe to print to a terminal.
+[[nodiscard]] std::string diff_text(const NamedTrace& a, const NamedTrace& b, const RunDifference& difference);
+[[nodiscard]] std::string diff_json(const NamedTrace& a, const NamedTrace& b, const RunDifference& difference);
+
+}  // namespace lockstep

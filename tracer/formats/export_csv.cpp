@@ -1,0 +1,82 @@
+#include <fmt/core.h>
+
+#include "formats/export.hpp"
+#include "model/text.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr std::string_view header =
+    "id,parent,world,rank,comm_id,comm,seq,op,shape,dtype,device,count,bytes,recv_shape,recv_dtype,recv_device,"
+    "recv_count,root,reduce_op,thread,label,enter_ns,exit_ns,site,function,in_place,error_code\n";
+
+// A spreadsheet would run a cell that starts like a formula; a leading apostrophe makes it text.
+std::string text_cell(std::string_view text) {
+    const size_t start = text.find_first_not_of(' ');
+    const bool formula =
+        start != std::string_view::npos && std::string_view{"=+-@\t\r\n"}.find(text[start]) != std::string_view::npos;
+    if (!formula && text.find_first_of(",;\"\t\r\n") == std::string_view::npos) return std::string{text};
+    std::string cell = formula ? "\"'" : "\"";
+    for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
+    return cell + '"';
+}
+
+std::string number_cell(std::optional<int64_t> number) { return number ? std::to_string(*number) : ""; }
+
+// Shape, dtype, device and count.
+std::string buffer_cells(const Buffer* buffer) {
+    if (buffer == nullptr) return ",,,";
+    const auto shape = buffer->shape();
+    return fmt::format("{},{},{},{}", shape ? text_cell(shape_text(*shape)) : "",
+                       buffer->dtype() == Dtype::unknown ? "" : numpy_name(buffer->dtype()),
+                       device_name(buffer->device), number_cell(buffer->total_count()));
+}
+
+// The cells that a context's calls share, around those that they do not.
+struct SharedCells {
+    std::string before_seq;
+    std::string before_times;
+    std::string after_times;
+};
+
+SharedCells shared_cells(const Trace& trace, const Process& process, const CallContext& context) {
+    const Fingerprint& call = trace.fingerprints[context.fingerprint];
+    const Site* const site = context.site == no_id ? nullptr : &trace.sites[context.site];
+    const std::string comm =
+        context.comm == no_id ? "," : fmt::format("{},{}", context.comm, text_cell(trace.comms[context.comm].name));
+    return {fmt::format("{},{},{}", process.world, process.rank, comm),
+            fmt::format("{},{},{},{},{},{},{},{}", op_name(call.op, call.form), buffer_cells(call.primary()),
+                        number_cell(call.primary() ? call.primary()->bytes() : std::nullopt),
+                        buffer_cells(call.recv ? &*call.recv : nullptr), root_text(call.root),
+                        reduce_op_name(call.reduce_op), context.thread,
+                        context.label == no_id ? "" : text_cell(trace.labels[context.label])),
+            fmt::format("{},{},{:d}", site ? text_cell(site->location()) : "", site ? text_cell(site->function) : "",
+                        call.in_place)};
+}
+
+// As the view numbers them.
+int64_t call_id(CallRef call) { return int64_t{call.process} << 40 | call.index; }
+
+}  // namespace
+
+void export_csv(const Trace& trace, const TextSink& sink) {
+    sink(header);
+    for (ProcessId id = 0; id < trace.processes.size(); ++id) {
+        const Process& process = trace.processes[id];
+        std::vector<SharedCells> shared;
+        shared.reserve(process.contexts.size());
+        for (const CallContext& context : process.contexts) shared.push_back(shared_cells(trace, process, context));
+        for (CallRef call{id, 0}; call.index < process.calls.size(); ++call.index) {
+            const SharedCells& cells = shared[process.calls.context(call.index)];
+            const CallRef parent = trace.parent(call);
+            const int64_t seq = trace.seq(call);
+            const CallDetail* const detail = trace.detail(call);
+            sink(fmt::format("{},{},{},{},{},{},{},{},{}\n", call_id(call), parent ? number_cell(call_id(parent)) : "",
+                             cells.before_seq, seq == no_seq ? "" : number_cell(seq), cells.before_times,
+                             trace.enter_ns(call), number_cell(trace.exit_ns(call)), cells.after_times,
+                             detail && detail->error ? number_cell(detail->error->code) : ""));
+        }
+    }
+}
+
+}  // namespace lockstep

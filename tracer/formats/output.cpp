@@ -1,0 +1,11 @@
+#include "formats/output.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace lockstep {
+
+std::string json_string(std::string_view text) {
+    return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+}  // namespace lockstep
