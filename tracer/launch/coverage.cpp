@@ -18,9 +18,8 @@ namespace {
 using Words = std::vector<std::string>;
 
 const std::set<std::string>& telling_symbols() {
-    static const std::set<std::string> symbols{
-        "MPI_Init",    "MPI_Init_thread",      "PMPI_Init",    "ompi_mpi_comm_world",
-        "MPIR_Dup_fn", "MPIR_Err_create_code", "ncclAllReduce"};
+    static const std::set<std::string> symbols{"MPI_Init",    "MPI_Init_thread", "PMPI_Init", "ompi_mpi_comm_world",
+                                               "MPIR_Dup_fn", "ncclAllReduce"};
     return symbols;
 }
 
@@ -28,7 +27,7 @@ const std::set<std::string>& telling_symbols() {
 std::string abi_of(const std::string& name, const ElfFile& library) {
     if (name.starts_with("libmpi_abi")) return "";
     if (library.defined.contains("ompi_mpi_comm_world")) return "openmpi";
-    return library.defined.contains("MPIR_Dup_fn") || library.defined.contains("MPIR_Err_create_code") ? "mpich" : "";
+    return library.defined.contains("MPIR_Dup_fn") ? "mpich" : "";
 }
 
 void inspect_mpi_library(const NeededLibrary& library, const ElfFile& file, Coverage& coverage) {
@@ -210,7 +209,7 @@ for name, pattern in ("mpi4py", "/MPI*.so"), ("torch", "/lib/libtorch_cuda.so"),
 }  // namespace
 
 bool has_back_end(const std::string& abi) {
-    return access(own_path(fmt::format("lib/lockstep/liblockstep-{}.so", abi)).c_str(), R_OK) == 0;
+    return access(own_path(fmt::format("lib/lockstep/liblockstep_mpi_{}.so", abi)).c_str(), R_OK) == 0;
 }
 
 Coverage inspect_command(const Words& command) {

@@ -1,0 +1,245 @@
+#include <fmt/core.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <filesystem>
+#include <utility>
+
+#include "analysis/report.hpp"
+#include "capture/front/variables.hpp"
+#include "cli/command.hpp"
+#include "cli/job_watch.hpp"
+#include "cli/progress.hpp"
+#include "cli/recording_options.hpp"
+#include "launch/caught_signals.hpp"
+#include "launch/command_line.hpp"
+#include "launch/coverage.hpp"
+#include "launch/forwarding.hpp"
+#include "launch/own_files.hpp"
+#include "launch/tracer_environment.hpp"
+#include "spool/location.hpp"
+#include "store/fold.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+// As env, nice and timeout have it, so that it stands apart from a job's own status.
+constexpr int exit_own_failure = 125;
+
+struct RunOptions {
+    RecordingOptions recording;
+    bool force = false;
+    bool view = false;
+    std::string on_hang = "report";
+    std::optional<int64_t> error_exitcode;
+    std::vector<std::string> command;
+};
+
+struct Outcome {
+    int status = 0;
+    bool killed_for_hang = false;
+};
+
+std::string new_run_id() {
+    auto bits = static_cast<uint32_t>(std::chrono::system_clock::now().time_since_epoch().count() ^ getpid());
+    std::ignore = getrandom(&bits, sizeof bits, GRND_NONBLOCK);
+    return fmt::format("{:08x}", bits);
+}
+
+void validate(const RunOptions& options) {
+    options.recording.validate();
+    if (options.command.empty()) throw Error{"there is no command to run. Try: lockstep run -- mpirun -n 4 ./app"};
+    if (options.command[0].starts_with('-')) {
+        throw Error{fmt::format("there is no option {}; see lockstep run --help", options.command[0])};
+    }
+    if (const int64_t code = options.error_exitcode.value_or(0); code < 0 || code > 255) {
+        throw Error{fmt::format("--error-exitcode takes a status from 0 to 255, not {}", code)};
+    }
+    if (options.view && !find_program(own_path("bin/lockstep-viewer"))) {
+        throw Error{"--view needs the viewer, and this Lockstep was built without it. Use lockstep watch instead"};
+    }
+    const std::filesystem::path trace = options.recording.trace;
+    if (std::filesystem::is_directory(trace)) {
+        throw Error{fmt::format("{} is a folder; -o takes the name of the trace file", trace.string())};
+    }
+    if (trace.has_parent_path() && !std::filesystem::is_directory(trace.parent_path())) {
+        throw Error{
+            fmt::format("cannot write {}: there is no folder {}", trace.string(), trace.parent_path().string())};
+    }
+    // Before --force removes anything.
+    require_program(options.command[0]);
+}
+
+JobOptions traced_job(const RunOptions& options) {
+    JobOptions job{.command = options.command, .environment = tracer_environment()};
+    job.environment.merge(options.recording.variables());
+    job.environment[capture::variable::supervised] = "1";
+    if (const std::optional<std::string> advice = forward_to_remote_ranks(job)) say(*advice);
+    return job;
+}
+
+// The window stays when the job and this program have ended.
+void open_viewer(const std::string& trace) {
+    Job{{.command = {own_path("bin/lockstep-viewer"), "--wait", std::filesystem::absolute(trace)}, .own_session = true}}
+        .release();
+}
+
+void end_leftovers(Job& job, JobStatus status) {
+    // A launcher's daemons and a script's pipes need a moment, unless whoever would end them is dead.
+    const size_t left = job.wait_for_leftovers(status.signal == 0 ? 2s : 0s);
+    if (left == 0) return;
+    if (status.exit_status() == 0) {
+        say(fmt::format("the command has ended; ending {} that it left running",
+                        left == 1 ? "a process" : fmt::format("{} processes", left)));
+    }
+    job.end();
+}
+
+Outcome supervise(Job& job, JobWatch* watch) {
+    catch_interrupt();
+    for (bool interrupted = false;;) {
+        const std::optional<JobStatus> status = job.wait_for(100ms);
+        for (const CaughtSignal caught : take_signals()) {
+            if (caught.number == SIGINT && watch != nullptr && !std::exchange(interrupted, true))
+                watch->note_interrupt();
+            if (caught.from_terminal) continue;
+            if (caught.number == SIGINT) {
+                job.interrupt();
+            } else {
+                job.send(caught.number);
+            }
+        }
+        if (status) {
+            end_leftovers(job, *status);
+            return {.status = status->exit_status()};
+        }
+        if (watch != nullptr && watch->job_is_lost()) return {job.end().exit_status(), true};
+    }
+}
+
+void explain_empty_trace(const RunOptions& options, const Outcome& outcome) {
+    const std::vector<std::string> obstacles = inspect_command(options.command).obstacles;
+    if (!obstacles.empty()) {
+        say("nothing was recorded.");
+        for (const std::string& obstacle : obstacles) say(obstacle);
+    } else if (outcome.status != 0) {
+        say(
+            fmt::format("nothing was recorded: the command ended with status {} before any process used MPI, NCCL or "
+                        "torch.distributed.",
+                        outcome.status));
+    } else {
+        say("nothing was recorded: no process was seen to use MPI, NCCL or torch.distributed. If some did, they may "
+            "have lost LD_PRELOAD or PYTHONPATH on the way, or run on hosts that do not share the trace's folder.");
+        say("to see what would go untraced: lockstep doctor " + command_text(options.command));
+    }
+}
+
+// Returns whether there are errors.
+bool report(const std::string& trace) {
+    TraceFile file{trace, terminal_progress()};
+    const Analysis analysis = analyse(file.trace());
+    const ReportOptions options{.trace_path = trace,
+                                .colour = isatty(STDERR_FILENO) != 0 && inherited("NO_COLOR").empty()};
+    std::fputs(report_text(file.trace(), analysis, options).c_str(), stderr);
+    file.save_findings(analysis.findings);
+    say("the trace is " + trace);
+    return analysis.count(Severity::error) > 0;
+}
+
+// A job does not fail for want of a trace, unless the user has said that its status carries the verdict.
+int status_without_verdict(const RunOptions& options, const Outcome& outcome) {
+    if (outcome.status != 0) return outcome.status;
+    return options.error_exitcode.value_or(0) != 0 || outcome.killed_for_hang ? exit_own_failure : 0;
+}
+
+int status_with_verdict(const RunOptions& options, const Outcome& outcome, bool errors) {
+    const auto for_errors = static_cast<int>(options.error_exitcode.value_or(exit_errors_found));
+    // The status of a job that Lockstep ended is not its own, but it must not pass for a success.
+    if (outcome.killed_for_hang) return for_errors != 0 ? for_errors : exit_errors_found;
+    return outcome.status == 0 && errors ? for_errors : outcome.status;
+}
+
+Outcome run_watched(const RunOptions& options, const JobOptions& job_options, Recording& recording) {
+    const RecordingOptions& wanted = options.recording;
+    if (options.view) open_viewer(wanted.trace);
+    Job job{job_options};
+    JobWatch watch{recording, {wanted.trace, wanted.hang_after_seconds(), options.on_hang == "kill"}};
+    const Outcome outcome = supervise(job, &watch);
+    // What Ctrl-C leaves unfolded from here on, the next command folds.
+    stop_catching_signals();
+    return outcome;
+}
+
+int conclude(const RunOptions& options, const Outcome& outcome, std::optional<Recording>& recording) {
+    const std::string& trace = options.recording.trace;
+    try {
+        const FoldResult folded = recording->finish(terminal_progress());
+        recording.reset();
+        for (const std::string& problem : folded.problems) say("warning: " + problem);
+        if (folded.processes > 0) return status_with_verdict(options, outcome, report(trace));
+        remove_trace(trace);
+        explain_empty_trace(options, outcome);
+    } catch (const Error& error) {
+        say(fmt::format("warning: there is no report: {}", error.what()));
+    }
+    return status_without_verdict(options, outcome);
+}
+
+int run(RunOptions options) {
+    RecordingOptions& wanted = options.recording;
+    wanted.inherit();
+    validate(options);
+    if (wanted.run_id.empty()) wanted.run_id = new_run_id();
+    if (wanted.trace.empty()) wanted.trace = spool::default_trace_name(main_program(options.command), wanted.run_id);
+    const JobOptions job_options = traced_job(options);
+    const bool name_is_free = spool::owner_of(wanted.trace, wanted.run_id) == spool::Owner::nobody;
+
+    catch_signals();
+    std::optional<Recording> recording;
+    try {
+        recording.emplace(wanted.trace, wanted.run_id, command_text(options.command), options.force);
+    } catch (const Error& error) {
+        const bool job_needs_tracer = wanted.guard || !wanted.repair.empty() || options.on_hang == "kill";
+        const bool taken = !name_is_free || spool::owner_of(wanted.trace, wanted.run_id) == spool::Owner::other_run;
+        if (taken || job_needs_tracer) throw;
+        say(fmt::format("warning: the job runs untraced: {}", error.what()));
+        Job job{{.command = options.command}};
+        return status_without_verdict(options, supervise(job, nullptr));
+    }
+    try {
+        return conclude(options, run_watched(options, job_options, *recording), recording);
+    } catch (const StartError&) {
+        recording.reset();
+        remove_trace(wanted.trace);
+        throw;
+    }
+}
+
+Action declare(Arguments& arguments) {
+    static RunOptions options;
+    options.recording.declare(arguments);
+    arguments.flag("--force", options.force, "Replace the trace of an earlier run");
+    arguments.choice("--on-hang", options.on_hang, {"report", "kill"},
+                     "Whether to end a job that stands still with a proven fault [report]");
+    arguments.flag("--view", options.view, "Open the viewer on the running job");
+    arguments.option("--error-exitcode", options.error_exitcode, "N",
+                     "The exit status for errors found in a job that succeeded [1]");
+    arguments.rest("COMMAND", options.command, "The job: mpirun, srun, torchrun or a script, with its arguments");
+    return [] {
+        try {
+            return run(options);
+        } catch (const StartError& error) {
+            say(error.what());
+            return error.exit_status;
+        }
+    };
+}
+
+const Command command{"run", "Run a job, record its collectives and print the report", declare, exit_own_failure};
+
+}  // namespace
+}  // namespace lockstep::cli
