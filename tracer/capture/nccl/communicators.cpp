@@ -52,7 +52,7 @@ void join(int rank, int size, const void* caller) {
     }
     const bool first = recorder().world_rank() == unknown_rank;
     recorder().join({rank, size, library_name(caller), true});
-    if (first) std::atexit([] { recorder().fold_if_unsupervised(); });
+    if (first) recorder().fold_if_unsupervised();
     if (recorder().settings().guard) {
         recorder().warn("The guard does not check direct NCCL calls. They are recorded, and checked in the report.");
     }

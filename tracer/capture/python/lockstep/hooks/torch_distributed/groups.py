@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import multiprocessing.util
-import os
 import sys
 import weakref
 from collections.abc import Sequence
@@ -71,21 +70,14 @@ def use(c10d: Any) -> None:
     _c10d = c10d
 
 
-def _finish(pid: int) -> None:
-    if os.getpid() == pid:
-        completion.finish()
-        if _world.joined_as is not None:
-            _world.joined_as = None
-            _capture.fold_if_unsupervised()
-
-
 def _join(rank: int, size: int) -> None:
     if _capture.world_rank() < 0:
         _world.joined_as = (rank, size)
+        _capture.fold_if_unsupervised()
     _capture.join(rank, size, f"PyTorch {sys.modules['torch'].__version__}")
-    atexit.register(_finish, os.getpid())
+    atexit.register(completion.finish)
     # A process that multiprocessing forked leaves without running atexit's functions.
-    multiprocessing.util.Finalize(None, _finish, (os.getpid(),), exitpriority=0)
+    multiprocessing.util.Finalize(None, completion.finish, exitpriority=0)
 
 
 def _port_of(store: Any) -> Any:
