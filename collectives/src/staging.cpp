@@ -64,7 +64,8 @@ Message& Slot::receive(const TensorView& output, bool apart) {
 }
 
 Message& Slot::update(const TensorView& input, const TensorView& output) {
-    const bool in_output = !output.absent() && stage_->usable_as_wire(output);
+    // A transfer from the GPU is asynchronous only into pinned memory.
+    const bool in_output = !output.absent() && stage_->usable_as_wire(output) && input.on_gpu() == output.on_gpu();
     const TensorView wire = in_output ? output : take_wire_for(input);
     if (wire.data() != input.data()) stage_->load(input, wire, *this);
     if (!in_output && !output.absent()) due_.push_back({wire, output});

@@ -21,8 +21,8 @@ std::shared_ptr<Plan> make_plan(const Invocation& invocation, CommunicatorPtr co
     const Settings& settings = host->settings();
     auto plan = std::make_shared<Plan>();
     Fingerprint& call = description.call;
-    if (comm && !settings.repair.empty() && call.form == Form::blocking && choose_repair != nullptr) {
-        plan->repair = choose_repair(call, comm->seat(), settings.repair);
+    if (!settings.repair.empty() && call.form == Form::blocking && choose_repair != nullptr) {
+        plan->repair = choose_repair(call, comm ? comm->seat() : Seat{.size = 0}, settings.repair);
         if (plan->repair != nullptr) call.repair = plan->repair->name;
     }
     plan->guarded = is_guarded(call, comm.get());

@@ -17,7 +17,8 @@ struct Repair {
 };
 
 // The repair for this call, or null; all ranks must decide alike. The answer is cached by fingerprint, so it must
-// depend on nothing else. `selection` is LOCKSTEP_REPAIR, which is not empty.
+// depend on nothing else. `selection` is LOCKSTEP_REPAIR, which is not empty. A call with no communicator has a
+// seat of size 0.
 [[nodiscard]] __attribute__((weak)) const Repair* choose_repair(const Fingerprint& call, const Seat& seat,
                                                                 std::string_view selection) noexcept;
 
