@@ -86,8 +86,9 @@ using PreparedPtr = std::shared_ptr<Prepared>;
 // An entered call. False if it was not recorded; every function takes that too.
 struct Call {
     uint64_t index = ~uint64_t{0};
-    int64_t seq = no_seq;
-    bool keeps_data = false;  // --payload full and its selector want this call's data
+    // Bit fields, so that a Call travels in two registers.
+    int64_t seq : 63 = no_seq;
+    bool keeps_data : 1 = false;  // --payload full and its selector want this call's data
 
     explicit operator bool() const { return index != ~uint64_t{0}; }
 };

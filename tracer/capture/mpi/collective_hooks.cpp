@@ -88,7 +88,9 @@ int run_with_request(const Invocation& invocation, Plan& plan, std::unique_ptr<C
 }
 
 // `next_word` is the position of the first argument that the blocking form lacks.
-[[gnu::noinline]] int run_any_form(Invocation& invocation, const Arguments& arguments, Plan& plan, size_t next_word) {
+[[gnu::noinline]] int run(Invocation& invocation, const Arguments& arguments, size_t next_word) {
+    if (is_suppressed(invocation) && !invocation.hook->narrowed) return invocation.forward();
+    Plan& plan = plan_for(invocation, arguments);
     NarrowedArrays arrays;
     const bool repaired = plan.repair != nullptr && !is_suppressed(invocation);
     if (invocation.hook->narrowed && !repaired && !narrow(invocation, arguments, plan.description, arrays)) {
@@ -106,13 +108,9 @@ int run_with_request(const Invocation& invocation, Plan& plan, std::unique_ptr<C
     return run_with_request(invocation, plan, std::move(pending), from_word<const MPI_Request*>(request));
 }
 
-int run(Invocation& invocation, const Arguments& arguments, size_t next_word) {
-    const Hook& hook = *invocation.hook;
-    const bool plain = hook.form == Form::blocking && !hook.narrowed;
-    if (plain && is_suppressed(invocation)) return invocation.forward();
-    Plan& plan = plan_for(invocation, arguments);
-    if (!plain || plan.needs_extras) return run_any_form(invocation, arguments, plan, next_word);
+[[gnu::noinline]] int run_plain(const Invocation& invocation, Plan& plan) {
     const TracedCall traced{invocation, plan};
+    traced.guard();
     return traced.finish(invocation.forward());
 }
 
@@ -199,9 +197,15 @@ Arguments read_words(Arguments (*signature)(Parameters...), const Words& words, 
 }
 
 template <auto signature>
-int collective(Invocation& invocation) {
+[[gnu::flatten]] int collective(Invocation& invocation) {
     constexpr size_t words = arity(signature);
-    return run(invocation, read_words(signature, invocation.words, std::make_index_sequence<words>{}), words);
+    // Read twice, so that on the usual path the arguments never leave the registers.
+    const auto arguments = [&] { return read_words(signature, invocation.words, std::make_index_sequence<words>{}); };
+    Plan* plan = repeated_plan(invocation, arguments());
+    if (plan != nullptr && plan->plain && !is_suppressed(invocation)) [[likely]] {
+        return run_plain(invocation, *plan);
+    }
+    return run(invocation, arguments(), words);
 }
 
 template <auto signature, auto large_count_signature>

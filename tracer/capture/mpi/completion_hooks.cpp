@@ -91,13 +91,13 @@ private:
             shown = pending.size();
         }
         if (pending.size() != shown && !pending.empty()) show(false, incomplete);
-        if (pending.size() == 1) thread_.current_call = pending[0].target.call;
+        if (pending.size() == 1) thread_.current_call = pending[0].target.call.index;
     }
 
     static constexpr size_t polls_per_update = 64;
 
     MpiThread& thread_;
-    Call outer_call_;
+    uint64_t outer_call_;
     CompletionScratch scratch_;  // borrowed, since a callback inside the call may complete requests too
     Waiting waiting_;
     const MPI_Request* places_;

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <csignal>
 #include <cstdio>
 #include <numeric>
@@ -87,19 +86,26 @@ GuardWatch& watch_of(MpiThread& thread) {
     return *thread.guard_watch;
 }
 
-// Shares of the arguments, and of the sequence number. Over ranks that agree, each sums to zero.
-using Digest = std::array<uint64_t, 2>;
+// The low bits of a share stand for the sequence number and the rest for the arguments. Over ranks that agree, each
+// part sums to zero.
+constexpr int seq_bits = 16;
 
-Digest sum_over_members(const Digest& share, const Communicator& comm) {
+uint64_t share_of(const Plan& plan, int64_t seq) {
+    const Members& members = *plan.comm->members;
+    const uint64_t seq_factor = members.member == 0 ? 1 - members.size() : 1;
+    return (plan.digest << seq_bits) + seq_factor * scramble(seq + 1);
+}
+
+uint64_t sum_over_members(uint64_t share, const Communicator& comm) {
     using Allreduce = int(const void*, void*, int, MPI_Datatype, MPI_Op, MPI_Comm);
     static auto* const allreduce = optional_function<Allreduce>("PMPI_Allreduce");
-    Digest sum{};
-    allreduce(share.data(), sum.data(), sum.size(), MPI_UINT64_T, MPI_SUM, comm.handle);
+    uint64_t sum = 0;
+    allreduce(&share, &sum, 1, MPI_UINT64_T, MPI_SUM, comm.handle);
     if (!comm.members->two_groups()) return sum;
     // Each group now has the other's sum, and hands it back.
-    Digest own{};
-    allreduce(sum.data(), own.data(), own.size(), MPI_UINT64_T, MPI_BOR, comm.handle);
-    return {sum[0] + own[0], sum[1] + own[1]};
+    uint64_t own = 0;
+    allreduce(&sum, &own, 1, MPI_UINT64_T, MPI_BOR, comm.handle);
+    return sum + own;
 }
 
 // What the first member needs to know about each of the others.
@@ -172,7 +178,9 @@ std::string look_into(const Plan& plan) {
     std::fflush(nullptr);
     host->report_guard_stop("the guard stops the job before " + call_text(plan.description.call.op, seq) + ": " +
                             fault);
-    PMPI_Abort(plan.comm->handle, 1);
+    int has_world = 0;
+    PMPI_Initialized(&has_world);
+    PMPI_Abort(has_world != 0 ? MPI_COMM_WORLD : plan.comm->handle, 1);
     _exit(1);
 }
 
@@ -181,7 +189,6 @@ std::string look_into(const Plan& plan) {
 void guard_call(MpiThread& thread, const Plan& plan, int64_t seq) {
     Communicator& comm = *plan.comm;
     const Op op = plan.description.call.op;
-    const uint64_t seq_factor = comm.members->member == 0 ? 1 - comm.members->size() : 1;
     // Ranks may rightly wait any time in Finalize for one that still writes its results.
     const uint64_t crossing = op == Op::finalize ? 0 : 1;
     GuardWatch& watch = watch_of(thread);
@@ -189,13 +196,16 @@ void guard_call(MpiThread& thread, const Plan& plan, int64_t seq) {
     watch.op.store(op, std::memory_order_relaxed);
     watch.seq.store(seq, std::memory_order_relaxed);
     watch.crossings.store(crossings + crossing, std::memory_order_release);
-    const Digest sum = sum_over_members({plan.digest, seq_factor * scramble(seq + 1)}, comm);
+    const uint64_t sum = sum_over_members(share_of(plan, seq), comm);
     watch.crossings.store(crossings + 2 * crossing, std::memory_order_release);
 
-    if (sum[1] != 0) stop_job(plan, seq, "the ranks have made different numbers of calls on its communicator.");
-    if (sum[0] == 0 || comm.harmless_digests.contains(sum[0])) return;
+    if (sum == 0) return;
+    if (sum % (1 << seq_bits) != 0) {
+        stop_job(plan, seq, "the ranks have made different numbers of calls on its communicator.");
+    }
+    if (comm.harmless_digests.contains(sum)) return;
     if (const std::string fault = look_into(plan); !fault.empty()) stop_job(plan, seq, fault);
-    comm.harmless_digests.insert(sum[0]);
+    comm.harmless_digests.insert(sum);
 }
 
 }  // namespace lockstep::capture

@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 
-#include "capture/mpi/requests.hpp"
 #include "model/hash.hpp"
 
 namespace lockstep::capture {
@@ -27,7 +26,8 @@ std::shared_ptr<Plan> make_plan(const Invocation& invocation, CommunicatorPtr co
     }
     plan->guarded = is_guarded(call, comm.get());
     if (plan->guarded) plan->digest = guard_digest(call, comm->seat());
-    plan->needs_extras = plan->guarded || plan->repair != nullptr || settings.payload != PayloadMode::none;
+    plan->plain = call.form == Form::blocking && !invocation.hook->narrowed && plan->repair == nullptr &&
+                  settings.payload == PayloadMode::none;
     plan->prepared = host->prepare(comm ? comm->channel : nullptr, call, invocation.caller());
     plan->comm = std::move(comm);
     plan->description = std::move(description);
@@ -40,22 +40,12 @@ bool mean_the_same(const void* left, const void* right) {
     return left == right || (!is_special(left) && !is_special(right));
 }
 
-// Whether a call with the same arguments, but its buffers elsewhere, has the same fingerprint.
-bool holds_at(const RecentCall& recent, Addresses at) {
-    return mean_the_same(recent.addresses.send, at.send) && mean_the_same(recent.addresses.recv, at.recv) &&
-           !recent.plan->description.aliased_at(at) && !host->cuda_loaded();
-}
-
-[[gnu::noinline]] Plan& plan_by_fingerprint(const Invocation& invocation, const Arguments& arguments) {
-    CommunicatorPtr comm = find_communicator(arguments.comm);
-    Description description =
-        describe(invocation.hook->op, invocation.hook->form, arguments, comm.get(), *invocation.thread);
-    description.call.overlaps_pending = invocation.hook->form != Form::persistent_init &&
-                                        overlaps_pending(description, {arguments.send.address, arguments.recv.address});
-    return plan_for(invocation, std::move(comm), std::move(description));
-}
-
 }  // namespace
+
+bool RecentCall::holds_at(Addresses at) const {
+    return mean_the_same(addresses.send, at.send) && mean_the_same(addresses.recv, at.recv) &&
+           !plan->description.aliased_at(at) && !host->cuda_loaded();
+}
 
 MpiThread& start_mpi_thread(Thread& thread) {
     // Unlike a thread_local's destructor, this one does not run before the exit handlers, which may still call MPI.
@@ -84,26 +74,18 @@ Plan& plan_for(const Invocation& invocation, CommunicatorPtr comm, Description d
 }
 
 Plan& plan_for(const Invocation& invocation, const Arguments& arguments) {
-    const Thread& thread = *invocation.thread;
-    const bool has_arrays = thread.outer.send != nullptr || thread.outer.recv != nullptr || thread.has_annotated_arrays;
-    if (has_arrays || info(invocation.hook->op).blocks != Blocks::equal) {
-        return plan_by_fingerprint(invocation, arguments);
-    }
-    const RawCall raw{invocation.site,      invocation.hook,      handle_epoch.load(std::memory_order_relaxed),
-                      arguments.send.count, arguments.recv.count, arguments.send.type,
-                      arguments.recv.type,  arguments.op,         arguments.comm,
-                      arguments.root};
+    if (Plan* repeated = repeated_plan(invocation, arguments)) return *repeated;
+    const Hook& hook = *invocation.hook;
+    const RawCall raw{invocation, arguments};
     const Addresses at{arguments.send.address, arguments.recv.address};
-    const uint64_t mixed = (raw.site + to_word(raw.comm) + (raw.send_count << 12) + (Word(raw.root) << 32));
-    RecentCall& recent = mpi_thread(invocation).recent[(mixed * 0x9e3779b97f4a7c15) >> 56];
-    if (recent.raw == raw && (recent.addresses == at || holds_at(recent, at)) &&
-        !overlaps_pending(recent.plan->description, at)) {
-        return *recent.plan;
-    }
-    Plan& plan = plan_by_fingerprint(invocation, arguments);
-    const Fingerprint& call = plan.description.call;
+    CommunicatorPtr comm = find_communicator(arguments.comm);
+    Description description = describe(hook.op, hook.form, arguments, comm.get(), *invocation.thread);
+    description.call.overlaps_pending = hook.form != Form::persistent_init && overlaps_pending(description, at);
     // With CUDA loaded, an address may be host memory now and device memory next time.
-    if (plan.comm && !call.aliased && !call.overlaps_pending && !host->cuda_loaded()) recent = {raw, at, &plan};
+    const bool repeatable = comm && info(hook.op).blocks == Blocks::equal && !has_arrays(*invocation.thread) &&
+                            !description.call.aliased && !description.call.overlaps_pending && !host->cuda_loaded();
+    Plan& plan = plan_for(invocation, std::move(comm), std::move(description));
+    if (repeatable) mpi_thread(invocation).recent[raw.slot()] = {raw, at, &plan};
     return plan;
 }
 

@@ -14,7 +14,7 @@ namespace lockstep::capture {
 // All that is worked out once for a call that a thread repeats.
 struct Plan : std::enable_shared_from_this<Plan> {
     PreparedPtr prepared;
-    bool needs_extras = false;  // a guard, a repair or a payload
+    bool plain = false;  // it blocks, and needs no conversion, repair or payload
     bool guarded = false;
     uint64_t digest = 0;
     const Repair* repair = nullptr;
@@ -34,13 +34,33 @@ struct RawCall {
     MPI_Op op{};
     MPI_Comm comm{};
     int root = 0;
-    bool operator==(const RawCall&) const = default;
+
+    RawCall() = default;
+    RawCall(const Invocation& invocation, const Arguments& arguments)
+        : site{invocation.site},
+          hook{invocation.hook},
+          epoch{handle_epoch.load(std::memory_order_relaxed)},
+          send_count{arguments.send.count},
+          recv_count{arguments.recv.count},
+          send_type{arguments.send.type},
+          recv_type{arguments.recv.type},
+          op{arguments.op},
+          comm{arguments.comm},
+          root{arguments.root} {}
+
+    [[gnu::always_inline]] bool operator==(const RawCall&) const = default;
+    [[nodiscard]] uint8_t slot() const {
+        return ((site + to_word(comm) + (send_count << 12) + (to_word(root) << 32)) * 0x9e3779b97f4a7c15) >> 56;
+    }
 };
 
 struct RecentCall {
     RawCall raw;
     Addresses addresses;
     Plan* plan = nullptr;
+
+    // Whether the same arguments, with their buffers elsewhere, give the same fingerprint.
+    [[nodiscard]] bool holds_at(Addresses at) const;
 };
 
 struct PendingTarget {
@@ -58,7 +78,7 @@ struct CompletionScratch {
 struct GuardWatch;
 
 struct MpiThread {
-    Call current_call;  // the one that a fatal error would belong to
+    uint64_t current_call = Call{}.index;  // the one that a fatal error would belong to
     uint32_t calls_in_progress = 0;
     std::shared_ptr<GuardWatch> guard_watch;
 
@@ -81,5 +101,28 @@ struct MpiThread {
 // A plan lasts while a call is in progress on the thread; keep shared_from_this() for longer.
 [[nodiscard]] Plan& plan_for(const Invocation& invocation, CommunicatorPtr comm, Description description);
 [[nodiscard]] Plan& plan_for(const Invocation& invocation, const Arguments& arguments);
+
+// How many unfinished collectives a new call's buffers must be compared with.
+inline std::atomic<size_t> unfinished_collectives = 0;
+[[nodiscard]] bool overlaps_unfinished_collective(const Description& call, Addresses at);
+[[nodiscard]] inline bool overlaps_pending(const Description& call, Addresses at) {
+    return unfinished_collectives.load(std::memory_order_relaxed) > 0 && overlaps_unfinished_collective(call, at);
+}
+
+[[nodiscard]] inline bool has_arrays(const Thread& thread) {
+    return thread.outer.send != nullptr || thread.outer.recv != nullptr || thread.has_annotated_arrays;
+}
+
+// The plan of a call that the thread has made before, or null. This is the usual path.
+[[nodiscard, gnu::always_inline]] inline Plan* repeated_plan(const Invocation& invocation, const Arguments& arguments) {
+    const Thread& thread = *invocation.thread;
+    if (thread.mpi == nullptr || has_arrays(thread)) return nullptr;
+    const RawCall raw{invocation, arguments};
+    const Addresses at{arguments.send.address, arguments.recv.address};
+    const RecentCall& recent = thread.mpi->recent[raw.slot()];
+    const bool repeats = recent.raw == raw && (recent.addresses == at || recent.holds_at(at)) &&
+                         !overlaps_pending(recent.plan->description, at);
+    return repeats ? recent.plan : nullptr;
+}
 
 }  // namespace lockstep::capture

@@ -2,7 +2,6 @@
 
 #include <mpi.h>
 
-#include <atomic>
 #include <memory>
 #include <span>
 #include <vector>
@@ -45,11 +44,5 @@ void free_request(MPI_Request handle, const MPI_Request* place);
 
 // Appends what these requests wait for. False if some are not known.
 bool list_targets(std::span<const MPI_Request> handles, std::vector<PendingTarget>& targets);
-
-inline std::atomic<size_t> unfinished_collectives = 0;
-[[nodiscard]] bool overlaps_unfinished_collective(const Description& call, Addresses at);
-[[nodiscard]] inline bool overlaps_pending(const Description& call, Addresses at) {
-    return unfinished_collectives.load(std::memory_order_relaxed) > 0 && overlaps_unfinished_collective(call, at);
-}
 
 }  // namespace lockstep::capture

@@ -16,7 +16,7 @@ public:
           plan_{plan},
           call_{plan.prepared ? host->enter(*plan.prepared) : Call{}},
           outer_call_{thread_.current_call} {
-        thread_.current_call = call_;
+        thread_.current_call = call_.index;
         ++thread_.calls_in_progress;
     }
     ~TracedCall() {
@@ -41,7 +41,7 @@ private:
     MpiThread& thread_;
     Plan& plan_;
     Call call_;
-    Call outer_call_;
+    uint64_t outer_call_;
 };
 
 // While one exists, the hooks pass this thread's calls through.

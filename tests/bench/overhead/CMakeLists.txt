@@ -1,0 +1,1 @@
+add_dependencies(benchmarks lockstep_preload)

@@ -1,0 +1,86 @@
+// Times a call through its MPI_ name and through the library's own function, in alternating batches, because launches
+// differ by more than a tracer costs. Prints the medians in nanoseconds: NAME, the library's time, and what is added.
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <mpi.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+// A batch of small calls is long enough to include what a tracer does only now and then, such as growing its file.
+enum { most_rounds = 101, small_calls = 1 << 14, large_count = (1 << 20) / sizeof(double) };
+
+typedef int Allreduce(const void*, void*, int, MPI_Datatype, MPI_Op, MPI_Comm);
+typedef int Bcast(void*, int, MPI_Datatype, int, MPI_Comm);
+static Allreduce* own_allreduce;
+static Bcast* own_bcast;
+static double input[large_count];
+static double output[large_count];
+
+static void small(int hooked) {
+    (hooked ? MPI_Allreduce : own_allreduce)(input, output, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+}
+
+static void large(int hooked) {
+    (hooked ? MPI_Allreduce : own_allreduce)(input, output, large_count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+}
+
+// What the guard may cost.
+static void extra(int with_extra) {
+    uint64_t share = 0;
+    uint64_t sum = 0;
+    if (with_extra) own_allreduce(&share, &sum, 1, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
+    small(0);
+}
+
+// On one rank a broadcast moves nothing, so all that is added is reading the data.
+static void checksum(int hooked) { (hooked ? MPI_Bcast : own_bcast)(input, large_count, MPI_DOUBLE, 0, MPI_COMM_SELF); }
+
+static int ascending(const void* left, const void* right) {
+    return (*(const double*)left > *(const double*)right) - (*(const double*)left < *(const double*)right);
+}
+
+static double median(double* values, int count) {
+    qsort(values, count, sizeof *values, ascending);
+    return values[count / 2];
+}
+
+static double time_batch(void (*call)(int), int variant, int calls) {
+    small(0);
+    const double start = MPI_Wtime();
+    for (int index = 0; index < calls; ++index) call(variant);
+    return (MPI_Wtime() - start) * 1e9 / calls;
+}
+
+static void measure(const char* name, void (*call)(int), int rounds, int calls, int rank) {
+    double plain[most_rounds];
+    double added[most_rounds];
+    for (int round = 0; round < rounds; ++round) {
+        plain[round] = time_batch(call, 0, calls);
+        added[round] = time_batch(call, 1, calls) - plain[round];
+    }
+    if (rank == 0) printf("timed %s %.1f %.1f\n", name, median(plain, rounds), median(added, rounds));
+}
+
+int main(int argc, char** argv) {
+    int rank = 0;
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    // Lockstep exports the PMPI_ names too, and passing through those would count as the library's time.
+    Dl_info library;
+    dladdr(dlsym(RTLD_DEFAULT, "PMPI_Initialized"), &library);
+    void* handle = dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+    *(void**)&own_allreduce = dlsym(handle, "PMPI_Allreduce");
+    *(void**)&own_bcast = dlsym(handle, "PMPI_Bcast");
+    for (int index = 0; index < large_count; ++index) input[index] = index + rank;
+
+    for (int word = 1; word < argc; ++word) {
+        if (strcmp(argv[word], "small") == 0) measure("small", small, 41, small_calls, rank);
+        if (strcmp(argv[word], "extra") == 0) measure("extra", extra, 41, small_calls, rank);
+        if (strcmp(argv[word], "large") == 0) measure("large", large, most_rounds, 5, rank);
+        if (strcmp(argv[word], "checksum") == 0) measure("checksum", checksum, most_rounds, 20, rank);
+    }
+    MPI_Finalize();
+    return 0;
+}
