@@ -4,7 +4,6 @@
 
 #include "cli/command.hpp"
 #include "cli/progress.hpp"
-#include "store/folder.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -21,8 +20,7 @@ Action declare(Arguments& arguments) {
     arguments.flag("--ended", options->ended, "The job is over: count silent processes on other hosts as killed");
     return [options] {
         wait_for_processes(options->trace, options->wait_seconds, options->ended);
-        const FoldResult result = fold(options->trace, options->ended, terminal_progress());
-        if (!result.problems.empty()) throw store::problems_error(result.problems);
+        throw_if_any(fold(options->trace, options->ended, terminal_progress()).problems);
         return exit_clean;
     };
 }

@@ -119,10 +119,10 @@ void Journal::add_context(Context& context) {
     context.defined_until = segment_end;
 }
 
-Position Journal::enter(Context& context, uint64_t (*operand)(const Context&, int64_t), int64_t seq) {
+Position Journal::enter(Context& context, int64_t seq, uint64_t ticks) {
     write_batch([&] {
         add_context(context);
-        batch_.push_back(Slot::make(batch_end(), Tag::entry, operand(context, seq), read_ticks(use_counter_)));
+        batch_.push_back(Slot::make(batch_end(), Tag::entry, entry_operand(context.number, seq), ticks));
     });
     return log_.next() - 1;
 }

@@ -19,7 +19,7 @@ class Journal {
 public:
     Journal(Log& log, bool use_counter, LibraryRecord library);
 
-    Position enter(Context& context, uint64_t (*operand)(const Context&, int64_t), int64_t seq);
+    Position enter(Context& context, int64_t seq, uint64_t ticks);
     void mark(Tag tag, Position call, uint64_t ticks);
     void amend(Position call, Context& context);
     void define(const Place& place);

@@ -21,6 +21,10 @@ inline constexpr int seq_bits = 40;
 
 [[nodiscard]] constexpr uint64_t low_bits(uint64_t value, int bits) { return value & ((uint64_t{1} << bits) - 1); }
 
+[[nodiscard]] constexpr uint64_t entry_operand(uint64_t context, int64_t seq) {
+    return low_bits(static_cast<uint64_t>(seq), seq_bits) << context_bits | low_bits(context, context_bits);
+}
+
 // `head` is stored last and is never 0, so it tells whether the slot was written.
 struct Slot {
     uint64_t head = 0;  // from the top: 48 bits of the operand, 1 set bit, 13 check bits, 2 bits of tag

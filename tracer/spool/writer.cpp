@@ -159,7 +159,7 @@ void Writer::rename_channel(Channel& channel, std::string_view name) noexcept {
 
 Position Writer::enter_slowly(Context& context, int64_t seq) noexcept {
     Position position = no_position;
-    if (recording()) state_->exclusively([&] { position = state_->journal.enter(context, entry_operand, seq); });
+    if (recording()) state_->exclusively([&] { position = state_->journal.enter(context, seq, ticks()); });
     return position;
 }
 

@@ -77,7 +77,7 @@ public:
         if (position == no_position) [[unlikely]] {
             return enter_slowly(context, seq);
         }
-        window_.publish(position, Slot::make(position, Tag::entry, entry_operand(context, seq), ticks()));
+        window_.publish(position, Slot::make(position, Tag::entry, entry_operand(context.number, seq), ticks()));
         return position;
     }
     void exit(Position call) noexcept { mark(Tag::exit, call, ticks()); }
@@ -121,9 +121,6 @@ private:
 
     explicit Writer(WriterOptions options);
 
-    [[nodiscard]] static uint64_t entry_operand(const Context& context, int64_t seq) {
-        return low_bits(static_cast<uint64_t>(seq), seq_bits) << context_bits | low_bits(context.number, context_bits);
-    }
     void mark(Tag tag, Position call, uint64_t when) noexcept {
         if (call == no_position) return;
         const Position position = window_.reserve(no_position);

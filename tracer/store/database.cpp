@@ -83,6 +83,18 @@ std::string_view Rows::bytes() {
     return start != nullptr ? std::string_view{start, static_cast<size_t>(size)} : "";
 }
 
+std::vector<Parameter> Rows::rest() {
+    std::vector<Parameter> values;
+    while (column_ < sqlite3_column_count(statement_)) {
+        switch (sqlite3_column_type(statement_, column_)) {
+            case SQLITE_TEXT: values.emplace_back(bytes()); break;
+            case SQLITE_BLOB: values.emplace_back(Blob{bytes()}); break;
+            default: values.emplace_back(optional_integer());
+        }
+    }
+    return values;
+}
+
 Database::Database(const std::string& path, Open mode, const std::string& shown_path)
     : path_{shown_path.empty() ? path : shown_path} {
     survive_file_size_limit();
@@ -129,7 +141,7 @@ void Database::fail() const {
     }
 }
 
-Rows Database::query(const char* sql, Parameters parameters) {
+Rows Database::query_with(const char* sql, std::span<const Parameter> parameters) {
     sqlite3_stmt*& statement = statements_[sql];
     if (statement == nullptr && sqlite3_prepare_v2(connection_, sql, -1, &statement, nullptr) != SQLITE_OK) fail();
     int index = 0;

@@ -4,10 +4,12 @@
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
 #include <unordered_map>
+#include <vector>
 
 #include "spool/codec.hpp"
 
@@ -76,6 +78,8 @@ public:
     // Valid until the next row; empty for NULL.
     std::string_view bytes();
     std::string text() { return std::string{bytes()}; }
+    // The columns not read yet, whatever their types.
+    std::vector<Parameter> rest();
 
 private:
     [[noreturn]] void refuse_column() const;
@@ -99,7 +103,8 @@ public:
     void wait_for_locks(int milliseconds);
 
     // The text must be a literal, since statements are kept by its address.
-    [[nodiscard]] Rows query(const char* sql, Parameters parameters = {});
+    [[nodiscard]] Rows query(const char* sql, Parameters parameters = {}) { return query_with(sql, parameters); }
+    [[nodiscard]] Rows query_with(const char* sql, std::span<const Parameter> parameters);
     void run(const char* sql, Parameters parameters = {});
     // The first column of the first row, unless there is none or it is NULL.
     [[nodiscard]] std::optional<int64_t> number(const char* sql, Parameters parameters = {});

@@ -48,6 +48,18 @@ FoldResult fold(const std::filesystem::path& trace, bool job_ended, const Progre
     return fold_spool(path, symbols, {.job_ended = job_ended, .progress = progress});
 }
 
+void throw_if_any(const std::vector<std::string>& problems) {
+    if (problems.empty()) return;
+    const size_t others = problems.size() - 1;
+    throw Error{problems.front() + (others > 0 ? " (and trouble with " + std::to_string(others) + " more)" : "")};
+}
+
+void check_not_recording(const std::filesystem::path& trace) {
+    if (has_spool(trace) && (is_supervised(trace) || has_live_process(trace, false))) {
+        throw Error{"a running job is recording to " + trace.string() + "; wait for it, or choose another name"};
+    }
+}
+
 void remove_trace(const std::filesystem::path& trace) {
     const std::string path = trace;
     std::error_code error;
@@ -55,9 +67,7 @@ void remove_trace(const std::filesystem::path& trace) {
     if (std::filesystem::exists(path, error) && !std::filesystem::is_regular_file(path, error)) {
         throw Error{path + " is not an ordinary file; choose another name for the trace"};
     }
-    if (has_spool(path) && (is_supervised(path) || has_live_process(path, false))) {
-        throw Error{"a running job is recording to " + path + "; wait for it, or choose another name"};
-    }
+    check_not_recording(path);
     for (const std::string& part : {spool::folder_of(path), path + "-journal", path}) {
         std::filesystem::remove_all(part, error);
         if (error) throw Error{"cannot remove " + part + ": " + error.message()};

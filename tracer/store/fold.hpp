@@ -20,6 +20,9 @@ struct FoldResult {
     std::vector<std::string> problems;
 };
 
+// Throws one Error for such problems.
+void throw_if_any(const std::vector<std::string>& problems);
+
 // Moves what a spool holds into its trace, and finishes the trace if every process has ended. It may be killed at any
 // moment, and any number may run at once. With `job_ended`, processes that left no ending count as killed even where
 // that cannot be seen from this host. Throws Error.
@@ -48,6 +51,8 @@ private:
     std::unique_ptr<State> state_;
 };
 
+// Throws Error if a job is recording to this trace.
+void check_not_recording(const std::filesystem::path& trace);
 // Deletes a trace and its spool. Throws Error if they are still being written.
 void remove_trace(const std::filesystem::path& trace);
 

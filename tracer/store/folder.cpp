@@ -247,9 +247,4 @@ FoldResult fold_spool(const std::string& trace, Symbols& symbols, const FoldOpti
     return result;
 }
 
-Error problems_error(const std::vector<std::string>& problems) {
-    const size_t others = problems.size() - 1;
-    return Error{problems.front() + (others > 0 ? " (" + std::to_string(others) + " more such files)" : "")};
-}
-
 }  // namespace lockstep::store

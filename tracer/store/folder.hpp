@@ -33,7 +33,4 @@ FoldResult fold_files(Database& database, const FileLister& list_files, Symbols&
 // Folds the spool beside a trace, and finishes the trace if that is due.
 FoldResult fold_spool(const std::string& trace, Symbols& symbols, const FoldOptions& options);
 
-// One Error for the problems of a FoldResult.
-[[nodiscard]] Error problems_error(const std::vector<std::string>& problems);
-
 }  // namespace lockstep::store

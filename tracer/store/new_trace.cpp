@@ -16,7 +16,7 @@ NewTrace::NewTrace(std::string path)
     if (std::filesystem::exists(path_, ignored) && !std::filesystem::is_regular_file(path_, ignored)) {
         throw Error{"cannot write " + path_ + ": it is not an ordinary file"};
     }
-    database_.emplace(temporary_path_, Database::Open::create, path_);
+    database_ = std::make_unique<Database>(temporary_path_, Database::Open::create, path_);
     database_->run_script("PRAGMA journal_mode = MEMORY");
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 #include <string>
 
 #include "store/database.hpp"
@@ -15,13 +15,14 @@ public:
     NewTrace(const NewTrace&) = delete;
     NewTrace& operator=(const NewTrace&) = delete;
 
-    [[nodiscard]] Database& database() { return *database_; }  // NOLINT(bugprone-unchecked-optional-access)
+    [[nodiscard]] Database& database() { return *database_; }
+    [[nodiscard]] const std::string& temporary_path() const { return temporary_path_; }
     void complete();
 
 private:
     std::string path_;
     std::string temporary_path_;
-    std::optional<Database> database_;
+    std::unique_ptr<Database> database_;
 };
 
 }  // namespace lockstep::store

@@ -147,7 +147,9 @@ private:
         const auto open = open_call(item.position - item.slot.operand());
         if (open == mark_.open_calls.end()) return;
         StoredCall& call = calls_.change(open->call);
-        (item.slot.tag() == Tag::exit ? call.exit_ns : call.wait_ns) = time_of(item.slot.stamp());
+        const int64_t time_ns = time_of(item.slot.stamp());
+        (item.slot.tag() == Tag::exit ? call.exit_ns : call.wait_ns) = time_ns;
+        process_.facts.last_seen_ns = std::max(process_.facts.last_seen_ns, time_ns);
         if (item.slot.tag() == Tag::exit) mark_.open_calls.erase(open);
     }
 
@@ -334,7 +336,7 @@ private:
         if (facts.ending.kind == EndKind::running && reader_.liveness() != spool::Liveness::alive) {
             facts.ending = {EndKind::killed, 0};
         }
-        facts.last_seen_ns = std::max(reader_.last_seen_ns(), mark_.last_enter_ns);
+        facts.last_seen_ns = std::max({facts.last_seen_ns, reader_.last_seen_ns(), mark_.last_enter_ns});
         if (reader_.failure() != 0) {
             add_gap({GapKind::cut_short, "Recording stopped early, because the spool could not be written: " +
                                              spool::failure_text(reader_.failure()) + "."});

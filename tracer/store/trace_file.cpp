@@ -115,8 +115,7 @@ struct TraceFile::State {
 
 TraceFile::TraceFile(const std::filesystem::path& path, const Progress& progress) : state_{std::make_unique<State>()} {
     state_->path = trace_named_by(path);
-    const std::vector<std::string> problems = state_->fold({.progress = progress});
-    if (!problems.empty()) throw problems_error(problems);
+    throw_if_any(state_->fold({.progress = progress}));
     if (!state_->is_copy) state_->open();
     state_->load(progress);
     if (progress) progress("Loading", 1);

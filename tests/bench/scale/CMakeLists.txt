@@ -1,0 +1,4 @@
+add_executable(generate_spool generate_spool.cpp)
+target_link_libraries(generate_spool PRIVATE lockstep_spool)
+add_dependencies(benchmarks generate_spool)
+add_dependencies(tests generate_spool)

@@ -1,0 +1,76 @@
+#include "store/strip.hpp"
+
+#include "spool/location.hpp"
+#include "store/folder.hpp"
+#include "store/new_trace.hpp"
+#include "store/open.hpp"
+#include "store/rows.hpp"
+
+namespace lockstep {
+
+using namespace store;
+namespace fs = std::filesystem;
+
+namespace {
+
+// A key is a checksum of the data too, and would promise data that is not there.
+void remove_data_keys(Database& database) {
+    // One row at a time, since SQLite does not say what a query sees of changes made while it runs.
+    for (int64_t process = 0, call = -1;;) {
+        Payload payload;
+        {
+            Rows row = database.query("SELECT process, call, payload FROM details WHERE (process, call) > (?, ?) "
+                                      "AND payload NOT NULL ORDER BY process, call",
+                                      {process, call});
+            if (!row.next()) return;
+            process = row.integer();
+            call = row.integer();
+            payload = unpack<Payload>(row.bytes());
+        }
+        payload.input_key = payload.output_key = 0;
+        write_payload(database, process, call, payload);
+    }
+}
+
+}  // namespace
+
+int64_t strip_trace(const std::string& trace, const std::string& output, bool checksums_too) {
+    const std::string source = trace_named_by(trace);
+    throw_if_any(fold(source).problems);
+    std::error_code ignored;
+    const bool in_place = output.empty() || fs::equivalent(source, output, ignored);
+    if (in_place && has_spool(source)) {
+        throw Error{spool::folder_of(source) + " still holds the data; wait for the job to end, or make a copy with -o"};
+    }
+    if (!in_place && (fs::exists(output, ignored) || has_spool(output))) {
+        throw Error{output + " exists; remove it, or choose another name"};
+    }
+
+    const std::string target = in_place ? fs::canonical(source).string() : output;
+    NewTrace stripped{target};
+    fs::permissions(stripped.temporary_path(), fs::status(source).permissions() | fs::perms::owner_write, ignored);
+    Database& database = stripped.database();
+    database.copy_from(*open_trace_database(source));
+    const int64_t buffers = database.number("SELECT count(DISTINCT key) FROM data").value_or(0);
+    try {
+        Transaction transaction{database, Transaction::Kind::write};
+        database.run("DELETE FROM data");
+        if (checksums_too) {
+            database.run("DELETE FROM details WHERE error_class IS NULL");
+            database.run("UPDATE details SET payload = NULL");
+            // Their messages may quote checksums. The next check writes them again.
+            database.run("DELETE FROM saved_findings");
+        } else if (buffers > 0) {
+            remove_data_keys(database);
+        }
+        transaction.commit();
+    } catch (const Damage& damage) {
+        throw damaged(source, damage.what());
+    }
+    // Deleted rows stay in free pages until the file is rebuilt.
+    database.run_script("VACUUM");
+    stripped.complete();
+    return buffers;
+}
+
+}  // namespace lockstep
