@@ -24,107 +24,147 @@ bool has_one_group(const CallsByRank& calls) {
     return true;
 }
 
-class Chainer {
+// Parts one rank's calls into runs of rising numbers.
+class Runs {
 public:
-    explicit Chainer(const CallsByRank& calls) : one_group_{has_one_group(calls)} {
+    // The run whose last number is closest below the call's, or a new one.
+    uint32_t add(int32_t group_rank, int64_t seq) {
+        uint32_t run = count();
+        if (auto below = ends_.lower_bound({group_rank, seq}); below != ends_.begin()) {
+            const auto [end_rank, end_seq] = (--below)->first;
+            if (end_rank == group_rank && seq - end_seq < longest_leap) run = ends_.extract(below).mapped();
+        }
+        if (run == most_groups_of_a_rank) {
+            throw LimitExceeded{"the log starts a rank's numbering of calls over " +
+                                std::to_string(most_groups_of_a_rank) + " times; import one run at a time"};
+        }
+        ends_.emplace(std::pair{group_rank, seq}, run);
+        return run;
+    }
+
+    [[nodiscard]] uint32_t count() const { return static_cast<uint32_t>(ends_.size()); }
+
+private:
+    std::multimap<std::pair<int32_t, int64_t>, uint32_t> ends_;
+};
+
+// The calls on groups of all ranks. Under DETAIL every call waits for all members, so all ranks make them in one order.
+class FullCalls {
+public:
+    explicit FullCalls(const CallsByRank& calls) {
         for (const auto& [rank, own] : calls) {
             for (const ChainedCall& call : own) {
                 if (call.group_rank != rank) on_subgroups_.emplace(call.seq, call.description);
             }
         }
-    }
-
-    // Ranks come from the highest down.
-    void add_rank(int32_t rank, std::vector<ChainedCall>& calls) {
-        rank_ = rank;
-        highest_ = chains_.all.empty();
-        recent_.clear();
-        for (uint32_t group = chains_.full_groups; group-- > 0;) start_chain(rank, group);
-        for (ChainedCall& call : calls) {
-            call.chain = choose_chain(call);
-            Chain& chain = chains_.all[call.chain];
-            if (chain.first_seq == no_seq) chain.first_seq = call.seq;
-            chain.last_seq = call.seq;
-            chain.digest = extended_digest(chain.digest, call.seq, call.description);
-            if (chain.full_group != no_id && !one_group_) seen_[chain.full_group].emplace(call.seq, call.description);
-            const auto used = std::ranges::find(recent_, call.chain);
-            std::rotate(recent_.begin(), used, used + 1);
+        Runs runs;
+        const auto& [highest, own] = *calls.rbegin();
+        for (const ChainedCall& call : own) {
+            if (call.group_rank == highest) append(call, runs.add(highest, call.seq));
         }
     }
 
-    Chains take() { return std::move(chains_); }
+    [[nodiscard]] uint32_t groups() const { return static_cast<uint32_t>(last_seqs_.size()); }
+
+    // For each of a rank's calls, its full group or no_id.
+    [[nodiscard]] std::vector<uint32_t> find_in(int32_t rank, const std::vector<ChainedCall>& own) const {
+        std::set<std::pair<Sighting, size_t>> places;
+        for (size_t index = 0; index < own.size(); ++index) {
+            if (own[index].group_rank == rank) places.insert({{own[index].seq, own[index].description}, index});
+        }
+        std::vector<uint32_t> found(own.size(), no_id);
+        std::map<int64_t, uint32_t> unfound;  // since the last that was found
+        size_t next = 0;
+        // Between two calls that agree, a call with the number of one that is wanted there is its mismatch.
+        const auto take_mismatches = [&](size_t end) {
+            for (; next < end && !unfound.empty(); ++next) {
+                const auto wanted = unfound.find(own[next].seq);
+                if (wanted == unfound.end() || !may_be_full(rank, own[next])) continue;
+                found[next] = wanted->second;
+                unfound.erase(wanted);
+            }
+            unfound.clear();
+        };
+        for (const auto& [sighting, group] : calls_) {
+            const auto place = places.lower_bound({sighting, next});
+            if (place == places.end() || place->first != sighting) {
+                unfound[sighting.first] = group;
+                continue;
+            }
+            take_mismatches(place->second);
+            found[place->second] = group;
+            next = place->second + 1;
+        }
+        take_mismatches(own.size());
+        return found;
+    }
+
+    // Adds the calls that a rank made after the highest rank's log ends, unless they may be a subgroup's.
+    void extend_by(int32_t rank, const std::vector<ChainedCall>& own) {
+        const std::vector<uint32_t> found = find_in(rank, own);
+        std::map<int64_t, int64_t> elsewhere;
+        size_t tail = 0;
+        for (size_t index = 0; index < own.size(); ++index) {
+            if (found[index] != no_id) tail = index + 1;
+            if (found[index] == no_id && own[index].group_rank == rank) ++elsewhere[own[index].seq];
+        }
+        for (; tail < own.size(); ++tail) {
+            const ChainedCall& call = own[tail];
+            const auto group = std::ranges::find(last_seqs_, call.seq - 1);
+            if (group == last_seqs_.end() || !may_be_full(rank, call)) continue;
+            if (elsewhere[call.seq - 1] >= elsewhere[call.seq]) continue;
+            --elsewhere[call.seq];
+            append(call, static_cast<uint32_t>(group - last_seqs_.begin()));
+        }
+    }
 
 private:
-    // How well a call fits the end of a chain; the best comes first.
-    enum class Fit : uint8_t {
-        next_and_seen,
-        refused_in_turn,
-        next_on_subgroup,
-        next_on_full_group,
-        later_and_seen,
-        later,
-        none,
-    };
-
-    [[nodiscard]] Fit fit(const Chain& chain, const ChainedCall& call) const {
-        if (chain.group_rank != call.group_rank || call.seq <= chain.last_seq) return Fit::none;
-        const bool started = chain.last_seq != no_seq;
-        const bool follows = started && call.seq == chain.last_seq + 1;
-        const bool near = started && call.seq - chain.last_seq < longest_leap;
-        if (chain.full_group == no_id) return follows ? Fit::next_on_subgroup : near ? Fit::later : Fit::none;
-
-        const std::set<Sighting>& seen = seen_[chain.full_group];
-        const auto next_seen = seen.lower_bound({chain.last_seq + 1, 0});
-        const bool is_next = follows || (next_seen != seen.end() && next_seen->first == call.seq);
-        if (seen.contains({call.seq, call.description})) return is_next ? Fit::next_and_seen : Fit::later_and_seen;
-        if (on_subgroups_.contains({call.seq, call.description})) return Fit::none;
-        if (is_next && started && call.error != no_id) return Fit::refused_in_turn;
-        if (is_next) return Fit::next_on_full_group;
-        return highest_ && near ? Fit::later : Fit::none;
+    void append(const ChainedCall& call, uint32_t group) {
+        calls_.push_back({{call.seq, call.description}, group});
+        last_seqs_.resize(std::max(groups(), group + 1));
+        last_seqs_[group] = call.seq;
     }
 
-    uint32_t choose_chain(const ChainedCall& call) {
-        if (one_group_ && !recent_.empty()) return recent_.front();
-        std::pair best{Fit::none, int64_t{0}};
-        uint32_t chosen = no_id;
-        for (const uint32_t id : recent_) {
-            const Chain& chain = chains_.all[id];
-            const Fit found = fit(chain, call);
-            const std::pair score{found, found == Fit::later ? call.seq - chain.last_seq : 0};
-            if (score < best) std::tie(best, chosen) = std::pair{score, id};
-        }
-        if (chosen != no_id) return chosen;
-        if (!highest_ || call.group_rank != rank_) return start_chain(call.group_rank, no_id);
-        seen_.emplace_back();
-        return start_chain(rank_, chains_.full_groups++);
+    [[nodiscard]] bool may_be_full(int32_t rank, const ChainedCall& call) const {
+        return call.group_rank == rank && !on_subgroups_.contains({call.seq, call.description});
     }
 
-    uint32_t start_chain(int32_t group_rank, uint32_t full_group) {
-        if (recent_.size() == most_groups_of_a_rank || chains_.all.size() == most_group_members) {
-            throw LimitExceeded{"the log starts the numbering of calls over " + std::to_string(most_groups_of_a_rank) +
-                                " times on rank " + std::to_string(rank_) + "; import one run at a time"};
-        }
-        const auto id = static_cast<uint32_t>(chains_.all.size());
-        chains_.all.push_back({.rank = rank_, .group_rank = group_rank, .full_group = full_group});
-        recent_.insert(recent_.begin(), id);
-        return id;
-    }
-
-    bool one_group_;
-    std::set<Sighting> on_subgroups_;       // calls of ranks whose number in the group is not their own
-    std::vector<std::set<Sighting>> seen_;  // by full group
-    Chains chains_;
-    int32_t rank_ = 0;
-    bool highest_ = true;
-    std::vector<uint32_t> recent_;  // the rank's chains, the last used first
+    std::set<Sighting> on_subgroups_;  // calls of ranks whose number in the group is not their own
+    std::vector<std::pair<Sighting, uint32_t>> calls_;
+    std::vector<int64_t> last_seqs_;  // by group
 };
+
+void add_chains(Chains& chains, int32_t rank, std::vector<ChainedCall>& own, const std::vector<uint32_t>& full_groups) {
+    Runs on_subgroups;
+    std::map<std::pair<uint32_t, uint32_t>, uint32_t> ids;
+    for (size_t index = 0; index < own.size(); ++index) {
+        ChainedCall& call = own[index];
+        const uint32_t full_group = full_groups[index];
+        const uint32_t run = full_group == no_id ? on_subgroups.add(call.group_rank, call.seq) : 0;
+        const auto [entry, added] = ids.try_emplace({full_group, run}, static_cast<uint32_t>(chains.all.size()));
+        if (added) chains.all.push_back({rank, call.group_rank, full_group, call.seq});
+        call.chain = entry->second;
+        Chain& chain = chains.all[call.chain];
+        chain.digest = extended_digest(chain.digest, call.seq, call.description);
+    }
+    std::map<int32_t, int> alike;
+    for (const auto& [key, id] : ids) alike[chains.all[id].group_rank] += key.first == no_id ? 1 : 0;
+    for (const auto& [key, id] : ids) chains.all[id].certain = alike[chains.all[id].group_rank] == 1;
+}
 
 }  // namespace
 
 Chains chain_calls(CallsByRank& calls) {
-    Chainer chainer{calls};
-    for (auto rank = calls.rbegin(); rank != calls.rend(); ++rank) chainer.add_rank(rank->first, rank->second);
-    return chainer.take();
+    Chains chains{.full_groups = 1};
+    if (has_one_group(calls)) {
+        for (auto& [rank, own] : calls) add_chains(chains, rank, own, std::vector<uint32_t>(own.size(), 0));
+        return chains;
+    }
+    FullCalls full{calls};
+    for (const auto& [rank, own] : calls) full.extend_by(rank, own);
+    chains.full_groups = full.groups();
+    for (auto& [rank, own] : calls) add_chains(chains, rank, own, full.find_in(rank, own));
+    return chains;
 }
 
 }  // namespace lockstep::formats

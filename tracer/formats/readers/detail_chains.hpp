@@ -22,8 +22,8 @@ struct Chain {
     int32_t group_rank = 0;
     uint32_t full_group = no_id;  // which of the groups of all ranks it belongs to, or no_id for a subgroup
     int64_t first_seq = no_seq;
-    int64_t last_seq = no_seq;
     uint64_t digest = 0;
+    bool certain = true;  // false if the rank has other subgroups that these calls may belong to
 };
 
 struct Chains {

@@ -136,19 +136,22 @@ private:
     // Chains that agree in every call hold no fault, however they pair up. Of the others, two can be compared only if
     // the rest leaves no choice.
     void group_subgroup_chains() {
+        std::vector<uint32_t> all;
         std::map<uint64_t, std::vector<uint32_t>> alike;
         for (uint32_t chain = 0; chain < chains_.all.size(); ++chain) {
-            if (chains_.all[chain].full_group == no_id) alike[chains_.all[chain].digest].push_back(chain);
+            if (chains_.all[chain].full_group != no_id) continue;
+            all.push_back(chain);
+            alike[chains_.all[chain].digest].push_back(chain);
         }
+        if (std::ssize(calls_) < run_.world_size || group_if_one(all)) return;
         std::vector<uint32_t> odd;
         for (const auto& [digest, chains] : alike) {
-            if (!fill_whole_groups(chains)) {
-                odd.insert(odd.end(), chains.begin(), chains.end());
-            } else {
-                group_if_one(chains);
-            }
+            if (!fill_whole_groups(chains)) odd.insert(odd.end(), chains.begin(), chains.end());
         }
-        if (static_cast<int32_t>(calls_.size()) == run_.world_size) group_if_one(odd);
+        if (!odd.empty() && !group_if_one(odd)) return;
+        for (const auto& [digest, chains] : alike) {
+            if (fill_whole_groups(chains)) group_if_one(chains);
+        }
     }
 
     [[nodiscard]] bool fill_whole_groups(const std::vector<uint32_t>& chains) const {
@@ -161,19 +164,20 @@ private:
     }
 
     // PyTorch numbers a group's members in the order of their world ranks.
-    void group_if_one(std::vector<uint32_t> chains) {
+    bool group_if_one(std::vector<uint32_t> chains) {
         std::ranges::sort(chains, {}, [&](uint32_t chain) { return chains_.all[chain].rank; });
         std::vector<int32_t> members;
         for (const uint32_t id : chains) {
             const Chain& chain = chains_.all[id];
-            if (chain.group_rank != static_cast<int32_t>(members.size())) return;
-            if (chain.first_seq != chains_.all[chains.front()].first_seq) return;
-            if (!members.empty() && members.back() == chain.rank) return;
+            if (chain.group_rank != static_cast<int32_t>(members.size())) return false;
+            if (!chain.certain || chain.first_seq != chains_.all[chains.front()].first_seq) return false;
+            if (!members.empty() && members.back() == chain.rank) return false;
             members.push_back(chain.rank);
         }
-        if (members.size() < 2) return;
+        if (members.size() < 2) return false;
         const uint32_t group = add_subgroup(members);
         for (const uint32_t chain : chains) group_of_chain_[chain] = group;
+        return true;
     }
 
     uint32_t add_subgroup(const std::vector<int32_t>& members) {

@@ -10,6 +10,7 @@ namespace lockstep::formats {
 namespace {
 
 constexpr std::string_view fingerprint_start = "CollectiveFingerPrint(";
+constexpr std::string_view wrapper_source = " ProcessGroupWrapper.cpp";
 constexpr int most_wrapped_lines = 16;
 
 // The number in the last "[rank3]" of the text.
@@ -54,13 +55,14 @@ std::optional<std::vector<int64_t>> read_shape(Scanner& scanner) {
     return shape;
 }
 
-bool word_is_whole(const Scanner& scanner) { return scanner.rest().find_first_of(",) :") == 0; }
+bool word_is_whole(const Scanner& scanner) { return scanner.rest().find_first_of(",)") == 0; }
 
 std::optional<Buffer> read_tensor(Scanner& scanner) {
     std::optional<std::vector<int64_t>> shape = read_shape(scanner);
     if (!shape) return std::nullopt;
     const std::string_view dtype = scanner.take(",") && scanner.take("TensorDtypes=") ? scanner.word() : "";
-    Buffer buffer = tensor_buffer(std::move(*shape), word_is_whole(scanner) ? torch_dtype(dtype) : Dtype::unknown);
+    const bool whole = word_is_whole(scanner) || contains(scanner.rest(), "TensorDeviceTypes");
+    Buffer buffer = tensor_buffer(std::move(*shape), whole ? torch_dtype(dtype) : Dtype::unknown);
     const std::string_view device = scanner.skip_past(" device=") ? scanner.word() : "";
     if (device == "cpu" || device == "cuda") buffer.device.memory = device == "cpu" ? Memory::host : Memory::cuda;
     return buffer;
@@ -90,23 +92,26 @@ size_t fingerprint_length(std::string_view text) {
 // Mail programs and issue trackers wrap long lines.
 bool may_continue(std::string_view line) {
     take_trailing(line, " \t");
-    if (line.ends_with("unning collective:")) return true;
     const size_t start = line.rfind(fingerprint_start);
-    if (start == std::string_view::npos) return false;
+    if (start == std::string_view::npos) {
+        return contains(line, wrapper_source) || contains(line, "Detected mismatch") || line.ends_with("collective:");
+    }
     const std::string_view record = line.substr(start);
     return std::ranges::count(record, '(') > std::ranges::count(record, ')') || record.ends_with(',') ||
            contains(record, ", but");
 }
 
-bool starts_another_message(std::string_view line) {
-    return contains(line, "[rank") || contains(line, ".cpp:") || contains(line, "[Rank ") || contains(line, "Error") ||
+bool starts_another_message(std::string_view line, std::string_view unfinished) {
+    if (contains(line, "[Rank ") && contains(unfinished, "Rank ")) return true;
+    return contains(line, "[rank") || contains(line, ".cpp:") || contains(line, "Error") ||
            contains(line, "Detected mismatch") || contains(line, "NCCL ") || contains(line, "Traceback");
 }
 
 }  // namespace
 
 bool DetailLog::read_line(std::string_view line) {
-    const bool continues = !unfinished_.empty() && wrapped_lines_ < most_wrapped_lines && !starts_another_message(line);
+    const bool continues =
+        !unfinished_.empty() && wrapped_lines_ < most_wrapped_lines && !starts_another_message(line, unfinished_);
     std::string joined;
     if (continues) {
         joined = std::exchange(unfinished_, {}) + ' ';
@@ -115,7 +120,7 @@ bool DetailLog::read_line(std::string_view line) {
         read_records(std::exchange(unfinished_, {}));
     }
     wrapped_lines_ = continues ? wrapped_lines_ + 1 : 0;
-    if (!contains(line, "ollective")) return read_traceback(line);
+    if (!contains(line, "ollective") && !contains(line, wrapper_source)) return read_traceback(line);
     if (!may_continue(line)) return read_records(line) || read_traceback(line);
     unfinished_ = line;
     return true;
@@ -140,7 +145,8 @@ std::optional<DetailCall> DetailLog::read_call(std::string_view text, DetailCall
     }
     const std::string_view name = scanner.take("OpType=") ? scanner.word() : "";
     if (name.empty()) return std::nullopt;
-    const Op op = word_is_whole(scanner) ? torch_op(name) : Op::unknown;
+    // What is left of REDUCE_SCATTER on a cut line reads as another operation.
+    const Op op = torch_op(name) == Op::reduce && !word_is_whole(scanner) ? Op::unknown : torch_op(name);
     call.description = records_.descriptions.add({.fingerprint = torch_fingerprint(op, read_tensor(scanner))});
     descriptions_by_text_[key] = call.description;
     return call;
@@ -148,7 +154,7 @@ std::optional<DetailCall> DetailLog::read_call(std::string_view text, DetailCall
 
 // A console's log and a rank's own file repeat each other.
 bool DetailLog::seen_before(std::string_view before, const DetailCall& call) {
-    const size_t end = before.rfind(" ProcessGroupWrapper");
+    const size_t end = before.rfind(wrapper_source);
     if (end == std::string_view::npos) return false;
     before = before.substr(0, end);
     const std::string_view time = take_trailing(before, "0123456789:.");

@@ -104,7 +104,7 @@ std::optional<int64_t> Document::integer(Value value) const {
 std::string_view Document::text(Value value) const {
     const Node& node = nodes_[value];
     if (node.type != Type::text) return {};
-    spend(node.length / 16);
+    spend(node.length / 4);
     return std::string_view{texts_}.substr(node.content, node.length);
 }
 

@@ -155,6 +155,7 @@ private:
         const bool by_output = op == Op::scatter || op == Op::reduce_scatter_block;
         std::optional<Buffer> buffer = side(entry, by_output ? "output" : "input");
         if (op == Op::allgather && buffer) note_gathered_ranks(*buffer, side(entry, "output"), group);
+        group.has_calls = true;
         group.only_gathers_integers &= op == Op::allgather && buffer && buffer->dtype() == Dtype::int64;
         // The split sizes are not recorded, and each rank may exchange another amount.
         if (op == Op::alltoall && buffer) buffer = Buffer{.type = buffer->type};

@@ -18,6 +18,7 @@ struct DumpGroup {
     int64_t local_id = 0;
     std::shared_ptr<const std::vector<int32_t>> ranks;  // null unless the dump lists them
     int32_t least_size = 0;                             // as the results of gathers show
+    bool has_calls = false;
     bool only_gathers_integers = true;
     std::vector<int64_t> seqs_of_sends;  // collectives' numbers that batches of sends and receives used up
 };

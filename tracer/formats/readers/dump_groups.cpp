@@ -107,7 +107,8 @@ private:
         for (const DumpGroup& group : dump.groups) {
             run_.world_size = std::max({run_.world_size, group.least_size, group.ranks ? group.ranks->back() + 1 : 0});
             const std::optional<GroupKey> key = key_of(group);
-            if (!key) continue;
+            const bool bystander = group.ranks && !group.has_calls && !std::ranges::binary_search(*group.ranks, rank);
+            if (!key || bystander) continue;
             SharedGroup& shared = groups_[*key];
             if (!shared.first) shared.first = &group;
             if (shared.seen_on.empty() || shared.seen_on.back() != rank) shared.seen_on.push_back(rank);
