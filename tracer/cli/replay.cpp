@@ -1,0 +1,166 @@
+#include "replay/replay.hpp"
+
+#include <fmt/core.h>
+#include <wordexp.h>
+
+#include <cerrno>
+#include <climits>
+#include <csignal>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+
+#include "cli/command.hpp"
+#include "cli/open_trace.hpp"
+#include "cli/progress.hpp"
+#include "model/error.hpp"
+#include "model/text.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+struct Options {
+    std::string trace;
+    std::optional<int64_t> finding;
+    std::optional<std::string> comm;
+    std::optional<std::string> seq;
+    bool all = false;
+    bool fixed = false;
+    std::vector<std::string> edits;
+    std::optional<int64_t> ranks;
+    std::string emit;
+    std::string launcher;
+    bool json = false;
+    replay::RunOptions run;
+};
+
+std::atomic<bool> cancelled{false};
+std::atomic<int> cancelling_signal{0};
+
+// The job is in a session of its own, so it is this program that must end it.
+void cancel_on_signals() {
+    const auto cancel = +[](int signal) {
+        cancelling_signal = signal;
+        cancelled = true;
+    };
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+        if (std::signal(signal, cancel) == SIG_IGN) std::signal(signal, SIG_IGN);
+    }
+}
+
+std::vector<std::string> words_of(const std::string& launcher) {
+    wordexp_t words{};
+    if (wordexp(launcher.c_str(), &words, WRDE_NOCMD) != 0) {
+        throw Error{fmt::format("--launcher takes a program and its options, not a shell command: {}", launcher)};
+    }
+    std::vector<std::string> result{words.we_wordv, words.we_wordv + words.we_wordc};
+    wordfree(&words);
+    return result;
+}
+
+int32_t positive(const char* option, int64_t value) {
+    if (value < 1 || value > INT_MAX) throw Error{fmt::format("{} needs a number from 1 up, not {}", option, value)};
+    return static_cast<int32_t>(value);
+}
+
+replay::Request request_of(const Options& options, const Trace& trace, const Analysis& analysis) {
+    replay::Request request{.selection = {.all = options.all}, .this_machine = options.launcher.empty()};
+    if (options.finding) request.selection.finding = positive("--finding", *options.finding);
+    if (options.comm || options.seq) {
+        request.selection.ranges = {
+            replay::find_range(trace, analysis, options.comm.value_or(""), options.seq.value_or(""))};
+    }
+    for (const std::string& edit : options.edits) request.edits.push_back(replay::parse_edit(edit));
+    if (options.ranks) request.most_ranks = positive("--ranks", *options.ranks);
+    return request;
+}
+
+void check_options(const Options& options) {
+    if ((options.finding ? 1 : 0) + (options.comm || options.seq ? 1 : 0) + (options.all ? 1 : 0) > 1) {
+        throw Error{"choose the calls in one way: --finding, --comm and --seq, or --all"};
+    }
+    if (!(options.run.timeout_s > 0)) throw Error{"--timeout needs a number of seconds above 0"};
+    for (const std::string& output : {options.run.trace_path, options.emit}) {
+        std::error_code unrelated;
+        if (output == options.trace || std::filesystem::equivalent(output, options.trace, unrelated)) {
+            throw Error{fmt::format("{} is the trace being replayed; choose another name to write to", output)};
+        }
+    }
+}
+
+void emit(const replay::Plan& plan, const std::string& path) {
+    const std::string source = replay::reproducer(plan, replay::language_of(path));
+    std::ofstream file{path};
+    file << source;
+    file.close();
+    if (!file) throw Error{fmt::format("cannot write {}: {}", path, std::strerror(errno))};
+    fmt::print(stderr, "lockstep: wrote {}; its first lines say how to run it\n", printable(path));
+}
+
+replay::Result run_until_signal(const replay::Plan& plan, replay::RunOptions options) {
+    options.cancel = &cancelled;
+    options.progress = [progress = terminal_progress()](double fraction) {
+        if (progress) progress("replaying", fraction);
+    };
+    replay::Result result = replay::run(plan, options);
+    if (result.cancelled) {
+        std::signal(cancelling_signal, SIG_DFL);
+        std::raise(cancelling_signal);
+    }
+    return result;
+}
+
+int replay_calls(Options options) {
+    check_options(options);
+    if (!options.launcher.empty()) options.run.launcher = words_of(options.launcher);
+    OpenedTrace opened{options.trace};
+    const Trace& trace = opened.trace();
+    const Analysis analysis = analyse(trace);
+    replay::DataReader read_data;
+    if (const TraceFile* file = opened.file()) read_data = [file](uint64_t key) { return file->read_data(key); };
+
+    const replay::Request as_recorded = request_of(options, trace, analysis);
+    replay::Request request = as_recorded;
+    request.fixed = options.fixed;
+    const replay::PlanPtr plan = replay::make_plan(trace, analysis, request, read_data);
+    if (!options.emit.empty()) emit(*plan, options.emit);
+    if (!options.emit.empty() && !options.json) return exit_clean;
+
+    cancel_on_signals();
+    std::optional<replay::Result> before;
+    if (options.fixed) {
+        replay::RunOptions unrecorded = options.run;
+        unrecorded.trace_path.clear();
+        before = run_until_signal(*replay::make_plan(trace, analysis, as_recorded, read_data), unrecorded);
+    }
+    const replay::Result result = run_until_signal(*plan, options.run);
+    print((options.json ? replay::result_json : replay::result_text)(result, before ? &*before : nullptr));
+    return result.outcome == replay::Outcome::clean ? exit_clean : exit_errors_found;
+}
+
+Action declare(Arguments& arguments) {
+    const auto options = std::make_shared<Options>();
+    arguments.required("TRACE", options->trace, "A trace, or logs that `import` reads");
+    arguments.option("--finding", options->finding, "N", "The finding to replay; by default the first error");
+    arguments.option("--comm", options->comm, "NAME",
+                     "The calls of this communicator, by name or id; by default the world");
+    arguments.option("--seq", options->seq, "N[-M]", "The call with this sequence number, or a range of them");
+    arguments.flag("--all", options->all, "The whole run");
+    arguments.flag("--fixed", options->fixed, "Also run the calls with the fault corrected, and show before and after");
+    arguments.option("--set", options->edits, "KEY=VALUE,...", "Change arguments by hand, as in rank=2,count=100");
+    arguments.option("--ranks", options->ranks, "N", "Shrink the job to at most this many ranks");
+    arguments.option("--emit", options->emit, "FILE",
+                     "Write a stand-alone reproducer, FILE.c or FILE.py, and run nothing");
+    arguments.option("--mpi", options->run.mpi, "NAME", "openmpi or mpich; by default the one that recorded the trace");
+    arguments.option("--launcher", options->launcher, "COMMAND",
+                     "Start the job with this in place of mpirun, such as srun");
+    arguments.option("--timeout", options->run.timeout_s, "SECONDS", "Call this long without progress a hang (10)");
+    arguments.option("-o,--output", options->run.trace_path, "TRACE", "Record the replay itself in this trace");
+    arguments.flag("--json", options->json, "Print the result as JSON");
+    return [options] { return replay_calls(*options); };
+}
+
+const Command command{"replay", "Run recorded calls again, try a fix, or write a reproducer", declare};
+
+}  // namespace
+}  // namespace lockstep::cli

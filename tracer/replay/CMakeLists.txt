@@ -1,0 +1,29 @@
+function(lockstep_replay_library name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;DEPENDS" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS ${ARG_SOURCES})
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC lockstep_rules ${ARG_DEPENDS} PRIVATE fmt::fmt)
+endfunction()
+
+# The plan and the arithmetic, which the planner and the executors share.
+lockstep_replay_library(lockstep_replay_plan SOURCES plan/*.cpp values/*.cpp)
+
+lockstep_replay_library(lockstep_replay SOURCES planner/*.cpp run/*.cpp emit/*.cpp
+                        DEPENDS lockstep_replay_plan lockstep_analysis lockstep_store lockstep_launch)
+target_link_libraries(lockstep_replay PRIVATE nlohmann_json::nlohmann_json)
+set_source_files_properties(run/launcher.cpp PROPERTIES COMPILE_DEFINITIONS
+  "LOCKSTEP_OPENMPI_MPIRUN=\"${LOCKSTEP_openmpi_MPIRUN}\";LOCKSTEP_MPICH_MPIRUN=\"${LOCKSTEP_mpich_MPIRUN}\"")
+
+# Only executor/mpi sees mpi.h, so only that is compiled once for each MPI.
+lockstep_replay_library(lockstep_replay_executor SOURCES executor/*.cpp
+                        DEPENDS lockstep_replay_plan Lockstep::collectives Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(lockstep_replay_executor PRIVATE "${PROJECT_SOURCE_DIR}/tracer/capture/include")
+file(GLOB sources CONFIGURE_DEPENDS executor/mpi/*.cpp)
+foreach(abi IN LISTS LOCKSTEP_MPIS)
+  add_executable(lockstep_replay_${abi} ${sources})
+  target_link_libraries(lockstep_replay_${abi} PRIVATE lockstep_replay_executor Mpi::${abi}::library)
+  set_target_properties(lockstep_replay_${abi} PROPERTIES
+    OUTPUT_NAME replay-${abi} RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/lockstep"
+    BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN/.." INSTALL_RPATH_USE_LINK_PATH ON)
+  add_dependencies(lockstep_replay lockstep_replay_${abi})
+endforeach()

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <atomic>
+#include <string>
+#include <string_view>
+#include <thread>
+
+#include "replay/plan/files.hpp"
+
+namespace lockstep::replay {
+
+// Keeps a rank's journal, also through a crash. A process has one at most.
+class JournalWriter {
+public:
+    JournalWriter(const std::string& folder, int32_t rank);
+    JournalWriter(const JournalWriter&) = delete;
+    JournalWriter& operator=(const JournalWriter&) = delete;
+    ~JournalWriter();
+
+    // Changes to it are written with the next phase.
+    Status status;
+
+    void enter(Phase phase);
+    void set_message(std::string_view text);
+    void add(const Report& report);
+
+private:
+    void keep_watch(const std::string& pulse);
+
+    int file_ = -1;
+    int64_t end_ = sizeof(Status);
+    std::atomic<bool> working_{false};
+    std::atomic<bool> closing_{false};
+    std::atomic<uint64_t> progress_{0};
+    std::thread watcher_;
+};
+
+}  // namespace lockstep::replay

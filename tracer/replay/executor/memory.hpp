@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "replay/plan/layout.hpp"
+
+namespace lockstep::replay {
+
+// A call's buffer between two guard zones. All of it starts out untouched.
+class GuardedBuffer {
+public:
+    GuardedBuffer(Footprint footprint, int64_t guard_bytes);
+    GuardedBuffer(const GuardedBuffer&) = delete;
+    GuardedBuffer& operator=(const GuardedBuffer&) = delete;
+    ~GuardedBuffer();
+
+    // What offsets count from. It need not lie within the buffer.
+    [[nodiscard]] std::byte* origin() const { return all_.data() + guard_bytes_ - footprint_.span.lower; }
+    [[nodiscard]] std::span<std::byte> with_guards() const { return all_; }
+    [[nodiscard]] bool sparse() const { return footprint_.sparse(); }
+
+    void clear(const Layout& layout) const;
+    // Says where the buffer was written, if anywhere, and makes that untouched again. Clear the call's own data first.
+    [[nodiscard]] std::string find_stray_writes() const;
+    // Where a displacement wrapped, the program had no memory. Touching that must crash here too.
+    void fence_off_negative_offsets(bool fenced) const;
+
+private:
+    Footprint footprint_;
+    int64_t guard_bytes_;
+    std::span<std::byte> all_;
+};
+
+}  // namespace lockstep::replay

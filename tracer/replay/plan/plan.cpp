@@ -1,0 +1,71 @@
+#include "replay/plan/plan.hpp"
+
+#include <algorithm>
+
+#include "model/text.hpp"
+
+namespace lockstep::replay {
+
+int32_t Communicator::member_of(int32_t rank) const {
+    const auto found = std::ranges::find(ranks, rank);
+    return found == ranks.end() ? unknown_rank : static_cast<int32_t>(found - ranks.begin());
+}
+
+std::span<const int32_t> Communicator::group_of(int32_t member) const {
+    const std::span<const int32_t> all{ranks};
+    return member < first_group_size ? all.first(first_group_size) : all.subspan(first_group_size);
+}
+
+Seat Communicator::seat(int32_t member) const {
+    if (member >= size()) member = 0;
+    return {member, size(), first_group_size, neighbors.empty() ? nullptr : &neighbors[member], !dims.empty()};
+}
+
+const Fingerprint* Plan::any_arguments(const Collective& collective) const {
+    const auto call = std::ranges::find_if(collective.calls, &Call::happens);
+    return call == collective.calls.end() ? nullptr : &arguments[call->passed];
+}
+
+std::string Plan::name_of(const Collective& collective, const Fingerprint* call) const {
+    if (call == nullptr) call = any_arguments(collective);
+    std::string name = call != nullptr ? display_name(call->op, call->form) : "the call";
+    if (collective.seq != no_seq) name += " #" + std::to_string(collective.seq);
+    return name + " on " + comms[collective.comm].name;
+}
+
+bool is_foreign_to_mpi(Dtype dtype) {
+    constexpr Dtype foreign[] = {Dtype::int128,  Dtype::float8_e4m3, Dtype::float8_e5m2,
+                                 Dtype::float16, Dtype::bfloat16,    Dtype::complex32};
+    return std::ranges::count(foreign, dtype) > 0;
+}
+
+bool needs_own_operation(const Fingerprint& call) {
+    if (call.reduce_op == ReduceOp::user) return true;
+    const Buffer* const buffer = call.primary();
+    const bool arithmetic = call.reduce_op >= ReduceOp::sum && call.reduce_op <= ReduceOp::mean;
+    if (!arithmetic || buffer == nullptr || !buffer->type || buffer->type->derived()) return false;
+    const Dtype dtype = buffer->type->dtype;
+    return is_foreign_to_mpi(dtype) || (call.api != Api::mpi && (dtype == Dtype::boolean || dtype == Dtype::byte));
+}
+
+std::string arguments_text(const Fingerprint& call) {
+    std::string text;
+    const auto add = [&](const std::string& words) { text += text.empty() ? words : " " + words; };
+    const auto add_buffer = [&](const Buffer& buffer) {
+        add(buffer_text(buffer));
+        if (buffer.tensor && buffer.tensor->raw_memory && !buffer.tensor->strides.empty()) {
+            add("in " + layout_text(*buffer.tensor));
+        }
+    };
+    if (const Buffer* input = call.primary()) add_buffer(*input);
+    if (call.send && call.recv && buffer_text(*call.send) != buffer_text(*call.recv)) {
+        add("->");
+        add_buffer(*call.recv);
+    }
+    if (call.reduce_op != ReduceOp::none) add(std::string{reduce_op_name(call.reduce_op)});
+    if (call.root != no_root) add("root " + root_text(call.root));
+    if (call.in_place && call.api == Api::mpi) add("in place");
+    return text;
+}
+
+}  // namespace lockstep::replay

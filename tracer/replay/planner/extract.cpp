@@ -1,0 +1,315 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "model/error.hpp"
+#include "model/hash.hpp"
+#include "replay/planner/arguments.hpp"
+#include "replay/planner/communicators.hpp"
+#include "replay/planner/order.hpp"
+
+namespace lockstep::replay {
+namespace {
+
+using Place = std::pair<CommId, uint32_t>;  // a column of a communicator's alignment
+
+// What holds for all collectives that come from one column.
+struct Column {
+    Place place;
+    bool focus = false;
+    bool stray = false;
+    uint32_t init = no_id;
+};
+
+std::vector<CallRef> parts_of(const Trace& trace, CallRef whole) {
+    std::vector<CallRef> parts;
+    const CallContext& composite = trace.context(whole);
+    if (composite.nesting != Nesting::composite) return parts;
+    for (CallRef call{whole.process, whole.index + 1}; call.index < trace.processes[call.process].calls.size();
+         ++call.index) {
+        const CallContext& context = trace.context(call);
+        if (context.thread != composite.thread) continue;
+        if (context.nesting != Nesting::part) break;
+        if (context.comm != no_id) parts.push_back(call);
+    }
+    return parts;
+}
+
+class Extractor {
+public:
+    Extractor(const Trace& trace, const Analysis& analysis, const Scope& scope, const Request& request)
+        : trace_{trace}, analysis_{analysis}, scope_{scope}, request_{request}, comms_{trace, scope.world, draft_} {
+        for (const Finding& finding : analysis.findings) {
+            if (finding.world != scope.world) continue;
+            if (finding.severity == Severity::error) faulty_places_.emplace(finding.comm, finding.column);
+            if (finding.kind == Kind::extra_call) stray_places_.emplace(finding.comm, finding.column);
+        }
+        for (const Site& site : trace.sites) draft_.plan.sites.push_back(site.location());
+    }
+
+    Draft extract() && {
+        for (const ColumnRange& range : scope_.ranges) {
+            for (uint32_t column = range.first; column <= range.last; ++column) add_column({range.comm, column});
+        }
+        for (const CallRef call : scope_.outsiders) add_outsider(call);
+        if (scope_.finding != nullptr && scope_.finding->kind == Kind::deadlock) add_blockages();
+        if (draft_.plan.collectives.empty() && draft_.plan.blockages.empty()) {
+            throw Error{fmt::format("there is no call that can be replayed in {}{}", scope_.title,
+                                    left_out_.empty() ? "" : ", only " + left_out_text())};
+        }
+        write_scripts(draft_, trace_, scope_);
+        describe();
+        return std::move(draft_);
+    }
+
+private:
+    // Returns the first collective that the column gave, or no_id.
+    uint32_t add_column(Place place) {
+        const auto [entry, is_new] = columns_.try_emplace(place, no_id);
+        if (!is_new) return entry->second;
+        const Comm& comm = trace_.comms[place.first];
+        Column column{.place = place, .focus = is_focus(place), .stray = is_stray(place)};
+        if (comm.kind == CommKind::persistent_request) column.init = add_init_of(comm);
+        if (!comm.matchable || (comm.kind == CommKind::persistent_request && column.init == no_id)) {
+            ++left_out_["calls on communicators or requests whose origin is not in this launch"];
+            return no_id;
+        }
+
+        // A composite is replayed as its parts, which match by their communicator and their order there.
+        std::map<Place, std::vector<CallRef>> matched;
+        for (uint32_t member = 0; member < comm.members.size(); ++member) {
+            const CallRef whole = analysis_.alignments[place.first].call_at(trace_, member, place.second);
+            if (!whole || trace_.fingerprint(whole).op == Op::finalize) continue;
+            std::vector<CallRef> parts = parts_of(trace_, whole);
+            if (parts.empty() || failed_as_a_whole(whole, place)) parts = {whole};
+            std::map<CommId, uint32_t> counts;
+            for (const CallRef part : parts) {
+                const CallContext& context = trace_.context(part);
+                std::vector<CallRef>& calls = matched[{context.comm, counts[context.comm]++}];
+                calls.resize(trace_.comms[context.comm].members.size());
+                calls[context.member] = part;
+            }
+        }
+        const size_t first = draft_.plan.collectives.size();
+        for (const auto& [key, calls] : matched) add_collective(column, key.first, calls);
+        return entry->second = first < draft_.plan.collectives.size() ? static_cast<uint32_t>(first) : no_id;
+    }
+
+    // The parts of a corrected collective that refused its arguments are only the ranks finding that out.
+    bool failed_as_a_whole(CallRef whole, Place place) const {
+        const Fingerprint& call = trace_.fingerprint(whole);
+        const bool known = call.op == Op::allreduce || call.op == Op::reduce || call.op == Op::bcast;
+        return call.api == Api::corrected && known && faulty_places_.contains(place);
+    }
+
+    uint32_t add_init_of(const Comm& request) {
+        if (request.parent == no_id || trace_.comms[request.parent].kind == CommKind::persistent_request) return no_id;
+        for (const Member& member : trace_.comms[request.parent].members) {
+            const std::optional<uint32_t> position = member.calls.position_of_seq(request.parent_seq);
+            if (!position) continue;
+            const CallRef call{member.process, member.calls.calls()[*position]};
+            const ColumnRange column = column_of(trace_, analysis_, call);
+            if (trace_.fingerprint(call).form != Form::persistent_init || column.comm == no_id) continue;
+            return request.size() == trace_.comms[request.parent].size() ? add_column({column.comm, column.first})
+                                                                         : no_id;
+        }
+        return no_id;
+    }
+
+    bool is_focus(Place place) const {
+        return std::ranges::any_of(scope_.focus, [&](ColumnRange range) {
+            return Place{range.comm, range.first} == place;
+        });
+    }
+
+    // Stray calls may come in a row, of which a finding names the first.
+    bool is_stray(Place place) {
+        const auto [comm, column] = place;
+        const Alignment& alignment = analysis_.alignments[comm];
+        int32_t callers = 0;
+        int32_t passers_by = 0;
+        bool continues = column > 0 && stray_places_.contains({comm, column - 1});
+        for (uint32_t member = 0; member < trace_.comms[comm].members.size(); ++member) {
+            const std::vector<Alignment::Segment>& row = alignment.row(member);
+            const CallRef call = alignment.call_at(trace_, member, column);
+            callers += call ? 1 : 0;
+            passers_by += !call && !row.empty() && row.front().column < column && row.back().column > column ? 1 : 0;
+            continues = continues && bool{call} == bool{alignment.call_at(trace_, member, column - 1)};
+        }
+        if (continues || (passers_by > callers && trace_.source.empty())) stray_places_.insert(place);
+        return stray_places_.contains(place);
+    }
+
+    // Whether a member's record simply does not reach this column.
+    bool is_unrecorded(Place place, uint32_t member) const {
+        const Member& who = trace_.comms[place.first].members[member];
+        if (who.process == no_id) return true;
+        const std::vector<Alignment::Segment>& row = analysis_.alignments[place.first].row(member);
+        if (!row.empty() && place.second < row.front().column && who.calls.seq_at(0) > 0) return true;
+        // Other tools' logs skip numbers, so only one that ends early says anything.
+        if (trace_.processes[who.process].imported && !row.empty() && place.second < row.back().column) return true;
+        return faulty_places_.empty() && scope_.finding == nullptr;
+    }
+
+    void add_collective(const Column& column, CommId comm, const std::vector<CallRef>& calls) {
+        const CallRef example = *std::ranges::find_if(calls, [](CallRef call) { return bool{call}; });
+        const Op op = trace_.fingerprint(example).op;
+        const bool alike =
+            std::ranges::all_of(calls, [&](CallRef call) { return !call || trace_.fingerprint(call).op == op; });
+        if (alike && !is_replayable(op) && !faulty_places_.contains(column.place)) {
+            ++left_out_[std::string{info(op).name}];
+            return;
+        }
+        Collective collective{.comm = comms_.copy_of(comm),
+                              .seq = analysis_.alignments[column.place.first].seq_of(trace_, column.place.second),
+                              .init = column.init,
+                              .stray = column.stray,
+                              .focus = column.focus};
+        for (uint32_t member = 0; member < calls.size(); ++member) {
+            Call call{.rank = draft_.plan.comms[collective.comm].ranks[member]};
+            if (calls[member]) {
+                copy_call(calls[member], collective.comm, member, call);
+            } else {
+                call.unrecorded =
+                    !column.stray && (comm == column.place.first ? is_unrecorded(column.place, member)
+                                                                 : trace_.comms[comm].members[member].process == no_id);
+            }
+            collective.calls.push_back(call);
+        }
+        if (trace_.fingerprint(example).api != Api::mpi) use_one_spelling(collective);
+        draft_.plan.collectives.push_back(std::move(collective));
+    }
+
+    void copy_call(CallRef origin, uint32_t comm, uint32_t member, Call& call) {
+        const CallContext& context = trace_.context(origin);
+        const Fingerprint& recorded = trace_.fingerprint(origin);
+        call.origin = origin;
+        call.site = context.site;
+        if (info(recorded.op).family == Family::constructor && is_replayable(recorded.op))
+            call.made = comms_.made_by(origin);
+        const CallDetail* const detail = trace_.detail(origin);
+        call.changes_input = detail != nullptr && detail->payload && detail->payload->input_changed;
+
+        const auto [entry, is_new] = runnable_.try_emplace(hash_of(context.fingerprint, comm, member), no_id);
+        if (is_new) {
+            const Seat seat = draft_.plan.comms[comm].seat(static_cast<int32_t>(member));
+            Fingerprint arguments = runnable(recorded, seat, draft_);
+            if (arguments.op == Op::comm_split_type && !splits_alike_here(comm, call)) arguments.op = Op::comm_split;
+            entry->second = draft_.intern(std::move(arguments));
+        }
+        call.passed = entry->second;
+    }
+
+    // Comm_split_type goes by the hosts, so it gives the same again only if there was and is just one.
+    bool splits_alike_here(uint32_t comm, const Call& call) {
+        if (request_.this_machine && call.made != no_id &&
+            draft_.plan.comms[call.made].ranks == draft_.plan.comms[comm].ranks) {
+            return true;
+        }
+        draft_.note("Comm_split_type was replayed as Comm_split, with the same result.");
+        return false;
+    }
+
+    // PyTorch matches a blocking call with an asynchronous one, and an even split with a listed one. MPI does neither.
+    void use_one_spelling(Collective& collective) {
+        bool listed = false;
+        bool nonblocking = false;
+        for (const Call& call : collective.calls) {
+            if (!call.happens()) continue;
+            listed = listed || info(draft_.plan.arguments[call.passed].op).blocks == Blocks::counted;
+            nonblocking = nonblocking || draft_.plan.arguments[call.passed].form == Form::nonblocking;
+        }
+        for (int32_t member = 0; (listed || nonblocking) && member < std::ssize(collective.calls); ++member) {
+            Call& call = collective.calls[member];
+            if (!call.happens()) continue;
+            Fingerprint arguments = draft_.plan.arguments[call.passed];
+            if (listed) arguments = with_count_vectors(arguments, draft_.plan.comms[collective.comm].seat(member));
+            if (nonblocking) arguments.form = Form::nonblocking;
+            call.passed = draft_.intern(std::move(arguments));
+        }
+    }
+
+    // It joins the members' call from the same place, where a finding brings the two together.
+    void add_outsider(CallRef origin) {
+        std::vector<Collective>& collectives = draft_.plan.collectives;
+        const int32_t rank = trace_.rank(origin);
+        auto host = scope_.finding == nullptr
+                        ? collectives.end()
+                        : std::ranges::find_if(collectives, [&](const Collective& each) {
+                              const Fingerprint* const call = draft_.plan.any_arguments(each);
+                              return call != nullptr &&
+                                     info(call->op).flow == info(trace_.fingerprint(origin).op).flow &&
+                                     draft_.plan.comms[each.comm].member_of(rank) == unknown_rank;
+                          });
+        if (host == collectives.end()) {
+            collectives.push_back({.comm = comms_.null_communicator(rank),
+                                   .calls = {Call{.rank = rank}},
+                                   .stray = true,
+                                   .focus = scope_.finding != nullptr});
+            host = collectives.end() - 1;
+        }
+        Call call{.rank = rank};
+        copy_call(origin, host->comm, 0, call);
+        host->calls.push_back(call);
+    }
+
+    void add_blockages() {
+        for (const Process& process : trace_.processes) {
+            if (process.world != scope_.world || std::ranges::count(scope_.finding->suspects, process.rank) == 0)
+                continue;
+            if (process.waits.empty() || process.waits[0].targets.empty()) continue;
+            const WaitTarget& target = process.waits[0].targets[0];
+            if (target.kind == WaitKind::collective || target.peer >= draft_.plan.ranks()) continue;
+            draft_.plan.blockages.push_back(
+                {process.rank, std::max(target.peer, unknown_rank), target.kind == WaitKind::send});
+            draft_.note(
+                "The point-to-point calls in the deadlock were replayed as empty messages that nobody answers.");
+        }
+    }
+
+    std::string left_out_text() const {
+        std::string text;
+        for (const auto& [what, count] : left_out_)
+            text += fmt::format("{}{} ({})", text.empty() ? "" : ", ", what, count);
+        return text;
+    }
+
+    void describe() {
+        Plan& plan = draft_.plan;
+        plan.title = scope_.title;
+        if (scope_.finding != nullptr) plan.finding = scope_.finding->kind;
+        for (const Process& process : trace_.processes) {
+            if (process.world == scope_.world && plan.recorded_library.empty()) plan.recorded_library = process.library;
+            if (process.world != scope_.world && request_.selection.all) {
+                draft_.note(
+                    fmt::format("The trace holds several launches, and only world {} was replayed.", scope_.world));
+            }
+        }
+        if (!trace_.source.empty())
+            draft_.note("The calls were imported from " + trace_.source + ", and replayed through MPI.");
+        if (!left_out_.empty()) draft_.note("Left out: " + left_out_text() + ".");
+        if (plan.blockages.empty()) draft_.note("Point-to-point traffic is not recorded, and was left out.");
+    }
+
+    const Trace& trace_;
+    const Analysis& analysis_;
+    const Scope& scope_;
+    const Request& request_;
+    Draft draft_;
+    Communicators comms_;
+    std::set<Place> faulty_places_;
+    std::set<Place> stray_places_;
+    std::map<Place, uint32_t> columns_;
+    std::unordered_map<uint64_t, uint32_t> runnable_;  // by a hash of the fingerprint and the seat
+    std::map<std::string, int64_t> left_out_;
+};
+
+}  // namespace
+
+Draft extract(const Trace& trace, const Analysis& analysis, const Scope& scope, const Request& request) {
+    return Extractor{trace, analysis, scope, request}.extract();
+}
+
+}  // namespace lockstep::replay

@@ -1,0 +1,92 @@
+#include <algorithm>
+
+#include "model/hash.hpp"
+#include "replay/planner/draft.hpp"
+#include "replay/planner/majority.hpp"
+#include "rules/compare.hpp"
+
+namespace lockstep::replay {
+namespace {
+
+// What follows from the members' arguments alone, and so holds for every round of a loop.
+struct Verdict {
+    std::optional<Kind> fault;
+    bool by_index = false;
+    bool sizes_are_for_show = false;
+    std::vector<uint32_t> right;
+};
+
+Verdict judge_arguments(Draft& draft, const Collective& collective) {
+    const Communicator& comm = draft.plan.comms[collective.comm];
+    Verdict verdict;
+    std::vector<const Fingerprint*> calls;
+    std::vector<Participant> members;
+    for (int32_t member = 0; member < comm.size(); ++member) {
+        const Call& call = collective.calls[member];
+        calls.push_back(call.happens() ? &draft.plan.arguments[call.passed] : nullptr);
+        members.push_back({calls.back(), comm.seat(member).neighbors, draft.plan.world_ranks[call.rank]});
+        verdict.right.push_back(call.passed);
+        if (call.happens() && (calls.back()->object || calls.back()->ragged)) verdict.sizes_are_for_show = true;
+    }
+    const auto absent = std::ranges::count(calls, nullptr);
+    if (absent == comm.size() || collective.stray) return verdict;
+
+    for (const Fault& fault : compare_calls({members, comm.first_group_size, !comm.dims.empty()})) {
+        if (fault.kind == Kind::layout_mismatch) verdict.by_index = true;
+        if (!verdict.fault && (fault.severity == Severity::error || verdict.by_index)) verdict.fault = fault.kind;
+    }
+    if (!verdict.fault && absent == 0 && !verdict.sizes_are_for_show) return verdict;
+    std::vector<Fingerprint> right = majority_arguments(comm, calls);
+    for (int32_t member = 0; member < comm.size(); ++member)
+        verdict.right[member] = draft.intern(std::move(right[member]));
+    return verdict;
+}
+
+std::optional<Kind> fault_of_callers(const Plan& plan, const Collective& collective) {
+    const auto any = [&](auto predicate) { return std::ranges::any_of(collective.calls, predicate); };
+    if (collective.calls.size() > plan.comms[collective.comm].ranks.size()) return Kind::not_member;
+    if (collective.stray) return Kind::extra_call;
+    // Freeing is local in practice, so a rank that does not free harms nobody.
+    const Fingerprint* const call = plan.any_arguments(collective);
+    const bool awaited = call != nullptr && call->op != Op::comm_free;
+    if (awaited && any([](const Call& each) { return !each.happens(); })) return Kind::missing_rank;
+    if (any([](const Call& each) { return each.changes_input; })) return Kind::buffer_modified;
+    if (any([](const Call& each) { return each.never_waits; })) return Kind::request_leak;
+    return std::nullopt;
+}
+
+}  // namespace
+
+void judge(Draft& draft) {
+    std::unordered_map<uint64_t, Verdict> verdicts;
+    std::vector<bool> stands_in(draft.plan.ranks());
+    for (Collective& collective : draft.plan.collectives) {
+        uint64_t key = hash_of(collective.comm, collective.stray);
+        for (const Call& call : collective.calls) key = hash_of(key, call.passed);
+        if (!verdicts.contains(key)) verdicts.emplace(key, judge_arguments(draft, collective));
+        const Verdict& verdict = verdicts.at(key);
+
+        for (size_t member = 0; member < verdict.right.size(); ++member) {
+            Call& call = collective.calls[member];
+            call.right = verdict.right[member];
+            if (call.unrecorded) stands_in[call.rank] = true;
+            if (call.unrecorded || (call.happens() && verdict.sizes_are_for_show && !verdict.fault))
+                call.passed = call.right;
+        }
+        if (verdict.sizes_are_for_show)
+            draft.note("Objects and ragged arrays were replayed as plain data of one size.");
+        collective.by_index = verdict.by_index;
+        collective.fault = verdict.fault ? verdict.fault : fault_of_callers(draft.plan, collective);
+    }
+
+    std::vector<int32_t> stand_ins;
+    for (int32_t rank = 0; rank < draft.plan.ranks(); ++rank) {
+        if (stands_in[rank]) stand_ins.push_back(rank);
+    }
+    if (stand_ins.empty()) return;
+    draft.ranks_to_reorder.insert(draft.ranks_to_reorder.end(), stand_ins.begin(), stand_ins.end());
+    draft.note("The trace lacks some calls of " + draft.ranks_text(stand_ins) +
+               "; they were made to match the others'.");
+}
+
+}  // namespace lockstep::replay

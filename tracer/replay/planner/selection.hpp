@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "replay/replay.hpp"
+
+namespace lockstep::replay {
+
+// A Selection, resolved against a trace.
+struct Scope {
+    int32_t world = 0;
+    std::string title;
+    std::vector<ColumnRange> ranges;  // may overlap
+    std::vector<ColumnRange> focus;   // those that were asked for, without the calls that come with them
+    std::vector<CallRef> outsiders;   // calls from ranks that have no such communicator
+    const Finding* finding = nullptr;
+};
+
+[[nodiscard]] Scope select_calls(const Trace& trace, const Analysis& analysis, const Selection& selection);
+
+// The column that shows a call, or the composite that it is a part of. Its comm is no_id if there is none.
+[[nodiscard]] ColumnRange column_of(const Trace& trace, const Analysis& analysis, CallRef call);
+
+}  // namespace lockstep::replay

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "launch/job.hpp"
+#include "replay/plan/plan.hpp"
+#include "replay/replay.hpp"
+
+namespace lockstep::replay {
+
+// The job that runs the plan in this folder.
+[[nodiscard]] JobOptions job_for(const Plan& plan, const RunOptions& options, const std::string& folder);
+
+}  // namespace lockstep::replay

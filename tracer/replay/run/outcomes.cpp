@@ -1,0 +1,181 @@
+#include "replay/run/outcomes.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "model/text.hpp"
+#include "replay/plan/layout.hpp"
+
+namespace lockstep::replay {
+namespace {
+
+CallResult named(const Plan& plan, Step step, CallResult result) {
+    const Call& call = plan.call_of(step);
+    const Fingerprint& arguments = plan.arguments[call.happens() ? call.passed : call.right];
+    result.origin = call.origin;
+    result.call = plan.name_of(plan.collectives[step.collective], &arguments);
+    if (call.happens()) result.arguments = arguments_text(arguments);
+    return result;
+}
+
+// What became of a rank that did not reach the end of its script.
+CallResult last_words(const Status& status, const Observation& seen) {
+    if (status.signal != 0)
+        return {.outcome = Outcome::crash, .detail = ending_text({EndKind::crashed, status.signal})};
+    if (status.exited) return {.outcome = Outcome::error, .detail = "the MPI library ended the process"};
+    if (!seen.ending)
+        return {.outcome = Outcome::hang, .detail = fmt::format("no progress for {:g} s", seen.standstill_s)};
+    const bool explained = std::ranges::any_of(
+        seen.journals, [](const Journal& other) { return other.status.signal != 0 || other.status.exited; });
+    if (explained) return {.outcome = Outcome::hang, .detail = "still waiting when another rank's end stopped the job"};
+    return {.outcome = Outcome::crash,
+            .detail = fmt::format("the job was aborted, with status {}", seen.ending->exit_status())};
+}
+
+RankResult result_of_rank(const Plan& plan, int32_t rank, const Observation& seen) {
+    const Journal& journal = seen.journals[rank];
+    const Status& status = journal.status;
+    RankResult result{.rank = plan.world_ranks[rank],
+                      .calls_done = status.calls_done,
+                      .calls_failed = status.calls_failed,
+                      .calls_like_recorded = status.calls_like_recorded,
+                      .calls_unlike_recorded = status.calls_unlike_recorded};
+    for (const Report& report : journal.reports) result.calls.push_back(named(plan, report.step, report.result));
+    if (status.phase != Phase::done) {
+        CallResult last = last_words(status, seen);
+        const std::vector<Step>& script = plan.scripts[rank];
+        if (status.step < script.size()) {
+            last = named(plan, script[status.step], std::move(last));
+        } else {
+            last.call = "a point-to-point call";
+        }
+        result.calls.push_back(std::move(last));
+        ++result.calls_failed;
+    }
+    return result;
+}
+
+// A rank that leaves out a call does not get what the others send it, even if they never notice.
+void add_missed_results(const Plan& plan, std::vector<RankResult>& ranks) {
+    for (uint32_t id = 0; id < plan.collectives.size(); ++id) {
+        const Collective& collective = plan.collectives[id];
+        for (uint32_t index = 0; collective.fault && index < collective.calls.size(); ++index) {
+            const Call& call = collective.calls[index];
+            RankResult& rank = ranks[call.rank];
+            if (call.happens() || call.right == no_id || rank.calls_failed > 0) continue;
+            const Seat seat = plan.comms[collective.comm].seat(static_cast<int32_t>(index));
+            const int64_t elements = traffic_of(plan.arguments[call.right], seat).output.signature().elements;
+            if (elements == 0) continue;
+            ++rank.calls_failed;
+            rank.calls.push_back(named(plan, {id, index},
+                                       {.outcome = Outcome::wrong_result,
+                                        .detail = "never made the call, so it lacks the result",
+                                        .elements = elements,
+                                        .wrong = elements}));
+        }
+    }
+}
+
+// Failures come first, and a rank that has one needs no other example.
+void keep_calls_of_interest(RankResult& rank) {
+    const auto is_notable = [](const CallResult& call) {
+        return call.outcome != Outcome::clean || call.unlike_recorded > 0;
+    };
+    if (std::ranges::any_of(rank.calls, is_notable)) std::erase_if(rank.calls, std::not_fn(is_notable));
+    std::ranges::stable_partition(rank.calls, [](const CallResult& call) { return call.outcome != Outcome::clean; });
+    for (const CallResult& call : rank.calls) rank.outcome = std::max(rank.outcome, call.outcome);
+}
+
+// The first fault of the program's that some rank got to.
+std::optional<Kind> fault_reached(const Plan& plan, const Observation& seen) {
+    if (plan.orders_conflict || !plan.blockages.empty()) return Kind::deadlock;
+    for (int32_t rank = 0; rank < plan.ranks(); ++rank) {
+        const std::vector<Step>& script = plan.scripts[rank];
+        for (size_t step = 0; step < script.size() && step <= seen.journals[rank].status.step; ++step) {
+            if (const auto fault = plan.collectives[script[step].collective].fault) return fault;
+        }
+    }
+    return std::nullopt;
+}
+
+std::string fault_text(Kind kind) {
+    std::string text{kind_name(kind)};
+    std::ranges::replace(text, '_', ' ');
+    return text;
+}
+
+std::string clean_verdict(const Plan& plan, const Result& result, std::optional<Kind> fault) {
+    int64_t like = 0;
+    int64_t unlike = 0;
+    for (const RankResult& rank : result.ranks) {
+        like += rank.calls_like_recorded;
+        unlike += rank.calls_unlike_recorded;
+    }
+    if (fault && !plan.fixed) {
+        return fmt::format("The calls are erroneous ({}), but did no harm this time under {}.", fault_text(*fault),
+                           result.library);
+    }
+    if (unlike > 0) {
+        return fmt::format(
+            "Every result is right here, but {} of the recorded ones {} not. The cause lies in an earlier "
+            "call, or in the library that recorded them ({}).",
+            unlike, unlike == 1 ? "is" : "are", plan.recorded_library);
+    }
+    if (like > 0) return fmt::format("Every result is right, and all {} that were recorded match.", like);
+    return "Every result is right.";
+}
+
+void give_verdict(const Plan& plan, const Observation& seen, Result& result) {
+    const std::optional<Kind> fault = fault_reached(plan, seen);
+    if (result.outcome == Outcome::clean) {
+        result.verdict = clean_verdict(plan, result, fault);
+    } else if (fault) {
+        result.cause = Cause::program;
+        result.verdict =
+            fmt::format(fmt::runtime(plan.fixed ? "The fix was not enough for this fault of the program's ({})."
+                                                : "The fault is the program's ({})."),
+                        fault_text(*fault));
+    } else {
+        result.cause = Cause::library;
+        result.verdict = fmt::format("The calls are valid and the ranks agree, so the fault is the MPI library's ({}).",
+                                     result.library);
+    }
+}
+
+std::string device_note(DeviceUse use) {
+    switch (use) {
+        case DeviceUse::no_gpu: return "There is no GPU here, so device buffers were replayed on the host.";
+        case DeviceUse::staged:
+            return "Device buffers lay on a GPU, and went through the host because this MPI is not CUDA-aware.";
+        default: return "Device buffers lay on a GPU.";
+    }
+}
+
+}  // namespace
+
+std::string_view outcome_name(Outcome outcome) {
+    constexpr std::string_view names[] = {"clean", "wrong_result", "hang", "error", "crash"};
+    return names[static_cast<size_t>(outcome)];
+}
+
+Result result_of(const Plan& plan, const Observation& seen) {
+    Result result{.title = plan.title, .changes = plan.changes, .notes = plan.notes};
+    for (int32_t rank = 0; rank < plan.ranks(); ++rank) {
+        const Status& status = seen.journals[rank].status;
+        result.ranks.push_back(result_of_rank(plan, rank, seen));
+        if (result.library.empty()) result.library = status.message.data();
+        const std::string note = device_note(status.device_use);
+        if (status.device_use != DeviceUse::none && std::ranges::count(result.notes, note) == 0)
+            result.notes.push_back(note);
+    }
+    add_missed_results(plan, result.ranks);
+    for (RankResult& rank : result.ranks) {
+        keep_calls_of_interest(rank);
+        result.outcome = std::max(result.outcome, rank.outcome);
+    }
+    give_verdict(plan, seen, result);
+    return result;
+}
+
+}  // namespace lockstep::replay

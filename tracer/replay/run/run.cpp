@@ -1,0 +1,168 @@
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <cstring>
+#include <filesystem>
+
+#include "launch/command_line.hpp"
+#include "replay/run/launcher.hpp"
+#include "replay/run/outcomes.hpp"
+#include "store/trace_file.hpp"
+
+namespace lockstep::replay {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
+
+// Once a rank has failed, those that wait for it are not given the whole timeout.
+constexpr Seconds patience_after_failure = 3s;
+constexpr Seconds patience_at_start = 120s;
+constexpr Seconds patience_at_exit = 10s;
+
+// The replay's folder. Other hosts do not see this one's /tmp, so under a launcher it lies in the working directory.
+class Folder {
+public:
+    explicit Folder(bool shared) {
+        path_ = std::filesystem::absolute(shared ? "." : inherited("TMPDIR", "/tmp")) / "lockstep-replay-XXXXXX";
+        if (mkdtemp(path_.data()) == nullptr) {
+            throw Error{fmt::format("cannot make the folder {}: {}", path_, std::strerror(errno))};
+        }
+    }
+    Folder(const Folder&) = delete;
+    Folder& operator=(const Folder&) = delete;
+    ~Folder() {
+        std::error_code ignored;
+        std::filesystem::remove_all(path_, ignored);
+    }
+
+    [[nodiscard]] const std::string& path() const { return path_; }
+
+    void pulse() {
+        const int file = open(pulse_path(path_).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+        ++pulses_;
+        [[maybe_unused]] const ssize_t written = write(file, &pulses_, sizeof pulses_);
+        close(file);
+    }
+
+private:
+    std::string path_;
+    uint64_t pulses_ = 0;
+};
+
+void remove_earlier_trace(const std::string& path) {
+    if (std::filesystem::exists(path) && !is_trace(path)) {
+        throw Error{fmt::format("{} exists and is not a trace; choose another name for the replay's own", path)};
+    }
+    std::error_code ignored;
+    for (const char* suffix : {"", ".spool", "-wal", "-shm"}) std::filesystem::remove_all(path + suffix, ignored);
+}
+
+// The end of what the job printed.
+std::string output_of(const Job& job) {
+    constexpr size_t most_bytes = 4000;
+    const std::string text = job.standard_output() + job.standard_error();
+    return text.size() <= most_bytes ? text : text.substr(text.size() - most_bytes);
+}
+
+bool has_failed(const Journal& journal) {
+    return std::ranges::any_of(journal.reports,
+                               [](const Report& report) { return report.result.outcome == Outcome::error; });
+}
+
+Seconds patience(const std::vector<Journal>& journals, const RunOptions& options) {
+    const auto in_phase = [&](Phase phase) {
+        return std::ranges::count(journals, phase, [](const Journal& journal) { return journal.status.phase; });
+    };
+    const Seconds timeout{options.timeout_s};
+    if (in_phase(Phase::gave_up) > 0) return 0s;
+    // A scheduler may keep the job in its queue for any length of time.
+    if (in_phase(Phase::absent) == std::ssize(journals) && !options.launcher.empty()) return Seconds::max();
+    if (in_phase(Phase::absent) + in_phase(Phase::setting_up) > 0) return std::max(timeout, patience_at_start);
+    if (in_phase(Phase::done) == std::ssize(journals)) return patience_at_exit;
+    return std::ranges::any_of(journals, has_failed) ? std::min(timeout, patience_after_failure) : timeout;
+}
+
+// Returns once the job has ended, stands still or is cancelled.
+Observation watch(Job& job, Folder& folder, const Plan& plan, const RunOptions& options) {
+    size_t all_steps = 1;
+    for (const std::vector<Step>& script : plan.scripts) all_steps += script.size();
+    const std::chrono::milliseconds interval{std::max(20, plan.ranks() / 4)};
+    Observation seen;
+    uint64_t last_progress = 0;
+    // Time in which this process did not run, as after Ctrl-Z, does not count.
+    for (auto last_look = Clock::now(); options.cancel == nullptr || !*options.cancel;) {
+        folder.pulse();
+        seen.ending = job.wait_for(interval);
+        seen.journals.clear();
+        uint64_t progress = 0;
+        size_t steps = 0;
+        for (int32_t rank = 0; rank < plan.ranks(); ++rank) {
+            const Status& status = seen.journals.emplace_back(read_journal(folder.path(), rank)).status;
+            progress += status.progress;
+            steps += status.step;
+        }
+        if (options.progress) options.progress(static_cast<double>(steps) / static_cast<double>(all_steps));
+        const Seconds passed = std::min<Seconds>(Clock::now() - last_look, interval + 1s);
+        last_look = Clock::now();
+        seen.standstill_s = progress == last_progress ? seen.standstill_s + passed.count() : 0;
+        last_progress = progress;
+        if (seen.ending || Seconds{seen.standstill_s} > patience(seen.journals, options)) break;
+    }
+    seen.standstill_s = std::min(seen.standstill_s, patience(seen.journals, options).count());
+    return seen;
+}
+
+void throw_if_it_never_ran(const Observation& seen, const JobOptions& job, const std::string& output) {
+    for (const Journal& journal : seen.journals) {
+        if (journal.status.phase == Phase::gave_up) throw Error{journal.status.message.data()};
+    }
+    for (const Journal& journal : seen.journals) {
+        if (journal.status.phase != Phase::absent && journal.status.phase != Phase::setting_up) continue;
+        // A rank may crash while a slower one is still starting.
+        const auto crashed = [](const Journal& other) {
+            return other.status.signal != 0 && other.status.phase == Phase::in_call;
+        };
+        if (std::ranges::any_of(seen.journals, crashed)) return;
+        std::string said = output;
+        std::ranges::replace(said, '\n', ' ');
+        throw Error{
+            fmt::format("the replay did not start: `{}` {}{}", command_text(job.command),
+                        seen.ending ? fmt::format("ended with status {}", seen.ending->exit_status()) : "stood still",
+                        said.empty() ? "" : ", and said: " + said)};
+    }
+}
+
+}  // namespace
+
+Result run(const Plan& plan, const RunOptions& options) {
+    Folder folder{!options.launcher.empty()};
+    const JobOptions job_options = job_for(plan, options, folder.path());
+    if (!options.trace_path.empty()) remove_earlier_trace(options.trace_path);
+    write_plan(folder.path(), plan);
+
+    Job job{job_options};
+    const Observation seen = watch(job, folder, plan, options);
+    // Taken first, because ending the job makes the launcher complain.
+    const std::string output = output_of(job);
+    job.end(3s);
+    if (options.progress) options.progress(1);
+    if (options.cancel != nullptr && *options.cancel) return {.cancelled = true};
+    throw_if_it_never_ran(seen, job_options, output);
+
+    Result result = result_of(plan, seen);
+    result.job_output = output;
+    if (!options.trace_path.empty()) {
+        TraceFile own{options.trace_path};
+        own.save_findings(analyse(own.trace()).findings);
+        result.trace_path = options.trace_path;
+    }
+    return result;
+}
+
+}  // namespace lockstep::replay

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <complex>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "model/fingerprint.hpp"
+
+// Arithmetic on elements of any dtype, which need not be aligned.
+namespace lockstep::replay {
+
+// Holds any floating-point element, and any integer of up to 64 bits, exactly.
+using Number = std::complex<long double>;
+
+[[nodiscard]] Number load(Dtype dtype, const std::byte* element);
+// Rounds to the nearest value of the dtype.
+void store(Dtype dtype, Number value, std::byte* element);
+[[nodiscard]] std::string element_text(Dtype dtype, const std::byte* element);
+
+[[nodiscard]] bool is_inexact(Dtype dtype);
+// Of a floating-point or complex dtype.
+struct Precision {
+    long double epsilon;
+    long double smallest_normal;
+    long double largest;
+};
+[[nodiscard]] Precision precision_of(Dtype dtype);
+// All whole numbers from 0 to this one fit.
+[[nodiscard]] int64_t largest_whole_number(Dtype dtype);
+
+// Sets each element of `inout` to `in OP inout`. A user-defined operation stands for the maximum, and a mean for the
+// sum that comes before its division.
+void combine(ReduceOp op, Dtype dtype, const std::byte* in, std::byte* inout, int64_t elements);
+void divide(Dtype dtype, std::byte* data, int64_t elements, int32_t divisor);
+
+}  // namespace lockstep::replay
