@@ -48,9 +48,7 @@ def _in_elements(byte_strides: Sequence[int] | None, item_bytes: int) -> tuple[i
     return tuple(stride // max(item_bytes, 1) for stride in byte_strides or ())
 
 
-def _describe(
-    shape: Sequence[int], strides: Sequence[int], dtype: str, place: Place = UNKNOWN_PLACE
-) -> Known:
+def _describe(shape: Sequence[int], strides: Sequence[int], dtype: str, place: Place = UNKNOWN_PLACE) -> Known:
     # MPI follows the count and datatype, never the strides.
     array = Array(tuple(shape), strides_unless_c_order(shape, strides), dtype, raw_memory=True, place=place)
     return _known.get(array) or remember(_known, array, (array, _capture.make_array(array)))

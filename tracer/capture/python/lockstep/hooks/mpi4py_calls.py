@@ -101,7 +101,9 @@ def _refused_side(op: str, message: Any) -> Side | None:
     if not _SENDS_WHOLE_INPUT.fullmatch(op):
         return Side(array.dtype, array=array)
     count = message[1] if isinstance(message, (list, tuple)) and len(message) > 1 else None
-    return Side(array.dtype, count if isinstance(count, int) else math.prod(array.shape), array=array)
+    if not isinstance(count, int):
+        count = math.prod(array.shape)
+    return Side(array.dtype, count if count.bit_length() < 64 else None, array=array)
 
 
 def _record_refusal(op: str, form: str, comm: Any, given: dict[str, Any], origin: Origin | None, error: Any) -> None:
