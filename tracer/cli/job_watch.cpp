@@ -18,6 +18,8 @@ namespace {
 constexpr double rest_per_work = 200;
 constexpr double shortest_rest_seconds = 0.25;
 constexpr double longest_rest_seconds = 15;
+// Ranks that have waited for each other only briefly may have a message on its way.
+constexpr double shortest_standstill_seconds = 1.5;
 // Folding more than this takes a share of a core that the job would notice.
 constexpr double flood_bytes_per_second = 1e6;
 
@@ -107,7 +109,7 @@ void JobWatch::look(bool interrupted) {
         print_standings("interrupted. Where each rank stood:", file.trace(), analyse(file.trace()));
     } else if (std::exchange(activity_, folded.activity) != folded.activity) {
         moved_at_ = Clock::now();
-        next_diagnosis_ = Seconds{options_.hang_after_seconds};
+        next_diagnosis_ = Seconds{std::max(options_.hang_after_seconds, shortest_standstill_seconds)};
         told_ = Told::nothing;
     } else if (now - moved_at_ >= next_diagnosis_) {
         diagnose_standstill(now - moved_at_);
@@ -115,7 +117,7 @@ void JobWatch::look(bool interrupted) {
 }
 
 void JobWatch::diagnose_standstill(Seconds still_for) {
-    // The verdict may change with time alone: a cycle of waits is a deadlock only once it has lasted.
+    // The verdict may change with time alone: a rank that has vanished is missed only after a while.
     next_diagnosis_ = still_for * 2;
     if (told_ == Told::hopeless) return;
     const TraceFile file{options_.trace};

@@ -52,7 +52,7 @@ private:
     Clock::time_point measured_at_ = Clock::now();
     uint64_t activity_ = 0;
     Clock::time_point moved_at_ = Clock::now();
-    Seconds next_diagnosis_{options_.hang_after_seconds};  // how long the standstill must have lasted
+    Seconds next_diagnosis_{};  // how long the standstill must have lasted
     Told told_ = Told::nothing;
 
     std::mutex mutex_;

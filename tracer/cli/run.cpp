@@ -133,7 +133,9 @@ void explain_empty_trace(const RunOptions& options, const Outcome& outcome) {
                         outcome.status));
     } else {
         say("nothing was recorded: no process was seen to use MPI, NCCL or torch.distributed. If some did, they may "
-            "have lost LD_PRELOAD or PYTHONPATH on the way, or run on hosts that do not share the trace's folder.");
+            "have lost LD_PRELOAD or PYTHONPATH on the way.");
+        say(fmt::format("ranks on hosts that do not share this folder have left {} there, for lockstep merge.",
+                        spool::folder_of(options.recording.trace)));
         say("to see what would go untraced: lockstep doctor " + command_text(options.command));
     }
 }
@@ -196,7 +198,16 @@ int run(RunOptions options) {
     if (wanted.run_id.empty()) wanted.run_id = new_run_id();
     if (wanted.trace.empty()) wanted.trace = spool::default_trace_name(main_program(options.command), wanted.run_id);
     const JobOptions job_options = traced_job(options);
-    const bool name_is_free = spool::owner_of(wanted.trace, wanted.run_id) == spool::Owner::nobody;
+    const spool::Owner owner = spool::owner_of(wanted.trace, wanted.run_id);
+    if (owner == spool::Owner::other_program) {
+        throw Error{fmt::format("{} exists and is not a Lockstep trace; choose another name with -o", wanted.trace)};
+    }
+    if (owner == spool::Owner::this_run && !options.force) {
+        throw Error{
+            fmt::format("{} already has a launch of run {}. Give each host its own name with -o and join them "
+                        "with lockstep merge, or replace it with --force",
+                        wanted.trace, wanted.run_id)};
+    }
 
     catch_signals();
     std::optional<Recording> recording;
@@ -204,7 +215,8 @@ int run(RunOptions options) {
         recording.emplace(wanted.trace, wanted.run_id, command_text(options.command), options.force);
     } catch (const Error& error) {
         const bool job_needs_tracer = wanted.guard || !wanted.repair.empty() || options.on_hang == "kill";
-        const bool taken = !name_is_free || spool::owner_of(wanted.trace, wanted.run_id) == spool::Owner::other_run;
+        const bool taken =
+            owner != spool::Owner::nobody || spool::owner_of(wanted.trace, wanted.run_id) == spool::Owner::other_run;
         if (taken || job_needs_tracer) throw;
         say(fmt::format("warning: the job runs untraced: {}", error.what()));
         Job job{{.command = options.command}};

@@ -1,0 +1,44 @@
+"""Builds rounds.c, knows what it should give, and watches the processes of a running job."""
+
+import time
+from pathlib import Path
+
+from support import jobs
+
+SOURCE = Path(__file__).with_name("rounds.c")
+INCLUDE = f"-I{jobs.ROOT}/tracer/capture/include"
+SPECIAL_ROUND = 7
+ALLREDUCE = jobs.line_of(SOURCE, "MPI_Allreduce(")
+RECV = jobs.line_of(SOURCE, "MPI_Recv(")
+
+
+def program(mpi):
+    return mpi.compile(SOURCE, INCLUDE)
+
+
+def output(ranks, rounds=20):
+    return f"total {sum(sum(range(ranks)) + ranks * (number % 1000) for number in range(rounds))}\n"
+
+
+def recorded(trace):
+    """The number of Allreduce calls in a trace, by rank."""
+    return dict(jobs.query(trace, "SELECT rank, count(*) FROM calls WHERE op = 'allreduce' GROUP BY rank"))
+
+
+def verdicts(trace):
+    return [(finding["kind"], finding["suspects"], finding["seq"]) for finding in jobs.alarms(trace)]
+
+
+def wait_until(condition, timeout=120):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"still waiting after {timeout} s"
+        time.sleep(0.01)
+    return result
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
