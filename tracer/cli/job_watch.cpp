@@ -1,8 +1,10 @@
 #include "cli/job_watch.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdio>
 #include <ctime>
 #include <utility>
@@ -55,6 +57,15 @@ void print_standings(const std::string& headline, const Trace& trace, const Anal
 
 void say(const std::string& message) { std::fprintf(stderr, "lockstep: %s\n", printable(message).c_str()); }
 
+bool notice_deleted_spool(const std::string& trace) {
+    static std::atomic<bool> deleted = false;
+    const std::string folder = spool::folder_of(trace);
+    if (access(folder.c_str(), F_OK) != 0 && errno == ENOENT && !deleted.exchange(true)) {
+        say(fmt::format("warning: {} has been deleted, so the job goes unrecorded and there is no report", folder));
+    }
+    return deleted;
+}
+
 JobWatch::JobWatch(Recording& recording, Options options)
     : recording_{recording}, options_{std::move(options)}, thread_{&JobWatch::watch, this} {}
 
@@ -100,7 +111,7 @@ bool JobWatch::folding_would_slow_the_job() {
 }
 
 void JobWatch::look(bool interrupted) {
-    if (!interrupted && folding_would_slow_the_job()) return;
+    if (notice_deleted_spool(options_.trace) || (!interrupted && folding_would_slow_the_job())) return;
     const Clock::time_point now = Clock::now();
     const FoldResult folded = recording_.step();
     if (folded.processes == 0) return;

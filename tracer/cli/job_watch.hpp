@@ -15,6 +15,9 @@ namespace lockstep::cli {
 // Prints one line of Lockstep's own among the job's output.
 void say(const std::string& message);
 
+// Warns, once in all, if the trace's spool has been deleted, and returns whether it has.
+bool notice_deleted_spool(const std::string& trace);
+
 // Folds a running job's trace and prints where the ranks stand when none of them moves. It has a thread of its own,
 // so that a long fold never holds up a signal for the job.
 class JobWatch {

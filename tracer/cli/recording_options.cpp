@@ -11,6 +11,7 @@
 
 #include "capture/front/selector.hpp"
 #include "capture/front/variables.hpp"
+#include "capture/repair/names.hpp"
 #include "launch/command_line.hpp"
 #include "spool/location.hpp"
 
@@ -88,6 +89,12 @@ void RecordingOptions::validate() const {
         if (capture::Selector selector; !add_selector_item(selector, item)) {
             refuse("--payload-only", variable::payload_only, item, "site=FILE:LINE, label=TEXT or seq=FIRST-LAST");
         }
+    }
+    for (const std::string& name : split_list(repair)) {
+        if (name == "1" || std::ranges::count(capture::repair::names, name) > 0) continue;
+        std::string known;
+        for (const std::string_view other : capture::repair::names) known += fmt::format(" {}", other);
+        refuse("--repair", variable::repair, name, "names joined by commas, out of" + known);
     }
     if (!max_size.empty()) std::ignore = spool::parse_max_size(max_size);
     if (const double seconds = hang_after_seconds(); !std::isfinite(seconds) || seconds <= 0) {

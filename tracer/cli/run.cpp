@@ -63,10 +63,11 @@ void validate(const RunOptions& options) {
         throw Error{"--view needs the viewer, and this Lockstep was built without it. Use lockstep watch instead"};
     }
     const std::filesystem::path trace = options.recording.trace;
-    if (std::filesystem::is_directory(trace)) {
+    std::error_code unknown;
+    if (std::filesystem::is_directory(trace, unknown)) {
         throw Error{fmt::format("{} is a folder; -o takes the name of the trace file", trace.string())};
     }
-    if (trace.has_parent_path() && !std::filesystem::is_directory(trace.parent_path())) {
+    if (trace.has_parent_path() && !std::filesystem::is_directory(trace.parent_path(), unknown)) {
         throw Error{
             fmt::format("cannot write {}: there is no folder {}", trace.string(), trace.parent_path().string())};
     }
@@ -178,15 +179,19 @@ Outcome run_watched(const RunOptions& options, const JobOptions& job_options, Re
 
 int conclude(const RunOptions& options, const Outcome& outcome, std::optional<Recording>& recording) {
     const std::string& trace = options.recording.trace;
+    if (notice_deleted_spool(trace)) return status_without_verdict(options, outcome);
+    const bool ranks_warned = access((spool::folder_of(trace) + "/" + spool::warned_file_name).c_str(), F_OK) == 0;
     try {
         const FoldResult folded = recording->finish(terminal_progress());
         recording.reset();
         for (const std::string& problem : folded.problems) say("warning: " + problem);
         if (folded.processes > 0) return status_with_verdict(options, outcome, report(trace));
-        remove_trace(trace);
-        explain_empty_trace(options, outcome);
+        if (folded.problems.empty()) remove_trace(trace);
+        if (!ranks_warned) explain_empty_trace(options, outcome);
     } catch (const Error& error) {
-        say(fmt::format("warning: there is no report: {}", error.what()));
+        say(ranks_warned
+                ? "there is no report, for the reason given above. Once that is mended, lockstep check gives one"
+                : fmt::format("warning: there is no report: {}", error.what()));
     }
     return status_without_verdict(options, outcome);
 }

@@ -74,7 +74,7 @@ void ProcessRecorder::open_spool(const Membership& membership) {
                                        .library = membership.library,
                                        .threads_call = membership.threads_call,
                                        .max_bytes = configuration_.max_bytes,
-                                       .warn = [this](std::string_view text) { warn(text); }})
+                                       .warn = [this](std::string_view text) { warn_of_spool(text); }})
                       .release();
     });
     if (membership.rank != 0) return;
@@ -106,6 +106,12 @@ void ProcessRecorder::join(const Membership& membership) noexcept {
     }
     for (const Gap& early : early_gaps_) writer()->gap(early);
     watch_for_ending();
+}
+
+void ProcessRecorder::warn_of_spool(std::string_view text) {
+    spool_failed_ = true;
+    // `lockstep run` sees for itself that the folder is gone.
+    if (!settings().supervised || access(spool::folder_of(trace_).c_str(), F_OK) == 0) warn(text);
 }
 
 void ProcessRecorder::warn(std::string_view text) noexcept {
@@ -157,7 +163,12 @@ void ProcessRecorder::note_exit(int status) noexcept {
     note_ending({EndKind::exited, status});
     if (!orderly || !fold_at_exit_.exchange(false)) return;
     writer()->close();
-    if (rank_ == 0) safely([&] { run_lockstep({"fold", trace_, "--wait", "2"}); });
+    // What stopped the recording would stop the fold too, and the user has been told.
+    if (rank_ != 0 || spool_failed_) return;
+    safely([&] {
+        if (access((spool::folder_of(trace_) + "/" + spool::warned_file_name).c_str(), F_OK) == 0) return;
+        run_lockstep({"fold", trace_, "--wait", "2"});
+    });
 }
 
 void ProcessRecorder::report_guard_stop(std::string_view reason) noexcept {

@@ -115,6 +115,7 @@ public:
 private:
     [[nodiscard]] spool::Writer* writer() const { return writer_.load(std::memory_order_acquire); }
     void open_spool(const Membership& membership);
+    void warn_of_spool(std::string_view text);
     void give_up(const char* why) noexcept;
     void run_lockstep(std::vector<std::string> arguments) const;
     [[nodiscard]] const spool::PlacePtr& place_of(Caller caller);
@@ -127,6 +128,7 @@ private:
     std::atomic<int32_t> rank_ = unknown_rank;
     std::string trace_;
     std::atomic<bool> fold_at_exit_ = false;
+    std::atomic<bool> spool_failed_ = false;
     std::atomic<bool> ended_ = false;
     std::atomic<bool> ended_by_signal_ = false;
 
