@@ -1,0 +1,72 @@
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <memory>
+
+#include "cli/command.hpp"
+#include "launch/job.hpp"
+#include "launch/own_files.hpp"
+#include "model/text.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+struct ViewOptions {
+    std::vector<std::string> paths;
+    std::string screenshot, size, scale, theme, tab, finding;
+};
+
+// The viewer is a program of its own, so that this one runs where there is no OpenGL.
+std::string find_viewer(const ViewOptions& options) {
+    const std::string trace = options.paths.empty() ? "TRACE" : shell_quoted(options.paths.front());
+    const std::string instead = ". In a terminal, `lockstep check " + trace +
+                                "` prints the report and `lockstep watch " + trace + "` follows a running job.";
+    std::string viewer = own_path("bin/lockstep-viewer");
+    if (access(viewer.c_str(), X_OK) != 0) throw Error{"this Lockstep was built without the viewer" + instead};
+
+    // If a library is missing, only the loader gets to say so.
+    Job trial{{.command = {viewer, "--help"}, .capture_output = true}};
+    if (trial.wait().exit_status() == 0) return viewer;
+    const std::string complaint = trial.standard_error();
+    throw Error{"the viewer cannot start here (" + complaint.substr(0, complaint.find('\n')) + ")" + instead};
+}
+
+int view(const ViewOptions& options) {
+    std::vector<std::string> words{find_viewer(options)};
+    for (const auto& [name, value] : {std::pair{"--screenshot=", options.screenshot},
+                                      {"--size=", options.size},
+                                      {"--scale=", options.scale},
+                                      {"--theme=", options.theme},
+                                      {"--tab=", options.tab},
+                                      {"--finding=", options.finding}}) {
+        if (!value.empty()) words.push_back(name + value);
+    }
+    words.emplace_back("--");
+    words.insert(words.end(), options.paths.begin(), options.paths.end());
+
+    std::vector<char*> arguments;
+    arguments.reserve(words.size() + 1);
+    for (std::string& word : words) arguments.push_back(word.data());
+    arguments.push_back(nullptr);
+    execv(arguments[0], arguments.data());
+    throw Error{"cannot start " + words.front() + ": " + std::strerror(errno)};
+}
+
+Action declare(Arguments& arguments) {
+    const auto options = std::make_shared<ViewOptions>();
+    arguments.option("TRACE", options->paths, "", "A trace, finished or still being recorded, or logs to import");
+    arguments.option("--screenshot", options->screenshot, "FILE.png", "Save a picture and exit; needs no display");
+    arguments.option("--size", options->size, "WIDTHxHEIGHT", "The size of the window or picture, in pixels");
+    arguments.option("--scale", options->scale, "FACTOR", "The size of text and controls; by default the monitor's");
+    arguments.choice("--theme", options->theme, {"dark", "light"}, "The colours");
+    arguments.choice("--tab", options->tab, {"aligned", "timeline", "hang", "statistics", "playback"},
+                     "The view to start in");
+    arguments.option("--finding", options->finding, "N", "The finding to start at; by default the first");
+    return [options] { return view(*options); };
+}
+
+const Command command{"view", "Show a trace or a running job in a window", declare};
+
+}  // namespace
+}  // namespace lockstep::cli
