@@ -1,0 +1,68 @@
+import contextlib
+from pathlib import Path
+
+import pytest
+from support import jobs
+from support.window import GENERATOR, VIEWER, Viewer, virtual_display
+
+STORIES = Path(__file__).with_name("stories.c")
+
+
+@pytest.fixture(scope="session")
+def built_viewer():
+    if not VIEWER.exists():
+        pytest.skip("built without the viewer")
+
+
+@pytest.fixture(scope="session")
+def display(built_viewer, tmp_path_factory):
+    with virtual_display(tmp_path_factory.mktemp("display")) as started:
+        yield started
+
+
+@pytest.fixture
+def open_viewer(display, tmp_path):
+    with contextlib.ExitStack() as stack:
+        yield lambda *arguments: stack.enter_context(Viewer(display, tmp_path, *arguments))
+
+
+@pytest.fixture(scope="session")
+def recorded(tmp_path_factory):
+    """The trace of a story in stories.c, recorded once."""
+    folder = tmp_path_factory.mktemp("stories")
+
+    def record(story):
+        trace = folder / f"{story}.db"
+        if not trace.exists():
+            mpi = jobs.MPIS[0]
+            flags = ["--payload", "full", "--stacks", "--hang-after", "2" if story == "absent" else "60", "--on-hang", "kill"]
+            mpi.record(trace, 4, mpi.compile(STORIES), story, flags=flags)
+        return trace
+
+    return record
+
+
+@pytest.fixture(scope="session")
+def generated(built_viewer, tmp_path_factory):
+    """200 ranks by 1,000 collectives, as generated_run.hpp tells."""
+    trace = tmp_path_factory.mktemp("generated") / "generated.db"
+    assert jobs.run([GENERATOR, trace, 200, 1000]).returncode == 0
+    return trace
+
+
+@pytest.fixture
+def live_job(tmp_path):
+    """Starts a story under `lockstep run`. It makes calls until the returned gate file exists, and then goes wrong."""
+    started = []
+
+    def start(story, trace):
+        mpi = jobs.MPIS[0]
+        gate = tmp_path / "gate"
+        command = mpi.command(4, mpi.compile(STORIES), story, gate)
+        started.append(jobs.start([jobs.LOCKSTEP, "run", "-o", trace, "--", *command]))
+        return started[-1], gate
+
+    yield start
+    for job in started:
+        jobs.kill(job)
+        jobs.finish(job)

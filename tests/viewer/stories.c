@@ -1,0 +1,61 @@
+/* Small jobs for the viewer's tests: stories STORY [GATE]. They need four ranks. */
+#include <mpi.h>
+#include <string.h>
+#include <unistd.h>
+
+static int rank;
+static float input[100];
+static float output[100];
+
+static void sum(int count) { MPI_Allreduce(input, output, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD); /* the sum */ }
+
+static void short_batch(void) {
+    for (int step = 0; step < 40; ++step) sum(step == 38 && rank == 2 ? 77 : 100);
+}
+
+/* Small broadcasts are buffered, so the job runs on after each of these faults. */
+static void slips(void) {
+    MPI_Comm stray;
+    MPI_Comm skipped;
+    MPI_Comm_dup(MPI_COMM_WORLD, &stray);
+    MPI_Comm_dup(MPI_COMM_WORLD, &skipped);
+    for (int step = 0; step < 4; ++step) {
+        if (step == 1 && rank == 0) MPI_Bcast(input, 1, MPI_FLOAT, 0, stray);
+        MPI_Barrier(stray);
+        if (step != 2 || rank != 3) MPI_Bcast(input, 1, MPI_FLOAT, 0, skipped);
+        MPI_Barrier(skipped);
+    }
+    MPI_Comm_free(&stray);
+    MPI_Comm_free(&skipped);
+}
+
+static void uneven_exchange(void) {
+    const int offsets[4] = {0, 10, 20, 30};
+    const int sent[4] = {3, 3, 3, 3};
+    const int expected[4] = {3, rank == 2 ? 5 : 3, 3, 3};
+    for (int index = 0; index < 100; ++index) input[index] = (float)(1000 * rank + index);
+    MPI_Alltoallv(input, sent, offsets, MPI_FLOAT, output, expected, offsets, MPI_FLOAT, MPI_COMM_WORLD);
+}
+
+static void work_until(const char* gate) {
+    for (int open = 0; !open; usleep(20000)) {
+        open = access(gate, F_OK) == 0;
+        MPI_Bcast(&open, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    }
+}
+
+int main(int argc, char** argv) {
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    const char* story = argv[1];
+    if (argc > 2) work_until(argv[2]);
+    if (strcmp(story, "short_batch") == 0) short_batch();
+    if (strcmp(story, "slips") == 0) slips();
+    if (strcmp(story, "uneven_exchange") == 0) uneven_exchange();
+    if (strcmp(story, "absent") == 0 && rank == 1) sleep(600);
+    if (strcmp(story, "cycle") == 0 && rank == 1)
+        MPI_Recv(input, 1, MPI_FLOAT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Barrier(MPI_COMM_WORLD); /* the last barrier */
+    MPI_Finalize();
+    return 0;
+}

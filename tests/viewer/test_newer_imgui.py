@@ -1,0 +1,40 @@
+"""The viewer against Dear ImGui 1.92 from conda-forge, as well as the distribution's."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from support import jobs
+
+
+@pytest.mark.slow
+def test_it_builds_and_works_against_imgui_1_92(built_viewer, tmp_path):
+    prefix = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "lockstep/imgui-1.92"
+    if not (prefix / "include/imgui.h").exists():
+        if not shutil.which("micromamba"):
+            pytest.skip("needs micromamba to fetch Dear ImGui 1.92")
+        channel = ["--override-channels", "-c", "conda-forge"]
+        fetched = jobs.run(["micromamba", "create", "-qy", "-p", prefix, *channel, "imgui=1.92"], timeout=900)
+        assert fetched.returncode == 0, fetched.stderr
+
+    # Beside the usual viewer, so that it finds the rest of the build.
+    viewer = jobs.BUILD / "bin/viewer-with-other-imgui"
+    for command in (
+        ["cmake", jobs.BUILD, f"-DLOCKSTEP_OTHER_IMGUI={prefix}"],
+        ["cmake", "--build", jobs.BUILD, "--target", viewer.name],
+    ):
+        built = jobs.run(command, timeout=1800)
+        assert built.returncode == 0, built.stdout + built.stderr
+    assert str(prefix / "lib/libimgui") in jobs.run(["ldd", viewer]).stdout
+
+    here = Path(__file__).parent
+    tests = [here / "test_finished_trace.py", here / "test_opening.py", "-k", "guilty or zoom or fold or remembers"]
+    tested = jobs.run(
+        [sys.executable, "-m", "pytest", "--basetemp", tmp_path / "tests", *tests],
+        env={"LOCKSTEP_TEST_VIEWER": viewer},
+        cwd=jobs.ROOT,
+        timeout=900,
+    )
+    assert tested.returncode == 0, tested.stdout

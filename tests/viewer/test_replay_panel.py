@@ -1,0 +1,64 @@
+"""Replay from the window starts a real MPI job."""
+
+from support import jobs
+from support.window import wait_until
+
+
+def test_replay_shows_the_failure_and_replay_fixed_runs_clean(open_viewer, recorded, tmp_path):
+    viewer = open_viewer(recorded("uneven_exchange"))
+    viewer.press("Replay", "tab")
+    viewer.press("Replay")
+    frame = viewer.until(lambda frame: frame.all("outcome"), replay="wrong_result")
+    assert "rank 2: wrong result" in frame.texts("outcome")
+    assert frame.says("expected") and frame.all("wrong")
+
+    viewer.press("Open its trace")
+    viewer.until(lambda frame: frame.all("finding", "count_mismatch"), trace="replay-1.db")
+    viewer.press("Back to the recorded trace")
+    viewer.until(trace="uneven_exchange.db")
+
+    viewer.press("Replay fixed")
+    frame = viewer.until(lambda frame: frame.all("outcome"), replay="clean")
+    assert frame.says("As recorded") and frame.says("wrong result")
+
+    viewer.keys("ctrl+s")
+    viewer.type(f"{tmp_path}/again.c\n")
+    viewer.sees("Saved the reproducer")
+    assert "MPI_Alltoallv" in (tmp_path / "again.c").read_text()
+    viewer.keys("ctrl+q")
+    assert viewer.process.wait(60) == 0
+    assert not list(tmp_path.glob("lockstep-viewer-*"))
+
+
+def test_edited_arguments_and_ranges_are_replayed(open_viewer, recorded):
+    viewer = open_viewer(recorded("short_batch"))
+    viewer.until(finding=1)
+    viewer.keys("e")
+    viewer.type("2\tmany\n")
+    viewer.until(lambda frame: frame.says("'many'"), typing="no")
+    viewer.press("count", "field")
+    viewer.until(typing="yes")
+    viewer.keys("ctrl+a")
+    viewer.type("100\n")
+    viewer.until(replay="clean")
+
+    viewer.press("Reset")
+    frame = viewer.until(lambda frame: not frame.all("button", "Reset"))
+    cells = [cell for cell in frame.all("cell") if frame.lane_of(cell) == "rank 0"]
+    viewer.click(cells[1])
+    first = viewer.until(finding=0).state["call"].split()[1]
+    viewer.click(cells[3], shift=True)
+    viewer.find("button", "Selected range")
+    viewer.keys("r")
+    viewer.until(replay="running")
+    assert viewer.until(replay="clean").says(first)
+
+
+def test_cancel_ends_a_replay_that_hangs(open_viewer, recorded):
+    viewer = open_viewer(recorded("absent"))
+    viewer.until(calls=3)
+    viewer.keys("r")
+    wait_until(lambda: jobs.descendants(viewer.process.pid))
+    viewer.keys("Escape")
+    viewer.sees("Cancelled.")
+    assert not jobs.descendants(viewer.process.pid)

@@ -1,0 +1,73 @@
+// The verdict across the top of the window: who, where and what.
+#include "model/text.hpp"
+#include "viewer/panels/panels.hpp"
+
+namespace lockstep::viewer {
+namespace {
+
+constexpr float verdict_height = 42;
+constexpr float standstill_height = 32;
+
+Rect draw_strip(Rect area, Colour colour, Icon icon, float icon_size) {
+    fill(area, mix(palette().panel, colour, 0.16F));
+    fill(Rect{area}.cut_bottom(px(1)), mix(palette().panel, colour, 0.4F));
+    fill(area.cut_left(px(4)), colour);
+    paint_icon(area.cut_left(px(38)).centre(), icon, colour, icon_size);
+    area.cut_right(px(8));
+    return area;
+}
+
+void draw_standstill(Session& session, Rect area) {
+    describe::drawn("banner", "standstill", area);
+    Rect row = draw_strip(area, palette().warning, Icon::pause, 14);
+    if (session.view != View::hang && button_right(row, "Who waits for whom")) session.view = View::hang;
+    paint_next(row, "Standstill for " + duration_text(session.status().snapshot.pulse.standstill_ns), palette().text,
+               Font::bold, 12);
+    const Run& run = session.run();
+    const Crowd& crowd = run.crowds.front();
+    paint_next(row,
+               capitalised(processes_text(run.trace, crowd.processes)) + ": " +
+                   whereabouts(run.trace, run.analysis.waits, crowd.processes.front()),
+               palette().text);
+}
+
+void draw_all_clear(const Run& run, Rect area) {
+    describe::drawn("banner", "clear", area);
+    const bool empty = run.call_count == 0;
+    Rect row = draw_strip(area, empty ? palette().accent : palette().good, empty ? Icon::note : Icon::good, 20);
+    if (empty) {
+        return paint_next(row, run.running ? "No collective calls yet" : "No collective calls were recorded",
+                          palette().text, Font::title);
+    }
+    paint_next(row, run.running ? "No faults so far" : "No faults found", palette().text, Font::title, 14);
+    paint_next(row, quantity(run.call_count, "call") + " of " + quantity(run.rank_count, "rank") + " checked",
+               palette().dim);
+}
+
+}  // namespace
+
+float banner_height(const Session& session) {
+    return px(verdict_height) + (session.status().snapshot.pulse.standstill_ns > 0 ? px(standstill_height) : 0);
+}
+
+void draw_banner(App& app, Rect area) {
+    Session& session = app.document()->session;
+    const Run& run = session.run();
+    if (session.status().snapshot.pulse.standstill_ns > 0)
+        draw_standstill(session, area.cut_top(px(standstill_height)));
+    const Finding* finding = run.gravest();
+    if (finding == nullptr) return draw_all_clear(run, area);
+
+    describe::drawn("banner", severity_name(finding->severity), area);
+    Rect row = draw_strip(area, colour_of(finding->severity), icon_of(finding->severity), 20);
+    const Touch mouse = touch("verdict", row);
+    if (mouse.clicked) session.select_finding(finding->id);
+    if (mouse.hovered) tooltip(capitalised(finding->title) + "\n" + finding->message + "\nClick to go there.");
+    const std::string culprit = capitalised(culprit_text(run, *finding));
+    if (culprit.empty()) return paint_next(row, capitalised(finding->title), palette().text, Font::title);
+    const float room = std::max(row.width() * 0.55F, row.width() - text_width(finding->title) - px(16));
+    row.cut_left(paint_text(Rect{row}.cut_left(room), culprit, palette().text, Font::title) + px(14));
+    paint_next(row, finding->title, palette().text);
+}
+
+}  // namespace lockstep::viewer

@@ -1,0 +1,114 @@
+#include "viewer/panels/panels.hpp"
+#include "viewer/ui/commands.hpp"
+
+namespace lockstep::viewer {
+namespace {
+
+// "Shape mismatch"
+std::string kind_text(Kind kind) {
+    std::string text{kind_name(kind)};
+    std::ranges::replace(text, '_', ' ');
+    return capitalised(text);
+}
+
+void draw_entry(Session& session, const Finding& finding) {
+    const bool selected = session.selection().finding == finding.id;
+    ListRow row = list_row(finding.id, px(38), selected);
+    if (!row.visible) return;
+    describe::drawn("finding", kind_name(finding.kind), row.rect);
+    const Colour colour = finding.follows != 0 ? palette().faint : colour_of(finding.severity);
+    paint_icon(row.rect.cut_left(px(18)).cut_top(px(20)).centre(), icon_of(finding.severity), colour);
+    row.rect.cut_left(px(6));
+    Rect first = row.rect.cut_top(px(20));
+    std::string aside = finding.seq != no_seq ? "#" + std::to_string(finding.seq) : "";
+    if (finding.repeats > 0) aside += "  ×" + grouped(finding.repeats + 1);
+    paint_text(first.cut_right(text_width(aside, Font::small)), aside, palette().dim, Font::small);
+    paint_text(first, std::to_string(finding.id) + ". " + kind_text(finding.kind), palette().text, Font::bold);
+    const std::string culprit = culprit_text(session.run(), finding);
+    paint_text(row.rect, culprit.empty() ? finding.title : culprit, palette().dim, Font::small);
+    if (row.hovered && !selected) tooltip(capitalised(finding.title) + "\n" + finding.message);
+    if (row.clicked) session.select_finding(finding.id);
+}
+
+void draw_story(App& app, const Finding& finding) {
+    ImGui::Dummy({0, px(1)});
+    write(capitalised(finding.title), palette().text, Font::bold);
+    write(finding.message, palette().text);
+    for (const std::string& note : finding.notes) write(note, palette().dim);
+    if (finding.follows != 0)
+        write("This follows from finding " + std::to_string(finding.follows) + ".", palette().dim);
+    if (!finding.help.empty()) {
+        paint_text(next_row(px(18)), "What to do", palette().good, Font::bold);
+        write(capitalised(finding.help), palette().text);
+    }
+    Rect row = next_row(px(28));
+    const ImVec2 below = ImGui::GetCursorScreenPos();
+    if (finding.call && button_left(row, "Replay it")) {
+        app.document()->replayer.wanted_scope = ReplayScope::finding;
+        start_replay(app, false);
+    }
+    if (button_left(row, "Copy as text")) copy_finding(app);
+    ImGui::SetCursorScreenPos(below);
+    ImGui::Separator();
+    ImGui::Dummy({0, 0});
+}
+
+void draw_heading(Session& session, Rect row) {
+    fill(Rect{row}.cut_bottom(px(1)).inset(-px(5), 0), palette().border);
+    row = row.inset(px(10), 0);
+    row.right += px(8);
+    const Analysis& analysis = session.run().analysis;
+    const Look look = analysis.findings.empty() ? Look::disabled : Look::quiet;
+    if (icon_button(row.cut_right(px(24)).middle(px(24)), "Next finding", Icon::next, look)) session.step_finding(1);
+    explain("Next finding (n)");
+    row.cut_right(px(2));
+    if (icon_button(row.cut_right(px(24)).middle(px(24)), "Previous finding", Icon::previous, look)) {
+        session.step_finding(-1);
+    }
+    explain("Previous finding (p)");
+    paint_next(row, "Findings", palette().text, Font::bold, 12);
+    for (const Severity severity : {Severity::error, Severity::warning, Severity::note}) {
+        const int count = analysis.count(severity);
+        if (count == 0 || row.width() < px(34)) continue;
+        paint_icon(row.cut_left(px(12)).centre(), icon_of(severity), colour_of(severity), 12);
+        row.cut_left(px(4));
+        paint_next(row, grouped(count), palette().dim, Font::body, 10);
+    }
+}
+
+}  // namespace
+
+void draw_findings(App& app, Rect area) {
+    Document& document = *app.document();
+    Session& session = document.session;
+    const std::vector<Finding>& findings = session.run().analysis.findings;
+    draw_heading(session, area.cut_top(px(34)));
+
+    const Region region{"findings", area};
+    if (findings.empty()) {
+        write(session.run().running ? "None so far. They appear here as they arise."
+                                    : "None. The ranks agreed on every recorded call.",
+              palette().dim);
+    }
+    int64_t consequences = 0;
+    for (const Finding& finding : findings) {
+        consequences += finding.follows != 0 ? 1 : 0;
+        if (finding.follows != 0 && !session.show_consequences) continue;
+        draw_entry(session, finding);
+        if (finding.id != session.selection().finding) continue;
+        if (document.finding_in_view != finding.id) {
+            const float entry_y = ImGui::GetItemRectMin().y;
+            if (entry_y < area.top || entry_y > area.centre().y) ImGui::SetScrollHereY(0.1F);
+            document.finding_in_view = finding.id;
+        }
+        draw_story(app, finding);
+    }
+    if (consequences > 0) {
+        const ListRow row = list_row(0, px(20), false);
+        const std::string verb = session.show_consequences ? "Hide " : "Show ";
+        paint_text(row.rect, verb + quantity(consequences, "consequence"), palette().accent);
+        if (row.clicked) session.show_consequences = !session.show_consequences;
+    }
+}
+
+}  // namespace lockstep::viewer

@@ -1,0 +1,141 @@
+// The selected collective's calls side by side.
+#include "viewer/panels/panels.hpp"
+
+namespace lockstep::viewer {
+namespace {
+
+constexpr float name_width = 84;
+constexpr float row_height = 21;
+
+// Long values go on over further lines, broken after a space where there is one.
+std::vector<TextRange> wrap(std::string_view text, size_t letters_per_line) {
+    std::vector<TextRange> lines;
+    for (size_t first = 0; first < text.size() && lines.size() < 4; first = lines.back().end) {
+        size_t end = std::min(text.size(), first + letters_per_line);
+        const size_t space = text.rfind(' ', end);
+        if (end < text.size() && space != std::string_view::npos && space > first) end = space + 1;
+        while (end < text.size() && (static_cast<unsigned char>(text[end]) & 0xc0) == 0x80) ++end;
+        lines.push_back({first, lines.size() == 3 ? text.size() : end});
+    }
+    return lines;
+}
+
+void paint_value(Rect cell, const Comparison::Value& value, const std::vector<TextRange>& lines, Colour mark) {
+    const std::string_view text = value.text;
+    for (const TextRange& line : lines) {
+        const Rect row = cell.cut_top(px(row_height - 3));
+        const auto x_of = [&](size_t at) {
+            return row.left + text_width(text.substr(line.first, at - line.first), Font::mono);
+        };
+        const auto marked = [&](const TextRange& range) {
+            return TextRange{std::max(range.first, line.first), std::min(range.end, line.end)};
+        };
+        std::string_view shown = text.substr(line.first, line.end - line.first);
+        if (shown.ends_with(' ')) shown.remove_suffix(1);
+        paint_text(row, shown, palette().text, Font::mono);
+        for (const TextRange& difference : value.differences) {
+            const TextRange part = marked(difference);
+            if (part.first >= part.end) continue;
+            const Rect box = row.between(x_of(part.first), std::min(row.right, x_of(part.end)));
+            if (mark == 0) {
+                fill(Rect{box}.cut_bottom(px(1)), palette().faint);
+                continue;
+            }
+            const std::string_view words = text.substr(part.first, part.end - part.first);
+            fill(box.inset(-px(1), 0), mark, px(3));
+            paint_text(box, words, palette().on_strong, Font::mono);
+            describe::drawn("difference", words, box);
+        }
+    }
+}
+
+void draw_heads(Session& session, const Comparison& comparison, Rect row, float column_width, Colour fault) {
+    const ImVec2 below = ImGui::GetCursorScreenPos();
+    fill(Rect{row}.cut_bottom(px(1)), palette().border);
+    row.cut_left(px(name_width));
+    for (const Comparison::Column& column : comparison.columns) {
+        Rect head = row.cut_left(column_width);
+        const Touch mouse = touch(column.ranks, head);
+        describe::drawn("column", column.ranks, head);
+        const bool selected =
+            std::ranges::find(column.processes, session.selection().process) != column.processes.end();
+        if (selected) fill(Rect{head}.cut_bottom(px(2)), palette().accent);
+        head = head.inset(px(6), 0);
+        const std::string_view remark = column.suspect ? "suspect" : "";
+        paint_next(head, column.ranks, column.suspect ? fault : palette().text, Font::bold);
+        if (head.width() >= text_width(remark, Font::small)) paint_text(head, remark, fault, Font::small);
+        if (mouse.hovered) tooltip(capitalised(column.ranks) + "\nClick to select the first of these.");
+        if (mouse.clicked && !column.processes.empty())
+            session.select_cell(column.processes.front(), session.selection().slot);
+    }
+    ImGui::SetCursorScreenPos(below);
+}
+
+void draw_comparison(Session& session, const Comparison& comparison, const Rect& area) {
+    const auto columns = static_cast<float>(comparison.columns.size());
+    const float room = area.width() - px(name_width + 20) - ImGui::GetStyle().ScrollbarSize;
+    const float column_width = std::floor(std::clamp(room / columns, px(150), px(460)));
+    const float width = px(name_width) + column_width * columns;
+    const Region region{"comparison", area, ImGuiWindowFlags_HorizontalScrollbar};
+    ImGui::PushStyleVar(ImGuiStyleVar_ItemSpacing, {0, 0});
+    const auto take_row = [&](float height) {
+        const Rect row = Rect::at(ImGui::GetCursorScreenPos(), {width, height});
+        ImGui::Dummy(row.size());
+        return row;
+    };
+    const Finding* finding = session.selected_finding();
+    const Colour fault = colour_of(finding != nullptr ? finding->severity : Severity::error);
+    draw_heads(session, comparison, take_row(px(24)), column_width, fault);
+
+    const auto letters = static_cast<size_t>((column_width - px(12)) / (text_width("0123456789", Font::mono) / 10));
+    for (const Comparison::Line& line : comparison.lines) {
+        std::vector<std::vector<TextRange>> wrapped;
+        size_t most_lines = 1;
+        bool differs = false;
+        for (const Comparison::Value& value : line.values) {
+            most_lines = std::max(most_lines, wrapped.emplace_back(wrap(value.text, letters)).size());
+            differs |= !value.differences.empty();
+        }
+        Rect row = take_row(px(row_height - 3) * static_cast<float>(most_lines) + px(4));
+        const bool at_fault = line.disputed && differs;
+        if (at_fault) fill(row.inset(-px(4), 0), faded(fault, 0.1F));
+        row = row.inset(0, px(2));
+        paint_text(row.cut_left(px(name_width)).cut_top(px(row_height - 3)), line.name,
+                   at_fault ? fault : palette().dim, at_fault ? Font::bold : Font::body);
+        for (size_t column = 0; column < line.values.size(); ++column) {
+            paint_value(row.cut_left(column_width).inset(px(6), 0), line.values[column], wrapped[column],
+                        at_fault && comparison.columns[column].suspect ? fault : 0);
+        }
+    }
+    if (comparison.columns_left_out > 0) {
+        paint_text(take_row(px(24)),
+                   "Not shown: " + quantity(static_cast<int64_t>(comparison.columns_left_out), "more group") +
+                       ". Select a rank to see its own.",
+                   palette().faint);
+    }
+    ImGui::PopStyleVar();
+}
+
+}  // namespace
+
+void draw_inspector(App& app, Rect area) {
+    Document& document = *app.document();
+    const Comparison& comparison = document.inspection.comparison();
+    if (comparison.columns.empty()) {
+        return paint_notice(area,
+                            document.session.selected_finding() != nullptr ? "This finding is about no single call"
+                                                                           : "No call is selected",
+                            "Click a call to compare its arguments across the ranks.");
+    }
+    if (document.session.selection().call) {
+        const float width = std::max(1.0F, area.width());
+        Rect pages = area.cut_right(std::clamp(app.settings.source_share, 0.15F, 0.8F) * width);
+        if (const float moved = divider("source", area.cut_right(px(5))); moved != 0) {
+            app.settings.source_share = std::clamp((pages.width() - moved) / width, 0.15F, 0.8F);
+        }
+        draw_inspector_pages(app, pages);
+    }
+    draw_comparison(document.session, comparison, area);
+}
+
+}  // namespace lockstep::viewer

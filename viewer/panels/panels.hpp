@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string_view>
+
+#include "viewer/state/app.hpp"
+#include "viewer/state/call_text.hpp"
+#include "viewer/ui/widgets.hpp"
+
+namespace lockstep::viewer {
+
+// One whole frame. `key` is the shortcut pressed for it, if any.
+void draw_main_window(App& app, std::string_view key);
+
+void draw_start_page(App& app, Rect area);
+void draw_dialog(App& app, std::string_view key);
+void draw_status_bar(App& app, Rect area);
+void describe_state(const App& app);
+
+// These need a loaded trace.
+[[nodiscard]] float banner_height(const Session& session);
+void draw_banner(App& app, Rect area);
+void draw_findings(App& app, Rect area);
+void draw_toolbar(App& app, Rect area);
+void draw_aligned(App& app, Rect area);
+void draw_timeline(App& app, Rect area);
+void draw_hang(App& app, Rect area);
+void draw_statistics(App& app, Rect area);
+void draw_heat_map(Session& session, const Timing& timing, Rect area);
+void draw_playback(App& app, Rect area);
+void draw_inspector(App& app, Rect area);
+void draw_inspector_pages(App& app, Rect area);
+void draw_replay(App& app, Rect area);
+
+}  // namespace lockstep::viewer

@@ -1,0 +1,200 @@
+// Runs the selection again as a real MPI job, and shows what each rank got.
+#include <utility>
+
+#include "viewer/panels/panels.hpp"
+#include "viewer/ui/commands.hpp"
+
+namespace lockstep::viewer {
+namespace {
+
+std::string outcome_text(replay::Outcome outcome) {
+    std::string text{replay::outcome_name(outcome)};
+    std::ranges::replace(text, '_', ' ');
+    return text;
+}
+
+void paint_outcome(Rect& row, replay::Outcome outcome, Font font = Font::body) {
+    const bool clean = outcome == replay::Outcome::clean;
+    const Colour colour = clean ? palette().good : palette().error;
+    paint_icon(row.cut_left(px(14)).centre(), clean ? Icon::good : Icon::error, colour);
+    row.cut_left(px(5));
+    paint_next(row, outcome_text(outcome), colour, font, 12);
+}
+
+void draw_controls(App& app, Rect row) {
+    const Session& session = app.document()->session;
+    Replayer& replayer = app.document()->replayer;
+    const bool busy = replayer.task() != nullptr;
+    if (button_left(row, "Replay", busy ? Look::disabled : Look::primary)) start_replay(app, false);
+    explain("Run these calls again with the recorded arguments (r)");
+    if (button_left(row, "Replay fixed", busy ? Look::disabled : Look::plain)) start_replay(app, true);
+    explain("Run them as recorded, then with the fault corrected (R)");
+    if (button_right(row, "Save reproducer…", busy ? Look::disabled : Look::plain))
+        app.show_dialog(Dialog::save_reproducer);
+    explain("Write a stand-alone C or Python program that makes these calls (Ctrl+S)");
+
+    static const std::vector<std::string> mpis = replay::available_mpis();
+    if (mpis.size() > 1 && row.width() > px(420)) {
+        const auto place = std::ranges::find(mpis, replayer.mpi);
+        const int chosen = drop_down(
+            row.cut_right(px(140)), "MPI", place == mpis.end() ? 0 : static_cast<int>(place - mpis.begin()) + 1,
+            static_cast<int>(mpis.size()) + 1, [](int index) { return index == 0 ? "Recorded MPI" : mpis[index - 1]; });
+        if (chosen >= 0) replayer.mpi = chosen == 0 ? "" : mpis[chosen - 1];
+    }
+
+    row.cut_left(px(10));
+    const std::pair<ReplayScope, std::string> scopes[] = {
+        {ReplayScope::finding, "Finding " + std::to_string(session.selection().finding)},
+        {ReplayScope::calls, session.selection().is_range() ? "Selected range" : "Selected call"},
+        {ReplayScope::whole_run, "Whole run"}};
+    for (const auto& [scope, name] : scopes) {
+        if (!Replayer::allows(session, scope)) continue;
+        if (button_left(row, name, scope == replayer.scope(session) ? Look::chosen : Look::quiet))
+            replayer.wanted_scope = scope;
+    }
+}
+
+void draw_edits(App& app, Rect row) {
+    const Session& session = app.document()->session;
+    ArgumentEdits& edits = app.document()->replayer.edits;
+    const CallRef call = session.selection().call;
+    const Fingerprint* recorded = call ? &session.run().trace.fingerprint(call) : nullptr;
+    const Buffer* buffer = recorded != nullptr ? recorded->primary() : nullptr;
+    const CallFields fields = call ? call_fields(session.run().trace, call) : CallFields{};
+    const auto field = [&](const char* name, std::string& text, const std::string& hint, float width,
+                           bool focus = false) {
+        if (row.width() < text_width(name) + px(40)) return;
+        paint_next(row, name, palette().dim, Font::body, 5);
+        if (text_field(row.cut_left(px(width)), name, text, hint, focus).entered) start_replay(app, false);
+        row.cut_left(px(12));
+    };
+    paint_next(row, "Change", palette().text, Font::body, 12);
+    field("ranks", edits.ranks, "all", 70, app.take_focus(Focus::replay_edits));
+    const bool counted = buffer != nullptr && buffer->count != unknown_count && !buffer->blocks;
+    field("count", edits.count, counted ? std::to_string(buffer->count) : "", 100);
+    field("dtype", edits.dtype, buffer != nullptr ? std::string{info(buffer->dtype()).name} : "", 86);
+    field("root", edits.root, fields[Field::root], 52);
+    field("op", edits.op, fields[Field::reduce_op], 64);
+    const bool edited = !(edits.ranks + edits.count + edits.dtype + edits.root + edits.op).empty();
+    if (edited && button_left(row, "Reset", Look::quiet)) edits = {};
+}
+
+void draw_ranks(Document& document, const ReplayOutcome& outcome, const Rect& area) {
+    const replay::Result& result = outcome.result;
+    const Region region{"replayed ranks", area};
+    write(result.verdict, palette().text);
+    for (const std::string& change : result.changes) write(change, palette().good);
+    for (size_t index = 0; index < result.ranks.size(); ++index) {
+        const replay::RankResult& rank = result.ranks[index];
+        ListRow row = list_row(static_cast<int>(index), px(18), index == document.replayed_rank);
+        if (!row.visible) continue;
+        describe::drawn("outcome", "rank " + std::to_string(rank.rank) + ": " + outcome_text(rank.outcome), row.rect);
+        paint_text(row.rect.cut_left(px(72)), "rank " + std::to_string(rank.rank), palette().text);
+        if (outcome.before) {
+            const auto before = std::ranges::find(outcome.before->ranks, rank.rank, &replay::RankResult::rank);
+            Rect was = row.rect.cut_left(px(124));
+            if (before != outcome.before->ranks.end())
+                paint_text(was, "was " + outcome_text(before->outcome), palette().dim);
+        }
+        paint_outcome(row.rect, rank.outcome);
+        if (!rank.calls.empty()) {
+            const replay::CallResult& call = rank.calls.front();
+            paint_text(row.rect, call.detail.empty() ? call.arguments : call.detail, palette().dim);
+            if (row.hovered) tooltip(call.call + "\n" + call.arguments + "\n" + call.detail);
+        }
+        if (row.clicked) document.replayed_rank = index;
+    }
+    if (outcome.before) write("Before: " + outcome.before->verdict, palette().dim, Font::small);
+    for (const std::string& note : result.notes) write(note, palette().dim, Font::small);
+}
+
+void draw_value(const Rect& cell, std::string_view text, bool wrong) {
+    const Rect box = Rect{cell}.cut_right(text_width(text, Font::mono) + px(6));
+    if (wrong) {
+        fill(box.inset(0, -px(1)), palette().error, px(3));
+        describe::drawn("wrong", text, box);
+    }
+    paint_text(box.inset(px(3), 0), text, wrong ? palette().on_strong : palette().text, Font::mono, Align::right);
+}
+
+void draw_values(const replay::Result& result, size_t rank, const Rect& area) {
+    fill(area, palette().canvas);
+    const Region region{"replayed values", area};
+    bool any = false;
+    for (size_t index = 0; rank < result.ranks.size() && index < result.ranks[rank].calls.size(); ++index) {
+        const replay::CallResult& call = result.ranks[rank].calls[index];
+        write("Rank " + std::to_string(result.ranks[rank].rank) + ", " + call.call, palette().text, Font::bold);
+        if (!call.detail.empty()) write(call.detail, palette().dim, Font::small);
+        if (call.values.empty()) continue;
+        any = true;
+        const float column = std::floor(std::min(px(170), (ImGui::GetContentRegionAvail().x - px(54)) / 3));
+        const float width = px(54) + 3 * column;
+        paint_columns(next_row(px(14)).cut_left(width - px(3)), {"index", "recorded", "replayed", "expected"}, column,
+                      palette().faint, Font::small);
+        for (const replay::ValueRow& value : call.values) {
+            Rect row = next_row(px(14)).cut_left(width);
+            draw_value(row.cut_right(column), value.expected, false);
+            draw_value(row.cut_right(column), value.replayed, value.replayed_wrong);
+            draw_value(row.cut_right(column), value.recorded, value.recorded_wrong);
+            paint_text(row, std::to_string(value.index), palette().faint, Font::mono);
+        }
+    }
+    if (!any && !result.job_output.empty()) write(result.job_output, palette().dim, Font::mono);
+}
+
+// The first with wrong values, else the first that failed.
+size_t most_telling_rank(const replay::Result& result) {
+    const auto best = std::ranges::max_element(result.ranks, {}, [](const replay::RankResult& rank) {
+        return std::pair{!rank.calls.empty() && rank.calls.front().wrong > 0, rank.outcome};
+    });
+    return static_cast<size_t>(best - result.ranks.begin());
+}
+
+void draw_outcome(App& app, const ReplayOutcome& outcome, Rect area) {
+    Document& document = *app.document();
+    const replay::Result& result = outcome.result;
+    if (!document.replayed_rank) document.replayed_rank = most_telling_rank(result);
+    draw_values(result, *document.replayed_rank, area.cut_right(area.width() * 0.42F));
+
+    Rect headline = area.cut_top(px(30)).inset(px(10), 0);
+    headline.cut_top(px(4));
+    const bool open_trace = !result.trace_path.empty() && button_right(headline, "Open its trace");
+    if (outcome.before) {
+        paint_next(headline, "As recorded", palette().dim);
+        paint_outcome(headline, outcome.before->outcome, Font::bold);
+        paint_next(headline, "Fixed", palette().dim);
+    }
+    paint_outcome(headline, result.outcome, Font::bold);
+    if (!outcome.before) paint_text(headline, result.title, palette().dim);
+    draw_ranks(document, outcome, area);
+    if (open_trace) app.open_replay_trace();
+}
+
+}  // namespace
+
+void draw_replay(App& app, Rect area) {
+    Document& document = *app.document();
+    Replayer& replayer = document.replayer;
+    area.cut_top(px(3));
+    draw_controls(app, area.cut_top(px(30)).inset(px(10), 0));
+    draw_edits(app, area.cut_top(px(32)).inset(px(10), 0));
+    fill(area.cut_top(px(1)), palette().border);
+
+    if (const Task* task = replayer.task()) {
+        document.replayed_rank.reset();
+        Rect row = area.inset(std::max(px(10), (area.width() - px(420)) / 2), 0).middle(px(26));
+        if (button_right(row, "Cancel", task->cancelled() ? Look::disabled : Look::plain)) replayer.cancel();
+        paint_next(row, task->cancelled() ? "Ending the job…" : "Working…", palette().text, Font::body, 12);
+        return progress_bar(row, task->fraction());
+    }
+    if (!replayer.error().empty()) {
+        const Region region{"replay error", area};
+        return write(capitalised(replayer.error()), palette().error);
+    }
+    if (!replayer.news().empty()) paint_text(area.cut_top(px(26)).inset(px(10), 0), replayer.news(), palette().text);
+    if (replayer.outcome() != nullptr) return draw_outcome(app, *replayer.outcome(), area);
+    paint_notice(area, "Run the recorded calls again, without the program",
+                 "Each rank's result is compared with the right one. Shift+click selects a range.");
+}
+
+}  // namespace lockstep::viewer

@@ -1,0 +1,163 @@
+#include <utility>
+
+#include "model/text.hpp"
+#include "viewer/panels/panels.hpp"
+
+namespace lockstep::viewer {
+namespace {
+
+constexpr float column_width = 68;
+
+void draw_heading(Rect& area, std::initializer_list<std::string_view> names) {
+    Rect row = area.cut_top(px(22));
+    fill(Rect{row}.cut_bottom(px(1)), palette().border);
+    row.cut_right(ImGui::GetStyle().ScrollbarSize);
+    paint_columns(row.inset(px(10), 0), names, px(column_width), palette().faint, Font::small);
+}
+
+// Draws only the rows in view.
+void draw_rows(const Rect& area, size_t count, const std::function<void(size_t, ListRow&)>& draw_row) {
+    const Region region{"rows", area, ImGuiWindowFlags_AlwaysVerticalScrollbar};
+    ImGuiListClipper clipper;
+    clipper.Begin(static_cast<int>(count), px(19) + ImGui::GetStyle().ItemSpacing.y);
+    while (clipper.Step()) {
+        for (int index = clipper.DisplayStart; index < clipper.DisplayEnd; ++index) {
+            ListRow row = list_row(index, px(19), false);
+            draw_row(index, row);
+        }
+    }
+}
+
+// A thin bar under a row: its whole time, with the waiting in front.
+void paint_share(Rect row, int64_t total_ns, int64_t waiting_ns, int64_t largest_ns) {
+    row.bottom += px(2);
+    Rect bar = row.cut_bottom(px(2));
+    const float pixels_per_ns = bar.width() / static_cast<float>(std::max<int64_t>(1, largest_ns));
+    fill(bar.cut_left(static_cast<float>(waiting_ns) * pixels_per_ns), faded(palette().waiting, 0.8F));
+    fill(bar.cut_left(static_cast<float>(total_ns - waiting_ns) * pixels_per_ns), faded(palette().transfer, 0.8F));
+}
+
+void draw_times(Session& session, Rect area, std::string_view name, const std::vector<TimeRow>& rows) {
+    draw_heading(area, {name, "calls", "data", "time", "waiting"});
+    draw_rows(area, rows.size(), [&](size_t index, ListRow& row) {
+        const TimeRow& times = rows[index];
+        paint_share(row.rect, times.total_ns, times.waiting_ns, rows.front().total_ns);
+        paint_columns(row.rect,
+                      {times.name, grouped(times.calls), bytes_text(times.bytes), duration_text(times.total_ns),
+                       duration_text(times.waiting_ns)},
+                      px(column_width), palette().text, Font::small);
+        if (row.hovered)
+            tooltip(times.name + "\nThe longest took " + duration_text(times.longest_ns) + ". Click to select it.");
+        if (row.clicked) session.select_call(times.longest, Reveal::jump);
+    });
+}
+
+void draw_ranks(Session& session, const Timing& timing, Rect area) {
+    draw_heading(area, {"rank", "came last", "held up", "time", "waiting"});
+    draw_rows(area, timing.by_delay_caused.size(), [&](size_t index, ListRow& row) {
+        const ProcessId process = timing.by_delay_caused[index];
+        const RankTime& times = timing.statistics.ranks[process];
+        paint_share(row.rect, times.total_ns, times.waiting_ns, timing.statistics.span_ns);
+        paint_columns(row.rect,
+                      {processes_text(session.run().trace, {&process, 1}), grouped(times.last_arrivals),
+                       duration_text(times.caused_ns), duration_text(times.total_ns), duration_text(times.waiting_ns)},
+                      px(column_width), palette().text, Font::small);
+        if (row.hovered) tooltip("It held the others up for " + duration_text(times.caused_ns) + " in all.");
+        if (row.clicked) session.select_standing(process);
+    });
+}
+
+struct Branch {
+    CommId comm;
+    int depth;
+    bool has_children;
+};
+
+std::vector<Branch> open_branches(const Trace& trace, const std::set<CommId>& closed) {
+    const auto count = static_cast<CommId>(trace.comms.size());
+    // Lists of siblings, with the roots as the children of one past the last.
+    std::vector<CommId> first_child(count + 1, no_id);
+    std::vector<CommId> next_sibling(count, no_id);
+    for (CommId comm = count; comm-- > 0;) {
+        next_sibling[comm] = std::exchange(first_child[std::min(trace.comms[comm].parent, count)], comm);
+    }
+    std::vector<Branch> branches;
+    std::vector<std::pair<CommId, int>> pending{{first_child[count], 0}};
+    while (!pending.empty()) {
+        const auto [comm, depth] = pending.back();
+        pending.pop_back();
+        if (comm == no_id) continue;
+        branches.push_back({comm, depth, first_child[comm] != no_id});
+        pending.emplace_back(next_sibling[comm], depth);
+        if (!closed.contains(comm)) pending.emplace_back(first_child[comm], depth + 1);
+    }
+    return branches;
+}
+
+std::string origin_of(const Trace& trace, const Comm& comm) {
+    std::vector<int32_t> ranks;
+    for (const Member& member : comm.members) {
+        if (member.world_rank != unknown_rank) ranks.push_back(member.world_rank);
+    }
+    std::ranges::sort(ranks);
+    return comm.name + "\n" + capitalised(ranks_text(ranks)) +
+           (comm.site != no_id ? "\nMade at " + trace.sites[comm.site].description() : "") +
+           "\nClick to show only its calls.";
+}
+
+void draw_communicators(Document& document, Rect area) {
+    Session& session = document.session;
+    const Trace& trace = session.run().trace;
+    const std::vector<Branch> branches = open_branches(trace, document.closed_comms);
+    draw_heading(area, {"communicator", "ranks", "collectives"});
+    draw_rows(area, branches.size(), [&](size_t index, ListRow& row) {
+        const Branch& branch = branches[index];
+        const Comm& comm = trace.comms[branch.comm];
+        const bool closed = document.closed_comms.contains(branch.comm);
+        row.rect.cut_left(px(14) * static_cast<float>(std::min(branch.depth, 8)));
+        const Rect handle = row.rect.cut_left(px(16));
+        if (branch.has_children) paint_icon(handle.centre(), closed ? Icon::closed : Icon::open, palette().dim, 9);
+        paint_columns(
+            row.rect,
+            {comm.name, grouped(comm.size()), grouped(session.run().analysis.alignments[branch.comm].columns())},
+            px(column_width), branch.comm == session.only_comm() ? palette().accent : palette().text, Font::small);
+        if (row.hovered) tooltip(origin_of(trace, comm));
+        if (!row.clicked) return;
+        if (!branch.has_children || ImGui::GetMousePos().x > handle.right) {
+            session.set_only_comm(branch.comm);
+            session.view = View::aligned;
+        } else if (!document.closed_comms.insert(branch.comm).second) {
+            document.closed_comms.erase(branch.comm);
+        }
+    });
+}
+
+}  // namespace
+
+void draw_statistics(App& app, Rect area) {
+    Document& document = *app.document();
+    Session& session = document.session;
+    const Timing* timing = session.timing();
+    if (timing == nullptr) return paint_notice(area, "Measuring time…", "");
+    if (session.run().call_count == 0) return paint_notice(area, "No calls to measure", "");
+
+    Rect table = area.cut_left(std::min(px(760), area.width() * 0.54F));
+    fill(area.cut_left(px(1)), palette().border);
+    Rect pages = table.cut_top(px(34)).inset(px(8), 0);
+    constexpr std::string_view names[] = {"Operations", "Sites", "Ranks", "Communicators"};
+    for (size_t index = 0; index < std::size(names); ++index) {
+        const auto page = static_cast<StatisticsPage>(index);
+        if (button_left(pages, names[index], page == document.statistics_page ? Look::chosen : Look::quiet)) {
+            document.statistics_page = page;
+        }
+    }
+    switch (document.statistics_page) {
+        case StatisticsPage::operation: draw_times(session, table, "operation", timing->statistics.by_op); break;
+        case StatisticsPage::site: draw_times(session, table, "site", timing->statistics.by_site); break;
+        case StatisticsPage::rank: draw_ranks(session, *timing, table); break;
+        case StatisticsPage::communicator: draw_communicators(document, table); break;
+    }
+    draw_heat_map(session, *timing, area);
+}
+
+}  // namespace lockstep::viewer

@@ -1,0 +1,362 @@
+// The lanes on wall time. Calls too short to tell apart merge into blocks, so the cost follows the pixels.
+#include <fmt/core.h>
+
+#include <cmath>
+#include <utility>
+
+#include "model/text.hpp"
+#include "viewer/panels/lane_area.hpp"
+
+namespace lockstep::viewer {
+namespace {
+
+constexpr double narrowest_view_ns = 100;
+constexpr float most_blocks = 9000;  // in one frame
+constexpr CallIndex look_back = 16;  // for calls that began left of the view
+
+// With as many digits as tell ticks `step_ns` apart.
+std::string tick_text(double time_ns, double step_ns, double largest_ns) {
+    constexpr std::pair<double, std::string_view> units[] = {{1e9, "s"}, {1e6, "ms"}, {1e3, "µs"}, {0, "ns"}};
+    const auto* unit = std::ranges::find_if(units, [&](const auto& each) { return largest_ns >= each.first; });
+    const double size = std::max(1.0, unit->first);
+    const int decimals = std::max(0, static_cast<int>(std::ceil(std::log10(size / step_ns) - 1e-9)));
+    return fmt::format("{:.{}f} {}", time_ns / size, decimals, unit->second);
+}
+
+class TimelineView {
+public:
+    TimelineView(App& app, const Rect& area)
+        : app_{app},
+          session_{app.document()->session},
+          run_{session_.run()},
+          timing_{session_.timing()},
+          axis_{session_.timeline.axis},
+          area_{app, area, axis_} {}
+
+    void draw() {
+        area_.lay_out(place_axis() != Reveal::none);
+        block_width_ =
+            std::max(px(3), std::ceil(static_cast<float>(area_.lanes.size()) * area_.plot.width() / most_blocks));
+        {
+            const Clip clip{{area_.plot.left, area_.ruler.top, area_.plot.right, area_.plot.bottom}};
+            paint_ruler();
+            paint_steps();
+            for (const LaneArea::Placed& lane : area_.lanes) paint_lane(lane);
+            paint_playhead();
+        }
+        paint_minimap();
+        paint_legend();
+        handle_pointer();
+    }
+
+private:
+    [[nodiscard]] float x_of(int64_t time_ns) const { return area_.x_of(static_cast<double>(time_ns)); }
+
+    Reveal place_axis() {
+        Viewport& viewport = session_.timeline;
+        const auto first = static_cast<double>(run_.first_ns);
+        const auto last = static_cast<double>(run_.last_ns);
+        const bool showed_all = !std::exchange(viewport.placed, true) || axis_.shows_all();
+        // The margin leaves room for how each rank ended.
+        const double margin = std::min(0.3F, px(run_.running ? 30 : 150) / area_.plot.size().x);
+        const double widest = (last - first) / (1 - margin);
+        axis_.set_limits(first, last + margin * (showed_all ? widest : std::min(widest, axis_.width())),
+                         narrowest_view_ns, widest);
+        if (showed_all) axis_.fit();
+        const Reveal reveal = std::exchange(viewport.reveal, Reveal::none);
+        const Selection& selection = session_.selection();
+        if (session_.following) {
+            axis_.reveal(last, axis_.highest());
+        } else if (session_.playing) {
+            const auto playhead = static_cast<double>(session_.playhead_ns);
+            if (playhead < axis_.first() || playhead > axis_.last()) axis_.show(playhead, axis_.width());
+        } else if (selection.call && reveal != Reveal::none) {
+            const auto enter = static_cast<double>(run_.enter_ns(selection.call));
+            const auto end = static_cast<double>(run_.end_ns(selection.call));
+            if (end < axis_.first() || enter > axis_.last()) axis_.centre(enter);
+        }
+        return reveal;
+    }
+
+    void paint_ruler() const {
+        const double least_step = px(110) / area_.pixels_per_unit();
+        double step = std::pow(10, std::floor(std::log10(least_step)));
+        for (int turn = 0; step < least_step; ++turn) step *= turn == 1 ? 2.5 : 2;
+        const auto origin = static_cast<double>(run_.first_ns);
+        const Rect labels = Rect{area_.ruler}.cut_top(px(21));
+        for (auto tick = static_cast<int64_t>((axis_.first() - origin) / step);; ++tick) {
+            const double time = static_cast<double>(tick) * step;
+            const float x = area_.x_of(origin + time);
+            if (x > area_.plot.right) break;
+            if (x < area_.plot.left) continue;
+            vertical_line(x, {0, labels.top + px(4), 0, area_.plot.bottom}, faded(palette().text, 0.08F));
+            const std::string text = tick_text(time, step, axis_.last() - origin);
+            const Rect place = labels.between(x + px(5), area_.plot.right);
+            if (text_width(text, Font::small) <= place.width()) paint_text(place, text, palette().dim, Font::small);
+        }
+    }
+
+    void paint_steps() const {
+        const Rect flags = Rect{area_.ruler}.cut_bottom(px(16));
+        const ProcessId id = area_.lanes.front().lane.process;
+        const Process& process = run_.trace.processes[id];
+        if (!process.times_known) {
+            paint_text(flags.inset(px(5), 0), "This source gives only the order of calls, not their times.",
+                       palette().warning, Font::small);
+            return;
+        }
+        const int64_t offset_ns = run_.analysis.clocks[id].offset_ns;
+        visit_thinned(
+            process.steps, axis_.first(), axis_.last(), px(70) / area_.pixels_per_unit(),
+            [&](const Step& step) { return static_cast<double>(step.time_ns + offset_ns); },
+            [&](const Step& step) {
+                const float x = x_of(step.time_ns + offset_ns);
+                vertical_line(x, {0, flags.top + px(2), 0, area_.plot.bottom}, faded(palette().good, 0.55F));
+                paint_text(flags.between(x + px(4), x + px(68)), fmt::format("step {}", &step - process.steps.data()),
+                           palette().good, Font::small);
+            });
+    }
+
+    [[nodiscard]] Rect track_of(const Rect& lane, bool nonblocking) const {
+        Rect track = lane.inset(0, px(lane.height() >= px(30) ? 4 : 2));
+        const Rect spans = track.cut_bottom(px(5));
+        track.cut_bottom(px(1));
+        return nonblocking ? spans : track;
+    }
+
+    [[nodiscard]] Rect rect_of(const Rect& lane, CallRef call) const {
+        const float left = x_of(run_.enter_ns(call));
+        return track_of(lane, run_.trace.fingerprint(call).form != Form::blocking)
+            .between(left, std::max(left + px(2), x_of(run_.end_ns(call))));
+    }
+
+    [[nodiscard]] int64_t waited_until_ns(CallRef call) const {
+        return timing_ != nullptr ? timing_->waited_until_ns(run_, call) : run_.enter_ns(call);
+    }
+
+    [[nodiscard]] Colour shade(Colour colour, CallRef call) const {
+        return session_.sheet().sieve.passes(run_.trace.context(call)) ? colour : mix(palette().canvas, colour, 0.15F);
+    }
+
+    void paint_lane(const LaneArea::Placed& placed) {
+        const ProcessId id = placed.lane.process;
+        const CallIndex size = run_.trace.processes[id].calls.size();
+        const CallIndex in_view = hint_ = run_.calls_entered(id, static_cast<int64_t>(axis_.first()) - 1, hint_);
+        for (CallIndex call = in_view - std::min(in_view, look_back); call < in_view; ++call)
+            paint_call(placed, {id, call});
+        CallIndex stride = 1;
+        for (CallIndex call = in_view; call < size;) {
+            const float left = x_of(run_.enter_ns({id, call}));
+            if (left > area_.plot.right) break;
+            const auto block_end_ns = static_cast<int64_t>(area_.position_at(left + block_width_));
+            const CallIndex next = std::max(call + 1, run_.calls_entered(id, block_end_ns, call + stride));
+            // The last call of a block may be a long one.
+            const bool merged = next - call > 1;
+            if (merged) paint_block(placed, {id, call + (next - call) / 2}, left);
+            if (!merged || x_of(run_.end_ns({id, next - 1})) > left + 2 * block_width_)
+                paint_call(placed, {id, next - 1});
+            stride = next - call;
+            call = next;
+        }
+        for (size_t span = 0; timing_ != nullptr && span < timing_->long_spans[id].size(); ++span) {
+            paint_call(placed, {id, timing_->long_spans[id][span]});
+        }
+        paint_marks(placed);
+        paint_ending(placed);
+    }
+
+    // Many calls, shaded like one from their middle.
+    void paint_block(const LaneArea::Placed& placed, CallRef sample, float left) const {
+        Rect block = track_of(placed.rect, false).between(left, left + block_width_ + 1);
+        const int64_t enter_ns = run_.enter_ns(sample);
+        const float waiting = static_cast<float>(waited_until_ns(sample) - enter_ns) /
+                              static_cast<float>(std::max<int64_t>(1, run_.end_ns(sample) - enter_ns));
+        fill(block.cut_bottom(block.height() * waiting), shade(mix(palette().canvas, palette().waiting, 0.6F), sample));
+        fill(block, shade(mix(palette().canvas, palette().transfer, 0.7F), sample));
+    }
+
+    void paint_call(const LaneArea::Placed& placed, CallRef call) {
+        const CallContext& context = run_.trace.context(call);
+        if (context.nesting == Nesting::part) return;
+        const Rect whole = rect_of(placed.rect, call);
+        if (whole.right < area_.plot.left || whole.left > area_.plot.right) return;
+        const Rect rect = whole.within(area_.plot.inset(-px(8), 0));
+        const Fingerprint& arguments = run_.trace.fingerprints[context.fingerprint];
+        const float waited_x = std::clamp(x_of(waited_until_ns(call)), rect.left, rect.right);
+        const Rect waiting = rect.between(rect.left, waited_x);
+        fill(waiting, shade(mix(palette().canvas, palette().waiting, waiting.width() < px(8) ? 0.6F : 0.38F), call));
+        fill(rect.between(waited_x, rect.right), shade(mix(palette().canvas, palette().transfer, 0.7F), call));
+        // Waiting also has a line along its foot, for those who cannot tell the colours apart.
+        if (waiting.width() >= px(8)) fill(Rect{waiting}.cut_bottom(px(3)), shade(palette().waiting, call));
+
+        const Process& process = run_.trace.processes[call.process];
+        const bool open = process.exits_known && !process.calls.finished(call.index);
+        if (describe::enabled()) {
+            describe::drawn(open                               ? "open"
+                            : arguments.form == Form::blocking ? "call"
+                                                               : "span",
+                            operation_name(arguments), rect);
+            describe::drawn("waiting", "", waiting);
+        }
+        if (open) {
+            const float tip = whole.right + std::min(px(9), rect.height());
+            ImGui::GetWindowDrawList()->AddTriangleFilled({whole.right, rect.top}, {tip, rect.centre().y},
+                                                          {whole.right, rect.bottom}, palette().waiting);
+        }
+        if (rect.width() >= px(6)) vertical_line(rect.left, rect, palette().canvas);
+        Rect room = rect.within(area_.plot).inset(px(5), 0);
+        const std::string& name = operation_name(arguments);
+        if (room.width() < px(24) || room.height() < px(12) || room.width() < text_width(name, Font::small)) return;
+        paint_next(room, name, shade(palette().text, call), Font::small, 4);
+        const std::string number = context.comm != no_id ? "#" + std::to_string(run_.trace.seq(call)) : "";
+        if (room.width() >= text_width(number, Font::small))
+            paint_text(room, number, shade(palette().text, call), Font::small);
+    }
+
+    void paint_marks(const LaneArea::Placed& placed) const {
+        const auto paint = [&](const Mark& mark) {
+            const Colour colour = colour_of(run_, mark);
+            Rect rect = rect_of(placed.rect, mark.call).within(area_.plot.inset(-px(8), 0));
+            if (rect.right < rect.left) return;
+            rect.right = std::max(rect.right, rect.left + px(4));
+            if (mark.kind == MarkKind::missing) {
+                rect = track_of(placed.rect, false).between(rect.left, rect.left + px(10));
+                hatch(rect, colour);
+            }
+            outline(rect.inset(-px(1), -px(1)), colour, px(2));
+            describe::drawn(mark.kind == MarkKind::missing ? "missing" : "fault", "", rect);
+        };
+        const std::vector<Mark>& marks = placed.row.marks;
+        const auto time_of = [&](const Mark& mark) { return static_cast<double>(run_.enter_ns(mark.call)); };
+        const auto in_view =
+            std::ranges::partition_point(marks, [&](const Mark& mark) { return time_of(mark) < axis_.first(); });
+        if (in_view != marks.begin()) paint(*std::prev(in_view));
+        visit_thinned(marks, axis_.first(), axis_.last(), 3 * block_width_ / area_.pixels_per_unit(), time_of, paint);
+
+        const Selection& selection = session_.selection();
+        if (selection.call && selection.process == selection.call.process &&
+            session_.lanes().lane_of[selection.process] == session_.lanes().lane_of[placed.lane.process]) {
+            const Cell* own = selection.slot == no_id ? nullptr : placed.row.cell_at(selection.slot);
+            const Rect rect =
+                rect_of(placed.rect, own != nullptr ? CallRef{placed.lane.process, own->call} : selection.call);
+            outline(rect.inset(-px(3), -px(3)), palette().text, px(1), px(2));
+        }
+    }
+
+    void paint_ending(const LaneArea::Placed& placed) const {
+        const Ending ending = run_.trace.processes[placed.lane.process].ending;
+        if (ending.kind == EndKind::running) return;
+        const bool failed = ending.kind == EndKind::aborted || ending.kind == EndKind::crashed ||
+                            (ending.kind == EndKind::exited && ending.code != 0);
+        const bool stopped = ending.kind == EndKind::killed || ending.kind == EndKind::guard;
+        const Colour colour = failed ? palette().error : stopped ? palette().dim : palette().faint;
+        const float x = x_of(run_.last_seen_ns(placed.lane.process));
+        Rect rest = track_of(placed.rect, false).between(x + px(12), area_.plot.right);
+        if (x < area_.plot.left || rest.width() < px(14)) return;
+        const Icon icon = failed                           ? Icon::error
+                          : stopped                        ? Icon::pause
+                          : ending.kind == EndKind::exited ? Icon::good
+                                                           : Icon::dot;
+        paint_icon(rest.cut_left(px(12)).centre(), icon, colour, 12);
+        rest.cut_left(px(4));
+        paint_text(rest, ending_text(ending), colour, Font::small);
+    }
+
+    void paint_playhead() const {
+        if (session_.following || session_.playhead_ns == run_.first_ns) return;
+        const float x = x_of(session_.playhead_ns);
+        vertical_line(x, area_.plot, faded(palette().accent, 0.8F));
+        paint_icon({x, area_.ruler.bottom - px(4)}, Icon::open, palette().accent, 10);
+    }
+
+    void paint_minimap() const {
+        fill(area_.minimap, palette().panel);
+        const auto first = static_cast<double>(run_.first_ns);
+        const double slice_ns = static_cast<double>(run_.last_ns - run_.first_ns) / HeatMap::slices;
+        for (uint32_t slice = 0; timing_ != nullptr && slice < HeatMap::slices; ++slice) {
+            const HeatMap& map = timing_->waiting;
+            float share = 0;
+            for (uint32_t band = 0; band < map.bands; ++band)
+                share += map.at(band, slice) / static_cast<float>(map.bands);
+            Rect bar = area_.minimap.between(area_.minimap_x_of(first + slice * slice_ns),
+                                             area_.minimap_x_of(first + (slice + 1) * slice_ns));
+            fill(bar.cut_bottom(bar.height() * share), mix(palette().canvas, palette().waiting, 0.6F));
+        }
+        area_.frame_minimap();
+        const std::vector<Finding>& findings = run_.analysis.findings;
+        for (size_t index = std::min<size_t>(findings.size(), 200); index-- > 0;) {
+            const Finding& finding = findings[index];
+            if (!finding.call || finding.follows != 0 || finding.severity == Severity::note) continue;
+            vertical_line(area_.minimap_x_of(static_cast<double>(run_.enter_ns(finding.call))),
+                          area_.minimap.inset(0, -px(3)), colour_of(finding.severity), 3);
+        }
+    }
+
+    void paint_legend() const {
+        Rect row = area_.legend;
+        row.cut_left(px(12));
+        for (const auto& [name, colour] : {std::pair{"waiting", palette().waiting}, {"transfer", palette().transfer}}) {
+            fill(row.cut_left(px(10)).middle(px(10)), colour, px(2));
+            row.cut_left(px(4));
+            paint_next(row, name, palette().dim, Font::small, 10);
+        }
+    }
+
+    // The call under the pointer, else the nearest within a few pixels.
+    [[nodiscard]] CallRef call_near(const LaneArea::Placed& placed, ImVec2 point) const {
+        const ProcessId id = placed.lane.process;
+        CallRef nearest;
+        float least = px(5);
+        const auto consider = [&](CallIndex index) {
+            if (run_.trace.context({id, index}).nesting == Nesting::part) return;
+            const Rect rect = rect_of(placed.rect, {id, index});
+            const bool beside_track = point.y < rect.top - px(1) || point.y > rect.bottom + px(1);
+            const float distance =
+                std::max({0.0F, rect.left - point.x, point.x - rect.right}) + (beside_track ? px(2) : 0);
+            if (distance >= least) return;
+            least = distance;
+            nearest = {id, index};
+        };
+        for (const Mark& mark : std::span{placed.row.marks}.first(std::min<size_t>(placed.row.marks.size(), 64))) {
+            if (mark.call.process == id) consider(mark.call.index);
+        }
+        const CallIndex entered = run_.calls_entered(id, static_cast<int64_t>(area_.position_at(point.x)));
+        const CallIndex end = std::min(entered + 1, run_.trace.processes[id].calls.size());
+        for (CallIndex index = end; index-- > entered - std::min(entered, look_back);) consider(index);
+        for (size_t span = 0; timing_ != nullptr && span < timing_->long_spans[id].size(); ++span) {
+            consider(timing_->long_spans[id][span]);
+        }
+        return nearest;
+    }
+
+    void handle_pointer() {
+        const ImVec2 point = ImGui::GetMousePos();
+        const CallRef call = area_.hovered != nullptr ? call_near(*area_.hovered, point) : CallRef{};
+        if (!call) {
+            if (area_.clicked) session_.seek(static_cast<int64_t>(area_.position_at(point.x)));
+            return;
+        }
+        const uint32_t slot = area_.hovered->row.slot_of(call.index);
+        tooltip(call_tooltip(session_, area_.hovered->lane, call, area_.hovered->row.mark_at(slot)));
+        if (!area_.clicked) return;
+        slot != no_id ? session_.select_cell(call.process, slot, app_.shift_held)
+                      : session_.select_call(call, Reveal::scroll);
+    }
+
+    App& app_;
+    Session& session_;
+    const Run& run_;
+    const Timing* timing_;
+    Axis& axis_;
+    LaneArea area_;
+    float block_width_ = 1;
+    CallIndex hint_ = 0;
+};
+
+}  // namespace
+
+void draw_timeline(App& app, Rect area) {
+    if (!paint_why_empty(app.document()->session, area)) TimelineView{app, area}.draw();
+}
+
+}  // namespace lockstep::viewer

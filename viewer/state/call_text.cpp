@@ -1,0 +1,77 @@
+#include "viewer/state/call_text.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "model/text.hpp"
+
+namespace lockstep::viewer {
+
+const std::string& operation_name(const Fingerprint& call) {
+    constexpr size_t form_count = static_cast<size_t>(Form::persistent_start) + 1;
+    static const auto names = [] {
+        std::array<std::array<std::string, form_count>, op_count> all;
+        for (size_t op = 0; op < op_count; ++op) {
+            for (size_t form = 0; form < form_count; ++form) {
+                all[op][form] = display_name(static_cast<Op>(op), static_cast<Form>(form));
+            }
+        }
+        return all;
+    }();
+    return names[static_cast<size_t>(call.op)][static_cast<size_t>(call.form)];
+}
+
+std::string arguments_text(const Fingerprint& call) {
+    return call.primary() != nullptr ? buffer_text(*call.primary()) : call.settings;
+}
+
+std::string disputed_argument(const Trace& trace, CallRef call, Kind kind) {
+    const Fingerprint& arguments = trace.fingerprint(call);
+    const Buffer* buffer = arguments.primary();
+    if (kind == Kind::root_mismatch) return "root " + root_text(arguments.root);
+    if (kind == Kind::reduce_op_mismatch) return std::string{reduce_op_name(arguments.reduce_op)};
+    if (kind == Kind::in_place_mismatch) return arguments.in_place ? "in place" : "not in place";
+    if (kind == Kind::site_mismatch && trace.site(call) != nullptr) return trace.site(call)->location();
+    if (kind == Kind::device_mismatch && buffer != nullptr) return device_name(buffer->device);
+    if (kind == Kind::layout_mismatch && buffer != nullptr && buffer->tensor) return layout_text(*buffer->tensor);
+    return arguments_text(arguments);
+}
+
+std::string culprit_text(const Run& run, const Finding& finding) {
+    if (finding.suspects.empty()) return {};
+    std::string who = ranks_text(finding.suspects);
+    if (finding.kind == Kind::deadlock) {
+        // Each stands at a line of its own.
+        std::string places;
+        for (const int32_t rank : std::span{finding.suspects}.first(std::min<size_t>(finding.suspects.size(), 2))) {
+            const ProcessId process = run.process_of(finding.world, rank);
+            places += (places.empty() ? "rank " : ", rank ") + std::to_string(rank) +
+                      (process == no_id ? "" : at_site(run.trace, run.analysis.waits[process].site));
+        }
+        return finding.suspects.size() > 2 ? places + " and " + grouped(std::ssize(finding.suspects) - 2) + " more"
+                                           : places;
+    }
+    const Site* site = finding.call ? run.trace.site(finding.call) : nullptr;
+    if (site == nullptr) return who;
+    const bool own_call = std::ranges::binary_search(finding.suspects, run.trace.rank(finding.call));
+    const bool missed = finding.kind == Kind::missing_rank;
+    return who + (own_call ? " at " : missed ? " missed the call at " : ", call at ") + site->description();
+}
+
+std::string grouped(int64_t number) {
+    std::string digits = std::to_string(number);
+    for (auto at = std::ssize(digits) - 3; at > (number < 0 ? 1 : 0); at -= 3) digits.insert(at, ",");
+    return digits;
+}
+
+std::string quantity(int64_t number, std::string_view noun) {
+    return grouped(number) + " " + std::string{noun} + (number == 1 ? "" : "s");
+}
+
+std::string capitalised(std::string text) {
+    if (!text.empty()) text[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(text[0])));
+    return text;
+}
+
+}  // namespace lockstep::viewer

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "analysis/call_fields.hpp"
+#include "viewer/state/run.hpp"
+
+// How calls and findings read in the viewer's few words.
+namespace lockstep::viewer {
+
+// "Iallreduce"
+[[nodiscard]] const std::string& operation_name(const Fingerprint& call);
+// "float32[100, 1]", or a constructor's settings.
+[[nodiscard]] std::string arguments_text(const Fingerprint& call);
+// The argument that a finding of this kind is about: "root 2", "max", "Fortran order".
+[[nodiscard]] std::string disputed_argument(const Trace& trace, CallRef call, Kind kind);
+// "rank 2 at train.py:88 in step"; empty if the finding suspects no one.
+[[nodiscard]] std::string culprit_text(const Run& run, const Finding& finding);
+// "12,345"
+[[nodiscard]] std::string grouped(int64_t number);
+// "1 rank", "1,024 ranks"
+[[nodiscard]] std::string quantity(int64_t number, std::string_view noun);
+[[nodiscard]] std::string capitalised(std::string text);
+
+}  // namespace lockstep::viewer

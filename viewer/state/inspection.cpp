@@ -1,0 +1,119 @@
+#include "viewer/state/inspection.hpp"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "model/text.hpp"
+#include "replay/values/numbers.hpp"
+
+namespace lockstep::viewer {
+namespace {
+
+constexpr int64_t most_values = 1000;
+constexpr off_t largest_source_bytes = 4 << 20;
+constexpr size_t longest_line = 400;
+
+std::vector<std::string> read_lines(const std::string& path) {
+    struct stat status {};
+    if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_size > largest_source_bytes)
+        return {};
+    std::vector<std::string> lines;
+    std::ifstream file{path};
+    for (std::string line; std::getline(file, line);) {
+        std::string spaced;
+        for (const char letter : std::string_view{line}.substr(0, longest_line)) {
+            if (letter == '\t') {
+                spaced.append(4 - spaced.size() % 4, ' ');
+            } else if (letter != '\r') {
+                spaced += letter;
+            }
+        }
+        lines.push_back(printable(spaced));
+    }
+    return lines;
+}
+
+DataSample sample_of(const DataReader& read_data, uint64_t key, const Buffer* buffer) {
+    const std::optional<std::vector<std::byte>> data = key != 0 ? read_data(key) : std::nullopt;
+    if (!data) return {};
+    const Dtype recorded = buffer != nullptr ? buffer->dtype() : Dtype::uint8;
+    const Dtype dtype = info(recorded).kind == NumberKind::none ? Dtype::uint8 : recorded;
+    DataSample sample{.elements = std::ssize(*data) / info(dtype).bytes};
+    for (int64_t index = 0; index < std::min(sample.elements, most_values); ++index) {
+        sample.values.push_back(replay::element_text(dtype, data->data() + index * info(dtype).bytes));
+    }
+    return sample;
+}
+
+const Payload* payload_of(const Trace& trace, CallRef call) {
+    const CallDetail* detail = call ? trace.detail(call) : nullptr;
+    return detail != nullptr && detail->payload ? &*detail->payload : nullptr;
+}
+
+}  // namespace
+
+void Inspection::update(const Session& session) {
+    const Run& run = session.run();
+    if (run_.lock().get() != &run || selection_ != session.selection()) {
+        if (selection_.call != session.selection().call) {
+            frame = 0;
+            scroll_source = true;
+        }
+        run_ = session.status().snapshot.run;
+        selection_ = session.selection();
+        comparison_ = compare_selection(run, selection_);
+        matrix_ = matrix_of(run, selection_);
+
+        stack_.clear();
+        if (selection_.call) {
+            const CallContext& context = run.trace.context(selection_.call);
+            if (context.stack != no_id) stack_ = run.trace.stacks[context.stack];
+            if (context.site != no_id && (stack_.empty() || stack_.front() != context.site)) {
+                stack_.insert(stack_.begin(), context.site);
+            }
+        }
+        if (frame >= stack_.size()) frame = 0;
+        const Payload* payload = payload_of(run.trace, selection_.call);
+        has_values_ = payload != nullptr && (payload->input_key != 0 || payload->output_key != 0);
+    }
+    if (reading_ && reading_->done()) reading_.reset();
+    if (has_values_ && !reading_ && (!values_ || values_->call != selection_.call)) read_values(session);
+}
+
+void Inspection::read_values(const Session& session) {
+    values_ = std::make_shared<RecordedValues>(RecordedValues{.call = selection_.call});
+    const auto read = [values = values_, run = session.status().snapshot.run,
+                       read_data = session.data_reader()](Task::Control&) {
+        const Fingerprint& call = run->trace.fingerprint(values->call);
+        const Payload& payload = *payload_of(run->trace, values->call);
+        values->input = sample_of(read_data, payload.input_key, call.primary());
+        values->result = sample_of(read_data, payload.output_key, call.recv ? &*call.recv : call.primary());
+    };
+    reading_ = std::make_unique<Task>(read, wake_);
+}
+
+bool Inspection::offers(InspectorPage page) const {
+    if (page == InspectorPage::matrix) return !matrix_.ranks.empty();
+    if (page == InspectorPage::values) return has_values_;
+    return page == InspectorPage::call || !stack_.empty();
+}
+
+const RecordedValues* Inspection::values() const {
+    return !reading_ && values_ && values_->call == selection_.call ? values_.get() : nullptr;
+}
+
+const SourceFile& Inspection::source(const Session& session, const Site& site) {
+    if (source_.recorded_path == site.file) return source_;
+    const std::string& trace_path = session.paths().front();
+    const std::string trace_folder = trace_path.substr(0, trace_path.rfind('/') + 1);
+    const std::string name = site.file.substr(site.file.rfind('/') + 1);
+    source_ = {.recorded_path = site.file};
+    for (const std::string& path : {site.file, trace_folder + site.file, trace_folder + name, name}) {
+        if (source_.lines.empty()) source_.lines = read_lines(path);
+    }
+    return source_;
+}
+
+}  // namespace lockstep::viewer

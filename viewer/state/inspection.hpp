@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "viewer/state/comparison.hpp"
+#include "viewer/state/matrix.hpp"
+#include "viewer/state/task.hpp"
+
+namespace lockstep::viewer {
+
+enum class InspectorPage : uint8_t { source, matrix, values, stack, call };
+
+struct SourceFile {
+    std::string recorded_path;
+    std::vector<std::string> lines;  // safe to draw; none if the file is not here
+};
+
+// The start of one side of a call's recorded data.
+struct DataSample {
+    std::vector<std::string> values;
+    int64_t elements = 0;
+};
+
+struct RecordedValues {
+    CallRef call;
+    DataSample input;
+    DataSample result;
+};
+
+// What the Inspector shows, worked out once for each selection.
+class Inspection {
+public:
+    explicit Inspection(Wake wake) : wake_{std::move(wake)} {}
+
+    void update(const Session& session);
+
+    [[nodiscard]] const Comparison& comparison() const { return comparison_; }
+    [[nodiscard]] const Matrix& matrix() const { return matrix_; }
+    // The call's site, then those of its callers.
+    [[nodiscard]] const std::vector<SiteId>& stack() const { return stack_; }
+    [[nodiscard]] bool offers(InspectorPage page) const;
+    // Null while they are being read.
+    [[nodiscard]] const RecordedValues* values() const;
+    // Looks where the file was when the program was built, then beside the trace and in the current folder.
+    [[nodiscard]] const SourceFile& source(const Session& session, const Site& site);
+
+    size_t frame = 0;           // the one of the stack whose source is shown
+    bool scroll_source = true;  // its line has yet to be brought into view
+
+private:
+    void read_values(const Session& session);
+
+    Wake wake_;
+    std::weak_ptr<const Run> run_;
+    Selection selection_;
+    Comparison comparison_;
+    Matrix matrix_;
+    std::vector<SiteId> stack_;
+    SourceFile source_;
+    bool has_values_ = false;
+    std::shared_ptr<RecordedValues> values_;
+    std::unique_ptr<Task> reading_;
+};
+
+}  // namespace lockstep::viewer

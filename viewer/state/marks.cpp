@@ -1,0 +1,183 @@
+// Turns findings, and the holes in the alignments, into marks on single processes' calls.
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "model/hash.hpp"
+#include "rules/compare.hpp"
+#include "viewer/state/run.hpp"
+
+namespace lockstep::viewer {
+namespace {
+
+class Marker {
+public:
+    explicit Marker(const Run& run) : run_{run}, trace_{run.trace}, marks_(trace_.processes.size()) {}
+
+    std::vector<std::vector<Mark>> mark_all() && {
+        for (const Finding& finding : run_.analysis.findings) {
+            if (finding.severity == Severity::note) continue;
+            if (finding.kind == Kind::deadlock) mark_waiting_calls(finding);
+            if (finding.comm != no_id && finding.column != no_id) mark_column(finding);
+            mark_calls_outside_columns(finding);
+        }
+        for (CommId comm = 0; comm < trace_.comms.size(); ++comm) {
+            mark_repeats(comm);
+            mark_holes(comm);
+        }
+        return std::move(marks_);
+    }
+
+private:
+    // The first mark on a place stays.
+    void add(ProcessId process, Mark mark) {
+        if (process == no_id || !mark.call) return;
+        if (const CallRef whole = trace_.parent(mark.call)) mark.call = whole;
+        const uint32_t column = run_.column_of(mark.call);
+        const uint64_t place = column == no_id ? hash_of(process, mark.call.index)
+                                               : hash_of(process, trace_.context(mark.call).comm, column);
+        if (marked_.insert(place).second) marks_[process].push_back(mark);
+    }
+
+    [[nodiscard]] CallRef any_call(CommId comm, uint32_t column) const {
+        for (uint32_t member = 0; member < trace_.comms[comm].members.size(); ++member) {
+            if (const CallRef call = run_.analysis.alignments[comm].call_at(trace_, member, column)) return call;
+        }
+        return {};
+    }
+
+    void mark_waiting_calls(const Finding& finding) {
+        for (const int32_t rank : finding.suspects) {
+            const ProcessId process = run_.process_of(finding.world, rank);
+            if (process == no_id) continue;
+            const CallRef call = run_.analysis.waits[process].call;
+            if (call && !trace_.exit_ns(call)) add(process, {.call = call, .finding = finding.id});
+        }
+    }
+
+    void mark_column(const Finding& finding) {
+        const std::vector<Member>& members = trace_.comms[finding.comm].members;
+        const CallRef peers_call = any_call(finding.comm, finding.column);
+        const MarkKind kind = finding.kind == Kind::extra_call ? MarkKind::extra : MarkKind::fault;
+        for (uint32_t member = 0; member < members.size(); ++member) {
+            if (!std::ranges::binary_search(finding.suspects, members[member].world_rank)) continue;
+            const CallRef call = run_.analysis.alignments[finding.comm].call_at(trace_, member, finding.column);
+            add(members[member].process,
+                {.kind = call ? kind : MarkKind::missing, .call = call ? call : peers_call, .finding = finding.id});
+        }
+        explained_.insert(hash_of(finding.comm, finding.column));
+    }
+
+    // A finding names only one call for a group of ranks, so the others' are found by their place in the program.
+    void mark_calls_outside_columns(const Finding& finding) {
+        const auto outside = [&](CallRef call) {
+            return call && (finding.column == no_id || trace_.context(call).comm == no_id) &&
+                   std::ranges::binary_search(finding.suspects, trace_.rank(call));
+        };
+        if (outside(finding.call)) add(finding.call.process, {.call = finding.call, .finding = finding.id});
+        for (const RankGroup& group : finding.groups) {
+            if (!outside(group.call) || trace_.context(group.call).comm != no_id) continue;
+            for (const int32_t rank : group.ranks) {
+                const ProcessId process = run_.process_of(finding.world, rank);
+                if (process != no_id) mark_calls_like(group.call, process, finding);
+            }
+        }
+    }
+
+    void mark_calls_like(CallRef model, ProcessId process, const Finding& finding) {
+        const Process& caller = trace_.processes[process];
+        int64_t left = finding.repeats + 1;
+        for (CallIndex index = 0; index < caller.calls.size() && left > 0; ++index) {
+            const CallContext& context = caller.context_of(index);
+            if (context.comm == no_id && context.site == trace_.context(model).site &&
+                trace_.fingerprints[context.fingerprint].op == trace_.fingerprint(model).op) {
+                add(process, {.call = {process, index}, .finding = finding.id});
+                --left;
+            }
+        }
+    }
+
+    // A finding only counts its repeats. Asking the rules again tells where they are.
+    void mark_repeats(CommId id) {
+        std::vector<const Finding*> repeating;
+        for (const Finding& finding : run_.analysis.findings) {
+            if (finding.comm == id && finding.column != no_id && finding.repeats > 0 && finding.call) {
+                repeating.push_back(&finding);
+            }
+        }
+        if (repeating.empty()) return;
+
+        const Comm& comm = trace_.comms[id];
+        const Alignment& alignment = run_.analysis.alignments[id];
+        std::unordered_map<uint64_t, std::vector<Fault>> verdicts;
+        std::vector<Participant> participants(comm.members.size());
+        std::vector<CallRef> calls(comm.members.size());
+        for (uint32_t column = 0; column < alignment.columns(); ++column) {
+            uint64_t meeting = 0;
+            for (uint32_t member = 0; member < calls.size(); ++member) {
+                const CallRef call = calls[member] = alignment.call_at(trace_, member, column);
+                participants[member] = {call ? &trace_.fingerprint(call) : nullptr,
+                                        comm.members[member].neighbors.get(), comm.members[member].world_rank};
+                meeting = scramble(meeting + (call ? trace_.context(call).fingerprint : no_id));
+            }
+            const auto [verdict, is_new] = verdicts.try_emplace(meeting);
+            if (is_new) {
+                verdict->second = compare_calls({participants, comm.first_group_size, !comm.cartesian_dims.empty()});
+            }
+            for (const Fault& fault : verdict->second) mark_repeat(fault, calls, column, repeating);
+        }
+    }
+
+    void mark_repeat(const Fault& fault, const std::vector<CallRef>& calls, uint32_t column,
+                     const std::vector<const Finding*>& repeating) {
+        for (const int32_t member : fault.suspects) {
+            const CallRef call = calls[member];
+            if (!call) continue;
+            const auto first = std::ranges::find_if(repeating, [&](const Finding* finding) {
+                return finding->kind == fault.kind && finding->column < column &&
+                       trace_.context(finding->call).site == trace_.context(call).site;
+            });
+            if (first != repeating.end()) add(call.process, {.call = call, .finding = (*first)->id});
+        }
+    }
+
+    // Holes at either end of a row are no fault: history may be dropped, and a rank may not be there yet.
+    void mark_holes(CommId id) {
+        const std::vector<Member>& members = trace_.comms[id].members;
+        const Alignment& alignment = run_.analysis.alignments[id];
+        std::unordered_map<uint32_t, std::vector<uint32_t>> passers_by;
+        for (uint32_t member = 0; member < members.size(); ++member) {
+            const std::vector<Alignment::Segment>& row = alignment.row(member);
+            for (size_t next = 1; next < row.size(); ++next) {
+                for (uint32_t hole = row[next - 1].column + row[next - 1].length; hole < row[next].column; ++hole) {
+                    if (!explained_.contains(hash_of(id, hole))) passers_by[hole].push_back(member);
+                }
+            }
+        }
+        for (const auto& [column, absent] : passers_by) {
+            if (absent.size() * 2 <= members.size()) {
+                const CallRef peers_call = any_call(id, column);
+                for (const uint32_t member : absent) {
+                    add(members[member].process, {.kind = MarkKind::missing, .call = peers_call});
+                }
+                continue;
+            }
+            for (uint32_t member = 0; member < members.size(); ++member) {
+                const CallRef call = alignment.call_at(trace_, member, column);
+                add(call.process, {.kind = MarkKind::extra, .call = call});
+            }
+        }
+    }
+
+    const Run& run_;
+    const Trace& trace_;
+    std::vector<std::vector<Mark>> marks_;
+    std::unordered_set<uint64_t> marked_;
+    std::unordered_set<uint64_t> explained_;  // columns that have a finding
+};
+
+}  // namespace
+
+std::vector<std::vector<Mark>> find_marks(const Run& run) { return Marker{run}.mark_all(); }
+
+}  // namespace lockstep::viewer

@@ -1,0 +1,156 @@
+#include "viewer/state/replayer.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <map>
+
+#include "model/error.hpp"
+
+namespace lockstep::viewer {
+namespace {
+
+std::vector<replay::ColumnRange> selected_ranges(const Run& run, const Sheet& sheet, const Selection& selection) {
+    std::map<CommId, replay::ColumnRange> by_comm;
+    const auto add = [&](CallRef call) {
+        const uint32_t column = run.column_of(call);
+        if (column == no_id) return;
+        const CommId comm = run.trace.context(call).comm;
+        replay::ColumnRange& range = by_comm.try_emplace(comm, replay::ColumnRange{comm, column, column}).first->second;
+        range.first = std::min(range.first, column);
+        range.last = std::max(range.last, column);
+    };
+    add(selection.call);
+    for (ProcessId process = 0; selection.is_range() && process < sheet.rows.size(); ++process) {
+        const std::span<const Cell> cells = sheet.rows[process].cells;
+        const auto [first, last] = std::minmax(selection.slot, selection.anchor_slot);
+        for (auto cell = std::ranges::lower_bound(cells, first, {}, &Cell::slot);
+             cell != cells.end() && cell->slot <= last; ++cell) {
+            add({process, cell->call});
+        }
+    }
+    std::vector<replay::ColumnRange> ranges;
+    ranges.reserve(by_comm.size());
+    for (const auto& entry : by_comm) ranges.push_back(entry.second);
+    return ranges;
+}
+
+std::vector<replay::Edit> parse_edits(const ArgumentEdits& edits, int32_t rank_count) {
+    std::string text;
+    for (const auto& [key, value] : {std::pair{"count", edits.count}, std::pair{"dtype", edits.dtype},
+                                     std::pair{"root", edits.root}, std::pair{"op", edits.op}}) {
+        if (!value.empty()) text += (text.empty() ? "" : ",") + std::string{key} + "=" + value;
+    }
+    if (text.empty()) return {};
+    replay::Edit edit = replay::parse_edit(text);
+    for (const auto& [first, last] : edits.ranks.empty() ? RankRanges{} : parse_rank_ranges(edits.ranks)) {
+        if (last >= rank_count) throw Error{"the trace has no rank " + std::to_string(last)};
+        for (int32_t rank = first; rank <= last; ++rank) edit.ranks.push_back(rank);
+    }
+    return {edit};
+}
+
+}  // namespace
+
+Replayer::~Replayer() {
+    task_.reset();
+    std::error_code ignored;
+    if (!folder_.empty()) std::filesystem::remove_all(folder_, ignored);
+}
+
+bool Replayer::allows(const Session& session, ReplayScope scope) {
+    const Selection& selection = session.selection();
+    if (scope == ReplayScope::finding) return selection.finding != 0 && selection.call && !selection.is_range();
+    if (scope == ReplayScope::whole_run) return true;
+    return selection.call && (selection.is_range() || session.run().column_of(selection.call) != no_id);
+}
+
+ReplayScope Replayer::scope(const Session& session) const {
+    for (const ReplayScope each : {wanted_scope, ReplayScope::finding, ReplayScope::calls}) {
+        if (allows(session, each)) return each;
+    }
+    return ReplayScope::whole_run;
+}
+
+Replayer::Planner Replayer::planner(const Session& session) const {
+    return [snapshot = session.status().snapshot, selection = session.selection(), chosen = scope(session),
+            typed = edits, read_data = session.data_reader()](bool fixed) {
+        const Run& run = *snapshot.run;
+        replay::Request request{.edits = parse_edits(typed, run.rank_count), .fixed = fixed};
+        if (chosen == ReplayScope::finding) request.selection.finding = selection.finding;
+        if (chosen == ReplayScope::calls) request.selection.ranges = selected_ranges(run, *snapshot.sheet, selection);
+        request.selection.all = chosen == ReplayScope::whole_run;
+        return replay::make_plan(run.trace, run.analysis, request, read_data);
+    };
+}
+
+// Without a folder for it, a replay just goes unrecorded.
+std::string Replayer::next_trace_path() {
+    if (folder_.empty()) {
+        std::error_code error;
+        std::string pattern = std::filesystem::temp_directory_path(error) / "lockstep-viewer-XXXXXX";
+        if (error || mkdtemp(pattern.data()) == nullptr) return {};
+        folder_ = pattern;
+    }
+    return folder_ + "/replay-" + std::to_string(++replays_) + ".db";
+}
+
+void Replayer::start(const Session& session, bool fixed) {
+    if (task_) return;
+    error_ = news_ = pending_news_ = "";
+    outcome_.reset();
+    pending_ = std::make_shared<ReplayOutcome>();
+    const auto work = [plan = planner(session), outcome = pending_, fixed, chosen_mpi = mpi,
+                       trace_path = next_trace_path(), wake = wake_](Task::Control& control) {
+        const auto run = [&](const replay::Plan& each, double from, double share, const std::string& record_to) {
+            const auto progress = [&](double fraction) {
+                control.fraction = from + share * fraction;
+                wake();
+            };
+            return replay::run(
+                each, {.mpi = chosen_mpi, .trace_path = record_to, .cancel = &control.cancelled, .progress = progress});
+        };
+        const replay::PlanPtr wanted = plan(fixed);
+        if (fixed && !control.cancelled) outcome->before = run(*plan(false), 0, 0.5, "");
+        if (!control.cancelled) outcome->result = run(*wanted, fixed ? 0.5 : 0, fixed ? 0.5 : 1, trace_path);
+    };
+    task_ = std::make_unique<Task>(work, wake_);
+}
+
+void Replayer::save_reproducer(const Session& session, const std::string& path) {
+    if (task_) return;
+    error_ = news_ = "";
+    pending_.reset();
+    pending_news_ = "Saved the reproducer as " + path;
+    const auto work = [plan = planner(session), path](Task::Control& control) {
+        const replay::Language language = replay::language_of(path);
+        const std::string source = replay::reproducer(*plan(false), language);
+        if (control.cancelled) return;
+        std::ofstream file{path};
+        file << source;
+        file.close();
+        if (!file) throw Error{"cannot write " + path + ": " + std::strerror(errno)};
+    };
+    task_ = std::make_unique<Task>(work, wake_);
+}
+
+void Replayer::cancel() {
+    if (task_) task_->cancel();
+}
+
+void Replayer::update() {
+    if (!task_ || !task_->done()) return;
+    if (task_->cancelled()) {
+        news_ = "Cancelled.";
+    } else if (!task_->error().empty()) {
+        error_ = task_->error();
+    } else {
+        news_ = pending_news_;
+        if (pending_) outcome_ = std::move(pending_);
+    }
+    task_.reset();
+}
+
+}  // namespace lockstep::viewer

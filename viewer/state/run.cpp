@@ -1,0 +1,111 @@
+#include "viewer/state/run.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+namespace lockstep::viewer {
+
+Run::Run(std::shared_ptr<const Trace> recorded)
+    : owner{std::move(recorded)},
+      trace{*owner},
+      analysis{analyse(trace)},
+      blame(trace.processes.size()),
+      crowds{gather_crowds(trace, analysis.waits)},
+      call_count{trace.call_count()},
+      rank_count{trace.rank_count()},
+      running{trace.running()},
+      by_rank_(trace.processes.size()) {
+    std::iota(by_rank_.begin(), by_rank_.end(), 0);
+    std::ranges::sort(by_rank_, {}, [&](ProcessId id) {
+        return std::pair{trace.processes[id].world, trace.processes[id].rank};
+    });
+
+    if (call_count > 0) {
+        first_ns = std::numeric_limits<int64_t>::max();
+        last_ns = std::numeric_limits<int64_t>::min();
+        for (ProcessId process = 0; process < trace.processes.size(); ++process) {
+            if (trace.processes[process].calls.empty()) continue;
+            first_ns = std::min(first_ns, enter_ns({process, 0}));
+            last_ns = std::max(last_ns, last_seen_ns(process));
+        }
+        last_ns = std::max(last_ns, first_ns + 1);
+    }
+
+    for (const Finding& each : analysis.findings) {
+        if (each.follows != 0 || each.severity == Severity::note) continue;
+        for (const int32_t rank : each.suspects) {
+            const ProcessId process = process_of(each.world, rank);
+            if (process != no_id && blame[process] == 0) blame[process] = each.id;
+        }
+    }
+    marks = find_marks(*this);
+}
+
+const Finding* Run::finding(int32_t id) const {
+    return id >= 1 && id <= std::ssize(analysis.findings) ? &analysis.findings[id - 1] : nullptr;
+}
+
+const Finding* Run::gravest() const {
+    const Finding* first = finding(1);
+    return first != nullptr && first->severity != Severity::note ? first : nullptr;
+}
+
+ProcessId Run::process_of(int32_t world, int32_t rank) const {
+    const auto key = [&](ProcessId id) { return std::pair{trace.processes[id].world, trace.processes[id].rank}; };
+    const auto found = std::ranges::lower_bound(by_rank_, std::pair{world, rank}, {}, key);
+    return found != by_rank_.end() && key(*found) == std::pair{world, rank} ? *found : no_id;
+}
+
+uint32_t Run::column_of(CallRef call) const {
+    const CallContext& context = trace.context(call);
+    if (context.comm == no_id || context.nesting == Nesting::part) return no_id;
+    return analysis.alignments[context.comm].column_of(trace, call);
+}
+
+std::optional<int64_t> Run::exit_ns(CallRef call) const {
+    const std::optional<int64_t> exit = trace.exit_ns(call);
+    return exit ? std::optional{*exit + offset_ns(call.process)} : std::nullopt;
+}
+
+int64_t Run::end_ns(CallRef call) const {
+    if (const std::optional<int64_t> exit = exit_ns(call)) return *exit;
+    return trace.processes[call.process].exits_known ? last_seen_ns(call.process) : enter_ns(call);
+}
+
+int64_t Run::last_seen_ns(ProcessId process) const {
+    const Process& seen = trace.processes[process];
+    int64_t time_ns = seen.last_seen_ns;
+    if (!seen.calls.empty()) {
+        const CallIndex last = seen.calls.size() - 1;
+        time_ns = std::max(time_ns, seen.calls.exit_ns(last).value_or(seen.calls.enter_ns(last)));
+    }
+    return time_ns + offset_ns(process);
+}
+
+CallIndex Run::calls_entered(ProcessId process, int64_t time_ns, CallIndex hint) const {
+    const CallLog& calls = trace.processes[process].calls;
+    const int64_t local_ns = time_ns - offset_ns(process);
+    // Widening steps from the hint touch few cache lines when the answer is near.
+    int64_t low = std::min(hint, calls.size());
+    int64_t high = low;
+    for (int64_t step = 1; low > 0 && calls.enter_ns(low - 1) > local_ns; step *= 4) {
+        high = low - 1;
+        low = std::max<int64_t>(0, low - step);
+    }
+    for (int64_t step = 1; high < calls.size() && calls.enter_ns(high) <= local_ns; step *= 4) {
+        low = high + 1;
+        high = std::min<int64_t>(calls.size(), high + step);
+    }
+    while (low < high) {
+        const int64_t middle = (low + high) / 2;
+        if (calls.enter_ns(middle) <= local_ns) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return static_cast<CallIndex>(low);
+}
+
+}  // namespace lockstep::viewer

@@ -1,0 +1,268 @@
+#include "viewer/state/session.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "model/error.hpp"
+
+namespace lockstep::viewer {
+namespace {
+
+constexpr size_t most_unfolded_ranks = 8;
+constexpr double playback_duration_s = 20;
+
+bool holds(const Trace& trace, CallRef call) {
+    return call.process < trace.processes.size() && call.index < trace.processes[call.process].calls.size();
+}
+
+}  // namespace
+
+Session::Session(std::vector<std::string> paths, bool wait, Wake wake)
+    : paths_{std::move(paths)}, source_{paths_, wait, std::move(wake)}, status_{.task = "Opening"} {}
+
+std::string Session::title() const {
+    std::string path = paths_.front();
+    while (path.size() > 1 && path.back() == '/') path.pop_back();
+    const std::string name = path.substr(path.rfind('/') + 1);
+    return paths_.size() == 1 ? name : name + " and " + std::to_string(paths_.size() - 1) + " more";
+}
+
+void Session::update(double elapsed_s) {
+    const Snapshot before = std::exchange(status_, source_.status()).snapshot;
+    if (!loaded()) return;
+    if (before.sheet != status_.snapshot.sheet) adopt(before);
+    if (!playing) return;
+    const double share = elapsed_s * playback_speed / playback_duration_s;
+    const double step_ns = std::max(1.0, share * static_cast<double>(run().last_ns - run().first_ns));
+    seek(playhead_ns + static_cast<int64_t>(step_ns));
+    playing = playhead_ns < run().last_ns || run().running;
+}
+
+void Session::adopt(const Snapshot& before) {
+    fold_lanes();
+    if (!before.run) {
+        following = run().running || run().trace.processes.empty();
+        playhead_ns = run().first_ns;
+        if (run().gravest() != nullptr && run().gravest()->kind == Kind::deadlock) view = View::hang;
+    }
+    if (selection_.process >= run().trace.processes.size() ||
+        (selection_.call && !holds(run().trace, selection_.call))) {
+        selection_ = {.finding = selection_.finding};
+    }
+    if (before.run && before.run != status_.snapshot.run) carry_finding_over(*before.run);
+    selection_.slot = slot_of(selection_);
+    if (selection_.anchor_slot >= sheet().slots.size()) selection_.anchor_slot = no_id;
+    if (before.sheet && before.sheet->filter != sheet().filter) {
+        selection_.anchor_slot = no_id;
+        aligned.reveal = Reveal::jump;
+        lane_scroll = 0;
+    }
+
+    const Finding* gravest = run().gravest();
+    if (selected_unasked_ && gravest != nullptr && gravest->id != selection_.finding) {
+        // A warning is no reason to stop following a job.
+        const bool keep_following = following && run().running && gravest->severity != Severity::error;
+        select_finding(gravest->id);
+        selected_unasked_ = true;
+        following = keep_following;
+    }
+    seek(following ? run().last_ns : playhead_ns);
+}
+
+// Findings are numbered afresh whenever a running job is checked.
+void Session::carry_finding_over(const Run& before) {
+    const Finding* old = before.finding(std::exchange(selection_.finding, 0));
+    if (old == nullptr) return;
+    for (const Finding& finding : run().analysis.findings) {
+        if (finding.kind == old->kind && finding.comm == old->comm && finding.seq == old->seq) {
+            selection_.finding = finding.id;
+            return;
+        }
+    }
+}
+
+uint32_t Session::slot_of(const Selection& selection) const {
+    if (!selection.call) return no_id;
+    const CallRef whole = run().trace.parent(selection.call);
+    const CallRef call = whole ? whole : selection.call;
+    const uint32_t slot = sheet().rows[call.process].slot_of(call.index);
+    if (slot != no_id || selection.process == no_id) return slot;
+    for (const Mark& mark : sheet().rows[selection.process].marks) {
+        if (mark.call == call) return mark.slot;
+    }
+    return no_id;
+}
+
+void Session::select(Selection selection, Reveal reveal) {
+    if (selection.slot == no_id) selection.slot = slot_of(selection);
+    if (selection.finding == 0 && selection.slot != no_id) {
+        // A slot may hold several communicators' collectives, of which only one is at fault.
+        const Mark* mark = sheet().rows[selection.process].mark_at(selection.slot);
+        const Finding* here = run().finding(sheet().slots[selection.slot].finding);
+        if (mark != nullptr) {
+            selection.finding = mark->finding;
+        } else if (here != nullptr && selection.call && here->comm == run().trace.context(selection.call).comm) {
+            selection.finding = here->id;
+        }
+    }
+    selection_ = selection;
+    selected_unasked_ = false;
+    following = false;
+    (view == View::timeline ? aligned : timeline).reveal = Reveal::jump;
+    (view == View::timeline ? timeline : aligned).reveal = reveal;
+    if (selection.call && view != View::playback) seek(run().enter_ns(selection.call));
+}
+
+void Session::select_finding(int32_t id) {
+    const Finding* finding = run().finding(id);
+    if (finding == nullptr) return;
+    Selection selection{.process = finding->call.process, .call = finding->call, .finding = id};
+    if (!finding->suspects.empty() &&
+        (!finding->call || !std::ranges::binary_search(finding->suspects, run().trace.rank(finding->call)))) {
+        const ProcessId suspect = run().process_of(finding->world, finding->suspects.front());
+        if (suspect != no_id) selection.process = suspect;
+    }
+    show_consequences |= finding->follows != 0;
+    select(selection, Reveal::jump);
+    if (selection.call) seek(run().enter_ns(selection.call));
+}
+
+void Session::select_call(CallRef call, Reveal reveal) {
+    if (!call) return;
+    const CallRef whole = run().trace.parent(call);
+    select({.process = call.process, .call = whole ? whole : call}, reveal);
+}
+
+void Session::select_cell(ProcessId process, uint32_t slot, bool extend) {
+    if (slot >= sheet().slots.size()) return;
+    const Row& row = sheet().rows[process];
+    Selection selection{.process = process, .call = sheet().slots[slot].call, .slot = slot};
+    if (const Cell* cell = row.cell_at(slot)) {
+        selection.call = {process, cell->call};
+    } else if (const Mark* mark = row.mark_at(slot)) {
+        selection.call = mark->call;
+    }
+    if (extend) selection.anchor_slot = selection_.anchor_slot != no_id ? selection_.anchor_slot : selection_.slot;
+    select(selection, Reveal::scroll);
+}
+
+void Session::select_standing(ProcessId process) {
+    select({.process = process, .call = run().analysis.waits[process].call}, Reveal::jump);
+    if (selection_.finding == 0) selection_.finding = run().blame[process];
+}
+
+void Session::step_finding(int direction) {
+    const auto count = static_cast<int32_t>(run().analysis.findings.size());
+    int32_t index = selection_.finding != 0 ? selection_.finding - 1 : direction > 0 ? -1 : 0;
+    for (int32_t tries = 0; tries < count; ++tries) {
+        index = (index + direction + count) % count;
+        if (show_consequences || run().analysis.findings[index].follows == 0) return select_finding(index + 1);
+    }
+}
+
+void Session::step_call(int direction, bool extend) {
+    if (lanes_.all.empty() || sheet().slots.empty()) return;
+    const bool shown = selection_.process != no_id && lanes_.lane_of[selection_.process] != no_id;
+    const ProcessId process = shown ? selection_.process : lanes_.all.front().process;
+    const Row& row = sheet().rows[process];
+    int64_t slot =
+        selection_.slot != no_id ? int64_t{selection_.slot} + direction : static_cast<int64_t>(aligned.axis.first());
+    for (; slot >= 0 && slot < std::ssize(sheet().slots); slot += direction) {
+        if (row.cell_at(slot) != nullptr || row.mark_at(slot) != nullptr) return select_cell(process, slot, extend);
+    }
+}
+
+void Session::step_lane(int distance) {
+    if (lanes_.all.empty()) return;
+    const uint32_t lane = selection_.process == no_id ? no_id : lanes_.lane_of[selection_.process];
+    const int64_t next =
+        lane == no_id ? 0 : std::clamp<int64_t>(int64_t{lane} + distance, 0, std::ssize(lanes_.all) - 1);
+    const uint32_t slot = selection_.slot != no_id ? selection_.slot : static_cast<uint32_t>(aligned.axis.first());
+    select_cell(lanes_.all[next].process, slot);
+}
+
+bool Session::go_to_seq(int64_t seq) {
+    const Trace& trace = run().trace;
+    // A suspect's numbers may have slipped, so the others' count first.
+    const auto find_on = [&](CommId comm) {
+        CallRef found;
+        for (const Member& member : trace.comms[comm].members) {
+            const std::optional<uint32_t> position = member.calls.position_of_seq(seq);
+            if (!position || !sheet().rows[member.process].shown) continue;
+            const CallRef call{member.process, member.calls.calls()[*position]};
+            if (run().marks[member.process].empty()) return call;
+            if (!found) found = call;
+        }
+        return found;
+    };
+    const CommId preferred =
+        filter_.comm != no_id || !selection_.call ? filter_.comm : trace.context(selection_.call).comm;
+    CallRef call = preferred < trace.comms.size() ? find_on(preferred) : CallRef{};
+    for (CommId comm = 0; !call && filter_.comm == no_id && comm < trace.comms.size(); ++comm) call = find_on(comm);
+    select_call(call, Reveal::jump);
+    return static_cast<bool>(call);
+}
+
+void Session::set_filter_text(std::string text) {
+    filter_text_ = std::move(text);
+    filter_error_.clear();
+    try {
+        const CommId comm = filter_.comm;
+        filter_ = Filter::parse(filter_text_);
+        set_only_comm(comm);
+    } catch (const Error& error) {
+        filter_error_ = error.what();
+    }
+}
+
+void Session::set_only_comm(CommId comm) {
+    filter_.comm = comm;
+    source_.set_filter(filter_);
+}
+
+bool Session::folded() const { return fold_.value_or(run().trace.processes.size() > most_unfolded_ranks); }
+
+void Session::toggle_folding() {
+    fold_ = !folded();
+    opened_.clear();
+    fold_lanes();
+}
+
+void Session::toggle_lane(const RankLane& lane) {
+    if (lane.opened_from != no_id) {
+        opened_.erase(lane.opened_from);
+    } else if (lane.count > 1) {
+        opened_.insert(lane.process);
+    }
+    fold_lanes();
+}
+
+void Session::fold_lanes() { lanes_ = Lanes{run(), sheet(), folded(), opened_}; }
+
+void Session::seek(int64_t time_ns) { playhead_ns = std::clamp(time_ns, run().first_ns, run().last_ns); }
+
+void Session::toggle_playing() {
+    playing = !playing;
+    following = false;
+    if (playing && playhead_ns >= run().last_ns) playhead_ns = run().first_ns;
+}
+
+void Session::step_playhead(int direction) {
+    playing = following = false;
+    int64_t nearest_ns = direction > 0 ? run().last_ns : run().first_ns;
+    const auto consider = [&](int64_t time_ns) {
+        if ((time_ns - playhead_ns) * direction > 0 && (nearest_ns - time_ns) * direction > 0) nearest_ns = time_ns;
+    };
+    CallIndex entered = 0;
+    for (const ProcessId process : lanes_.processes) {
+        entered = run().calls_entered(process, playhead_ns, entered);
+        const CallIndex end = std::min(entered + 1, run().trace.processes[process].calls.size());
+        for (CallIndex index = entered - std::min(entered, 2U); index < end; ++index) {
+            consider(run().enter_ns({process, index}));
+            consider(run().end_ns({process, index}));
+        }
+    }
+    seek(nearest_ns);
+}
+
+}  // namespace lockstep::viewer

@@ -1,0 +1,119 @@
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "viewer/state/axis.hpp"
+#include "viewer/state/lanes.hpp"
+#include "viewer/state/source.hpp"
+
+namespace lockstep::viewer {
+
+enum class View : uint8_t { aligned, timeline, hang, statistics, playback };
+inline constexpr std::string_view view_names[] = {"Aligned", "Timeline", "Hang", "Statistics", "Playback"};
+
+// What all views share.
+struct Selection {
+    ProcessId process = no_id;
+    CallRef call;  // the process's own, or a peer's where it has none
+    int32_t finding = 0;
+    uint32_t slot = no_id;         // no_id if the filter hides the call
+    uint32_t anchor_slot = no_id;  // the other end of a range
+
+    [[nodiscard]] bool is_range() const { return slot != no_id && anchor_slot != no_id && anchor_slot != slot; }
+    bool operator==(const Selection&) const = default;
+};
+
+// How far a view has to go to show the selection when it is next drawn.
+enum class Reveal : uint8_t { none, scroll, jump };
+
+struct Viewport {
+    Axis axis;
+    Reveal reveal = Reveal::jump;
+    bool placed = false;  // it has had its first zoom
+};
+
+// One open trace: what is selected, and which part is in view.
+class Session {
+public:
+    Session(std::vector<std::string> paths, bool wait, Wake wake);
+
+    // Takes over what the background has finished, and moves the playback on.
+    void update(double elapsed_s);
+
+    [[nodiscard]] const std::vector<std::string>& paths() const { return paths_; }
+    [[nodiscard]] std::string title() const;
+    [[nodiscard]] const SourceStatus& status() const { return status_; }
+    [[nodiscard]] DataReader data_reader() const { return source_.data_reader(); }
+    [[nodiscard]] bool loaded() const { return status_.snapshot.run != nullptr; }
+
+    // All below needs a loaded trace.
+    [[nodiscard]] const Run& run() const { return *status_.snapshot.run; }
+    [[nodiscard]] const Sheet& sheet() const { return *status_.snapshot.sheet; }
+    [[nodiscard]] const Timing* timing() const { return status_.snapshot.timing.get(); }
+    [[nodiscard]] const Lanes& lanes() const { return lanes_; }
+    [[nodiscard]] const Selection& selection() const { return selection_; }
+    [[nodiscard]] const Finding* selected_finding() const { return run().finding(selection_.finding); }
+
+    void select_finding(int32_t id);
+    void select_call(CallRef call, Reveal reveal);
+    void select_cell(ProcessId process, uint32_t slot, bool extend = false);
+    // Selects the call that a process is in, or made last.
+    void select_standing(ProcessId process);
+    void clear_selection() { selection_ = {}; }
+    void step_finding(int direction);
+    void step_call(int direction, bool extend);
+    void step_lane(int distance);
+    // Looks on the communicator of the filter or the selection, else on the first that has it. False if none has.
+    bool go_to_seq(int64_t seq);
+
+    [[nodiscard]] const std::string& filter_text() const { return filter_text_; }
+    [[nodiscard]] const std::string& filter_error() const { return filter_error_; }
+    [[nodiscard]] CommId only_comm() const { return filter_.comm; }
+    void set_filter_text(std::string text);
+    void set_only_comm(CommId comm);
+
+    [[nodiscard]] bool folded() const;
+    void toggle_folding();
+    // Takes a folded lane apart, or puts it together again.
+    void toggle_lane(const RankLane& lane);
+
+    void seek(int64_t time_ns);
+    void toggle_playing();
+    void change_speed(double factor) { playback_speed = std::clamp(playback_speed * factor, 1.0 / 4096, 16.0); }
+    // Moves the playhead to the next or previous moment at which any rank enters or leaves a call.
+    void step_playhead(int direction);
+
+    View view = View::aligned;
+    Viewport aligned;
+    Viewport timeline;
+    double lane_scroll = 0;
+    bool following = true;  // keeps a running job's newest calls in view
+    bool show_consequences = false;
+    int64_t playhead_ns = 0;
+    bool playing = false;
+    double playback_speed = 1;  // at 1, the whole run takes 20 s
+
+private:
+    void adopt(const Snapshot& before);
+    void carry_finding_over(const Run& before);
+    void select(Selection selection, Reveal reveal);
+    [[nodiscard]] uint32_t slot_of(const Selection& selection) const;
+    void fold_lanes();
+
+    std::vector<std::string> paths_;
+    Source source_;
+    SourceStatus status_;
+    Lanes lanes_;
+    Selection selection_;
+    bool selected_unasked_ = true;  // so a new finding may take the selection
+    std::optional<bool> fold_;
+    std::set<ProcessId> opened_;
+    Filter filter_;
+    std::string filter_text_;
+    std::string filter_error_;
+};
+
+}  // namespace lockstep::viewer

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace lockstep::viewer {
+
+// What is remembered between starts. Sizes are in pixels at scale 1.
+struct Settings {
+    bool dark = true;
+    float zoom = 1;  // on top of the monitor's own scale
+    float window_width = 1280;
+    float window_height = 720;
+    float findings_width = 300;
+    float details_share = 0.45F;  // of the height, for the Inspector and Replay
+    float source_share = 0.42F;   // of the Inspector's width
+    std::vector<std::string> recent;
+
+    // From $XDG_CONFIG_HOME/lockstep/viewer.conf. What cannot be read keeps its default.
+    [[nodiscard]] static Settings load();
+    // Gives up quietly: a read-only home is no reason to stop.
+    void save() const;
+    void remember(const std::string& path);
+    bool operator==(const Settings&) const = default;
+};
+
+}  // namespace lockstep::viewer

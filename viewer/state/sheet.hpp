@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "viewer/state/filter.hpp"
+#include "viewer/state/run.hpp"
+
+namespace lockstep::viewer {
+
+struct Cell {
+    uint32_t slot = 0;
+    CallIndex call = 0;
+};
+
+// One process's line on the sheet.
+struct Row {
+    bool shown = false;
+    std::span<const Cell> cells;  // by slot
+    std::vector<Mark> marks;      // by slot
+    uint64_t behaviour = 0;       // equal for processes that may share a lane
+
+    [[nodiscard]] const Cell* cell_at(uint32_t slot) const;
+    [[nodiscard]] const Mark* mark_at(uint32_t slot) const;
+    // no_id if the call is not on the sheet.
+    [[nodiscard]] uint32_t slot_of(CallIndex call) const;
+};
+
+struct Slot {
+    CallRef call;         // a typical one
+    int32_t finding = 0;  // the first with a mark here
+    uint16_t comms = 0;   // how many collectives share it; it stops counting at the top
+    bool varies = false;  // unmarked calls differ in their arguments, as the rules often allow
+};
+
+// The calls that pass a filter, laid out in slots from left to right. All calls of one collective share a slot.
+struct Sheet {
+    Sheet(const Run& run, const Filter& chosen);
+    Sheet(const Sheet&) = delete;
+    Sheet& operator=(const Sheet&) = delete;
+
+    Filter filter;
+    Sieve sieve;
+    std::vector<Row> rows;  // by ProcessId
+    std::vector<Slot> slots;
+    std::vector<uint32_t> marked_slots;             // ascending
+    std::vector<std::vector<Cell>> distinct_cells;  // what the rows point into
+};
+
+}  // namespace lockstep::viewer

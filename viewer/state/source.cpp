@@ -1,0 +1,231 @@
+#include "viewer/state/source.hpp"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "formats/import.hpp"
+#include "store/trace_file.hpp"
+
+namespace lockstep::viewer {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+struct Cancelled {};
+
+bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+}  // namespace
+
+class Source::Worker {
+public:
+    Worker(std::vector<std::string> paths, bool wait, Wake wake)
+        : paths_{std::move(paths)}, wait_{wait}, wake_{std::move(wake)} {
+        status_.task = "Opening";
+    }
+
+    void work() {
+        try {
+            load();
+            serve();
+        } catch (const Cancelled&) {
+            // No one is left to tell.
+        } catch (const std::bad_alloc&) {
+            fail("there is not enough memory for this trace");
+        } catch (const std::exception& error) {
+            fail(error.what());
+        }
+    }
+
+    void cancel() {
+        const std::scoped_lock lock{mutex_};
+        cancelled_ = true;
+        changed_.notify_all();
+    }
+
+    SourceStatus status() const {
+        const std::scoped_lock lock{mutex_};
+        return status_;
+    }
+
+    void set_filter(const Filter& filter) {
+        const std::scoped_lock lock{mutex_};
+        if (filter == filter_) return;
+        filter_ = filter;
+        if (status_.error.empty() || status_.snapshot.run) status_.task = "Filtering";
+        changed_.notify_all();
+    }
+
+    std::optional<std::vector<std::byte>> read_data(uint64_t key) const {
+        const std::scoped_lock lock{file_mutex_};
+        return file_ ? file_->read_data(key) : std::nullopt;
+    }
+
+private:
+    template <typename Change>
+    void publish(const Change& change) {
+        const std::scoped_lock lock{mutex_};
+        if (cancelled_) throw Cancelled{};
+        change();
+        wake_();
+    }
+
+    void fail(const std::string& message) {
+        const std::scoped_lock lock{mutex_};
+        status_.error = message;
+        status_.task.clear();
+        if (!cancelled_) wake_();
+    }
+
+    void report(std::string_view task, double fraction) {
+        publish([&] {
+            status_.task = task;
+            status_.fraction = fraction;
+        });
+    }
+
+    Filter filter() const {
+        const std::scoped_lock lock{mutex_};
+        return filter_;
+    }
+
+    // Returns early for a new filter.
+    void pause(Clock::duration duration) {
+        std::unique_lock lock{mutex_};
+        changed_.wait_for(lock, duration,
+                          [&] { return cancelled_ || (shown_.sheet && shown_.sheet->filter != filter_); });
+        if (cancelled_) throw Cancelled{};
+    }
+
+    void load() {
+        const std::string& path = paths_.front();
+        if (wait_) report("Waiting for the job to start", 0);
+        while (wait_ && !is_trace(path)) pause(100ms);
+
+        Clock::time_point last_report;
+        const Progress progress = [&](std::string_view task, double fraction) {
+            if (Clock::now() - last_report < 100ms) return;
+            last_report = Clock::now();
+            report(task, fraction);
+        };
+        std::shared_ptr<const Trace> trace;
+        if (paths_.size() == 1 && is_trace(path)) {
+            auto file = std::make_shared<TraceFile>(path, progress);
+            const std::scoped_lock lock{file_mutex_};
+            file_ = std::move(file);
+            trace = take_trace();
+        } else {
+            ImportSummary summary;
+            trace = std::make_shared<Trace>(import_logs(paths_, progress, &summary));
+            publish([&] { status_.notes = summary.notes; });
+        }
+
+        report("Checking", 1);
+        shown_ = snapshot_of(std::move(trace));
+        show("Measuring time");
+        shown_.timing = std::make_shared<Timing>(*shown_.run);
+        show();
+    }
+
+    // A trace that may still grow is copied, so that frames never wait for a refresh.
+    std::shared_ptr<const Trace> take_trace() {
+        const Trace& trace = file_->trace();
+        // Between two launches of one run no process is running, but the spool is there.
+        following_ = trace.running() || exists(paths_.front() + ".spool") || (wait_ && trace.processes.empty());
+        if (following_) return std::make_shared<Trace>(trace);
+        return {file_, &trace};
+    }
+
+    Snapshot snapshot_of(std::shared_ptr<const Trace> trace) {
+        auto run = std::make_shared<const Run>(std::move(trace));
+        return {.run = run,
+                .sheet = std::make_shared<Sheet>(*run, filter()),
+                .pulse = meter_.measure(run->trace, run->analysis.waits)};
+    }
+
+    void show(std::string_view next_task = {}) {
+        publish([&] {
+            status_.snapshot = shown_;
+            status_.task = shown_.sheet->filter == filter_ ? next_task : "Filtering";
+        });
+    }
+
+    void serve() {
+        // The job may share this machine, and comes first.
+        if (following_) setpriority(PRIO_PROCESS, gettid(), 5);
+        for (Clock::duration rest = 200ms;;) {
+            pause(following_ ? rest : 1h);
+            const Clock::time_point start = Clock::now();
+            if (following_) follow();
+            if (const Filter wanted = filter(); wanted != shown_.sheet->filter) {
+                shown_.sheet = std::make_shared<Sheet>(*shown_.run, wanted);
+                show();
+            } else if (status().task == "Filtering") {
+                show();
+            }
+            rest = std::max<Clock::duration>(200ms, Clock::now() - start);
+        }
+    }
+
+    void follow() {
+        std::shared_ptr<const Trace> trace;
+        try {
+            const std::scoped_lock lock{file_mutex_};
+            if (file_->refresh()) trace = take_trace();
+        } catch (const std::exception& error) {
+            following_ = false;
+            fail(std::string{"stopped following the job: "} + error.what());
+        }
+        if (!trace) {
+            const Pulse pulse = meter_.measure(shown_.run->trace, shown_.run->analysis.waits);
+            const bool slowed = pulse.calls_per_second != shown_.pulse.calls_per_second;
+            shown_.pulse = pulse;
+            if (slowed) show();
+            return;
+        }
+        shown_ = snapshot_of(std::move(trace));
+        shown_.timing = std::make_shared<Timing>(*shown_.run);
+        show();
+    }
+
+    const std::vector<std::string> paths_;
+    const bool wait_;
+    const Wake wake_;
+
+    // The worker's own.
+    Snapshot shown_;
+    PulseMeter meter_;
+    bool following_ = false;
+
+    mutable std::mutex file_mutex_;
+    std::shared_ptr<TraceFile> file_;
+
+    mutable std::mutex mutex_;
+    std::condition_variable changed_;
+    SourceStatus status_;
+    Filter filter_;
+    bool cancelled_ = false;
+};
+
+Source::Source(std::vector<std::string> paths, bool wait, Wake wake)
+    : worker_{std::make_shared<Worker>(std::move(paths), wait, std::move(wake))} {
+    std::thread{[worker = worker_] { worker->work(); }}.detach();
+}
+
+Source::~Source() { worker_->cancel(); }
+
+SourceStatus Source::status() const { return worker_->status(); }
+
+void Source::set_filter(const Filter& filter) { worker_->set_filter(filter); }
+
+DataReader Source::data_reader() const {
+    return [worker = worker_](uint64_t key) { return worker->read_data(key); };
+}
+
+}  // namespace lockstep::viewer

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "viewer/state/sheet.hpp"
+#include "viewer/state/timing.hpp"
+
+namespace lockstep::viewer {
+
+// Asks for a new frame. Called from any thread.
+using Wake = std::function<void()>;
+using DataReader = std::function<std::optional<std::vector<std::byte>>(uint64_t key)>;
+
+// A run at one moment, ready to draw.
+struct Snapshot {
+    std::shared_ptr<const Run> run;  // null until the trace is loaded
+    std::shared_ptr<const Sheet> sheet;
+    std::shared_ptr<const Timing> timing;  // null for a moment after loading
+    Pulse pulse;
+};
+
+struct SourceStatus {
+    Snapshot snapshot;
+    std::string task;  // what is being done; empty when there is nothing to wait for
+    double fraction = 0;
+    std::string error;               // why loading or following stopped
+    std::vector<std::string> notes;  // what an import left out
+};
+
+// Loads a trace or imports logs, and follows a running job, on a thread of its own.
+class Source {
+public:
+    // With `wait`, a trace that does not exist yet is waited for.
+    Source(std::vector<std::string> paths, bool wait, Wake wake);
+    Source(const Source&) = delete;
+    Source& operator=(const Source&) = delete;
+    // Cancels the work without waiting for it.
+    ~Source();
+
+    [[nodiscard]] SourceStatus status() const;
+    void set_filter(const Filter& filter);
+    // Reads recorded data. It may be used on any thread, also after this object is gone.
+    [[nodiscard]] DataReader data_reader() const;
+
+private:
+    class Worker;
+    std::shared_ptr<Worker> worker_;
+};
+
+}  // namespace lockstep::viewer

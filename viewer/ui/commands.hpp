@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "viewer/state/app.hpp"
+
+namespace lockstep::viewer {
+
+// Something that the user can do. The menus, the shortcuts and the help overlay all come from one table of these.
+struct Command {
+    std::string_view menu;
+    std::string_view label;
+    std::string_view keys;  // as Keyboard names them, apart by spaces
+    void (*act)(App&);
+    bool needs_trace = true;
+};
+
+[[nodiscard]] std::span<const Command> commands();
+void press_key(App& app, std::string_view key);
+
+// What both a key and a button do.
+void copy_finding(App& app);
+void start_replay(App& app, bool fixed);
+void follow_job(App& app);
+void fit_view(App& app);
+
+}  // namespace lockstep::viewer
