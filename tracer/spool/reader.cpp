@@ -76,7 +76,7 @@ void Reader::read_header(const std::string& path) {
         throw Error{path + " has format version " + std::to_string(header_.version) +
                     ", which is newer than this Lockstep reads (" + std::to_string(spool_version) + ")"};
     }
-    if (size < sizeof header_) throw Error{path + " is cut short within its header"};
+    if (size < offsetof(Header, waits)) throw Error{path + " is cut short within its header"};
     const std::string_view encoded{header_.identity, std::min<size_t>(header_.identity_bytes, sizeof header_.identity)};
     try {
         identity_ = decode<Identity>(encoded);

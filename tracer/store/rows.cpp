@@ -15,6 +15,8 @@ using spool::most_ranks;
 constexpr size_t seal_bytes = 4;
 constexpr std::string_view ending_names[] = {"running", "exited", "aborted", "crashed", "killed", "guard", "unknown"};
 static_assert(std::size(ending_names) == static_cast<size_t>(spool::last_enumerator<EndKind>) + 1);
+constexpr std::string_view memory_names[] = {"", "host", "pinned", "managed", "cuda"};
+static_assert(std::size(memory_names) == static_cast<size_t>(spool::last_enumerator<Memory>) + 1);
 
 std::string seal_of(std::string_view body) { return spool::encode(Key{spool::checksum(body)}).substr(0, seal_bytes); }
 
@@ -41,11 +43,14 @@ struct BufferColumns {
         if (buffer == nullptr) return;
         if (const auto lengths = buffer->shape()) shape = shape_text(*lengths);
         if (buffer->dtype() != Dtype::unknown) dtype = numpy_name(buffer->dtype());
-        if (buffer->device.memory != Memory::unknown) device = device_name(buffer->device);
+        if (buffer->device.memory != Memory::unknown) {
+            device = device_name(buffer->device);
+            memory = memory_names[static_cast<size_t>(buffer->device.memory)];
+        }
         count = buffer->total_count();
         bytes = buffer->bytes();
     }
-    std::optional<std::string> shape, dtype, device;
+    std::optional<std::string> shape, dtype, device, memory;
     std::optional<int64_t> count, bytes;
 };
 
@@ -233,10 +238,10 @@ void write_fingerprint(Database& database, Key key, const Fingerprint& fingerpri
     const BufferColumns input{fingerprint.primary()};
     const BufferColumns recv{fingerprint.recv ? &*fingerprint.recv : nullptr};
     // The column's affinity turns a root's digits into a number, and leaves "MPI_ROOT" as it is.
-    database.run("INSERT OR IGNORE INTO fingerprints VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    database.run("INSERT OR IGNORE INTO fingerprints VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                  {key, op_name(fingerprint.op, fingerprint.form), input.shape, input.dtype, input.device, input.count,
                   input.bytes, recv.shape, recv.dtype, recv.device, recv.count, null_if_empty(root_text(fingerprint.root)),
-                  null_if_empty(reduce_op_name(fingerprint.reduce_op)), fingerprint.in_place, Blob{seal(std::move(body))}});
+                  null_if_empty(reduce_op_name(fingerprint.reduce_op)), fingerprint.in_place, input.memory, Blob{seal(std::move(body))}});
 }
 
 void write_error(Database& database, int64_t process, int64_t call, const CallError& error) {

@@ -25,7 +25,7 @@ constexpr const char* tables[] = {
 
     "CREATE TABLE fingerprints(key INTEGER PRIMARY KEY, op TEXT, shape TEXT, dtype TEXT, device TEXT, count INT, "
     "bytes INT, recv_shape TEXT, recv_dtype TEXT, recv_device TEXT, recv_count INT, root INT, reduce_op TEXT, "
-    "in_place INT, body BLOB)",
+    "in_place INT, memory TEXT, body BLOB)",
     "CREATE TABLE parts(key INTEGER PRIMARY KEY, body BLOB)",
     "CREATE TABLE places(key INTEGER PRIMARY KEY, site TEXT, function TEXT, body BLOB)",
     "CREATE TABLE contexts(process INT, number INT, comm INT, member INT, fingerprint INT, place INT, label TEXT, "
@@ -56,7 +56,7 @@ SELECT (process << 40) + call AS id, (process << 40) + call - nullif(parent_dist
        CASE WHEN comm NOT NULL THEN seq END AS seq, op, shape, dtype, device, count, bytes,
        recv_shape, recv_dtype, recv_device, recv_count, root, reduce_op, thread, label,
        enter_ns, enter_ns + nullif(duration, 0) - 1 AS exit_ns, (SELECT site FROM places WHERE key = place) AS site,
-       (SELECT function FROM places WHERE key = place) AS function, in_place,
+       (SELECT function FROM places WHERE key = place) AS function, in_place, memory,
        (SELECT error_code FROM details d WHERE d.process = cut.process AND d.call = cut.call) AS error_code
 FROM (SELECT p.id AS process, k.first_call + n AS call, p.world, p.rank, c.comm, c.place, c.thread, c.label, f.*,
              least_seq + CAST(substr(digits, n * stride + seq_at + 1, enter_at - seq_at) AS INT) AS seq,
@@ -70,7 +70,7 @@ FROM (SELECT p.id AS process, k.first_call + n AS call, p.world, p.rank, c.comm,
       CROSS JOIN contexts c ON c.process = p.id
           AND c.number = least_context + CAST(substr(digits, n * stride + 1, seq_at) AS INT)
       CROSS JOIN (SELECT key AS fingerprint, op, shape, dtype, device, count, bytes, recv_shape, recv_dtype,
-                         recv_device, recv_count, root, reduce_op, in_place FROM fingerprints) f
+                         recv_device, recv_count, root, reduce_op, in_place, memory FROM fingerprints) f
           ON f.fingerprint = c.fingerprint) cut;
 CREATE VIEW comms AS
 SELECT c.id AS comm_id, name, size,

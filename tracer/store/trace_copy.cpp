@@ -20,7 +20,7 @@ public:
         copy_rows("SELECT * FROM places", "INSERT OR IGNORE INTO places VALUES(?, ?, ?, ?)");
         copy_rows("SELECT * FROM data", "INSERT OR IGNORE INTO data VALUES(?, ?, ?, ?)");
         copy_rows("SELECT * FROM fingerprints",
-                  "INSERT OR IGNORE INTO fingerprints VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
+                  "INSERT OR IGNORE INTO fingerprints VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
         copy_process_rows("SELECT * FROM details", "INSERT INTO details VALUES(?, ?, ?, ?, ?, ?)");
         copy_process_rows("SELECT * FROM steps", "INSERT INTO steps VALUES(?, ?, ?, ?)");
         copy_process_rows("SELECT * FROM uses", "INSERT INTO uses VALUES(?, ?, ?)");

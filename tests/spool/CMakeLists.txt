@@ -1,0 +1,1 @@
+lockstep_unit_test(spool DEPENDS lockstep_spool)
