@@ -50,7 +50,8 @@ protected:
             const TraceFile file{path};
             static_cast<void>(describe(file.trace()));
             static_cast<void>(analyse(file.trace()));
-            static_cast<void>(file.read_data(spool::data_key({reinterpret_cast<const char*>(data.data()), data.size()})));
+            static_cast<void>(
+                file.read_data(spool::data_key({reinterpret_cast<const char*>(data.data()), data.size()})));
         });
         if (!error.empty()) {
             EXPECT_CONTAINS(error, path);
@@ -78,9 +79,11 @@ TEST_F(Faults, SigkillOfARankLosesNoCallThatWasEntered) {
             std::vector<std::jthread> running;
             for (uint32_t thread = 0; thread < threads; ++thread) {
                 running.emplace_back([&, thread] {
-                    spool::Context context{.channel = rank.writer->open_channel({.identity = 10 + thread}), .thread = thread};
+                    spool::Context context{.channel = rank.writer->open_channel({.identity = 10 + thread}),
+                                           .thread = thread};
                     for (int64_t seq = 0; seq < 100'000; ++seq) {
-                        if (seq % 50 == 0) context = {.channel = context.channel, .fingerprint = allreduce(seq), .thread = thread};
+                        if (seq % 50 == 0)
+                            context = {.channel = context.channel, .fingerprint = allreduce(seq), .thread = thread};
                         const spool::Position entry = rank.writer->enter(context, seq);
                         entered[thread] = seq + 1;
                         rank.writer->exit(entry);
@@ -179,7 +182,8 @@ TEST_F(Faults, MutatedSpoolsAreRefusedOrSafe) {
         std::vector<std::pair<size_t, spool::Item>> items;
         const auto reader = spool::Reader::open(file, true);
         for (spool::Item item; reader->next(item);) {
-            if (!item.body.empty() || random() % 20 == 0) items.emplace_back(reader->identity().ring.byte_of(item.position), item);
+            if (!item.body.empty() || random() % 20 == 0)
+                items.emplace_back(reader->identity().ring.byte_of(item.position), item);
         }
         const auto [offset, item] = items[random() % items.size()];
         if (seed % 4 == 0) {
@@ -188,7 +192,8 @@ TEST_F(Faults, MutatedSpoolsAreRefusedOrSafe) {
             mutate(bytes, from, to, random);
         } else {
             // With the checksums made right again, so that the change reaches the code behind them.
-            spool::Slot slot = spool::Slot::make(item.position, item.slot.tag(), item.slot.operand() ^ uint64_t{1} << random() % 60, random());
+            spool::Slot slot = spool::Slot::make(item.position, item.slot.tag(),
+                                                 item.slot.operand() ^ uint64_t{1} << random() % 60, random());
             if (const size_t body = offset + sizeof slot; !item.body.empty()) {
                 mutate(bytes, body, body + item.body.size(), random);
                 slot = spool::Slot::make(item.position, spool::Tag::record, item.body.size(),
@@ -227,10 +232,22 @@ TEST_F(Faults, MutatedTraceValuesAreRefusedOrSafe) {
     record_rich_job(path);
     fold(path);
     const std::string whole = contents_of(path);
-    const char* tables[] = {"run",   "processes", "communicators", "members", "fingerprints", "parts",
+    const char* tables[] = {"run",    "processes", "communicators", "members", "fingerprints", "parts",
                             "places", "contexts",  "chunks",        "details", "steps",        "data"};
-    const char* values[] = {"NULL", "-1", "0", "1", "2", "3", "99", "1048576", "4294967295", "9223372036854775807",
-                            "-9223372036854775807", "'text'", "x''", "1.5"};
+    const char* values[] = {"NULL",
+                            "-1",
+                            "0",
+                            "1",
+                            "2",
+                            "3",
+                            "99",
+                            "1048576",
+                            "4294967295",
+                            "9223372036854775807",
+                            "-9223372036854775807",
+                            "'text'",
+                            "x''",
+                            "1.5"};
     int refused = 0;
     for (int seed = 0; seed < seed_count(150); ++seed) {
         SCOPED_TRACE(seed);
@@ -245,7 +262,8 @@ TEST_F(Faults, MutatedTraceValuesAreRefusedOrSafe) {
                 columns.push_back(rows.text());
             }
             const std::string column = columns[random() % columns.size()];
-            const std::string one_value = "SELECT " + column + " FROM " + table + " LIMIT 1 OFFSET " + std::to_string(random() % 4);
+            const std::string one_value =
+                "SELECT " + column + " FROM " + table + " LIMIT 1 OFFSET " + std::to_string(random() % 4);
             std::string blob;
             if (auto row = database.query(one_value.c_str()); row.next()) blob = row.bytes();
             const std::string update = "UPDATE OR REPLACE " + table + " SET " + column + " = ";

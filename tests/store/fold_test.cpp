@@ -17,7 +17,9 @@ namespace fs = std::filesystem;
 
 class Fold : public ::testing::Test {
 protected:
-    [[nodiscard]] std::string loaded(bool with_times = true) const { return describe(TraceFile{path}.trace(), with_times); }
+    [[nodiscard]] std::string loaded(bool with_times = true) const {
+        return describe(TraceFile{path}.trace(), with_times);
+    }
     [[nodiscard]] int64_t number(const char* sql) const {
         return store::Database{path, store::Database::Open::existing}.number(sql).value_or(-1);
     }
@@ -59,7 +61,8 @@ TEST_F(Fold, BringsEveryKindOfRecordIntoTheTrace) {
              " - 20  then then waited then\n",
              " - 20  then never\n",
              "MPI_COMM_WORLD#101 alltoallv float64[3, 8]",
-             "< halo.py:7 in exchange < train.py:30 in main waited never 15message truncated 1 2 18446744073709551615 4 5 6",
+             "< halo.py:7 in exchange < train.py:30 in main waited never 15message truncated 1 2 18446744073709551615 "
+             "4 5 6",
              "MPI_COMM_WORLD#102 bcast byte[455]",
              "MPI_COMM_WORLD#103 allreduce float32[455]",
              "-#-1 allreduce float32[3]",
@@ -73,6 +76,17 @@ TEST_F(Fold, BringsEveryKindOfRecordIntoTheTrace) {
     EXPECT_EQ(number("SELECT count(*) FROM data"), 1) << "three ranks recorded the same data";
     EXPECT_EQ(file.read_data(12345), std::nullopt);
     EXPECT_FALSE(fs::exists(folder_of(path)));
+}
+
+// The files in version_1/ are two recordings of the same job. They must never be made anew.
+TEST_F(Fold, OpensFormatVersion1Whole) {
+    record_rich_job(path);
+    fs::copy(VERSION_1_FOLDER, scratch / "old", fs::copy_options::recursive);
+    for (const char* name : {"old/trace.db", "old/spool.db"}) {
+        const TraceFile file{scratch / name};
+        EXPECT_EQ(describe(file.trace(), false), loaded(false)) << name;
+        EXPECT_EQ(file.read_data(payload_of(file.trace(), {0, 102}).input_key), rich_job_data()) << name;
+    }
 }
 
 TEST_F(Fold, WritesATraceThatLoadsAsItWas) {
@@ -92,7 +106,8 @@ TEST_F(Fold, LeavesTheOldFileWhenWritingIsCancelled) {
     const std::string before = loaded();
     Trace other;
     other.processes.resize(1);
-    EXPECT_EQ(error_of([&] { write_trace(path, other, [](std::string_view, double) { throw Error{"stop"}; }); }), "stop");
+    EXPECT_EQ(error_of([&] { write_trace(path, other, [](std::string_view, double) { throw Error{"stop"}; }); }),
+              "stop");
     EXPECT_EQ(loaded(), before);
     EXPECT_EQ(std::distance(fs::directory_iterator{scratch / ""}, {}), 1);
 }
@@ -180,7 +195,8 @@ TEST_F(Fold, KeepsTheTraceWithinTheCapWhateverTheJobMakes) {
     EXPECT_TRUE(has_gap(process, GapKind::history_dropped));
     EXPECT_GT(process.calls.size(), 400U);
     EXPECT_EQ(file.trace().fingerprint({0, 0}).primary()->count, rounds - process.calls.size());
-    EXPECT_EQ(file.read_data(payload_of(file.trace(), {0, process.calls.size() - 1}).input_key), noise(100, rounds - 1));
+    EXPECT_EQ(file.read_data(payload_of(file.trace(), {0, process.calls.size() - 1}).input_key),
+              noise(100, rounds - 1));
 }
 
 TEST_F(Fold, KeepsLargeDataInPiecesAndSaysWhenItCannot) {

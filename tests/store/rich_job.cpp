@@ -38,7 +38,9 @@ void call_with_data(FakeRank& rank) {
 }
 
 void call_composite(FakeRank& rank) {
-    Context whole{.channel = rank.world, .fingerprint = {.op = Op::bcast, .root = 0, .object = true}, .nesting = Nesting::composite};
+    Context whole{.channel = rank.world,
+                  .fingerprint = {.op = Op::bcast, .root = 0, .object = true},
+                  .nesting = Nesting::composite};
     const Position entry = rank.writer->enter(whole, rank.seq);
     for (const int64_t count : {1, 455}) {
         rank.call({.channel = rank.world, .fingerprint = allreduce(count), .nesting = Nesting::part});
@@ -50,7 +52,8 @@ void call_composite(FakeRank& rank) {
 }
 
 void record_rank(const std::string& trace, int32_t number) {
-    FakeRank rank{{.trace = trace, .rank = number, .world_size = 3, .library = "Some MPI", .host = number < 2 ? "a" : "b"}};
+    FakeRank rank{
+        {.trace = trace, .rank = number, .world_size = 3, .library = "Some MPI", .host = number < 2 ? "a" : "b"}};
     Writer& writer = *rank.writer;
     rank.call({rank.world, {.op = Op::comm_split}, line(5)});
     const ChannelPtr part = writer.open_channel({.identity = number == 1 ? 2U : 3U,
@@ -125,13 +128,14 @@ private:
 
     void add_process(ProcessId id) {
         const Process& process = trace_.processes[id];
-        out_ << "rank " << process.rank << '/' << process.world_size << ' ' << process.world << ' ' << process.host << ' '
-             << process.library << process.threads_call << ' ' << ending_text(process.ending) << ' '
+        out_ << "rank " << process.rank << '/' << process.world_size << ' ' << process.world << ' ' << process.host
+             << ' ' << process.library << process.threads_call << ' ' << ending_text(process.ending) << ' '
              << time(process.last_seen_ns) << '\n';
         for (const Gap& gap : process.gaps) out_ << gap.text << '\n';
         for (const Step& step : process.steps) out_ << "step " << step.next_call << ' ' << time(step.time_ns) << '\n';
         for (const Wait& wait : process.waits) {
-            out_ << wait.function << ' ' << site(wait.site) << ' ' << time(wait.since_ns) << wait.any << wait.incomplete;
+            out_ << wait.function << ' ' << site(wait.site) << ' ' << time(wait.since_ns) << wait.any
+                 << wait.incomplete;
             for (const WaitTarget& target : wait.targets) {
                 out_ << " [" << int(target.kind) << ' ' << target.peer << ' ' << target.tag << ' ' << name(target.comm)
                      << ' ' << (target.call == no_id ? no_seq : trace_.seq({id, target.call})) << ']';

@@ -53,7 +53,8 @@ public:
     // The exit status, or minus the signal.
     int wait() {
         int status = 0;
-        if (pid_ > 0 && waitpid(pid_, &status, 0) > 0) result_ = WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
+        if (pid_ > 0 && waitpid(pid_, &status, 0) > 0)
+            result_ = WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
         pid_ = 0;
         return result_;
     }

@@ -24,8 +24,9 @@ Action declare(Arguments& arguments) {
     return [options] {
         const MergeResult merged = merge_traces(options->inputs, options->output, options->force, terminal_progress());
         const std::string summary = printable(options->output) + ": " + std::to_string(merged.calls) + " calls of " +
-                                    std::to_string(merged.processes) + (merged.processes == 1 ? " process" : " processes") +
-                                    " on " + std::to_string(merged.hosts) + (merged.hosts == 1 ? " host" : " hosts");
+                                    std::to_string(merged.processes) +
+                                    (merged.processes == 1 ? " process" : " processes") + " on " +
+                                    std::to_string(merged.hosts) + (merged.hosts == 1 ? " host" : " hosts");
         std::puts(summary.c_str());
         throw_if_any(merged.problems);
         return exit_clean;

@@ -47,7 +47,8 @@ private:
 
 Progress terminal_progress() {
     if (isatty(STDERR_FILENO) == 0) return [](std::string_view, double) {};
-    return [bar = std::make_shared<ProgressBar>()](std::string_view task, double fraction) { bar->show(task, fraction); };
+    return
+        [bar = std::make_shared<ProgressBar>()](std::string_view task, double fraction) { bar->show(task, fraction); };
 }
 
 }  // namespace lockstep::cli

@@ -21,8 +21,9 @@ Action declare(Arguments& arguments) {
     arguments.flag("--checksums", options->checksums, "Remove the checksums too, which can give small buffers away");
     return [options] {
         const int64_t buffers = strip_trace(options->trace, options->output, options->checksums);
-        const std::string summary = printable(options->output.empty() ? options->trace : options->output) + ": removed " +
-                                    std::to_string(buffers) + (buffers == 1 ? " recorded buffer" : " recorded buffers") +
+        const std::string summary = printable(options->output.empty() ? options->trace : options->output) +
+                                    ": removed " + std::to_string(buffers) +
+                                    (buffers == 1 ? " recorded buffer" : " recorded buffers") +
                                     (options->checksums ? " and all checksums" : "");
         std::puts(summary.c_str());
         return exit_clean;

@@ -8,7 +8,8 @@ namespace lockstep::spool {
 std::optional<std::string> compress(std::string_view bytes) {
     static const auto zstd_compress = [] {
         void* const library = dlopen("libzstd.so.1", RTLD_NOW | RTLD_LOCAL);
-        return reinterpret_cast<decltype(&ZSTD_compress)>(library != nullptr ? dlsym(library, "ZSTD_compress") : nullptr);
+        return reinterpret_cast<decltype(&ZSTD_compress)>(library != nullptr ? dlsym(library, "ZSTD_compress")
+                                                                             : nullptr);
     }();
     if (zstd_compress == nullptr) return std::nullopt;
     std::string frame(ZSTD_COMPRESSBOUND(bytes.size()), '\0');

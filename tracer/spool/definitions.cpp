@@ -65,7 +65,8 @@ std::optional<Key> DefinitionWriter::define(const std::shared_ptr<const PeerBloc
     if (!defined_.insert(key.value).second) return key;
     std::vector<StoredRun> runs;
     for (const BlockRun& run : blocks->runs()) {
-        runs.push_back({run.peers, run.first.count, run.first.displacement, run.displacement_step, define(run.first.type)});
+        runs.push_back(
+            {run.peers, run.first.count, run.first.displacement, run.displacement_step, define(run.first.type)});
     }
     sink_({DefinitionKind::blocks, key, encode(runs)});
     return key;

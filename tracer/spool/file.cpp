@@ -9,7 +9,8 @@
 
 namespace lockstep::spool {
 
-File::File(const std::string& path, int flags) : descriptor_{::open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0600)} {
+File::File(const std::string& path, int flags)
+    : descriptor_{::open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0600)} {
     // In a process started with a standard stream closed, the program's output must not land here.
     if (descriptor_ >= 0 && descriptor_ <= STDERR_FILENO) {
         ::close(std::exchange(descriptor_, fcntl(descriptor_, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)));
@@ -51,12 +52,16 @@ bool File::overwrite(uint64_t offset, const void* bytes, size_t count) const noe
 }
 
 bool File::hold() const noexcept {
-    struct flock lock{.l_type = F_WRLCK, .l_whence = SEEK_SET};
+    struct flock lock {
+        .l_type = F_WRLCK, .l_whence = SEEK_SET
+    };
     return fcntl(descriptor_, F_OFD_SETLK, &lock) == 0;
 }
 
 std::optional<bool> File::held() const noexcept {
-    struct flock lock{.l_type = F_RDLCK, .l_whence = SEEK_SET};
+    struct flock lock {
+        .l_type = F_RDLCK, .l_whence = SEEK_SET
+    };
     if (fcntl(descriptor_, F_OFD_GETLK, &lock) != 0) return std::nullopt;
     return lock.l_type != F_UNLCK;
 }

@@ -27,12 +27,14 @@ std::string hydra_proxy() {
     return std::to_string(peer.pid);
 }
 
-// Text that is the same on all ranks of this launch and, where the launcher allows, differs from that of other launches.
+// Text that is the same on all ranks of this launch and, where the launcher allows, differs from that of other
+// launches.
 std::string launch_name(int32_t world_size) {
     const auto on_one_host = [&](const char* local_size) { return variable(local_size) == std::to_string(world_size); };
     if (const std::string run = variable("TORCHELASTIC_RUN_ID"); !run.empty()) {
         // Each host counts restarts for itself.
-        return "torchrun " + run + " " + (on_one_host("LOCAL_WORLD_SIZE") ? variable("TORCHELASTIC_RESTART_COUNT") : "");
+        return "torchrun " + run + " " +
+               (on_one_host("LOCAL_WORLD_SIZE") ? variable("TORCHELASTIC_RESTART_COUNT") : "");
     }
     if (const std::string name = variable("PMIX_NAMESPACE"); !name.empty()) return "pmix " + name;
     if (!variable("MPI_LOCALNRANKS").empty()) {
@@ -62,18 +64,19 @@ Ring ring_within(uint64_t max_bytes) {
 Identity identify(const WriterOptions& options) {
     const std::string command = read_start("/proc/self/cmdline", 1024);
     const uint64_t max_bytes = std::max(options.max_bytes, smallest_max_bytes);
-    Identity identity{.run_id = options.run_id.substr(0, 1024),
-                      .launch = (options.launch.empty() ? launch_name(options.world_size) : options.launch).substr(0, 512),
-                      .rank = options.rank,
-                      .world_size = options.world_size,
-                      .pid = getpid(),
-                      .host = options.host.empty() ? host_name() : options.host.substr(0, 255),
-                      .program = command.substr(0, command.find('\0')),
-                      .visible_devices = variable("CUDA_VISIBLE_DEVICES").substr(0, 768),
-                      .boot = {boot_identity()},
-                      .clock = {clock_identity()},
-                      .max_bytes = max_bytes,
-                      .ring = ring_within(max_bytes)};
+    Identity identity{
+        .run_id = options.run_id.substr(0, 1024),
+        .launch = (options.launch.empty() ? launch_name(options.world_size) : options.launch).substr(0, 512),
+        .rank = options.rank,
+        .world_size = options.world_size,
+        .pid = getpid(),
+        .host = options.host.empty() ? host_name() : options.host.substr(0, 255),
+        .program = command.substr(0, command.find('\0')),
+        .visible_devices = variable("CUDA_VISIBLE_DEVICES").substr(0, 768),
+        .boot = {boot_identity()},
+        .clock = {clock_identity()},
+        .max_bytes = max_bytes,
+        .ring = ring_within(max_bytes)};
     identity.file = {hash_of(identity.boot.value, hash_text(identity.host), identity.pid, identity.rank, unix_ns())};
     return identity;
 }

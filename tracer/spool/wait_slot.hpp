@@ -43,7 +43,16 @@ public:
     }
 
     // The layout, for the writer and the reader.
-    enum Word : uint8_t { since_ticks, last_ticks, owner, place, flags, target_count, function, first_target = function + 2 };
+    enum Word : uint8_t {
+        since_ticks,
+        last_ticks,
+        owner,
+        place,
+        flags,
+        target_count,
+        function,
+        first_target = function + 2
+    };
     static constexpr size_t words_per_target = 3;
     static constexpr size_t word_count = first_target + most_targets * words_per_target;
     static constexpr uint64_t any_flag = 1;

@@ -14,8 +14,8 @@ public:
         Position position = head_.load(std::memory_order_relaxed);
         do {
             if (position >= bound || position >= limit_.load(std::memory_order_acquire)) return no_position;
-        } while (!head_.compare_exchange_weak(position, position + 1, std::memory_order_acq_rel,
-                                              std::memory_order_relaxed));
+        } while (
+            !head_.compare_exchange_weak(position, position + 1, std::memory_order_acq_rel, std::memory_order_relaxed));
         return position;
     }
     void publish(Position position, Slot slot) noexcept {

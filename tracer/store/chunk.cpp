@@ -60,7 +60,8 @@ private:
     size_t stride_ = 1;
 };
 
-int64_t checksum_of(std::string_view digits, int64_t first_call, const std::array<int64_t, 3>& least, const Line& ends) {
+int64_t checksum_of(std::string_view digits, int64_t first_call, const std::array<int64_t, 3>& least,
+                    const Line& ends) {
     const uint64_t sum = hash_of(spool::checksum(digits), first_call, least[context], least[seq], least[enter],
                                  ends[context], ends[seq], ends[enter], ends[duration], ends[parent]);
     return static_cast<int32_t>(sum);
@@ -79,7 +80,7 @@ size_t calls_for_one_chunk(std::span<const StoredCall> calls) {
 }
 
 void write_chunk(Database& database, int64_t revision, int64_t process, int64_t first_call,
-                    std::span<const StoredCall> calls) {
+                 std::span<const StoredCall> calls) {
     Ranges ranges;
     for (const StoredCall& call : calls) ranges.add(call);
     const std::array least{ranges.least(context), ranges.least(seq), ranges.least(enter)};

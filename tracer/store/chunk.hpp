@@ -39,10 +39,11 @@ struct Chunk {
 [[nodiscard]] size_t calls_for_one_chunk(std::span<const StoredCall> calls);
 // Replaces the chunk that starts at the same call.
 void write_chunk(Database& database, int64_t revision, int64_t process, int64_t first_call,
-                    std::span<const StoredCall> calls);
+                 std::span<const StoredCall> calls);
 
-#define LOCKSTEP_SELECT_CHUNKS                                                                                      \
-    "SELECT process, first_call, calls, least_context, least_seq, least_ns, seq_at, enter_at, duration_at, parent_at, " \
+#define LOCKSTEP_SELECT_CHUNKS                                                                               \
+    "SELECT process, first_call, calls, least_context, least_seq, least_ns, seq_at, enter_at, duration_at, " \
+    "parent_at, "                                                                                            \
     "wait_at, stride, checksum, digits FROM chunks "
 // Reads a row of LOCKSTEP_SELECT_CHUNKS. Throws Damage.
 void read_chunk(Rows& row, Chunk& chunk);

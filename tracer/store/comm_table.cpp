@@ -16,7 +16,8 @@ std::vector<int32_t> world_ranks_of(const ProcessRow& process, const spool::Chan
     std::vector<spool::RankRun> runs = channel.world_ranks;
     const bool is_world = !channel.parent && channel.size == process.facts.world_size &&
                           channel.member == process.facts.rank && channel.first_group_size == 0;
-    if (runs.empty() && is_world && channel.name == "MPI_COMM_WORLD") runs = {{0, 1, static_cast<uint32_t>(channel.size)}};
+    if (runs.empty() && is_world && channel.name == "MPI_COMM_WORLD")
+        runs = {{0, 1, static_cast<uint32_t>(channel.size)}};
     std::vector<int32_t> ranks;
     for (const auto& [first, step, count] : runs) {
         if (count > channel.size - ranks.size()) throw Damage{"a communicator has more members than its size"};
@@ -119,7 +120,8 @@ void CommTable::tie_members() {
         const int64_t comm = rows.integer();
         const int64_t member = rows.integer();
         const auto world = static_cast<int32_t>(rows.integer());
-        if (const auto process = roster_.process_with_rank(world, rows.integer())) ties.push_back({comm, member, *process});
+        if (const auto process = roster_.process_with_rank(world, rows.integer()))
+            ties.push_back({comm, member, *process});
     }
     for (const auto& [comm, member, process] : ties) {
         database_.run("UPDATE members SET process = ? WHERE comm = ? AND member = ?", {process, comm, member});
@@ -136,7 +138,8 @@ std::string CommTable::made_up_name(const CommRow& comm) {
     if (comm.parent_seq == no_seq || !parent.next()) return plain_name;
     std::string name = parent.text() + "/" + origin_word(comm) + std::to_string(comm.parent_seq);
     if (parent.integer() != comm.size) {
-        const auto leader = database_.number("SELECT world_rank FROM members WHERE comm = ? ORDER BY member", {comm.id});
+        const auto leader =
+            database_.number("SELECT world_rank FROM members WHERE comm = ? ORDER BY member", {comm.id});
         name += "@" + std::to_string(leader.value_or(0));
     }
     return name.size() <= longest_made_up_name ? name : plain_name;

@@ -23,7 +23,8 @@ std::optional<std::vector<std::byte>> read_data(Database& database, Key key) {
         const auto offset = static_cast<size_t>(rows.integer(0, largest_number));
         const int64_t total = rows.integer(0, largest_number);
         if (total > sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)) {
-            throw Error{database.path() + " holds a buffer of " + bytes_text(total) + ", more than this machine's memory"};
+            throw Error{database.path() + " holds a buffer of " + bytes_text(total) +
+                        ", more than this machine's memory"};
         }
         if (offset > data.size()) return std::nullopt;
         const std::string_view frame = rows.bytes();

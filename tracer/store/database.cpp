@@ -107,7 +107,8 @@ Database::Database(const std::string& path, Open mode, const std::string& shown_
         throw Error{(mode == Open::existing ? "cannot open " : "cannot write ") + path_ + ": " + cause};
     }
     sqlite3_db_config(connection_, SQLITE_DBCONFIG_DEFENSIVE, 1, nullptr);
-    for (const int danger : {SQLITE_DBCONFIG_TRUSTED_SCHEMA, SQLITE_DBCONFIG_ENABLE_VIEW, SQLITE_DBCONFIG_ENABLE_TRIGGER}) {
+    for (const int danger :
+         {SQLITE_DBCONFIG_TRUSTED_SCHEMA, SQLITE_DBCONFIG_ENABLE_VIEW, SQLITE_DBCONFIG_ENABLE_TRIGGER}) {
         sqlite3_db_config(connection_, danger, 0, nullptr);
     }
     sqlite3_limit(connection_, SQLITE_LIMIT_LENGTH, largest_value_bytes);

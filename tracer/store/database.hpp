@@ -39,8 +39,8 @@ struct Parameter {
 
     Parameter(std::nullopt_t) {}
     template <typename Number>
-        requires std::is_integral_v<Number> || std::is_enum_v<Number>
-    Parameter(Number number) : type{Type::integer}, integer{static_cast<int64_t>(number)} {}
+    requires std::is_integral_v<Number> || std::is_enum_v<Number> Parameter(Number number)
+        : type{Type::integer}, integer{static_cast<int64_t>(number)} {}
     Parameter(Key key) : Parameter{key.value} {}
     Parameter(std::string_view text) : type{Type::text}, bytes{text} {}
     Parameter(const std::string& text) : Parameter{std::string_view{text}} {}

@@ -22,9 +22,10 @@ void save_findings(Database& database, std::span<const Finding> findings,
                                      null_if_empty(finding.op), json_list(finding.suspects), finding.message});
     };
     const auto saved = [&](const Finding& finding) {
-        return with("SELECT 1 FROM saved_findings WHERE id = ? AND "
-                    "(kind, severity, comm_id, seq, op, suspects, message) IS (?, ?, ?, ?, ?, ?, ?)",
-                    finding)
+        return with(
+                   "SELECT 1 FROM saved_findings WHERE id = ? AND "
+                   "(kind, severity, comm_id, seq, op, suspects, message) IS (?, ?, ?, ?, ?, ?, ?)",
+                   finding)
             .has_value();
     };
     Transaction transaction{database, Transaction::Kind::write};

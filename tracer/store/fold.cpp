@@ -109,7 +109,8 @@ Recording::Recording(const std::filesystem::path& trace, const std::string& run_
 
     Database database{path, Database::Open::create};
     Transaction transaction{database, Transaction::Kind::write};
-    if (is_blank(database)) create_schema(database, {.run_id = run_id, .command = command, .start_unix_ns = spool::unix_ns()});
+    if (is_blank(database))
+        create_schema(database, {.run_id = run_id, .command = command, .start_unix_ns = spool::unix_ns()});
     transaction.commit();
 }
 

@@ -112,7 +112,8 @@ private:
             if (!roster.unfinished(id)) continue;
             if (source_of[id] != nullptr) {
                 work_.push_back({source_of[id]->path, id});
-            } else if (ProcessRow process = read_process(database_, id); process.facts.ending.kind == EndKind::running) {
+            } else if (ProcessRow process = read_process(database_, id);
+                       process.facts.ending.kind == EndKind::running) {
                 process.facts.ending.kind = EndKind::unknown;
                 process.facts.gaps.push_back(spool_lost_gap());
                 write_process(database_, ++revision, process);
@@ -128,7 +129,8 @@ private:
         const FoldTables tables{database_, run.revision, comms, symbols_};
         const int64_t deadline_ns = spool::monotonic_ns() + longest_transaction_ns;
         do {
-            // A process that writes faster than this reads must not keep the others waiting, so the file is opened once.
+            // A process that writes faster than this reads must not keep the others waiting, so the file is opened
+            // once.
             if (!reader_) reader_ = open(work_[next].path);
             const ProcessFoldResult folded =
                 reader_ ? fold_process(tables, work_[next].process, *reader_, work_[next].path) : ProcessFoldResult{};
@@ -196,7 +198,8 @@ std::string trace_named_by(const fs::path& path) {
     name.resize(name.size() - suffix.size());
     std::error_code ignored;
     // The spool's name still serves once the trace is finished.
-    return fs::is_directory(path, ignored) || (!fs::exists(path, ignored) && fs::exists(name, ignored)) ? name : path.string();
+    return fs::is_directory(path, ignored) || (!fs::exists(path, ignored) && fs::exists(name, ignored)) ? name
+                                                                                                        : path.string();
 }
 
 bool has_spool(const std::string& trace) {
@@ -237,7 +240,8 @@ FoldResult fold_spool(const std::string& trace, Symbols& symbols, const FoldOpti
     if (fs::file_size(trace, ignored) > 0 && !ignored) check_trace_file(trace);
     Database database{trace, Database::Open::create};
     std::vector<std::string> files;
-    FoldResult result = fold_files(database, [&] { return files = spool_files(folder); }, symbols, options);
+    FoldResult result = fold_files(
+        database, [&] { return files = spool_files(folder); }, symbols, options);
     // A spool with no process in it yet belongs to a job that is starting.
     result.finished = result.finished && (result.processes > 0 || options.job_ended) && !is_supervised(trace);
     if (result.finished) {

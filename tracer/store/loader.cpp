@@ -100,7 +100,8 @@ CommId Loader::comm_id(std::optional<int64_t> stored) const {
 void Loader::load_comms() {
     std::vector<std::pair<CommId, std::optional<int64_t>>> parents;
     int64_t absent_members = 0;
-    for (Rows rows = database_.query(LOCKSTEP_SELECT_COMMS "WHERE revision > ? ORDER BY id", {revision_}); rows.next();) {
+    for (Rows rows = database_.query(LOCKSTEP_SELECT_COMMS "WHERE revision > ? ORDER BY id", {revision_});
+         rows.next();) {
         CommRow row = read_comm(rows);
         if (stored_comm_ids_.empty() || row.id > stored_comm_ids_.back()) {
             absent_members += row.size;
@@ -161,8 +162,8 @@ void Loader::check_ancestry(CommId id) const {
 void Loader::load_contexts(ProcessId id) {
     Numbering& numbering = numberings_[id];
     const int64_t next = numbering.first_context + std::ssize(numbering.contexts);
-    for (Rows rows = database_.query(LOCKSTEP_SELECT_CONTEXTS "WHERE process = ? AND number >= ? ORDER BY number",
-                                     {id, next});
+    for (Rows rows =
+             database_.query(LOCKSTEP_SELECT_CONTEXTS "WHERE process = ? AND number >= ? ORDER BY number", {id, next});
          rows.next();) {
         const ContextRow row = read_context(rows);
         if (numbering.contexts.empty()) numbering.first_context = row.number;
@@ -189,9 +190,10 @@ void Loader::load_contexts(ProcessId id) {
 
 void Loader::load_chunks(int64_t calls_expected, const Progress& progress) {
     // The first reading walks the index. Later ones go straight to the new rows and sort those.
-    Rows rows = revision_ < 0 ? database_.query(LOCKSTEP_SELECT_CHUNKS "ORDER BY process, first_call")
-                              : database_.query(LOCKSTEP_SELECT_CHUNKS "WHERE revision > ? ORDER BY +process, first_call",
-                                                {revision_});
+    Rows rows =
+        revision_ < 0
+            ? database_.query(LOCKSTEP_SELECT_CHUNKS "ORDER BY process, first_call")
+            : database_.query(LOCKSTEP_SELECT_CHUNKS "WHERE revision > ? ORDER BY +process, first_call", {revision_});
     Chunk chunk;
     for (int64_t chunks = 0, calls = 0; rows.next(); calls += std::ssize(chunk.calls)) {
         if (progress && ++chunks % 1024 == 0 && calls < calls_expected) {
@@ -218,7 +220,7 @@ void Loader::apply(const Chunk& chunk) {
         const ContextId context = numbering.contexts[number];
         if (index == process.calls.size()) {
             trace_.add_call(chunk.process, context, call.seq, numbering.time(call.enter_ns));
-        } else if (const CallContext &was = process.context_of(index), &is = process.contexts[context];
+        } else if (const CallContext& was = process.context_of(index), &is = process.contexts[context];
                    was.comm == is.comm && was.member == is.member && was.nesting == is.nesting) {
             process.calls.set_context(index, context);
         }
@@ -270,8 +272,8 @@ void Loader::load_waits(const ProcessRow& row) {
                 wait.incomplete = true;
                 continue;
             }
-            wait.targets.push_back(
-                {kind, peer, tag, comm_id(comm), has_call ? static_cast<CallIndex>(*call - numbering.first_call) : no_id});
+            wait.targets.push_back({kind, peer, tag, comm_id(comm),
+                                    has_call ? static_cast<CallIndex>(*call - numbering.first_call) : no_id});
         }
     }
 }

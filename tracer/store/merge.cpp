@@ -90,7 +90,8 @@ public:
                 ProcessRow process = read_process(rows);
                 claims_.add(trace, run.run_id, process.facts.rank);
                 // An unfinished process is read afresh from its spool, if that is there.
-                if (process.bookmark.empty() || !spooled_.contains(process.file.value)) processes.push_back(std::move(process));
+                if (process.bookmark.empty() || !spooled_.contains(process.file.value))
+                    processes.push_back(std::move(process));
             }
             if (is_blank(target_)) {
                 Transaction creating{target_, Transaction::Kind::write};
@@ -130,8 +131,8 @@ MergeResult merge_traces(const std::vector<std::string>& input_paths, const std:
         merger.copy(inputs.traces[done]);
     }
     Symbols symbols;
-    const FoldResult folded =
-        fold_files(database, [&] { return inputs.files; }, symbols, {.job_ended = true, .any_run = true, .progress = progress});
+    const FoldResult folded = fold_files(database, [&] { return inputs.files; }, symbols,
+                                         {.job_ended = true, .any_run = true, .progress = progress});
     if (folded.processes == 0) throw Error{"no process has recorded anything in " + input_paths.front()};
 
     const auto total = [&](const char* sql) { return database.number(sql).value_or(0); };

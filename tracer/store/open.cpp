@@ -36,7 +36,8 @@ void check_trace_file(const std::string& path) {
         throw Error{"cannot open " + path + ": " + spool::error_text(errno)};
     }
     if (!S_ISREG(status.st_mode)) {
-        throw Error{path + " is not a Lockstep trace: it is " + (S_ISDIR(status.st_mode) ? "a folder" : "no ordinary file")};
+        throw Error{path + " is not a Lockstep trace: it is " +
+                    (S_ISDIR(status.st_mode) ? "a folder" : "no ordinary file")};
     }
     const std::string header = spool::read_start(path, 100);
     if (header.empty()) throw Error{path + " is not a Lockstep trace: it is empty"};

@@ -58,7 +58,8 @@ constexpr size_t most_gaps = 256;
 // Generous guesses at what things take in a trace, for keeping it within the size cap.
 constexpr uint64_t bytes_per_call = 28;
 uint64_t bytes_in_trace(const Item& record) {
-    const uint64_t overhead = record.kind() == RecordKind::definition || record.kind() == RecordKind::channel ? 128 : 24;
+    const uint64_t overhead =
+        record.kind() == RecordKind::definition || record.kind() == RecordKind::channel ? 128 : 24;
     return record.body.size() * 5 / 4 + overhead;
 }
 
@@ -89,7 +90,8 @@ public:
     ProcessFoldResult run(const std::string& path) {
         if (process_.bookmark.empty()) return {.finished = true};
         const std::optional<Gap> old_problem = std::exchange(mark_.problem, std::nullopt);
-        std::erase_if(process_.facts.gaps, [&](const Gap& gap) { return gap == old_problem || gap == spool_lost_gap(); });
+        std::erase_if(process_.facts.gaps,
+                      [&](const Gap& gap) { return gap == old_problem || gap == spool_lost_gap(); });
         try {
             read_stretch();
         } catch (const spool::CutShort& cause) {
@@ -137,7 +139,8 @@ private:
             result_.more = item.position >= pause;
         }
         if (result_.more) {
-            result_.fraction_done = static_cast<double>(mark_.position - oldest) / static_cast<double>(reader_.end() - oldest);
+            result_.fraction_done =
+                static_cast<double>(mark_.position - oldest) / static_cast<double>(reader_.end() - oldest);
         }
     }
 
@@ -165,7 +168,8 @@ private:
         const int64_t number = calls_.end_call();
         if (facts.nesting != Nesting::single) {
             auto composite = std::ranges::find(mark_.composites, facts.thread, &Numbered::key);
-            if (composite == mark_.composites.end()) composite = mark_.composites.insert(composite, {facts.thread, number});
+            if (composite == mark_.composites.end())
+                composite = mark_.composites.insert(composite, {facts.thread, number});
             if (facts.nesting == Nesting::composite) composite->call = number;
             call.parent_distance = number - composite->call;
         }
@@ -253,8 +257,9 @@ private:
         if (number < mark_.next_context || number > largest_number || (number > mark_.next_context && !first)) {
             throw Damage{"a call's description is missing"};
         }
-        ContextRow row{process_.id,  number,        std::nullopt,  0, record.fingerprint,
-                       record.place, std::move(record.label), record.thread, record.nesting};
+        ContextRow row{
+            process_.id,   number,        std::nullopt, 0, record.fingerprint, record.place, std::move(record.label),
+            record.thread, record.nesting};
         if (record.channel) {
             const std::optional<CommRow> comm = tables_.comms.joined(process_, *record.channel, record.member);
             if (!comm) throw Damage{"a call is on an unknown communicator"};
@@ -352,7 +357,8 @@ private:
         for (const auto& [kind, peer, tag, channel, entry] : raw.targets) {
             StoredTarget& target = wait.targets.emplace_back(
                 StoredTarget{kind, peer >= 0 && peer < spool::most_ranks ? peer : unknown_rank, tag});
-            if (const auto comm = channel ? tables_.comms.joined(process_, *channel) : std::nullopt) target.comm = comm->id;
+            if (const auto comm = channel ? tables_.comms.joined(process_, *channel) : std::nullopt)
+                target.comm = comm->id;
             if (const auto open = open_call(entry); open != mark_.open_calls.end()) target.call = open->call;
             // A collective that has completed is no longer waited for.
             if (kind == WaitKind::collective && !target.call && entry != spool::no_position) wait.targets.pop_back();

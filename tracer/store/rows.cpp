@@ -91,7 +91,8 @@ ProcessRow read_process(Rows& row) {
     facts.program = row.text();
     facts.library = row.text();
     facts.visible_devices = row.text();
-    for (bool* flag : {&facts.imported, &facts.exits_known, &facts.times_known, &facts.threads_call}) *flag = row.flag();
+    for (bool* flag : {&facts.imported, &facts.exits_known, &facts.times_known, &facts.threads_call})
+        *flag = row.flag();
     facts.ending = {ending_named(row.bytes()), small(row)};
     facts.last_seen_ns = row.integer(-longest_time_ns, longest_time_ns);
     process.first_call = row.integer(0, largest_number);
@@ -189,9 +190,9 @@ MemberRow read_member(Rows& row, int32_t comm_size) {
 }
 
 void write_member(Database& database, const MemberRow& member) {
-    database.run("REPLACE INTO members VALUES(?, ?, ?, ?, ?, ?)", {member.comm, member.member, member.world_rank,
-                                                                   member.process, member.joined,
-                                                                   Blob{pack(member.neighbors)}});
+    database.run(
+        "REPLACE INTO members VALUES(?, ?, ?, ?, ?, ?)",
+        {member.comm, member.member, member.world_rank, member.process, member.joined, Blob{pack(member.neighbors)}});
 }
 
 ContextRow read_context(Rows& row) {
@@ -240,20 +241,23 @@ void write_fingerprint(Database& database, Key key, const Fingerprint& fingerpri
     // The column's affinity turns a root's digits into a number, and leaves "MPI_ROOT" as it is.
     database.run("INSERT OR IGNORE INTO fingerprints VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                  {key, op_name(fingerprint.op, fingerprint.form), input.shape, input.dtype, input.device, input.count,
-                  input.bytes, recv.shape, recv.dtype, recv.device, recv.count, null_if_empty(root_text(fingerprint.root)),
-                  null_if_empty(reduce_op_name(fingerprint.reduce_op)), fingerprint.in_place, input.memory, Blob{seal(std::move(body))}});
+                  input.bytes, recv.shape, recv.dtype, recv.device, recv.count,
+                  null_if_empty(root_text(fingerprint.root)), null_if_empty(reduce_op_name(fingerprint.reduce_op)),
+                  fingerprint.in_place, input.memory, Blob{seal(std::move(body))}});
 }
 
 void write_error(Database& database, int64_t process, int64_t call, const CallError& error) {
-    database.run("INSERT INTO details VALUES(?1, ?2, ?3, ?4, ?5, NULL) "
-                 "ON CONFLICT(process, call) DO UPDATE SET error_code = ?3, error = ?4, error_class = ?5",
-                 {process, call, error.code, error.text, error.error_class});
+    database.run(
+        "INSERT INTO details VALUES(?1, ?2, ?3, ?4, ?5, NULL) "
+        "ON CONFLICT(process, call) DO UPDATE SET error_code = ?3, error = ?4, error_class = ?5",
+        {process, call, error.code, error.text, error.error_class});
 }
 
 void write_payload(Database& database, int64_t process, int64_t call, const Payload& payload) {
-    database.run("INSERT INTO details VALUES(?1, ?2, NULL, NULL, NULL, ?3) "
-                 "ON CONFLICT(process, call) DO UPDATE SET payload = ?3",
-                 {process, call, Blob{pack(payload)}});
+    database.run(
+        "INSERT INTO details VALUES(?1, ?2, NULL, NULL, NULL, ?3) "
+        "ON CONFLICT(process, call) DO UPDATE SET payload = ?3",
+        {process, call, Blob{pack(payload)}});
 }
 
 void write_step(Database& database, int64_t process, int64_t number, int64_t time_ns, int64_t next_call) {

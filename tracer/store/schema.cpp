@@ -103,7 +103,8 @@ void check_schema(Database& database) {
     const int64_t version = database.number("PRAGMA user_version").value_or(0);
     if (version > trace_version) {
         throw Error{database.path() + " has format version " + std::to_string(version) +
-                    ", which is newer than this Lockstep reads (" + std::to_string(trace_version) + "); upgrade Lockstep"};
+                    ", which is newer than this Lockstep reads (" + std::to_string(trace_version) +
+                    "); upgrade Lockstep"};
     }
     if (version < 1) throw damaged(database.path(), "its format version is " + std::to_string(version));
     for (const std::string_view table : tables) {
@@ -134,10 +135,11 @@ RunRow read_run(Database& database) {
 }
 
 void write_run(Database& database, const RunRow& run) {
-    database.run("REPLACE INTO run(rowid, owner, run_id, command, source, start_unix_ns, gaps, revision) "
-                 "VALUES(1, ?, ?, ?, ?, ?, ?, ?)",
-                 {spool::owner_mark(run.run_id), run.run_id, run.command, run.source, run.start_unix_ns,
-                  Blob{pack(run.gaps)}, run.revision});
+    database.run(
+        "REPLACE INTO run(rowid, owner, run_id, command, source, start_unix_ns, gaps, revision) "
+        "VALUES(1, ?, ?, ?, ?, ?, ?, ?)",
+        {spool::owner_mark(run.run_id), run.run_id, run.command, run.source, run.start_unix_ns, Blob{pack(run.gaps)},
+         run.revision});
 }
 
 }  // namespace lockstep::store

@@ -19,9 +19,10 @@ void remove_data_keys(Database& database) {
     for (int64_t process = 0, call = -1;;) {
         Payload payload;
         {
-            Rows row = database.query("SELECT process, call, payload FROM details WHERE (process, call) > (?, ?) "
-                                      "AND payload NOT NULL ORDER BY process, call",
-                                      {process, call});
+            Rows row = database.query(
+                "SELECT process, call, payload FROM details WHERE (process, call) > (?, ?) "
+                "AND payload NOT NULL ORDER BY process, call",
+                {process, call});
             if (!row.next()) return;
             process = row.integer();
             call = row.integer();
@@ -40,7 +41,8 @@ int64_t strip_trace(const std::string& trace, const std::string& output, bool ch
     std::error_code ignored;
     const bool in_place = output.empty() || fs::equivalent(source, output, ignored);
     if (in_place && has_spool(source)) {
-        throw Error{spool::folder_of(source) + " still holds the data; wait for the job to end, or make a copy with -o"};
+        throw Error{spool::folder_of(source) +
+                    " still holds the data; wait for the job to end, or make a copy with -o"};
     }
     if (!in_place && (fs::exists(output, ignored) || has_spool(output))) {
         throw Error{output + " exists; remove it, or choose another name"};

@@ -184,7 +184,8 @@ ResolvedPlace Symbols::resolve(const std::vector<spool::Frame>& frames) {
         }
         if (!place.site) {
             // A wrapper inlined from a system header is not where the user would look.
-            const auto own = std::ranges::find_if(sites, [](const Site& site) { return !site.file.starts_with("/usr/include/"); });
+            const auto own =
+                std::ranges::find_if(sites, [](const Site& site) { return !site.file.starts_with("/usr/include/"); });
             place.site = own != sites.end() ? *own : sites.front();
         }
         if (frames.size() > 1) place.stack.insert(place.stack.end(), sites.begin(), sites.end());

@@ -12,7 +12,11 @@ namespace {
 class TraceCopy {
 public:
     TraceCopy(Database& source, Database& target)
-        : source_{source}, target_{target}, run_{read_run(target)}, roster_{target}, comms_{target, run_.revision, roster_} {}
+        : source_{source},
+          target_{target},
+          run_{read_run(target)},
+          roster_{target},
+          comms_{target, run_.revision, roster_} {}
 
     void copy(std::vector<ProcessRow> processes) {
         admit(std::move(processes));
@@ -96,7 +100,8 @@ private:
             channel.parent = Key{static_cast<uint64_t>(*parent)};
         }
         std::vector<MemberRow> members;
-        for (Rows rows = source_.query(LOCKSTEP_SELECT_MEMBERS "WHERE comm = ? ORDER BY member", {comm.id}); rows.next();) {
+        for (Rows rows = source_.query(LOCKSTEP_SELECT_MEMBERS "WHERE comm = ? ORDER BY member", {comm.id});
+             rows.next();) {
             const int32_t next = members.empty() ? 0 : members.back().member + 1;
             const MemberRow& member = members.emplace_back(read_member(rows, comm.size));
             channel.world_ranks.push_back({unknown_rank, 0, static_cast<uint32_t>(member.member - next)});
@@ -138,7 +143,7 @@ private:
     RunRow run_;
     Roster roster_;
     CommTable comms_;
-    std::map<int64_t, ProcessRow> processes_;                   // by their old ids
+    std::map<int64_t, ProcessRow> processes_;                  // by their old ids
     std::map<std::pair<int64_t, int64_t>, int64_t> comm_ids_;  // by the old ids of the communicator and a member
 };
 

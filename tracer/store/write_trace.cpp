@@ -92,7 +92,10 @@ private:
 
     void write_facts(ProcessId id) {
         const Process& process = trace_.processes[id];
-        ProcessRow row{.id = id, .file = {hash_of(hash_text(trace_.run_id), process.world, process.rank)}, .launch = std::to_string(process.world), .end_call = process.calls.size()};
+        ProcessRow row{.id = id,
+                       .file = {hash_of(hash_text(trace_.run_id), process.world, process.rank)},
+                       .launch = std::to_string(process.world),
+                       .end_call = process.calls.size()};
         copy_facts(process, row.facts);
         for (const Wait& wait : process.waits) {
             StoredWait& stored = row.waits.emplace_back(

@@ -31,7 +31,9 @@ struct Job {
     int64_t start_ns = monotonic_ns();
 };
 
-Buffer doubles(int64_t count) { return {.count = count, .type = basic_datatype(Dtype::float64), .device = {Memory::host}}; }
+Buffer doubles(int64_t count) {
+    return {.count = count, .type = basic_datatype(Dtype::float64), .device = {Memory::host}};
+}
 
 Fingerprint allreduce(int64_t count) {
     return {.op = Op::allreduce, .reduce_op = ReduceOp::sum, .send = doubles(count), .recv = doubles(count)};
@@ -123,7 +125,8 @@ private:
     void call(Context& context) {
         const uint64_t due_ns = job_.start_ns + ++made_ * 1'000'000;
         const uint64_t noise = hash_of(rank_, made_);
-        const Position entry = journal_.enter(context, next_seq_[context.channel->identity]++, due_ns + noise % 100'000);
+        const Position entry =
+            journal_.enter(context, next_seq_[context.channel->identity]++, due_ns + noise % 100'000);
         journal_.mark(Tag::exit, entry, due_ns + 120'000 + noise % 997);
         log_.thaw();
     }
