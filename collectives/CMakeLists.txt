@@ -38,5 +38,12 @@ if(LOCKSTEP_HAS_CUDA)
                          "$<$<BOOL:${LOCKSTEP_WERROR}>:--Werror=all-warnings>")
 endif()
 
+# Links, so that programs can be compiled against the build folder and never see a stale copy.
+file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/include/lockstep")
+foreach(name collectives collectives.h collectives.hpp)
+  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/include/lockstep/${name}" "${PROJECT_BINARY_DIR}/include/lockstep/${name}"
+       SYMBOLIC)
+endforeach()
+
 lockstep_python_sources(lockstep_collectives_python "${CMAKE_CURRENT_SOURCE_DIR}/python")
 add_dependencies(lockstep_collectives_python lockstep_collectives)

@@ -80,6 +80,10 @@ Error joint_error(std::vector<Statement> statements) {
 
 }  // namespace
 
+const TensorView* if_root(const Group& group, Root root, const TensorView& tensor) {
+    return group_rank_of(group, root) == group.rank() ? &tensor : nullptr;
+}
+
 Error current_error() {
     try {
         throw;

@@ -96,6 +96,9 @@ private:
     bool traced_ = false;
 };
 
+// The tensor at the root, and null elsewhere, where it does not count.
+[[nodiscard]] const TensorView* if_root(const Group& group, Root root, const TensorView& tensor);
+
 // The exception being handled, as an Error.
 [[nodiscard]] Error current_error();
 

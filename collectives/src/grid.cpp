@@ -45,7 +45,7 @@ TensorView Grid::interior() const { return local_.absent() ? TensorView{} : loca
 
 void Grid::scatter(const TensorView& whole, Root root) {
     if (!group_.is_member()) return;
-    const Terms terms{operation::grid_scatter, &whole, &local_, {}, root, settings_.c_str()};
+    const Terms terms{operation::grid_scatter, if_root(group_, root, whole), &local_, {}, root, settings_.c_str()};
     Call call{group_, terms, options_.calls, __builtin_return_address(0)};
     SafeInput source{whole};
     call.agree([&] {

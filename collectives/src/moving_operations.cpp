@@ -67,7 +67,8 @@ void broadcast(const Group& group, const TensorView& input, const TensorView& ou
 Tensor scatter(const Group& group, const TensorView& input, Root root, const Output& output, List<int64_t> lengths,
                const Options& options) {
     if (!group.is_member()) return Tensor{input};
-    const Terms terms{.operation = operation::scatter, .input = &input, .output = &output.into, .root = root};
+    const Terms terms{
+        .operation = operation::scatter, .input = if_root(group, root, input), .output = &output.into, .root = root};
     Call call{group, terms, options, __builtin_return_address(0)};
     ScatterHeader header;
     std::vector<int64_t> split(call.size());

@@ -37,7 +37,7 @@ _STRIDED_READ_ONLY_BUFFER = 0x1C
 class Array:
     """The user's object with its description. `keep` is whatever else the memory depends on."""
 
-    __slots__ = ("keep", "owner", "read_only", "stands_in", "stream", "tensor")
+    __slots__ = ("keep", "owner", "read_only", "stand_in", "stream", "tensor")
 
     def __init__(self, owner: Any, tensor: _native.Tensor, read_only: bool = False, keep: Any = None) -> None:
         self.owner = owner
@@ -45,16 +45,16 @@ class Array:
         self.read_only = read_only
         self.keep = keep
         self.stream: int | None = None
-        # True where `keep` is a copy that the library works on, because DLPack cannot describe the original.
-        self.stands_in = False
+        # A copy that the library works on, where DLPack cannot describe the original.
+        self.stand_in: Any = None
 
     def write_back(self) -> None:
-        if not self.stands_in:
+        if self.stand_in is None:
             return
         if is_torch(self.owner):
-            self.owner.detach().copy_(self.keep)
+            self.owner.detach().copy_(self.stand_in)
         else:
-            sys.modules["numpy"].asarray(self.owner)[...] = self.keep
+            sys.modules["numpy"].asarray(self.owner)[...] = self.stand_in
 
 
 def is_torch(value: Any) -> bool:
@@ -94,8 +94,8 @@ def _element_strides(byte_strides: Sequence[int] | None, itemsize: int) -> list[
 
 
 def _through_copy(owner: Any, copy: Any, read_only: bool) -> Array:
-    described = Array(owner, describe(copy).tensor, read_only, keep=copy)
-    described.stands_in = True
+    described = describe(copy)
+    described.owner, described.read_only, described.stand_in = owner, read_only, copy
     return described
 
 
@@ -148,8 +148,12 @@ def _from_buffer(value: Any, view: memoryview) -> Array:
     return Array(value, tensor, view.readonly, keep=view)
 
 
-def _from_dlpack(value: Any, stream: int | None) -> Array:
+def _from_capsule(value: Any, capsule: Any) -> Array:
     """The capsule is never consumed, so it releases the tensor itself when it goes."""
+    return Array(value, _native.Tensor.from_address(_capsule_pointer(capsule, b"dltensor")), False, capsule)
+
+
+def _from_dlpack(value: Any, stream: int | None) -> Array:
     on_gpu = value.__dlpack_device__()[0] in (_native.CUDA, _native.CUDA_MANAGED)
     keywords = {"stream": stream or _LEGACY_STREAM} if on_gpu else {}
     try:
@@ -157,7 +161,7 @@ def _from_dlpack(value: Any, stream: int | None) -> Array:
     except TypeError:
         capsule = value.__dlpack__(**keywords)
     if not _capsule_is(capsule, b"dltensor_versioned"):
-        return Array(value, _native.Tensor.from_address(_capsule_pointer(capsule, b"dltensor")), keep=capsule)
+        return _from_capsule(value, capsule)
     managed = _native.VersionedTensor.from_address(_capsule_pointer(capsule, b"dltensor_versioned"))
     return Array(value, managed.tensor, bool(managed.flags & _DLPACK_READ_ONLY_OR_COPIED), keep=capsule)
 
@@ -168,7 +172,7 @@ def _from_conversion(value: Any) -> Array:
         import numpy
 
         converted = numpy.asarray(value)
-        return Array(value, describe(converted).tensor, read_only=True, keep=converted)
+        return _through_copy(value, converted, read_only=True)
     raise TypeError(f"a {type(value).__name__} is not an array")
 
 
@@ -190,6 +194,13 @@ def _from_any_protocol(value: Any, stream: int | None) -> Array:
 
 
 def describe(value: Any, stream: int | None = None) -> Array:
+    numpy = sys.modules.get("numpy")
+    if numpy is not None and type(value) is numpy.ndarray and value.flags.writeable:
+        # Several times faster than the array interface, where NumPy offers it.
+        try:
+            return _from_capsule(value, value.__dlpack__())
+        except (AttributeError, BufferError, TypeError):
+            pass
     if is_torch(value):
         return _from_torch(value)
     described = _from_any_protocol(value, stream)
