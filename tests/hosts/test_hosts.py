@@ -137,3 +137,11 @@ def test_torchrun_on_two_nodes_is_merged(cluster, trace):
     assert [result.returncode for result in results] == [0, 0], results
     assert rounds.verdicts(merged(cluster, cluster.nodes, trace)) == [("dtype_mismatch", [1], 2)]
     assert rounds.recorded(trace) == {0: 3, 1: 3, 2: 3}
+
+
+@pytest.mark.parametrize(("given", "start"), [("NONE", "LD_PRELOAD,"), ("MINE,X=1", "MINE,X=1,LD_PRELOAD,")])
+def test_the_tracers_variables_join_a_restricted_slurm_export_list(tmp_path, given, start):
+    command = ["run", "--guard", "--", "printenv", "SLURM_EXPORT_ENV"]
+    exported = jobs.lockstep(*command, env={"SLURM_EXPORT_ENV": given}, cwd=tmp_path).stdout.strip()
+    assert exported.startswith(start)
+    assert {"LOCKSTEP_TRACE", "LOCKSTEP_RUN_ID", "LOCKSTEP_GUARD", "PYTHONPATH"} <= set(exported.split(","))

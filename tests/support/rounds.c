@@ -3,6 +3,7 @@
 //   wrong=RANK    that rank passes floats in round 7, and the job still succeeds
 //   absent=RANK   in round 7 that rank waits for a message that never comes
 //   gate=FILE     in round 7 rank 1 waits until the file exists, having made FILE.reached
+//   filler=N      after round 7, N barriers on MPI_COMM_SELF, which fill a trace quickly
 //   label=TEXT    labels round 7
 //   ledger=PATH   each rank keeps a struct Ledger in PATH.RANK
 #include <fcntl.h>
@@ -51,6 +52,7 @@ int main(int argc, char** argv) {
     int rank = 0;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     const long rounds = atol(option(argv, "rounds", "20"));
+    const long filler = atol(option(argv, "filler", "0"));
     volatile struct Ledger* ledger = open_ledger(option(argv, "ledger", NULL), rank);
     ledger->pid = getpid();
 
@@ -70,6 +72,7 @@ int main(int argc, char** argv) {
         MPI_Allreduce(&mine, &sum, 1, type, MPI_SUM, MPI_COMM_WORLD);
         ledger->returned = round + 1;
         total += sum;
+        for (long left = round == special_round ? filler : 0; left > 0; --left) MPI_Barrier(MPI_COMM_SELF);
     }
     if (rank == 0) printf("total %ld\n", total);
     MPI_Finalize();

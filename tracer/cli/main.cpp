@@ -34,7 +34,8 @@ template void Arguments::required(const std::string&, std::vector<std::string>&,
 
 void Arguments::choice(const std::string& name, std::string& value, const std::vector<std::string>& choices,
                        const std::string& help) {
-    app_.add_option(name, value, help)->type_name("")->check(CLI::IsMember(choices));
+    const std::string listed = "{" + CLI::detail::join(choices) + "}";
+    app_.add_option(name, value, help)->option_text(listed)->check(CLI::IsMember(choices));
 }
 
 void Arguments::flag_with_value(const std::string& name, std::string& value, const std::string& bare,
@@ -66,6 +67,15 @@ std::vector<const Command*>& Command::all() {
 
 namespace {
 
+// Leaves out CLI11's own notation: "REQUIRED", and "--repair{1}" for a flag that may have a value.
+struct PlainHelp : CLI::Formatter {
+    PlainHelp() { label("REQUIRED", ""); }
+    std::string make_option_name(const CLI::Option* option, bool positional) const override {
+        const std::string name = Formatter::make_option_name(option, positional);
+        return name.ends_with('}') ? name.substr(0, name.find('{')) + "[=LIST]" : name;
+    }
+};
+
 void complain(const std::string& message) { std::fprintf(stderr, "lockstep: %s\n", printable(message).c_str()); }
 
 void print_commands(std::FILE* stream) {
@@ -81,6 +91,7 @@ void print_commands(std::FILE* stream) {
 
 int run_command(const Command& command, int argc, char** argv) {
     CLI::App app{command.summary, "lockstep " + command.name};
+    app.formatter(std::make_shared<PlainHelp>());
     try {
         Arguments arguments{app};
         const Action action = command.declare(arguments);

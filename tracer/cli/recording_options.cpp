@@ -55,8 +55,7 @@ void RecordingOptions::declare(Arguments& arguments) {
                      "Keep the data of these calls only: site=FILE:LINE, label=TEXT, seq=FIRST-LAST");
     arguments.flag("--stacks", stacks, "Record whole call stacks, not only call sites");
     arguments.flag("--guard", guard, "Stop the job before a mismatched call runs");
-    arguments.flag_with_value("--repair", repair, "1",
-                              "Send repairable calls through the corrected collectives; --repair=LIST names repairs");
+    arguments.flag_with_value("--repair", repair, "1", "Send repairable calls through the corrected collectives");
     arguments.option("--max-size", max_size, "SIZE", "Cap per process; the newest calls are kept [1G]");
     arguments.option("--hang-after", hang_after, "SECONDS", "Diagnose a standstill after this long [60]");
     arguments.option("--run-id", run_id, "ID", "The same id on each host makes their launches one run");

@@ -1,0 +1,21 @@
+# Writes lockstep.1 from the template and the program's own --help, so that the two cannot drift apart.
+execute_process(COMMAND "${LOCKSTEP}" --help OUTPUT_VARIABLE overview COMMAND_ERROR_IS_FATAL ANY)
+string(REGEX MATCHALL "\n  [a-z]+" names "${overview}")
+
+set(COMMANDS "")
+foreach(name IN LISTS names)
+  string(STRIP "${name}" name)
+  execute_process(COMMAND "${LOCKSTEP}" ${name} --help OUTPUT_VARIABLE help COMMAND_ERROR_IS_FATAL ANY)
+  string(REPLACE "\\" "\\e" help "${help}")
+  string(REGEX REPLACE "\n  -h,--help[^\n]*|\n(Positionals|Options):" "" help "${help}")
+  # An option's text follows it after two spaces, or on the next line.
+  string(REGEX REPLACE "\n    +" "  " help "${help}")
+  string(REGEX REPLACE "\n(  |)([^ \n]+( [^ \n]+)*)  +" "\n.TP\n.B \\2\n" help "${help}")
+  string(REGEX REPLACE "\nUsage: ([^\n]*)" "\n.PP\n.B \\1" help "${help}")
+  string(REGEX REPLACE "\n\n+" "\n" help "${help}")
+  string(REPLACE "-" "\\-" help "${help}")
+  string(APPEND COMMANDS ".SS ${name}\n${help}")
+endforeach()
+string(STRIP "${COMMANDS}" COMMANDS)
+configure_file("${CMAKE_CURRENT_LIST_DIR}/lockstep.1.in" lockstep.1 @ONLY)
+file(TOUCH lockstep.1)
