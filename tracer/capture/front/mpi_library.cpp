@@ -97,7 +97,11 @@ void load_back_end(const char* library_path) {
         return warn_untraced("The back end for " + *mpi_name + " cannot be loaded (" + dlerror() +
                              "). Build Lockstep with this MPI's mpicc.");
     }
-    for (Hook& hook : all_hooks()) hook.next = reinterpret_cast<AnyFunction>(dlsym(RTLD_NEXT, hook.name));
+    for (Hook& hook : all_hooks()) {
+        // RTLD_NEXT finds nothing when this library came by dlopen, as with `import lockstep.hooks`.
+        void* const next = dlsym(RTLD_NEXT, hook.name);
+        hook.next = reinterpret_cast<AnyFunction>(next != nullptr ? next : find_mpi_symbol(hook.name));
+    }
     reinterpret_cast<BackEndEntry*>(entry)(recorder(), back_end);
 }
 
