@@ -20,6 +20,7 @@ from lockstep import _capture
 from lockstep.hooks.descriptions import Awaited, failure_of
 from lockstep.hooks.origins import origin_of
 from lockstep.hooks.torch_distributed import payload
+from lockstep.hooks.torch_distributed.operations import address_of
 
 if TYPE_CHECKING:
     from lockstep._capture import Call, Channel
@@ -131,7 +132,7 @@ def _end_if_completed(work: Any, with_output: bool) -> None:
 
 def note_completed(only_unseen: bool = False) -> None:
     for work, pending in _pending.copy().items():
-        if pending.waiter == UNSEEN or (pending.waiter != AT_ONCE and not only_unseen):
+        if pending.waiter == UNSEEN or not only_unseen:
             _end_if_completed(work, with_output=False)
 
 
@@ -177,8 +178,8 @@ def wait_for(work: Any, wait: Callable[..., Any], args: tuple[Any, ...], kwargs:
 
 def work_behind(tensor: Any) -> Any:
     """The unfinished functional collective whose result this is, or None."""
-    address = tensor.data_ptr()
-    return next((work for work, pending in _pending.copy().items() if address in pending.addresses), None)
+    address = address_of(tensor) if _pending else 0
+    return next((work for work, pending in _pending.copy().items() if address and address in pending.addresses), None)
 
 
 def install() -> None:

@@ -15,7 +15,14 @@ from lockstep.hooks.descriptions import Awaited, Description
 from lockstep.hooks.origins import origin_of
 from lockstep.hooks.torch_distributed import completion, groups, payload
 from lockstep.hooks.torch_distributed.completion import AT_ONCE, PROGRAM, UNSEEN, WAIT_TENSOR, Pending
-from lockstep.hooks.torch_distributed.operations import OPERATORS, POINT_TO_POINT, Operator, describe, tensors_in
+from lockstep.hooks.torch_distributed.operations import (
+    OPERATORS,
+    POINT_TO_POINT,
+    Operator,
+    address_of,
+    describe,
+    tensors_in,
+)
 from lockstep.hooks.trouble import report_once
 
 if TYPE_CHECKING:
@@ -40,6 +47,8 @@ class _Plan(NamedTuple):
 def _layout_of(argument: Any) -> Any:
     if type(argument) is list:
         return _layout_of(argument[0]) if len(argument) == 1 else tuple(map(_layout_of, argument))
+    if argument.is_meta:
+        return "meta"
     try:
         return argument.shape, argument.stride(), argument.dtype, argument.device, place_of(argument.data_ptr())
     except RuntimeError:
@@ -135,8 +144,8 @@ def _collective_kernel(overload: Any, operator: Operator) -> Kernel:
             return result
         try:
             pending = Pending(call, group.channel, waiter, output)
-            if waiter == WAIT_TENSOR:
-                pending.addresses = [tensor.data_ptr() for tensor in tensors_in(args[0])]
+            if waiter in (WAIT_TENSOR, UNSEEN):
+                pending.addresses = [address_of(tensor) for tensor in tensors_in(args[0])]
             completion.watch(unbox_work(result[1] if type(result) is tuple else result), pending)
         except Exception as error:
             report_once("detail", "Some of PyTorch's calls end where they were queued", error)

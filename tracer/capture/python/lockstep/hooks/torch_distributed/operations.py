@@ -73,9 +73,17 @@ def is_strided(tensor: Any) -> bool:
     return str(tensor.layout) == "torch.strided"
 
 
+def address_of(tensor: Any) -> int:
+    """0 for a tensor without memory of its own, such as a sparse or a meta one."""
+    try:
+        return 0 if tensor.is_meta else int(tensor.data_ptr())
+    except RuntimeError:
+        return 0
+
+
 def _place_of(tensor: Any) -> Place:
     """The driver knows what PyTorch does not say: whether memory is pinned or managed."""
-    by_driver = _capture.place_of(tensor.data_ptr()) if is_strided(tensor) else UNKNOWN_PLACE
+    by_driver = _capture.place_of(address_of(tensor))
     if tensor.device.type == "cpu":
         return by_driver if by_driver[0] in ("pinned", "managed") else ("host", -1)
     if tensor.device.type == "cuda":
