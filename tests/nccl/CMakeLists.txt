@@ -1,0 +1,35 @@
+find_path(LOCKSTEP_NCCL_INCLUDE nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+if(NOT LOCKSTEP_HAS_CUDA OR NOT LOCKSTEP_NCCL_INCLUDE)
+  return()
+endif()
+file(STRINGS "${LOCKSTEP_NCCL_INCLUDE}/nccl.h" has_newest_calls REGEX "ncclAlltoAll")
+if(NOT has_newest_calls)
+  message(STATUS "The NCCL tests need the headers of NCCL 2.28 or later")
+  return()
+endif()
+
+add_library(gpu_headers INTERFACE)
+target_include_directories(gpu_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS} "${LOCKSTEP_NCCL_INCLUDE}")
+target_include_directories(gpu_headers INTERFACE "${PROJECT_SOURCE_DIR}/tracer")
+
+# libcuda.so.1 and libnccl.so.2 have the real libraries' sonames, so LD_LIBRARY_PATH decides which a program gets.
+# libNAME_stand_in.so is the same code, for a process that has the real library too.
+function(add_stand_in name version)
+  add_library(${name}_stand_in_code OBJECT ${name}_stand_in.cpp)
+  target_link_libraries(${name}_stand_in_code PUBLIC gpu_headers)
+  set_target_properties(${name}_stand_in_code PROPERTIES CXX_VISIBILITY_PRESET default)
+  add_library(${name}_stand_in MODULE $<TARGET_OBJECTS:${name}_stand_in_code>)
+  add_library(${name}_by_soname SHARED $<TARGET_OBJECTS:${name}_stand_in_code>)
+  set_target_properties(${name}_by_soname PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version})
+  set_target_properties(${name}_stand_in ${name}_by_soname PROPERTIES
+                        LIBRARY_OUTPUT_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/stand-ins")
+endfunction()
+add_stand_in(cuda 1)
+add_stand_in(nccl 2)
+
+add_executable(nccl_job nccl_job.cpp abi_check.cpp)
+target_link_libraries(nccl_job PRIVATE gpu_headers cuda_by_soname nccl_by_soname)
+add_dependencies(nccl_job nccl_stand_in)
+target_compile_options(nccl_job PRIVATE -O0 -g)
+set_target_properties(nccl_job PROPERTIES SKIP_BUILD_RPATH ON)
+add_dependencies(tests nccl_job)

@@ -1,0 +1,46 @@
+"""Faults that a job survives, each on a communicator of its own."""
+
+import contextlib
+
+import numpy as np
+from mpi4py import MPI
+
+world = MPI.COMM_WORLD
+odd_one = world.rank == 1
+
+
+@contextlib.contextmanager
+def communicator(name):
+    comm = world.Dup()
+    comm.Set_name(name)
+    yield comm
+    comm.Free()
+
+
+class OnDevice:
+    def __init__(self, values):
+        self.values = values
+        self.__cuda_array_interface__ = {**values.__array_interface__, "version": 2}
+
+
+with communicator("reshaped") as comm:
+    comm.Allreduce(MPI.IN_PLACE, np.ones((3, 2) if odd_one else (2, 3)))
+
+with communicator("transposed") as comm:
+    comm.Allreduce(MPI.IN_PLACE, np.ones((2, 3), order="F" if odd_one else "C"))
+
+with communicator("on a device") as comm:
+    comm.Allreduce(MPI.IN_PLACE, OnDevice(np.ones(4)) if odd_one else np.ones(4))
+
+with communicator("strided") as comm, contextlib.suppress(ValueError, BufferError):
+    comm.Bcast(np.ones((4, 4))[:, 0])  # strided line
+
+with communicator("overflow") as comm, contextlib.suppress(OverflowError, MPI.Exception):
+    comm.Bcast([np.ones(4), 2**70, MPI.DOUBLE])
+
+with communicator("parent") as comm:
+    others = comm.Split(MPI.UNDEFINED if odd_one else 0)  # group line
+    with contextlib.suppress(MPI.Exception):
+        others.Allgather(np.ones(2), np.empty((world.size - 1, 2)))  # outsider line
+    if not odd_one:
+        others.Free()
