@@ -1,5 +1,6 @@
 """`lockstep doctor` names what would go untraced. Where an MPI or NCCL is linked in, a few symbols stand in for it."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -91,6 +92,12 @@ def test_a_script_that_keeps_the_preload_is_no_problem(tmp_path):
     assert problems(script).splitlines() == [
         f'  problem: {script}:3 replaces PYTHONPATH, which drops Lockstep from it. Write PYTHONPATH="$PYTHONPATH:...".'
     ]
+
+
+def test_launcher_options_that_hold_back_variables_are_problems(tmp_path):
+    script = tmp_path / "job.sh"
+    script.write_text("srun --export=NONE ./app\nsrun --export=ALL,A=1 ./app\nmpiexec -genvnone ./app\nenv -i ./app\n")
+    assert re.findall(r"job.sh:(\d)", problems(script)) == ["1", "3", "4"]
 
 
 def test_bad_settings_are_problems():

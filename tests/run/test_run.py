@@ -49,6 +49,17 @@ def test_a_script_may_change_folder_and_launch_twice(tmp_path):
     assert worlds == [(40,), (40,)]
 
 
+def test_behind_the_launcher_the_ranks_still_record_one_trace(mpi, trace):
+    result = jobs.run(mpi.command(3, jobs.LOCKSTEP, "run", "-o", trace, "--", rounds.program(mpi), "wrong=2"))
+    assert result.stderr.count("in front of the launcher") == 1
+    assert rounds.verdicts(trace) == [("dtype_mismatch", [2], 7)]
+
+
+def test_a_run_id_is_not_launched_into_one_trace_twice(trace):
+    statuses = [MPI.record(trace, 1, rounds.program(MPI), flags=["--run-id", "7"]).returncode for _ in range(2)]
+    assert statuses == [0, 125]
+
+
 def test_the_guard_stops_the_job_with_one_report(mpi, trace):
     result = mpi.record(trace, 3, rounds.program(mpi), "wrong=2", flags=["--guard"])
     assert result.returncode != 0

@@ -18,6 +18,7 @@
 #include "launch/coverage.hpp"
 #include "launch/forwarding.hpp"
 #include "launch/own_files.hpp"
+#include "launch/process_tree.hpp"
 #include "launch/tracer_environment.hpp"
 #include "spool/location.hpp"
 #include "store/fold.hpp"
@@ -81,6 +82,17 @@ JobOptions traced_job(const RunOptions& options) {
     job.environment[capture::variable::supervised] = "1";
     if (const std::optional<std::string> advice = forward_to_remote_ranks(job)) say(*advice);
     return job;
+}
+
+// For `mpirun -n 4 lockstep run -- ./app`: the ranks record one trace together, as they do after `lockstep env`.
+[[noreturn]] void become_traced_rank(const RunOptions& options) {
+    if (inherited("OMPI_COMM_WORLD_RANK", inherited("PMI_RANK", inherited("SLURM_PROCID"))) == "0") {
+        say("started once for each rank, so the job is only recorded. For a report and a watch for hangs, put lockstep "
+            "run in front of the launcher.");
+    }
+    EnvironmentChanges environment = tracer_environment();
+    if (inherited(capture::variable::supervised).empty()) environment.merge(options.recording.variables());
+    become(options.command, environment);
 }
 
 // The window stays when the job and this program have ended.
@@ -200,6 +212,7 @@ int run(RunOptions options) {
     RecordingOptions& wanted = options.recording;
     wanted.inherit();
     validate(options);
+    if (wanted.run_id.empty() && started_as_one_of_several_ranks()) become_traced_rank(options);
     if (wanted.run_id.empty()) wanted.run_id = new_run_id();
     if (wanted.trace.empty()) wanted.trace = spool::default_trace_name(main_program(options.command), wanted.run_id);
     const JobOptions job_options = traced_job(options);

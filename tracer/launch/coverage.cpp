@@ -152,6 +152,12 @@ void inspect_words(const Words& words, const std::string& place, Coverage& cover
             coverage.obstacles.push_back(fmt::format(
                 "{} clears the environment with env -i. Set what `lockstep env` prints after that.", place));
         }
+        const bool limits_srun = word.starts_with("--export=") && !word.starts_with("--export=ALL") &&
+                                 std::ranges::count(words, "srun", base_name) > 0;
+        if (limits_srun || word == "-genvnone" || word == "-envnone") {
+            coverage.obstacles.push_back(
+                fmt::format("{} keeps Lockstep's variables from the ranks with {}. Leave it out.", place, word));
+        }
         for (const std::string variable : {"LD_PRELOAD", "PYTHONPATH"}) {
             const bool sets = word.starts_with(variable + "=");
             const bool keeps =

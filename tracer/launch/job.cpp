@@ -149,6 +149,12 @@ void require_program(const std::string& program) {
     fail_to_start(program, exists ? EACCES : ENOENT);
 }
 
+void become(std::vector<std::string> command, const EnvironmentChanges& environment) {
+    std::vector<std::string> variables = changed_environment(environment);
+    execvpe(command[0].c_str(), pointers_to(command).data(), pointers_to(variables).data());
+    fail_to_start(command[0], errno);
+}
+
 Job::Job(const JobOptions& options) {
     if (options.command.empty()) throw Error{"there is no command to run"};
     std::vector<std::string> words = options.command;

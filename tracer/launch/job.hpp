@@ -40,6 +40,9 @@ public:
 // Throws the StartError that a Job would, if there is no such program or it may not be run.
 void require_program(const std::string& program);
 
+// Replaces this program with the command, or throws StartError.
+[[noreturn]] void become(std::vector<std::string> command, const EnvironmentChanges& environment);
+
 // A command and every process that it starts on this host, also those that change their session or lose their parent.
 // Several may run at once, from any thread; each is used by one thread at a time.
 class Job {

@@ -4,12 +4,15 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <string>
 #include <unordered_map>
+
+#include "launch/command_line.hpp"
 
 namespace lockstep {
 namespace {
@@ -51,6 +54,16 @@ std::vector<pid_t> descendants_of(pid_t ancestor) {
         }
     }
     return found;
+}
+
+bool started_as_one_of_several_ranks() {
+    if (std::atoi(inherited("OMPI_COMM_WORLD_SIZE", inherited("PMI_SIZE", inherited("SLURM_STEP_NUM_TASKS"))).c_str()) <
+        2)
+        return false;
+    // The variables alone prove nothing: a shell under `srun --pty` has them too.
+    const std::string parent = small_text_file("/proc/" + std::to_string(getppid()) + "/comm");
+    constexpr std::array launchers{"mpirun", "mpiexec", "orte", "prte", "hydra_pmi_proxy", "slurmstepd"};
+    return std::ranges::any_of(launchers, [&](const char* name) { return parent.starts_with(name); });
 }
 
 }  // namespace lockstep

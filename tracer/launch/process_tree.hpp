@@ -11,4 +11,7 @@ namespace lockstep {
 // Parents come before their children.
 [[nodiscard]] std::vector<pid_t> descendants_of(pid_t ancestor);
 
+// Whether an MPI launcher started this very process as one of several ranks.
+[[nodiscard]] bool started_as_one_of_several_ranks();
+
 }  // namespace lockstep
