@@ -42,8 +42,8 @@ bool breaks_order(Kind kind) {
 
 // Of several faults in one call, those in its arguments explain the others.
 int depth_of(const Case& found) {
-    if (!found.fallout) return 0;
     if (breaks_order(found.finding.kind)) return 1;
+    if (!found.fallout) return 0;
     return found.finding.kind == Kind::died_in_call ? 3 : 2;
 }
 
@@ -57,6 +57,10 @@ bool explains(const Case& cause, const Case& effect, Order order) {
     if (effect.fallout) return true;
     if (second.kind == Kind::thread_race || second.kind == Kind::repaired) return false;
     if (breaks_order(first.kind) && first.comm == second.comm) return true;
+    // A rank that has gone astray once keeps doing so.
+    const bool same_rank = std::ranges::any_of(
+        second.suspects, [&](int32_t rank) { return std::ranges::binary_search(first.suspects, rank); });
+    if (breaks_order(second.kind)) return same_rank;
     // A size that is wrong once is wrong again, and garbage that was received turns into sizes.
     return computed_at_run_time(second.kind) && order == Order::before &&
            (breaks_order(first.kind) || (computed_at_run_time(first.kind) && first.suspects == second.suspects));

@@ -68,6 +68,15 @@ std::optional<Fault> check_settings(const Meeting& meeting) {
         [](const Fingerprint& call) { return "passed " + call.settings; });
 }
 
+std::optional<Fault> check_padded_dtypes(const Meeting& meeting) {
+    return must_agree(
+        meeting, Kind::dtype_mismatch,
+        [](const Fingerprint& call) {
+            return call.primary() ? std::optional{static_cast<uint64_t>(call.primary()->dtype())} : std::nullopt;
+        },
+        [](const Fingerprint& call) { return "passed " + buffer_text(*call.primary()); });
+}
+
 // On an intercommunicator, the root's groupmates say only that it is another of their group (MPI-4.1 6.2.3).
 std::optional<Fault> check_roots(const Meeting& meeting) {
     Poll named;
@@ -119,11 +128,13 @@ std::optional<Fault> check_data(const Meeting& meeting) {
     if (any_call([](const Fingerprint& call) { return call.api == Api::corrected; }))
         return check_corrected_arrays(meeting);
     if (any_call([](const Fingerprint& call) {
-            return call.object || call.ragged || call.repair == "pad" || call.op == Op::unknown ||
-                   call.refusal != Refusal::none || info(call.op).family != Family::data;
+            return call.object || call.ragged || call.op == Op::unknown || call.refusal != Refusal::none ||
+                   info(call.op).family != Family::data;
         })) {
         return std::nullopt;
     }
+    if (any_call([](const Fingerprint& call) { return call.repair.ends_with("pad"); }))
+        return check_padded_dtypes(meeting);
     std::optional<Fault> amounts = check_amounts(meeting);
     if (amounts && amounts->severity == Severity::error) return amounts;
     if (auto layouts = check_layouts(meeting)) return layouts;

@@ -70,27 +70,57 @@ bool parts_match_single_calls(const Evidence& evidence, const Comm& comm, const 
         comm.members, [&](const Member& member) { return numbered(member) == numbered(comm.members.front()); });
 }
 
+// The call that a suspect made in this one's place, if the others then made the two the other way round.
+CallRef swapped_with(const Evidence& evidence, CommId id, uint32_t column, const std::vector<CallRef>& calls,
+                     int32_t suspect) {
+    constexpr uint32_t furthest = 8;
+    const auto alike = [&](CallRef one, CallRef other) {
+        return one && other && evidence.likenesses.of(one).gist == evidence.likenesses.of(other).gist &&
+               evidence.likenesses.of(one).place == evidence.likenesses.of(other).place;
+    };
+    const auto other = std::ranges::find_if(calls, [&](CallRef call) {
+        return call && evidence.likenesses.of(call).place != evidence.likenesses.of(calls[suspect]).place;
+    });
+    const Alignment& alignment = evidence.analysis.alignments[id];
+    for (uint32_t later = column + 1; other != calls.end() && later <= column + furthest; ++later) {
+        const CallRef put_off = alignment.call_at(evidence.trace, suspect, later);
+        if (alike(put_off, *other) &&
+            alike(calls[suspect], alignment.call_at(evidence.trace, other - calls.begin(), later)))
+            return put_off;
+    }
+    return {};
+}
+
 void open_faults(const Evidence& evidence, Casebook& book, CommId id, const FaultyColumns& columns) {
     const Comm& comm = evidence.trace.comms[id];
     const std::vector<CallRef> calls = evidence.analysis.alignments[id].calls_at(evidence.trace, columns.first);
     for (const Fault& fault : *columns.verdict) {
         if (fault.kind == Kind::op_mismatch && parts_match_single_calls(evidence, comm, calls)) continue;
-        Case* const found = book.open(fault.kind, fault.severity, calls[fault.suspects.front()],
-                                      world_ranks(comm, fault.suspects), 1 + columns.repeats);
+        const int32_t member = fault.suspects.front();
+        const CallRef call = calls[member];
+        const bool own = check_own_arguments(evidence.trace.fingerprint(call), seat_of(comm, member)).has_value();
+        const bool between_places = !own && !same_place(evidence, calls);
+        const bool is_error = fault.severity == Severity::error;
+        const CallRef put_off =
+            between_places && is_error ? swapped_with(evidence, id, columns.first, calls, member) : CallRef{};
+        const Kind kind = put_off ? Kind::op_mismatch : fault.kind;
+        Case* const found =
+            book.open(kind, fault.severity, call, world_ranks(comm, fault.suspects), 1 + columns.repeats);
         if (!found) continue;
         Finding& finding = found->finding;
         finding.message = fault.message;
-        found->fallout = fault.kind == Kind::op_mismatch;
-        const uint32_t member = fault.suspects.front();
-        const bool own =
-            check_own_arguments(evidence.trace.fingerprint(finding.call), seat_of(comm, member)).has_value();
-        found->in_doubt = !own && !same_place(evidence, calls);
-        if (fault.kind == Kind::op_mismatch) {
+        found->fallout = kind == Kind::op_mismatch && had_trouble(evidence, comm, fault.suspects);
+        found->in_doubt = between_places;
+        if (kind == Kind::op_mismatch)
             finding.title = "operation mismatch at #" + std::to_string(finding.seq) + " on " + comm.name;
-        }
         add_column(evidence, *found, fault.suspects);
-        const std::string hint = same_place(evidence, calls) ? "" : hint_from_history(evidence, comm, calls);
-        if (!hint.empty() && fault.severity == Severity::error) finding.notes.push_back(hint);
+        if (put_off) {
+            finding.message += " Two calls are swapped: rank " + std::to_string(evidence.trace.rank(call)) +
+                               " made the other as " + call_name_and_site(evidence.trace, put_off) + ".";
+            return;
+        }
+        const std::string hint = between_places && is_error ? hint_from_history(evidence, comm, calls) : "";
+        if (!hint.empty()) finding.notes.push_back(hint);
         for (const int32_t suspect : fault.suspects) {
             const CallError* const error = evidence.error(calls[suspect]);
             if (!error || error->text.empty()) continue;
@@ -130,17 +160,28 @@ void check_library_errors(const Evidence& evidence, Casebook& book) {
         }
     }
     for (const auto& [column, calls] : by_column) {
+        const auto [comm, place] = column;
+        const std::vector<CallRef> met = evidence.analysis.alignments[comm].calls_at(trace, place);
+        Judge judge{trace, trace.comms[comm]};
+        if (has_error(judge.verdict(met))) continue;
         const CallError& error = *evidence.error(calls.front());
         std::vector<int32_t> members;
         for (const CallRef call : calls) members.push_back(static_cast<int32_t>(trace.context(call).member));
         std::ranges::sort(members);
-        const std::vector<int32_t> ranks = world_ranks(trace.comms[column.first], members);
+        const std::vector<int32_t> ranks = world_ranks(trace.comms[comm], members);
         const Kind kind = error.error_class == ErrorClass::truncated ? Kind::count_mismatch : Kind::invalid_argument;
-        Case* const found = book.open(kind, Severity::error, calls.front(), ranks);
+        // Libraries also report a truncation on some calls whose amounts agree. If that ended the rank, it died in the
+        // call.
+        const bool unfounded = kind == Kind::count_mismatch && std::ranges::count(met, CallRef{}) == 0 &&
+                               !trace.fingerprint(calls.front()).object;
+        if (unfounded && evidence.analysis.waits[calls.front().process].blocked && !trace.exit_ns(calls.front()))
+            continue;
+        Case* const found = book.open(kind, unfounded ? Severity::warning : Severity::error, calls.front(), ranks);
         if (!found) continue;
         found->fallout = true;
         found->finding.message = sentence("the call failed on " + ranks_text(ranks) + (error.text.empty() ? "" : ": ") +
                                           error.text.substr(0, error.text.find('\n')));
+        if (unfounded) found->finding.message += " The amounts agree on all ranks, so the library may be at fault.";
         add_column(evidence, *found, members);
     }
 }

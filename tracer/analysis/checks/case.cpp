@@ -63,8 +63,8 @@ std::string aftermath(const Evidence& evidence, const Comm& comm, const std::vec
         if (calls[member]) by_fate[fate(evidence, calls[member])].push_back(member);
     }
     by_fate.erase("");
-    if (by_fate.size() == 1 && by_fate.contains("went on") && std::ssize(by_fate.begin()->second) == comm.size()) {
-        return "No rank got an error, and all went on.";
+    if (by_fate.size() == 1 && by_fate.contains("went on")) {
+        return std::ssize(by_fate.begin()->second) == comm.size() ? "No rank got an error, and all went on." : "";
     }
     std::string text;
     for (const auto& [what, members] : by_fate) {
@@ -184,6 +184,16 @@ void add_suspect(const Evidence& evidence, Case& found, CallRef call, const std:
     if (group == groups.end() && groups.size() == most_groups) return;
     insert_rank(
         (group == groups.end() ? groups.emplace_back(RankGroup{.call = call, .remark = remark}) : *group).ranks);
+}
+
+bool had_trouble(const Evidence& evidence, const Comm& comm, std::span<const int32_t> members) {
+    return std::ranges::any_of(members, [&](int32_t member) {
+        const Process& process = evidence.trace.processes[comm.members[member].process];
+        const EndKind end = process.ending.kind;
+        return end == EndKind::crashed || end == EndKind::aborted ||
+               (end == EndKind::exited && process.ending.code != 0) ||
+               std::ranges::any_of(process.details, [](const auto& entry) { return entry.second.error.has_value(); });
+    });
 }
 
 std::string whereabouts(const Evidence& evidence, ProcessId process) {

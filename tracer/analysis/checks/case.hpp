@@ -41,6 +41,8 @@ void add_column(const Evidence& evidence, Case& found, std::span<const int32_t> 
 // Makes the call's rank a suspect, in a group with those that did the same.
 void add_suspect(const Evidence& evidence, Case& found, CallRef call, const std::string& remark = {});
 
+// Whether one of some members got an error from a call or ended badly, which may have changed its course.
+[[nodiscard]] bool had_trouble(const Evidence& evidence, const Comm& comm, std::span<const int32_t> members);
 // "in Recv at a.c:7", "exited with status 1"
 [[nodiscard]] std::string whereabouts(const Evidence& evidence, ProcessId process);
 // The world ranks of some members, ascending.

@@ -73,7 +73,8 @@ Case* open_split(const Evidence& evidence, Casebook& book, const Split& split, B
     const Kind kind = blame == Blame::lacking ? Kind::missing_rank : Kind::extra_call;
     Case* const found = book.open(kind, severity, split.call, world_ranks(comm, suspects));
     if (!found) return nullptr;
-    found->fallout = found->in_doubt = true;
+    found->in_doubt = true;
+    found->fallout = severity != Severity::error || had_trouble(evidence, comm, split.lacking);
     add_column(evidence, *found, suspects, [&](uint32_t member, CallRef call) -> std::string {
         if (call || !std::ranges::binary_search(split.lacking, static_cast<int32_t>(member))) return "";
         return "no such call; " + what_came_instead(evidence, split, member);
@@ -142,9 +143,10 @@ void check_log_end(const Evidence& evidence, Casebook& book, const Split& split)
     const std::vector<int32_t> ranks = world_ranks(trace.comms[split.comm], split.lacking);
     if (others_together && !was_there) {
         Case* const found = open_split(evidence, book, split, Blame::lacking);
-        if (found)
-            found->finding.notes.push_back("The log of " + ranks_text(ranks) + " may just have been saved early.");
-        if (found) found->in_doubt = false;
+        if (!found) return;
+        found->finding.notes.push_back("The log of " + ranks_text(ranks) + " may just have been saved early.");
+        found->in_doubt = false;
+        found->fallout = true;
         return;
     }
     Case gap = case_titled(Kind::coverage_gap, Severity::warning, "the log of " + ranks_text(ranks) + " ends early");

@@ -170,7 +170,7 @@ void check_payloads(const Evidence& evidence, Casebook& book) {
             const bool matched = comm.matchable && reader.column() >= matching.layout.first_sure_column &&
                                  reader.column() < matching.clean_columns;
             const Fingerprint& call = trace.fingerprint(*any);
-            if (!matched || call.object || call.ragged || call.repair == "pad") continue;
+            if (!matched || call.object || call.ragged || call.repair.ends_with("pad")) continue;
             const CollectiveInfo& op = info(call.op);
             if (op.flow == Flow::allreduce) check_results(evidence, book, comm, calls);
             if (!op.reduces()) check_delivery(evidence, book, comm, calls, op.flow);

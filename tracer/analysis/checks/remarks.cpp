@@ -23,6 +23,21 @@ Case gap_case(const Gap& gap, std::vector<int32_t> ranks) {
     return found;
 }
 
+// Ranks only learn inside the call whether their lengths differ, so every reduction goes through "pad".
+bool is_shorter_than_another(const Evidence& evidence, CallRef call) {
+    const Trace& trace = evidence.trace;
+    const auto bytes_of = [&](CallRef each) {
+        const Buffer* const buffer = each ? trace.fingerprint(each).primary() : nullptr;
+        return buffer ? buffer->bytes().value_or(0) : 0;
+    };
+    const CommId comm = trace.context(call).comm;
+    const uint32_t column = comm == no_id ? no_id : evidence.analysis.alignments[comm].column_of(trace, call);
+    if (column == no_id) return false;
+    const int64_t own = bytes_of(call);
+    return std::ranges::any_of(evidence.analysis.alignments[comm].calls_at(trace, column),
+                               [&](CallRef other) { return bytes_of(other) > own; });
+}
+
 void check_unrecorded_ranks(const Trace& trace, Casebook& book) {
     // Whoever made the trace may have said so already, and knows better why.
     if (std::ranges::any_of(trace.gaps, [](const Gap& gap) { return gap.kind == GapKind::cut_short; })) return;
@@ -39,10 +54,17 @@ void check_unrecorded_ranks(const Trace& trace, Casebook& book) {
     for (const auto& [world, ranks] : by_world) {
         if (ranks.empty() || trace.running()) continue;
         const std::string who = ranks_text(std::vector<int32_t>{ranks.begin(), ranks.end()});
-        Case found = case_titled(Kind::coverage_gap, Severity::warning, "coverage gap: no record of " + who);
+        // A rank that fails in its first call can end the job while others are still in MPI_Init.
+        const bool ended_early = std::ranges::any_of(trace.processes, [](const Process& process) {
+            const EndKind end = process.ending.kind;
+            return end == EndKind::aborted || end == EndKind::crashed;
+        });
+        Case found = case_titled(Kind::coverage_gap, ended_early ? Severity::note : Severity::warning,
+                                 "coverage gap: no record of " + who);
         found.finding.world = world;
         found.finding.message =
             sentence("the calls of " + who + " could not be checked") +
+            (ended_early ? " The job may have ended while it was starting there." : "") +
             (trace.source.empty() ? " If a host kept its spool on a disk of its own, add it with lockstep merge."
                                   : " Import the files of all ranks together.");
         book.add(std::move(found));
@@ -69,6 +91,7 @@ void check_repairs(const Evidence& evidence, Casebook& book) {
         for (CallRef call{id, 0}; call.index < trace.processes[id].calls.size(); ++call.index) {
             const std::string& repair = trace.fingerprint(call).repair;
             if (repair.empty() || trace.context(call).nesting == Nesting::part) continue;
+            if (repair == "pad" && !is_shorter_than_another(evidence, call)) continue;
             const auto [entry, added] =
                 by_place.try_emplace(hash_of(evidence.likenesses.of(call).place, hash_text(repair)));
             Finding& finding = entry->second.finding;

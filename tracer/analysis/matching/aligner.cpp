@@ -18,8 +18,6 @@ namespace {
 constexpr int most_resyncs = 1000;
 constexpr size_t most_faulty_columns = 1000;
 
-bool has_error(const Verdict& verdict) { return verdict && verdict->front().severity == Severity::error; }
-
 // How far a walk through the lanes has come. A copy can try an explanation out.
 struct Walk {
     uint32_t column = 0;

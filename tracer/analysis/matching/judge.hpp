@@ -14,6 +14,10 @@ namespace lockstep {
 // Null for calls with no fault.
 using Verdict = std::shared_ptr<const std::vector<Fault>>;
 
+[[nodiscard]] inline bool has_error(const Verdict& verdict) {
+    return verdict && verdict->front().severity == Severity::error;
+}
+
 [[nodiscard]] Seat seat_of(const Comm& comm, uint32_t member);
 
 // Applies the rules to one communicator's columns. A loop's columns repeat, so it remembers its verdicts.
