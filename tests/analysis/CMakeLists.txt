@@ -1,0 +1,1 @@
+lockstep_unit_test(analysis DEPENDS lockstep_analysis)

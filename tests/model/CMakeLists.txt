@@ -1,0 +1,1 @@
+lockstep_unit_test(model DEPENDS lockstep_model)

@@ -1,0 +1,1 @@
+lockstep_unit_test(rules DEPENDS lockstep_rules)
