@@ -1,0 +1,62 @@
+"""Seeded random MPI programs in C, correct or with one fault. Several run one after another in one job."""
+
+import random
+from dataclasses import dataclass
+from pathlib import Path
+
+from support import jobs
+
+from random_programs.calls import random_call
+from random_programs.comms import random_comms
+from random_programs.faults import Fault, random_fault
+
+HERE = Path(__file__).parent
+
+
+@dataclass
+class Expected:
+    seed: int
+    fault: Fault
+    sites: list
+
+
+def add_program(lines, seed, size, faulty):
+    rng = random.Random(seed)
+    comms = random_comms(rng, size)
+    forms = ["blocking"] * 4 + ["nonblocking"] * 2 + ([] if faulty else ["persistent"])
+    calls = [random_call(rng, rng.choice(comms), size, slot, forms) for slot in range(rng.randint(3, 14))]
+    rounds = rng.choice([1, 2, 3, 5])
+    lines += [f"static void program_{seed}(void) {{", "start_program();"]
+    lines += [f"MPI_Comm {comm.name} = MPI_COMM_NULL; {comm.code}" for comm in comms]
+    lines.append(f"for (int round = 0; round < {rounds}; round++) {{")
+    body = [f"{call.statement()};" for call in calls]
+    expected = None
+    if faulty:
+        index, fault = random_fault(rng, calls, rounds)
+        body[index : index + fault.replaced] = fault.lines
+        expected = Expected(
+            seed, fault, [f"programs.c:{len(lines) + index + offset + 1}" for offset in fault.guilty_lines]
+        )
+    lines += [*body, "MPI_Waitall(slots, requests, MPI_STATUSES_IGNORE);", "}"]
+    lines += [f"if ({comm.name} != MPI_COMM_NULL) MPI_Comm_free(&{comm.name});" for comm in reversed(comms)]
+    lines.append("}")
+    return expected
+
+
+def build(mpi, folder, seeds, size, *, faulty=False, transport=True):
+    """Compiles the programs of these seeds for `size` ranks. Returns the executable, and each program's fault."""
+    lines = (HERE / "program.h").read_text().splitlines()
+    if not transport:
+        lines += (HERE / "no_transport.h").read_text().splitlines()
+    expected = [add_program(lines, seed, size, faulty) for seed in seeds]
+    lines += [
+        "int main(void) {",
+        "set_up();",
+        *[f"program_{seed}();" for seed in seeds],
+        "lockstep_step();",
+        "MPI_Finalize();",
+        "}",
+    ]
+    source = folder / "programs.c"
+    source.write_text("\n".join(lines) + "\n")
+    return mpi.compile(source, "-w", "-rdynamic", "-I", jobs.ROOT / "tracer/capture/include"), expected
