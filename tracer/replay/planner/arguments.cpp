@@ -31,6 +31,13 @@ DatatypePtr compacted(const DatatypePtr& type) {
     return make_datatype(members, Bounds{0, end});
 }
 
+bool holds_addresses(const PeerBlock& block) {
+    constexpr int64_t beyond_any_array = int64_t{1} << 40;
+    const auto far = [](int64_t offset) { return offset > beyond_any_array || offset < -beyond_any_array; };
+    return far(block.displacement) || far(block.type->true_bounds.lower) ||
+           far(block.type->true_bounds.extent - block.type->signature.bytes);
+}
+
 // MPI_BOTTOM comes with the recorded job's own addresses, and an opaque type with no layout at all.
 void replace_unusable_layouts(Fingerprint& call, Side side, const Seat& seat, Draft& draft) {
     Buffer& buffer = *buffer_of(call, side);
@@ -38,13 +45,11 @@ void replace_unusable_layouts(Fingerprint& call, Side side, const Seat& seat, Dr
     bool unusable = false;
     for (int32_t peer = 0; peer < (buffer.blocks ? block_count(call.op, side, seat) : 1); ++peer) {
         PeerBlock& block = blocks.emplace_back(buffer.block_for(peer));
-        const bool absolute = buffer.null_address && block.type && (block.type->derived() || block.displacement != 0);
-        unusable = unusable || absolute || (block.type && !block.type->layout_known);
+        unusable = unusable || (block.type && (holds_addresses(block) || !block.type->layout_known));
     }
     if (!unusable) return;
     for (PeerBlock& block : blocks) block.type = compacted(block.type);
     set_blocks(call, side, blocks);
-    buffer.null_address = false;
     draft.note("Datatypes with absolute addresses or an unrecorded layout were replaced by the same elements, packed.");
 }
 

@@ -19,10 +19,12 @@ std::string outcome_text(Outcome outcome) {
 struct Group {
     const RankResult* example;
     std::vector<int32_t> ranks;
+    int64_t calls_done = 0;
 };
 
 bool fared_alike(const RankResult& one, const RankResult& other) {
-    return one.outcome == other.outcome && one.calls_failed == other.calls_failed &&
+    return one.outcome == other.outcome && (one.calls_done == 0) == (other.calls_done == 0) &&
+           one.calls_failed == other.calls_failed &&
            std::ranges::equal(one.calls, other.calls, [](const CallResult& left, const CallResult& right) {
                return left.call == right.call && left.arguments == right.arguments && left.detail == right.detail;
            });
@@ -34,6 +36,7 @@ std::vector<Group> groups_of(const Result& result) {
         auto group = std::ranges::find_if(groups, [&](const Group& each) { return fared_alike(*each.example, rank); });
         if (group == groups.end()) group = groups.insert(group, {&rank});
         group->ranks.push_back(rank.rank);
+        group->calls_done += rank.calls_done;
     }
     for (Group& group : groups) {
         std::ranges::sort(group.ranks);
@@ -48,7 +51,10 @@ std::vector<Group> groups_of(const Result& result) {
 std::string values_text(const CallResult& call, int32_t rank, const std::string& margin) {
     std::vector<ValueRow> rows = call.values;
     const auto is_right = [](const ValueRow& row) { return !row.replayed_wrong && !row.recorded_wrong; };
-    if (std::ranges::all_of(rows, is_right)) return "";
+    const auto got_nothing = [](const ValueRow& row) { return row.replayed.empty() || row.replayed == "untouched"; };
+    if (std::ranges::all_of(rows, is_right) ||
+        (call.outcome == Outcome::error && std::ranges::all_of(rows, got_nothing)))
+        return "";
     if (call.elements > static_cast<int64_t>(most_rows)) std::erase_if(rows, is_right);
     rows.resize(std::min(rows.size(), most_rows));
 
@@ -74,10 +80,13 @@ std::string values_text(const CallResult& call, int32_t rank, const std::string&
     return text;
 }
 
-std::string calls_text(const RankResult& rank, const std::string& margin, bool with_values) {
-    if (rank.calls.empty())
-        return rank.calls_done == 0 ? "makes no call\n"
-                                    : fmt::format("{} {}\n", rank.calls_done, rank.calls_done == 1 ? "call" : "calls");
+std::string calls_text(const Group& group, const std::string& margin, bool with_values) {
+    const RankResult& rank = *group.example;
+    if (rank.calls.empty()) {
+        return group.calls_done == 0
+                   ? "no call\n"
+                   : fmt::format("{} {}\n", group.calls_done, group.calls_done == 1 ? "call" : "calls in all");
+    }
     std::string text;
     int64_t failures = 0;
     for (const CallResult& call : rank.calls) {
@@ -107,7 +116,7 @@ std::string outcomes_text(const Result& result) {
         const std::string start = fmt::format("  {:<{}}  {:<{}}  ", ranks_text(group.ranks), ranks_width,
                                               outcome_text(group.example->outcome), outcome_width);
         const bool differs = group.example->calls_failed > 0 || group.example->calls_unlike_recorded > 0;
-        text += start + calls_text(*group.example, std::string(start.size(), ' '), differs && ++tables <= 2);
+        text += start + calls_text(group, std::string(start.size(), ' '), differs && ++tables <= 2);
     }
     if (groups.size() > most_groups) text += "  --json lists the other ranks.\n";
     return text + fmt::format("  outcome: {}. {}\n", outcome_text(result.outcome), printable(result.verdict));

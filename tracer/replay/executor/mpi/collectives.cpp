@@ -27,8 +27,10 @@ namespace {
 Count as_count(int64_t value) { return sizeof(Count) == sizeof value ? static_cast<Count>(value) : as_int(value); }
 
 MpiSide side_of(const Fingerprint& call, Side side, const Seat& seat, void* address) {
-    MpiSide result{.address = address};
+    // MPICH refuses a null address even for some buffers that mean nothing.
+    static std::max_align_t unused[2];
     const std::optional<Buffer>& buffer = buffer_of(call, side);
+    MpiSide result{.address = buffer ? address : &unused[static_cast<size_t>(side)]};
     if (buffer) result.type = mpi_type(buffer->type);
     if (buffer && !buffer->blocks) result.count = as_count(buffer->count);
     if (info(call.op).blocks == Blocks::equal) return result;
@@ -62,7 +64,7 @@ MpiCollective::MpiCollective(const Plan& plan, Step step, Addresses addresses) {
         });
         const Fingerprint& model =
             call.primary() != nullptr || with_data == collective.calls.end() ? call : plan.arguments[with_data->passed];
-        if (!call.send) send_ = side_of(model, model.send ? Side::send : Side::recv, seat, nullptr);
+        if (!call.send) send_ = side_of(model, model.send ? Side::send : Side::recv, seat, send_.address);
         reduce_op_ = mpi_op(model);
     }
     if (!call.in_place) return;
