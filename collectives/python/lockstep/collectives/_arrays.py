@@ -148,9 +148,15 @@ def _from_buffer(value: Any, view: memoryview) -> Array:
     return Array(value, tensor, view.readonly, keep=view)
 
 
-def _from_capsule(value: Any, capsule: Any) -> Array:
-    """The capsule is never consumed, so it releases the tensor itself when it goes."""
-    return Array(value, _native.Tensor.from_address(_capsule_pointer(capsule, b"dltensor")), False, capsule)
+def _from_capsule(value: Any, capsule: Any, versioned: bool = False) -> Array:
+    """The capsule is never consumed, so it frees the description when it goes. The description must keep it alive."""
+    if versioned:
+        managed = _native.VersionedTensor.from_address(_capsule_pointer(capsule, b"dltensor_versioned"))
+        tensor, read_only = managed.tensor, bool(managed.flags & _DLPACK_READ_ONLY_OR_COPIED)
+    else:
+        tensor, read_only = _native.Tensor.from_address(_capsule_pointer(capsule, b"dltensor")), False
+    tensor.capsule = capsule
+    return Array(value, tensor, read_only)
 
 
 def _from_dlpack(value: Any, stream: int | None) -> Array:
@@ -160,10 +166,7 @@ def _from_dlpack(value: Any, stream: int | None) -> Array:
         capsule = value.__dlpack__(max_version=(1, 0), **keywords)
     except TypeError:
         capsule = value.__dlpack__(**keywords)
-    if not _capsule_is(capsule, b"dltensor_versioned"):
-        return _from_capsule(value, capsule)
-    managed = _native.VersionedTensor.from_address(_capsule_pointer(capsule, b"dltensor_versioned"))
-    return Array(value, managed.tensor, bool(managed.flags & _DLPACK_READ_ONLY_OR_COPIED), keep=capsule)
+    return _from_capsule(value, capsule, bool(_capsule_is(capsule, b"dltensor_versioned")))
 
 
 def _from_conversion(value: Any) -> Array:
