@@ -96,6 +96,19 @@ def test_lines_may_be_wrapped(log, width):
     assert verdict(log(lines)) == RAGGED
 
 
+@pytest.mark.parametrize("width", [80, 97, 132])
+def test_a_terminal_may_break_lines_inside_words(log, width):
+    long, short = fingerprint(38), fingerprint(38, shape=(77, 1))
+    errors = [mismatch_error(rank, long, 2, short, f"[rank{rank}]: ") for rank in (0, 1, 3)]
+    for lines in (ragged_detail_log(first=37), errors):
+        assert verdict(log([line[at : at + width] for line in lines for at in range(0, len(line), width)])) == RAGGED
+
+
+def test_an_excerpt_of_one_subgroup(log):
+    lines = [detail_line(4 + own, 9, group_rank=own, shape=(7 if own == 1 else 8,)) for own in range(4)]
+    assert verdict(log(lines)) == [("shape_mismatch", 9, [5])]
+
+
 def test_a_console_log_may_repeat_the_ranks_own_files(tmp_path):
     lines = ragged_detail_log()
     write_lines(tmp_path / "console.txt", [f"[default0]:{line}" for line in lines])

@@ -31,8 +31,10 @@ def test_the_site_is_the_innermost_frame_outside_libraries(tmp_path):
         lambda each: json.dumps(each, indent=2, sort_keys=True).replace("\n", "\r\n").encode("utf-8-sig"),
         lambda each: json.dumps(each).encode("utf-16"),
         lambda each: as_json(json.loads(as_json(each), parse_int=float)),
+        lambda each: as_json(json.loads(as_json(each), parse_int=str)),
+        lambda each: b"```json\n// from the hung job\n" + as_json(each) + b"\n```\n",
     ],
-    ids=["plain", "indented", "utf-16", "floats"],
+    ids=["plain", "indented", "utf-16", "floats", "quoted numbers", "fenced"],
 )
 def test_json(tmp_path, encode):
     assert verdict(write_dumps(tmp_path, ragged_dumps(), "rank_{}.json", encode)) == RAGGED

@@ -99,8 +99,9 @@ def pairs(bad_rank):
         lambda rank: f" commId {0x77 + rank % 2:#x}",
         lambda rank: f" parent {handle(rank, 0)} color {rank % 2} key {rank} commId 0x77",
         lambda rank: f" parent {handle(rank, 0)} splitCount 1 color {rank % 2} key {rank}",
+        lambda rank: f" parent {handle(rank, 0)} childCount 1 color {rank % 2} key {rank}",
     ],
-    ids=["own", "shared", "none"],
+    ids=["own", "shared", "splitCount", "childCount"],
 )
 def test_communicators_are_told_apart_by_their_init_lines(log, identity):
     lines = INIT + [nccl_init(rank, 2, 1, rank // 2, identity(rank)) for rank in range(4)] + agreeing([0])

@@ -89,7 +89,7 @@ Content content_of(std::string_view head) {
         return has_dump_keys ? Content::pickle : Content::other;
     }
     if (contains(head, "CollectiveFingerPrint(") || contains(head, "CCL INFO ")) return Content::text;
-    const std::string_view start = head.substr(std::min(head.find_first_not_of(" \t\r\n"), head.size()));
+    const std::string_view start = json_start(head);
     const size_t first_key = start.find_first_not_of("[ \t\r\n");
     if (has_dump_keys && first_key != std::string_view::npos && start[first_key] == '{') return Content::json;
     const auto controls = std::ranges::count_if(head, [](char letter) { return letter > 0 && letter < '\a'; });

@@ -143,7 +143,10 @@ private:
             all.push_back(chain);
             alike[chains_.all[chain].digest].push_back(chain);
         }
-        if (std::ssize(calls_) < run_.world_size || group_if_one(all)) return;
+        // With ranks missing, the rest may be of several groups, unless this is an excerpt of one group's calls.
+        const bool all_logged = std::ssize(calls_) == run_.world_size;
+        if ((all_logged || chains_.full_groups == 0) && group_if_one(all)) return;
+        if (!all_logged) return;
         std::vector<uint32_t> odd;
         for (const auto& [digest, chains] : alike) {
             if (!fill_whole_groups(chains)) odd.insert(odd.end(), chains.begin(), chains.end());

@@ -10,7 +10,7 @@ namespace lockstep::formats {
 namespace {
 
 constexpr std::string_view fingerprint_start = "CollectiveFingerPrint(";
-constexpr std::string_view wrapper_source = " ProcessGroupWrapper.cpp";
+constexpr std::string_view wrapper_source = "ProcessGroupWrapper.cpp";
 constexpr int most_wrapped_lines = 16;
 
 // The number in the last "[rank3]" of the text.
@@ -32,14 +32,16 @@ struct Lead {
 std::optional<Lead> read_lead(std::string_view before) {
     take_trailing(before, " \t");
     if (before.ends_with("error running collective:")) return Lead{Lead::timeout};
-    const size_t start = before.rfind("Rank ");
+    const size_t start = before.rfind("Rank");
     if (start == std::string_view::npos || !before.ends_with("collective:")) return std::nullopt;
-    Scanner scanner{before.substr(start + 5)};
+    Scanner scanner{before.substr(start + 4)};
     const std::optional<int64_t> rank = scanner.number();
     if (!rank) return std::nullopt;
     if (scanner.take("]") && scanner.take("Running")) return Lead{Lead::call, checked_rank(*rank)};
     if (!scanner.take("is") || !scanner.take("running")) return std::nullopt;
-    return Lead{before.substr(0, start).ends_with("but ") ? Lead::peer : Lead::mismatch, checked_rank(*rank)};
+    before = before.substr(0, start);
+    take_trailing(before, " \t");
+    return Lead{before.ends_with("but") ? Lead::peer : Lead::mismatch, checked_rank(*rank)};
 }
 
 // A field counts only if its end is there too: "Float" may be what is left of "Float8_e5m2", and "[7" of "[77]".
@@ -63,7 +65,7 @@ std::optional<Buffer> read_tensor(Scanner& scanner) {
     const std::string_view dtype = scanner.take(",") && scanner.take("TensorDtypes=") ? scanner.word() : "";
     const bool whole = word_is_whole(scanner) || contains(scanner.rest(), "TensorDeviceTypes");
     Buffer buffer = tensor_buffer(std::move(*shape), whole ? torch_dtype(dtype) : Dtype::unknown);
-    const std::string_view device = scanner.skip_past(" device=") ? scanner.word() : "";
+    const std::string_view device = scanner.skip_past("device=") ? scanner.word() : "";
     if (device == "cpu" || device == "cuda") buffer.device.memory = device == "cpu" ? Memory::host : Memory::cuda;
     return buffer;
 }
@@ -89,16 +91,14 @@ size_t fingerprint_length(std::string_view text) {
         {text.find("[rank"), text.find("[I"), text.find("Rank "), text.find(fingerprint_start), text.size()});
 }
 
-// Mail programs and issue trackers wrap long lines.
+// Mail programs wrap long lines between words, and terminals anywhere.
 bool may_continue(std::string_view line) {
     take_trailing(line, " \t");
+    if (contains(line, "Detected mismatch") && !contains(line, "Collectives differ")) return true;
     const size_t start = line.rfind(fingerprint_start);
-    if (start == std::string_view::npos) {
-        return contains(line, wrapper_source) || contains(line, "Detected mismatch") || line.ends_with("collective:");
-    }
+    if (start == std::string_view::npos) return contains(line, wrapper_source) || line.ends_with("collective:");
     const std::string_view record = line.substr(start);
-    return std::ranges::count(record, '(') > std::ranges::count(record, ')') || record.ends_with(',') ||
-           contains(record, ", but");
+    return std::ranges::count(record, '(') > std::ranges::count(record, ')');
 }
 
 bool starts_another_message(std::string_view line, std::string_view unfinished) {
@@ -114,13 +114,14 @@ bool DetailLog::read_line(std::string_view line) {
         !unfinished_.empty() && wrapped_lines_ < most_wrapped_lines && !starts_another_message(line, unfinished_);
     std::string joined;
     if (continues) {
-        joined = std::exchange(unfinished_, {}) + ' ';
-        line = joined += line.substr(line.find_first_not_of(" \t"));
+        joined = std::exchange(unfinished_, {});
+        line = joined += line;
     } else if (!unfinished_.empty()) {
         read_records(std::exchange(unfinished_, {}));
     }
     wrapped_lines_ = continues ? wrapped_lines_ + 1 : 0;
-    if (!contains(line, "ollective") && !contains(line, wrapper_source)) return read_traceback(line);
+    if (!contains(line, "ollective") && !contains(line, wrapper_source) && !contains(line, "Detected mismatch"))
+        return read_traceback(line);
     if (!may_continue(line)) return read_records(line) || read_traceback(line);
     unfinished_ = line;
     return true;
@@ -157,6 +158,7 @@ bool DetailLog::seen_before(std::string_view before, const DetailCall& call) {
     const size_t end = before.rfind(wrapper_source);
     if (end == std::string_view::npos) return false;
     before = before.substr(0, end);
+    take_trailing(before, " ");
     const std::string_view time = take_trailing(before, "0123456789:.");
     if (!contains(time, ".")) return false;
     return !stamped_lines_.insert(hash_of(hash_text(time), call.rank, call.group_rank, call.seq, call.description))

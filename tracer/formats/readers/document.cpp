@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "formats/readers/limits.hpp"
+#include "formats/readers/scanner.hpp"
 
 namespace lockstep::formats {
 namespace {
@@ -98,7 +98,11 @@ void Document::spend(size_t steps) const {
 }
 
 std::optional<int64_t> Document::integer(Value value) const {
-    return type(value) == Type::integer ? std::optional{nodes_[value].content} : std::nullopt;
+    if (type(value) == Type::integer) return nodes_[value].content;
+    // Some JSON writers quote numbers, as PyTorch's own does in places.
+    Scanner scanner{text(value)};
+    const std::optional<int64_t> number = scanner.number();
+    return scanner.rest().empty() ? number : std::nullopt;
 }
 
 std::string_view Document::text(Value value) const {
@@ -130,10 +134,21 @@ Document::Value Document::field(Value dictionary, std::string_view key) const {
     return nothing;
 }
 
+std::string_view json_start(std::string_view text) {
+    while (true) {
+        text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+        if (!text.starts_with("```") && !text.starts_with("//")) return text;
+        text.remove_prefix(std::min(text.find('\n'), text.size()));
+    }
+}
+
 Document parse_json(std::string_view text) {
+    text = json_start(text);
+    take_trailing(text, "` \t\r\n");
     Document document{text.size()};
     JsonEvents events{document};
-    nlohmann::json::sax_parse(text, &events);
+    constexpr bool allow_comments = true;
+    nlohmann::json::sax_parse(text, &events, nlohmann::json::input_format_t::json, true, allow_comments);
     return document;
 }
 

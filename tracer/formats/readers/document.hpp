@@ -52,6 +52,9 @@ private:
     mutable int64_t budget_;
 };
 
+// Skips the blanks, comments and Markdown fences before a JSON text.
+[[nodiscard]] std::string_view json_start(std::string_view text);
+
 // Both throw Error. A pickle is read as data: one that names a class or a function is refused.
 [[nodiscard]] Document parse_pickle(std::string_view bytes);
 [[nodiscard]] Document parse_json(std::string_view text);

@@ -139,7 +139,7 @@ bool NcclLog::read_message(Speaker speaker, std::string_view text) {
 
 // "comm 0x1 rank 0 nranks 4 cudaDev 0 ... parent 0x2 splitCount 1 color 3 key 0 commId 0x4 - Init COMPLETE"
 bool NcclLog::read_creation(Speaker speaker, std::string_view text) {
-    if (!contains(text, "- Init COMPLETE") && !contains(text, "- Init START")) return false;
+    if (!contains(text, "Init COMPLETE") && !contains(text, "Init START")) return false;
     Scanner scanner{text};
     const std::optional<int64_t> pointer = scanner.number_after("comm 0x", hexadecimal);
     const std::optional<int64_t> rank = scanner.number_after(" rank ");
@@ -154,7 +154,8 @@ bool NcclLog::read_creation(Speaker speaker, std::string_view text) {
     if (scanner.skip_past(" commId 0x")) {
         made.identity = hash_of(hash_text(scanner.word()), colour);
     } else if (parent != handles_.end() && records_.handles[parent->second].identity != 0) {
-        const int64_t split = Scanner{text}.number_after(" splitCount ").value_or(0);
+        // Releases call it splitCount or childCount.
+        const int64_t split = Scanner{text}.number_after("Count ").value_or(0);
         made.identity = hash_of(records_.handles[parent->second].identity, split, colour);
     }
 
@@ -162,7 +163,7 @@ bool NcclLog::read_creation(Speaker speaker, std::string_view text) {
     const auto known = handles_.find({*pointer, speaker.process});
     const bool repeats = known != handles_.end() && starting_.erase(known->second) > 0;
     const uint32_t handle = repeats ? known->second : add_handle(*pointer, made);
-    if (contains(text, "- Init START")) starting_.insert(handle);
+    if (contains(text, "Init START")) starting_.insert(handle);
     return true;
 }
 
