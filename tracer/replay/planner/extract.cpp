@@ -8,6 +8,7 @@
 #include "model/hash.hpp"
 #include "replay/planner/arguments.hpp"
 #include "replay/planner/communicators.hpp"
+#include "replay/planner/intercomms.hpp"
 #include "replay/planner/order.hpp"
 
 namespace lockstep::replay {
@@ -46,6 +47,8 @@ public:
             if (finding.severity == Severity::error) faulty_places_.emplace(finding.comm, finding.column);
             if (finding.kind == Kind::extra_call) stray_places_.emplace(finding.comm, finding.column);
         }
+        // Only the whole run is sure to hold both groups' calls. Else the intercommunicator is made at the start.
+        if (request.selection.all) intercomms_ = pair_intercomm_creations(trace, analysis);
         for (const Site& site : trace.sites) draft_.plan.sites.push_back(site.location());
     }
 
@@ -158,7 +161,9 @@ private:
         const Op op = trace_.fingerprint(example).op;
         const bool alike =
             std::ranges::all_of(calls, [&](CallRef call) { return !call || trace_.fingerprint(call).op == op; });
-        if (alike && !is_replayable(op) && !faulty_places_.contains(column.place)) {
+        const auto intercomm =
+            op == Op::intercomm_create ? intercomms_.find({comm, trace_.seq(example)}) : intercomms_.end();
+        if (alike && !is_replayable(op) && intercomm == intercomms_.end() && !faulty_places_.contains(column.place)) {
             ++left_out_[std::string{info(op).name}];
             return;
         }
@@ -169,7 +174,11 @@ private:
                               .focus = column.focus};
         for (uint32_t member = 0; member < calls.size(); ++member) {
             Call call{.rank = draft_.plan.comms[collective.comm].ranks[member]};
-            if (calls[member]) {
+            if (intercomm != intercomms_.end()) {
+                call.origin = calls[member];
+                call.passed = draft_.intern({.op = op});
+                call.made = comms_.copy_of(intercomm->second);
+            } else if (calls[member]) {
                 copy_call(calls[member], collective.comm, member, call);
             } else {
                 call.unrecorded =
@@ -302,6 +311,7 @@ private:
     std::set<Place> faulty_places_;
     std::set<Place> stray_places_;
     std::map<Place, uint32_t> columns_;
+    std::map<std::pair<CommId, int64_t>, CommId> intercomms_;
     std::unordered_map<uint64_t, uint32_t> runnable_;  // by a hash of the fingerprint and the seat
     std::map<std::string, int64_t> left_out_;
 };

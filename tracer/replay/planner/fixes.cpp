@@ -217,7 +217,10 @@ void apply_fixes(Draft& draft, const Request& request) {
         fix(draft, collective, *collective.fault, request);
     }
     if (all_valid) correct_valid_calls(draft);
-    if (!plan.blockages.empty()) draft.change("Left out the point-to-point calls that nobody answers.");
+    if (plan.finding == Kind::deadlock) {
+        draft.change(plan.blockages.empty() ? "All ranks make their calls in one order."
+                                            : "Left out the point-to-point calls that nobody answers.");
+    }
     plan.blockages.clear();
     draft.ranks_to_reorder.resize(plan.ranks());
     std::iota(draft.ranks_to_reorder.begin(), draft.ranks_to_reorder.end(), 0);

@@ -71,7 +71,8 @@ std::string output_of(const Job& job) {
 }
 
 bool has_failed(const Journal& journal) {
-    return std::ranges::any_of(journal.reports,
+    return journal.status.signal != 0 || journal.status.exited ||
+           std::ranges::any_of(journal.reports,
                                [](const Report& report) { return report.result.outcome == Outcome::error; });
 }
 

@@ -5,12 +5,15 @@
 #endif
 
 #include <algorithm>
+#include <tuple>
 
+#include "model/error.hpp"
 #include "replay/executor/mpi/types.hpp"
 
 // The blocking, nonblocking and persistent functions of an operation.
 #if MPI_VERSION >= 4
-#define FORMS(name, nonblocking_name) MPI_##name##_c, MPI_##nonblocking_name##_c, MPI_##name##_init_c
+#define SIZED(name) pick<large>(MPI_##name, MPI_##name##_c)
+#define FORMS(name, nonblocking_name) SIZED(name), SIZED(nonblocking_name), SIZED(name##_init)
 #define BARRIER_FORMS MPI_Barrier, MPI_Ibarrier, MPI_Barrier_init
 #elif defined(OMPI_HAVE_MPI_EXT_PCOLLREQ)
 #define FORMS(name, nonblocking_name) MPI_##name, MPI_##nonblocking_name, MPIX_##name##_init
@@ -24,7 +27,37 @@
 namespace lockstep::replay {
 namespace {
 
-Count as_count(int64_t value) { return sizeof(Count) == sizeof value ? static_cast<Count>(value) : as_int(value); }
+template <bool large>
+auto pick(auto classic, auto for_large_counts) {
+    if constexpr (large) {
+        return for_large_counts;
+    } else {
+        return classic;
+    }
+}
+
+template <typename Wide>
+void append(Numbers<Wide>& numbers, int64_t value) {
+    numbers.narrow.push_back(static_cast<int>(value));
+    numbers.wide.push_back(value);
+}
+
+// A side's arguments in the width that the chosen functions take.
+template <bool large>
+auto arguments_of(const MpiSide& side) {
+    return std::tuple{side.address,
+                      pick<large>(static_cast<int>(side.count), MPI_Count{side.count}),
+                      side.type,
+                      pick<large>(side.counts.narrow.data(), side.counts.wide.data()),
+                      pick<large>(side.displacements.narrow.data(), side.displacements.wide.data()),
+                      side.displacements.wide.data(),
+                      side.types.data()};
+}
+
+bool needs_large_counts(Op op, const MpiSide& side) {
+    return side.count != static_cast<int>(side.count) || !std::ranges::equal(side.counts.narrow, side.counts.wide) ||
+           (op != Op::neighbor_alltoallw && !std::ranges::equal(side.displacements.narrow, side.displacements.wide));
+}
 
 MpiSide side_of(const Fingerprint& call, Side side, const Seat& seat, void* address) {
     // MPICH refuses a null address even for some buffers that mean nothing.
@@ -32,14 +65,13 @@ MpiSide side_of(const Fingerprint& call, Side side, const Seat& seat, void* addr
     const std::optional<Buffer>& buffer = buffer_of(call, side);
     MpiSide result{.address = buffer ? address : &unused[static_cast<size_t>(side)]};
     if (buffer) result.type = mpi_type(buffer->type);
-    if (buffer && !buffer->blocks) result.count = as_count(buffer->count);
+    if (buffer && !buffer->blocks) result.count = buffer->count;
     if (info(call.op).blocks == Blocks::equal) return result;
     // Also for a side that means nothing here, and for a rank without neighbours: some libraries look at it anyway.
     for (int32_t peer = 0; peer < std::max(block_count(call.op, side, seat), 1); ++peer) {
         const PeerBlock block = buffer && buffer->blocks ? buffer->block_for(peer) : PeerBlock{};
-        result.counts.push_back(as_count(block.count));
-        result.wide_displacements.push_back(block.displacement);
-        result.displacements.push_back(call.op == Op::neighbor_alltoallw ? 0 : as_count(block.displacement));
+        append(result.counts, block.count);
+        append(result.displacements, block.displacement);
         result.types.push_back(block.count == 0 ? MPI_BYTE : mpi_type(block.type));
     }
     return result;
@@ -72,39 +104,48 @@ MpiCollective::MpiCollective(const Plan& plan, Step step, Addresses addresses) {
     (info(op_).flow == Flow::scatter ? recv_ : send_).address = MPI_IN_PLACE;
 }
 
+// Most programs call the classic functions, and some of a library's faults lie only in those.
 int MpiCollective::issue(MPI_Comm comm, MPI_Request* request) const {
+    if (!needs_large_counts(op_, send_) && !needs_large_counts(op_, recv_))
+        return issue_with_counts<false>(comm, request);
+#if MPI_VERSION >= 4
+    return issue_with_counts<true>(comm, request);
+#else
+    throw Error{"this MPI takes no count of over 32 bits; try the other with --mpi, or --fixed"};
+#endif
+}
+
+template <bool large>
+int MpiCollective::issue_with_counts(MPI_Comm comm, MPI_Request* request) const {
     const auto call = [&](auto blocking, auto nonblocking, auto persistent, auto... arguments) -> int {
         if (form_ == Form::blocking) return blocking(arguments..., comm);
         if (form_ == Form::nonblocking) return nonblocking(arguments..., comm, request);
         return persistent(arguments..., comm, MPI_INFO_NULL, request);
     };
-    const auto& [in, in_count, in_type, in_counts, in_places, in_bytes, in_types] = send_;
-    const auto& [out, out_count, out_type, out_counts, out_places, out_bytes, out_types] = recv_;
+    const auto [in, in_count, in_type, in_counts, in_places, in_bytes, in_types] = arguments_of<large>(send_);
+    const auto [out, out_count, out_type, out_counts, out_places, out_bytes, out_types] = arguments_of<large>(recv_);
     switch (op_) {
         case Op::bcast: return call(FORMS(Bcast, Ibcast), in, in_count, in_type, root_);
         case Op::gather: return call(FORMS(Gather, Igather), in, in_count, in_type, out, out_count, out_type, root_);
         case Op::gatherv:
-            return call(FORMS(Gatherv, Igatherv), in, in_count, in_type, out, out_counts.data(), out_places.data(),
-                        out_type, root_);
+            return call(FORMS(Gatherv, Igatherv), in, in_count, in_type, out, out_counts, out_places, out_type, root_);
         case Op::scatter: return call(FORMS(Scatter, Iscatter), in, in_count, in_type, out, out_count, out_type, root_);
         case Op::scatterv:
-            return call(FORMS(Scatterv, Iscatterv), in, in_counts.data(), in_places.data(), in_type, out, out_count,
-                        out_type, root_);
+            return call(FORMS(Scatterv, Iscatterv), in, in_counts, in_places, in_type, out, out_count, out_type, root_);
         case Op::allgather: return call(FORMS(Allgather, Iallgather), in, in_count, in_type, out, out_count, out_type);
         case Op::allgatherv:
-            return call(FORMS(Allgatherv, Iallgatherv), in, in_count, in_type, out, out_counts.data(),
-                        out_places.data(), out_type);
+            return call(FORMS(Allgatherv, Iallgatherv), in, in_count, in_type, out, out_counts, out_places, out_type);
         case Op::alltoall: return call(FORMS(Alltoall, Ialltoall), in, in_count, in_type, out, out_count, out_type);
         case Op::alltoallv:
-            return call(FORMS(Alltoallv, Ialltoallv), in, in_counts.data(), in_places.data(), in_type, out,
-                        out_counts.data(), out_places.data(), out_type);
+            return call(FORMS(Alltoallv, Ialltoallv), in, in_counts, in_places, in_type, out, out_counts, out_places,
+                        out_type);
         case Op::alltoallw:
-            return call(FORMS(Alltoallw, Ialltoallw), in, in_counts.data(), in_places.data(), in_types.data(), out,
-                        out_counts.data(), out_places.data(), out_types.data());
+            return call(FORMS(Alltoallw, Ialltoallw), in, in_counts, in_places, in_types, out, out_counts, out_places,
+                        out_types);
         case Op::reduce: return call(FORMS(Reduce, Ireduce), in, out, in_count, in_type, reduce_op_, root_);
         case Op::allreduce: return call(FORMS(Allreduce, Iallreduce), in, out, in_count, in_type, reduce_op_);
         case Op::reduce_scatter:
-            return call(FORMS(Reduce_scatter, Ireduce_scatter), in, out, in_counts.data(), in_type, reduce_op_);
+            return call(FORMS(Reduce_scatter, Ireduce_scatter), in, out, in_counts, in_type, reduce_op_);
         case Op::reduce_scatter_block:
             return call(FORMS(Reduce_scatter_block, Ireduce_scatter_block), in, out, in_count, in_type, reduce_op_);
         case Op::scan: return call(FORMS(Scan, Iscan), in, out, in_count, in_type, reduce_op_);
@@ -113,16 +154,16 @@ int MpiCollective::issue(MPI_Comm comm, MPI_Request* request) const {
             return call(FORMS(Neighbor_allgather, Ineighbor_allgather), in, in_count, in_type, out, out_count,
                         out_type);
         case Op::neighbor_allgatherv:
-            return call(FORMS(Neighbor_allgatherv, Ineighbor_allgatherv), in, in_count, in_type, out, out_counts.data(),
-                        out_places.data(), out_type);
+            return call(FORMS(Neighbor_allgatherv, Ineighbor_allgatherv), in, in_count, in_type, out, out_counts,
+                        out_places, out_type);
         case Op::neighbor_alltoall:
             return call(FORMS(Neighbor_alltoall, Ineighbor_alltoall), in, in_count, in_type, out, out_count, out_type);
         case Op::neighbor_alltoallv:
-            return call(FORMS(Neighbor_alltoallv, Ineighbor_alltoallv), in, in_counts.data(), in_places.data(), in_type,
-                        out, out_counts.data(), out_places.data(), out_type);
+            return call(FORMS(Neighbor_alltoallv, Ineighbor_alltoallv), in, in_counts, in_places, in_type, out,
+                        out_counts, out_places, out_type);
         case Op::neighbor_alltoallw:
-            return call(FORMS(Neighbor_alltoallw, Ineighbor_alltoallw), in, in_counts.data(), in_bytes.data(),
-                        in_types.data(), out, out_counts.data(), out_bytes.data(), out_types.data());
+            return call(FORMS(Neighbor_alltoallw, Ineighbor_alltoallw), in, in_counts, in_bytes, in_types, out,
+                        out_counts, out_bytes, out_types);
         default: return call(BARRIER_FORMS);
     }
 }

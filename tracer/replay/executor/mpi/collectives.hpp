@@ -9,23 +9,20 @@
 
 namespace lockstep::replay {
 
-// Where there are large counts, the calls that take them serve for all.
-#if MPI_VERSION >= 4
-using Count = MPI_Count;
-using Displacement = MPI_Aint;
-#else
-using Count = int;
-using Displacement = int;
-#endif
+// Numbers both as the classic functions take them and as the large-count ones do.
+template <typename Wide>
+struct Numbers {
+    std::vector<int> narrow;
+    std::vector<Wide> wide;
+};
 
 // One side of a call, as MPI takes it.
 struct MpiSide {
     void* address = nullptr;
-    Count count = 0;
+    int64_t count = 0;
     MPI_Datatype type = MPI_BYTE;
-    std::vector<Count> counts;
-    std::vector<Displacement> displacements;
-    std::vector<MPI_Aint> wide_displacements;
+    Numbers<MPI_Count> counts;
+    Numbers<MPI_Aint> displacements;
     std::vector<MPI_Datatype> types;
 };
 
@@ -38,6 +35,9 @@ public:
     int issue(MPI_Comm comm, MPI_Request* request) const;
 
 private:
+    template <bool large>
+    int issue_with_counts(MPI_Comm comm, MPI_Request* request) const;
+
     Op op_;
     Form form_;
     int root_;

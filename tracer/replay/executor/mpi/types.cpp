@@ -2,7 +2,6 @@
 
 #include <climits>
 #include <map>
-#include <string>
 #include <vector>
 
 #include "model/error.hpp"
@@ -62,6 +61,12 @@ MPI_Datatype pair_type(Dtype value, Dtype index) {
         case Dtype::float128: return MPI_LONG_DOUBLE_INT;
         default: return MPI_2INT;
     }
+}
+
+int as_int(int64_t value) {
+    if (value >= INT_MIN && value <= INT_MAX) return static_cast<int>(value);
+    throw Error{
+        "a datatype with a count of over 32 bits cannot be rebuilt; --set dtype=NAME passes its plain elements"};
 }
 
 std::vector<int> as_ints(const std::vector<int64_t>& values) {
@@ -127,12 +132,6 @@ MPI_Op own_op(ReduceOp op) {
 }
 
 }  // namespace
-
-int as_int(int64_t value) {
-    if (value >= INT_MIN && value <= INT_MAX) return static_cast<int>(value);
-    throw Error{"this MPI takes no count as large as " + std::to_string(value) +
-                "; try the other with --mpi, or --fixed"};
-}
 
 MPI_Datatype mpi_type(const DatatypePtr& type) {
     if (!type) return MPI_DATATYPE_NULL;

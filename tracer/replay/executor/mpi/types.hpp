@@ -12,7 +12,4 @@ namespace lockstep::replay {
 [[nodiscard]] MPI_Op mpi_op(const Fingerprint& call);
 void free_types_and_ops();
 
-// Throws Error if the value does not fit.
-[[nodiscard]] int as_int(int64_t value);
-
 }  // namespace lockstep::replay
