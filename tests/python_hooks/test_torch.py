@@ -140,7 +140,8 @@ def test_fsdp_and_compiled_collectives_keep_their_results(trace):
     assert [finding for finding in check(trace)["findings"] if finding["kind"] != "straggler"] == []
     assert calls(trace, "exit_ns IS NULL") == []
     assert {"allgather", "reduce_scatter"} <= {call["op"] for call in calls(trace)}
-    assert [call["shape"] for call in calls(trace, "site = ?", line_of(program, "caller line"))] == [[5, 3], [5, 3]]
+    compiled = calls(trace, "function = 'doubled_sum'")
+    assert [(call["op"], call["shape"]) for call in compiled] == 2 * [("allreduce", [5, 3])]
 
 
 def test_faults_that_gloo_survives_are_found(trace):

@@ -25,7 +25,7 @@ def main(rank, size):
     def doubled_sum(values):
         return functional.all_reduce(values * 2, "sum", dist.group.WORLD) + 1
 
-    result = doubled_sum(weights)  # caller line
+    result = doubled_sum(weights)
     if rank == 0:
         print("results", result.tolist(), flush=True)
 

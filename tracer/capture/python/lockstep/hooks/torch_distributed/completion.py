@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import _thread
 import functools
+import math
 import os
 import sys
 import threading
@@ -31,19 +32,21 @@ AT_ONCE, PROGRAM, WAIT_TENSOR, UNSEEN = range(4)
 
 _SHORTEST_PAUSE_S = 0.001
 _LONGEST_PAUSE_S = 0.05
-_MOST_HELD_FOR_PAYLOAD = 256
+# An output may be read only where it is waited for, so --payload leaves a call to its wait for this long.
+_HELD_FOR_PAYLOAD_S = 5
 
 _with_payload = _capture.settings()[0]
 
 
 class Pending:
-    __slots__ = ("addresses", "call", "channel", "output", "waiter")
+    __slots__ = ("addresses", "call", "channel", "held_until", "output", "waiter")
 
     def __init__(self, call: Call, channel: Channel, waiter: int, output: payload.Data | None) -> None:
         self.call = call
         self.channel = channel
         self.waiter = waiter
         self.output = output
+        self.held_until = time.monotonic() + _HELD_FOR_PAYLOAD_S if output and waiter != UNSEEN else 0
         self.addresses: list[int] = []  # of the results that wait_tensor may be given
 
 
@@ -83,8 +86,7 @@ class _Poller:
             with self._polling:
                 if self._stopped:
                     return
-                # The output may be read only where it is waited for, so --payload leaves such calls to their waits.
-                note_completed(only_unseen=_with_payload and len(_pending) <= _MOST_HELD_FOR_PAYLOAD)
+                note_completed(time.monotonic())
             if not _pending:
                 self._wanted.clear()
                 if _pending:
@@ -130,9 +132,9 @@ def _end_if_completed(work: Any, with_output: bool) -> None:
         end_call(pending.call, _error_of(work), pending.output if with_output else None)
 
 
-def note_completed(only_unseen: bool = False) -> None:
+def note_completed(now: float = math.inf) -> None:
     for work, pending in _pending.copy().items():
-        if pending.waiter == UNSEEN or not only_unseen:
+        if pending.held_until <= now:
             _end_if_completed(work, with_output=False)
 
 
@@ -213,7 +215,7 @@ def install() -> None:
         pending = _pending.get(work)
         if pending is not None:
             # The future's callbacks may change the output before any hook could read it.
-            pending.waiter, pending.output = UNSEEN, None
+            pending.output, pending.held_until = None, 0
             _poller.wake()
         return _get_future(work)
 
