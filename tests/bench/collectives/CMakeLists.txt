@@ -1,0 +1,5 @@
+foreach(abi IN LISTS LOCKSTEP_MPIS)
+  add_executable(collectives_latency_${abi} latency.cpp)
+  target_link_libraries(collectives_latency_${abi} PRIVATE Lockstep::collectives Mpi::${abi}::library)
+  add_dependencies(benchmarks collectives_latency_${abi})
+endforeach()

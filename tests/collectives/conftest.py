@@ -1,0 +1,45 @@
+import sys
+from pathlib import Path
+
+import pytest
+from python_hooks.pythons import ENVIRONMENT, environment_for
+from support.jobs import BUILD, run
+
+PROGRAMS = Path(__file__).parent / "programs"
+STAND_IN = BUILD / "tests/lib/gpu_stand_in/libcuda.so.1"
+
+
+class Programs:
+    """Command lines and environments for this suite's programs."""
+
+    folder = PROGRAMS
+
+    @staticmethod
+    def native(name, mpi):
+        return BUILD / f"tests/bin/collectives_{name}_{mpi.name}"
+
+    @staticmethod
+    def python(name):
+        return sys.executable, PROGRAMS / f"{name}.py"
+
+    @staticmethod
+    def torchrun(ranks, script):
+        return sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", ranks, script
+
+    @staticmethod
+    def environment(mpi=None, stand_in=False, **more):
+        # Freed memory is overwritten, so that a stale pointer into Python's heap cannot go unnoticed.
+        variables = {"PYTHONPATH": BUILD / "python", "PYTHONMALLOC": "debug", **ENVIRONMENT, **more}
+        if mpi:
+            variables.update(environment_for(mpi))
+        return {**variables, "LD_PRELOAD": STAND_IN, "GPU_STAND_IN": STAND_IN} if stand_in else variables
+
+    def output_of(self, command, **environment):
+        job = run(command, env=self.environment(**environment), timeout=240)
+        assert job.returncode == 0, job.stdout + job.stderr
+        return job.stdout
+
+
+@pytest.fixture(scope="session")
+def programs():
+    return Programs()
