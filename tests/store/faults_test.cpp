@@ -281,7 +281,7 @@ TEST_F(Faults, MutatedTraceValuesAreRefusedOrSafe) {
     EXPECT_GT(refused, 0);
 }
 
-TEST_F(Faults, DatatypesPastTheNestingLimitAreRefused) {
+TEST_F(Faults, DatatypesPastTheNestingLimitAreNotRecordedAndNotRead) {
     for (const int depth : {256, 257}) {
         Trace trace;
         Fingerprint& call = trace.fingerprints.emplace_back(allreduce(1));
@@ -289,6 +289,8 @@ TEST_F(Faults, DatatypesPastTheNestingLimitAreRefused) {
         for (int level = 1; level < depth; ++level) {
             buffer.type = make_datatype({.combiner = Combiner::duplicate, .children = {buffer.type}});
         }
+        FakeRank{{.trace = scratch / std::to_string(depth)}}.call({.fingerprint = call});
+        EXPECT_EQ(TraceFile{scratch / std::to_string(depth)}.trace().processes.at(0).gaps.empty(), depth <= 256);
         trace.processes.emplace_back().contexts.emplace_back();
         write_trace(path, trace);
         EXPECT_EQ(open_error().find("nested more than 256 deep") != std::string::npos, depth > 256);

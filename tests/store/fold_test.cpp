@@ -1,8 +1,12 @@
 #include "store/fold.hpp"
 
+#include <fcntl.h>
+
 #include <random>
 
 #include "spool/fake_rank.hpp"
+#include "spool/file.hpp"
+#include "spool/header.hpp"
 #include "store/database.hpp"
 #include "store/merge.hpp"
 #include "store/rich_job.hpp"
@@ -162,16 +166,19 @@ TEST_F(Fold, LiveReadersSeeWhatAFreshOneSees) {
     }
 }
 
-TEST_F(Fold, StaysSmallWhenEachFoldFindsOneCall) {
-    FakeRank rank{{.trace = path}};
-    for (int call = 0; call < 100; ++call) {
-        const spool::Position entry = rank.enter(rank.usual);
+TEST_F(Fold, StaysSmallWhenEachFoldFindsFewCalls) {
+    std::vector<FakeRank> ranks;
+    ranks.reserve(32);
+    for (int32_t number = 0; number < 32; ++number)
+        ranks.emplace_back(spool::WriterOptions{.trace = path, .rank = number, .world_size = 32});
+    for (int round = 0; round < 60; ++round) {
+        for (FakeRank& rank : ranks) rank.calls(10);
         fold(path);
-        rank.writer->exit(entry);
     }
-    rank.finish();
+    ranks.clear();
     EXPECT_TRUE(fold(path).finished);
-    EXPECT_LE(number("SELECT count(*) FROM chunks"), 4);
+    write_trace(scratch / "at once.db", TraceFile{path}.trace());
+    EXPECT_LE(fs::file_size(path), fs::file_size(scratch / "at once.db") * 6 / 5);
 }
 
 TEST_F(Fold, KeepsTheTraceWithinTheCapWhateverTheJobMakes) {
@@ -208,6 +215,45 @@ TEST_F(Fold, KeepsLargeDataInPiecesAndSaysWhenItCannot) {
     EXPECT_EQ(file.read_data(key), noise(200'000, 1));
     EXPECT_EQ(file.read_data(empty), std::vector<std::byte>{});
     EXPECT_TRUE(has_gap(file.trace().processes.at(0), GapKind::detail));
+}
+
+TEST_F(Fold, KeepsACallWhoseDescriptionIsTooLargeForTheCap) {
+    FakeRank rank{{.trace = path, .max_bytes = 64 << 10}};
+    const DatatypePtr scattered = make_datatype({.combiner = Combiner::indexed,
+                                                 .lengths = std::vector<int64_t>(9000, 1),
+                                                 .displacements = std::vector<int64_t>(9000, 0),
+                                                 .children = {basic_datatype(Dtype::int32)}});
+    spool::Context context{
+        rank.world, {.op = Op::bcast, .send = Buffer{.count = 1, .type = scattered}}, line(1), std::string(9000, 'x')};
+    rank.writer->payload(rank.enter(context), {.sent = std::vector<uint64_t>(9000)});
+    rank.calls(1);
+    const Trace trace = TraceFile{path}.trace();
+    ASSERT_EQ(trace.call_count(), 2);
+    EXPECT_EQ(trace.fingerprint({0, 0}).primary()->type->signature, scattered->signature);
+    EXPECT_TRUE(has_gap(trace.processes[0], GapKind::detail));
+}
+
+TEST_F(Fold, JudgesAProcessOnAnotherHostByItsHeartbeat) {
+    FakeRank{{.trace = path}}.calls(1);
+    const auto last_beat = [&](std::chrono::seconds ago) {
+        const spool::File file{file_of_rank(0), O_RDWR};
+        spool::Header header{};
+        file.read(0, &header, sizeof header);
+        auto identity = spool::decode<spool::Identity>({header.identity, header.identity_bytes});
+        identity.boot = {1};
+        identity.start_unix_ns = spool::unix_ns() - std::chrono::nanoseconds{ago}.count();
+        const std::string encoded = spool::encode(identity);
+        header.identity_bytes = encoded.copy(header.identity, encoded.size());
+        header.identity_checksum = spool::checksum(encoded);
+        header.word(spool::Live::closed) = 0;
+        EXPECT_TRUE(file.write(0, &header, sizeof header));
+        fs::last_write_time(file_of_rank(0), fs::file_time_type::clock::now() - ago);
+        return TraceFile{path}.trace().processes.at(0).ending.kind;
+    };
+    EXPECT_EQ(last_beat(std::chrono::minutes{10}), EndKind::killed);
+    EXPECT_EQ(last_beat(std::chrono::seconds{1}), EndKind::running) << "it was only stopped, and its spool was kept";
+    EXPECT_TRUE(fold(path, true).finished);
+    EXPECT_EQ(TraceFile{path}.trace().processes.at(0).ending.kind, EndKind::killed);
 }
 
 TEST_F(Fold, MakesAWorldOfEachLaunchAndRestart) {

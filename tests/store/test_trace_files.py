@@ -6,10 +6,11 @@ import os
 import resource
 import shutil
 import sqlite3
+import time
 from pathlib import Path
 
 import pytest
-from support.jobs import BUILD, LOCKSTEP, check, lockstep, query, run
+from support.jobs import BUILD, LOCKSTEP, check, finish, lockstep, query, run, start
 
 CALLS = (
     "id parent world rank comm_id comm seq op shape dtype device count bytes recv_shape recv_dtype recv_device "
@@ -44,6 +45,12 @@ def patch(path, offset, content):
     with path.open("r+b") as file:
         file.seek(offset)
         file.write(content)
+
+
+def open_files(pid):
+    with contextlib.suppress(FileNotFoundError):
+        return [link.readlink() for link in Path(f"/proc/{pid}/fd").iterdir()]
+    return []
 
 
 def refusal(*arguments):
@@ -207,8 +214,27 @@ def test_a_fold_that_runs_out_of_room_keeps_the_spool(trace):
     generate(trace, 2, 20_000)
     limited = lockstep("fold", trace, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000)))
     assert limited.returncode == 2
-    assert str(trace) in limited.stderr
+    assert f"{trace}: the file size limit" in limited.stderr
     assert check(trace)["calls"] == 40_000
+
+
+def test_a_long_command_shows_progress_on_a_terminal_and_wipes_it(trace):
+    generate(trace)
+    screen, terminal = os.openpty()
+    # The lock makes the fold take long enough.
+    with contextlib.closing(sqlite3.connect(trace)) as database:
+        database.execute("BEGIN IMMEDIATE")
+        process = start([LOCKSTEP, "fold", trace], stderr=terminal)
+        while trace.resolve() not in open_files(process.pid):
+            assert process.poll() is None
+            time.sleep(0.05)
+        time.sleep(0.6)
+    assert finish(process).returncode == 0
+    os.close(terminal)
+    shown = os.read(screen, 4096)
+    os.close(screen)
+    assert shown.startswith(b"\rFolding [")
+    assert shown.endswith(b"\r\x1b[K")
 
 
 @pytest.mark.parametrize("name", [":memory:", "file:a?mode=memory", "a 'b' \"c\" %s ## é.db"])

@@ -34,6 +34,26 @@ void check(const Tensor& tensor) {
     if (!strides_fit) throw Damage{"an array's strides do not fit its shape"};
 }
 
+// Types may share children, so each one's depth is worked out once.
+int depth_of(const DatatypePtr& type, std::unordered_map<const Datatype*, int>& known) {
+    if (!type || type->children.empty()) return 1;
+    if (type->sizes.size() > most_dimensions) return deepest_datatype + 1;
+    if (const auto found = known.find(type.get()); found != known.end()) return found->second;
+    int deepest = 0;
+    for (const DatatypePtr& child : type->children) deepest = std::max(deepest, depth_of(child, known));
+    return known[type.get()] = deepest + 1;
+}
+
+bool within_limits(const std::optional<Buffer>& buffer) {
+    if (!buffer) return true;
+    std::unordered_map<const Datatype*, int> depths;
+    int depth = depth_of(buffer->type, depths);
+    if (buffer->blocks) {
+        for (const BlockRun& run : buffer->blocks->runs()) depth = std::max(depth, depth_of(run.first.type, depths));
+    }
+    return depth <= deepest_datatype && (!buffer->tensor || buffer->tensor->shape.size() <= most_dimensions);
+}
+
 // The fields that are stored as they are; the two buffers follow them.
 void plain_fields(auto& coder, auto& call) {
     coder(call.op, call.form, call.api, call.reduce_op, call.refusal, call.root, call.in_place, call.object,
@@ -48,6 +68,10 @@ LOCKSTEP_LAYOUT(StoredDatatype, x.type.combiner, x.type.dtype, x.type.fortran_or
 LOCKSTEP_LAYOUT(StoredRun, x.peers, x.count, x.displacement, x.displacement_step, x.type);
 LOCKSTEP_LAYOUT(Tensor, x.shape, x.strides, x.dtype, x.raw_memory, x.name);
 LOCKSTEP_LAYOUT(StoredBuffer, x.count, x.type, x.blocks, x.tensor, x.device.memory, x.device.ordinal, x.null_address);
+
+bool within_limits(const Fingerprint& fingerprint) {
+    return within_limits(fingerprint.send) && within_limits(fingerprint.recv);
+}
 
 std::optional<Key> DefinitionWriter::define(const DatatypePtr& type) {
     if (!type) return std::nullopt;

@@ -17,6 +17,9 @@ namespace lockstep::spool {
 inline constexpr int deepest_datatype = 256;
 inline constexpr size_t most_dimensions = 256;
 
+// Whether a DefinitionReader would accept it.
+[[nodiscard]] bool within_limits(const Fingerprint& fingerprint);
+
 // Hands each definition to a sink once, after those that it refers to.
 class DefinitionWriter {
 public:

@@ -6,9 +6,21 @@
 #include <csignal>
 #include <system_error>
 
+#include "spool/file.hpp"
+
 namespace lockstep::spool {
 
 using namespace std::chrono_literals;
+
+namespace {
+
+// A program whose main thread leaves by pthread_exit ends with its last thread, so that must not be this one.
+bool is_last_thread() {
+    const std::string status = read_start("/proc/self/status", 8192);
+    return status.find("\nState:\tZ") != status.npos && status.find("\nThreads:\t2\n") != status.npos;
+}
+
+}  // namespace
 
 Heartbeat::Heartbeat(std::function<void()> beat) {
     sigset_t all;
@@ -22,6 +34,7 @@ Heartbeat::Heartbeat(std::function<void()> beat) {
             for (auto pause = 4ms; !woken_.wait_for(lock, pause, [this] { return stopping_; });
                  pause = std::min(pause * 4, 250ms)) {
                 beat();
+                if (is_last_thread()) break;
             }
         }};
     } catch (const std::system_error&) {
@@ -36,6 +49,8 @@ Heartbeat::~Heartbeat() {
         stopping_ = true;
     }
     woken_.notify_one();
+    // The last thread runs the exit handlers.
+    if (thread_.get_id() == std::this_thread::get_id()) thread_.detach();
     if (thread_.joinable()) thread_.join();
 }
 

@@ -25,6 +25,31 @@ std::vector<RankRun> runs_of(const std::vector<int32_t>& ranks) {
     return runs;
 }
 
+// The same call with only the signatures of its datatypes, where they are simple, and without count vectors.
+Fingerprint outline(Fingerprint call) {
+    for (std::optional<Buffer>* side : {&call.send, &call.recv}) {
+        if (!*side) continue;
+        Buffer& buffer = **side;
+        buffer.blocks = nullptr;
+        if (buffer.tensor && buffer.tensor->shape.size() > most_dimensions) buffer.tensor = nullptr;
+        if (!buffer.type || !buffer.type->derived()) continue;
+        const Signature signature = buffer.type->signature;
+        buffer.type = signature.dtype == Dtype::mixed ? basic_datatype(Dtype::unknown)
+                                                      : make_datatype({.combiner = Combiner::opaque,
+                                                                       .count = signature.elements,
+                                                                       .children = {basic_datatype(signature.dtype)}},
+                                                                      buffer.type->bounds);
+    }
+    return call;
+}
+
+const Gap& oversize_gap() {
+    static const Gap& gap = *new Gap{GapKind::detail,
+                                     "Some datatypes, count vectors or checksums were too large or too deeply nested, "
+                                     "and were left out. A larger --max-size may keep them."};
+    return gap;
+}
+
 }  // namespace
 
 Journal::Journal(Log& log, bool use_counter, LibraryRecord library)
@@ -97,11 +122,23 @@ void Journal::add_channel(const Channel& channel) {
     add(RecordKind::channel, encode(record));
 }
 
+Key Journal::add_fingerprint(const Fingerprint& fingerprint) {
+    if (within_limits(fingerprint)) {
+        const size_t start = batch_.size();
+        const Key key = definitions_.define(fingerprint);
+        if (batch_.size() - start <= log_.ring().segment_slots / 2) return key;
+        batch_.resize(start);
+        definitions_.forget();
+    }
+    add(RecordKind::gap, encode(oversize_gap()));
+    return definitions_.define(outline(fingerprint));
+}
+
 void Journal::add_context(Context& context) {
     const Position segment_end = log_.next() + log_.room();
     if (context.defined_until == segment_end) return;
-    ContextRecord record{.fingerprint = definitions_.define(context.fingerprint),
-                         .label = context.label,
+    ContextRecord record{.fingerprint = add_fingerprint(context.fingerprint),
+                         .label = context.label.substr(0, log_.ring().segment_slots * sizeof(Slot) / 8),
                          .thread = context.thread,
                          .nesting = context.nesting};
     if (context.place) record.place = definitions_.define(*context.place);
@@ -175,6 +212,7 @@ void Journal::add_library(std::string_view library, bool threads_call) {
 }
 
 void Journal::write(RecordKind kind, const std::string& body) {
+    if (body.size() > log_.ring().segment_slots * sizeof(Slot) / 2) return add_gap(oversize_gap());
     write_batch([&] { add(kind, body); });
 }
 

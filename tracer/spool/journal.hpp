@@ -41,6 +41,7 @@ private:
     [[nodiscard]] Position batch_end() const { return log_.next() + batch_.size(); }
     void add(RecordKind kind, const std::string& body);
     void add_channel(const Channel& channel);
+    Key add_fingerprint(const Fingerprint& fingerprint);
     void add_context(Context& context);
     void forget_closed_channels();
 

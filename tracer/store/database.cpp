@@ -8,17 +8,20 @@
 #include <filesystem>
 
 #include "spool/file.hpp"
+#include "spool/header.hpp"
 
 namespace lockstep::store {
 namespace {
 
 constexpr int largest_value_bytes = 256 << 20;
 
+volatile std::sig_atomic_t met_file_size_limit = 0;
+
 // Makes a write past the file size limit an error rather than the end. Unlike SIG_IGN, it is not passed on to a job.
 void survive_file_size_limit() {
     struct sigaction action {};
     if (sigaction(SIGXFSZ, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) return;
-    action.sa_handler = [](int) {};
+    action.sa_handler = [](int) { met_file_size_limit = 1; };
     sigaction(SIGXFSZ, &action, nullptr);
 }
 
@@ -132,9 +135,11 @@ void Database::fail() const {
         case SQLITE_NOMEM: throw std::bad_alloc{};
         case SQLITE_FULL: throw Error{"cannot write " + path_ + ": the disk is full"};
         case SQLITE_IOERR:
-        case SQLITE_CANTOPEN:
-            throw Error{"cannot use " + path_ + ": " + cause + " (" +
-                        spool::error_text(sqlite3_system_errno(connection_)) + ")"};
+        case SQLITE_CANTOPEN: {
+            if (met_file_size_limit != 0) throw Error{"cannot write " + path_ + ": " + spool::failure_text(EFBIG)};
+            const int error_number = sqlite3_system_errno(connection_);
+            throw Error{"cannot use " + path_ + ": " + (error_number != 0 ? spool::error_text(error_number) : cause)};
+        }
         case SQLITE_PERM:
         case SQLITE_READONLY: throw Error{"cannot write " + path_ + ": it is read-only, or has been moved or deleted"};
         case SQLITE_NOTADB: throw Error{path_ + " is not a Lockstep trace, or its header is damaged"};

@@ -101,8 +101,8 @@ Recording::Recording(const std::filesystem::path& trace, const std::string& run_
     if (replace) remove_trace(path);
     if (!spool::claim(path, run_id)) {
         const bool foreign = spool::owner_of(path, run_id) == spool::Owner::other_program;
-        throw Error{path + (foreign ? " exists and is not a Lockstep trace" : " belongs to another run") +
-                    "; choose another name with -o, or replace it with --force"};
+        if (foreign) throw Error{path + " exists and is not a Lockstep trace; choose another name with -o"};
+        throw Error{path + " belongs to another run; choose another name with -o, or replace it with --force"};
     }
     state_->claim = spool::File{spool::folder_of(path) + "/" + spool::claim_file_name, O_RDWR};
     static_cast<void>(state_->claim.hold());

@@ -162,9 +162,15 @@ private:
     FoldResult result_;
 };
 
-// Gives back the space that dropped history left.
+// Gives back the space that dropped history and rewritten chunks have left, if that seems to be a tenth of the file.
 void compact(Database& database) {
-    if (database.number("PRAGMA freelist_count").value_or(0) * 16 <= database.number("PRAGMA page_count")) return;
+    const auto number = [&](const char* sql) { return database.number(sql).value_or(0); };
+    constexpr int64_t empty_trace_bytes = 96 << 10;
+    const int64_t needed_bytes = empty_trace_bytes + number("SELECT sum(length(frame)) FROM data") +
+                                 number("SELECT sum(length(digits) + 72) FROM chunks") +
+                                 number("SELECT count(*) * 250 FROM processes") +
+                                 number("SELECT count(*) * 36 FROM contexts");
+    if (number("PRAGMA page_count") * number("PRAGMA page_size") < needed_bytes + needed_bytes / 10) return;
     try {
         database.run_script("VACUUM");
     } catch (const Error&) {

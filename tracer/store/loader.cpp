@@ -1,6 +1,7 @@
 #include "store/loader.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "model/hash.hpp"
 #include "model/intern.hpp"
@@ -30,12 +31,21 @@ int64_t Loader::Numbering::time(int64_t stored_ns) const {
 Loader::Outcome Loader::catch_up(const Progress& progress) {
     RunRow run = read_run(database_);
     if (run.revision == revision_) return Outcome::unchanged;
-    std::vector<ProcessRow> changed;
+    if (revision_ < 0) {
+        const int64_t count = database_.number("SELECT count(*) FROM processes").value_or(0);
+        trace_.processes.reserve(count);
+        numberings_.reserve(count);
+    }
+    std::vector<Change> changed;
     for (Rows rows = database_.query(LOCKSTEP_SELECT_PROCESSES "WHERE revision > ? ORDER BY id", {revision_});
          rows.next();) {
-        changed.push_back(read_process(rows));
+        ProcessRow row = read_process(rows);
+        if (outdated(row)) return Outcome::outdated;
+        load_facts(row);
+        changed.push_back(
+            {static_cast<ProcessId>(row.id), row.first_call, row.end_call, row.bookmark.empty(), std::move(row.waits)});
     }
-    if (run.revision < revision_ || outdated(changed)) return Outcome::outdated;
+    if (run.revision < revision_) return Outcome::outdated;
 
     trace_.run_id = std::move(run.run_id);
     trace_.command = std::move(run.command);
@@ -47,37 +57,34 @@ Loader::Outcome Loader::catch_up(const Progress& progress) {
     const int64_t file_bytes =
         database_.number("PRAGMA page_count").value_or(0) * database_.number("PRAGMA page_size").value_or(0);
     int64_t calls_expected = 0;
-    for (const ProcessRow& row : changed) {
-        load_facts(row);
-        CallLog& calls = trace_.processes[row.id].calls;
-        const int64_t count = row.end_call - numberings_[row.id].first_call;
+    for (const Change& change : changed) {
+        CallLog& calls = trace_.processes[change.id].calls;
+        const int64_t count = change.end_call - numberings_[change.id].first_call;
         calls_expected += count - calls.size();
         require(count >= calls.size() && calls_expected <= file_bytes, "a process has an impossible number of calls");
         if (calls.empty()) calls.reserve(count);
     }
     load_comms();
-    for (const ProcessRow& row : changed) load_contexts(row.id);
+    for (const Change& change : changed) load_contexts(change.id, change.finished);
     load_chunks(calls_expected, progress);
-    for (const ProcessRow& row : changed) {
-        Numbering& numbering = numberings_[row.id];
-        require(trace_.processes[row.id].calls.size() == row.end_call - numbering.first_call, "some calls are missing");
-        if (revision_ < 0) load_details(row.id, row.first_call, row.end_call);
-        load_steps(row.id);
-        load_waits(row);
+    for (const Change& change : changed) {
+        const Numbering& numbering = numberings_[change.id];
+        require(trace_.processes[change.id].calls.size() == change.end_call - numbering.first_call,
+                "some calls are missing");
+        if (revision_ < 0) load_details(change.id, change.first_call, change.end_call);
+        load_steps(change.id);
+        load_waits(change);
     }
     revision_ = run.revision;
     return Outcome::changed;
 }
 
 // Dropping calls renumbers all the others, so a live reader keeps them until they are a good part of what it holds.
-bool Loader::outdated(const std::vector<ProcessRow>& changed) const {
-    for (const ProcessRow& row : changed) {
-        if (row.id >= std::ssize(numberings_)) break;
-        const int64_t dropped = row.first_call - numberings_[row.id].first_call;
-        const bool ended = row.facts.ending.kind != EndKind::running;
-        if (dropped < 0 || dropped > (ended ? 0 : trace_.processes[row.id].calls.size() / 3)) return true;
-    }
-    return false;
+bool Loader::outdated(const ProcessRow& row) const {
+    if (row.id >= std::ssize(numberings_)) return false;
+    const int64_t dropped = row.first_call - numberings_[row.id].first_call;
+    const bool ended = row.facts.ending.kind != EndKind::running;
+    return dropped < 0 || dropped > (ended ? 0 : trace_.processes[row.id].calls.size() / 3);
 }
 
 void Loader::load_facts(const ProcessRow& row) {
@@ -159,7 +166,7 @@ void Loader::check_ancestry(CommId id) const {
     }
 }
 
-void Loader::load_contexts(ProcessId id) {
+void Loader::load_contexts(ProcessId id, bool finished) {
     Numbering& numbering = numberings_[id];
     const int64_t next = numbering.first_context + std::ssize(numbering.contexts);
     for (Rows rows =
@@ -186,6 +193,7 @@ void Loader::load_contexts(ProcessId id) {
         numbering.contexts.push_back(
             intern(numbering.contexts_by_content, content, trace_.processes[id].contexts, context));
     }
+    if (finished) numbering.contexts_by_content = decltype(numbering.contexts_by_content){};
 }
 
 void Loader::load_chunks(int64_t calls_expected, const Progress& progress) {
@@ -199,9 +207,25 @@ void Loader::load_chunks(int64_t calls_expected, const Progress& progress) {
         if (progress && ++chunks % 1024 == 0 && calls < calls_expected) {
             progress("Loading", static_cast<double>(calls) / static_cast<double>(calls_expected));
         }
+        const int64_t previous_process = chunk.process;
         read_chunk(rows, chunk);
+        if (revision_ < 0 && chunk.process != previous_process) trim(previous_process);
         apply(chunk);
         if (revision_ >= 0) load_details(chunk.process, chunk.first_call, chunk.end_call());
+    }
+}
+
+// Frees what only a growing process needs, while the next processes can still make use of that memory.
+void Loader::trim(ProcessId id) {
+    if (id >= trace_.processes.size() || trace_.processes[id].ending.kind == EndKind::running) return;
+    std::set<std::pair<CommId, uint32_t>> members;
+    for (const CallContext& context : trace_.processes[id].contexts) {
+        if (context.comm != no_id) members.emplace(context.comm, context.member);
+    }
+    for (const auto& [comm, member] : members) {
+        // A copy has no spare capacity.
+        Lane& lane = trace_.comms[comm].members[member].calls;
+        lane = Lane{lane};
     }
 }
 
@@ -258,16 +282,16 @@ void Loader::load_steps(ProcessId id) {
     }
 }
 
-void Loader::load_waits(const ProcessRow& row) {
-    const Numbering& numbering = numberings_[row.id];
-    Process& process = trace_.processes[row.id];
+void Loader::load_waits(const Change& change) {
+    const Numbering& numbering = numberings_[change.id];
+    Process& process = trace_.processes[change.id];
     process.waits.clear();
-    for (const StoredWait& stored : row.waits) {
+    for (const StoredWait& stored : change.waits) {
         Wait& wait = process.waits.emplace_back(Wait{stored.function, stored.thread, content_.place(stored.place).site,
                                                      numbering.time(stored.since_ns), stored.any, stored.incomplete});
         for (const auto& [kind, peer, tag, comm, call] : stored.targets) {
             require(peer >= unknown_rank && peer < spool::most_ranks, "a rank waits for an impossible rank");
-            const bool has_call = call && *call >= numbering.first_call && *call < row.end_call;
+            const bool has_call = call && *call >= numbering.first_call && *call < change.end_call;
             if (kind == WaitKind::collective && !has_call) {
                 wait.incomplete = true;
                 continue;

@@ -41,18 +41,28 @@ private:
         [[nodiscard]] int64_t time(int64_t stored_ns) const;
     };
 
-    [[nodiscard]] bool outdated(const std::vector<ProcessRow>& changed) const;
+    // What is left to load of a process that has changed.
+    struct Change {
+        ProcessId id = 0;
+        int64_t first_call = 0;
+        int64_t end_call = 0;
+        bool finished = false;
+        std::vector<StoredWait> waits;
+    };
+
+    [[nodiscard]] bool outdated(const ProcessRow& row) const;
     void load_facts(const ProcessRow& row);
     void load_comms();
     void load_members(CommId id, int64_t& absent_members);
     void check_ancestry(CommId id) const;
     [[nodiscard]] CommId comm_id(std::optional<int64_t> stored) const;
-    void load_contexts(ProcessId id);
+    void load_contexts(ProcessId id, bool finished);
     void load_chunks(int64_t calls_expected, const Progress& progress);
+    void trim(ProcessId id);
     void apply(const Chunk& chunk);
     void load_details(ProcessId id, int64_t first_call, int64_t end_call);
     void load_steps(ProcessId id);
-    void load_waits(const ProcessRow& row);
+    void load_waits(const Change& change);
 
     Database& database_;
     Trace& trace_;

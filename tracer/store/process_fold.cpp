@@ -60,7 +60,8 @@ constexpr uint64_t bytes_per_call = 28;
 uint64_t bytes_in_trace(const Item& record) {
     const uint64_t overhead =
         record.kind() == RecordKind::definition || record.kind() == RecordKind::channel ? 128 : 24;
-    return record.body.size() * 5 / 4 + overhead;
+    constexpr uint64_t most_lost_to_pages = 2048;
+    return record.body.size() + std::min(record.body.size() / 4, most_lost_to_pages) + overhead;
 }
 
 // The number nearest to `near` that ends in these bits.

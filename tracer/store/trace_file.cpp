@@ -73,9 +73,11 @@ struct TraceFile::State {
     }
 
     void open() {
+        const uint64_t current_inode = inode_of(path);
+        std::unique_ptr<Database> opened = open_trace_database(path);
         loader.reset();
-        inode = inode_of(path);
-        database = open_trace_database(path);
+        database = std::move(opened);
+        inode = current_inode;
     }
 
     bool load(const Progress& progress) {
