@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <random>
+#include <thread>
 
 #include "spool/fake_rank.hpp"
 #include "spool/file.hpp"
@@ -193,7 +194,9 @@ TEST_F(Fold, KeepsTheTraceWithinTheCapWhateverTheJobMakes) {
         rank.writer->exit(entry);
         rank.writer->step();
         // Now and then the fold is so late that the spool has lapped it.
-        if (round % 200 == 0 && round / 1500 != 1) fold(path);
+        if (round % 200 == 0 && round / 1500 != 1) {
+            ASSERT_EQ(fold(path).problems, std::vector<std::string>{});
+        }
     }
     rank.finish();
     const TraceFile file{path};
@@ -204,6 +207,28 @@ TEST_F(Fold, KeepsTheTraceWithinTheCapWhateverTheJobMakes) {
     EXPECT_EQ(file.trace().fingerprint({0, 0}).primary()->count, rounds - process.calls.size());
     EXPECT_EQ(file.read_data(payload_of(file.trace(), {0, process.calls.size() - 1}).input_key),
               noise(100, rounds - 1));
+}
+
+TEST_F(Fold, FollowsAWriterThatKeepsLappingIt) {
+    FakeRank rank{{.trace = path, .max_bytes = 64 << 10}};
+    TraceFile live{path};
+    {
+        std::jthread job{[&](const std::stop_token& stop) {
+            for (int64_t round = 0; !stop.stop_requested(); ++round) {
+                rank.calls(round * 97 % 1500);
+                rank.call({rank.world, allreduce(round)});
+                usleep(round * 997 % 20'000);
+            }
+        }};
+        for (int round = 0; round < seed_count(20); ++round) {
+            ASSERT_EQ(fold(path).problems, std::vector<std::string>{});
+            live.refresh();
+            for (const Comm& comm : live.trace().comms) ASSERT_TRUE(comm.members[0].calls.consecutive());
+        }
+    }
+    rank.calls(1);
+    live.refresh();
+    EXPECT_EQ(live.trace().seq({0, live.trace().processes.at(0).calls.size() - 1}), rank.seq - 1);
 }
 
 TEST_F(Fold, KeepsLargeDataInPiecesAndSaysWhenItCannot) {

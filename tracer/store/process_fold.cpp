@@ -124,6 +124,7 @@ private:
         const Position oldest = reader_.oldest();
         // The writer has overwritten what was to come next, so the history so far no longer joins up with the rest.
         if (mark_.position < oldest) {
+            end_segment();
             drop_before({oldest, calls_.end_call(), mark_.next_context});
             mark_.segments.clear();
             mark_.position = oldest;

@@ -90,6 +90,10 @@ struct TraceFile::State {
         Loader::Outcome outcome = Loader::Outcome::outdated;
         try {
             if (current) outcome = current->catch_up(progress);
+        } catch (const Damage&) {
+            // What is new does not fit what was loaded. Whether the file is at fault shows when it is read afresh.
+        }
+        try {
             if (outcome == Loader::Outcome::outdated) {
                 trace = {};
                 current = std::make_unique<Loader>(*database, trace);
