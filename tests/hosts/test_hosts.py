@@ -114,7 +114,7 @@ TRAINING = """
 import torch, torch.distributed as dist
 dist.init_process_group("gloo")
 for step in range(3):
-    dist.all_reduce(torch.ones(4, dtype=torch.int32 if (step, dist.get_rank()) == (2, 1) else torch.float32))
+    dist.all_reduce(torch.ones(4, dtype=torch.int32 if (step, dist.get_rank()) == (2, 2) else torch.float32))
 dist.destroy_process_group()
 """
 
@@ -135,7 +135,7 @@ def test_torchrun_on_two_nodes_is_merged(cluster, trace):
         for process in started:
             jobs.kill(process)
     assert [result.returncode for result in results] == [0, 0], results
-    assert rounds.verdicts(merged(cluster, cluster.nodes, trace)) == [("dtype_mismatch", [1], 2)]
+    assert rounds.verdicts(merged(cluster, cluster.nodes, trace)) == [("dtype_mismatch", [2], 2)]
     assert rounds.recorded(trace) == {0: 3, 1: 3, 2: 3}
 
 
