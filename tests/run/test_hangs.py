@@ -54,6 +54,24 @@ def test_a_deadlock_is_otherwise_diagnosed_and_left_running(trace, background):
     assert not any(map(rounds.is_alive, processes))
 
 
+def test_on_hang_kill_ends_a_command_that_outlasts_its_failed_ranks(trace):
+    script = shlex.join(map(str, MPI.command(2, rounds.program(MPI), "wrong=1"))) + "; sleep 600"
+    result = jobs.lockstep("run", "-o", trace, "--guard", "--hang-after", 2, "--on-hang", "kill", "sh", "-c", script)
+    assert result.returncode == 1
+    assert "ending the job" in result.stderr and "dtype mismatch" in result.stderr
+
+
+def test_view_opens_a_window_that_outlasts_the_run(trace):
+    if not (jobs.BUILD / "bin/lockstep-viewer").exists():
+        pytest.skip("the viewer was not built")
+    run = [jobs.LOCKSTEP, "run", "-o", trace, "--view", "--", *MPI.command(2, rounds.program(MPI))]
+    # The viewer ends with its display.
+    script = '"$@" && xdotool search --sync --name job.db getwindowname'
+    result = jobs.run(["xvfb-run", "--auto-servernum", "sh", "-c", script, "sh", *run])
+    assert result.returncode == 0, result.stderr
+    assert "job.db" in result.stdout
+
+
 def test_a_slow_rank_is_named_but_never_killed(trace, tmp_path, background):
     gate = tmp_path / "gate"
     job = MPI.command(3, rounds.program(MPI), f"gate={gate}")

@@ -49,6 +49,19 @@ bool has_spare_core() {
     return runnable <= std::thread::hardware_concurrency();
 }
 
+// A job that only computes is at no standstill. Nor is one that seemed still because another program was folding it.
+bool has_lasting_wait(const Analysis& analysis) {
+    constexpr int64_t second_ns = 1'000'000'000;
+    return std::ranges::any_of(analysis.waits,
+                               [](const Standing& rank) { return rank.blocked && rank.for_ns >= second_ns; });
+}
+
+// A launcher sometimes hangs after such a rank, although all its ranks are gone.
+bool has_failed_rank(const Trace& trace) {
+    return std::ranges::any_of(trace.processes,
+                               [](const Process& rank) { return rank.ending.kind != EndKind::exited; });
+}
+
 void print_standings(const std::string& headline, const Trace& trace, const Analysis& analysis) {
     fmt::print(stderr, "lockstep: {}\n{}", headline, standstill_text(trace, analysis));
 }
@@ -133,9 +146,9 @@ void JobWatch::diagnose_standstill(Seconds still_for) {
     if (told_ == Told::hopeless) return;
     const TraceFile file{options_.trace};
     const Trace& trace = file.trace();
-    if (!trace.running()) return;
     const Analysis analysis = analyse(trace);
-    if (std::ranges::none_of(analysis.waits, &Standing::blocked)) return;
+    if (!(trace.running() ? has_lasting_wait(analysis) : has_failed_rank(trace) && analysis.count(Severity::error) > 0))
+        return;
 
     const bool hopeless = analysis.count(Severity::error) > 0 || std::ranges::any_of(analysis.waits, &Standing::stuck);
     if (std::exchange(told_, hopeless ? Told::hopeless : Told::waiting) == Told::waiting && !hopeless) return;
