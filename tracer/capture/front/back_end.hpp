@@ -53,7 +53,17 @@ struct Invocation {
     const void* return_address = nullptr;
     uint64_t site = 0;  // tells call sites apart, those in interpreted code too
 
-    int forward() const { return call_with(hook->next, words); }
+    // How far the call got, should the tracer's own work throw.
+    enum class Stage : uint8_t { before, inside, after };
+    mutable Stage stage = Stage::before;
+    mutable int result = 0;
+
+    int forward() const {
+        stage = Stage::inside;
+        result = call_with(hook->next, words);
+        stage = Stage::after;
+        return result;
+    }
     [[nodiscard]] Caller caller() const { return {.return_address = return_address}; }
 };
 

@@ -26,7 +26,7 @@ set(without_counts
     Probe Mprobe Start Startall Wait Waitall Waitany Waitsome Test Testall Testany Testsome Request_get_status
     Request_free)
 
-set(extensions Comm_shrink Comm_agree)
+set(extensions Comm_shrink Comm_ishrink Comm_agree Comm_iagree)
 
 foreach(name IN LISTS data_collectives)
   string(TOLOWER ${name} lower)
@@ -57,6 +57,10 @@ foreach(name IN LISTS with_counts)
   else()
     add_hook_rows(MPI_${name}_c MPI_${name} _f08ts_large_)
   endif()
+endforeach()
+foreach(name Win_allocate Win_allocate_shared)
+  string(TOLOWER ${name} lower)
+  string(APPEND hook_rows "LOCKSTEP_FORTRAN(mpi_${lower}_cptr_, MPI_${name})\n")
 endforeach()
 foreach(name IN LISTS extensions)
   add_hook_rows(MPIX_${name} MPIX_${name} _ _f08_)

@@ -63,7 +63,15 @@ int call_hidden(Hidden& hidden, const Words& words) {
     invocation.thread = &thread;
     invocation.site = thread.outer.origin != nullptr ? thread.outer.origin->key
                                                      : reinterpret_cast<uintptr_t>(invocation.return_address);
-    return invocation.hook->handler(invocation);
+    try {
+        return invocation.hook->handler(invocation);
+    } catch (const std::exception& error) {
+        // What comes from inside the call is the program's own, thrown by one of its callbacks.
+        if (invocation.stage == Invocation::Stage::inside) throw;
+        recorder().give_up(error.what());
+        if (invocation.stage == Invocation::Stage::after) return invocation.result;
+        return invocation.hook->narrowed ? some_mpi_error : invocation.forward();
+    }
 }
 
 #define LOCKSTEP_PARAMETERS \

@@ -125,8 +125,7 @@ AnyFunction find_hidden_function(const char* name) { return reinterpret_cast<Any
 
 int report_missing_function(const char* name) {
     recorder().warn(std::string{"The program called "} + name + ", which its MPI library does not have.");
-    // MPI_ERR_OTHER in Open MPI and in the standard ABI, and an error in any other.
-    return 16;
+    return some_mpi_error;
 }
 
 const std::string& own_folder() {

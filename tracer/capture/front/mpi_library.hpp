@@ -20,6 +20,8 @@ void bind_mpi();
 
 // The definition that this library's symbol of the same name hides, or null.
 [[nodiscard]] AnyFunction find_hidden_function(const char* name);
+// MPI_ERR_OTHER in Open MPI and in the standard ABI, and an error in any other.
+inline constexpr int some_mpi_error = 16;
 // Warns, and gives an error code for the caller.
 int report_missing_function(const char* name);
 

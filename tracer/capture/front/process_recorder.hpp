@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "capture/front/back_end.hpp"
+#include "capture/front/payload.hpp"
 #include "capture/front/places.hpp"
 #include "capture/front/settings.hpp"
 #include "spool/writer.hpp"
@@ -101,6 +102,7 @@ public:
     void end_wait() noexcept override;
     void exit_after_wait(Call call) noexcept override;
 
+    void give_up(const char* why) noexcept;
     // Runs `work`. If that throws, the job goes on unrecorded, and the result is empty.
     template <typename Work>
     auto safely(const Work& work) noexcept -> decltype(work()) {
@@ -116,11 +118,10 @@ private:
     [[nodiscard]] spool::Writer* writer() const { return writer_.load(std::memory_order_acquire); }
     void open_spool(const Membership& membership);
     void warn_of_spool(std::string_view text);
-    void give_up(const char* why) noexcept;
     void run_lockstep(std::vector<std::string> arguments) const;
     [[nodiscard]] const spool::PlacePtr& place_of(Caller caller);
     Call enter_as(Prepared& call, int64_t seq, Nesting nesting) noexcept;
-    [[nodiscard]] uint64_t keep_data(const struct Reading& reading);
+    [[nodiscard]] uint64_t keep_data(const Reading& reading);
 
     std::atomic<spool::Writer*> writer_ = nullptr;
     Configuration configuration_;

@@ -152,9 +152,9 @@ int set_name(Invocation& invocation, MPI_Comm comm, const char* name) {
     return code;
 }
 
-int agree(Invocation& invocation) {
-    host->gap(
-        {GapKind::untraced, "MPIX_Comm_agree is not recorded, so a rank that waits in it seems to be in no call."});
+int unrecorded(Invocation& invocation) {
+    host->gap({GapKind::untraced, std::string{invocation.hook->name} +
+                                      " is not recorded, so a rank that waits for it seems to be in no call."});
     return invocation.forward();
 }
 
@@ -185,7 +185,9 @@ constexpr HookRow rows[] = {
     {handle<release>, Op::comm_disconnect},
     {handle<release>, Op::comm_free},
     {.handler = handle<set_name>, .name = "Comm_set_name"},
-    {.handler = agree, .name = "Comm_agree"},
+    {.handler = unrecorded, .name = "Comm_agree"},
+    {.handler = unrecorded, .name = "Comm_iagree"},
+    {.handler = unrecorded, .name = "Comm_ishrink"},
 };
 
 }  // namespace

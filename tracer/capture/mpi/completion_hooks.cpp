@@ -67,6 +67,7 @@ private:
         const ErrorsReturn tolerant;
         bool healthy = true;
         std::erase_if(scratch_.pending, [&](const PendingTarget& pending) {
+            if (!pending.can_be_polled) return false;
             int done = 0;
             healthy = PMPI_Request_get_status(pending.handle, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && healthy;
             return done != 0;

@@ -66,6 +66,7 @@ struct RecentCall {
 struct PendingTarget {
     MPI_Request handle;
     Awaited target;
+    bool can_be_polled = true;
 };
 
 // Reused, so that a polling loop does not allocate.

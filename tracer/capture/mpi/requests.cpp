@@ -174,10 +174,10 @@ bool list_targets(std::span<const MPI_Request> handles, std::vector<PendingTarge
         if (!request.collective) {
             targets.push_back({handle, request.message});
         } else if (const Plan* plan = request.collective->plan.get(); plan != nullptr && plan->comm) {
-            targets.push_back({handle,
-                               {.kind = WaitKind::collective,
-                                .channel = plan->comm->channel.get(),
-                                .call = request.collective->call}});
+            const Awaited call{
+                .kind = WaitKind::collective, .channel = plan->comm->channel.get(), .call = request.collective->call};
+            // Not every library can tell the status of a persistent collective.
+            targets.push_back({handle, call, !request.persistent});
         } else {
             all_known = false;
         }
