@@ -14,6 +14,13 @@ TEST(Hangs, ACycleAcrossCommunicatorsIsADeadlock) {
     EXPECT_TRUE(analyse(scene.trace()).waits[2].stuck);
 }
 
+TEST(Hangs, TheOneRankThatIsElsewhereIsTheSuspect) {
+    Scene scene{3};
+    scene.call(1, barrier, 1, {.comm = scene.comm("copy", {0, 1, 2}), .returns = false});
+    for (const int32_t rank : {0, 2}) scene.call(rank, barrier, 2, {.returns = false});
+    EXPECT_EQ(scene.findings(), "error deadlock 1 line 2");
+}
+
 TEST(Hangs, WaitingForARankThatComputesIsNoDeadlock) {
     Scene scene{3};
     scene.call(0, barrier, 1, {.returns = false});
@@ -30,7 +37,7 @@ TEST(Hangs, AnySourceNeedsOnlyOneRankThatCanStillSend) {
     scene.call(1, barrier, 1, {.returns = false});
     EXPECT_EQ(scene.findings(), "");
     scene.call(2, barrier, 1, {.returns = false});
-    EXPECT_EQ(scene.findings(), "error deadlock 0-2 line 1");
+    EXPECT_EQ(scene.findings(), "error deadlock 0 line 1");
 }
 
 TEST(Hangs, ASendAndItsReceiveAreBusyAndTwoSendsAreStuck) {

@@ -46,8 +46,6 @@ def add_program(lines, seed, size, faulty):
 def build(mpi, folder, seeds, size, *, faulty=False, transport=True):
     """Compiles the programs of these seeds for `size` ranks. Returns the executable, and each program's fault."""
     lines = (HERE / "program.h").read_text().splitlines()
-    if not transport:
-        lines += (HERE / "no_transport.h").read_text().splitlines()
     expected = [add_program(lines, seed, size, faulty) for seed in seeds]
     lines += [
         "int main(void) {",
@@ -59,4 +57,5 @@ def build(mpi, folder, seeds, size, *, faulty=False, transport=True):
     ]
     source = folder / "programs.c"
     source.write_text("\n".join(lines) + "\n")
-    return mpi.compile(source, "-w", "-rdynamic", "-I", jobs.ROOT / "tracer/capture/include"), expected
+    libraries = [] if transport else [mpi.compile(HERE / "no_transport.c", "-shared", "-fPIC")]
+    return mpi.compile(source, "-w", "-I", jobs.ROOT / "tracer/capture/include", *libraries), expected

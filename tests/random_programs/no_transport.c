@@ -1,8 +1,11 @@
 /* Stands in for MPI's data collectives below the tracer and moves nothing, so that one job survives any number of
  * faulty programs. Communicators, datatypes and requests stay real. */
+#include <mpi.h>
+#include <stddef.h>
+
 #define STAND_IN(name, lower, ...)                                                     \
-    int PMPI_##name(__VA_ARGS__) { return MPI_SUCCESS; }                               \
-    int PMPI_I##lower(__VA_ARGS__, MPI_Request* request) {                             \
+    int MPI_##name(__VA_ARGS__) { return MPI_SUCCESS; }                                \
+    int MPI_I##lower(__VA_ARGS__, MPI_Request* request) {                              \
         return PMPI_Irecv(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, MPI_COMM_SELF, request); \
     }
 

@@ -64,7 +64,7 @@ static void set_up(void) {
     for (int kind = 0; kind < kinds; kind++) make_layouts(basics[kind], &types[kind * layouts]);
     types[kinds * layouts] = MPI_DATATYPE_NULL;
     memcpy(ops, (MPI_Op[]){MPI_SUM, MPI_MAX, MPI_MIN, MPI_PROD}, 4 * sizeof(MPI_Op));
-    MPI_Op_create(keep_inout, 1, &ops[4]);
+    MPI_Op_create(keep_inout, 0, &ops[4]);
     for (int slot = 0; slot < slots; slot++) requests[slot] = MPI_REQUEST_NULL;
 }
 

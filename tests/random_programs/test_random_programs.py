@@ -35,7 +35,7 @@ def describe(findings):
 def test_correct_programs_raise_no_alarm(mpi, trace, batch):
     seeds, size = seeds_and_size(mpi, batch)
     program, _ = generator.build(mpi, trace.parent, seeds, size)
-    result = mpi.record(trace, size, program, flags=MODES[batch % len(MODES)], timeout=600)
+    result = mpi.record(trace, size, program, flags=MODES[batch % len(MODES)])
     assert describe(jobs.alarms(trace)) == []
     assert result.returncode == 0, result.stderr
     assert jobs.check(trace)["calls"] > 5 * size * len(seeds)
@@ -45,7 +45,7 @@ def test_correct_programs_raise_no_alarm(mpi, trace, batch):
 def test_an_injected_fault_is_the_only_finding(mpi, trace, batch):
     seeds, size = seeds_and_size(mpi, batch)
     program, faults = generator.build(mpi, trace.parent, seeds, size, faulty=True, transport=False)
-    mpi.record(trace, size, program, timeout=600)
+    mpi.record(trace, size, program)
     reports = json.loads(jobs.run([jobs.BUILD / "tests/bin/check_steps", trace]).stdout)
     misses = []
     for expected, report in zip(faults, reports, strict=True):

@@ -43,7 +43,7 @@ bool breaks_order(Kind kind) {
 // Of several faults in one call, those in its arguments explain the others.
 int depth_of(const Case& found) {
     if (breaks_order(found.finding.kind)) return 1;
-    if (!found.fallout) return 0;
+    if (found.fallout == Fallout::never) return 0;
     return found.finding.kind == Kind::died_in_call ? 3 : 2;
 }
 
@@ -54,7 +54,9 @@ bool explains(const Case& cause, const Case& effect, Order order) {
     const Finding& second = effect.finding;
     if (first.severity != Severity::error || first.kind == Kind::request_leak) return false;
     if (order != Order::before && order != Order::together) return false;
-    if (effect.fallout) return true;
+    if (effect.fallout == Fallout::on_its_ranks ||
+        (effect.fallout == Fallout::on_its_comm && first.comm == second.comm))
+        return true;
     if (second.kind == Kind::thread_race || second.kind == Kind::repaired) return false;
     if (breaks_order(first.kind) && first.comm == second.comm) return true;
     // A rank that has gone astray once keeps doing so.
@@ -140,7 +142,8 @@ std::vector<Finding> order_by_cause(const Trace& trace, std::vector<Case> cases)
     std::vector<size_t> ordered = causal_order(orders, cases);
     for (auto effect = ordered.begin(); effect != ordered.end(); ++effect) {
         const auto cause = std::find_if(ordered.begin(), effect, [&](size_t earlier) {
-            const bool excused = causes[earlier] != no_cause && cases[earlier].in_doubt && cases[*effect].fallout;
+            const bool excused =
+                causes[earlier] != no_cause && cases[earlier].in_doubt && cases[*effect].fallout != Fallout::never;
             return explains(cases[earlier], cases[*effect], orders[earlier][*effect]) ||
                    (excused && orders[earlier][*effect] != Order::unrelated);
         });

@@ -147,7 +147,11 @@ std::optional<OwnFault> check_mpi_arguments(const Fingerprint& call, const Seat&
 std::optional<OwnFault> check_own_arguments(const Fingerprint& call, const Seat& seat) {
     if (!call.repair.empty()) return std::nullopt;
     if (call.refusal == Refusal::count_overflow) {
-        const std::string what = call.primary() ? buffer_text(*call.primary()) : "a buffer";
+        const Buffer* const buffer = call.primary();
+        const bool by_count = buffer && buffer->count > int_max;
+        const std::string what = by_count ? "count " + to_string(buffer->count)
+                                 : buffer ? buffer_text(*buffer)
+                                          : "a buffer";
         return OwnFault{Kind::count_overflow, "passed " + what + ", more elements than a 32-bit count can hold"};
     }
     if (auto fault = check_root(call, seat)) return fault;

@@ -109,7 +109,8 @@ void open_faults(const Evidence& evidence, Casebook& book, CommId id, const Faul
         if (!found) continue;
         Finding& finding = found->finding;
         finding.message = fault.message;
-        found->fallout = kind == Kind::op_mismatch && had_trouble(evidence, comm, fault.suspects);
+        if (kind == Kind::op_mismatch && had_trouble(evidence, comm, fault.suspects))
+            found->fallout = Fallout::on_its_ranks;
         found->in_doubt = between_places;
         if (kind == Kind::op_mismatch)
             finding.title = "operation mismatch at #" + std::to_string(finding.seq) + " on " + comm.name;
@@ -178,7 +179,7 @@ void check_library_errors(const Evidence& evidence, Casebook& book) {
             continue;
         Case* const found = book.open(kind, unfounded ? Severity::warning : Severity::error, calls.front(), ranks);
         if (!found) continue;
-        found->fallout = true;
+        found->fallout = Fallout::on_its_ranks;
         found->finding.message = sentence("the call failed on " + ranks_text(ranks) + (error.text.empty() ? "" : ": ") +
                                           error.text.substr(0, error.text.find('\n')));
         if (unfounded) found->finding.message += " The amounts agree on all ranks, so the library may be at fault.";

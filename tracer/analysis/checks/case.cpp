@@ -32,12 +32,13 @@ std::string kind_words(Kind kind) {
     return words + " in";
 }
 
-// Each rank has a device of its own, and that alone sets none apart.
-uint64_t row_key(const Trace& trace, CallRef call) {
-    CallFields fields = call_fields(trace, call);
-    std::erase_if(fields[Field::device], [](char letter) { return letter >= '0' && letter <= '9'; });
-    uint64_t key = 0;
-    for (const std::string& text : fields.texts) key = hash_of(key, hash_text(text));
+// Equal for calls whose rows in the report would read the same.
+uint64_t row_key(const Trace& trace, CallRef call, Kind kind) {
+    const CallFields fields = call_fields(trace, call);
+    uint64_t key = kind == Kind::in_place_mismatch ? hash_text(fields[Field::in_place]) : 0;
+    for (const std::string& cell : argument_cells(trace, call, fields)) key = hash_of(key, hash_text(cell));
+    for (const Field field : {Field::operation, Field::layout, Field::settings, Field::site})
+        key = hash_of(key, hash_text(fields[field]));
     return key;
 }
 
@@ -112,7 +113,7 @@ void add_groups(const Evidence& evidence, Case& found, const std::vector<CallRef
         } else if (call) {
             const CallContext& context = evidence.trace.context(call);
             const auto [entry, added] = row_keys.try_emplace({context.fingerprint, context.site, context.label});
-            key = added ? entry->second = row_key(evidence.trace, call) : entry->second;
+            key = added ? entry->second = row_key(evidence.trace, call, found.finding.kind) : entry->second;
         }
         const auto [entry, added] =
             group_of_key.try_emplace(hash_of(key, suspect, hash_text(group.remark)), groups[suspect].size());
@@ -160,7 +161,11 @@ void add_column(const Evidence& evidence, Case& found, std::span<const int32_t> 
     }
     if (finding.severity != Severity::error) return;
     std::string story = history(evidence, found);
-    const std::string after = aftermath(evidence, comm, calls, suspects);
+    // The message of a death tells its suspects' fate.
+    std::vector<CallRef> untold = calls;
+    for (const int32_t suspect : finding.kind == Kind::died_in_call ? suspects : suspects.first(0))
+        untold[suspect] = {};
+    const std::string after = aftermath(evidence, comm, untold, suspects);
     story += (story.empty() || after.empty() ? "" : " ") + after;
     if (!story.empty()) finding.notes.push_back(story);
 }

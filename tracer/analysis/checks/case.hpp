@@ -18,12 +18,15 @@ struct Mark {
     bool absent = false;  // the process made no call there, so the fault lies somewhere before this one
 };
 
+// Which earlier errors could have caused a finding, besides those that put its communicator out of step.
+enum class Fallout : uint8_t { never, on_its_comm, on_its_ranks };
+
 // A finding, with what it takes to put it in causal order.
 struct Case {
     Finding finding;
     int64_t time_ns = 0;
     std::vector<Mark> marks;
-    bool fallout = false;   // any earlier error on its ranks could have caused it
+    Fallout fallout = Fallout::never;
     bool in_doubt = false;  // calls that went untraced could have caused it
 };
 

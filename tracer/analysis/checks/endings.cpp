@@ -35,7 +35,7 @@ Case deadlock_of(const Evidence& evidence, const std::vector<ProcessId>& suspect
                      ? case_titled(Kind::deadlock, Severity::error, "")
                      : case_of_call(evidence, Kind::deadlock, Severity::error, waits[*in_collective].call);
     Finding& finding = found.finding;
-    found.fallout = true;
+    found.fallout = Fallout::on_its_ranks;
     finding.world = trace.processes[suspects.front()].world;
     finding.suspects = ranks_of(trace, suspects);
     finding.title = (suspects.size() == 1 ? "deadlock of " : "deadlock between ") + ranks_text(finding.suspects);
@@ -63,6 +63,12 @@ Case deadlock_of(const Evidence& evidence, const std::vector<ProcessId>& suspect
     }
     for (RankGroup& group : finding.groups) std::ranges::sort(group.ranks);
     finding.message = sentence(finding.message);
+    // Where most of them stand in one collective, those elsewhere went astray.
+    const RankGroup& largest =
+        *std::ranges::max_element(finding.groups, {}, [](const RankGroup& group) { return group.ranks.size(); });
+    if (largest.call && 2 * largest.ranks.size() > suspects.size() && finding.groups.size() > 1) {
+        std::erase_if(finding.suspects, [&](int32_t rank) { return std::ranges::binary_search(largest.ranks, rank); });
+    }
     return found;
 }
 
@@ -93,7 +99,7 @@ void report_death(const Evidence& evidence, Casebook& book, const std::vector<Ca
                                 return process.ending.kind == EndKind::killed;
                             });
     Case found = case_of_call(evidence, Kind::died_in_call, maybe_peer ? Severity::warning : Severity::error, first);
-    found.fallout = true;
+    found.fallout = Fallout::on_its_ranks;
     add_column(evidence, found, members);
     std::string& message = found.finding.message;
     message = sentence(ranks_text(found.finding.suspects) + " " + ending_text(evidence.process(first).ending) +

@@ -9,6 +9,14 @@
 namespace lockstep {
 namespace {
 
+CallRef constructor_of(const Trace& trace, const Comm& comm, ProcessId process) {
+    if (comm.parent == no_id) return {};
+    const std::vector<Member>& members = trace.comms[comm.parent].members;
+    const auto member = std::ranges::find(members, process, &Member::process);
+    const auto position = member == members.end() ? std::nullopt : member->calls.position_of_seq(comm.parent_seq);
+    return position ? CallRef{process, member->calls.calls()[*position]} : CallRef{};
+}
+
 bool needs_completion(const Fingerprint& call) {
     return call.api == Api::mpi && (call.form == Form::nonblocking || call.form == Form::persistent_start);
 }
@@ -34,7 +42,10 @@ void check_request_leaks(const Evidence& evidence, Casebook& book) {
         }
     }
     for (auto& [place, found] : by_place) {
-        found.fallout = found.in_doubt = true;
+        found.in_doubt = true;
+        const CallContext& context = trace.context(found.finding.call);
+        const auto member = static_cast<int32_t>(context.member);
+        if (had_trouble(evidence, trace.comms[context.comm], {&member, 1})) found.fallout = Fallout::on_its_ranks;
         found.finding.message = sentence(ranks_text(found.finding.suspects) +
                                          " reached MPI_Finalize without a Wait or Test that completed it");
         book.add(std::move(found));
@@ -72,7 +83,9 @@ void check_comm_leaks(const Evidence& evidence, Casebook& book) {
             finding.world = comm.world;
             finding.comm = live.latest;
             finding.message = std::to_string(live.count) + " communicators made there were not freed.";
-            finding.groups.push_back({.remark = trace.sites[comm.site].description()});
+            finding.call = constructor_of(trace, comm, key.second);
+            finding.groups.push_back(
+                {.call = finding.call, .remark = finding.call ? "" : trace.sites[comm.site].description()});
         }
         finding.suspects.push_back(trace.processes[key.second].rank);
     }

@@ -74,7 +74,8 @@ Case* open_split(const Evidence& evidence, Casebook& book, const Split& split, B
     Case* const found = book.open(kind, severity, split.call, world_ranks(comm, suspects));
     if (!found) return nullptr;
     found->in_doubt = true;
-    found->fallout = severity != Severity::error || had_trouble(evidence, comm, split.lacking);
+    if (severity != Severity::error || had_trouble(evidence, comm, split.lacking))
+        found->fallout = Fallout::on_its_ranks;
     add_column(evidence, *found, suspects, [&](uint32_t member, CallRef call) -> std::string {
         if (call || !std::ranges::binary_search(split.lacking, static_cast<int32_t>(member))) return "";
         return "no such call; " + what_came_instead(evidence, split, member);
@@ -146,7 +147,7 @@ void check_log_end(const Evidence& evidence, Casebook& book, const Split& split)
         if (!found) return;
         found->finding.notes.push_back("The log of " + ranks_text(ranks) + " may just have been saved early.");
         found->in_doubt = false;
-        found->fallout = true;
+        found->fallout = Fallout::on_its_ranks;
         return;
     }
     Case gap = case_titled(Kind::coverage_gap, Severity::warning, "the log of " + ranks_text(ranks) + " ends early");

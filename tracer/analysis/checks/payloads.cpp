@@ -59,7 +59,7 @@ void check_delivery(const Evidence& evidence, Casebook& book, const Comm& comm, 
     const std::vector<int32_t> ranks = world_ranks(comm, receivers);
     Case* const found = book.open(Kind::payload_mismatch, Severity::error, calls[receivers.front()], ranks);
     if (!found) return;
-    found->fallout = true;
+    found->fallout = Fallout::on_its_comm;
     found->finding.message = "What rank " + std::to_string(trace.rank(calls[receivers.front()])) +
                              " received from rank " + std::to_string(trace.rank(calls[first_sender])) +
                              " is not what was sent.";
@@ -67,7 +67,7 @@ void check_delivery(const Evidence& evidence, Casebook& book, const Comm& comm, 
     add_column(evidence, *found, receivers);
 }
 
-// MPI lets rounding differ between ranks, and a user's operation may do anything.
+// MPI lets rounding differ between ranks.
 void check_results(const Evidence& evidence, Casebook& book, const Comm& comm, const std::vector<CallRef>& calls) {
     Poll poll;
     for (int32_t member = 0; member < comm.size() && comm.first_group_size == 0; ++member) {
@@ -78,13 +78,12 @@ void check_results(const Evidence& evidence, Casebook& book, const Comm& comm, c
     const std::vector<int32_t> suspects = poll.dissenters();
     const Fingerprint& call = evidence.trace.fingerprint(calls[suspects.front()]);
     const NumberKind number = call.primary() ? info(call.primary()->dtype()).kind : NumberKind::none;
-    const bool exact = number != NumberKind::floating && number != NumberKind::complex && number != NumberKind::none &&
-                       call.reduce_op != ReduceOp::user;
+    const bool exact = number != NumberKind::floating && number != NumberKind::complex && number != NumberKind::none;
     const std::vector<int32_t> ranks = world_ranks(comm, suspects);
     Case* const found =
         book.open(Kind::payload_mismatch, exact ? Severity::error : Severity::note, calls[suspects.front()], ranks);
     if (!found) return;
-    found->fallout = true;
+    found->fallout = Fallout::on_its_comm;
     found->finding.message = poll.majority() ? sentence(ranks_text(ranks) + " got another result than the others")
                                              : "The ranks got different results.";
     if (!exact)
@@ -141,7 +140,7 @@ void check_non_finite(const Evidence& evidence, Casebook& book) {
             if (call == shown || (payload && feeds_non_finite(trace, call, *payload)))
                 suspects.push_back(static_cast<int32_t>(member));
         }
-        found.fallout = true;
+        found.fallout = Fallout::on_its_comm;
         add_column(evidence, found, suspects);
         found.finding.message = sentence(ranks_text(found.finding.suspects) + " passed in " +
                                          (trace.detail(first)->payload->input_has_nan ? "a NaN" : "an infinity") +

@@ -155,7 +155,6 @@ void check_swapped_sites(const Evidence& evidence, Casebook& book) {
             const auto [suspects, since] = reordering.settle(reader.column() - std::min(reader.column(), longest_span));
             Case* const found = open_reordering(evidence, book, Kind::site_mismatch, id, since, suspects);
             if (!found) continue;
-            found->fallout = true;
             const bool all = std::ssize(suspects) == comm.size();
             found->finding.message =
                 sentence((all ? "the ranks" : ranks_text(found->finding.suspects)) + " made the same calls" +
