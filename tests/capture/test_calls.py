@@ -201,14 +201,16 @@ def test_fortran_calls_are_recorded_once_with_their_line(mpi, trace, tmp_path, i
     result = mpi.record(trace, 2, program, flags=STRICT)
     assert result.returncode == 0, result.stderr
     assert alarms(trace) == []
-    names = ["Allreduce", "Barrier", "Alltoallw", "Comm_split", "Ibcast", "Iscan", "Finalize"]
+    names = ["Allreduce", "Barrier", "Alltoallw", "Comm_split", "Ibcast", "Iscan"]
     expected = [(name.lower(), line_of(source, f"call MPI_{name}(")) for name in names]
     expected.insert(1, ("barrier", at("barrier_from_c", "MPI_Barrier")))
     calls = query(trace, "SELECT op, site FROM calls WHERE rank = 1 AND exit_ns NOT NULL ORDER BY id")
-    # gfortran 12 writes the wrong line for this call into its debug information.
-    op, site = calls.pop(-2)
-    assert op == "comm_free" and site.startswith("mixed.F90:")
-    assert calls == expected
+    assert calls[:-2] == expected
+    # gfortran 12 writes the wrong line for these two into its debug information.
+    assert [(op, site.split(":")[0]) for op, site in calls[-2:]] == [
+        ("comm_free", source.name),
+        ("finalize", source.name),
+    ]
     shape, *rest = labelled(trace, "field", "shape, dtype, in_place")
     assert (json.loads(shape), *rest) == ([3, 4], "float64", 1)
     assert column(trace, "SELECT DISTINCT comm FROM calls WHERE op = 'ibcast'") == ["named in Fortran"]
