@@ -24,6 +24,8 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
 endif()
 
 file(GLOB back_end_sources CONFIGURE_DEPENDS mpi/*.cpp)
+# Loading two arguments at once, just after they were stored one by one, stalls the processor for about 10 ns.
+set_source_files_properties(mpi/collective_hooks.cpp PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
 foreach(abi IN LISTS LOCKSTEP_MPIS)
   # Linking MPI would bring a second copy into a job that runs on another version.
   add_library(lockstep_mpi_${abi} MODULE ${back_end_sources})

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 
 #include "capture/front/checksum.hpp"
@@ -12,7 +11,7 @@
 namespace lockstep::capture {
 namespace {
 
-// Scanned and then hashed while it is still in the first-level cache.
+// Hashing hides the wait for memory, and the scan then finds the piece in the first-level cache.
 constexpr size_t piece_bytes = size_t{16} << 10;
 // Above this, asking the kernel whether the memory exists costs little beside reading it.
 constexpr int64_t bytes_worth_probing = int64_t{4} << 20;
@@ -137,8 +136,8 @@ uint64_t read_block(const Block& block, bool find_non_finite, bool pack, Reading
         const std::span run{block.at(offset), static_cast<size_t>(elements * info(dtype).bytes)};
         for (size_t done = 0; done < run.size(); done += piece_bytes) {
             const std::span piece = run.subspan(done, std::min(piece_bytes, run.size() - done));
-            inspect(piece, dtype);
             kernel.add(state, piece.data(), piece.size());
+            inspect(piece, dtype);
         }
     });
     return kernel.finish(state);
