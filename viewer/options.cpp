@@ -90,6 +90,10 @@ Options parse_options(int argc, char** argv) {
         }
     }
     options.paths.assign(argv + optind, argv + argc);
+    // Otherwise "--screenshot job.db" would overwrite a trace.
+    if (!options.screenshot.empty() && !options.screenshot.ends_with(".png") && !options.screenshot.ends_with(".PNG")) {
+        throw Error{"--screenshot takes a name that ends in .png, not '" + options.screenshot + "'"};
+    }
     return options;
 }
 

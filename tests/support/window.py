@@ -12,7 +12,7 @@ from support import jobs
 
 VIEWER = Path(os.environ.get("LOCKSTEP_TEST_VIEWER", jobs.BUILD / "bin/lockstep-viewer"))
 GENERATOR = jobs.BUILD / "tests/bin/generate_viewer_trace"
-PATIENCE_S = 90
+PATIENCE_S = float(os.environ.get("LOCKSTEP_TEST_PATIENCE_S", 90))
 
 
 def wait_until(condition, describe=lambda: ""):
@@ -128,9 +128,9 @@ class Viewer:
     def sees(self, text):
         return self.until(lambda frame: frame.says(text))
 
-    def find(self, kind, text=""):
-        things = self.until(lambda frame: frame.all(kind, text)).all(kind, text)
-        return next((thing for thing in things if thing.text == text), things[0])
+    def find(self, kind, text):
+        frame = self.until(lambda frame: text in frame.texts(kind))
+        return next(thing for thing in frame.all(kind) if thing.text == text)
 
     def point(self, x, y):
         self.display.xdotool("mousemove", x, y)
@@ -158,4 +158,7 @@ class Viewer:
         self.display.xdotool("key", *names)
 
     def type(self, text):
-        self.display.xdotool("type", "--", text)
+        """A newline at the end presses Enter."""
+        self.display.xdotool("type", "--", text.removesuffix("\n"))
+        if text.endswith("\n"):
+            self.keys("Return")

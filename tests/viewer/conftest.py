@@ -35,7 +35,15 @@ def recorded(tmp_path_factory):
         trace = folder / f"{story}.db"
         if not trace.exists():
             mpi = jobs.MPIS[0]
-            flags = ["--payload", "full", "--stacks", "--hang-after", "2" if story == "absent" else "60", "--on-hang", "kill"]
+            flags = [
+                "--payload",
+                "full",
+                "--stacks",
+                "--hang-after",
+                "2" if story == "absent" else "60",
+                "--on-hang",
+                "kill",
+            ]
             mpi.record(trace, 4, mpi.compile(STORIES), story, flags=flags)
         return trace
 

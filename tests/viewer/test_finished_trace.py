@@ -25,6 +25,8 @@ def test_it_opens_on_the_guilty_rank_call_and_line(open_viewer, recorded):
     assert "MPI_Allreduce(input" in frame.all("line", SUM)[0].text
     assert frame.says("What to do")
 
+    viewer.press("Show 1 consequence", "text")
+    viewer.find("finding", "died_in_call")
     viewer.press("Stack")
     viewer.press("short_batch", "text")
     viewer.until(lambda frame: frame.all("line", "step == 38"))
@@ -138,8 +140,6 @@ def test_an_extra_call_is_an_insertion_and_a_skipped_one_a_gap(open_viewer, reco
     following = [cell for cell in frame.all("cell") if extra.right < cell.left < extra.right + 20]
     assert [cell.text for cell in following] == ["Barrier"] * 4
 
-    viewer.press("Show 1 consequence", "text")
-    viewer.until(lambda frame: len(frame.all("finding")) == 2)
     viewer.keys("n")
     frame = viewer.until(lambda frame: frame.all("missing"), finding=2, rank=3)
     (gap,) = frame.all("missing", "Bcast")

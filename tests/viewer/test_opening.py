@@ -2,6 +2,8 @@
 
 import shutil
 import struct
+import sys
+from pathlib import Path
 
 import pytest
 from support import jobs
@@ -36,7 +38,8 @@ def test_the_start_page_opens_a_trace_and_the_next_start_remembers(open_viewer, 
     viewer = open_viewer()
     viewer.until(theme="light")
     wait_until(lambda: viewer.display.pixel(20, 100) == (255, 255, 255))
-    viewer.press(trace.name, "text")
+    viewer.sees(trace.name)
+    viewer.keys("1")
     assert viewer.find("divider", "findings").centre[0] == pytest.approx(x + 80, abs=2)
     viewer.keys("ctrl+equal")
     viewer.until(lambda frame: frame.all("divider", "findings")[0].left > x + 110)
@@ -55,6 +58,15 @@ def test_a_bad_file_gives_a_message_and_logs_open_by_keyboard(open_viewer, tmp_p
     viewer.keys("ctrl+Return")
     frame = viewer.until(lambda frame: frame.all("difference"), trace="logs", rank=1)
     assert frame.texts("difference")[0] == "77"
+
+
+def test_a_dropped_trace_opens(open_viewer, display, generated):
+    viewer = open_viewer()
+    viewer.sees("drop them on this window")
+    window = display.xdotool("search", "--onlyvisible", "--name", "^Lockstep$").strip()
+    dropper = Path(__file__).with_name("drop_file.py")
+    assert jobs.run([sys.executable, dropper, window, generated], env={"DISPLAY": display.name}).returncode == 0
+    viewer.until(trace=generated.name, rank=2)
 
 
 def test_a_screenshot_needs_no_display(built_viewer, recorded, tmp_path):
@@ -100,6 +112,7 @@ def test_a_screenshot_that_cannot_be_taken_says_why(display, generated, tmp_path
     for arguments, complaint in [
         ([tmp_path / "none.db", "--screenshot", picture], "none.db"),
         ([generated, "--screenshot", tmp_path / "none/view.png"], "cannot write"),
+        (["--screenshot", generated], "ends in .png"),
         ([generated, "--screenshot", picture, "--finding", "99"], "no finding 99"),
         ([generated, "--screenshot", picture, "--size", "big"], "WIDTHxHEIGHT"),
     ]:

@@ -25,7 +25,7 @@ void paint_state(const Rect& tile, Activity activity) {
 }
 
 std::string moment_text(const Run& run, ProcessId process, const Moment& moment) {
-    if (moment.activity == Activity::ended) return ending_text(run.trace.processes[process].ending);
+    if (moment.activity == Activity::ended) return whereabouts(run.trace, run.analysis.waits, process);
     if (!moment.call) return "before its first call";
     return (moment.activity == Activity::working ? "after " : "in ") + call_name_and_site(run.trace, moment.call);
 }
@@ -142,7 +142,14 @@ void draw_as_tiles(Session& session, std::span<const ProcessId> processes, const
             {area.left + static_cast<float>(index % columns) * pitch, area.top + static_cast<float>(row) * pitch},
             {side, side});
         if (pitch >= px(12)) fill(tile, palette().panel);
-        paint_state(tile, moments[index].activity);
+        if (side >= px(30)) {
+            Rect parts = tile.inset(0, px(2));
+            paint_text(parts.cut_top(px(14)), std::to_string(run.trace.processes[process].rank), palette().dim,
+                       Font::small, Align::centre);
+            paint_state(parts.inset(std::floor((parts.width() - parts.height()) / 2), 0), moments[index].activity);
+        } else {
+            paint_state(tile, moments[index].activity);
+        }
         if (run.blame[process] != 0 && session.lanes().pinned > 0 && pitch >= 3) {
             outline(tile.inset(-1, -1), viewer::colour_of(run.finding(run.blame[process])->severity), px(2));
         }

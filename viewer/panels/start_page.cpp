@@ -37,10 +37,11 @@ void draw_failure(const Session& session) {
 
 void draw_recent_files(App& app) {
     if (app.settings.recent.empty()) return;
-    heading("Recent");
+    heading("Recent (press its number)");
     for (size_t index = 0; index < app.settings.recent.size(); ++index) {
         const std::string path = app.settings.recent[index];
         ListRow row = list_row(static_cast<int>(index), px(19), false);
+        paint_text(row.rect.cut_left(px(18)), std::to_string(index + 1), palette().faint);
         paint_next(row.rect, path.substr(path.rfind('/') + 1), palette().accent, Font::body, 12);
         paint_text(row.rect, path.substr(0, path.rfind('/')), palette().faint, Font::small);
         if (row.clicked) app.open({path});

@@ -11,8 +11,9 @@ namespace lockstep::viewer {
 namespace {
 
 constexpr double narrowest_view_ns = 100;
-constexpr float most_blocks = 9000;  // in one frame
-constexpr CallIndex look_back = 16;  // for calls that began left of the view
+constexpr float most_blocks = 6000;     // in one frame
+constexpr CallIndex sampled_calls = 4;  // of a block
+constexpr CallIndex look_back = 16;     // for calls that began left of the view
 
 // With as many digits as tell ticks `step_ns` apart.
 std::string tick_text(double time_ns, double step_ns, double largest_ns) {
@@ -111,7 +112,7 @@ private:
             [&](const Step& step) { return static_cast<double>(step.time_ns + offset_ns); },
             [&](const Step& step) {
                 const float x = x_of(step.time_ns + offset_ns);
-                vertical_line(x, {0, flags.top + px(2), 0, area_.plot.bottom}, faded(palette().good, 0.55F));
+                vertical_line(x, {0, flags.top + px(2), 0, area_.plot.bottom}, faded(palette().good, 0.3F));
                 paint_text(flags.between(x + px(4), x + px(68)), fmt::format("step {}", &step - process.steps.data()),
                            palette().good, Font::small);
             });
@@ -152,7 +153,7 @@ private:
             const CallIndex next = std::max(call + 1, run_.calls_entered(id, block_end_ns, call + stride));
             // The last call of a block may be a long one.
             const bool merged = next - call > 1;
-            if (merged) paint_block(placed, {id, call + (next - call) / 2}, left);
+            if (merged) paint_block(placed, {id, call}, next - 1, left);
             if (!merged || x_of(run_.end_ns({id, next - 1})) > left + 2 * block_width_)
                 paint_call(placed, {id, next - 1});
             stride = next - call;
@@ -165,14 +166,26 @@ private:
         paint_ending(placed);
     }
 
-    // Many calls, shaded like one from their middle.
-    void paint_block(const LaneArea::Placed& placed, CallRef sample, float left) const {
+    // Many calls as one column: how much of the time went to waiting and to transfer, judged by the first few.
+    void paint_block(const LaneArea::Placed& placed, CallRef first, CallIndex end, float left) const {
+        end = std::min(end, first.index + sampled_calls);
+        int64_t waiting_ns = 0;
+        int64_t busy_ns = 0;
+        for (CallRef call = first; call.index < end; ++call.index) {
+            const CallContext& context = run_.trace.context(call);
+            if (context.nesting == Nesting::part || run_.trace.fingerprints[context.fingerprint].form != Form::blocking)
+                continue;
+            waiting_ns += waited_until_ns(call) - run_.enter_ns(call);
+            busy_ns += run_.end_ns(call) - run_.enter_ns(call);
+        }
+        const int64_t period_ns =
+            std::max({int64_t{1}, busy_ns, run_.enter_ns({first.process, end}) - run_.enter_ns(first)});
         Rect block = track_of(placed.rect, false).between(left, left + block_width_ + 1);
-        const int64_t enter_ns = run_.enter_ns(sample);
-        const float waiting = static_cast<float>(waited_until_ns(sample) - enter_ns) /
-                              static_cast<float>(std::max<int64_t>(1, run_.end_ns(sample) - enter_ns));
-        fill(block.cut_bottom(block.height() * waiting), shade(mix(palette().canvas, palette().waiting, 0.6F), sample));
-        fill(block, shade(mix(palette().canvas, palette().transfer, 0.7F), sample));
+        const float pixels_per_ns = block.height() / static_cast<float>(period_ns);
+        fill(block.cut_bottom(static_cast<float>(waiting_ns) * pixels_per_ns),
+             shade(mix(palette().canvas, palette().waiting, 0.6F), first));
+        fill(block.cut_bottom(std::max(px(1), static_cast<float>(busy_ns - waiting_ns) * pixels_per_ns)),
+             shade(mix(palette().canvas, palette().transfer, 0.7F), first));
     }
 
     void paint_call(const LaneArea::Placed& placed, CallRef call) {

@@ -15,16 +15,19 @@ public:
     explicit Marker(const Run& run) : run_{run}, trace_{run.trace}, marks_(trace_.processes.size()) {}
 
     std::vector<std::vector<Mark>> mark_all() && {
+        std::unordered_map<CommId, std::vector<const Finding*>> repeating;
         for (const Finding& finding : run_.analysis.findings) {
             if (finding.severity == Severity::note) continue;
+            if (finding.repeats > 0 && finding.column != no_id && finding.call && finding.comm != no_id &&
+                trace_.context(finding.call).comm == finding.comm) {
+                repeating[finding.comm].push_back(&finding);
+            }
             if (finding.kind == Kind::deadlock) mark_waiting_calls(finding);
             if (finding.comm != no_id && finding.column != no_id) mark_column(finding);
             mark_calls_outside_columns(finding);
         }
-        for (CommId comm = 0; comm < trace_.comms.size(); ++comm) {
-            mark_repeats(comm);
-            mark_holes(comm);
-        }
+        for (const auto& [comm, findings] : repeating) mark_repeats(comm, findings);
+        for (CommId comm = 0; comm < trace_.comms.size(); ++comm) mark_holes(comm);
         return std::move(marks_);
     }
 
@@ -98,21 +101,20 @@ private:
     }
 
     // A finding only counts its repeats. Asking the rules again tells where they are.
-    void mark_repeats(CommId id) {
-        std::vector<const Finding*> repeating;
-        for (const Finding& finding : run_.analysis.findings) {
-            if (finding.comm == id && finding.column != no_id && finding.repeats > 0 && finding.call) {
-                repeating.push_back(&finding);
-            }
-        }
-        if (repeating.empty()) return;
-
+    void mark_repeats(CommId id, const std::vector<const Finding*>& repeating) {
         const Comm& comm = trace_.comms[id];
         const Alignment& alignment = run_.analysis.alignments[id];
         std::unordered_map<uint64_t, std::vector<Fault>> verdicts;
         std::vector<Participant> participants(comm.members.size());
         std::vector<CallRef> calls(comm.members.size());
         for (uint32_t column = 0; column < alignment.columns(); ++column) {
+            const auto from_its_place = [&](const Finding* finding) {
+                const CallContext& first = trace_.context(finding->call);
+                const CallRef call =
+                    column > finding->column ? alignment.call_at(trace_, first.member, column) : CallRef{};
+                return call && trace_.context(call).site == first.site;
+            };
+            if (std::ranges::none_of(repeating, from_its_place)) continue;
             uint64_t meeting = 0;
             for (uint32_t member = 0; member < calls.size(); ++member) {
                 const CallRef call = calls[member] = alignment.call_at(trace_, member, column);

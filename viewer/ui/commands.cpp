@@ -92,6 +92,23 @@ void edit_arguments(App& app) {
     app.focus = Focus::replay_edits;
 }
 
+void next_replay_scope(App& app) {
+    app.document()->details = Details::replay;
+    Replayer& replayer = app.document()->replayer;
+    replayer.wanted_scope = replayer.scope(session(app));
+    do {
+        turn(replayer.wanted_scope, ReplayScope::whole_run);
+    } while (!Replayer::allows(session(app), replayer.wanted_scope));
+}
+
+void next_replayed_rank(App& app) {
+    Document& document = *app.document();
+    const ReplayOutcome* outcome = document.replayer.outcome();
+    if (outcome == nullptr || outcome->result.ranks.empty()) return;
+    document.details = Details::replay;
+    document.replayed_rank = (document.replayed_rank.value_or(0) + 1) % outcome->result.ranks.size();
+}
+
 void find(App& app) {
     if (session(app).view != View::timeline) session(app).view = View::aligned;
     app.focus = Focus::filter;
@@ -147,6 +164,8 @@ constexpr Command table[] = {
     {"Run", "Play slower", ",", [](App& app) { session(app).change_speed(0.5); }},
     {"Run", "Replay", "r", [](App& app) { start_replay(app, false); }},
     {"Run", "Replay fixed", "R", [](App& app) { start_replay(app, true); }},
+    {"Run", "Finding, calls or whole run", "x", next_replay_scope},
+    {"Run", "The next rank's values", "v", next_replayed_rank},
     {"Run", "Edit the arguments", "e", edit_arguments},
     {"Run", "Open the replay's trace", "o", [](App& app) { app.open_replay_trace(); }},
     {"Run", "Save reproducer…", "Ctrl+S", [](App& app) { app.show_dialog(Dialog::save_reproducer); }},
@@ -164,6 +183,9 @@ bool has_key(const Command& command, std::string_view key) {
 std::span<const Command> commands() { return table; }
 
 void press_key(App& app, std::string_view key) {
+    // On the start page, digits stand for the recent files.
+    const size_t recent = key.size() == 1 ? key[0] - '1' : app.settings.recent.size();
+    if (!app.loaded() && recent < app.settings.recent.size()) return app.open({app.settings.recent[recent]});
     for (const Command& command : table) {
         if (has_key(command, key) && (app.loaded() || !command.needs_trace)) return command.act(app);
     }
