@@ -59,9 +59,9 @@ def test_full_disk(trial):
 
 def test_file_size_limit(trial):
     limit = ["prlimit", f"--fsize={round(2 ** trial.dice.uniform(12, 17))}"]
-    # Shared memory is a file too, and neither MPI survives the limit with it.
-    over_tcp = {"OMPI_MCA_btl": "self,tcp", "PMIX_MCA_gds": "hash", "UCX_TLS": "self,tcp", "MPIR_CVAR_NOLOCAL": 1}
-    trial.expect_results_and_one_warning(trial.start(around_job=limit, env=over_tcp))
+    # Their usual shared memory is a file too, so neither MPI would survive the limit.
+    no_files = {"OMPI_MCA_btl": "self,tcp", "PMIX_MCA_gds": "hash", "UCX_TLS": "self,sysv", "MPIR_CVAR_NOLOCAL": 1}
+    trial.expect_results_and_one_warning(trial.start(around_job=limit, env=no_files))
 
 
 def test_unwritable_folder(trial):

@@ -114,6 +114,7 @@ class Cluster:
             "HYDRA_LAUNCHER": "ssh",
             "HYDRA_LAUNCHER_EXEC": self.remote_shell,
             "UCX_TLS": "self,tcp",
+            "LD_PRELOAD": jobs.BUILD / "tests/lib/libskip_disconnect.so",
         }
 
     def mpirun(self, mpi, *program, ranks_per_node=2):
