@@ -17,6 +17,12 @@ void reduce_to(const Group& group, const Terms& terms, ReduceOp op, const Option
     const TensorView& input = *terms.input;
     const TensorView& output = *terms.output;
     Call call{group, terms, options, site};
+    if (!terms.root) {
+        if (const std::optional<NativeReduction> direct = direct_form(input, output, op, options)) {
+            call.agree([] {});
+            return reduce_directly(call, input, output, *direct);
+        }
+    }
     const bool gets_result = !terms.root || call.at_root();
     SafeInput source{input};
     call.agree([&] {
@@ -48,6 +54,7 @@ std::vector<int64_t> listed_rows(const TensorView& indices, int64_t row_count, v
     std::vector<int64_t> rows;
     if (indices.elements() == 0) return rows;
     check_readable(indices, "list of indices");
+    rows.reserve(indices.elements());
     const Tensor on_host = Tensor::allocate(indices.dtype(), indices.shape());
     copy(indices, on_host, stream);
     switch (indices.dtype()) {
@@ -68,28 +75,55 @@ std::vector<int64_t> listed_rows(const TensorView& indices, int64_t row_count, v
     return rows;
 }
 
-// The rows that any rank lists. For a mean, rows with the same number of contributors lie together.
-struct RowUnion {
-    struct Row {
-        int contributors;
-        int64_t index;
-    };
-    std::vector<Row> rows;
-
-    RowUnion(const Call& call, const std::vector<int64_t>& own_rows, ReduceOp op) {
-        const std::vector<int64_t> lengths = call.collect(std::ssize(own_rows));
-        std::vector<int64_t> listed(std::reduce(lengths.begin(), lengths.end()));
-        std::ranges::copy(own_rows, listed.begin() + std::reduce(lengths.begin(), lengths.begin() + call.rank()));
-        share_blocks(call, listed, lengths);
-        std::ranges::sort(listed);
-        for (const int64_t index : listed) {
-            if (rows.empty() || rows.back().index != index) {
-                rows.push_back({1, index});
-            } else if (op == ReduceOp::mean) {
-                ++rows.back().contributors;
-            }
+// Every rank's rows in ascending order, so that a row occurs once for each rank that lists it.
+std::vector<int64_t> merge_rows(const Call& call, const std::vector<int64_t>& own_rows) {
+    const std::vector<int64_t> lengths = call.collect(std::ssize(own_rows));
+    std::vector<int64_t> starts(lengths.size() + 1);
+    std::partial_sum(lengths.begin(), lengths.end(), starts.begin() + 1);
+    std::vector<int64_t> rows(starts.back());
+    const auto start_of = [&](int rank) { return rows.begin() + starts[std::min(rank, call.size())]; };
+    std::ranges::copy(own_rows, start_of(call.rank()));
+    share_blocks(call, rows, lengths);
+    for (int width = 1; width < call.size(); width *= 2) {
+        for (int rank = 0; rank + width < call.size(); rank += 2 * width) {
+            std::inplace_merge(start_of(rank), start_of(rank + width), start_of(rank + 2 * width));
         }
-        if (op == ReduceOp::mean) std::ranges::stable_sort(rows, {}, &Row::contributors);
+    }
+    return rows;
+}
+
+// The rows that any rank lists, in the order in which they travel: for a mean, by their number of contributors.
+struct RowUnion {
+    struct Run {
+        int64_t first = 0;
+        int64_t rows = 0;
+    };
+    std::vector<int64_t> rows;
+    std::vector<int64_t> own_positions;  // where this rank's rows are among them
+    std::vector<Run> runs;               // runs[i] has i + 1 contributors; without a mean, there is only one
+
+    RowUnion(const Call& call, const std::vector<int64_t>& own_rows, ReduceOp op)
+        : own_positions(own_rows.size()), runs(op == ReduceOp::mean ? call.size() : 1) {
+        const std::vector<int64_t> listed = merge_rows(call, own_rows);
+        const auto for_each_row = [&](const auto& visit) {
+            for (size_t first = 0, end = 0; first < listed.size(); first = end) {
+                while (end < listed.size() && listed[end] == listed[first]) ++end;
+                visit(listed[first], runs[op == ReduceOp::mean ? end - first - 1 : 0]);
+            }
+        };
+        for_each_row([](int64_t, Run& run) { ++run.rows; });
+        int64_t total = 0;
+        for (Run& run : runs) {
+            run.first = total;
+            total += std::exchange(run.rows, 0);
+        }
+        rows.resize(total);
+        size_t own = 0;
+        for_each_row([&](int64_t row, Run& run) {
+            const int64_t position = run.first + run.rows++;
+            rows[position] = row;
+            if (own < own_rows.size() && own_rows[own] == row) own_positions[own++] = position;
+        });
     }
 };
 
@@ -151,27 +185,19 @@ void all_reduce_indexed(const Group& group, const TensorView& buffer, const Tens
 
     const RowUnion listed{call, own_rows, op};
     if (listed.rows.empty() || buffer.elements() == 0) return;
-    std::vector<int64_t> all_rows;
-    std::vector<int64_t> own_positions(own_rows.size());
-    for (const RowUnion::Row& row : listed.rows) {
-        const auto own = std::ranges::lower_bound(own_rows, row.index);
-        if (own != own_rows.end() && *own == row.index) own_positions[own - own_rows.begin()] = std::ssize(all_rows);
-        all_rows.push_back(row.index);
-    }
     Tensor compact;
     call.agree([&] {
-        compact = Tensor::allocate(buffer.dtype(), shape_with_rows(buffer, std::ssize(all_rows)), buffer.device());
+        compact = Tensor::allocate(buffer.dtype(), shape_with_rows(buffer, std::ssize(listed.rows)), buffer.device());
     });
 
-    if (own_rows.size() < all_rows.size()) fill(compact, Identity{buffer.dtype(), op}.bytes, options.stream);
-    copy_rows(as_rows(buffer), own_rows, compact, own_positions, options.stream);
-    for (int64_t first = 0, end = 0; first < compact.rows(); first = end) {
-        const int contributors = listed.rows[first].contributors;
-        while (end < compact.rows() && listed.rows[end].contributors == contributors) ++end;
-        const TensorView run = compact.sliced(0, first, end - first);
-        reduce_tensor(call, run, run, {op, contributors});
+    if (own_rows.size() < listed.rows.size()) fill(compact, Identity{buffer.dtype(), op}.bytes, options.stream);
+    copy_rows(as_rows(buffer), own_rows, compact, listed.own_positions, options.stream);
+    int contributors = 0;
+    for (const auto& [first, rows] : listed.runs) {
+        const TensorView run = compact.sliced(0, first, rows);
+        reduce_tensor(call, run, run, {op, ++contributors});
     }
-    copy_rows(compact, {}, as_rows(buffer), all_rows, options.stream);
+    copy_rows(compact, {}, as_rows(buffer), listed.rows, options.stream);
 }
 
 Tensor all_reduce_ragged(const Group& group, const TensorView& input, ReduceOp op, const Output& output,

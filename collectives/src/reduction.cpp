@@ -16,7 +16,7 @@ constexpr int64_t small_bytes = 64 << 10;
 
 // The transport's own form of a reduction, where it has one that can be trusted. MPI libraries compare unsigned numbers
 // as signed, saturate narrow integers, lose a NaN in min and max depending on the order, and know no 16-bit floats.
-std::optional<NativeReduction> native_form(int64_t elements, Dtype dtype, ReduceOp op) {
+inline std::optional<NativeReduction> native_form(int64_t elements, Dtype dtype, ReduceOp op) {
     const bool adds = op == ReduceOp::sum || op == ReduceOp::mean;
     const bool compares = op == ReduceOp::min || op == ReduceOp::max;
     const ReduceOp native_op = adds ? ReduceOp::sum : op;
@@ -164,15 +164,12 @@ void reduce_in_chunks(const Call& call, const TensorView& input, const TensorVie
     stage.run(steps);
 }
 
-// The same messages as reduce_in_chunks sends for one small chunk, without the cost of setting that up.
-bool reduce_directly(const Call& call, const TensorView& input, const TensorView& output, const Reduction& reduction) {
-    if (reduction.root != Reduction::everywhere || reduction.op == ReduceOp::mean) return false;
-    if (input.on_gpu() || output.on_gpu() || !input.contiguous() || !is_dense(output)) return false;
-    const std::optional<NativeReduction> native = native_form(input.elements(), input.dtype(), reduction.op);
-    if (!native) return false;
-    if (input.data() != output.data()) std::memcpy(output.data(), input.data(), input.bytes());
-    call.transport().all_reduce(output.data(), *native);
-    return true;
+bool is_small(const TensorView& tensor, const Options& options) {
+    return tensor.bytes() <= small_bytes && options.chunk_bytes <= 0;
+}
+
+bool is_plain_memory(const TensorView& view) {
+    return view.data() && view.device().device_type == kDLCPU && is_dense(view);
 }
 
 struct WriteIdentity {
@@ -203,12 +200,24 @@ struct WriteIdentity {
 
 }  // namespace
 
+std::optional<NativeReduction> direct_form(const TensorView& input, const TensorView& output, ReduceOp op,
+                                           const Options& options) {
+    if (op >= ReduceOp::mean || input.elements() == 0 || !is_small(input, options)) return std::nullopt;
+    if (!is_plain_memory(output) || output.read_only()) return std::nullopt;
+    if (&input != &output && !(is_plain_memory(input) && input.dtype() == output.dtype() &&
+                               std::ranges::equal(input.shape(), output.shape()))) {
+        return std::nullopt;
+    }
+    return native_form(input.elements(), input.dtype(), op);
+}
+
 void reduce_tensor(const Call& call, const TensorView& input, const TensorView& output, const Reduction& reduction) {
     if (input.elements() == 0) return;
-    if (input.bytes() <= small_bytes && call.options().chunk_bytes <= 0) {
-        if (!reduce_directly(call, input, output, reduction)) reduce_in_chunks(call, input, output, reduction, {});
-        return;
+    if (reduction.root == Reduction::everywhere) {
+        const std::optional<NativeReduction> direct = direct_form(input, output, reduction.op, call.options());
+        if (direct) return reduce_directly(call, input, output, *direct);
     }
+    if (is_small(input, call.options())) return reduce_in_chunks(call, input, output, reduction, {});
     Survey ranks = survey(call.transport(), input.dimensions(), input, output);
     if (!ranks.laid_out_alike) return reduce_in_chunks(call, input, output, reduction, ranks);
     // Any order of the elements will do if all ranks take the same, and memory order needs no packing.

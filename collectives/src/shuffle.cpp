@@ -56,7 +56,6 @@ Routes find_routes(const Permutation& permutation, std::span<const int64_t> ends
         int64_t peer;
         int64_t source;
         int64_t row;
-        auto operator<=>(const Route&) const = default;
     };
     const int64_t first = rank == 0 ? 0 : ends[rank - 1];
     std::vector<Route> routes;
@@ -66,7 +65,7 @@ Routes find_routes(const Permutation& permutation, std::span<const int64_t> ends
         routes.push_back(
             {std::ranges::upper_bound(ends, far_end) - ends.begin(), outgoing ? row : far_end, row - first});
     }
-    std::sort(routes.begin(), routes.end());
+    std::ranges::sort(routes, {}, [](const Route& route) { return std::pair{route.peer, route.source}; });
     Routes result{.lengths = std::vector<int64_t>(ends.size())};
     result.rows.reserve(routes.size());
     for (const Route& route : routes) {

@@ -49,9 +49,8 @@ def report_alike(mpi, figures, prefix=""):
         heat = figures.get(f"{prefix}heat: {case}")
         most = None if prefix else 1.0 if mpi.name == "mpich" else 0.4 if place == "in place" else 0.5
         beside = "" if heat is None else f", Heat {heat:.3f} s"
-        print(
-            f"  {prefix + case:30} {ours:.3f} s, plain {plain:.3f} s{beside}: {ours / plain:.2f} x plain ({verdict(ours / plain, most)})"
-        )
+        print(f"  {prefix + case:30} {ours:.3f} s, plain {plain:.3f} s{beside}: ", end="")
+        print(f"{ours / plain:.2f} x plain ({verdict(ours / plain, most)})")
 
 
 def report_large(mpi, planes):
@@ -86,8 +85,6 @@ for mpi in MPIS:
         )
     for name, label, most in (("agreeing", "with", 2.3), ("trusting", "without", 1.2)):
         ratio = small[name] / small["plain"]
-        print(
-            f"  8 bytes from C++, {label} the agreement step: {small[name] * 1e9:.0f} ns, plain {small['plain'] * 1e9:.0f} ns: ",
-            end="",
-        )
+        print(f"  8 bytes from C++, {label} the agreement step: {small[name] * 1e9:.0f} ns, ", end="")
+        print(f"plain {small['plain'] * 1e9:.0f} ns: ", end="")
         print(f"{ratio:.2f} x plain ({verdict(ratio, most if mpi.name == 'openmpi' else None)})", flush=True)

@@ -114,6 +114,7 @@ void copy_on_host(const CopyPlan& plan) {
     const Axis outer = outer_axes > fixed_axes ? plan.axes[--outer_axes] : Axis{1, 0, 0};
     const int64_t planes = plan.words / (outer.length * inner.length);
     with_word(plan, [&](auto word) {
+        if (planes == plan.words) return copy_words<decltype(word)>(plan, 0, 1);
         for (int64_t plane = 0; plane < planes; ++plane) {
             const Offsets offsets = offsets_of(plan, outer_axes, plane);
             copy_plane<decltype(word)>(plan.from + offsets.from, plan.to + offsets.to, outer, inner);

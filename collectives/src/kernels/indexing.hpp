@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 
 #include "kernels/host_device.hpp"
 
@@ -53,7 +54,12 @@ template <typename Word>
 LOCKSTEP_HOST_DEVICE void copy_words(const CopyPlan& plan, int64_t thread, int64_t threads) {
     for (int64_t index = thread; index < plan.words; index += threads) {
         const Offsets offsets = offsets_of(plan, plan.axis_count, index);
+#ifdef __CUDA_ARCH__
+        // A kernel's memcpy would go byte by byte.
         *reinterpret_cast<Word*>(plan.to + offsets.to) = *reinterpret_cast<const Word*>(plan.from + offsets.from);
+#else
+        std::memcpy(plan.to + offsets.to, plan.from + offsets.from, sizeof(Word));
+#endif
     }
 }
 

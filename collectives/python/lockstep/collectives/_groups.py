@@ -83,7 +83,7 @@ def torch_group(process_group: Any, ranks: Sequence[int] | None = None) -> Group
 
 
 def _stop_mpi(starter: int) -> None:
-    # After an uncaught exception the other ranks may never finalise, and exiting without it makes the launcher end them.
+    # After an uncaught exception the other ranks may never finalise. Exiting without it makes the launcher end them.
     if os.getpid() == starter and getattr(sys, "last_value", None) is None:
         _native.library().lockstep_mpi_stop()
 
