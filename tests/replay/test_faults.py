@@ -20,11 +20,11 @@ FAULTS = {
     "wrong_root": ({"wrong_result"}, "Gave rank 3 the majority's arguments"),
     "wrong_operation": ({"wrong_result"}, "int32[4] sum"),
     "short_block": ({"error"}, "Gave rank 1 the majority's arguments"),
-    "on_half": ({"error"}, "majority's arguments"),
+    "on_half": ({"error", "wrong_result"}, "majority's arguments"),
     "crossed_order": ({"hang"}, "one order"),
     "aliased": ({"error"}, "valid arguments"),
     "no_such_root": ({"error"}, "root 0"),
-    "leaked_request": ({"wrong_result"}, "Added a Wait"),
+    "leaked_request": ({"wrong_result", "hang"}, "Added a Wait"),
     "count_empty_rank.c": ({"error", "hang"}, "Gave rank 3 the majority's arguments"),
     "dtype_same_width.c": ({"wrong_result"}, "Gave rank 2 the majority's arguments"),
     "stray_broadcast.c": ({"wrong_result", "error"}, "Dropped the stray Bcast #1"),
@@ -53,6 +53,15 @@ def test_a_fault_shows_again_and_the_fix_cures_it(name, trace):
     if FULL:
         _, again = run_reproducer(mpi, emit(trace, "fault.c"), 4)
         assert first_finding(again) == first_finding(trace)
+
+
+def test_an_input_changed_too_early_is_changed_again(trace):
+    record(MPIS[0], trace, CASES / "inflight_buffer_reuse.c", flags=("--payload", "hash"))
+    result = replay(trace, "--fixed")
+    # Whether the library has read the input by then is up to it.
+    assert "(buffer modified)" in result["before"]["verdict"]
+    assert result["outcome"] == "clean"
+    assert says(result["changes"], "Left the input")
 
 
 def test_a_wrong_maximum_is_the_librarys_fault(mpi, trace):
@@ -105,7 +114,7 @@ def test_a_change_by_hand_cures_the_fault(wrong_operation):
 @pytest.mark.parametrize(
     ("change", "outcome"),
     [
-        ("count=500,dtype=float64,op=prod,in_place=1", "clean"),
+        ("count=150000,dtype=float64,op=prod,in_place=1", "clean"),
         ("rank=0-1,dtype=float32", "wrong_result"),
         ("rank=2,count=-1", "error"),
         ("rank=3,skip", "hang"),

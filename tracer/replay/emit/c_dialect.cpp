@@ -79,8 +79,9 @@ public:
     std::string comment(const std::string& text) const override { return "/* " + text + " */"; }
 
     Lines only_if(const std::string& condition, const Lines& body) const override {
-        if (body.size() == 1 && body[0].size() + condition.size() < 100)
+        if (body.size() == 1 && body[0].size() + condition.size() < 100) {
             return {fmt::format("if ({}) {}", condition, body[0])};
+        }
         Lines lines{fmt::format("if ({}) {{", condition)};
         for (const std::string& line : body) lines.push_back("    " + line);
         lines.emplace_back("}");
@@ -100,8 +101,9 @@ public:
 
     Lines datatype(const std::string& name, const Datatype& type, const Lines& children, bool resize) const override {
         Lines lines{fmt::format("MPI_Datatype {};", name)};
-        if (type.combiner != Combiner::duplicate || !resize)
+        if (type.combiner != Combiner::duplicate || !resize) {
             lines.push_back(fmt::format("{}, &{});", constructor(type, children), name));
+        }
         if (resize) {
             lines.push_back(fmt::format("MPI_Type_create_resized({}, {}, {}, &{});",
                                         lines.size() == 1 ? children[0] : name, type.bounds.lower, type.bounds.extent,
@@ -202,8 +204,9 @@ public:
     }
 
     std::string block(const Blockage& blockage) const override {
-        if (blockage.sends)
+        if (blockage.sends) {
             return fmt::format("MPI_Ssend(NULL, 0, MPI_BYTE, {}, 1, MPI_COMM_WORLD);", std::max(blockage.peer, 0));
+        }
         return fmt::format("MPI_Recv(NULL, 0, MPI_BYTE, {}, 2, MPI_COMM_WORLD, MPI_STATUS_IGNORE);",
                            blockage.peer == unknown_rank ? "MPI_ANY_SOURCE" : std::to_string(blockage.peer));
     }
@@ -232,8 +235,9 @@ int main(int argc, char** argv) {{
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
 )",
                             ranks);
-        if (helpers_.contains(operation_helper))
+        if (helpers_.contains(operation_helper)) {
             text += indented({"MPI_Op user_op;", "MPI_Op_create(keep_second, 1, &user_op);"});
+        }
         return text + indented(body) + "\n    MPI_Finalize();\n    return 0;\n}\n";
     }
 
@@ -267,8 +271,9 @@ private:
 
     static std::string construction(const CallCode& call) {
         constexpr std::string_view made = "&(MPI_Comm){0}";
-        if (call.op == Op::comm_split)
+        if (call.op == Op::comm_split) {
             return fmt::format("MPI_Comm_split({}, {}, rank, {})", call.comm, call.colour, made);
+        }
         if (call.op == Op::comm_dup) return fmt::format("MPI_Comm_dup({}, {})", call.comm, made);
         return fmt::format("MPI_Comm_create({}, MPI_GROUP_EMPTY, {})", call.comm, made);
     }

@@ -91,8 +91,9 @@ public:
         } else if (!neighbors.empty()) {
             second = fmt::format("Create_dist_graph_adjacent({}, {})", neighbors[1], neighbors[3]);
         }
-        if (!second.empty())
+        if (!second.empty()) {
             lines.insert(lines.end(), {"if " + name + ":", fmt::format("    {0} = {0}.{1}", name, second)});
+        }
         return lines;
     }
 
@@ -149,8 +150,9 @@ public:
     }
 
     std::string block(const Blockage& blockage) const override {
-        if (blockage.sends)
+        if (blockage.sends) {
             return fmt::format("MPI.COMM_WORLD.Ssend(bytearray(), {}, tag=1)", std::max(blockage.peer, 0));
+        }
         return fmt::format("MPI.COMM_WORLD.Recv(bytearray(), {}, tag=2)",
                            blockage.peer == unknown_rank ? "MPI.ANY_SOURCE" : std::to_string(blockage.peer));
     }
@@ -159,8 +161,9 @@ public:
     std::string program(const Lines& heading, int32_t ranks, const Lines& body) const override {
         std::string text =
             fmt::format("# mpirun -n {} python3 THIS_FILE.py\n#\n# {}\n{}", ranks, joined(heading, "\n# "), imports);
-        if (has_user_operation_)
+        if (has_user_operation_) {
             text += "user_op = MPI.Op.Create(lambda *_: None, commute=True)  # stands in for the program's own\n";
+        }
         if (fills_) text += fill_helper;
         if (shows_) text += show_helper;
         const Lines statements =

@@ -77,8 +77,9 @@ public:
             if (step.wait || collective.init != no_id) {
                 continue_requests(step);
             } else {
-                for (std::vector<Caller>& callers : callers_by_operation(step))
+                for (std::vector<Caller>& callers : callers_by_operation(step)) {
                     write_call(step.collective, std::move(callers));
+                }
             }
         }
         for (const Blockage& blockage : plan_.blockages) {
@@ -92,8 +93,9 @@ private:
     Lines heading() const {
         Lines lines{
             harmless(fmt::format("Lockstep's reproducer of {}{}.", plan_.title, plan_.fixed ? ", with the fix" : ""))};
-        if (!plan_.recorded_library.empty())
+        if (!plan_.recorded_library.empty()) {
             lines.push_back(harmless("Recorded under " + plan_.recorded_library + "."));
+        }
         if (!std::ranges::is_sorted(plan_.world_ranks) || plan_.world_ranks.back() != plan_.ranks() - 1) {
             lines.push_back("Its ranks stand for these of the recorded job: " + joined(as_text(plan_.world_ranks)) +
                             ".");
@@ -152,11 +154,13 @@ private:
                 if (!buffer || caller.array_of(side) != which) continue;
                 const Layout layout = layout_of(caller.arguments, side, caller.seat);
                 const Dtype dtype = buffer->type ? buffer->type->dtype : layout.signature().dtype;
-                if (array.name.empty())
+                if (array.name.empty()) {
                     array.dtype = dtype == Dtype::mixed || dtype == Dtype::unknown ? Dtype::byte : dtype;
-                if (is_foreign_to_mpi(dtype))
+                }
+                if (is_foreign_to_mpi(dtype)) {
                     remarks_.insert(
                         fmt::format("MPI has no {}, so a type of the same width stands in.", info(dtype).name));
+                }
                 array.name = statement.name(caller.arguments.op == Op::bcast ? "data"
                                             : which == Side::send            ? "send"
                                                                              : "recv");
@@ -234,8 +238,9 @@ private:
         if (op == Op::reduce_scatter) return;
         code.displacements = source_.table(statement.name(prefix + "_displs"), displacements,
                                            op == Op::neighbor_alltoallw ? "MPI_Aint" : "int");
-        if (info(op).blocks == Blocks::typed)
+        if (info(op).blocks == Blocks::typed) {
             code.type = source_.table(statement.name(prefix + "_types"), types, "MPI_Datatype");
+        }
     }
 
     SideCode side_code(const Statement& statement, Side side) {
@@ -250,8 +255,9 @@ private:
             const std::optional<Buffer>& buffer =
                 op.reduces() && !buffer_of(call, side) ? (call.send ? call.send : call.recv) : buffer_of(call, side);
             if (!buffer) continue;
-            if (!own_array.empty())
+            if (!own_array.empty()) {
                 buffers[caller.rank] = call.aliased && call.send ? statement.array(Side::send).name : own_array;
+            }
             if (buffer->null_address && buffer->count > 0) buffers[caller.rank] = dialect_.null_buffer();
             counts[caller.rank] = std::to_string(buffer->total_count().value_or(0));
             if (op.blocks != Blocks::typed) types[caller.rank] = source_.datatype(buffer->type);
@@ -287,14 +293,16 @@ private:
             SideCode& side_code = side == Side::send ? code.send : code.recv;
             const std::string total = side_code.count;
             if (has_count_vector(code.op, side)) write_count_vectors(statement, side, side_code);
-            if (code.op == Op::reduce_scatter && side == Side::send)
+            if (code.op == Op::reduce_scatter && side == Side::send) {
                 code.shares = std::exchange(side_code.count, total);
+            }
         }
         ByRank<std::string> reduce_ops, roots, colours;
         for (const Caller& caller : statement.callers) {
             const Fingerprint& call = caller.arguments;
-            if (info(call.op).reduces() && call.primary() != nullptr)
+            if (info(call.op).reduces() && call.primary() != nullptr) {
                 reduce_ops[caller.rank] = reduce_op_code(call.reduce_op);
+            }
             roots[caller.rank] = call.root == root_is_here        ? dialect_.constant("ROOT")
                                  : call.root == root_is_groupmate ? dialect_.constant("PROC_NULL")
                                                                   : std::to_string(call.root);
@@ -347,8 +355,9 @@ private:
         ByRank<std::string> changes;
         for (const Caller& caller : statement.callers) {
             const ArrayCode& array = statement.array(caller.array_of(caller.traffic.input_side));
-            if (collective.calls[caller.index].changes_input && !array.name.empty())
+            if (collective.calls[caller.index].changes_input && !array.name.empty()) {
                 changes[caller.rank] = dialect_.assign(array, {"99"});
+            }
         }
         source_.add_for_each(changes);
     }

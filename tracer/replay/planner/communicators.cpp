@@ -35,8 +35,9 @@ void copy_grid(const Comm& comm, Communicator& copy) {
     copy.dims = comm.cartesian_dims;
     copy.periods.assign(comm.cartesian_periods.begin(), comm.cartesian_periods.end());
     copy.periods.resize(copy.dims.size());
-    for (int32_t member = 0; member < comm.size(); ++member)
+    for (int32_t member = 0; member < comm.size(); ++member) {
         copy.neighbors.push_back(cartesian_neighbors(copy, member));
+    }
 }
 
 // A member without a record has the edges that the others name.
@@ -71,8 +72,9 @@ Communicators::Communicators(const Trace& trace, int32_t world, Draft& draft) : 
         children_.emplace(std::pair{comm.parent, comm.parent_seq}, id);
         for (const Member& member : comm.members) size = std::max(size, int64_t{member.world_rank} + 1);
     }
-    if (size > most_ranks)
+    if (size > most_ranks) {
         throw Error{fmt::format("the trace claims {} ranks, which is more than can be replayed", size)};
+    }
     draft.plan.world_ranks.resize(size);
     std::iota(draft.plan.world_ranks.begin(), draft.plan.world_ranks.end(), 0);
     ranks_without_record_ = draft.plan.world_ranks;

@@ -61,10 +61,12 @@ bool reads_by_strides(const Fingerprint& recorded, Side side) {
 // In place, a gather may have recorded its whole buffer as the input.
 DataRef own_block(DataRef data, const Traffic& traffic, const Seat& seat) {
     const int64_t bytes = traffic.input.signature().bytes;
-    if (traffic.input_side != Side::recv || data.bytes == bytes || data.bytes != traffic.output.signature().bytes)
+    if (traffic.input_side != Side::recv || data.bytes == bytes || data.bytes != traffic.output.signature().bytes) {
         return data;
-    for (int32_t block = 0; block < local_rank(seat); ++block)
+    }
+    for (int32_t block = 0; block < local_rank(seat); ++block) {
         data.offset += traffic.output.blocks[block].signature().bytes;
+    }
     return {data.offset, bytes};
 }
 
@@ -94,16 +96,19 @@ void attach_recorded(Draft& draft, Collective& collective, const Trace& trace, b
             if (!draft.shrunk || !per_peer(arguments.op, traffic.input_side)) {
                 call.input = own_block(store.recorded(detail->payload->input_key), traffic, seat);
             }
-            if (as_recorded && arguments.reduce_op != ReduceOp::user)
+            if (as_recorded && arguments.reduce_op != ReduceOp::user) {
                 call.recorded_result = store.recorded(detail->payload->output_key);
-            if (collective.by_index && reads_by_strides(*recorded, traffic.input_side))
+            }
+            if (collective.by_index && reads_by_strides(*recorded, traffic.input_side)) {
                 call.input = store.in_index_order(call.input, traffic.input);
+            }
             if (collective.by_index && reads_by_strides(*recorded, traffic.output_side)) {
                 call.recorded_result = store.in_index_order(call.recorded_result, traffic.output);
             }
         }
-        if (const int64_t bytes = traffic.input.signature().bytes; bytes > 0)
+        if (const int64_t bytes = traffic.input.signature().bytes; bytes > 0) {
             ++(call.input.bytes >= bytes ? tally.recorded : tally.seeded);
+        }
     }
     // A recorded result says nothing about other inputs.
     if (tally.seeded == seeded_before) return;
@@ -150,8 +155,9 @@ void attach_data(Draft& draft, const Trace& trace, const Request& request, const
     DataStore store{request, read_data};
     Tally tally;
     const bool as_recorded = !draft.shrunk && !request.fixed && request.edits.empty();
-    for (Collective& collective : draft.plan.collectives)
+    for (Collective& collective : draft.plan.collectives) {
         attach_recorded(draft, collective, trace, as_recorded, store, tally);
+    }
     infer_lengths(draft, store);
     store.hand_to(draft.plan);
 

@@ -14,8 +14,9 @@ template <typename Integer>
 Integer number(std::string_view key, std::string_view text) {
     Integer value = 0;
     const auto [end, problem] = std::from_chars(text.begin(), text.end(), value);
-    if (problem != std::errc{} || end != text.end())
+    if (problem != std::errc{} || end != text.end()) {
         throw Error{fmt::format("{} needs a whole number, not '{}'", key, text)};
+    }
     return value;
 }
 
@@ -181,10 +182,12 @@ void apply_edits(Draft& draft, std::span<const Edit> edits, const Scope& scope) 
             changed =
                 apply_edit(draft, redirects ? draft.plan.collectives[collective.init] : collective, edit) || changed;
         }
-        if (!reached && edit.seq)
+        if (!reached && edit.seq) {
             throw Error{fmt::format("cannot change call #{}: it is not among those replayed", *edit.seq)};
-        if (!changed)
+        }
+        if (!changed) {
             draft.change("A change by hand had no effect: those ranks make no such call, or already pass that.");
+        }
     }
 }
 

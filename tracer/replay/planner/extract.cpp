@@ -196,8 +196,9 @@ private:
         const Fingerprint& recorded = trace_.fingerprint(origin);
         call.origin = origin;
         call.site = context.site;
-        if (info(recorded.op).family == Family::constructor && is_replayable(recorded.op))
+        if (info(recorded.op).family == Family::constructor && is_replayable(recorded.op)) {
             call.made = comms_.made_by(origin);
+        }
         const CallDetail* const detail = trace_.detail(origin);
         call.changes_input = detail != nullptr && detail->payload && detail->payload->input_changed;
 
@@ -266,8 +267,9 @@ private:
 
     void add_blockages() {
         for (const Process& process : trace_.processes) {
-            if (process.world != scope_.world || std::ranges::count(scope_.finding->suspects, process.rank) == 0)
+            if (process.world != scope_.world || std::ranges::count(scope_.finding->suspects, process.rank) == 0) {
                 continue;
+            }
             if (process.waits.empty() || process.waits[0].targets.empty()) continue;
             const WaitTarget& target = process.waits[0].targets[0];
             if (target.kind == WaitKind::collective || target.peer >= draft_.plan.ranks()) continue;
@@ -280,8 +282,9 @@ private:
 
     std::string left_out_text() const {
         std::string text;
-        for (const auto& [what, count] : left_out_)
+        for (const auto& [what, count] : left_out_) {
             text += fmt::format("{}{} ({})", text.empty() ? "" : ", ", what, count);
+        }
         return text;
     }
 
@@ -296,8 +299,9 @@ private:
                     fmt::format("The trace holds several launches, and only world {} was replayed.", scope_.world));
             }
         }
-        if (!trace_.source.empty())
+        if (!trace_.source.empty()) {
             draft_.note("The calls were imported from " + trace_.source + ", and replayed through MPI.");
+        }
         if (!left_out_.empty()) draft_.note("Left out: " + left_out_text() + ".");
         if (plan.blockages.empty()) draft_.note("Point-to-point traffic is not recorded, and was left out.");
     }

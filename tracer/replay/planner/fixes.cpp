@@ -132,14 +132,16 @@ void use_majority(Draft& draft, Collective& collective, const std::string& name)
     for (Call& call : members_of(draft.plan, collective)) {
         if (call.passed == call.right) continue;
         const Fingerprint& right = draft.plan.arguments[call.right];
-        if (call.happens() && changed.empty())
+        if (call.happens() && changed.empty()) {
             example = display_name(right.op, right.form) + " " + arguments_text(right);
+        }
         (call.happens() ? changed : joined).push_back(call.rank);
         call.passed = call.right;
     }
     if (example.ends_with(' ')) example.pop_back();
-    if (!joined.empty())
+    if (!joined.empty()) {
         draft.change(fmt::format("Added {} on {}, with the majority's arguments.", name, draft.ranks_text(joined)));
+    }
     if (changed.size() == collective.calls.size()) {
         draft.change(fmt::format("Gave {} valid arguments: {}.", name, example));
     } else if (!changed.empty()) {

@@ -39,8 +39,9 @@ std::map<Number, Creation> all_creations(const Trace& trace, const Analysis& ana
         if (trace.comms[comm].members.empty()) continue;
         const Member& leader = trace.comms[comm].members[0];
         for (uint32_t position = 0; position < leader.calls.size(); ++position) {
-            if (trace.fingerprint({leader.process, leader.calls.calls()[position]}).op != Op::intercomm_create)
+            if (trace.fingerprint({leader.process, leader.calls.calls()[position]}).op != Op::intercomm_create) {
                 continue;
+            }
             const Number number{comm, leader.calls.seq_at(position)};
             if (const auto creation = creation_at(trace, analysis, number)) creations.emplace(number, *creation);
         }

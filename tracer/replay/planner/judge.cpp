@@ -37,8 +37,9 @@ Verdict judge_arguments(Draft& draft, const Collective& collective) {
     }
     if (!verdict.fault && absent == 0 && !verdict.sizes_are_for_show) return verdict;
     std::vector<Fingerprint> right = majority_arguments(comm, calls);
-    for (int32_t member = 0; member < comm.size(); ++member)
+    for (int32_t member = 0; member < comm.size(); ++member) {
         verdict.right[member] = draft.intern(std::move(right[member]));
+    }
     return verdict;
 }
 
@@ -70,11 +71,13 @@ void judge(Draft& draft) {
             Call& call = collective.calls[member];
             call.right = verdict.right[member];
             if (call.unrecorded) stands_in[call.rank] = true;
-            if (call.unrecorded || (call.happens() && verdict.sizes_are_for_show && !verdict.fault))
+            if (call.unrecorded || (call.happens() && verdict.sizes_are_for_show && !verdict.fault)) {
                 call.passed = call.right;
+            }
         }
-        if (verdict.sizes_are_for_show)
+        if (verdict.sizes_are_for_show) {
             draft.note("Objects and ragged arrays were replayed as plain data of one size.");
+        }
         collective.by_index = verdict.by_index;
         collective.fault = verdict.fault ? verdict.fault : fault_of_callers(draft.plan, collective);
     }

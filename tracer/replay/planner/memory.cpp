@@ -55,8 +55,9 @@ Need need_of(const Plan& plan, Step step) {
         for (const uint32_t arguments : {call.passed, call.right}) {
             const Signature content =
                 arguments == no_id ? Signature{} : layout_of(plan.arguments[arguments], side, seat).signature();
-            if (content.dtype == Dtype::mixed)
+            if (content.dtype == Dtype::mixed) {
                 need.held += static_cast<Bytes>(content.elements) * sizeof(ElementRun) * seat.size;
+            }
         }
     }
     return need;

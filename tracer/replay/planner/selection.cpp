@@ -94,13 +94,24 @@ bool is_outside(const Trace& trace, CallRef call) {
            info(trace.fingerprint(call).op).family == Family::data;
 }
 
+// What the members did meanwhile: their first call from the same place.
+void add_call_of_members(CommId comm, SiteId site, const Trace& trace, const Analysis& analysis, Scope& scope) {
+    for (uint32_t column = 0; column < analysis.alignments[comm].columns(); ++column) {
+        const CallRef call = any_call(trace, analysis, comm, column);
+        if (call && trace.context(call).site == site) return scope.ranges.push_back({comm, column, column});
+    }
+}
+
 // A finding names one rank's call. Each other suspect has its own, from the same place.
-void add_outsiders_of(const Finding& finding, const Trace& trace, Scope& scope) {
+void add_outsiders_of(const Finding& finding, const Trace& trace, const Analysis& analysis, Scope& scope) {
     CallRef example = finding.call;
     for (const RankGroup& group : finding.groups) {
         if (group.call && is_outside(trace, group.call)) example = group.call;
     }
     if (!example || !is_outside(trace, example)) return;
+    if (scope.ranges.empty() && finding.comm != no_id) {
+        add_call_of_members(finding.comm, trace.context(example).site, trace, analysis, scope);
+    }
     for (ProcessId id = 0; id < trace.processes.size(); ++id) {
         const Process& process = trace.processes[id];
         if (process.world != finding.world || std::ranges::count(finding.suspects, process.rank) == 0) continue;
@@ -125,8 +136,9 @@ const Finding& find_finding(const Analysis& analysis, int32_t id) {
 const Finding& first_fault(const Analysis& analysis) {
     for (const Finding& finding : analysis.findings) {
         const bool about_a_call = finding.call && finding.kind != Kind::comm_leak && finding.kind != Kind::coverage_gap;
-        if (finding.severity == Severity::error || (finding.severity == Severity::warning && about_a_call))
+        if (finding.severity == Severity::error || (finding.severity == Severity::warning && about_a_call)) {
             return finding;
+        }
     }
     throw Error{"the trace has no error to replay; choose calls with --all, or with --comm and --seq"};
 }
@@ -135,10 +147,11 @@ Scope scope_of_finding(const Trace& trace, const Analysis& analysis, const Findi
     Scope scope{
         .world = finding.world, .title = fmt::format("finding {}, {}", finding.id, finding.title), .finding = &finding};
     add_calls_of(finding, trace, analysis, scope);
-    add_outsiders_of(finding, trace, scope);
+    add_outsiders_of(finding, trace, analysis, scope);
     scope.focus = scope.ranges;
-    if (finding.comm != no_id && finding.column != no_id)
+    if (finding.comm != no_id && finding.column != no_id) {
         scope.focus = {{finding.comm, finding.column, finding.column}};
+    }
     if (finding.follows == 0) return scope;
 
     const Finding& cause = find_finding(analysis, finding.follows);

@@ -39,8 +39,9 @@ bool add_disagreeing_sender(const Plan& plan, const Collective& collective, int3
         if (sender.member == unknown_rank || (only_sender != unknown_rank && sender.member != only_sender)) continue;
         const Call& other = collective.calls[sender.member];
         if (!other.happens() || !plan.arguments[other.passed].send) continue;
-        if (amount(plan.arguments[other.passed].send->block_for(sender.block)) == amount(call.recv->block_for(block)))
+        if (amount(plan.arguments[other.passed].send->block_for(sender.block)) == amount(call.recv->block_for(block))) {
             continue;
+        }
         choice.add(collective.calls[member].rank);
         choice.add(other.rank);
         return true;
@@ -81,8 +82,9 @@ std::vector<int32_t> choose_ranks(const Plan& plan, const Scope& scope, const Re
         if (collective.focus && !suspects.empty()) add_partner(plan, collective, suspects[0], choice);
     }
     if (scope.finding != nullptr) {
-        for (const RankGroup& group : scope.finding->groups)
+        for (const RankGroup& group : scope.finding->groups) {
             choice.add(group.ranks.empty() ? unknown_rank : group.ranks[0]);
+        }
     }
     for (const Collective& collective : plan.collectives) {
         if (choice.ranks.size() < most_ranks_unasked) add_anchors(plan, collective, choice);
@@ -105,8 +107,9 @@ std::vector<int32_t> choose_ranks(const Plan& plan, const Scope& scope, const Re
         std::ranges::stable_sort(members, {}, is_suspect);
         candidates.insert(candidates.begin(), members.begin(), members.end());
     }
-    for (auto rank = candidates.begin(); rank != candidates.end() && choice.ranks.size() < wanted; ++rank)
+    for (auto rank = candidates.begin(); rank != candidates.end() && choice.ranks.size() < wanted; ++rank) {
         choice.add(*rank);
+    }
     choice.ranks.resize(std::min(wanted, choice.ranks.size()));
     std::ranges::sort(choice.ranks);
     return choice.ranks;
@@ -240,8 +243,9 @@ void shrink(Draft& draft, const Scope& scope, const Request& request) {
 
     const std::vector<Communicator> before = plan.comms;
     std::vector<Survivors> survivors(before.size());
-    for (size_t comm = 0; comm < before.size(); ++comm)
+    for (size_t comm = 0; comm < before.size(); ++comm) {
         plan.comms[comm] = shrunk_comm(before[comm], new_ranks, survivors[comm]);
+    }
     for (Collective& collective : plan.collectives) {
         if (!shrink_collective(draft, collective, before[collective.comm], survivors[collective.comm], new_ranks)) {
             draft.note("Calls whose root or other group is not among those ranks were left out.");

@@ -74,8 +74,9 @@ void add_open_mpi_defaults(EnvironmentChanges& environment, int32_t ranks) {
     suggest("OMPI_MCA_rmaps_base_oversubscribe", "1");
     suggest("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe");
     suggest("OMPI_MCA_odls_base_sigkill_timeout", "0");
-    if (static_cast<unsigned>(ranks) > std::thread::hardware_concurrency())
+    if (static_cast<unsigned>(ranks) > std::thread::hardware_concurrency()) {
         suggest("OMPI_MCA_mpi_yield_when_idle", "1");
+    }
 }
 
 // Through `env`, the tracer reaches every rank under any launcher.
@@ -85,7 +86,7 @@ std::vector<std::string> recording_prefix(const std::string& trace_path, const s
     for (const auto& [name, value] : tracer_environment()) words.push_back(name + "=" + value.value_or(""));
     for (const char* name : variable::all) words.push_back(fmt::format("{}=", name));
     words.push_back(fmt::format("{}={}", variable::trace, std::filesystem::absolute(trace_path).string()));
-    words.push_back(fmt::format("{}={}", variable::run_id, folder.substr(folder.rfind('-') + 1)));
+    words.push_back(fmt::format("{}={}", variable::run_id, run_id_of(folder)));
     words.push_back(fmt::format("{}=1", variable::supervised));
     return words;
 }
@@ -99,6 +100,8 @@ std::vector<std::string> available_mpis() {
     }
     return names;
 }
+
+std::string run_id_of(const std::string& folder) { return folder.substr(folder.rfind('-') + 1); }
 
 JobOptions job_for(const Plan& plan, const RunOptions& options, const std::string& folder) {
     const KnownMpi& mpi = choose_mpi(plan, options);

@@ -21,11 +21,13 @@ CallResult named(const Plan& plan, Step step, CallResult result) {
 
 // What became of a rank that did not reach the end of its script.
 CallResult last_words(const Status& status, const Observation& seen) {
-    if (status.signal != 0)
+    if (status.signal != 0) {
         return {.outcome = Outcome::crash, .detail = ending_text({EndKind::crashed, status.signal})};
+    }
     if (status.exited) return {.outcome = Outcome::error, .detail = "the MPI library ended the process"};
-    if (!seen.ending)
+    if (!seen.ending) {
         return {.outcome = Outcome::hang, .detail = fmt::format("no progress for {:g} s", seen.standstill_s)};
+    }
     const bool explained = std::ranges::any_of(
         seen.journals, [](const Journal& other) { return other.status.signal != 0 || other.status.exited; });
     if (explained) return {.outcome = Outcome::hang, .detail = "still waiting when another rank's end stopped the job"};
@@ -122,6 +124,10 @@ std::string clean_verdict(const Plan& plan, const Result& result, std::optional<
             "call, or in the library that recorded them ({}).",
             unlike, unlike == 1 ? "is" : "are", plan.recorded_library);
     }
+    if (plan.finding && !plan.fixed && plan.changes.empty()) {
+        return fmt::format("Every result is right, so the finding ({}) does not show in these calls alone.",
+                           fault_text(*plan.finding));
+    }
     if (like > 0) return fmt::format("Every result is right, and all {} that were recorded match.", like);
     return "Every result is right.";
 }
@@ -166,8 +172,9 @@ Result result_of(const Plan& plan, const Observation& seen) {
         result.ranks.push_back(result_of_rank(plan, rank, seen));
         if (result.library.empty()) result.library = status.message.data();
         const std::string note = device_note(status.device_use);
-        if (status.device_use != DeviceUse::none && std::ranges::count(result.notes, note) == 0)
+        if (status.device_use != DeviceUse::none && std::ranges::count(result.notes, note) == 0) {
             result.notes.push_back(note);
+        }
     }
     add_missed_results(plan, result.ranks);
     for (RankResult& rank : result.ranks) {

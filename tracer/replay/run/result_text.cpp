@@ -42,8 +42,9 @@ std::vector<Group> groups_of(const Result& result) {
         std::ranges::sort(group.ranks);
         group.ranks.erase(std::unique(group.ranks.begin(), group.ranks.end()), group.ranks.end());
     }
-    if (groups.size() > most_groups)
+    if (groups.size() > most_groups) {
         std::ranges::stable_sort(groups, std::greater{}, [](const Group& each) { return each.example->outcome; });
+    }
     return groups;
 }
 
@@ -65,8 +66,9 @@ std::string values_text(const CallResult& call, int32_t rank, const std::string&
         if (width == 0) return;
         width = std::max(width, heading.size()) + 2;
         lines[0] += fmt::format("{:>{}}", heading, width);
-        for (size_t row = 0; row < rows.size(); ++row)
+        for (size_t row = 0; row < rows.size(); ++row) {
             lines[row + 1] += fmt::format("{:>{}}", cell_of(rows[row]), width);
+        }
     };
     const auto marked = [](const std::string& value, bool wrong) {
         return wrong && !value.empty() ? "*" + value : value;
@@ -96,8 +98,9 @@ std::string calls_text(const Group& group, const std::string& margin, bool with_
         if (with_values && &call == &rank.calls.front()) text += values_text(call, rank.rank, margin);
         failures += call.outcome != Outcome::clean ? 1 : 0;
     }
-    if (rank.calls_failed > failures)
+    if (rank.calls_failed > failures) {
         text += fmt::format("{}and {} more that failed\n", margin, rank.calls_failed - failures);
+    }
     return text;
 }
 
@@ -131,8 +134,9 @@ std::string result_text(const Result& result, const Result* before) {
     if (before != nullptr) text += "before:\n" + outcomes_text(*before) + "after:\n";
     text += outcomes_text(result);
     for (const std::string& note : result.notes) text += "  note: " + printable(note) + "\n";
-    if (!result.trace_path.empty())
+    if (!result.trace_path.empty()) {
         text += "  next: lockstep view " + printable(shell_quoted(result.trace_path)) + "\n";
+    }
     return text;
 }
 

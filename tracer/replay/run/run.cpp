@@ -11,6 +11,7 @@
 #include "launch/command_line.hpp"
 #include "replay/run/launcher.hpp"
 #include "replay/run/outcomes.hpp"
+#include "store/fold.hpp"
 #include "store/trace_file.hpp"
 
 namespace lockstep::replay {
@@ -55,12 +56,12 @@ private:
     uint64_t pulses_ = 0;
 };
 
-void remove_earlier_trace(const std::string& path) {
+void start_recording(std::optional<Recording>& recording, const std::string& path, const std::string& run_id,
+                     const Plan& plan) {
     if (std::filesystem::exists(path) && !is_trace(path)) {
         throw Error{fmt::format("{} exists and is not a trace; choose another name for the replay's own", path)};
     }
-    std::error_code ignored;
-    for (const char* suffix : {"", ".spool", "-wal", "-shm"}) std::filesystem::remove_all(path + suffix, ignored);
+    recording.emplace(path, run_id, "replay of " + plan.title, true);
 }
 
 // The end of what the job printed.
@@ -144,7 +145,8 @@ void throw_if_it_never_ran(const Observation& seen, const JobOptions& job, const
 Result run(const Plan& plan, const RunOptions& options) {
     Folder folder{!options.launcher.empty()};
     const JobOptions job_options = job_for(plan, options, folder.path());
-    if (!options.trace_path.empty()) remove_earlier_trace(options.trace_path);
+    std::optional<Recording> recording;
+    if (!options.trace_path.empty()) start_recording(recording, options.trace_path, run_id_of(folder.path()), plan);
     write_plan(folder.path(), plan);
 
     Job job{job_options};
@@ -152,6 +154,8 @@ Result run(const Plan& plan, const RunOptions& options) {
     // Taken first, because ending the job makes the launcher complain.
     const std::string output = output_of(job);
     job.end(3s);
+    if (recording) recording->finish();
+    recording.reset();
     if (options.progress) options.progress(1);
     if (options.cancel != nullptr && *options.cancel) return {.cancelled = true};
     throw_if_it_never_ran(seen, job_options, output);

@@ -8,6 +8,9 @@
 namespace lockstep::replay {
 namespace {
 
+// A long input repeats, so that it is quick to make. The period is a prime, and so no array's stride.
+constexpr int64_t seed_period = 65521;
+
 // Seeded values stay short enough to read.
 uint64_t seeded_limit(Dtype dtype) {
     static const auto limits = [] {
@@ -42,7 +45,7 @@ Input::Input(const Plan& plan, uint32_t collective, uint32_t call, const Fingerp
 // Values differ between calls, ranks and elements, so that a stale or misplaced one shows. They are small whole
 // numbers, so that no reduction rounds or overflows.
 void Input::seed(Dtype dtype, int64_t index, std::byte* element) const {
-    const uint64_t shared = scramble(seed_ + static_cast<uint64_t>(index));
+    const uint64_t shared = scramble(seed_ + static_cast<uint64_t>(index % seed_period));
     const uint64_t own = scramble(shared + member_);
     const bool chosen = shared % members_ == member_;
     const uint64_t limit = seeded_limit(dtype);
@@ -81,6 +84,12 @@ std::vector<std::byte> Input::read(int64_t offset, int64_t bytes) const {
              ++position) {
             const int64_t start = run_offset + position * size;
             if (start >= end || seeded_from == end) return data;
+            if (const int64_t earlier = start - seed_period * size; earlier >= std::max(seeded_from, run_offset)) {
+                const int64_t repeated = std::min(seed_period, run.count - position);
+                std::copy_n(&data[earlier - offset], std::min(repeated * size, end - start), &data[start - offset]);
+                position += repeated - 1;
+                continue;
+            }
             // Bytes sent against typed data may cut an element in two.
             std::byte element[sizeof(Number)];
             seed(run.dtype, run_index + position, element);

@@ -89,16 +89,16 @@ MpiCollective::MpiCollective(const Plan& plan, Step step, Addresses addresses) {
     send_ = side_of(call, Side::send, seat, addresses.send);
     recv_ = side_of(call, Side::recv, seat, addresses.recv);
 
-    if (info(op_).reduces()) {
-        // A reduction has one count, datatype and operation, which MPI checks even at ranks that take no part.
-        const auto with_data = std::ranges::find_if(collective.calls, [&](const Call& each) {
-            return each.happens() && plan.arguments[each.passed].primary() != nullptr;
-        });
-        const Fingerprint& model =
-            call.primary() != nullptr || with_data == collective.calls.end() ? call : plan.arguments[with_data->passed];
-        if (!call.send) send_ = side_of(model, model.send ? Side::send : Side::recv, seat, send_.address);
-        reduce_op_ = mpi_op(model);
+    // MPI looks at a reduction's arguments even at ranks that take no part, and Open MPI skips a broadcast of count 0
+    // at one rank alone. So such ranks pass what the others do.
+    const auto sender = std::ranges::find_if(
+        collective.calls, [&](const Call& each) { return each.happens() && plan.arguments[each.passed].send; });
+    const Fingerprint& model =
+        call.primary() != nullptr || sender == collective.calls.end() ? call : plan.arguments[sender->passed];
+    if (!call.send && (info(op_).reduces() || op_ == Op::bcast)) {
+        send_ = side_of(model, model.send ? Side::send : Side::recv, seat, send_.address);
     }
+    if (info(op_).reduces()) reduce_op_ = mpi_op(model);
     if (!call.in_place) return;
     if (info(op_).reduces()) recv_.address = send_.address;
     (info(op_).flow == Flow::scatter ? recv_ : send_).address = MPI_IN_PLACE;
@@ -106,8 +106,9 @@ MpiCollective::MpiCollective(const Plan& plan, Step step, Addresses addresses) {
 
 // Most programs call the classic functions, and some of a library's faults lie only in those.
 int MpiCollective::issue(MPI_Comm comm, MPI_Request* request) const {
-    if (!needs_large_counts(op_, send_) && !needs_large_counts(op_, recv_))
+    if (!needs_large_counts(op_, send_) && !needs_large_counts(op_, recv_)) {
         return issue_with_counts<false>(comm, request);
+    }
 #if MPI_VERSION >= 4
     return issue_with_counts<true>(comm, request);
 #else

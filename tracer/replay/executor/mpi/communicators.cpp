@@ -39,8 +39,9 @@ int create_graph(MPI_Comm parent, const Communicator& graph, MPI_Comm* made) {
     std::vector<int> ends;
     std::vector<int> edges;
     for (int32_t member = 0; member < graph.size(); ++member) {
-        if (const Neighbors* own = graph.seat(member).neighbors)
+        if (const Neighbors* own = graph.seat(member).neighbors) {
             edges.insert(edges.end(), own->destinations.begin(), own->destinations.end());
+        }
         ends.push_back(size_of(edges));
     }
     return MPI_Graph_create(parent, graph.size(), address_of(ends), address_of(edges), 0, made);

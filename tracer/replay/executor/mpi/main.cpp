@@ -91,13 +91,15 @@ public:
     void free_requests() {
         std::map<uint32_t, bool> active;
         for (const Step step : plan_.scripts[rank_]) {
-            if (plan_.arguments[plan_.call_of(step).passed].form == Form::persistent_init)
+            if (plan_.arguments[plan_.call_of(step).passed].form == Form::persistent_init) {
                 active[step.collective] = false;
+            }
             if (const uint32_t init = plan_.collectives[step.collective].init; init != no_id) active[init] = !step.wait;
         }
         for (const auto& [init, is_active] : active) {
-            if (!is_active && operations_[init].request != MPI_REQUEST_NULL)
+            if (!is_active && operations_[init].request != MPI_REQUEST_NULL) {
                 MPI_Request_free(&operations_[init].request);
+            }
         }
     }
 

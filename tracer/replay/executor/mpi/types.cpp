@@ -108,8 +108,9 @@ MPI_Datatype derived_type(const Datatype& type) {
     MPI_Aint lower = 0;
     MPI_Aint extent = 0;
     MPI_Type_get_extent(made, &lower, &extent);
-    if (Bounds{lower, extent} != type.bounds)
+    if (Bounds{lower, extent} != type.bounds) {
         MPI_Type_create_resized(own(made), type.bounds.lower, type.bounds.extent, &made);
+    }
     return own(made);
 }
 
