@@ -42,6 +42,15 @@ void* map(void* address, size_t bytes, int flags, int descriptor, uint64_t offse
     return mapping;
 }
 
+// A window that straddles two page tables is filled page by page, which makes every call about 20 ns slower.
+void* reserve_aligned(size_t bytes) {
+    char* const room = static_cast<char*>(map(nullptr, 2 * bytes, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    const size_t before = -reinterpret_cast<uintptr_t>(room) % bytes;
+    if (before > 0) munmap(room, before);
+    munmap(room + before + bytes, bytes - before);
+    return room + before;
+}
+
 void wait_until_published(const Slot& slot) {
     // Its thread may have been preempted for long. One that never comes back must not hang the job.
     const int64_t deadline_ns = monotonic_ns() + 30 * second_ns;
@@ -175,9 +184,9 @@ void Log::append(std::span<const Slot> slots) {
 void Log::map_window() {
     const Position start = next_ & ~window_.mask_;
     if (start >= window_end_) {
-        void* const address =
-            map(window_.slots_, window_slots_ * sizeof(Slot), MAP_SHARED, file_.descriptor(), ring().byte_of(start));
-        if (window_.slots_ == nullptr) window_.slots_ = static_cast<Slot*>(address);
+        const size_t bytes = window_slots_ * sizeof(Slot);
+        if (window_.slots_ == nullptr) window_.slots_ = static_cast<Slot*>(reserve_aligned(bytes));
+        map(window_.slots_, bytes, MAP_SHARED, file_.descriptor(), ring().byte_of(start));
         window_end_ = start + window_slots_;
     }
     mapped_until_ = std::min(prepared_, window_end_);

@@ -8,7 +8,8 @@
 // Everything here has internal linkage, so that code built for AVX2 never stands in for the portable build.
 namespace lockstep::capture {
 
-static_assert(sizeof(XXH3_state_t) <= sizeof(HashState) && alignof(XXH3_state_t) <= alignof(HashState));
+static_assert(sizeof(XXH3_state_t) <= sizeof(HashState));
+static_assert(alignof(HashState) % alignof(XXH3_state_t) == 0);
 
 static bool any_non_finite(const void* data, size_t bytes, uint64_t exponents) {
 #ifdef __AVX2__

@@ -58,7 +58,7 @@ std::string hydra_job(bool one_host) {
 std::string job_description(int32_t world_size) {
     const auto one_host = [&](const char* local_size) { return environment(local_size) == std::to_string(world_size); };
     if (std::string address = environment("OMPI_MCA_orte_hnp_uri"); !address.empty()) return address;
-    if (const std::string name = environment("PMIX_NAMESPACE"); !name.empty()) {
+    if (std::string name = environment("PMIX_NAMESPACE"); !name.empty()) {
         // What follows the @ counts the launches of one mpirun, and in a container the rest is the same every time.
         if (!one_host("OMPI_COMM_WORLD_LOCAL_SIZE") || !name.starts_with("prterun")) return name;
         return name.substr(0, name.rfind('@')) + environment("PMIX_SERVER_URI21");

@@ -20,6 +20,7 @@ static __inline__ void* lockstep_lookup_(void** cache, const char* name) {
 }
 /* NOLINTEND(modernize-use-nullptr) */
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments bring their own. */
 /* Calls the tracer's function `name`, of type void `parameters`, if the tracer is there. */
 #define LOCKSTEP_CALL_TRACER_(name, parameters, arguments)                                   \
     do {                                                                                     \
@@ -30,5 +31,6 @@ static __inline__ void* lockstep_lookup_(void** cache, const char* name) {
         __builtin_memcpy(&lockstep_function_, &lockstep_address_, sizeof lockstep_address_); \
         lockstep_function_ arguments;                                                        \
     } while (0)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #endif
