@@ -8,6 +8,7 @@ import sys
 import pytest
 from support import jobs, rounds
 from support.cluster import Host
+from support.jobs import output_of
 
 MPI = jobs.MPIS[0]
 PYTHON_JOB = """
@@ -17,12 +18,6 @@ from lockstep import collectives
 print(collectives.all_reduce(numpy.ones((2, 3))).sum())
 MPI.COMM_WORLD.Allreduce(MPI.IN_PLACE, numpy.ones((4, 5)))
 """
-
-
-def output_of(*command, **options):
-    result = jobs.run(command, yielding=False, timeout=3000, **options)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 def run_main_job(lockstep, folder):
@@ -62,7 +57,7 @@ def test_a_moved_installation_runs_the_main_job(prefix, tmp_path):
 
 @pytest.mark.slow
 def test_the_debian_package_runs_the_main_job(tmp_path):
-    output_of("cpack", "--config", jobs.BUILD / "CPackConfig.cmake", "-B", tmp_path, cwd=tmp_path)
+    output_of("cpack", "--config", jobs.BUILD / "CPackConfig.cmake", "-B", tmp_path, cwd=tmp_path, timeout=900)
     (package,) = tmp_path.glob("lockstep_*.deb")
     assert "libsqlite3-0" in output_of("dpkg-deb", "--field", package, "Depends")
     output_of("dpkg-deb", "--extract", package, tmp_path / "root")
@@ -80,6 +75,8 @@ def test_a_wheel_built_from_a_git_url_runs_the_main_job(tmp_path):
     # With the dev preset's flags and relative paths, the compiler cache already has the objects.
     scratch.mkdir()
     cached = {
+        "CC": "cc",
+        "CXX": "c++",
         "TMPDIR": scratch,
         "CCACHE_BASEDIR": scratch,
         "CCACHE_NOHASHDIR": 1,
@@ -89,7 +86,9 @@ def test_a_wheel_built_from_a_git_url_runs_the_main_job(tmp_path):
         **{f"CMAKE_{language}_COMPILER_LAUNCHER": "ccache" for language in ["C", "CXX", "CUDA"]},
     }
     pip = [sys.executable, "-m", "pip"]
-    output_of(*pip, "wheel", "--no-build-isolation", "-w", tmp_path, f"git+{repository.as_uri()}", env=cached)
+    output_of(
+        *pip, "wheel", "--no-build-isolation", "-w", tmp_path, f"git+{repository.as_uri()}", env=cached, timeout=3000
+    )
     shutil.rmtree(repository)
     (wheel,) = tmp_path.glob("lockstep-*.whl")
 

@@ -7,15 +7,10 @@ from pathlib import Path
 
 import pytest
 from support import jobs
+from support.jobs import output_of
 
 CONSUMER = Path(__file__).with_name("consumer")
 MPI = jobs.MPIS[-1]
-
-
-def output_of(*command, **options):
-    result = jobs.run(command, **options)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 @pytest.fixture(scope="module")

@@ -74,6 +74,13 @@ def run(command, *, timeout=120, stdin_text=None, **options):
     return finish(start(command, **options), timeout, stdin_text)
 
 
+def output_of(*command, **options):
+    """The standard output of a command that must succeed."""
+    result = run(command, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
 def lockstep(*arguments, **options):
     return run([LOCKSTEP, *arguments], **options)
 
