@@ -1,5 +1,6 @@
 """What recording adds to an Allreduce on 2 ranks, beside EZTrace; what the guard adds; how fast checksums are."""
 
+import os
 import shutil
 import statistics
 import tempfile
@@ -57,13 +58,15 @@ def report(mpi):
 
     ours = times["Lockstep"]["small"][1]
     share = ours / times["EZTrace"]["small"][1]
-    print(f"  Lockstep adds {share:.2f} of what EZTrace adds (target: at most 0.20, {verdict(share <= 0.2)})")
+    print(f"  Lockstep adds {share:.2f} of what EZTrace adds (target: at most 0.20, {verdict(0 < share <= 0.2)})")
     guard, extra = times["--guard"]["small"][1] - ours, times["--guard"]["extra"][1]
     print(f"  the guard adds {guard:.0f} ns to recording: {guard / extra:.2f} of one more Allreduce ({extra:.0f} ns)")
     rate = 2**20 / times["--payload hash"]["checksum"][1]
     print(f"  checksum and NaN scan of 1 MiB: {rate:.1f} GB/s (target with AVX2: 25, {verdict(rate >= 25)})")
 
 
+if os.getloadavg()[0] > 1:
+    print("The machine is busy, so these figures will be too high, and the ratios unsteady.")
 assert shutil.which("eztrace"), "install Debian's eztrace"
 for each_mpi in MPIS:
     report(each_mpi)
