@@ -40,7 +40,7 @@ def recorded(tmp_path_factory):
                 "full",
                 "--stacks",
                 "--hang-after",
-                "2" if story == "absent" else "60",
+                "2" if story == "cycle" else "60",
                 "--on-hang",
                 "kill",
             ]

@@ -65,4 +65,5 @@ answer = Event()
 answer.notice.type, answer.notice.requestor, answer.notice.selection = SELECTION_NOTIFY, target, request.selection
 answer.notice.target, answer.notice.property = request.target, request.property
 send(answer)
-x11.XCloseDisplay(display)
+while asked.message.type != CLIENT_MESSAGE or asked.message.kind != atom("XdndFinished"):
+    x11.XNextEvent(display, ctypes.byref(asked))

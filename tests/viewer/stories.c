@@ -37,6 +37,14 @@ static void uneven_exchange(void) {
     MPI_Alltoallv(input, sent, offsets, MPI_FLOAT, output, expected, offsets, MPI_FLOAT, MPI_COMM_WORLD);
 }
 
+static void outsiders(void) {
+    MPI_Comm even;
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    MPI_Comm_split(MPI_COMM_WORLD, rank % 2 == 0 ? 0 : MPI_UNDEFINED, rank, &even);
+    MPI_Allgather(input, 1, MPI_FLOAT, output, 1, MPI_FLOAT, even);
+}
+
 static void work_until(const char* gate) {
     for (int open = 0; !open; usleep(20000)) {
         open = access(gate, F_OK) == 0;
@@ -51,6 +59,7 @@ int main(int argc, char** argv) {
     if (argc > 2) work_until(argv[2]);
     if (strcmp(story, "short_batch") == 0) short_batch();
     if (strcmp(story, "slips") == 0) slips();
+    if (strcmp(story, "outsiders") == 0) outsiders();
     if (strcmp(story, "uneven_exchange") == 0) uneven_exchange();
     if (strcmp(story, "absent") == 0 && rank == 1) sleep(600);
     if (strcmp(story, "cycle") == 0 && rank == 1)

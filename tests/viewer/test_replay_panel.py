@@ -55,8 +55,8 @@ def test_edited_arguments_and_ranges_are_replayed(open_viewer, recorded):
 
 
 def test_cancel_ends_a_replay_that_hangs(open_viewer, recorded):
-    viewer = open_viewer(recorded("absent"))
-    viewer.until(calls=3)
+    viewer = open_viewer(recorded("cycle"))
+    viewer.until(finding=1)
     viewer.keys("r")
     wait_until(lambda: jobs.descendants(viewer.process.pid))
     viewer.keys("Escape")

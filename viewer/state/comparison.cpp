@@ -85,6 +85,13 @@ std::map<int32_t, Entry> entries_beside(const Run& run, CallRef call) {
     return entries;
 }
 
+// The process's own call that the finding is about, else the one that stands for its group.
+CallRef marked_call(const Run& run, ProcessId process, int32_t finding, CallRef stand_in) {
+    if (process == no_id) return stand_in;
+    const auto mark = std::ranges::find(run.marks[process], finding, &Mark::finding);
+    return mark != run.marks[process].end() && mark->call.process == process ? mark->call : stand_in;
+}
+
 std::vector<Entry> gather_entries(const Run& run, const Selection& selection, const Finding* finding) {
     std::map<int32_t, Entry> entries;
     if (selection.call) entries = entries_beside(run, selection.call);
@@ -103,6 +110,9 @@ std::vector<Entry> gather_entries(const Run& run, const Selection& selection, co
         for (const int32_t rank : group.ranks) {
             Entry& entry = entries.try_emplace(rank, Entry{rank, run.process_of(finding->world, rank)}).first->second;
             entry.remark = group.remark;
+            if (!entry.call && group.call && run.column_of(group.call) == no_id) {
+                entry.call = marked_call(run, entry.process, finding->id, group.call);
+            }
             if (!elsewhere || entry.call) continue;
             const auto own = theirs.find(rank);
             entry.call = own != theirs.end() && own->second.call ? own->second.call : group.call;

@@ -66,6 +66,8 @@ void Session::adopt(const Snapshot& before) {
         selected_unasked_ = true;
         following = keep_following;
     }
+    // With nothing at fault, the Inspector starts on the first call.
+    if (!before.run && gravest == nullptr && !following) step_call(1, false);
     seek(following ? run().last_ns : playhead_ns);
 }
 

@@ -162,7 +162,8 @@ bool button_right(Rect& row, std::string_view label, Look look) {
 
 bool tab(Rect& row, std::string_view label, bool active, Colour badge) {
     Rect place = row.cut_left(text_width(label, Font::bold) + px(badge != 0 ? 32 : 20));
-    const Touch mouse = touch(label, place);
+    // A button may have the same label.
+    const Touch mouse = touch("tab " + std::string{label}, place);
     describe::drawn("tab", label, place);
     if (active) fill(Rect{place}.cut_bottom(px(2)).inset(px(6), 0), palette().accent);
     if (badge != 0) paint_icon({place.cut_right(px(12)).left, place.centre().y}, Icon::dot, badge, 12);
