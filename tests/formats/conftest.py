@@ -2,7 +2,7 @@ import functools
 from pathlib import Path
 
 import pytest
-from support.jobs import MPIS
+from support.jobs import MPIS, ROOT
 
 
 @pytest.fixture(scope="session")
@@ -12,7 +12,8 @@ def recorded(tmp_path_factory):
     @functools.cache
     def record(change="none", mpi=MPIS[0], flags=("--payload", "hash")):
         trace = tmp_path_factory.mktemp("run") / f"{change}.db"
-        result = mpi.record(trace, 3, mpi.compile(Path(__file__).with_name("two_runs.c")), change, flags=flags)
+        program = mpi.compile(Path(__file__).with_name("two_runs.c"), f"-I{ROOT}/tracer/capture/include")
+        result = mpi.record(trace, 3, program, change, flags=flags)
         assert trace.exists(), result.stderr
         return trace
 

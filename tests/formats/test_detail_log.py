@@ -1,3 +1,4 @@
+import os
 import random
 import textwrap
 
@@ -6,6 +7,8 @@ from formats.written_logs import detail_line, fingerprint, gaps, mismatch_error,
 from support.jobs import check, lockstep, query
 
 RAGGED = [("shape_mismatch", 38, [2])]
+# The later ones put look-alike calls on subgroups just where they mislead.
+SEEDS = sorted({*range(int(os.environ.get("LOCKSTEP_SEEDS", "8"))), 15, 23, 36, 47, 103})
 
 
 @pytest.fixture
@@ -192,10 +195,18 @@ def grid_job(seed, groups, steps=60):
 GRID = [[range(4)], [(0, 1), (2, 3)], [(0, 2), (1, 3)], [range(4)]]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_unnamed_groups_never_accuse_a_correct_job(log, seed):
     lines, _ = grid_job(seed, GRID)
     assert check(log(lines))["findings"] == []
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_an_excerpt_of_a_correct_job_shows_no_mismatch(log, seed):
+    lines, _ = grid_job(seed, GRID)
+    chance = random.Random(seed)
+    excerpt = lines[chance.randrange(60) : -chance.randrange(1, 60)]
+    assert {kind for kind, _, _ in verdict(log(excerpt))} <= {"missing_rank"}
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -204,7 +215,7 @@ def test_without_prefixes_subgroups_accuse_no_one(log, seed):
     assert verdict(log([line.split(":", 1)[1] for line in lines])) == []
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_fault_on_the_default_group_is_found_among_subgroups(log, seed):
     lines, numbers = grid_job(seed, GRID[:3])
     bad = seed % 4

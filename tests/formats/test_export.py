@@ -1,7 +1,9 @@
+import contextlib
 import csv
 import io
 import json
 import shutil
+import sqlite3
 
 import pytest
 from formats.written_logs import dump, entry, ragged_detail_log, write_dumps, write_lines
@@ -25,7 +27,7 @@ def test_csv_is_the_calls_view(recorded, change):
     header, *rows = csv.reader(io.StringIO(exported(recorded(change), "csv")))
     assert header == [column[1] for column in query(recorded(change), "PRAGMA table_info(calls)")]
     expected = [
-        ["" if value is None else "'" + value if value == ODD_NAME else str(value) for value in row]
+        ["" if value is None else "'" + value if value in (ODD_NAME, "@loss") else str(value) for value in row]
         for row in query(recorded(change), "SELECT * FROM calls")
     ]
     assert sorted(rows) == sorted(expected)
@@ -42,9 +44,23 @@ def test_blocking_calls_are_slices_with_the_recorded_times(recorded):
     assert all(names[each["pid"]].startswith(f"rank {each['args']['rank']} ") for each in slices)
 
 
-def test_no_rank_leaves_a_barrier_before_the_last_has_entered(recorded):
-    barriers = events(recorded(), name="Barrier")
-    assert max(each["ts"] for each in barriers) <= min(each["ts"] + each["dur"] for each in barriers)
+def test_a_host_whose_clock_is_an_hour_behind_is_aligned(recorded, tmp_path):
+    trace = shutil.copy(recorded(), tmp_path / "job.db")
+    with contextlib.closing(sqlite3.connect(trace)) as database, database:
+        database.execute(
+            "UPDATE processes SET clock = 7, clock_offset_ns = clock_offset_ns - 3600000000000 WHERE rank = 1"
+        )
+    assert query(trace, "SELECT max(enter_ns) - min(enter_ns) FROM calls")[0][0] > 3e12
+    starts_us = [each["ts"] for each in events(trace, ph="X")]
+    assert 0 <= min(starts_us) <= max(starts_us) < 600e6
+
+
+def test_steps_stand_before_their_calls(recorded):
+    steps, sums = events(recorded(), cat="step", pid=2), events(recorded(), name="Allreduce", pid=2)
+    times = [each["ts"] for pair in zip(steps, sums, strict=True) for each in pair]
+    assert times == sorted(times)
+    assert [each["args"]["step"] for each in steps] == [1, 2, 3, 4, 5]
+    assert sums[0]["args"]["label"] == "@loss"
 
 
 def test_a_nonblocking_call_spans_to_its_completion(recorded):

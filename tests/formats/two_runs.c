@@ -1,4 +1,5 @@
 // A small job for export and diff. Its argument names the one way in which it differs from the usual run.
+#include <lockstep/annotate.h>
 #include <mpi.h>
 #include <string.h>
 
@@ -22,6 +23,8 @@ int main(int argc, char** argv) {
     MPI_Barrier(changed("comm") ? copy : MPI_COMM_WORLD);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     for (int step = 0; step < 5; ++step) {
+        lockstep_step();
+        lockstep_label("@loss");
         if (changed("data") && step == 3 && rank == 2) ++values[1];
         const int count = changed("count") && step == 2 ? 3 : 4;
         MPI_Allreduce(values, sums, count, MPI_INT, MPI_SUM, MPI_COMM_WORLD);  // the sum

@@ -8,7 +8,7 @@ namespace {
 
 constexpr std::string_view header =
     "id,parent,world,rank,comm_id,comm,seq,op,shape,dtype,device,count,bytes,recv_shape,recv_dtype,recv_device,"
-    "recv_count,root,reduce_op,thread,label,enter_ns,exit_ns,site,function,in_place,error_code\n";
+    "recv_count,root,reduce_op,thread,label,enter_ns,exit_ns,site,function,in_place,memory,error_code\n";
 
 // A spreadsheet would run a cell that starts like a formula; a leading apostrophe makes it text.
 std::string text_cell(std::string_view text) {
@@ -22,6 +22,11 @@ std::string text_cell(std::string_view text) {
 }
 
 std::string number_cell(std::optional<int64_t> number) { return number ? std::to_string(*number) : ""; }
+
+std::string_view memory_name(Memory memory) {
+    constexpr std::string_view names[] = {"", "host", "pinned", "managed", "cuda"};
+    return names[static_cast<size_t>(memory)];
+}
 
 // Shape, dtype, device and count.
 std::string buffer_cells(const Buffer* buffer) {
@@ -50,8 +55,8 @@ SharedCells shared_cells(const Trace& trace, const Process& process, const CallC
                         buffer_cells(call.recv ? &*call.recv : nullptr), root_text(call.root),
                         reduce_op_name(call.reduce_op), context.thread,
                         context.label == no_id ? "" : text_cell(trace.labels[context.label])),
-            fmt::format("{},{},{:d}", site ? text_cell(site->location()) : "", site ? text_cell(site->function) : "",
-                        call.in_place)};
+            fmt::format("{},{},{:d},{}", site ? text_cell(site->location()) : "", site ? text_cell(site->function) : "",
+                        call.in_place, call.primary() ? memory_name(call.primary()->device.memory) : "")};
 }
 
 // As the view numbers them.

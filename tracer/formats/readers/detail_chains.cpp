@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "formats/readers/limits.hpp"
 
@@ -75,16 +76,17 @@ public:
         std::vector<uint32_t> found(own.size(), no_id);
         std::map<int64_t, uint32_t> unfound;  // since the last that was found
         size_t next = 0;
-        // Between two calls that agree, a call with the number of one that is wanted there is its mismatch.
+        std::vector<size_t> mismatches;
+        // Between two calls that agree, the last call with the number of one that is wanted there is its mismatch.
         const auto take_mismatches = [&](size_t end) {
-            for (; next < end && !unfound.empty(); ++next) {
-                const auto wanted = unfound.find(own[next].seq);
-                if (wanted == unfound.end() || !may_be_full(rank, own[next])) continue;
-                found[next] = wanted->second;
-                unfound.erase(wanted);
+            for (size_t index = end; index-- > next && !unfound.empty();) {
+                const auto wanted = unfound.find(own[index].seq);
+                if (wanted == unfound.end() || !may_be_full(rank, own[index])) continue;
+                found[index] = unfound.extract(wanted).mapped();
+                mismatches.push_back(index);
             }
-            unfound.clear();
         };
+        bool lines_missing = false;
         for (const auto& [sighting, group] : calls_) {
             const auto place = places.lower_bound({sighting, next});
             if (place == places.end() || place->first != sighting) {
@@ -92,10 +94,16 @@ public:
                 continue;
             }
             take_mismatches(place->second);
+            lines_missing |= !std::exchange(unfound, {}).empty();
             found[place->second] = group;
             next = place->second + 1;
         }
         take_mismatches(own.size());
+        // Missing lines may have put the search out of step. A true mismatch is refused, or is the rank's last call.
+        for (const size_t index : mismatches) {
+            const bool went_on = own[index].error == no_id && index + 1 < own.size();
+            if (went_on && (lines_missing || !unfound.empty())) found[index] = no_id;
+        }
         return found;
     }
 
