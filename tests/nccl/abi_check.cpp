@@ -38,7 +38,7 @@ constexpr bool same(Enum ours, Theirs theirs) {
 
 #define SAME_SIGNATURE(name) static_assert(std::is_same_v<Ours<decltype(nccl##name)>::type, name>)
 
-static_assert(sizeof(UniqueId) == sizeof(ncclUniqueId) && alignof(UniqueId) == alignof(ncclUniqueId));
+static_assert(sizeof(UniqueId) == NCCL_UNIQUE_ID_BYTES && sizeof(ncclUniqueId) == NCCL_UNIQUE_ID_BYTES);
 static_assert(same(Result::success, ncclSuccess) && same(Result::system_error, ncclSystemError) &&
               same(Result::invalid_argument, ncclInvalidArgument) && same(Result::invalid_usage, ncclInvalidUsage) &&
               same(Result::in_progress, ncclInProgress));

@@ -171,3 +171,12 @@ def test_an_installed_library_is_skipped_unless_it_is_the_program(trace, tmp_pat
         assert [
             site for (site,) in query(trace, "SELECT site FROM calls WHERE op = 'barrier' ORDER BY seq")
         ] == expected
+
+
+@needs_open_mpi
+def test_stacks_tell_the_callers_of_a_wrapper_apart(trace, tmp_path):
+    lines = ["from mpi4py import MPI", "def wrapper(): MPI.COMM_WORLD.Barrier()"]
+    lines += [f"def {name}(): wrapper()\n{name}()" for name in ("first_caller", "second_caller")]
+    record_mpi(OPEN_MPI, trace, 1, write(tmp_path / "main.py", "\n".join(lines)), flags=["--stacks"])
+    stacks = query(trace, "SELECT body FROM places WHERE site = 'main.py:2'")
+    assert sorted((b"first_caller" in body, b"second_caller" in body) for (body,) in stacks) == [(0, 1), (1, 0)]

@@ -52,6 +52,7 @@ class Pending:
 
 # By Work. Whoever pops an entry records its end.
 _pending: dict[Any, Pending] = {}
+_inherited: list[tuple[Any, Pending]] = []
 _messages: weakref.WeakKeyDictionary[Any, Awaited] = weakref.WeakKeyDictionary()
 _is_completed: Callable[[Any], bool]
 _get_future: Callable[[Any], Any]
@@ -144,10 +145,11 @@ def finish() -> None:
     _pending.clear()
 
 
-def _forget_parents_calls() -> None:
-    """A forked child has neither the poller nor gloo's threads."""
+def _set_aside_parents_calls() -> None:
+    """A forked child has neither the poller nor gloo's threads, and may not free device memory."""
     global _poller
     _poller = _Poller()
+    _inherited.extend(_pending.items())
     _pending.clear()
 
 
@@ -222,4 +224,4 @@ def install() -> None:
     work_class.wait = hooked_wait
     work_class.is_completed = hooked_is_completed
     work_class.get_future = hooked_get_future
-    os.register_at_fork(after_in_child=_forget_parents_calls)
+    os.register_at_fork(after_in_child=_set_aside_parents_calls)

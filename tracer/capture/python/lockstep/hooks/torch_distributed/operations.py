@@ -174,7 +174,7 @@ def describe(
 
 
 def describe_outsider(function: str, arguments: Mapping[str, Any], object_ops: Mapping[str, str]) -> Description | None:
-    """A call by a rank outside the group, from the public function's name and arguments. None if it is no collective."""
+    """A call from outside the group, by the public function's name and arguments. None if it is no collective."""
     if function in object_ops:
         return Description(object_ops[function], "torch", object=True)
     op = next((op for prefix, op in _PUBLIC_NAMES if function.startswith(prefix)), None)
