@@ -32,6 +32,47 @@ void mutate(std::string& bytes, size_t from, size_t to, std::mt19937& random) {
     }
 }
 
+// Changes one value in one table. A blob gets a right checksum again.
+void mutate_value(const std::string& path, std::mt19937& random) {
+    const char* tables[] = {"run",    "processes", "communicators", "members", "fingerprints", "parts",
+                            "places", "contexts",  "chunks",        "details", "steps",        "data"};
+    const char* values[] = {"NULL",
+                            "-1",
+                            "0",
+                            "1",
+                            "2",
+                            "3",
+                            "99",
+                            "1048576",
+                            "4294967295",
+                            "9223372036854775807",
+                            "-9223372036854775807",
+                            "'text'",
+                            "x''",
+                            "1.5"};
+    Database database{path, Database::Open::existing};
+    database.run_script("PRAGMA synchronous = OFF");
+    const std::string table = tables[random() % std::size(tables)];
+    std::vector<std::string> columns;
+    for (auto rows = database.query("SELECT name FROM pragma_table_info(?)", {table}); rows.next();) {
+        columns.push_back(rows.text());
+    }
+    const std::string column = columns[random() % columns.size()];
+    const std::string one_value =
+        "SELECT " + column + " FROM " + table + " LIMIT 1 OFFSET " + std::to_string(random() % 4);
+    std::string blob;
+    if (auto row = database.query(one_value.c_str()); row.next()) blob = row.bytes();
+    const std::string update = "UPDATE OR REPLACE " + table + " SET " + column + " = ";
+    const std::string where = " WHERE " + column + " IS (" + one_value + ")";
+    if (blob.size() > 20 && (column == "body" || column == "waits" || column == "payload")) {
+        blob.resize(blob.size() - 4);
+        mutate(blob, 0, blob.size(), random);
+        database.run((update + "?" + where).c_str(), {store::Blob{store::seal(blob)}});
+    } else {
+        database.run_script(update + values[random() % std::size(values)] + where);
+    }
+}
+
 class Faults : public ::testing::Test {
 protected:
     // Starts afresh from a saved spool.
@@ -232,50 +273,13 @@ TEST_F(Faults, MutatedTraceValuesAreRefusedOrSafe) {
     record_rich_job(path);
     fold(path);
     const std::string whole = contents_of(path);
-    const char* tables[] = {"run",    "processes", "communicators", "members", "fingerprints", "parts",
-                            "places", "contexts",  "chunks",        "details", "steps",        "data"};
-    const char* values[] = {"NULL",
-                            "-1",
-                            "0",
-                            "1",
-                            "2",
-                            "3",
-                            "99",
-                            "1048576",
-                            "4294967295",
-                            "9223372036854775807",
-                            "-9223372036854775807",
-                            "'text'",
-                            "x''",
-                            "1.5"};
     int refused = 0;
     for (int seed = 0; seed < seed_count(150); ++seed) {
         SCOPED_TRACE(seed);
         std::mt19937 random(seed);
         overwrite(path, whole);
-        static_cast<void>(error_of([&] {
-            Database database{path, Database::Open::existing};
-            database.run_script("PRAGMA synchronous = OFF");
-            const std::string table = tables[random() % std::size(tables)];
-            std::vector<std::string> columns;
-            for (auto rows = database.query("SELECT name FROM pragma_table_info(?)", {table}); rows.next();) {
-                columns.push_back(rows.text());
-            }
-            const std::string column = columns[random() % columns.size()];
-            const std::string one_value =
-                "SELECT " + column + " FROM " + table + " LIMIT 1 OFFSET " + std::to_string(random() % 4);
-            std::string blob;
-            if (auto row = database.query(one_value.c_str()); row.next()) blob = row.bytes();
-            const std::string update = "UPDATE OR REPLACE " + table + " SET " + column + " = ";
-            const std::string where = " WHERE " + column + " IS (" + one_value + ")";
-            if (blob.size() > 20 && (column == "body" || column == "waits" || column == "payload")) {
-                blob.resize(blob.size() - 4);
-                mutate(blob, 0, blob.size(), random);
-                database.run((update + "?" + where).c_str(), {store::Blob{store::seal(blob)}});
-            } else {
-                database.run_script(update + values[random() % std::size(values)] + where);
-            }
-        }));
+        // SQLite refuses some of the changes.
+        error_of([&] { mutate_value(path, random); });
         if (!loads_safely()) ++refused;
     }
     EXPECT_GT(refused, 0);

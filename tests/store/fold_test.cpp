@@ -66,8 +66,8 @@ TEST_F(Fold, BringsEveryKindOfRecordIntoTheTrace) {
              " - 20  then then waited then\n",
              " - 20  then never\n",
              "MPI_COMM_WORLD#101 alltoallv float64[3, 8]",
-             "< halo.py:7 in exchange < train.py:30 in main waited never 15message truncated 1 2 18446744073709551615 "
-             "4 5 6",
+             "< halo.py:7 in exchange < train.py:30 in main waited never 15message truncated",
+             "truncated 1 2 18446744073709551615 4 5 6",
              "MPI_COMM_WORLD#102 bcast byte[455]",
              "MPI_COMM_WORLD#103 allreduce float32[455]",
              "-#-1 allreduce float32[3]",

@@ -144,7 +144,8 @@ TRACE_FAULTS = {
     "too many calls": ("UPDATE processes SET end_call = 4000000000", "impossible number of calls"),
     "its own parent": ("UPDATE communicators SET parent = id", "descends from itself"),
     "an endless view": (
-        "DROP TABLE steps; CREATE VIEW steps AS WITH RECURSIVE n(x) AS (SELECT 1 UNION ALL SELECT x FROM n) SELECT * FROM n",
+        "DROP TABLE steps; CREATE VIEW steps AS "
+        "WITH RECURSIVE n(x) AS (SELECT 1 UNION ALL SELECT x FROM n) SELECT * FROM n",
         "'TABLE steps' is missing or changed",
     ),
 }

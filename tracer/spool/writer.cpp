@@ -123,16 +123,17 @@ Writer::Writer(WriterOptions options)
 }
 
 std::unique_ptr<Writer> Writer::open(WriterOptions options) {
-    const std::string folder = folder_of(options.trace);
-    if (options.rank < 0 || options.rank >= options.world_size || options.world_size > most_ranks) {
-        throw Error{"cannot record rank " + std::to_string(options.rank) + " of " + std::to_string(options.world_size) +
+    const WriterOptions wanted = std::move(options);
+    const std::string folder = folder_of(wanted.trace);
+    if (wanted.rank < 0 || wanted.rank >= wanted.world_size || wanted.world_size > most_ranks) {
+        throw Error{"cannot record rank " + std::to_string(wanted.rank) + " of " + std::to_string(wanted.world_size) +
                     " in " + folder};
     }
     // The fold of an earlier launch may remove the folder at this very moment.
     for (int attempt = 0;; ++attempt) {
         try {
-            if (!claim(options.trace, options.run_id)) throw Error{options.trace + " belongs to another run"};
-            return std::unique_ptr<Writer>{new Writer{options}};
+            if (!claim(wanted.trace, wanted.run_id)) throw Error{wanted.trace + " belongs to another run"};
+            return std::unique_ptr<Writer>{new Writer{wanted}};
         } catch (const Failure& failure) {
             if (failure.error_number == ENOENT && attempt < 3) continue;
             throw Error{"cannot write to " + folder + ": " + failure_text(failure.error_number)};

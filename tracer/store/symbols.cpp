@@ -35,11 +35,11 @@ int find_local_debug_file(Dwfl_Module* module, void** user, const char* name, Dw
 
 // "solver::step" from a C++ symbol, without its parameters; anything else without a compiler's suffix such as ".cold".
 std::string readable(const char* symbol) {
-    const std::string plain = std::string{symbol}.substr(0, std::string_view{symbol}.find_first_of(".@"));
+    std::string plain = std::string{symbol}.substr(0, std::string_view{symbol}.find_first_of(".@"));
     if (!plain.starts_with("_Z")) return plain;
     const Allocated<char> demangled{abi::__cxa_demangle(plain.c_str(), nullptr, nullptr, nullptr)};
     if (!demangled) return plain;
-    const std::string name = demangled.get();
+    std::string name = demangled.get();
     int depth = 0;
     for (size_t at = name.rfind(')') + 1; at-- > 0;) {
         depth += name[at] == ')' ? 1 : name[at] == '(' ? -1 : 0;

@@ -36,8 +36,8 @@ uint64_t inode_of(const std::string& path) {
 // Whether the process got to the end of MPI_Finalize, after which it makes no more calls.
 bool finalized(const Trace& trace, const Process& process) {
     for (CallIndex call = process.calls.size(); call-- > 0;) {
-        if (trace.fingerprints[process.context_of(call).fingerprint].op == Op::finalize)
-            return process.calls.finished(call);
+        const Op op = trace.fingerprints[process.context_of(call).fingerprint].op;
+        if (op == Op::finalize) return process.calls.finished(call);
     }
     return false;
 }
@@ -67,9 +67,8 @@ struct TraceFile::State {
             if (inode_of(path) != 0) database->copy_from(*open_trace_database(path));
             is_copy = true;
         }
-        return fold_files(
-                   *database, [&] { return spool_files(spool::folder_of(path)); }, symbols, options)
-            .problems;
+        const FileLister list_files = [&] { return spool_files(spool::folder_of(path)); };
+        return fold_files(*database, list_files, symbols, options).problems;
     }
 
     void open() {
