@@ -196,9 +196,6 @@ def names_for(comm):
 
 def random_call(rng: random.Random, comm, size, slot, forms):
     call = Call(rng.choice(names_for(comm)), comm, rng.choice(forms), slot, [Arguments() for _ in range(size)])
-    if call.name == "Neighbor_alltoallw":
-        # In its other forms, MPICH 4.0 delivers wrong data where a rank has more destinations than sources.
-        call.form = "blocking"
     for group in comm.groups:
         root, kind, amount = rng.choice(group.everyone), rng.randrange(KINDS), rng.choice([2, 4, 6])
         for rank in group.everyone:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from support import jobs
 
-from random_programs.calls import random_call
+from random_programs.calls import LAYOUTS, random_call
 from random_programs.comms import random_comms
 from random_programs.faults import Fault, random_fault
 
@@ -20,11 +20,36 @@ class Expected:
     sites: list
 
 
-def add_program(lines, seed, size, faulty):
+def library_gets_it_wrong(mpi, call):
+    """Valid calls on which Open MPI 4.1 or MPICH 4.0 crashes or delivers wrong data, with or without a tracer."""
+    alone = any(len(group.everyone) == 1 for group in call.comm.groups)
+    if mpi.name == "openmpi":
+        return alone and call.name == "Alltoallw"
+    if call.form != "blocking" and any(group.remote for group in call.comm.groups):
+        return True
+    derived = any(index % LAYOUTS for each in call.by_rank for index in each.send.types + each.recv.types)
+    if call.form == "persistent" and (derived or call.name in ("Gather", "Scatter")):
+        return True
+    lopsided = any(
+        len(group.sources[rank]) != len(group.destinations[rank])
+        for group in call.comm.groups
+        for rank in group.sources
+    )
+    return (lopsided and call.name == "Neighbor_alltoallw") or (alone and call.name == "Allgatherv")
+
+
+def sound_call(mpi, rng, comms, size, slot, forms):
+    while True:
+        call = random_call(rng, rng.choice(comms), size, slot, forms)
+        if not library_gets_it_wrong(mpi, call):
+            return call
+
+
+def add_program(mpi, lines, seed, size, faulty):
     rng = random.Random(seed)
     comms = random_comms(rng, size)
     forms = ["blocking"] * 4 + ["nonblocking"] * 2 + ([] if faulty else ["persistent"])
-    calls = [random_call(rng, rng.choice(comms), size, slot, forms) for slot in range(rng.randint(3, 14))]
+    calls = [sound_call(mpi, rng, comms, size, slot, forms) for slot in range(rng.randint(3, 14))]
     rounds = rng.choice([1, 2, 3, 5])
     lines += [f"static void program_{seed}(void) {{", "start_program();"]
     lines += [f"MPI_Comm {comm.name} = MPI_COMM_NULL; {comm.code}" for comm in comms]
@@ -46,7 +71,7 @@ def add_program(lines, seed, size, faulty):
 def build(mpi, folder, seeds, size, *, faulty=False, transport=True):
     """Compiles the programs of these seeds for `size` ranks. Returns the executable, and each program's fault."""
     lines = (HERE / "program.h").read_text().splitlines()
-    expected = [add_program(lines, seed, size, faulty) for seed in seeds]
+    expected = [add_program(mpi, lines, seed, size, faulty) for seed in seeds]
     lines += [
         "int main(void) {",
         "set_up();",

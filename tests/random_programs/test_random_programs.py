@@ -61,7 +61,7 @@ def test_an_injected_fault_is_the_only_finding(mpi, trace, batch):
     assert not misses, "\n".join(misses)
 
 
-@pytest.mark.parametrize("number", range(PROGRAMS // 20))
+@pytest.mark.parametrize("number", range(12 if jobs.FULL else 3))
 def test_an_injected_fault_is_found_first_when_the_job_really_fails(mpi, trace, number):
     """A rank that hangs at once leaves no later calls to line up, so only the rank and the line are certain."""
     size = SIZES[number % len(SIZES)]

@@ -36,10 +36,6 @@ Order order_of(const Case& one, const Case& other) {
     return before || together ? Order::together : Order::unrelated;
 }
 
-bool breaks_order(Kind kind) {
-    return kind == Kind::op_mismatch || kind == Kind::missing_rank || kind == Kind::extra_call;
-}
-
 // Of several faults in one call, those in its arguments explain the others.
 int depth_of(const Case& found) {
     if (breaks_order(found.finding.kind)) return 1;
@@ -49,7 +45,7 @@ int depth_of(const Case& found) {
 
 bool computed_at_run_time(Kind kind) { return kind == Kind::count_mismatch || kind == Kind::shape_mismatch; }
 
-bool explains(const Case& cause, const Case& effect, Order order) {
+bool explains(const Trace& trace, const Case& cause, const Case& effect, Order order) {
     const Finding& first = cause.finding;
     const Finding& second = effect.finding;
     if (first.severity != Severity::error || first.kind == Kind::request_leak) return false;
@@ -59,6 +55,11 @@ bool explains(const Case& cause, const Case& effect, Order order) {
         return true;
     if (second.kind == Kind::thread_race || second.kind == Kind::repaired) return false;
     if (breaks_order(first.kind) && first.comm == second.comm) return true;
+    // Every start of a persistent request repeats the fault of its initialisation.
+    const Comm* const comm = second.comm == no_id ? nullptr : &trace.comms[second.comm];
+    if (comm && comm->kind == CommKind::persistent_request && comm->parent == first.comm &&
+        comm->parent_seq == first.seq)
+        return true;
     // A rank that has gone astray once keeps doing so.
     const bool same_rank = std::ranges::any_of(
         second.suspects, [&](int32_t rank) { return std::ranges::binary_search(first.suspects, rank); });
@@ -144,7 +145,7 @@ std::vector<Finding> order_by_cause(const Trace& trace, std::vector<Case> cases)
         const auto cause = std::find_if(ordered.begin(), effect, [&](size_t earlier) {
             const bool excused =
                 causes[earlier] != no_cause && cases[earlier].in_doubt && cases[*effect].fallout != Fallout::never;
-            return explains(cases[earlier], cases[*effect], orders[earlier][*effect]) ||
+            return explains(trace, cases[earlier], cases[*effect], orders[earlier][*effect]) ||
                    (excused && orders[earlier][*effect] != Order::unrelated);
         });
         if (cause != effect && causes[*effect] == no_cause)

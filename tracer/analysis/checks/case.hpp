@@ -30,6 +30,11 @@ struct Case {
     bool in_doubt = false;  // calls that went untraced could have caused it
 };
 
+// Whether a communicator's calls are out of step after a fault of this kind.
+[[nodiscard]] constexpr bool breaks_order(Kind kind) {
+    return kind == Kind::op_mismatch || kind == Kind::missing_rank || kind == Kind::extra_call;
+}
+
 // A case about one call. The title is the kind and the call's name.
 [[nodiscard]] Case case_of_call(const Evidence& evidence, Kind kind, Severity severity, CallRef call);
 // A case about no call in particular.

@@ -29,6 +29,10 @@ Case* Casebook::open(Kind kind, Severity severity, CallRef call, std::span<const
     return &found;
 }
 
+bool Casebook::has_broken_order() const {
+    return std::ranges::any_of(cases_, [](const Case& found) { return breaks_order(found.finding.kind); });
+}
+
 bool Casebook::has_errors() const {
     return std::ranges::any_of(cases_, [](const Case& found) { return found.finding.severity == Severity::error; });
 }

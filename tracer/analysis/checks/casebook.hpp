@@ -21,6 +21,7 @@ public:
     void add(Case found) { cases_.push_back(std::move(found)); }
 
     [[nodiscard]] bool has_errors() const;
+    [[nodiscard]] bool has_broken_order() const;
     [[nodiscard]] std::vector<Case> take() { return std::move(cases_); }
 
 private:

@@ -112,16 +112,9 @@ bool has_one_whole_order(const Process& process) {
 void check_crossed_order(const Evidence& evidence, Casebook& book) {
     const Trace& trace = evidence.trace;
     const auto shared = std::ranges::count_if(trace.comms, [](const Comm& comm) { return comm.size() > 1; });
-    const bool failed = book.has_errors();
-    const bool in_step = std::ranges::all_of(evidence.matchings, [&](const Matching& matching) {
-        const auto whole = [&](const LaneBounds& lane) {
-            return !lane.closed || lane.length == matching.layout.lanes.front().length;
-        };
-        return matching.edits.empty() && (!failed || std::ranges::all_of(matching.layout.lanes, whole));
-    });
-    const bool got_through = std::ranges::none_of(evidence.analysis.waits, &Standing::blocked);
-    if (shared < 2 || !in_step || (failed && !got_through) ||
-        !std::ranges::all_of(trace.processes, has_one_whole_order))
+    // Once calls are out of step, their positions no longer say which belong together.
+    const bool hung = book.has_errors() && std::ranges::any_of(evidence.analysis.waits, &Standing::blocked);
+    if (shared < 2 || hung || book.has_broken_order() || !std::ranges::all_of(trace.processes, has_one_whole_order))
         return;
     const std::vector<CallRef> cycle = StrictRun{trace}.cycle();
     if (cycle.empty()) return;

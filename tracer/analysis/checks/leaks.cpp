@@ -43,9 +43,8 @@ void check_request_leaks(const Evidence& evidence, Casebook& book) {
     }
     for (auto& [place, found] : by_place) {
         found.in_doubt = true;
-        const CallContext& context = trace.context(found.finding.call);
-        const auto member = static_cast<int32_t>(context.member);
-        if (had_trouble(evidence, trace.comms[context.comm], {&member, 1})) found.fallout = Fallout::on_its_ranks;
+        // A rank that fails may leave in a hurry.
+        if (evidence.process(found.finding.call).ending.code != 0) found.fallout = Fallout::on_its_ranks;
         found.finding.message = sentence(ranks_text(found.finding.suspects) +
                                          " reached MPI_Finalize without a Wait or Test that completed it");
         book.add(std::move(found));
