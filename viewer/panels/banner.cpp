@@ -31,14 +31,17 @@ void draw_standstill(Session& session, Rect area) {
                palette().text);
 }
 
-void draw_all_clear(const Run& run, Rect area) {
+void draw_all_clear(const Run& run, bool standstill, Rect area) {
     describe::drawn("banner", "clear", area);
     const bool empty = run.call_count == 0;
-    Rect row = draw_strip(area, empty ? palette().accent : palette().good, empty ? Icon::note : Icon::good, 20);
+    const bool undecided = empty || standstill;
+    Rect row = draw_strip(area, undecided ? palette().accent : palette().good, undecided ? Icon::note : Icon::good, 20);
     if (empty) {
         return paint_next(row, run.running ? "No collective calls yet" : "No collective calls were recorded",
                           palette().text, Font::title);
     }
+    if (standstill)
+        return paint_next(row, "No fault is proven yet: a rank may just be slow", palette().text, Font::title);
     paint_next(row, run.running ? "No faults so far" : "No faults found", palette().text, Font::title, 14);
     paint_next(row, quantity(run.call_count, "call") + " of " + quantity(run.rank_count, "rank") + " checked",
                palette().dim);
@@ -53,10 +56,10 @@ float banner_height(const Session& session) {
 void draw_banner(App& app, Rect area) {
     Session& session = app.document()->session;
     const Run& run = session.run();
-    if (session.status().snapshot.pulse.standstill_ns > 0)
-        draw_standstill(session, area.cut_top(px(standstill_height)));
+    const bool standstill = session.status().snapshot.pulse.standstill_ns > 0;
+    if (standstill) draw_standstill(session, area.cut_top(px(standstill_height)));
     const Finding* finding = run.gravest();
-    if (finding == nullptr) return draw_all_clear(run, area);
+    if (finding == nullptr) return draw_all_clear(run, standstill, area);
 
     describe::drawn("banner", severity_name(finding->severity), area);
     Rect row = draw_strip(area, colour_of(finding->severity), icon_of(finding->severity), 20);

@@ -141,8 +141,10 @@ void Window::listen() {
     glfwSetCharCallback(window_,
                         [](GLFWwindow* window, unsigned int code) { stir(window).keyboard.on_character(code); });
     glfwSetMouseButtonCallback(window_, [](GLFWwindow* window, int button, int action, int modifiers) {
-        if (action == GLFW_PRESS) stir(window).shift_at_click_ = (modifiers & GLFW_MOD_SHIFT) != 0;
-        stir(window);
+        Window& self = stir(window);
+        if (action == GLFW_PRESS) self.shift_at_click_ = (modifiers & GLFW_MOD_SHIFT) != 0;
+        self.click_position_ = self.pointer_;
+        self.frames_at_click_ = action == GLFW_PRESS ? 1 : 2;
         ImGui_ImplGlfw_MouseButtonCallback(window, button, action, modifiers);
     });
     glfwSetScrollCallback(window_, [](GLFWwindow* window, double x, double y) {
@@ -151,11 +153,14 @@ void Window::listen() {
         ImGui_ImplGlfw_ScrollCallback(window, x, y);
     });
     glfwSetCursorEnterCallback(window_, [](GLFWwindow* window, int entered) {
-        stir(window);
+        double x = 0;
+        double y = 0;
+        glfwGetCursorPos(window, &x, &y);
+        stir(window).pointer_ = {static_cast<float>(x), static_cast<float>(y)};
         ImGui_ImplGlfw_CursorEnterCallback(window, entered);
     });
-    glfwSetCursorPosCallback(window_, [](GLFWwindow* window, [[maybe_unused]] double x, [[maybe_unused]] double y) {
-        stir(window);
+    glfwSetCursorPosCallback(window_, [](GLFWwindow* window, double x, double y) {
+        stir(window).pointer_ = {static_cast<float>(x), static_cast<float>(y)};
 #if IMGUI_VERSION_NUM >= 18700
         ImGui_ImplGlfw_CursorPosCallback(window, x, y);
 #endif
@@ -195,6 +200,14 @@ void Window::begin_frame() {
     ImGui_ImplOpenGL3_NewFrame();
     if (picture_width_ == 0) {
         ImGui_ImplGlfw_NewFrame();
+#if IMGUI_VERSION_NUM < 18700
+        // It asks where the pointer is now, which after a slow frame is not where the click was.
+        if (frames_at_click_ > 0) {
+            --frames_at_click_;
+            ImGui::GetIO().MousePos = click_position_;
+        }
+#endif
+
     } else {
         ImGui::GetIO().DisplaySize = {static_cast<float>(picture_width_), static_cast<float>(picture_height_)};
     }

@@ -58,6 +58,9 @@ private:
     GLFWwindow* window_ = nullptr;
     std::atomic<bool> stirred_ = true;
     bool shift_at_click_ = false;
+    ImVec2 pointer_;
+    ImVec2 click_position_;
+    int frames_at_click_ = 0;
     float scale_ = 0;
     int picture_width_ = 0;
     int picture_height_ = 0;
