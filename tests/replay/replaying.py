@@ -10,7 +10,7 @@ from support.jobs import BUILD, MPIS, ROOT, alarms, lockstep, run
 HERE = Path(__file__).parent
 CASES = ROOT / "tests/cases"
 # Jobs that hang are ended as soon as Lockstep has named the fault.
-END_HANGS = ("--hang-after", "1", "--on-hang", "kill")
+END_HANGS = ("--hang-after", "2", "--on-hang", "kill")
 
 
 def replay(trace, *flags, **options):

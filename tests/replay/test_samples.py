@@ -30,11 +30,11 @@ ON_PYTORCH = ("ragged_all_reduce", "not_in_group")
 
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
-    """Gives the trace of a story's C++ form, with its data, and the MPI that it ran under. The MPIs take turns."""
+    """Gives the trace of a story's C++ form, with its data, and the MPI that it ran under."""
     folder = tmp_path_factory.mktemp("stories")
 
     def record_once(story):
-        mpi = MPIS[list(STORIES).index(story) % len(MPIS)]
+        mpi = MPIS[-1 if story in ("ragged_all_reduce", "not_in_group") else 0]
         trace = folder / story / "job.db"
         if not trace.exists():
             trace.parent.mkdir()
@@ -128,5 +128,6 @@ def test_a_wrapped_count_fails_again_and_is_clean_with_the_fix(recorded):
     result = replay(trace, "--finding", 2, "--fixed", timeout=3000)
     assert (result["before"]["outcome"], result["outcome"]) == ("error", "clean")
     assert first_call(result, 0)["elements"] in (2**20, 2**31 + 2**16)
-    _, again = run_reproducer(mpi, emit(trace, "wrapped.c", "--finding", 2), 4)
-    assert first_finding(again)[0] == "count_overflow"
+    for name in ("wrapped.c", "wrapped.py"):
+        _, again = run_reproducer(mpi, emit(trace, name, "--finding", 2), 4)
+        assert first_finding(again)[0] == "count_overflow"

@@ -1,14 +1,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <climits>
 
 #include "replay/emit/dialect.hpp"
 
 namespace lockstep::replay {
 namespace {
 
-constexpr std::string_view imports = R"(import sys
-import time
+constexpr std::string_view imports = R"(import time
 
 import numpy as np
 from mpi4py import MPI
@@ -103,6 +103,11 @@ public:
     }
 
     Lines array(const ArrayCode& array) override {
+        if (array.elements > INT_MAX && array.origin == 0) {
+            has_vast_array_ = true;
+            return {fmt::format(R"({} = np.memmap(tempfile.TemporaryFile(), "{}", "w+", shape={})  # takes no memory)",
+                                array.name, dtype_code(array.dtype).numpy, array.elements)};
+        }
         const std::string size =
             array.shape.empty() ? std::to_string(std::max<int64_t>(array.elements, 1)) : array.shape;
         return {fmt::format("{} = np.zeros({}, \"{}\"{}){}", array.name, size, dtype_code(array.dtype).numpy,
@@ -160,7 +165,9 @@ public:
     // Python looks for the name of an encoding in the first two lines, so the trace's text comes after those.
     std::string program(const Lines& heading, int32_t ranks, const Lines& body) const override {
         std::string text =
-            fmt::format("# mpirun -n {} python3 THIS_FILE.py\n#\n# {}\n{}", ranks, joined(heading, "\n# "), imports);
+            fmt::format("# mpirun -n {} python3 THIS_FILE.py\n#\n# {}\n", ranks, joined(heading, "\n# "));
+        text += has_vast_array_ ? "import sys\nimport tempfile\n" : "import sys\n";
+        text += imports;
         if (has_user_operation_) {
             text += "user_op = MPI.Op.Create(lambda *_: None, commute=True)  # stands in for the program's own\n";
         }
@@ -200,6 +207,7 @@ private:
     }
 
     bool has_user_operation_ = false;
+    bool has_vast_array_ = false;
     bool fills_ = false;
     bool shows_ = false;
 };

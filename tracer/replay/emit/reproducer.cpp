@@ -176,6 +176,12 @@ private:
         const int64_t size = info(array.dtype).bytes;
         array.origin = (size - 1 - span.lower) / size;
         array.elements = array.origin + (span.upper() + size - 1) / size;
+        if (collective.fault == Kind::count_overflow && !plan_.fixed) {
+            // The array that a wrapped count stands for.
+            const uint32_t right = collective.calls[statement.callers[0].index].right;
+            const Buffer* const meant = right == no_id ? nullptr : plan_.arguments[right].primary();
+            if (meant != nullptr) array.elements = std::max(array.elements, meant->count);
+        }
         if (shaped && !tensors.empty()) describe_shape(array, tensors, collective.by_index);
         return array;
     }

@@ -43,6 +43,17 @@ Verdict judge_arguments(Draft& draft, const Collective& collective) {
     return verdict;
 }
 
+// A rank without a record would have wrapped its count too, and the true one may be beyond this machine.
+void share_wrapped_count(const Plan& plan, Collective& collective) {
+    const auto recorded =
+        std::ranges::find_if(collective.calls, [](const Call& call) { return call.happens() && !call.unrecorded; });
+    const CollectiveInfo& op = info(plan.arguments[recorded->passed].op);
+    const bool same_everywhere = op.blocks == Blocks::equal && (!op.rooted() || op.flow == Flow::broadcast);
+    for (Call& call : collective.calls) {
+        if (call.unrecorded && same_everywhere) call.passed = recorded->passed;
+    }
+}
+
 std::optional<Kind> fault_of_callers(const Plan& plan, const Collective& collective) {
     const auto any = [&](auto predicate) { return std::ranges::any_of(collective.calls, predicate); };
     if (collective.calls.size() > plan.comms[collective.comm].ranks.size()) return Kind::not_member;
@@ -78,6 +89,7 @@ void judge(Draft& draft) {
         if (verdict.sizes_are_for_show) {
             draft.note("Objects and ragged arrays were replayed as plain data of one size.");
         }
+        if (verdict.fault == Kind::count_overflow) share_wrapped_count(draft.plan, collective);
         collective.by_index = verdict.by_index;
         collective.fault = verdict.fault ? verdict.fault : fault_of_callers(draft.plan, collective);
     }
