@@ -110,44 +110,20 @@ def test_a_whole_lammps_run_matches_its_recorded_results(trace):
     assert total(result, "calls_like_recorded") >= reductions > 100
 
 
+# Open MPI's vectorised sums of small integers saturate, which a replay rightly reports.
+NO_SATURATION = {"OMPI_MCA_op": "^avx"}
 RANDOM_PROGRAMS = int(os.environ.get("LOCKSTEP_RANDOM_PROGRAMS", 80 if FULL else 20))
 
 
-def library_gets_it_wrong(mpi, call):
-    """Valid calls on which a replay rightly reports a fault of Open MPI 4.1 or MPICH 4.0."""
-    alone = any(len(group.everyone) == 1 for group in call.comm.groups)
-    between_groups = any(group.remote for group in call.comm.groups)
-    if mpi.name == "openmpi":
-        return alone and call.name == "Alltoallw"
-    if call.form == "blocking":
-        return alone and call.name == "Allgatherv"
-    if call.form == "persistent" and call.name in ("Gather", "Scatter"):
-        return True
-    return between_groups or call.name == "Neighbor_alltoallw" or (alone and call.name == "Allgatherv")
-
-
-@pytest.fixture
-def sound_calls(mpi, monkeypatch):
-    """Keeps the generator, and Open MPI's saturating sums of small integers, from those faults."""
-    draw = generator.random_call
-
-    def draw_sound_call(*arguments):
-        call = draw(*arguments)
-        return draw_sound_call(*arguments) if library_gets_it_wrong(mpi, call) else call
-
-    monkeypatch.setattr(generator, "random_call", draw_sound_call)
-    monkeypatch.setenv("OMPI_MCA_op", "^avx")
-
-
-@pytest.mark.usefixtures("sound_calls")
 @pytest.mark.parametrize("batch", range(RANDOM_PROGRAMS // 10))
 def test_random_programs_replay_clean_and_record_the_same_calls(mpi, trace, batch):
     size = 2 + (batch + 2 * MPIS.index(mpi)) % 4
     first = 10 * (batch + 1000 * MPIS.index(mpi))
     program, _ = generator.build(mpi, trace.parent, range(first, first + 10), size)
-    assert mpi.record(trace, size, program, flags=("--payload", "full") if batch % 2 else ()).returncode == 0
+    flags = ("--payload", "full") if batch % 2 else ()
+    assert mpi.record(trace, size, program, flags=flags, env=NO_SATURATION).returncode == 0
     own = trace.with_name("own.db")
-    result = replay(trace, "--all", "-o", own)
+    result = replay(trace, "--all", "-o", own, env=NO_SATURATION)
     failures = [(call["call"], call["detail"]) for rank in result["ranks"] for call in rank["calls"]]
     assert (result["outcome"], failures) == ("clean", [])
     assert query(own, FINGERPRINTS) == query(trace, FINGERPRINTS)
