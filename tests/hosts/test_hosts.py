@@ -17,7 +17,7 @@ def merged(cluster, hosts, trace):
     return trace
 
 
-def test_remote_ranks_are_recorded_and_skewed_clocks_make_no_straggler(mpi, cluster, trace):
+def test_remote_ranks_are_recorded_on_one_timeline_despite_skewed_clocks(mpi, cluster, trace):
     result = cluster.record(trace, cluster.mpirun(mpi, rounds.program(mpi)))
     assert (result.returncode, result.stdout) == (0, rounds.output(4)), result.stderr
     assert rounds.recorded(trace) == ALL_ROUNDS
