@@ -46,6 +46,8 @@ def main():
     # McGill, Tukey and Larsen's 95% interval for a median.
     noise = 1.57 * (high - low) / len(ratios) ** 0.5
     verdict = "met" if ratio + noise <= TARGET else "MISSED" if ratio - noise > TARGET else "within the noise"
+    if ratio + noise < 1 / TARGET:
+        verdict = "no verdict, since tracing cannot speed a job up; the machine was busy"
     print(f"traced / untraced, median of pairs: {ratio:.4f} +- {noise:.4f} (target {TARGET}: {verdict})")
     outside = {name: statistics.median(whole - loop for loop, whole in runs) for name, runs in times.items()}
     print(f"start-up, last fold and report add {outside['traced'] - outside['untraced']:.3f} s, once per job")
