@@ -39,7 +39,7 @@ install(DIRECTORY "${PROJECT_BINARY_DIR}/python" DESTINATION "${root}/lib/lockst
 install(DIRECTORY ../collectives/include/ ../tracer/capture/include/ DESTINATION "${root}/include")
 install(DIRECTORY ../docs ../samples DESTINATION "${root}/share/doc/lockstep" USE_SOURCE_PERMISSIONS
         PATTERN __pycache__ EXCLUDE)
-install(FILES ../README.md ../LICENSE DESTINATION "${root}/share/doc/lockstep" OPTIONAL)
+install(FILES ../README.md ../LICENSE DESTINATION "${root}/share/doc/lockstep")
 
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(LockstepConfigVersion.cmake COMPATIBILITY SameMinorVersion)
