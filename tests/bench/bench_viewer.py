@@ -1,5 +1,6 @@
 """The viewer on generated traces: time to the first frame, CPU per frame at every zoom, memory, and idling."""
 
+import os
 import re
 import sys
 import tempfile
@@ -13,21 +14,27 @@ WIDTH, HEIGHT = 1920, 1080
 FRAME_MS = 8
 
 
+def cpu_seconds(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
 class Frames:
     """The viewer's --frame-log."""
 
-    def __init__(self, path):
+    def __init__(self, path, pid):
         self.path = path
+        self.pid = pid
 
     def all(self):
         lines = self.path.read_text().splitlines() if self.path.exists() else []
         return [(float(seconds), float(cpu_ms), shown == "1") for seconds, cpu_ms, shown in map(str.split, lines)]
 
-    def settle(self, quiet_s=0.4):
+    def settle(self):
         def still():
-            before = len(self.all())
-            time.sleep(quiet_s)
-            return len(self.all()) == before
+            before = cpu_seconds(self.pid)
+            time.sleep(0.7)
+            return cpu_seconds(self.pid) == before
 
         wait_until(still)
 
@@ -46,12 +53,14 @@ def measure(display, folder, ranks, collectives, has_targets):
     print(f"{ranks:,} ranks by {collectives:,} collectives, in a window of {WIDTH}x{HEIGHT}")
     trace = folder / f"{ranks}.db"
     assert jobs.run([GENERATOR, trace, ranks, collectives], timeout=600).returncode == 0
-    frames = Frames(folder / f"{ranks}.frames")
-    flags = ["--size", f"{WIDTH}x{HEIGHT}", "--frame-log", frames.path]
+    log = folder / f"{ranks}.frames"
+    flags = ["--size", f"{WIDTH}x{HEIGHT}", "--frame-log", log]
     with Viewer(display, folder, trace, *flags, describe=False) as viewer:
+        frames = Frames(log, viewer.process.pid)
         first_s = wait_until(lambda: [seconds for seconds, _, shown in frames.all() if shown])[0]
-        report("first frame with the trace", f"{first_s:.2f} s", has_targets and "2 s", first_s < 2)
-        frames.settle(1.5)
+        figure = f"{first_s:.2f} s, {cpu_seconds(frames.pid):.2f} s of CPU"
+        report("first frame with the trace", figure, has_targets and "2 s", first_s < 2)
+        frames.settle()
         display.xdotool("mousemove", WIDTH // 2, 200)
 
         # Each press of w zooms in by 1.6, from the whole run down to single calls.

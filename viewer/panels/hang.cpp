@@ -71,7 +71,7 @@ void paint_waits(const Run& run, const std::vector<Rect>& cards, const Rect& are
                 via = {via.x + (area.centre().x - via.x) * 1.3F, via.y + (area.centre().y - via.y) * 1.3F};
             }
             if (std::ranges::binary_search(run.crowds[to].waits_for, from)) {
-                const float aside = px(34) / std::max(1.0F, std::hypot(other.x - one.x, other.y - one.y));
+                const float aside = px(72) / std::max(1.0F, std::hypot(other.x - one.x, other.y - one.y));
                 via = {via.x + (other.y - one.y) * aside, via.y - (other.x - one.x) * aside};
             }
             const auto in_cycle = [&](size_t crowd) {
