@@ -42,7 +42,7 @@ static void outsiders(void) {
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     MPI_Comm_split(MPI_COMM_WORLD, rank % 2 == 0 ? 0 : MPI_UNDEFINED, rank, &even);
-    MPI_Allgather(input, 1, MPI_FLOAT, output, 1, MPI_FLOAT, even);
+    MPI_Bcast(input, 1, MPI_FLOAT, 0, even);
 }
 
 static void work_until(const char* gate) {

@@ -151,9 +151,9 @@ def test_an_extra_call_is_an_insertion_and_a_skipped_one_a_gap(open_viewer, reco
 
 def test_calls_from_outside_a_group_line_up_with_the_members(open_viewer, recorded):
     frame = open_viewer(recorded("outsiders")).until(lambda frame: frame.all("column"), finding=1)
-    faults = frame.all("fault", "Allgather")
+    faults = frame.all("fault", "Bcast")
     assert [frame.lane_of(fault) for fault in faults] == ["rank 1", "rank 3"]
-    assert {thing.left for thing in faults + frame.all("cell", "Allgather")} == {faults[0].left}
+    assert {thing.left for thing in faults + frame.all("cell", "Bcast")} == {faults[0].left}
     assert frame.texts("column") == ["ranks 1,3"]
 
 

@@ -131,7 +131,12 @@ void draw_values(const replay::Result& result, size_t rank, const Rect& area) {
         const float width = px(54) + 3 * column;
         paint_columns(next_row(px(14)).cut_left(width - px(3)), {"index", "recorded", "replayed", "expected"}, column,
                       palette().faint, Font::small);
-        for (const replay::ValueRow& value : call.values) {
+        // It starts just before the first wrong value, so that this is in view.
+        const auto wrong = std::ranges::find_if(
+            call.values, [](const auto& value) { return value.replayed_wrong || value.recorded_wrong; });
+        const ptrdiff_t skipped =
+            wrong == call.values.end() ? 0 : std::max<ptrdiff_t>(0, wrong - call.values.begin() - 1);
+        for (const replay::ValueRow& value : std::span{call.values}.subspan(skipped)) {
             Rect row = next_row(px(14)).cut_left(width);
             draw_value(row.cut_right(column), value.expected, false);
             draw_value(row.cut_right(column), value.replayed, value.replayed_wrong);
