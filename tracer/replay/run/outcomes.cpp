@@ -85,7 +85,8 @@ void keep_calls_of_interest(RankResult& rank) {
         return call.outcome != Outcome::clean || call.unlike_recorded > 0;
     };
     if (std::ranges::any_of(rank.calls, is_notable)) std::erase_if(rank.calls, std::not_fn(is_notable));
-    std::ranges::stable_partition(rank.calls, [](const CallResult& call) { return call.outcome != Outcome::clean; });
+    std::stable_partition(rank.calls.begin(), rank.calls.end(),
+                          [](const CallResult& call) { return call.outcome != Outcome::clean; });
     for (const CallResult& call : rank.calls) rank.outcome = std::max(rank.outcome, call.outcome);
 }
 
