@@ -63,7 +63,10 @@ std::vector<Crowd> gather_crowds(const Trace& trace, const WaitGraph& waits) {
         for (const ProcessId other : standing.waits_for) awaited[other] = true;
     }
     for (Crowd& crowd : crowds) {
-        crowd.absent = !waits[crowd.processes.front()].blocked &&
+        const ProcessId first = crowd.processes.front();
+        const bool died_in_call =
+            trace.processes[first].ending.kind != EndKind::running && waits[first].waits_for.empty();
+        crowd.absent = (!waits[first].blocked || died_in_call) &&
                        std::ranges::any_of(crowd.processes, [&](ProcessId process) { return awaited[process]; });
     }
     std::ranges::stable_sort(crowds, std::greater{}, [&](const Crowd& crowd) {
