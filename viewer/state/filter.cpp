@@ -62,8 +62,8 @@ RankRanges parse_rank_ranges(std::string_view text) {
 }
 
 bool contains_ignoring_case(std::string_view text, std::string_view part) {
-    const auto lower = [](unsigned char letter) { return std::tolower(letter); };
-    return part.empty() || !std::ranges::search(text, part, {}, lower, lower).empty();
+    const auto alike = [](unsigned char one, unsigned char other) { return std::tolower(one) == std::tolower(other); };
+    return part.empty() || std::search(text.begin(), text.end(), part.begin(), part.end(), alike) != text.end();
 }
 
 Filter Filter::parse(std::string_view text) {

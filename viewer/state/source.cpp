@@ -108,9 +108,10 @@ private:
         if (wait_) report("Waiting for the job to start", 0);
         while (wait_ && !is_trace(path)) pause(100ms);
 
-        Clock::time_point last_report;
+        // Each report costs frames, which without a GPU take time from the loading.
+        Clock::time_point last_report = Clock::now();
         const Progress progress = [&](std::string_view task, double fraction) {
-            if (Clock::now() - last_report < 100ms) return;
+            if (Clock::now() - last_report < 500ms) return;
             last_report = Clock::now();
             report(task, fraction);
         };
