@@ -65,6 +65,13 @@ def test_a_correct_program_raises_no_alarm(mpi, trace, name, flags):
     assert jobs.alarms(trace) == []
 
 
+def test_stacks_name_the_caller_too(mpi, trace):
+    result = record(mpi, trace, "missing_rank_error_path", "--stacks", *STOP_HANGS)
+    caller = jobs.line_of(HERE / "missing_rank_error_path.c", "solver status")
+    assert f"in solve, from {caller}\n" in result.stderr
+    assert jobs.alarms(trace)[0]["groups"][0]["callers"][0] == f"{caller} in main"
+
+
 def test_a_wrong_maximum_from_the_library_is_not_blamed_on_the_program(mpi, trace):
     assert record(mpi, trace, "lib_unsigned_max", "--payload", "hash").returncode == 0
     assert jobs.alarms(trace) == []

@@ -63,6 +63,30 @@ std::vector<std::string> argument_cells(const Trace& trace, CallRef call, const 
             fields[Field::label].empty() ? "" : "\"" + fields[Field::label] + "\""};
 }
 
+std::vector<SiteId> callers_of(const Trace& trace, CallRef call) {
+    const CallContext& context = trace.context(call);
+    if (context.stack == no_id) return {};
+    std::vector<SiteId> frames = trace.stacks[context.stack];
+    const bool starts_at_site = !frames.empty() && context.site != no_id &&
+                                trace.sites[frames.front()].location() == trace.sites[context.site].location();
+    if (starts_at_site) frames.erase(frames.begin());
+    return frames;
+}
+
+std::string site_and_callers(const Trace& trace, CallRef call) {
+    constexpr int most_callers = 4;
+    const Site* const site = trace.site(call);
+    if (!site) return "";
+    std::string text = site->description();
+    int callers = 0;
+    for (const SiteId frame : callers_of(trace, call)) {
+        if (site->function == "main" || callers == most_callers) break;
+        text += (callers++ == 0 ? ", from " : ", ") + trace.sites[frame].location();
+        if (trace.sites[frame].function == "main") break;
+    }
+    return text;
+}
+
 std::string call_name(const Trace& trace, CallRef call) {
     const std::string operation = operation_text(trace.fingerprint(call));
     const CommId comm = trace.context(call).comm;

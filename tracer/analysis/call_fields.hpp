@@ -43,6 +43,11 @@ struct CallFields {
 // own, so the ordinal is left out.
 [[nodiscard]] std::vector<std::string> argument_cells(const Trace& trace, CallRef call, const CallFields& fields);
 
+// The frames above the call's site, innermost first. Empty without --stacks.
+[[nodiscard]] std::vector<SiteId> callers_of(const Trace& trace, CallRef call);
+// "io.c:7 in sum, from solver.c:17, main.c:40"
+[[nodiscard]] std::string site_and_callers(const Trace& trace, CallRef call);
+
 // "Allreduce #38 on MPI_COMM_WORLD"
 [[nodiscard]] std::string call_name(const Trace& trace, CallRef call);
 // " at solver.c:17", or nothing for no_id.

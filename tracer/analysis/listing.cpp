@@ -25,7 +25,7 @@ std::vector<std::string> cells_of(const Trace& trace, CallRef call) {
     const CallFields fields = call_fields(trace, call);
     std::vector<std::string> cells = argument_cells(trace, call, fields);
     cells.insert(cells.begin(), fields[Field::operation]);
-    cells.push_back(fields[Field::site]);
+    cells.push_back(site_and_callers(trace, call));
     if (trace.processes[call.process].exits_known && !trace.exit_ns(call)) cells.back() += "  (never returned)";
     return cells;
 }

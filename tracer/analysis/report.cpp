@@ -37,9 +37,10 @@ std::vector<std::vector<std::string>> row_cells(const Trace& trace, const Findin
             const auto shown_if = [&](bool wanted, Field field) { return wanted ? fields[field] : ""; };
             line.push_back(shown_if(about_order || differs(Field::operation), Field::operation));
             for (std::string& cell : argument_cells(trace, group.call, fields)) line.push_back(std::move(cell));
-            line.insert(line.end(), {shown_if(finding.kind == Kind::in_place_mismatch, Field::in_place),
-                                     shown_if(finding.kind == Kind::layout_mismatch, Field::layout),
-                                     shown_if(differs(Field::settings), Field::settings), fields[Field::site]});
+            line.insert(line.end(),
+                        {shown_if(finding.kind == Kind::in_place_mismatch, Field::in_place),
+                         shown_if(finding.kind == Kind::layout_mismatch, Field::layout),
+                         shown_if(differs(Field::settings), Field::settings), site_and_callers(trace, group.call)});
         }
         if (!group.remark.empty()) line.push_back(group.remark);
     }

@@ -36,6 +36,10 @@ Json group_json(const Trace& trace, const RankGroup& group) {
     json["site"] = text_or_null(site ? site->location() : "");
     json["file"] = text_or_null(site ? site->file : "");
     json["function"] = text_or_null(site ? site->function : "");
+    json["callers"] = Json::array();
+    for (const SiteId frame : group.call ? callers_of(trace, group.call) : std::vector<SiteId>{}) {
+        json["callers"].push_back(trace.sites[frame].description());
+    }
     add_side(json, "recv_", call.recv ? &*call.recv : nullptr);
     json["root"] = call.root > root_is_groupmate ? Json(call.root) : text_or_null(root_text(call.root));
     json["reduce_op"] = text_or_null(reduce_op_name(call.reduce_op));

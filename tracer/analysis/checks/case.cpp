@@ -37,7 +37,8 @@ uint64_t row_key(const Trace& trace, CallRef call, Kind kind) {
     const CallFields fields = call_fields(trace, call);
     uint64_t key = kind == Kind::in_place_mismatch ? hash_text(fields[Field::in_place]) : 0;
     for (const std::string& cell : argument_cells(trace, call, fields)) key = hash_of(key, hash_text(cell));
-    for (const Field field : {Field::operation, Field::layout, Field::settings, Field::site})
+    key = hash_of(key, hash_text(site_and_callers(trace, call)));
+    for (const Field field : {Field::operation, Field::layout, Field::settings})
         key = hash_of(key, hash_text(fields[field]));
     return key;
 }
@@ -95,7 +96,7 @@ void add_groups(const Evidence& evidence, Case& found, const std::vector<CallRef
     // With count vectors, every rank may have a row of its own.
     constexpr size_t most_groups = 64;
     const Comm& comm = evidence.trace.comms[found.finding.comm];
-    std::map<std::tuple<FingerprintId, SiteId, LabelId>, uint64_t> row_keys;
+    std::map<std::tuple<FingerprintId, SiteId, StackId, LabelId>, uint64_t> row_keys;
     std::map<uint64_t, size_t> group_of_key;
     std::vector<RankGroup> groups[2];
     for (int32_t member = 0; member < comm.size(); ++member) {
@@ -112,7 +113,8 @@ void add_groups(const Evidence& evidence, Case& found, const std::vector<CallRef
             group = {.remark = "each different"};
         } else if (call) {
             const CallContext& context = evidence.trace.context(call);
-            const auto [entry, added] = row_keys.try_emplace({context.fingerprint, context.site, context.label});
+            const auto [entry, added] =
+                row_keys.try_emplace({context.fingerprint, context.site, context.stack, context.label});
             key = added ? entry->second = row_key(evidence.trace, call, found.finding.kind) : entry->second;
         }
         const auto [entry, added] =

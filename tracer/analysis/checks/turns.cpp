@@ -143,7 +143,7 @@ void check_swapped_sites(const Evidence& evidence, Casebook& book) {
     constexpr uint32_t longest_span = 64;
     for (CommId id = 0; id < evidence.trace.comms.size(); ++id) {
         const Comm& comm = evidence.trace.comms[id];
-        if (!comm.matchable || comm.first_group_size > 0) continue;
+        if (!comm.matchable || comm.first_group_size > 0 || evidence.matchings[id].uniform) continue;
         Reordering reordering{comm.members.size()};
         for (ColumnReader reader{comm, evidence.analysis.alignments[id]};
              reader.next() && reader.column() < evidence.matchings[id].clean_columns;) {

@@ -38,10 +38,12 @@ public:
         // Where the places first differed since the last mismatch.
         std::optional<Walk> parting;
         int resyncs = comm_.matchable && !layout_.by_seq ? 0 : most_resyncs;
+        uniform_ = resyncs == 0;
         while (read_column(walk)) {
             if (resyncs < most_resyncs && walk.column >= layout_.first_sure_column) {
                 if (mismatch(walk)) {
                     ++resyncs;
+                    uniform_ = false;
                     const std::optional<Walk> from = std::exchange(parting, std::nullopt);
                     if (from && explain_from(*from, walk)) continue;
                     read_column(walk);
@@ -49,6 +51,7 @@ public:
                     leave_ended_lanes(walk);
                 } else if (!parting && places_differ()) {
                     parting = walk;
+                    uniform_ = false;
                 }
             }
             advance(walk, 1);
@@ -57,8 +60,12 @@ public:
             calls_[member] = layout_.lanes[member].closing ? call_at(member, layout_.lanes[member].length) : CallRef{};
         }
         if (std::ranges::any_of(layout_.lanes, &LaneBounds::closing)) advance(walk, 1);
+        uniform_ &= !judge_.verdict(calls_);
         return walk;
     }
+
+    // Whether the walk met no fault and no difference in place, which spares later passes over the calls.
+    [[nodiscard]] bool uniform() const { return uniform_; }
 
 private:
     [[nodiscard]] CallRef call_at(uint32_t member, uint32_t position) const {
@@ -115,7 +122,9 @@ private:
         for (uint32_t member = 0; member < calls_.size(); ++member) {
             if (left_early(walk, member)) return true;
         }
-        return has_error(judge_.verdict(calls_));
+        const Verdict& verdict = judge_.verdict(calls_);
+        uniform_ &= !verdict;
+        return has_error(verdict);
     }
 
     [[nodiscard]] bool places_differ() const {
@@ -204,12 +213,14 @@ private:
     const LaneLayout& layout_;
     Judge& judge_;
     std::vector<CallRef> calls_;
+    bool uniform_ = false;
     std::unordered_set<uint32_t> gone_;  // members whose early end has been dealt with
 };
 
 void collect_verdicts(const Comm& comm, const Alignment& alignment, const Likenesses& likenesses, Judge& judge,
                       Matching& matching) {
     matching.clean_columns = matching.edits.empty() ? alignment.columns() : matching.edits.front().column;
+    if (matching.uniform) return;
     std::map<std::pair<const void*, uint64_t>, size_t> seen;
     for (ColumnReader reader{comm, alignment}; reader.next();) {
         if (reader.column() < matching.layout.first_sure_column) continue;
@@ -232,7 +243,9 @@ Alignment align(const Trace& trace, CommId id, const Likenesses& likenesses, Mat
     const Comm& comm = trace.comms[id];
     matching.layout = lay_out_lanes(trace, comm);
     Judge judge{trace, comm};
-    Walk walk = Aligner{comm, likenesses, matching.layout, judge}.run();
+    Aligner aligner{comm, likenesses, matching.layout, judge};
+    Walk walk = aligner.run();
+    matching.uniform = aligner.uniform();
     Alignment alignment{id, walk.column, std::move(walk.rows)};
     matching.edits = std::move(walk.edits);
     if (comm.matchable) collect_verdicts(comm, alignment, likenesses, judge, matching);
