@@ -77,7 +77,8 @@ class Call:
             return f"{counts}, {offsets}, {one_type}"
         if self.name.startswith("Neighbor"):
             offsets = f"addresses_of(offsets[{self.slot}][{index}], {width}, {offsets})"
-        return f"{counts}, {offsets}, types_of(typed_blocks[{self.slot}][{index}], {width}, {my_row([side.types for side in sides])})"
+        indexes = my_row([side.types for side in sides])
+        return f"{counts}, {offsets}, types_of(typed_blocks[{self.slot}][{index}], {width}, {indexes})"
 
     def arguments(self):
         scatters = self.name.startswith("Scatter")
@@ -95,7 +96,8 @@ class Call:
         elif self.name in REDUCTIONS:
             amounts = self.blocks(0, "=")
             if self.name == "Reduce_scatter":
-                amounts = f"{my_row(self.column(lambda a: a.send.counts))}, types[{mine(self.column(lambda a: a.send.types[0]))}]"
+                sides = self.column(lambda arguments: arguments.send)
+                amounts = f"{my_row([side.counts for side in sides])}, types[{mine(side.types[0] for side in sides)}]"
             words = [self.buffer(0, True), self.buffer(1, False), amounts, f"ops[{mine(self.column(lambda a: a.op))}]"]
         if self.name in ROOTED:
             words.append(mine(self.column(lambda arguments: arguments.root)))
@@ -110,7 +112,8 @@ class Call:
             code = f"MPI_I{self.name.lower()}({self.arguments()}, {request})"
         else:
             start = f"MPI_Start({request}), MPI_Wait({request}, MPI_STATUS_IGNORE)"
-            code = f"(PERSISTENT({self.name})({self.arguments()}, MPI_INFO_NULL, {request}), {start}, {start}, MPI_Request_free({request}))"
+            init = f"PERSISTENT({self.name})({self.arguments()}, MPI_INFO_NULL, {request})"
+            code = f"({init}, {start}, {start}, MPI_Request_free({request}))"
         # An expression, because a block would end the life of the count arrays.
         return f"({self.comm.name} != MPI_COMM_NULL && {code})"
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import signal
-import time
 from pathlib import Path
 
 import pytest
@@ -19,6 +18,7 @@ from replay.replaying import (
     synthetic,
 )
 from support.jobs import BUILD, LOCKSTEP, MPIS, descendants, finish, kill, lockstep, start
+from support.rounds import wait_until
 
 MPI = MPIS[0]
 
@@ -121,13 +121,6 @@ def is_running(pid):
     with contextlib.suppress(OSError):
         return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0] != "Z"
     return False
-
-
-def wait_until(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @pytest.mark.parametrize("ending", ["watchdog", "SIGINT", pytest.param("SIGKILL", marks=pytest.mark.slow)])

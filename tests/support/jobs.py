@@ -7,6 +7,7 @@ import os
 import signal
 import sqlite3
 import subprocess
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +26,8 @@ JOB_ENVIRONMENT = {
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,vader",
     "OMPI_MCA_odls_base_sigkill_timeout": "0",
+    # Open MPI 4.1's other topology component sometimes hangs in MPI_Dist_graph_create.
+    "OMPI_MCA_topo": "basic",
     "OMP_NUM_THREADS": "1",
 }
 
@@ -126,7 +129,10 @@ class Mpi:
         if not program.exists():
             program.parent.mkdir(parents=True, exist_ok=True)
             compiler = {".c": [self.cc], ".cpp": [self.cxx, "-std=c++20"]}.get(source.suffix, [self.fortran])
-            subprocess.run([*compiler, "-g", str(source), "-o", str(program), *flags], cwd=program.parent, check=True)
+            # Suites run side by side, and two may want the same program.
+            with tempfile.TemporaryDirectory(dir=program.parent) as folder:
+                subprocess.run([*compiler, "-g", str(source), "-o", program.name, *flags], cwd=folder, check=True)
+                (Path(folder) / program.name).replace(program)
         return program
 
     def command(self, ranks, *program):

@@ -37,9 +37,7 @@ endforeach()
 
 file(COPY include/lockstep DESTINATION "${PROJECT_BINARY_DIR}/include")
 
-foreach(part repair nccl python)
-  if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt")
-    add_subdirectory(${part})
-  endif()
-endforeach()
+add_subdirectory(repair)
+add_subdirectory(nccl)
+add_subdirectory(python)
 target_link_libraries(lockstep_preload PRIVATE lockstep_nccl)
