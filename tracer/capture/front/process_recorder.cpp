@@ -87,6 +87,7 @@ void ProcessRecorder::open_spool(const Membership& membership) {
 
 void ProcessRecorder::join(const Membership& membership) noexcept {
     const std::lock_guard lock{mutex_};
+    if (membership.threads_call) threads_call_ = true;
     if (rank_ != unknown_rank) {
         if (writer() != nullptr) writer()->add_library(membership.library, membership.threads_call);
         return;

@@ -23,7 +23,17 @@ struct Origin {
 };
 
 struct Channel {
+    // A locked instruction waits for the library's last stores to reach the other ranks, so it is avoided where it can
+    // be.
+    int64_t take_seq() {
+        if (concurrent) return next_seq.fetch_add(1, std::memory_order_relaxed);
+        const int64_t seq = next_seq.load(std::memory_order_relaxed);
+        next_seq.store(seq + 1, std::memory_order_relaxed);
+        return seq;
+    }
+
     std::atomic<int64_t> next_seq = 0;
+    bool concurrent = true;  // several threads may call at once
     int32_t size = 1;
     spool::ChannelPtr spooled;  // null when nothing is recorded
 };
@@ -127,6 +137,7 @@ private:
     Configuration configuration_;
     bool every_call_is_unusual_ = false;  // with stacks, or with data to keep
     std::atomic<int32_t> rank_ = unknown_rank;
+    std::atomic<bool> threads_call_ = false;
     std::string trace_;
     std::atomic<bool> fold_at_exit_ = false;
     std::atomic<bool> spool_failed_ = false;

@@ -99,6 +99,7 @@ ChannelPtr ProcessRecorder::open_channel(const ChannelInfo& info) noexcept {
     return safely([&] {
         auto channel = std::make_shared<Channel>();
         channel->size = info.size;
+        channel->concurrent = threads_call_ || info.kind == CommKind::torch_group || info.kind == CommKind::nccl;
         if (writer() == nullptr) return channel;
         const bool has_parent = info.parent && info.parent->spooled;
         const bool has_maker = info.made_by.origin != nullptr || info.made_by.return_address != nullptr || has_parent;
@@ -141,7 +142,7 @@ PreparedPtr ProcessRecorder::prepare(ChannelPtr channel, Fingerprint call, Calle
 
 Call ProcessRecorder::enter(Prepared& call) noexcept {
     // Numbers go on when recording has stopped, since the guard compares them.
-    const int64_t seq = call.channel ? call.channel->next_seq.fetch_add(1, std::memory_order_relaxed) : no_seq;
+    const int64_t seq = call.channel ? call.channel->take_seq() : no_seq;
     const ThreadLog* log = this_thread.log;
     if (log == nullptr || !log->plain || call.plain_for != log->number) [[unlikely]] {
         return enter_as(call, seq, usual_nesting());
