@@ -55,15 +55,19 @@ int64_t Alignment::seq_of(const Trace& trace, uint32_t column) const {
     return std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; })->first;
 }
 
-ColumnReader::ColumnReader(const Comm& comm, const Alignment& alignment)
-    : comm_{comm}, alignment_{alignment}, segments_(comm.members.size()), calls_(comm.members.size()) {}
+ColumnReader::ColumnReader(const Comm& comm, const Alignment& alignment, uint32_t first_column)
+    : comm_{comm},
+      alignment_{alignment},
+      column_{first_column - 1},
+      segments_(comm.members.size()),
+      calls_(comm.members.size()) {}
 
 bool ColumnReader::next() {
     if (++column_ >= alignment_.columns()) return false;
     for (uint32_t member = 0; member < calls_.size(); ++member) {
         const std::vector<Alignment::Segment>& row = alignment_.row(member);
         uint32_t& at = segments_[member];
-        if (at < row.size() && end_column(row[at]) <= column_) ++at;
+        while (at < row.size() && end_column(row[at]) <= column_) ++at;
         const bool present = at < row.size() && row[at].column <= column_;
         calls_[member] = present ? call_in(comm_.members[member], row[at], column_) : CallRef{};
     }

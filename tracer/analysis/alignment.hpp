@@ -45,9 +45,9 @@ private:
 // Goes through an Alignment column by column, at a constant cost per call.
 class ColumnReader {
 public:
-    ColumnReader(const Comm& comm, const Alignment& alignment);
+    ColumnReader(const Comm& comm, const Alignment& alignment, uint32_t first_column = 0);
 
-    // Moves to the next column, at first to column 0. False past the last.
+    // Moves to the next column, at first to first_column. False past the last.
     bool next();
     [[nodiscard]] uint32_t column() const { return column_; }
     // By member; false at a hole.
@@ -56,7 +56,7 @@ public:
 private:
     const Comm& comm_;
     const Alignment& alignment_;
-    uint32_t column_ = no_id;
+    uint32_t column_;
     std::vector<uint32_t> segments_;
     std::vector<CallRef> calls_;
 };

@@ -143,9 +143,9 @@ void check_swapped_sites(const Evidence& evidence, Casebook& book) {
     constexpr uint32_t longest_span = 64;
     for (CommId id = 0; id < evidence.trace.comms.size(); ++id) {
         const Comm& comm = evidence.trace.comms[id];
-        if (!comm.matchable || comm.first_group_size > 0 || evidence.matchings[id].uniform) continue;
+        if (!comm.matchable || comm.first_group_size > 0) continue;
         Reordering reordering{comm.members.size()};
-        for (ColumnReader reader{comm, evidence.analysis.alignments[id]};
+        for (ColumnReader reader{comm, evidence.analysis.alignments[id], evidence.matchings[id].uniform_columns};
              reader.next() && reader.column() < evidence.matchings[id].clean_columns;) {
             if (reader.column() < evidence.matchings[id].layout.first_sure_column) continue;
             reordering.add(reader, [&](CallRef call) {

@@ -38,12 +38,12 @@ public:
         // Where the places first differed since the last mismatch.
         std::optional<Walk> parting;
         int resyncs = comm_.matchable && !layout_.by_seq ? 0 : most_resyncs;
-        uniform_ = resyncs == 0;
+        if (resyncs > 0) uniform_columns_ = 0;
         while (read_column(walk)) {
             if (resyncs < most_resyncs && walk.column >= layout_.first_sure_column) {
                 if (mismatch(walk)) {
                     ++resyncs;
-                    uniform_ = false;
+                    note_irregular(walk);
                     const std::optional<Walk> from = std::exchange(parting, std::nullopt);
                     if (from && explain_from(*from, walk)) continue;
                     read_column(walk);
@@ -51,7 +51,7 @@ public:
                     leave_ended_lanes(walk);
                 } else if (!parting && places_differ()) {
                     parting = walk;
-                    uniform_ = false;
+                    note_irregular(walk);
                 }
             }
             advance(walk, 1);
@@ -59,15 +59,16 @@ public:
         for (uint32_t member = 0; member < calls_.size(); ++member) {
             calls_[member] = layout_.lanes[member].closing ? call_at(member, layout_.lanes[member].length) : CallRef{};
         }
+        note_irregular(walk);
         if (std::ranges::any_of(layout_.lanes, &LaneBounds::closing)) advance(walk, 1);
-        uniform_ &= !judge_.verdict(calls_);
         return walk;
     }
 
-    // Whether the walk met no fault and no difference in place, which spares later passes over the calls.
-    [[nodiscard]] bool uniform() const { return uniform_; }
+    // Later passes over the calls can start after these.
+    [[nodiscard]] uint32_t uniform_columns() const { return uniform_columns_; }
 
 private:
+    void note_irregular(const Walk& walk) { uniform_columns_ = std::min(uniform_columns_, walk.column); }
     [[nodiscard]] CallRef call_at(uint32_t member, uint32_t position) const {
         return {comm_.members[member].process, comm_.members[member].calls.calls()[position]};
     }
@@ -123,7 +124,7 @@ private:
             if (left_early(walk, member)) return true;
         }
         const Verdict& verdict = judge_.verdict(calls_);
-        uniform_ &= !verdict;
+        if (verdict) note_irregular(walk);
         return has_error(verdict);
     }
 
@@ -213,16 +214,16 @@ private:
     const LaneLayout& layout_;
     Judge& judge_;
     std::vector<CallRef> calls_;
-    bool uniform_ = false;
+    uint32_t uniform_columns_ = no_id;
     std::unordered_set<uint32_t> gone_;  // members whose early end has been dealt with
 };
 
 void collect_verdicts(const Comm& comm, const Alignment& alignment, const Likenesses& likenesses, Judge& judge,
                       Matching& matching) {
     matching.clean_columns = matching.edits.empty() ? alignment.columns() : matching.edits.front().column;
-    if (matching.uniform) return;
+
     std::map<std::pair<const void*, uint64_t>, size_t> seen;
-    for (ColumnReader reader{comm, alignment}; reader.next();) {
+    for (ColumnReader reader{comm, alignment, matching.uniform_columns}; reader.next();) {
         if (reader.column() < matching.layout.first_sure_column) continue;
         const Verdict& verdict = judge.verdict(reader.calls());
         if (!verdict) continue;
@@ -245,7 +246,7 @@ Alignment align(const Trace& trace, CommId id, const Likenesses& likenesses, Mat
     Judge judge{trace, comm};
     Aligner aligner{comm, likenesses, matching.layout, judge};
     Walk walk = aligner.run();
-    matching.uniform = aligner.uniform();
+    matching.uniform_columns = aligner.uniform_columns();
     Alignment alignment{id, walk.column, std::move(walk.rows)};
     matching.edits = std::move(walk.edits);
     if (comm.matchable) collect_verdicts(comm, alignment, likenesses, judge, matching);

@@ -28,7 +28,7 @@ struct Matching {
     LaneLayout layout;
     std::vector<Edit> edits;
     std::vector<FaultyColumns> faulty;  // by ascending first column
-    bool uniform = false;               // all ranks made faultless calls from the same places
+    uint32_t uniform_columns = 0;       // those before the first fault or difference in place
     uint32_t clean_columns = 0;         // those before the first error or edit
 };
 
