@@ -88,7 +88,7 @@ std::string site_and_callers(const Trace& trace, CallRef call) {
 }
 
 std::string call_name(const Trace& trace, CallRef call) {
-    const std::string operation = operation_text(trace.fingerprint(call));
+    std::string operation = operation_text(trace.fingerprint(call));
     const CommId comm = trace.context(call).comm;
     if (comm == no_id) return operation;
     return operation + " #" + std::to_string(trace.seq(call)) + " on " + trace.comms[comm].name;

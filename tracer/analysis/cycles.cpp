@@ -36,9 +36,10 @@ std::vector<std::vector<uint32_t>> cycles_in(const std::vector<std::vector<uint3
         visit(edges, node, seen, order);
     }
     seen.assign(edges.size(), false);
-    for (auto node = order.rbegin(); node != order.rend(); ++node) {
+    std::ranges::reverse(order);
+    for (const uint32_t node : order) {
         std::vector<uint32_t> component;
-        visit(reversed, *node, seen, component);
+        visit(reversed, node, seen, component);
         std::ranges::sort(component);
         if (component.size() > 1) components.push_back(std::move(component));
     }

@@ -76,7 +76,8 @@ std::string aftermath(const Evidence& evidence, const Comm& comm, const std::vec
         if (verb.starts_with('%')) verb.replace(0, 1, present ? (one ? "is " : "are ") : (one ? "was " : "were "));
         const std::string clause = ranks_text(world_ranks(comm, members)) + " " + verb;
         const bool leads = std::ranges::binary_search(suspects, members.front());
-        text = text.empty() ? clause : leads ? clause + "; " + text : text + "; " + clause;
+        if (!text.empty()) text.insert(leads ? 0 : text.size(), "; ");
+        text.insert(leads ? 0 : text.size(), clause);
     }
     return sentence(text);
 }
