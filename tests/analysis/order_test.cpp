@@ -176,6 +176,17 @@ TEST(Causes, AnAbortAndTheWaitForItFoldIntoTheMismatch) {
     EXPECT_NE(report_text(scene.trace(), analysis, {.all = true}).find("died in"), std::string::npos);
 }
 
+TEST(Report, CallersAreTheFramesAboveTheSite) {
+    Scene scene = play({"1R!", "1G!"});
+    Trace& trace = scene.trace();
+    const auto library = static_cast<SiteId>(trace.sites.size());
+    trace.sites.insert(trace.sites.end(), {{"library.py", 5}, {"caller.py", 6}});
+    CallContext& context = scene.process(0).contexts.back();
+    trace.stacks.push_back({library, context.site, library + 1});
+    context.stack = 0;
+    EXPECT_NE(report_text(trace, analyse(trace), {}).find("a.c:11, from caller.py:6\n"), std::string::npos);
+}
+
 TEST(Report, UsersTextCannotControlTheTerminal) {
     Scene scene = play({"1R!", "1G!"});
     scene.trace().comms.front().name = "\033[2J%s";

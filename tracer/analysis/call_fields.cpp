@@ -1,5 +1,7 @@
 #include "analysis/call_fields.hpp"
 
+#include <algorithm>
+
 #include "model/text.hpp"
 #include "rules/compare.hpp"
 
@@ -67,9 +69,11 @@ std::vector<SiteId> callers_of(const Trace& trace, CallRef call) {
     const CallContext& context = trace.context(call);
     if (context.stack == no_id) return {};
     std::vector<SiteId> frames = trace.stacks[context.stack];
-    const bool starts_at_site = !frames.empty() && context.site != no_id &&
-                                trace.sites[frames.front()].location() == trace.sites[context.site].location();
-    if (starts_at_site) frames.erase(frames.begin());
+    // A library's own frames may lie below the site.
+    const std::string place = context.site == no_id ? "" : trace.sites[context.site].location();
+    const auto site =
+        std::ranges::find_if(frames, [&](SiteId frame) { return trace.sites[frame].location() == place; });
+    if (site != frames.end()) frames.erase(frames.begin(), site + 1);
     return frames;
 }
 
