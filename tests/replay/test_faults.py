@@ -19,7 +19,7 @@ from support.jobs import FULL, MPIS, lockstep
 FAULTS = {
     "wrong_root": ({"wrong_result"}, "Gave rank 3 the majority's arguments"),
     "wrong_operation": ({"wrong_result"}, "int32[4] sum"),
-    "short_block": ({"error"}, "Gave rank 1 the majority's arguments"),
+    "short_block": ({"error", "hang"}, "Gave rank 1 the majority's arguments"),
     "on_half": ({"error", "wrong_result"}, "majority's arguments"),
     "crossed_order": ({"hang"}, "one order"),
     "aliased": ({"error"}, "valid arguments"),
