@@ -20,6 +20,8 @@ namespace {
 constexpr double rest_per_work = 200;
 constexpr double shortest_rest_seconds = 0.25;
 constexpr double longest_rest_seconds = 15;
+// The first fold reads debug information. On a busy host it waits until the job is old enough not to notice.
+constexpr double first_fold_seconds = 5;
 // Ranks that have waited for each other only briefly may have a message on its way.
 constexpr double shortest_standstill_seconds = 1.5;
 // Folding more than this takes a share of a core that the job would notice.
@@ -99,12 +101,14 @@ void JobWatch::note_interrupt() {
 
 void JobWatch::watch() {
     const double longest = std::clamp(options_.hang_after_seconds / 4, shortest_rest_seconds, longest_rest_seconds);
+    const auto first_fold = Clock::now() + Seconds{std::min(first_fold_seconds, longest)};
     for (Seconds rest{shortest_rest_seconds};;) {
         std::unique_lock lock{mutex_};
         wake_.wait_for(lock, rest, [this] { return interrupted_ || stopping_; });
         const bool interrupted = std::exchange(interrupted_, false);
         if (stopping_ && !interrupted) return;
         lock.unlock();
+        if (!interrupted && Clock::now() < first_fold && !has_spare_core()) continue;
 
         const double before = cpu_seconds();
         try {
