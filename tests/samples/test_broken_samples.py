@@ -29,8 +29,8 @@ def line(story, text):
 
 
 def headlines(report):
-    """How a broken job ends differs from run to run, and so does the rest of a report."""
-    return re.findall(r"^(?:error|warning): .*|^  help: .*", report, re.MULTILINE)
+    """How a broken job ends differs from run to run, and so do a report's notes and the rest of its lines."""
+    return re.findall(r"^((?:error|warning): .*)\n(?:  .*\n)*?(  help: .*)", report, re.MULTILINE)
 
 
 @pytest.mark.parametrize("story", STORIES)
@@ -38,7 +38,7 @@ def test_the_folder_shows_what_lockstep_reports(recorded, story):
     result = jobs.lockstep("check", recorded(story))
     shown = (SAMPLES / story / "report.txt").read_text()
     assert result.returncode == 1
-    assert headlines(result.stdout) == headlines(shown)
+    assert headlines(result.stdout) == headlines(shown) != []
     assert jobs.alarms(recorded(story))[0]["site"] in shown
 
 
