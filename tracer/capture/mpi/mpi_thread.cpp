@@ -82,7 +82,7 @@ Plan& plan_for(const Invocation& invocation, const Arguments& arguments) {
     Description description = describe(hook.op, hook.form, arguments, comm.get(), *invocation.thread);
     description.call.overlaps_pending = hook.form != Form::persistent_init && overlaps_pending(description, at);
     // With CUDA loaded, an address may be host memory now and device memory next time.
-    const bool repeatable = comm && info(hook.op).blocks == Blocks::equal && !has_arrays(*invocation.thread) &&
+    const bool repeatable = comm && info(hook.op).blocks == Blocks::equal && !invocation.thread->has_annotated_arrays &&
                             !description.call.aliased && !description.call.overlaps_pending && !host->cuda_loaded();
     Plan& plan = plan_for(invocation, std::move(comm), std::move(description));
     if (repeatable) mpi_thread(invocation).recent[raw.slot()] = {raw, at, &plan};

@@ -22,11 +22,19 @@ struct Plan : std::enable_shared_from_this<Plan> {
     Description description;
 };
 
+// Stands for the arrays that an outer layer has described, and is 0 without any.
+[[nodiscard]] inline uint64_t outer_arrays(const Thread& thread) {
+    if (thread.composite_depth > 0) return 0;
+    const auto identity = [](const Array* array) { return array != nullptr ? array->identity : 0; };
+    return identity(thread.outer.send) * 0x9e3779b97f4a7c15 + identity(thread.outer.recv);
+}
+
 // The raw arguments of a call without count vectors, but for its addresses.
 struct RawCall {
     uint64_t site = 0;
     const Hook* hook = nullptr;
     uint64_t epoch = 0;
+    uint64_t arrays = 0;
     int64_t send_count = 0;
     int64_t recv_count = 0;
     MPI_Datatype send_type{};
@@ -40,6 +48,7 @@ struct RawCall {
         : site{invocation.site},
           hook{invocation.hook},
           epoch{handle_epoch.load(std::memory_order_relaxed)},
+          arrays{outer_arrays(*invocation.thread)},
           send_count{arguments.send.count},
           recv_count{arguments.recv.count},
           send_type{arguments.send.type},
@@ -50,7 +59,8 @@ struct RawCall {
 
     [[gnu::always_inline]] bool operator==(const RawCall&) const = default;
     [[nodiscard]] uint8_t slot() const {
-        return ((site + to_word(comm) + (send_count << 12) + (to_word(root) << 32)) * 0x9e3779b97f4a7c15) >> 56;
+        const uint64_t mixed = site + arrays + to_word(comm) + (send_count << 12) + (to_word(root) << 32);
+        return (mixed * 0x9e3779b97f4a7c15) >> 56;
     }
 };
 
@@ -110,14 +120,10 @@ inline std::atomic<size_t> unfinished_collectives = 0;
     return unfinished_collectives.load(std::memory_order_relaxed) > 0 && overlaps_unfinished_collective(call, at);
 }
 
-[[nodiscard]] inline bool has_arrays(const Thread& thread) {
-    return thread.outer.send != nullptr || thread.outer.recv != nullptr || thread.has_annotated_arrays;
-}
-
 // The plan of a call that the thread has made before, or null. This is the usual path.
 [[nodiscard, gnu::always_inline]] inline Plan* repeated_plan(const Invocation& invocation, const Arguments& arguments) {
     const Thread& thread = *invocation.thread;
-    if (thread.mpi == nullptr || has_arrays(thread)) return nullptr;
+    if (thread.mpi == nullptr || thread.has_annotated_arrays) return nullptr;
     const RawCall raw{invocation, arguments};
     const Addresses at{arguments.send.address, arguments.recv.address};
     const RecentCall& recent = thread.mpi->recent[raw.slot()];
