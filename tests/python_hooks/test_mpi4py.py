@@ -1,3 +1,4 @@
+import json
 import pickle
 import sys
 
@@ -92,6 +93,18 @@ def test_a_call_is_recorded_as_it_was_made(correct, label, expected):
 )
 def test_the_site_is_the_users_line(correct, label, marker):
     assert labelled(correct, label)["site"] == line_of(CALLS, marker)
+
+
+def test_each_turn_of_a_loop_has_its_own_arguments(correct):
+    def turns(marker, fields):
+        sql = f"SELECT {fields} FROM calls WHERE rank = 1 AND parent IS NULL AND site = ? ORDER BY id"
+        return query(correct, sql, line_of(CALLS, marker))
+
+    shapes = [json.loads(shape) for (shape,) in turns("loop of shapes", "shape")]
+    assert shapes == [[2, 6], [3, 4], [3, 4], [2, 6], [12]]
+    short, long = pickled_size("z"), pickled_size("z" * 9)
+    objects = turns("loop of objects", "label, bytes")
+    assert objects == [("a", short), ("a", short), ("a", long), ("b", long), ("b", short)]
 
 
 def test_the_site_skips_library_frames(correct):

@@ -75,6 +75,14 @@ def arrays():
     MPI.Request.Waitall([request])
 
 
+def loops():
+    for shape in [(2, 6), (3, 4), (3, 4), (2, 6), (12,)]:
+        comm.Allreduce(np.ones(shape), np.empty(shape))  # loop of shapes
+    for name, length in [("a", 1), ("a", 1), ("a", 9), ("b", 9), ("b", 1)]:
+        label(name)
+        comm.bcast("z" * length)  # loop of objects
+
+
 def communicators():
     half = comm.Split(rank % 2)  # split line
     label("after split")
@@ -127,7 +135,7 @@ def callers():
     comm.Barrier()
 
 
-for part in (arrays, communicators, objects, callers):
+for part in (arrays, loops, communicators, objects, callers):
     step()
     part()
 

@@ -45,6 +45,9 @@ struct Prepared : std::enable_shared_from_this<Prepared> {
     bool at_selected_site = false;
     const void* return_address = nullptr;  // null for interpreted code
     spool::Context context;
+    // The context with a composite's last amendment, which a loop usually makes again.
+    std::unique_ptr<spool::Context> amended;
+    uint64_t amended_identity = 0;
 };
 
 struct ThreadLog {

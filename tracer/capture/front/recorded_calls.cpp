@@ -38,6 +38,17 @@ int64_t next_seq(const Prepared& call) { return call.channel ? call.channel->nex
 
 Nesting usual_nesting() { return this_thread.composite_depth > 0 ? Nesting::part : Nesting::single; }
 
+spool::Context& amended_context(Prepared& call, const Fingerprint& amended) {
+    const uint64_t identity = amended.identity();
+    if (!call.amended || call.amended_identity != identity) {
+        call.amended = std::make_unique<spool::Context>(call.context);
+        call.amended->fingerprint = amended;
+        call.amended->changed();
+        call.amended_identity = identity;
+    }
+    return *call.amended;
+}
+
 }  // namespace
 
 Thread& ProcessRecorder::thread() noexcept { return this_thread; }
@@ -170,6 +181,7 @@ Call ProcessRecorder::enter(Prepared& call) noexcept {
             context.label = std::move(label);
             context.place = place;
             context.changed();
+            call.amended.reset();
         }
         const bool plain = nesting == Nesting::single && context.label.empty() && !every_call_is_unusual_;
         call.plain_for = plain ? log.number : no_id;
@@ -204,14 +216,7 @@ void ProcessRecorder::end_composite(const CallError* error, const Fingerprint* a
     const PreparedPtr composite = std::move(log.composite);
     const Call call = std::exchange(log.composite_call, {});
     log.plain = log.label.empty() && log.arrays.empty();
-    if (call && amended != nullptr) {
-        safely([&] {
-            spool::Context context = composite->context;
-            context.fingerprint = *amended;
-            context.changed();
-            writer()->amend(call.index, context);
-        });
-    }
+    if (call && amended != nullptr) safely([&] { writer()->amend(call.index, amended_context(*composite, *amended)); });
     if (error != nullptr) fail(call, *error);
     exit(call);
 }

@@ -8,6 +8,7 @@
 #include "descriptions.hpp"
 #include "model/hash.hpp"
 #include "objects.hpp"
+#include "pickles.hpp"
 #include "rules/compare.hpp"
 
 namespace lockstep::python {
@@ -18,6 +19,8 @@ using Arguments = PyObject* const*;
 
 Recorder* attached = nullptr;
 thread_local bool last_call_reached_mpi = false;
+// Pickling may run code that makes collective calls of its own.
+thread_local std::vector<PickleSizes> open_object_calls;
 
 Recorder& recorder() {
     if (!attached) throw std::logic_error{"liblockstep.so is not attached"};
@@ -168,15 +171,29 @@ PyObject* refuse(Arguments arguments) {
     return none();
 }
 
-PyObject* begin_composite(Arguments arguments) {
-    recorder().begin_composite(*value_in<PreparedPtr>(arguments[0]));
+PyObject* begin_object_call(Arguments arguments) {
+    Prepared& prepared = *value_in<PreparedPtr>(arguments[0]);
+    open_object_calls.emplace_back();
+    recorder().begin_composite(prepared);
     return none();
 }
 
-PyObject* end_composite(Arguments arguments) {
-    const std::optional<CallError> error =
-        arguments[0] == Py_None ? std::nullopt : std::optional{error_from(arguments[0])};
-    recorder().end_composite(error ? &*error : nullptr, optional_in<Fingerprint>(arguments[1]));
+PyObject* end_object_call(Arguments arguments) {
+    if (open_object_calls.empty()) throw std::logic_error{"no object call has begun"};
+    const std::optional<Fingerprint> sized = open_object_calls.back().applied_to(value_in<Fingerprint>(arguments[0]));
+    open_object_calls.pop_back();
+    if (arguments[1] == Py_None) {
+        recorder().end_composite(nullptr, sized ? &*sized : nullptr);
+    } else {
+        const CallError error = error_from(arguments[1]);
+        recorder().end_composite(&error, nullptr);
+    }
+    return none();
+}
+
+template <void (PickleSizes::*note)(int64_t)>
+PyObject* note_pickle(Arguments arguments) {
+    if (!open_object_calls.empty()) (open_object_calls.back().*note)(integer_of(arguments[0]));
     return none();
 }
 
@@ -357,8 +374,10 @@ PyMethodDef methods[] = {
     method<leave, 2>("leave"),
     method<fail, 2>("fail"),
     method<refuse, 2>("refuse"),
-    method<begin_composite, 1>("begin_composite"),
-    method<end_composite, 2>("end_composite"),
+    method<begin_object_call, 1>("begin_object_call"),
+    method<end_object_call, 2>("end_object_call"),
+    method<note_pickle<&PickleSizes::note_written>, 1>("note_pickle_written"),
+    method<note_pickle<&PickleSizes::note_read>, 1>("note_pickle_read"),
     method<record_input, 4>("record_input"),
     method<record_output, 4>("record_output"),
     method<begin_wait, 3>("begin_wait"),

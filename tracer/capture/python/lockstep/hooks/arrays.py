@@ -82,7 +82,8 @@ def read_torch_layout(layout: tuple[Any, ...]) -> Known:
 
 
 def _read_torch(tensor: Any) -> Known:
-    return read_torch_layout((tensor.shape, tensor.stride(), tensor.dtype))
+    layout = (tensor.shape, tensor.stride(), tensor.dtype)
+    return _known.get(layout) or read_torch_layout(layout)
 
 
 def _read_buffer(owner: Any) -> Known | None:

@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any
 
 from lockstep import _capture
 from lockstep._capture import call_mpi
-from lockstep.hooks import pickles
 from lockstep.hooks.arrays import read_message
 from lockstep.hooks.cache import remember
 from lockstep.hooks.descriptions import Description, Side, failure_of
@@ -24,7 +23,7 @@ from lockstep.hooks.origins import origin_of
 from lockstep.hooks.trouble import report_once
 
 if TYPE_CHECKING:
-    from lockstep._capture import Origin, Prepared
+    from lockstep._capture import Fingerprint, Origin, Prepared
 
 Method = Callable[..., Any]
 
@@ -57,7 +56,7 @@ _INT_MAX = 2**31 - 1
 
 MPI: Any = None
 _reduce_op_names: dict[int, str] = {}  # by handle
-_object_calls: dict[tuple[Any, ...], tuple[Description, Prepared | None]] = {}
+_object_calls: dict[tuple[Any, ...], tuple[Prepared | None, Fingerprint]] = {}
 
 
 def _collective_named(name: str) -> tuple[str, str] | None:
@@ -153,32 +152,36 @@ def _with_arrays(method: Method, op: str, form: str) -> Method:
 
 def _prepare_object_call(
     op: str, comm: Any, given: dict[str, Any], origin: Origin | None
-) -> tuple[Description, Prepared | None]:
+) -> tuple[Prepared | None, Fingerprint]:
     call = _describe(op, "blocking", comm, given)._replace(object=True)
-    return call, _capture.prepare(_capture.mpi_channel(MPI._handleof(comm)), call, origin)
+    return _capture.prepare(_capture.mpi_channel(MPI._handleof(comm)), call, origin), _capture.make_fingerprint(call)
 
 
 def _as_one_call(method: Method, op: str) -> Method:
     options = tuple(name for name in _PARAMETERS[op] if not name.endswith("buf"))
-
-    def find_call(args: tuple[Any, ...], kwargs: dict[str, Any], origin: Origin | None) -> tuple[Any, Prepared | None]:
-        given = dict(zip(options, args[2:]), **kwargs) if len(args) > 2 else kwargs
-        reduce_op = _reduce_op_name(given["op"]) if "op" in given else None
-        key = (op, _capture.mpi_channel_id(MPI._handleof(args[0])), origin, given.get("root"), reduce_op)
-        entry = _object_calls.get(key)
-        if entry is None:
-            entry = remember(_object_calls, key, _prepare_object_call(op, args[0], given, origin))
-        return entry
+    get_frame, handle_of = sys._getframe, MPI._handleof
 
     def hook(*args: Any, **kwargs: Any) -> Any:
-        origin = origin_of(sys._getframe().f_back)
+        origin = origin_of(get_frame().f_back)
         try:
-            call, prepared = find_call(args, kwargs, origin)
+            given = dict(zip(options, args[2:]), **kwargs) if len(args) > 2 else kwargs
+            reduce_op = _reduce_op_name(given["op"]) if "op" in given else None
+            key = (op, _capture.mpi_channel_id(handle_of(args[0])), origin, given.get("root"), reduce_op)
+            prepared, call = _object_calls.get(key) or remember(
+                _object_calls, key, _prepare_object_call(op, args[0], given, origin)
+            )
         except Exception:
             prepared = None  # mpi4py is about to say what is wrong with the arguments
         if prepared is None:
             return call_mpi(origin, None, None, method, args, kwargs)
-        return pickles.run_call(call, prepared, call_mpi, (origin, None, None, method, args, kwargs))
+        _capture.begin_object_call(prepared)
+        try:
+            result = call_mpi(origin, None, None, method, args, kwargs)
+        except BaseException as error:
+            _capture.end_object_call(call, failure_of(error))
+            raise
+        _capture.end_object_call(call, None)
+        return result
 
     return hook
 
@@ -223,11 +226,11 @@ def _measure_pickles() -> None:
     def measure(dumps: Method, loads: Method) -> None:
         def measured_dumps(*args: Any, **kwargs: Any) -> Any:
             data = dumps(*args, **kwargs)
-            pickles.note_written(len(data))
+            _capture.note_pickle_written(len(data))
             return data
 
         def measured_loads(data: Any, **kwargs: Any) -> Any:
-            pickles.note_read(len(data))
+            _capture.note_pickle_read(len(data))
             return loads(data, **kwargs)
 
         threshold = (MPI.pickle.THRESHOLD,) if hasattr(MPI.pickle, "THRESHOLD") else ()

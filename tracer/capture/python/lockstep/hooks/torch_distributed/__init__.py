@@ -16,8 +16,7 @@ from types import ModuleType
 from typing import Any
 
 from lockstep import _capture
-from lockstep.hooks import pickles
-from lockstep.hooks.descriptions import Description
+from lockstep.hooks.descriptions import Description, failure_of
 from lockstep.hooks.origins import current_origin, origin_of
 from lockstep.hooks.torch_distributed import completion, groups, kernels, operations
 from lockstep.hooks.trouble import cannot_hook, report_once
@@ -129,7 +128,15 @@ def _as_one_call(c10d: Any, op: str, function: Function) -> Function:
             prepared = None  # PyTorch is about to say what is wrong with the arguments
         if prepared is None:
             return function(*args, **kwargs)
-        return pickles.run_call(call, prepared, functools.partial(function, *args, **kwargs), ())
+        fingerprint = _capture.make_fingerprint(call)
+        _capture.begin_object_call(prepared)
+        try:
+            result = function(*args, **kwargs)
+        except BaseException as error:
+            _capture.end_object_call(fingerprint, failure_of(error))
+            raise
+        _capture.end_object_call(fingerprint, None)
+        return result
 
     return hook
 
@@ -137,7 +144,7 @@ def _as_one_call(c10d: Any, op: str, function: Function) -> Function:
 def _measure_pickling(to_tensor: Function) -> Function:
     def hook(*args: Any, **kwargs: Any) -> Any:
         data_and_size = to_tensor(*args, **kwargs)
-        pickles.note_written(data_and_size[0].numel())
+        _capture.note_pickle_written(data_and_size[0].numel())
         return data_and_size
 
     return hook
@@ -145,7 +152,7 @@ def _measure_pickling(to_tensor: Function) -> Function:
 
 def _measure_unpickling(to_object: Function) -> Function:
     def hook(tensor: Any, tensor_size: Any, *args: Any, **kwargs: Any) -> Any:
-        pickles.note_read(int(tensor_size))
+        _capture.note_pickle_read(int(tensor_size))
         return to_object(tensor, tensor_size, *args, **kwargs)
 
     return hook
