@@ -4,7 +4,7 @@ import json
 
 import pytest
 from capture.scenarios import at, build, column, record, verdicts
-from support.jobs import BUILD, alarms, query, run
+from support.jobs import BUILD, alarms, lockstep, query, run
 
 
 def test_annotations_apply_to_the_next_call_only(mpi, trace):
@@ -22,7 +22,8 @@ def test_annotations_apply_to_the_next_call_only(mpi, trace):
         (5, None, None, None),
         (6, None, None, None),
     ]
-    assert column(trace, "SELECT count(*) FROM steps") == [6]
+    events = json.loads(lockstep("export", trace, "--to", "perfetto", "-o", "-").stdout)["traceEvents"]
+    assert sum(event.get("cat") == "step" for event in events) == 6
 
 
 def test_annotations_do_nothing_without_the_tracer(mpi, tmp_path):

@@ -209,6 +209,27 @@ TEST_F(Fold, KeepsTheTraceWithinTheCapWhateverTheJobMakes) {
               noise(100, rounds - 1));
 }
 
+TEST_F(Fold, KeepsEachStepBesideItsCallWhileHistoryIsDropped) {
+    FakeRank rank{{.trace = path, .max_bytes = 256 << 10}};
+    spool::Context context{nullptr, allreduce(1), line(1)};
+    for (int round = 0; round < 20'000; ++round) {
+        rank.writer->exit(rank.writer->enter(context, 0));
+        rank.writer->step();
+        if (round % 777 == 0) {
+            ASSERT_EQ(fold(path).problems, std::vector<std::string>{});
+        }
+    }
+    rank.finish();
+    const TraceFile file{path};
+    const Process& process = file.trace().processes.at(0);
+    ASSERT_TRUE(has_gap(process, GapKind::history_dropped));
+    // The cut may fall between a call and its step.
+    const size_t first = process.steps.at(0).next_call;
+    ASSERT_LE(first, 1U);
+    ASSERT_EQ(first + process.steps.size(), process.calls.size() + 1);
+    for (size_t step = 0; step < process.steps.size(); ++step) ASSERT_EQ(process.steps[step].next_call, first + step);
+}
+
 TEST_F(Fold, FollowsAWriterThatKeepsLappingIt) {
     FakeRank rank{{.trace = path, .max_bytes = 64 << 10}};
     TraceFile live{path};

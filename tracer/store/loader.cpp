@@ -6,6 +6,7 @@
 #include "model/hash.hpp"
 #include "model/intern.hpp"
 #include "store/schema.hpp"
+#include "store/steps.hpp"
 
 namespace lockstep::store {
 namespace {
@@ -271,14 +272,17 @@ void Loader::load_details(ProcessId id, int64_t first_call, int64_t end_call) {
 void Loader::load_steps(ProcessId id) {
     Numbering& numbering = numberings_[id];
     Process& process = trace_.processes[id];
-    for (Rows rows = database_.query("SELECT number, time_ns, next_call FROM steps WHERE process = ? AND number >= ? "
-                                     "ORDER BY number",
-                                     {id, numbering.next_step});
+    for (Rows rows =
+             database_.query("SELECT number, marks FROM steps WHERE process = ? AND number >= ? ORDER BY number",
+                             {id, numbering.next_step});
          rows.next();) {
         numbering.next_step = rows.integer(0, largest_number) + 1;
-        const int64_t time_ns = numbering.time(rows.integer());
-        const int64_t next_call = rows.integer(numbering.first_call, numbering.first_call + process.calls.size());
-        process.steps.push_back({time_ns, static_cast<CallIndex>(next_call - numbering.first_call)});
+        for (const auto& [time_ns, next_call] : unpack<std::vector<StoredStep>>(rows.bytes())) {
+            require(next_call >= numbering.first_call && next_call <= numbering.first_call + process.calls.size(),
+                    "a step lies outside the calls");
+            process.steps.push_back(
+                {numbering.time(time_ns), static_cast<CallIndex>(next_call - numbering.first_call)});
+        }
     }
 }
 

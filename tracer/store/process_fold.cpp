@@ -9,6 +9,7 @@
 #include "store/call_writer.hpp"
 #include "store/data.hpp"
 #include "store/history.hpp"
+#include "store/steps.hpp"
 
 namespace lockstep::store {
 
@@ -86,6 +87,7 @@ public:
           mark_{unpack<Bookmark>(process_.bookmark)},
           calls_{database_, tables.revision, id, process_.end_call,
                  mark_.segments.empty() ? process_.end_call : mark_.segments.back().first_call},
+          steps_{database_, id},
           definitions_{[this](Key key) { return read_part(database_, key); }} {}
 
     ProcessFoldResult run(const std::string& path) {
@@ -221,8 +223,8 @@ private:
                 break;
             }
             case RecordKind::step:
-                write_step(database_, process_.id, static_cast<int64_t>(item.position),
-                           checked_time(decode<int64_t>(item.body)), calls_.end_call());
+                steps_.append(static_cast<int64_t>(item.position),
+                              {checked_time(decode<int64_t>(item.body)), calls_.end_call()});
                 break;
             case RecordKind::gap: return add_gap(decode<Gap>(item.body));
             case RecordKind::library: {
@@ -296,10 +298,11 @@ private:
         if (gaps.size() < most_gaps && std::ranges::count(gaps, gap) == 0) gaps.push_back(gap);
     }
 
-    // Chunks do not span segments, so that a segment can be dropped whole. The next stretch reopens the last chunk.
+    // No row spans segments, so that a segment can be dropped whole. The next stretch reopens the last chunk.
     void end_segment() {
         if (mark_.segments.empty()) return;
         calls_.flush();
+        steps_.flush();
         note_uses(database_, process_.id, mark_.segments.back().position, std::exchange(uses_, {}));
     }
 
@@ -377,6 +380,7 @@ private:
     ProcessRow process_;
     Bookmark mark_;
     CallWriter calls_;
+    StepWriter steps_;
     spool::DefinitionReader definitions_;
     std::unordered_map<int64_t, ContextFacts> contexts_;
     std::vector<Key> uses_;

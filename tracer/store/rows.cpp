@@ -260,8 +260,4 @@ void write_payload(Database& database, int64_t process, int64_t call, const Payl
         {process, call, Blob{pack(payload)}});
 }
 
-void write_step(Database& database, int64_t process, int64_t number, int64_t time_ns, int64_t next_call) {
-    database.run("INSERT INTO steps VALUES(?, ?, ?, ?)", {process, number, time_ns, next_call});
-}
-
 }  // namespace lockstep::store

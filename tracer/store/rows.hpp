@@ -9,7 +9,7 @@
 #include "spool/records.hpp"
 #include "store/database.hpp"
 
-// The rows of a trace's tables, other than chunks. Reading one checks all that can be checked of it alone.
+// The rows of a trace's tables, other than chunks and steps. Reading one checks all that can be checked of it alone.
 namespace lockstep::store {
 
 // Blobs end in a checksum. An empty list is stored as no bytes at all.
@@ -128,7 +128,6 @@ void write_fingerprint(Database& database, Key key, const Fingerprint& fingerpri
 
 void write_error(Database& database, int64_t process, int64_t call, const CallError& error);
 void write_payload(Database& database, int64_t process, int64_t call, const Payload& payload);
-void write_step(Database& database, int64_t process, int64_t number, int64_t time_ns, int64_t next_call);
 
 }  // namespace lockstep::store
 

@@ -38,8 +38,7 @@ constexpr const char* tables[] = {
     "CREATE TABLE counting(n INTEGER PRIMARY KEY)",
     "CREATE TABLE details(process INT, call INT, error_code INT, error TEXT, error_class INT, payload BLOB, "
     "PRIMARY KEY(process, call)) WITHOUT ROWID",
-    "CREATE TABLE steps(process INT, number INT, time_ns INT, next_call INT, PRIMARY KEY(process, number)) "
-    "WITHOUT ROWID",
+    "CREATE TABLE steps(process INT, number INT, marks BLOB, PRIMARY KEY(process, number)) WITHOUT ROWID",
 
     "CREATE TABLE data(key INT, offset INT, total_bytes INT, frame BLOB)",
     "CREATE UNIQUE INDEX data_by_key ON data(key, offset)",

@@ -26,7 +26,7 @@ public:
         copy_rows("SELECT * FROM fingerprints",
                   "INSERT OR IGNORE INTO fingerprints VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
         copy_process_rows("SELECT * FROM details", "INSERT INTO details VALUES(?, ?, ?, ?, ?, ?)");
-        copy_process_rows("SELECT * FROM steps", "INSERT INTO steps VALUES(?, ?, ?, ?)");
+        copy_process_rows("SELECT * FROM steps", "INSERT INTO steps VALUES(?, ?, ?)");
         copy_process_rows("SELECT * FROM uses", "INSERT INTO uses VALUES(?, ?, ?)");
         for (Rows rows = source_.query(LOCKSTEP_SELECT_COMMS "ORDER BY id"); rows.next();) copy_comm(read_comm(rows));
         copy_contexts();

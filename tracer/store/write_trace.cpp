@@ -6,6 +6,7 @@
 #include "store/new_trace.hpp"
 #include "store/rows.hpp"
 #include "store/schema.hpp"
+#include "store/steps.hpp"
 #include "store/trace_file.hpp"
 
 namespace lockstep {
@@ -105,8 +106,10 @@ private:
             }
         }
         write_process(database_, ++revision_, row);
+        StepWriter steps{database_, id};
         int64_t number = 0;
-        for (const Step& step : process.steps) write_step(database_, id, number++, step.time_ns, step.next_call);
+        for (const Step& step : process.steps) steps.append(number++, {step.time_ns, step.next_call});
+        steps.flush();
     }
 
     void write_contexts(ProcessId id) {
