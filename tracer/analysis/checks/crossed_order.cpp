@@ -1,28 +1,69 @@
 #include <algorithm>
+#include <unordered_set>
 
 #include "analysis/call_fields.hpp"
 #include "analysis/checks/checks.hpp"
+#include "model/hash.hpp"
 #include "model/text.hpp"
 
 namespace lockstep {
 namespace {
 
+bool blocks(const Trace& trace, const CallContext& context) {
+    const Fingerprint& arguments = trace.fingerprints[context.fingerprint];
+    return context.comm != no_id && context.nesting != Nesting::part && arguments.form == Form::blocking &&
+           arguments.api != Api::torch && !arguments.only_enqueued && info(arguments.op).family != Family::closing &&
+           trace.comms[context.comm].matchable;
+}
+
+// Processes that go through the same communicators in the same order are held alike. Marks the first of each kind.
+std::vector<bool> one_of_each_order(const Trace& trace) {
+    std::unordered_set<uint64_t> orders;
+    std::vector<bool> chosen;
+    for (const Process& process : trace.processes) {
+        std::vector<uint64_t> moves;
+        moves.reserve(process.contexts.size());
+        for (const CallContext& context : process.contexts) {
+            moves.push_back(hash_of(context.comm, context.nesting == Nesting::part, blocks(trace, context)));
+        }
+        uint64_t order = 0;
+        for (CallIndex call = 0; call < process.calls.size(); ++call) {
+            order = scramble(order + moves[process.calls.context(call)]);
+        }
+        chosen.push_back(orders.insert(order).second);
+    }
+    return chosen;
+}
+
 // Runs the recorded calls again as if every blocking collective waited for all its members, as any may (MPI-4.1 6.14).
 class StrictRun {
 public:
-    explicit StrictRun(const Trace& trace)
+    // Processes that take no part count as done.
+    StrictRun(const Trace& trace, const std::vector<bool>& takes_part)
         : trace_{trace}, next_(trace.processes.size()), meetings_(trace.comms.size()) {
         for (CommId comm = 0; comm < trace.comms.size(); ++comm) {
-            for (const Member& member : trace.comms[comm].members)
-                meetings_[comm].lane_lengths.push_back(member.calls.size());
+            for (const Member& member : trace.comms[comm].members) {
+                if (member.process != no_id && takes_part[member.process])
+                    meetings_[comm].lane_lengths.push_back(member.calls.size());
+            }
             std::ranges::sort(meetings_[comm].lane_lengths);
         }
-        for (ProcessId process = 0; process < next_.size(); ++process) ready_.push_back(process);
+        for (ProcessId process = 0; process < next_.size(); ++process) {
+            if (!takes_part[process]) next_[process] = trace.processes[process].calls.size();
+            ready_.push_back(process);
+        }
         while (!ready_.empty()) {
             const ProcessId process = ready_.back();
             ready_.pop_back();
             run(process);
         }
+    }
+
+    [[nodiscard]] bool all_got_through() const {
+        for (ProcessId process = 0; process < next_.size(); ++process) {
+            if (held_in(process)) return false;
+        }
+        return true;
     }
 
     // Calls whose ranks each wait for the next one's; none if all got through.
@@ -49,13 +90,6 @@ private:
         size_t expected = 0;
     };
 
-    [[nodiscard]] bool blocks(CallRef call) const {
-        const CallContext& context = trace_.context(call);
-        const Fingerprint& arguments = trace_.fingerprints[context.fingerprint];
-        return context.comm != no_id && context.nesting != Nesting::part && arguments.form == Form::blocking &&
-               arguments.api != Api::torch && !arguments.only_enqueued &&
-               info(arguments.op).family != Family::closing && trace_.comms[context.comm].matchable;
-    }
     [[nodiscard]] uint32_t position_of(CallRef call) const {
         const CallContext& context = trace_.context(call);
         return trace_.comms[context.comm].members[context.member].calls.position_of_call(call.index).value_or(0);
@@ -74,7 +108,7 @@ private:
     }
 
     void run(ProcessId process) {
-        while (held_in(process) && !blocks(held_in(process))) ++next_[process];
+        while (held_in(process) && !blocks(trace_, trace_.context(held_in(process)))) ++next_[process];
         const CallRef call = held_in(process);
         if (!call) return;
         Meeting& meeting = meetings_[trace_.context(call).comm];
@@ -116,7 +150,8 @@ void check_crossed_order(const Evidence& evidence, Casebook& book) {
     const bool hung = book.has_errors() && std::ranges::any_of(evidence.analysis.waits, &Standing::blocked);
     if (shared < 2 || hung || book.has_broken_order() || !std::ranges::all_of(trace.processes, has_one_whole_order))
         return;
-    const std::vector<CallRef> cycle = StrictRun{trace}.cycle();
+    if (StrictRun{trace, one_of_each_order(trace)}.all_got_through()) return;
+    const std::vector<CallRef> cycle = StrictRun{trace, std::vector<bool>(trace.processes.size(), true)}.cycle();
     if (cycle.empty()) return;
     Case found = case_of_call(evidence, Kind::possible_deadlock, Severity::warning, cycle.front());
     for (const CallRef call : cycle) add_suspect(evidence, found, call, "first calls " + call_name(trace, call));

@@ -18,6 +18,8 @@ namespace {
 constexpr int most_resyncs = 1000;
 constexpr size_t most_faulty_columns = 1000;
 
+constexpr uint32_t longest_look_ahead = 512;
+
 // How far a walk through the lanes has come. A copy can try an explanation out.
 struct Walk {
     uint32_t column = 0;
@@ -28,8 +30,13 @@ struct Walk {
 
 class Aligner {
 public:
-    Aligner(const Comm& comm, const Likenesses& likenesses, const LaneLayout& layout, Judge& judge)
-        : comm_{comm}, likenesses_{likenesses}, layout_{layout}, judge_{judge}, calls_(comm.members.size()) {}
+    Aligner(const Trace& trace, const Comm& comm, const Likenesses& likenesses, const LaneLayout& layout, Judge& judge)
+        : trace_{trace},
+          comm_{comm},
+          likenesses_{likenesses},
+          layout_{layout},
+          judge_{judge},
+          calls_(comm.members.size()) {}
 
     Walk run() {
         Walk walk;
@@ -41,6 +48,10 @@ public:
         if (resyncs > 0) uniform_columns_ = 0;
         while (read_column(walk)) {
             if (resyncs < most_resyncs && walk.column >= layout_.first_sure_column) {
+                if (const uint32_t columns = familiar_columns(walk, !parting); columns > 0) {
+                    advance(walk, columns);
+                    continue;
+                }
                 if (mismatch(walk)) {
                     ++resyncs;
                     note_irregular(walk);
@@ -109,6 +120,39 @@ private:
             position += length;
         }
         walk.column += columns;
+    }
+
+    // How many of the next columns repeat a clean one. Reading lane by lane is several times as fast as column by
+    // column.
+    uint32_t familiar_columns(const Walk& walk, bool places_must_agree) {
+        uint32_t columns = look_ahead_;
+        for (uint32_t member = 0; member < calls_.size(); ++member) {
+            if (!calls_[member]) return 0;
+            columns = std::min(columns, layout_.lanes[member].length - walk.positions[member]);
+        }
+        struct Summary {
+            uint64_t key = 0;
+            uint64_t place = 0;
+            bool places_differ = false;
+        };
+        std::vector<Summary> ahead(columns);
+        for (uint32_t member = 0; member < calls_.size(); ++member) {
+            const ProcessId id = comm_.members[member].process;
+            const Process& process = trace_.processes[id];
+            const CallIndex* call = &comm_.members[member].calls.calls()[walk.positions[member]];
+            for (Summary& column : ahead) {
+                const ContextId context = process.calls.context(*call++);
+                const uint64_t place = likenesses_.of(id, context).place;
+                column.key = Judge::extend_key(column.key, process.contexts[context].fingerprint);
+                column.places_differ |= member > 0 && place != column.place;
+                column.place = place;
+            }
+        }
+        const auto novel = std::ranges::find_if(ahead, [&](const Summary& column) {
+            return (places_must_agree && column.places_differ) || !judge_.found_clean(column.key);
+        });
+        look_ahead_ = novel == ahead.end() ? std::min(2 * look_ahead_, longest_look_ahead) : 1;
+        return static_cast<uint32_t>(novel - ahead.begin());
     }
 
     [[nodiscard]] bool left_early(const Walk& walk, uint32_t member) const {
@@ -209,12 +253,14 @@ private:
         return true;
     }
 
+    const Trace& trace_;
     const Comm& comm_;
     const Likenesses& likenesses_;
     const LaneLayout& layout_;
     Judge& judge_;
     std::vector<CallRef> calls_;
     uint32_t uniform_columns_ = no_id;
+    uint32_t look_ahead_ = 1;
     std::unordered_set<uint32_t> gone_;  // members whose early end has been dealt with
 };
 
@@ -244,7 +290,7 @@ Alignment align(const Trace& trace, CommId id, const Likenesses& likenesses, Mat
     const Comm& comm = trace.comms[id];
     matching.layout = lay_out_lanes(trace, comm);
     Judge judge{trace, comm};
-    Aligner aligner{comm, likenesses, matching.layout, judge};
+    Aligner aligner{trace, comm, likenesses, matching.layout, judge};
     Walk walk = aligner.run();
     matching.uniform_columns = aligner.uniform_columns();
     Alignment alignment{id, walk.column, std::move(walk.rows)};

@@ -1,6 +1,5 @@
 #include "analysis/matching/judge.hpp"
 
-#include "model/hash.hpp"
 #include "rules/compare.hpp"
 
 namespace lockstep {
@@ -13,7 +12,7 @@ Seat seat_of(const Comm& comm, uint32_t member) {
 const Verdict& Judge::verdict(std::span<const CallRef> column) {
     constexpr size_t most_remembered = 1 << 16;
     uint64_t key = 0;
-    for (const CallRef call : column) key = scramble(key + 1 + (call ? trace_.context(call).fingerprint : no_id));
+    for (const CallRef call : column) key = extend_key(key, call ? trace_.context(call).fingerprint : no_id);
     if (verdicts_.size() > most_remembered) verdicts_.clear();
     const auto [entry, added] = verdicts_.try_emplace(key);
     if (!added) return entry->second;
@@ -26,6 +25,11 @@ const Verdict& Judge::verdict(std::span<const CallRef> column) {
     std::vector<Fault> faults = compare_calls({participants_, comm_.first_group_size, !comm_.cartesian_dims.empty()});
     if (!faults.empty()) entry->second = std::make_shared<const std::vector<Fault>>(std::move(faults));
     return entry->second;
+}
+
+bool Judge::found_clean(uint64_t key) const {
+    const auto entry = verdicts_.find(key);
+    return entry != verdicts_.end() && !entry->second;
 }
 
 }  // namespace lockstep

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "model/hash.hpp"
 #include "model/trace.hpp"
 #include "rules/meeting.hpp"
 
@@ -26,6 +27,11 @@ public:
     Judge(const Trace& trace, const Comm& comm) : trace_{trace}, comm_{comm} {}
 
     [[nodiscard]] const Verdict& verdict(std::span<const CallRef> column);
+
+    // A column's key starts at 0 and takes in each member's fingerprint in turn, or no_id for a hole.
+    [[nodiscard]] static uint64_t extend_key(uint64_t key, FingerprintId next) { return scramble(key + 1 + next); }
+    // Whether a column with this key has been judged, and had no fault.
+    [[nodiscard]] bool found_clean(uint64_t key) const;
 
 private:
     const Trace& trace_;
