@@ -1,5 +1,5 @@
 // Faults that both MPIs let pass, so that one job holds them all. A comment on the faulty line gives the kind and the
-// suspects; "hash" marks those that only checksums show, and "alone" those that the report ties to another finding.
+// suspects; "hash" marks those that only checksums show, and "alone" those that other faults would hide.
 #include <lockstep/annotate.h>
 #include <math.h>
 #include <pthread.h>
@@ -69,14 +69,14 @@ static void receive_blocks_that_overlap(MPI_Comm comm) {
 static void two_results_in_one_buffer(MPI_Comm comm) {
     MPI_Request requests[2];
     MPI_Iallreduce(in, out, 4, MPI_INT, MPI_MAX, comm, &requests[0]);
-    MPI_Iallreduce(in, out + (rank == 1 ? 3 : 4), 4, MPI_INT, MPI_MIN, comm, &requests[1]);  // buffer_overlap 1 alone
+    MPI_Iallreduce(in, out + (rank == 1 ? 3 : 4), 4, MPI_INT, MPI_MIN, comm, &requests[1]);  // buffer_overlap 1
     MPI_Status statuses[2];
     MPI_Waitall(2, requests, statuses);
 }
 
 static void a_request_that_is_overwritten(MPI_Comm comm) {
     MPI_Request request;
-    MPI_Ibarrier(comm, &request);  // request_leak 2 alone
+    MPI_Ibarrier(comm, &request);  // request_leak 2
     if (rank != 2) MPI_Wait(&request, MPI_STATUS_IGNORE);
     MPI_Ibcast(in, 1, MPI_INT, 0, comm, &request);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
@@ -151,7 +151,7 @@ static void bytes_against_integers(MPI_Comm comm) {
 static void a_persistent_call_set_up_differently(MPI_Comm comm) {
     MPI_Request request;
     const MPI_Op op = rank == 1 ? MPI_PROD : MPI_SUM;
-    MPI_Allreduce_init(in, out, 2, MPI_INT, op, comm, MPI_INFO_NULL, &request);  // reduce_op_mismatch 1 alone
+    MPI_Allreduce_init(in, out, 2, MPI_INT, op, comm, MPI_INFO_NULL, &request);  // reduce_op_mismatch 1
     for (int round = 0; round < 3; ++round) {
         MPI_Start(&request);
         MPI_Wait(&request, MPI_STATUS_IGNORE);
@@ -181,7 +181,7 @@ static void a_nan_spreads(MPI_Comm comm) {
     float loss = 1;
     for (int step = 0; step < 9; ++step) {
         if (rank == 2 && step == 5) loss = NAN;
-        MPI_Allreduce(MPI_IN_PLACE, &loss, 1, MPI_FLOAT, MPI_SUM, comm);  // non_finite 2 hash alone
+        MPI_Allreduce(MPI_IN_PLACE, &loss, 1, MPI_FLOAT, MPI_SUM, comm);  // non_finite 2 hash
     }
 }
 

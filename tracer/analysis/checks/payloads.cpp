@@ -108,6 +108,17 @@ void check_changed_inputs(const Evidence& evidence, Casebook& book, const Comm& 
     add_column(evidence, *found, suspects);
 }
 
+// A later call may have written to its buffers. That call has a finding of its own, and these checksums prove nothing.
+bool overlapped_in_flight(const Trace& trace, CallRef call) {
+    const std::optional<int64_t> exit_ns = call ? trace.exit_ns(call) : std::nullopt;
+    if (!exit_ns) return false;
+    const CallIndex end = trace.processes[call.process].calls.size();
+    for (; call.index < end && trace.enter_ns(call) <= *exit_ns; ++call.index) {
+        if (trace.fingerprint(call).overlaps_pending) return true;
+    }
+    return false;
+}
+
 bool feeds_non_finite(const Trace& trace, CallRef call, const Payload& payload) {
     const ReduceOp op = trace.fingerprint(call).reduce_op;
     const bool is_identity =
@@ -157,6 +168,8 @@ void check_payloads(const Evidence& evidence, Casebook& book) {
         return std::ranges::any_of(process.details, [](const auto& entry) { return entry.second.payload.has_value(); });
     });
     if (!recorded) return;
+    const bool any_overlap = std::ranges::any_of(trace.fingerprints, &Fingerprint::overlaps_pending);
+    const auto overlapped = [&](CallRef call) { return overlapped_in_flight(trace, call); };
     for (CommId id = 0; id < trace.comms.size(); ++id) {
         const Comm& comm = trace.comms[id];
         const Matching& matching = evidence.matchings[id];
@@ -164,7 +177,7 @@ void check_payloads(const Evidence& evidence, Casebook& book) {
             const std::vector<CallRef>& calls = reader.calls();
             const auto any =
                 std::ranges::find_if(calls, [&](CallRef call) { return payload_of(trace, call) != nullptr; });
-            if (any == calls.end()) continue;
+            if (any == calls.end() || (any_overlap && std::ranges::any_of(calls, overlapped))) continue;
             check_changed_inputs(evidence, book, comm, calls);
             const bool matched = comm.matchable && reader.column() >= matching.layout.first_sure_column &&
                                  reader.column() < matching.clean_columns;
