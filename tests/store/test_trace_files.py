@@ -68,6 +68,12 @@ def as_ordinary_user(*arguments):
     return run([*prefix, LOCKSTEP, *arguments])
 
 
+def test_a_spool_of_many_files_is_removed_whole(tmp_path):
+    trace = finished(tmp_path / "job.db", 300, 20)
+    assert list(tmp_path.iterdir()) == [trace]
+    assert query(trace, "SELECT count(*) FROM calls") == [(6000,)]
+
+
 def test_any_command_makes_one_file_of_a_lone_spool(trace):
     spool = generate(trace, fault=2)
     assert check(spool)["calls"] == 80

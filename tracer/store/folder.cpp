@@ -4,6 +4,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
+#include <system_error>
+#include <thread>
 
 #include "spool/location.hpp"
 #include "store/history.hpp"
@@ -178,9 +181,24 @@ void compact(Database& database) {
     }
 }
 
+// Each removal waits for the disk or the file server, so many files go faster side by side.
+void remove_files(const std::vector<std::string>& paths) {
+    std::atomic<size_t> next = 0;
+    const auto remove_some = [&] {
+        for (size_t index = next++; index < paths.size(); index = next++) unlink(paths[index].c_str());
+    };
+    std::vector<std::jthread> helpers;
+    try {
+        while (helpers.size() < std::min<size_t>(paths.size() / 128, 7)) helpers.emplace_back(remove_some);
+    } catch (const std::system_error&) {
+        // This thread can do it all.
+    }
+    remove_some();
+}
+
 // A launch may be starting at this moment, so only what is known to be folded goes.
 bool remove_spool(const std::string& folder, const std::vector<std::string>& folded_files) {
-    for (const std::string& path : folded_files) unlink(path.c_str());
+    remove_files(folded_files);
     if (!spool_files(folder).empty()) return false;
     std::error_code ignored;
     for (fs::directory_iterator entry{folder, ignored}; entry != fs::directory_iterator{}; entry.increment(ignored)) {
