@@ -8,7 +8,8 @@ import time
 from pathlib import Path
 
 from support import jobs
-from support.window import GENERATOR, VIEWER, Viewer, virtual_display, wait_until
+from support.waiting import wait_until
+from support.window import GENERATOR, VIEWER, Viewer, virtual_display
 
 WIDTH, HEIGHT = 1920, 1080
 FRAME_MS = 8

@@ -12,6 +12,7 @@ from collections import namedtuple
 import pytest
 from faults.trials import SEEDS, mpi_of
 from support import jobs, rounds
+from support.waiting import wait_until
 
 Ledger = namedtuple("Ledger", "pid begun returned")
 
@@ -51,7 +52,7 @@ def test_every_entered_call_is_in_the_trace_once(victim, seed, trace, tmp_path):
     run = jobs.start([jobs.LOCKSTEP, "run", "-o", trace, "--", *job], env=litter)
     handles = {}
     try:
-        rounds.wait_until(lambda: sum(ledger.begun > 0 for ledger in ledgers(tmp_path)) == ranks)
+        wait_until(lambda: sum(ledger.begun > 0 for ledger in ledgers(tmp_path)) == ranks)
         keeper, launcher, *_ = family = jobs.descendants(run.pid)
         handles = handles_of([run.pid, *family])
         target = {"rank": dice.choice(ledgers(tmp_path)).pid, "launcher": launcher, "lockstep": run.pid}[victim]
@@ -60,7 +61,7 @@ def test_every_entered_call_is_in_the_trace_once(victim, seed, trace, tmp_path):
         run.wait(120)
         if victim == "lockstep":
             stood = ledgers(tmp_path)[0].returned
-            rounds.wait_until(lambda: ledgers(tmp_path)[0].returned > stood)
+            wait_until(lambda: ledgers(tmp_path)[0].returned > stood)
         else:
             assert not any(rounds.is_alive(pid) for pid in family if pid != keeper)
     finally:

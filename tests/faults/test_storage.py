@@ -8,6 +8,7 @@ import pytest
 from faults.trials import SEEDS, mpi_of
 from support import jobs, rounds
 from support.cluster import Host
+from support.waiting import wait_until
 
 # Enough calls to need more room than any trial has.
 FILLER = 30_000
@@ -76,9 +77,9 @@ def test_unwritable_folder(trial):
 def test_deleted_folder(trial, tmp_path):
     process = trial.start(f"gate={tmp_path}/gate")
     try:
-        rounds.wait_until((tmp_path / "gate.reached").exists)
+        wait_until((tmp_path / "gate.reached").exists)
         doomed = trial.dice.choice([trial.folder, trial.folder / "job.db.spool"])
-        rounds.wait_until(lambda: shutil.rmtree(doomed, ignore_errors=True) or not doomed.exists())
+        wait_until(lambda: shutil.rmtree(doomed, ignore_errors=True) or not doomed.exists())
     finally:
         (tmp_path / "gate").touch()
     trial.expect_results_and_one_warning(process)

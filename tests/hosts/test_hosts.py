@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from support import jobs, rounds
+from support.waiting import wait_until
 
 OPEN_MPI = [mpi for mpi in jobs.MPIS if mpi.name == "openmpi"]
 ALL_ROUNDS = dict.fromkeys(range(4), 20)
@@ -96,7 +97,7 @@ def test_two_jobs_in_one_folder_never_mix(mpi, tmp_path, way, named):
 
     first = start("rounds=11", f"gate={gate}")
     try:
-        rounds.wait_until((tmp_path / "gate.reached").exists)
+        wait_until((tmp_path / "gate.reached").exists)
         second = jobs.finish(start("rounds=12"))
     finally:
         gate.touch()

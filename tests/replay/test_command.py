@@ -18,7 +18,7 @@ from replay.replaying import (
     synthetic,
 )
 from support.jobs import BUILD, LOCKSTEP, MPIS, descendants, finish, kill, lockstep, start
-from support.rounds import wait_until
+from support.waiting import wait_until
 
 MPI = MPIS[0]
 

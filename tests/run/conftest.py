@@ -1,5 +1,6 @@
 import pytest
-from support import jobs, rounds
+from support import jobs
+from support.waiting import wait_until
 
 
 class Background:
@@ -14,7 +15,7 @@ class Background:
         return self.log.read_text(errors="replace")
 
     def wait_to_say(self, text):
-        rounds.wait_until(lambda: text in self.said() or self.process.poll() is not None)
+        wait_until(lambda: text in self.said() or self.process.poll() is not None)
         assert text in self.said()
 
     def finish(self):

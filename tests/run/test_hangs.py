@@ -11,6 +11,7 @@ import termios
 
 import pytest
 from support import jobs, rounds
+from support.waiting import wait_until
 
 MPI = jobs.MPIS[-1]
 
@@ -26,7 +27,7 @@ def start_deadlock(background, mpi, trace, *flags, in_script=False, **options):
     if in_script:
         command = ["bash", "-c", shlex.join(map(str, command)) + "; echo carried on"]
     run = background("-o", trace, *flags, "--", *command, **options)
-    rounds.wait_until(lambda: folded(trace) == {0: 8, 1: 8, 2: 7})
+    wait_until(lambda: folded(trace) == {0: 8, 1: 8, 2: 7})
     return run, jobs.descendants(run.process.pid)
 
 
@@ -76,7 +77,7 @@ def test_a_slow_rank_is_named_but_never_killed(trace, tmp_path, background):
     gate = tmp_path / "gate"
     job = MPI.command(3, rounds.program(MPI), f"gate={gate}")
     run = background("-o", trace, "--hang-after", 0.3, "--on-hang", "kill", "--", *job)
-    rounds.wait_until((tmp_path / "gate.reached").exists)
+    wait_until((tmp_path / "gate.reached").exists)
     run.wait_to_say("may just be slow")
     # Long enough for waits to count as a deadlock, if they formed a cycle.
     with pytest.raises(subprocess.TimeoutExpired):

@@ -1,6 +1,5 @@
 """Builds rounds.c, knows what it should give, and watches the processes of a running job."""
 
-import time
 from pathlib import Path
 
 from support import jobs
@@ -27,14 +26,6 @@ def recorded(trace):
 
 def verdicts(trace):
     return [(finding["kind"], finding["suspects"], finding["seq"]) for finding in jobs.alarms(trace)]
-
-
-def wait_until(condition, timeout=120):
-    deadline = time.monotonic() + timeout
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"still waiting after {timeout} s"
-        time.sleep(0.01)
-    return result
 
 
 def is_alive(pid):

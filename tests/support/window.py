@@ -4,23 +4,14 @@ import contextlib
 import os
 import struct
 import subprocess
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from support import jobs
+from support.waiting import PATIENCE_S, wait_until
 
 VIEWER = Path(os.environ.get("LOCKSTEP_TEST_VIEWER", jobs.BUILD / "bin/lockstep-viewer"))
 GENERATOR = jobs.BUILD / "tests/bin/generate_viewer_trace"
-PATIENCE_S = float(os.environ.get("LOCKSTEP_TEST_PATIENCE_S", 90))
-
-
-def wait_until(condition, describe=lambda: ""):
-    deadline = time.monotonic() + PATIENCE_S
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"waited in vain\n{describe()}"
-        time.sleep(0.02)
-    return result
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from support import jobs
-from support.window import wait_until
+from support.waiting import wait_until
 
 SUM = jobs.line_of(Path(__file__).with_name("stories.c"), "the sum")
 FAULTY_CALL = "Allreduce #38 on MPI_COMM_WORLD"

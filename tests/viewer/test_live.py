@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 from support import jobs
-from support.window import wait_until
+from support.waiting import wait_until
 
 BARRIER = jobs.line_of(Path(__file__).with_name("stories.c"), "the last barrier")
 

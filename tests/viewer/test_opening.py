@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 from support import jobs
-from support.window import VIEWER, Frame, wait_until
+from support.waiting import wait_until
+from support.window import VIEWER, Frame
 
 NO_DISPLAY = {"DISPLAY": "", "WAYLAND_DISPLAY": ""}
 DETAIL_LOG = (

@@ -1,7 +1,7 @@
 """Replay from the window starts a real MPI job."""
 
 from support import jobs
-from support.window import wait_until
+from support.waiting import wait_until
 
 
 def test_replay_shows_the_failure_and_replay_fixed_runs_clean(open_viewer, recorded, tmp_path):
