@@ -40,6 +40,15 @@ std::set<uint32_t> threads_of(const Process& process) {
     return threads;
 }
 
+// Any thread that gets going may do what the others wait for.
+bool has_free_thread(const Process& process, const std::set<uint32_t>& blocked_threads) {
+    uint64_t busy_elsewhere = process.busy_threads;
+    for (const uint32_t thread : blocked_threads) {
+        if (thread < threads_with_own_bit) busy_elsewhere &= ~thread_bit(thread);
+    }
+    return process.threads_call && (busy_elsewhere != 0 || blocked_threads.size() < threads_of(process).size());
+}
+
 // PyTorch ends a long wait with an error.
 CallRef abandoned_call(const Trace& trace, ProcessId id) {
     const Process& process = trace.processes[id];
@@ -187,10 +196,8 @@ private:
         }
         const EndKind end = process.ending.kind;
         node.gone = !standing.blocked && (end == EndKind::exited || end == EndKind::crashed || end == EndKind::aborted);
-        // Any thread that gets going may do what the others wait for.
-        const bool idle_thread = process.threads_call && blocked_threads.size() < threads_of(process).size();
         node.any |= blocked_threads.size() > 1;
-        node.free |= !standing.blocked || idle_thread;
+        node.free |= !standing.blocked || has_free_thread(process, blocked_threads);
         if (has_gap(process, GapKind::cut_short) || has_gap(process, GapKind::untraced))
             node = {.needs = node.needs, .free = true};
         standing.any = node.any;

@@ -66,6 +66,12 @@ struct WaitTarget {
     CallIndex call = no_id;  // the nonblocking collective
 };
 
+// High numbers share the last bit with threads that have none.
+inline constexpr uint32_t threads_with_own_bit = 63;
+[[nodiscard]] constexpr uint64_t thread_bit(uint32_t thread) {
+    return uint64_t{1} << (thread < threads_with_own_bit ? thread : threads_with_own_bit);
+}
+
 // The point-to-point call or Wait that a thread was in when last seen.
 struct Wait {
     std::string function;  // "Recv", "Waitall"
@@ -126,6 +132,7 @@ struct Process {
     bool exits_known = true;    // false where the source shows entries only
     bool times_known = true;    // false where times only give the order
     bool threads_call = false;  // the library lets several threads call at once (MPI_THREAD_MULTIPLE)
+    uint64_t busy_threads = 0;  // under MPI_THREAD_MULTIPLE, the thread_bit of each that was running when last seen
 
     Ending ending;
     int64_t last_seen_ns = 0;  // the end, or the last sign of life

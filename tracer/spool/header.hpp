@@ -65,6 +65,7 @@ enum class Live : uint8_t {
     ending,        // EndKind in the upper half and the code in the lower
     failure,       // the errno that stopped the recording
     closed,        // 1 once nothing more will be written
+    busy_threads,  // as in Process
 };
 
 // Why a recording stopped, from Live::failure.

@@ -84,6 +84,15 @@ struct Writer::State {
         }
     }
 
+    void note_busy_threads(Position head) noexcept {
+        const bool standing = std::exchange(head_at_beat, head) == head;
+        try {
+            log.set(Live::busy_threads, standing && options.busy_threads ? options.busy_threads() : 0);
+        } catch (const std::bad_alloc&) {
+            // The last answer stands.
+        }
+    }
+
     // The writers that a forked child must let go of.
     struct Registry {
         std::mutex mutex;
@@ -110,6 +119,7 @@ struct Writer::State {
     WriterOptions options;
     Log log;
     Journal journal;
+    Position head_at_beat = 0;
     std::mutex mutex;
     std::atomic<bool> stopped = false;
     std::atomic<bool> ended = false;
@@ -119,7 +129,10 @@ struct Writer::State {
 Writer::Writer(WriterOptions options)
     : use_counter_{has_steady_counter() && !variable_is("LOCKSTEP_CLOCK", "monotonic")},
       state_{std::make_unique<State>(std::move(options), use_counter_, window_)} {
-    state_->heartbeat = new Heartbeat{[state = state_.get()] { state->beat(); }};
+    state_->heartbeat = new Heartbeat{[this] {
+        state_->beat();
+        if (recording()) state_->note_busy_threads(window_.head());
+    }};
 }
 
 std::unique_ptr<Writer> Writer::open(WriterOptions options) {

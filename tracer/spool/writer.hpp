@@ -31,6 +31,8 @@ struct WriterOptions {
     uint64_t max_bytes = default_max_bytes;
     // Called when the writer gives up, on any thread and usually on one rank only, with a sentence that names the path.
     std::function<void(std::string_view)> warn;
+    // Gives Process::busy_threads. Called a few times a second, on the writer's own thread, while no call is recorded.
+    std::function<uint64_t()> busy_threads;
 
     // Found out where empty. Processes of one run with different `launch` texts are in different worlds.
     std::string host;

@@ -343,6 +343,7 @@ private:
     void note_state() {
         Process& facts = process_.facts;
         facts.ending = reader_.ending();
+        facts.busy_threads = reader_.busy_threads();
         if (facts.ending.kind == EndKind::running && reader_.liveness() != spool::Liveness::alive) {
             facts.ending = {EndKind::killed, 0};
         }

@@ -70,7 +70,8 @@ std::string_view unseal(std::string_view sealed) {
 void copy_facts(const Process& from, Process& to) {
     const auto facts = [](auto& x) {
         return std::tie(x.world, x.rank, x.world_size, x.pid, x.host, x.clock, x.program, x.library, x.visible_devices,
-                        x.imported, x.exits_known, x.times_known, x.threads_call, x.ending, x.last_seen_ns, x.gaps);
+                        x.imported, x.exits_known, x.times_known, x.threads_call, x.busy_threads, x.ending,
+                        x.last_seen_ns, x.gaps);
     };
     facts(to) = facts(from);
 }
@@ -93,6 +94,7 @@ ProcessRow read_process(Rows& row) {
     facts.visible_devices = row.text();
     for (bool* flag : {&facts.imported, &facts.exits_known, &facts.times_known, &facts.threads_call})
         *flag = row.flag();
+    facts.busy_threads = row.key().value;
     facts.ending = {ending_named(row.bytes()), small(row)};
     facts.last_seen_ns = row.integer(-longest_time_ns, longest_time_ns);
     process.first_call = row.integer(0, largest_number);
@@ -112,13 +114,13 @@ ProcessRow read_process(Database& database, int64_t id) {
 void write_process(Database& database, int64_t revision, const ProcessRow& process) {
     const Process& facts = process.facts;
     // clang-format off
-    database.run("REPLACE INTO processes VALUES(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+    database.run("REPLACE INTO processes VALUES(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
                  {process.id, revision, process.file, process.launch, facts.world, facts.rank, facts.world_size,
                   facts.pid, facts.host, facts.clock, process.clock_offset_ns, facts.program, facts.library,
                   facts.visible_devices, facts.imported, facts.exits_known, facts.times_known, facts.threads_call,
-                  ending_names[static_cast<size_t>(facts.ending.kind)], facts.ending.code, facts.last_seen_ns,
-                  process.first_call, process.end_call, Blob{pack(process.waits)}, Blob{pack(facts.gaps)},
-                  Blob{process.bookmark}});
+                  Key{facts.busy_threads}, ending_names[static_cast<size_t>(facts.ending.kind)], facts.ending.code,
+                  facts.last_seen_ns, process.first_call, process.end_call, Blob{pack(process.waits)},
+                  Blob{pack(facts.gaps)}, Blob{process.bookmark}});
     // clang-format on
 }
 

@@ -13,8 +13,9 @@ constexpr const char* tables[] = {
 
     "CREATE TABLE processes(id INTEGER PRIMARY KEY, revision INT, file INT, launch TEXT, world INT, rank INT, "
     "world_size INT, pid INT, host TEXT, clock INT, clock_offset_ns INT, program TEXT, library TEXT, "
-    "visible_devices TEXT, imported INT, exits_known INT, times_known INT, threads_call INT, ending TEXT, code INT, "
-    "last_seen_ns INT, first_call INT, end_call INT, waits BLOB, gaps BLOB, bookmark BLOB)",
+    "visible_devices TEXT, imported INT, exits_known INT, times_known INT, threads_call INT, busy_threads INT, "
+    "ending TEXT, code INT, last_seen_ns INT, first_call INT, end_call INT, waits BLOB, gaps BLOB, "
+    "bookmark BLOB)",
 
     "CREATE TABLE communicators(id INTEGER PRIMARY KEY, revision INT, world INT, identity INT, kind INT, name TEXT, "
     "named_by INT, parent INT, parent_seq INT, made_by INT, place INT, matchable INT, size INT, first_group_size INT, "

@@ -74,7 +74,8 @@ void ProcessRecorder::open_spool(const Membership& membership) {
                                        .library = membership.library,
                                        .threads_call = membership.threads_call,
                                        .max_bytes = configuration_.max_bytes,
-                                       .warn = [this](std::string_view text) { warn_of_spool(text); }})
+                                       .warn = [this](std::string_view text) { warn_of_spool(text); },
+                                       .busy_threads = [this] { return watches_threads_ ? busy_threads_.look() : 0; }})
                       .release();
     });
     if (membership.rank != 0) return;
@@ -88,6 +89,7 @@ void ProcessRecorder::open_spool(const Membership& membership) {
 void ProcessRecorder::join(const Membership& membership) noexcept {
     const std::lock_guard lock{mutex_};
     if (membership.threads_call) threads_call_ = true;
+    if (membership.threads_call && membership.helpers_known) watches_threads_ = true;
     if (rank_ != unknown_rank) {
         if (writer() != nullptr) writer()->add_library(membership.library, membership.threads_call);
         return;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "capture/front/back_end.hpp"
+#include "capture/front/busy_threads.hpp"
 #include "capture/front/payload.hpp"
 #include "capture/front/places.hpp"
 #include "capture/front/settings.hpp"
@@ -141,6 +142,8 @@ private:
     bool every_call_is_unusual_ = false;  // with stacks, or with data to keep
     std::atomic<int32_t> rank_ = unknown_rank;
     std::atomic<bool> threads_call_ = false;
+    std::atomic<bool> watches_threads_ = false;
+    BusyThreads busy_threads_;
     std::string trace_;
     std::atomic<bool> fold_at_exit_ = false;
     std::atomic<bool> spool_failed_ = false;

@@ -126,6 +126,7 @@ struct Membership {
     int32_t world_size = 1;
     std::string library;
     bool threads_call = false;
+    bool helpers_known = false;  // the library started all its threads within start_helper_threads
 };
 
 // The process's one recorder. Any thread may call it. It never throws and never calls Python; on trouble it warns once

@@ -1,6 +1,7 @@
 #include "capture/front/thread_numbers.hpp"
 
 #include <dirent.h>
+#include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -13,21 +14,42 @@
 namespace lockstep::capture {
 namespace {
 
+// The kernel lists them oldest first.
+std::vector<long> living_threads() {
+    std::vector<long> ids;
+    DIR* folder = opendir("/proc/self/task");
+    if (folder == nullptr) return ids;
+    while (const dirent* entry = readdir(folder)) {
+        if (const long id = std::atol(entry->d_name); id != 0) ids.push_back(id);
+    }
+    closedir(folder);
+    return ids;
+}
+
 class Census {
 public:
-    // The kernel lists a process's threads oldest first. Those that came and went in between never made a call.
+    // Threads that came and went in between never made a call.
     void take(bool number_new_threads) {
-        DIR* folder = opendir("/proc/self/task");
-        if (folder == nullptr) return;
+        const std::vector<long> ids = living_threads();
+        if (ids.empty()) return;
         std::unordered_map<long, uint32_t> living;
-        while (const dirent* entry = readdir(folder)) {
-            const long id = std::atol(entry->d_name);
-            if (id == 0 || id == getpid()) continue;
+        for (const long id : ids) {
+            if (id == getpid()) continue;
             const auto known = numbers_.find(id);
             living[id] = known != numbers_.end() ? known->second : number_new_threads ? next_++ : no_id;
         }
-        closedir(folder);
         numbers_ = std::move(living);
+    }
+    [[nodiscard]] std::vector<ProgramThread> those_of_the_program(const std::vector<long>& ids) const {
+        std::vector<ProgramThread> threads;
+        for (const long id : ids) {
+            if (const auto known = numbers_.find(id); known == numbers_.end()) {
+                threads.push_back({id, id == getpid() ? 0 : no_id});
+            } else if (known->second != no_id) {
+                threads.push_back({id, known->second});
+            }
+        }
+        return threads;
     }
     uint32_t number_of(long id) {
         if (!numbers_.contains(id)) take(true);
@@ -44,7 +66,11 @@ private:
 };
 
 Census& census() {
-    static Census& only = *new Census;
+    static Census& only = *[] {
+        const auto unlock = [] { census().mutex.unlock(); };
+        pthread_atfork([] { census().mutex.lock(); }, unlock, unlock);
+        return new Census;
+    }();
     return only;
 }
 
@@ -66,6 +92,12 @@ void start_unnumbered_threads(const std::function<void()>& start) {
     take_census(true);
     start();
     take_census(false);
+}
+
+std::vector<ProgramThread> program_threads() {
+    const std::vector<long> ids = living_threads();
+    const std::lock_guard lock{census().mutex};
+    return census().those_of_the_program(ids);
 }
 
 }  // namespace lockstep::capture

@@ -12,7 +12,8 @@ int open_sessions = 0;
 bool world_is_open = false;
 
 void join(MPI_Group world, bool threads_call) {
-    Membership membership{.library = std::string{host->mpi_name()}, .threads_call = threads_call};
+    Membership membership{
+        .library = std::string{host->mpi_name()}, .threads_call = threads_call, .helpers_known = true};
     PMPI_Group_rank(world, &membership.rank);
     PMPI_Group_size(world, &membership.world_size);
     host->join(membership);
