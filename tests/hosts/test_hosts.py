@@ -140,7 +140,9 @@ def test_torchrun_on_two_nodes_is_merged(cluster, trace):
     assert rounds.recorded(trace) == {0: 3, 1: 3, 2: 3}
 
 
-@pytest.mark.parametrize(("given", "start"), [("NONE", "LD_PRELOAD,"), ("MINE,X=1", "MINE,X=1,LD_PRELOAD,")])
+@pytest.mark.parametrize(
+    ("given", "start"), [("NONE", "ASAN_OPTIONS,LD_PRELOAD,"), ("MINE,X=1", "MINE,X=1,ASAN_OPTIONS,LD_PRELOAD,")]
+)
 def test_the_tracers_variables_join_a_restricted_slurm_export_list(tmp_path, given, start):
     command = ["run", "--guard", "--", "printenv", "SLURM_EXPORT_ENV"]
     exported = jobs.lockstep(*command, env={"SLURM_EXPORT_ENV": given}, cwd=tmp_path).stdout.strip()

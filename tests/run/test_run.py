@@ -34,6 +34,17 @@ def test_errors_in_a_job_that_succeeded_are_reported_and_saved(trace, flags, sta
     assert jobs.query(trace, "SELECT kind, seq FROM findings WHERE severity = 'error'") == [("dtype_mismatch", 7)]
 
 
+def test_a_program_built_with_address_sanitizer_is_recorded(trace):
+    program = MPI.compile(rounds.SOURCE, rounds.INCLUDE, "-fsanitize=address")
+    # GCC 12's sanitizers cannot start under the wider address randomisation of some newer kernels.
+    fixed_addresses = ["setarch", "--addr-no-randomize"]
+    if jobs.run([*fixed_addresses, "true"]).returncode != 0:
+        pytest.skip("address randomisation cannot be turned off here")
+    result = MPI.record(trace, 2, *fixed_addresses, program, env={"ASAN_OPTIONS": "detect_leaks=0"})
+    assert (result.returncode, result.stdout) == (0, rounds.output(2)), result.stderr
+    assert rounds.recorded(trace) == {0: 20, 1: 20}
+
+
 def test_a_failed_job_keeps_its_status_and_gets_its_report(trace):
     script = shlex.join(map(str, MPI.command(3, rounds.program(MPI), "wrong=2"))) + "; exit 9"
     result = jobs.lockstep("run", "-o", trace, "--", "sh", "-c", script)

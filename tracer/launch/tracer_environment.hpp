@@ -7,7 +7,7 @@
 
 namespace lockstep {
 
-// A folder or library that joins one of the colon-separated lists in the environment.
+// A folder, library or option that joins one of the colon-separated lists in the environment.
 struct ListEntry {
     std::string variable;
     std::string entry;
