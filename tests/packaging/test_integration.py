@@ -39,7 +39,7 @@ def test_find_package_links_the_collectives(prefix, tmp_path):
 
 def test_pkg_config_links_the_collectives(prefix, tmp_path):
     (tmp_path / "prefix").symlink_to(prefix)
-    search = {"PKG_CONFIG_PATH": tmp_path / "prefix/lib/pkgconfig", "LD_LIBRARY_PATH": prefix / "lib"}
+    search = {"PKG_CONFIG_PATH": tmp_path / "prefix/lib/pkgconfig"}
     flags = shlex.split(output_of("pkg-config", "--cflags", "--libs", "lockstep", env=search))
     output_of(MPI.cxx, "-std=c++20", CONSUMER / "sum.cpp", "-o", tmp_path / "sum", *flags)
     assert output_of(*MPI.command(2, tmp_path / "sum"), env=search).split() == ["42", "42"]
