@@ -340,6 +340,49 @@ static void a_slow_rank_holds_up_a_chain(MPI_Comm comm) {
     MPI_Barrier(comm);
 }
 
+static void* send_late(void* comm) {
+    const double start = MPI_Wtime();
+    if (slowly) sleep(2);
+    while (slowly && MPI_Wtime() < start + 4) continue;
+    MPI_Send(in, 1, MPI_INT, 1, 0, *(MPI_Comm*)comm);
+    return NULL;
+}
+
+static void a_slow_thread_has_yet_to_call(MPI_Comm comm) {
+    pthread_t sender;
+    if (rank == 0) pthread_create(&sender, NULL, send_late, &comm);
+    if (rank == 1) MPI_Recv(out, 1, MPI_INT, 0, 0, comm, MPI_STATUS_IGNORE);
+    MPI_Barrier(comm);
+    if (rank == 0) pthread_join(sender, NULL);
+}
+
+// Requests that are complete at once may all have one handle.
+static void copied_requests_completed_backwards(MPI_Comm comm) {
+    (void)comm;
+    MPI_Request started, requests[2];
+    for (int index = 0; index < 2; ++index) {
+        MPI_Iallreduce(in + index, out + index, 1, MPI_INT, MPI_SUM, MPI_COMM_SELF, &started);
+        requests[index] = started;
+    }
+    MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
+    in[1] = 99;
+    MPI_Bcast(out + 1, 1, MPI_INT, 0, MPI_COMM_SELF);
+    MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
+}
+
+static void long_doubles_with_garbage_in_their_padding(MPI_Comm comm) {
+    struct {
+        long double value;
+        int rank;
+    } own, best;
+    memset(&own, 0x11 * rank, sizeof own);
+    memset(&best, 0x22 * rank, sizeof best);
+    own.value = rank, own.rank = rank;
+    MPI_Allreduce(&own.value, &best.value, 1, MPI_LONG_DOUBLE, MPI_SUM, comm);
+    MPI_Allreduce(&own, &best, 1, MPI_LONG_DOUBLE_INT, MPI_MAXLOC, comm);
+    MPI_Bcast(&own, 1, record(MPI_LONG_DOUBLE, MPI_INT, sizeof(long double)), 0, comm);
+}
+
 static void files_and_windows(MPI_Comm comm) {
     MPI_File file;
     MPI_File_open(comm, "scratch", MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL, &file);
@@ -438,6 +481,9 @@ int main(int argc, char** argv) {
         CASE(persistent_calls_started_in_any_order),
         CASE(wide_counts_meet_narrow_ones),
         CASE(a_slow_rank_holds_up_a_chain),
+        CASE(a_slow_thread_has_yet_to_call),
+        CASE(copied_requests_completed_backwards),
+        CASE(long_doubles_with_garbage_in_their_padding),
         CASE(files_and_windows),
         CASE(threads_with_a_communicator_each),
         CASE(one_rank_hands_its_calls_to_a_thread),

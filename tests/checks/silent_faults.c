@@ -66,6 +66,11 @@ static void receive_blocks_that_overlap(MPI_Comm comm) {
     MPI_Gatherv(in, 2, MPI_INT, out, counts, steps, MPI_INT, 1, comm);  // buffer_overlap 1
 }
 
+static void receive_columns_that_coincide(MPI_Comm comm) {
+    const int counts[ranks] = {1, 1, 1, 1}, places[ranks] = {0, 1, 1, 2};
+    MPI_Gatherv(in, 2, MPI_INT, out, counts, places, every_other(2, MPI_INT), 3, comm);  // buffer_overlap 3
+}
+
 static void two_results_in_one_buffer(MPI_Comm comm) {
     MPI_Request requests[2];
     MPI_Iallreduce(in, out, 4, MPI_INT, MPI_MAX, comm, &requests[0]);
@@ -210,6 +215,7 @@ int main(int argc, char** argv) {
         CASE(an_empty_broadcast_from_two_roots),
         CASE(a_block_shorter_than_the_root_expects),
         CASE(receive_blocks_that_overlap),
+        CASE(receive_columns_that_coincide),
         CASE(two_results_in_one_buffer),
         CASE(a_request_that_is_overwritten),
         CASE(a_refused_sum_of_vectors),

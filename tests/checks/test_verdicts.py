@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from support.jobs import ROOT, alarms, check, query
+from support.jobs import ROOT, alarms, check, lockstep, query
 
 HERE = Path(__file__).parent
 HASH = ("--payload", "hash")
@@ -59,10 +59,20 @@ def test_correct_programs_raise_no_alarm(mpi, trace, flags):
     assert result.stdout.count("finished ") == (HERE / "correct.c").read_text().count("CASE(")
 
 
-def test_a_slow_rank_is_not_killed_as_a_hang(mpi, trace):
-    result = record(mpi, trace, "correct.c", "a_slow_rank_holds_up_a_chain", "slowly", flags=ENDS_A_HANG)
+@pytest.mark.parametrize("case", ["a_slow_rank_holds_up_a_chain", "a_slow_thread_has_yet_to_call"])
+def test_a_slow_job_is_not_killed_as_a_hang(mpi, trace, case):
+    result = record(mpi, trace, "correct.c", case, "slowly", flags=ENDS_A_HANG)
     assert (result.returncode, summary(alarms(trace))) == (0, [])
-    assert "finished a_slow_rank_holds_up_a_chain" in result.stdout
+    assert f"finished {case}" in result.stdout
+
+
+def test_runs_that_differ_only_in_addresses_and_padding_are_alike(mpi, tmp_path):
+    traces = [tmp_path / "first.db", tmp_path / "second.db"]
+    for trace in traces:
+        record(mpi, trace, "correct.c", "absolute_addresses", "long_doubles_with_garbage_in_their_padding", flags=HASH)
+        assert [each for each in check(trace)["findings"] if each["kind"] == "payload_mismatch"] == []
+    result = lockstep("diff", *traces)
+    assert result.returncode == 0, result.stdout
 
 
 @pytest.mark.parametrize("flags", [(), HASH], ids=["plain", "hash"])

@@ -33,6 +33,12 @@ void compare_blocks(Fields& fields, const std::string& side, const PeerBlocks& a
     }
 }
 
+// Displacements that are addresses, as with MPI_BOTTOM, differ from run to run.
+bool holds_addresses(const Datatype& type) {
+    const int64_t reach = std::max(type.true_bounds.upper(), type.true_bounds.extent);
+    return reach > int64_t{1} << 32 && reach >> 10 > type.signature.bytes;
+}
+
 void compare_buffers(Fields& fields, const std::string& side, const Buffer& a, const Buffer& b) {
     const size_t before = fields.size();
     const auto both = [&](const char* field, auto text) { compare(fields, side + field, text(a), text(b)); };
@@ -42,6 +48,10 @@ void compare_buffers(Fields& fields, const std::string& side, const Buffer& a, c
     both("dtype", [](const Buffer& each) { return each.dtype() == Dtype::unknown ? "" : info(each.dtype()).name; });
     if (fields.size() == before && a.type && b.type && a.type->derived() + b.type->derived() > 0) {
         both("datatype", [](const Buffer& each) {
+            if (holds_addresses(*each.type)) {
+                return fmt::format("{} of {} bytes at addresses of their own", buffer_text(each),
+                                   each.type->signature.bytes);
+            }
             return fmt::format("{} of {} bytes in an extent of {}, layout {:08x}", buffer_text(each),
                                each.type->signature.bytes, each.type->bounds.extent, each.type->identity >> 32);
         });
@@ -77,7 +87,7 @@ void compare_checksums(Fields& fields, const char* field, std::span<const uint64
 
 const Payload* payload_of(const Trace& trace, CallRef call) {
     const CallDetail* const detail = trace.detail(call);
-    return detail && detail->payload ? &*detail->payload : nullptr;
+    return detail && detail->payload && !trace.fingerprint(call).has_padding() ? &*detail->payload : nullptr;
 }
 
 bool only_in_output(const CallDifference& difference) {

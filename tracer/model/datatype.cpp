@@ -214,6 +214,8 @@ DatatypePtr make_datatype(Datatype description, std::optional<Bounds> bounds) {
         description.dtype = empty ? description.children[0]->dtype : description.signature.dtype;
     }
     description.dense = is_dense(description);
+    description.padded = description.dtype == Dtype::float128 || description.dtype == Dtype::complex256 ||
+                         std::ranges::any_of(description.children, &Datatype::padded);
     description.layout_known =
         description.combiner != Combiner::opaque &&
         std::ranges::all_of(description.children, [](const DatatypePtr& child) { return child->layout_known; });

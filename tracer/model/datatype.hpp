@@ -51,6 +51,7 @@ struct Datatype {
     Bounds true_bounds;  // the bytes that one item touches
     Signature signature;
     bool dense = false;         // items lie end to end from offset 0, in type-map order, and hold one dtype
+    bool padded = false;        // it may hold long doubles, some of whose bytes mean nothing
     bool layout_known = false;  // no part of it is opaque
     uint64_t identity = 0;      // a hash of the whole tree
 

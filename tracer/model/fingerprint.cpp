@@ -90,6 +90,15 @@ std::string_view reduce_op_name(ReduceOp op) {
     return names[static_cast<size_t>(op)];
 }
 
+bool Fingerprint::has_padding() const {
+    const auto padded = [](const std::optional<Buffer>& buffer) {
+        const auto in_run = [](const BlockRun& run) { return run.first.type && run.first.type->padded; };
+        return buffer && ((buffer->type && buffer->type->padded) ||
+                          (buffer->blocks && std::ranges::any_of(buffer->blocks->runs(), in_run)));
+    };
+    return padded(send) || padded(recv);
+}
+
 uint64_t Fingerprint::identity() const {
     return hash_of(op, form, api, reduce_op, refusal, root, in_place, object, ragged, aliased, overlaps_pending,
                    only_enqueued, identity_of(send), identity_of(recv), hash_text(settings), hash_text(repair));

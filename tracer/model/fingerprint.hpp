@@ -113,6 +113,8 @@ struct Fingerprint {
 
     // The rank's input, or its only buffer; null if it has none.
     [[nodiscard]] const Buffer* primary() const { return send ? &*send : recv ? &*recv : nullptr; }
+    // Whether equal values may have different bytes, and so different checksums.
+    [[nodiscard]] bool has_padding() const;
     // A hash of the content, for interning.
     [[nodiscard]] uint64_t identity() const;
 };

@@ -73,7 +73,7 @@ bool ascends_without_overlap(const PeerBlocks& blocks) {
 
 // No place may be written twice (MPI-4.1 6.5).
 std::optional<OwnFault> check_receive_blocks(const Buffer& buffer, int32_t peers) {
-    if (!buffer.blocks || !buffer.type || !buffer.type->dense || buffer.type->signature.bytes == 0) return std::nullopt;
+    if (!buffer.blocks || !buffer.type || buffer.type->signature.bytes == 0) return std::nullopt;
     if (ascends_without_overlap(*buffer.blocks)) return std::nullopt;
     std::vector<std::pair<int64_t, int32_t>> starts;
     for (const BlockRun& run : buffer.blocks->runs()) {

@@ -20,11 +20,8 @@ std::optional<uint64_t> checksum_of(const std::vector<uint64_t>& checksums, bool
     return block < checksums.size() ? std::optional{checksums[block]} : std::nullopt;
 }
 
-// Extended floats have padding, which need not travel.
 bool comparable(const Transfer& sent, const Transfer& received) {
-    const Dtype dtype = sent.amount.dtype;
-    return sent.amount.bytes > 0 && sent.amount.bytes == received.amount.bytes && dtype != Dtype::float128 &&
-           dtype != Dtype::complex256;
+    return sent.amount.bytes > 0 && sent.amount.bytes == received.amount.bytes;
 }
 
 void check_delivery(const Evidence& evidence, Casebook& book, const Comm& comm, const std::vector<CallRef>& calls,
@@ -169,6 +166,7 @@ void check_payloads(const Evidence& evidence, Casebook& book) {
     });
     if (!recorded) return;
     const bool any_overlap = std::ranges::any_of(trace.fingerprints, &Fingerprint::overlaps_pending);
+    const auto padded = [&](CallRef call) { return call && trace.fingerprint(call).has_padding(); };
     const auto overlapped = [&](CallRef call) { return overlapped_in_flight(trace, call); };
     for (CommId id = 0; id < trace.comms.size(); ++id) {
         const Comm& comm = trace.comms[id];
@@ -183,6 +181,7 @@ void check_payloads(const Evidence& evidence, Casebook& book) {
                                  reader.column() < matching.clean_columns;
             const Fingerprint& call = trace.fingerprint(*any);
             if (!matched || call.object || call.ragged || call.repair.ends_with("pad")) continue;
+            if (std::ranges::any_of(calls, padded)) continue;
             const CollectiveInfo& op = info(call.op);
             if (op.flow == Flow::allreduce) check_results(evidence, book, comm, calls);
             if (!op.reduces()) check_delivery(evidence, book, comm, calls, op.flow);

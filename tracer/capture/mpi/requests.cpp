@@ -69,6 +69,17 @@ struct Table {
         std::erase_if(footprints, [&](const Footprint& footprint) { return footprint.owner == request; });
         unfinished_collectives = footprints.size();
     }
+    // Only the newest request with this handle can have been alone until now.
+    void note_shared_handle(MPI_Request handle, const Request& newcomer) {
+        const auto after = entries.upper_bound(to_word(handle));
+        if (after == entries.begin() || std::prev(after)->first != to_word(handle)) return;
+        for (CollectiveRequest* request :
+             {std::prev(after)->second.request.collective.get(), newcomer.collective.get()}) {
+            if (request == nullptr) continue;
+            request->shares_handle = true;
+            remove_footprint(request);
+        }
+    }
 };
 Table& table = *new Table;
 
@@ -77,7 +88,7 @@ void record_completion(CollectiveRequest& request, int code, bool waited) {
     const Description& description = request.plan->description;
     if (code != MPI_SUCCESS) {
         host->fail(request.call, describe_error(code));
-    } else if (host->settings().payload != PayloadMode::none) {
+    } else if (host->settings().payload != PayloadMode::none && !request.shares_handle) {
         const bool input_is_kept = !description.call.in_place || info(description.call.op).flow == Flow::scatter;
         host->record_output(request.call, request.payload, description.output.region(request.addresses),
                             input_is_kept ? description.input.region(request.addresses) : Region{});
@@ -110,6 +121,7 @@ void settle(MPI_Request handle, const MPI_Request* place, int code, bool waited,
 void add_request(const MPI_Request* handle, Request request) {
     const std::lock_guard lock{table.mutex};
     if (request.collective && request.active) table.add_footprint(*request.collective);
+    if (!request.persistent) table.note_shared_handle(*handle, request);
     if (table.spare_nodes.empty()) {
         table.entries.emplace(to_word(*handle), Entry{std::move(request), handle});
         return;

@@ -2,6 +2,7 @@
 
 #include <mpi.h>
 
+#include <atomic>
 #include <memory>
 #include <span>
 #include <vector>
@@ -20,6 +21,8 @@ struct CollectiveRequest {
     NarrowedArrays arrays;
     Call call;
     Payload payload;
+    // Then nothing tells which Wait gives its buffers back to the program.
+    std::atomic<bool> shares_handle = false;
     CommunicatorPtr made;  // a persistent request's own channel, or what Comm_idup makes
     MPI_Comm made_handle = MPI_COMM_NULL;
 };
