@@ -14,7 +14,7 @@ from python_hooks.pythons import (
     record_mpi,
     summary,
 )
-from support.jobs import MPIS, alarms, check, line_of, query, run
+from support.jobs import MPIS, alarms, check, line_of, lockstep, query, run
 
 CALLS = PROGRAMS / "mpi4py_calls.py"
 FAULTS = PROGRAMS / "mpi4py_faults.py"
@@ -76,6 +76,7 @@ def test_a_correct_program_raises_no_alarm(correct):
         ("object allgather", {"bytes": pickled_size(""), "recv_count": sum(pickled_size("y" * n) for n in range(3))}),
         ("object allreduce", {"op": "allreduce", "reduce_op": "max", "bytes": pickled_size(0)}),
         ("object scatter", {"bytes": 3 * pickled_size("x" * 100), "recv_count": pickled_size("x" * 100)}),
+        ("pkl5", {"op": "gather", "root": 1}),
         ("own pickler", {"bytes": pickled_size("x" * 100) + len("padding")}),
     ],
 )
@@ -107,6 +108,29 @@ def test_each_turn_of_a_loop_has_its_own_arguments(correct):
     assert objects == [("a", short), ("a", short), ("a", long), ("b", long), ("b", short)]
 
 
+def test_the_finalize_that_mpi4py_adds_has_no_line(correct):
+    assert query(correct, "SELECT DISTINCT site FROM calls WHERE op = 'finalize'") == [("<interpreter exit>",)]
+
+
+@pytest.mark.skipif(not OPEN_MPI, reason="needs Open MPI")
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [("short_scatter", ("invalid_argument", "error", [0])), ("other_reduction", ("reduce_op_mismatch", "error", [2]))],
+)
+def test_a_fault_in_an_object_call_is_named_and_replayed(trace, case, expected):
+    flags = ["--hang-after", "2", "--on-hang", "kill"]
+    record_mpi(OPEN_MPI, trace, 3, PROGRAMS / "mpi4py_objects.py", case, flags=flags)
+    assert summary(alarms(trace)) == [expected]
+    assert expected[0].replace("_", " ") in lockstep("replay", trace).stdout.partition("outcome:")[2]
+
+
+@pytest.mark.skipif(not OPEN_MPI, reason="needs Open MPI")
+@pytest.mark.parametrize("case", ["between_groups", "retried"])
+def test_correct_object_calls_replay_clean(trace, case):
+    assert record_mpi(OPEN_MPI, trace, 3, PROGRAMS / "mpi4py_objects.py", case).returncode == 0
+    assert "outcome: clean. Every result is right." in lockstep("replay", trace, "--all").stdout
+
+
 def test_the_site_skips_library_frames(correct):
     assert labelled(correct, "through a library")["site"].startswith(f"{CALLS.name}:")
 
@@ -128,6 +152,8 @@ def test_an_object_call_has_its_mpi_calls_as_parts(correct):
         ("transposed", ("layout_mismatch", "error", [1])),
         ("on a device", ("device_mismatch", "warning", [1])),
         ("strided", ("invalid_argument", "error", [0, 1, 2, 3])),
+        ("unpicklable", ("invalid_argument", "error", [0, 1, 2, 3])),
+        ("read as floats", ("dtype_mismatch", "warning", [1])),
         ("overflow", ("count_overflow", "error", [0, 1, 2, 3])),
     ],
 )

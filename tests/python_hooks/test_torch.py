@@ -168,6 +168,11 @@ def test_the_guard_stops_every_rank_before_a_mismatched_call(trace, fault, expec
     assert summary(alarms(trace)) == [expected]
 
 
+def test_arguments_that_pytorch_refuses_on_one_rank_are_its_fault(trace):
+    record(trace, FAULTS, "short_list")
+    assert summary(alarms(trace))[0] == ("invalid_argument", "error", [2])
+
+
 def test_payload_finds_the_rank_that_sent_a_nan(trace):
     record(trace, FAULTS, "not_finite", flags=["--payload", "hash"])
     assert summary(alarms(trace)) == [("non_finite", "warning", [2])]

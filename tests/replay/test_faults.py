@@ -12,6 +12,7 @@ from replay.replaying import (
     replay,
     run_reproducer,
     says,
+    total,
 )
 from support.jobs import FULL, MPIS, lockstep
 
@@ -117,6 +118,8 @@ def test_a_change_by_hand_cures_the_fault(wrong_operation):
         ("count=150000,dtype=float64,op=prod,in_place=1", "clean"),
         ("rank=0-1,dtype=float32", "wrong_result"),
         ("rank=2,count=-1", "error"),
+        ("dtype=float64,op=band", "error"),
+        ("op=maxloc", "error"),
         ("rank=3,skip", "hang"),
     ],
 )
@@ -124,6 +127,13 @@ def test_a_change_by_hand_to_a_correct_call(wrong_operation, change, outcome):
     result = replay(wrong_operation, "--seq", 0, "--set", change, "--timeout", 1 if outcome != "clean" else 10)
     assert result["outcome"] == outcome
     assert result["cause"] == (None if outcome == "clean" else "program")
+
+
+def test_repaired_calls_replay_as_they_were_repaired(mpi, trace):
+    record(mpi, trace, HERE / "repaired.c", flags=("--repair", "--payload", "full"))
+    result = replay(trace, "--all")
+    assert result["outcome"] == "clean"
+    assert (total(result, "calls_like_recorded"), total(result, "calls_unlike_recorded")) == (12, 0)
 
 
 def test_guard_zones_catch_a_library_that_writes_too_much(wrong_operation):

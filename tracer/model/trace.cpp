@@ -11,7 +11,7 @@ std::string base_name(const std::string& path) { return path.substr(path.rfind('
 }  // namespace
 
 std::string Site::location() const {
-    if (!file.empty()) return base_name(file) + ":" + std::to_string(line);
+    if (!file.empty()) return base_name(file) + (line > 0 || !file.starts_with('<') ? ":" + std::to_string(line) : "");
     char digits[16];
     char* const end = std::to_chars(std::begin(digits), std::end(digits), offset, 16).ptr;
     return (function.empty() ? base_name(module) : function) + "+0x" + std::string{digits, end};

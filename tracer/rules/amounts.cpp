@@ -87,6 +87,9 @@ std::optional<Fault> poll_claims(const Meeting& meeting, const std::vector<Claim
             if (claim.receiving && two_sided) {
                 return "expected " + amount_text(claim.transfer->amount) + " from each sender";
             }
+            const bool only_order_shows = claim.transfer->amount.hash != reference.hash &&
+                                          amount_text(claim.transfer->amount) == amount_text(reference);
+            if (only_order_shows) return "passed " + amount_text(reference) + " in another sequence of types";
             return "passed " + (by_shape ? buffer_text(*claim.transfer->buffer) : amount_text(claim.transfer->amount));
         });
 }

@@ -39,7 +39,9 @@ std::optional<Fault> check_reduce_ops(const Meeting& meeting) {
     return must_agree(
         meeting, Kind::reduce_op_mismatch,
         [](const Fingerprint& call) -> std::optional<uint64_t> {
-            const bool abstains = call.reduce_op == ReduceOp::none || call.reduce_op == ReduceOp::invalid;
+            // A Python function may well do what a built-in operation does.
+            const bool abstains = call.reduce_op == ReduceOp::none || call.reduce_op == ReduceOp::invalid ||
+                                  (call.object && call.reduce_op == ReduceOp::user);
             if (abstains || call.root == root_is_groupmate || call.root == root_is_here) return std::nullopt;
             return static_cast<uint64_t>(call.reduce_op);
         },
@@ -100,7 +102,10 @@ std::optional<Fault> check_roots(const Meeting& meeting) {
             }
         }
     }
-    return named.fault(meeting, Kind::root_mismatch, Severity::error, [&](uint64_t, int32_t member) {
+    return named.fault(meeting, Kind::root_mismatch, Severity::error, [&](uint64_t root, int32_t member) {
+        // Between two groups, the same root has other names, and the same name stands for other roots.
+        if (meeting.first_group_size > 0)
+            return "took " + meeting.rank_text(static_cast<int32_t>(root)) + " for the root";
         return "passed root " + root_text(meeting.members[member].call->root);
     });
 }
@@ -138,7 +143,9 @@ std::optional<Fault> check_data(const Meeting& meeting) {
     std::optional<Fault> amounts = check_amounts(meeting);
     if (amounts && amounts->severity == Severity::error) return amounts;
     if (auto layouts = check_layouts(meeting)) return layouts;
-    return amounts ? amounts : check_shapes(meeting);
+    if (amounts) return amounts;
+    if (auto dtypes = check_array_dtypes(meeting)) return dtypes;
+    return check_shapes(meeting);
 }
 
 }  // namespace

@@ -120,6 +120,22 @@ std::optional<Fault> check_layouts(const Meeting& meeting) {
     return std::nullopt;
 }
 
+// An explicit datatype makes MPI read any array as that type. Only arithmetic on it does harm.
+std::optional<Fault> check_array_dtypes(const Meeting& meeting) {
+    Poll poll;
+    for (int32_t member = 0; member < meeting.size(); ++member) {
+        const Fingerprint* const call = meeting.members[member].call;
+        const Buffer* const buffer = call ? call->primary() : nullptr;
+        if (!buffer || !buffer->tensor || !buffer->type || buffer->count <= 0) continue;
+        if (call->reduce_op < ReduceOp::sum || call->reduce_op > ReduceOp::max) continue;
+        // Arrays of another width are views on purpose: raw bytes, or complex numbers as pairs.
+        const DtypeInfo& own = info(buffer->tensor->dtype);
+        if (own.bytes > 1 && own.bytes == info(buffer->type->dtype).bytes)
+            poll.vote(member, own.kind == NumberKind::floating);
+    }
+    return poll.fault(meeting, Kind::dtype_mismatch, Severity::warning, passed_array(meeting));
+}
+
 std::optional<Fault> check_shapes(const Meeting& meeting) {
     const Tensor* finest = nullptr;
     for (const Participant& member : meeting.members) {

@@ -18,6 +18,7 @@ namespace lockstep {
 
 // These take calls that share an operation, and whose amounts agree.
 [[nodiscard]] std::optional<Fault> check_layouts(const Meeting& meeting);
+[[nodiscard]] std::optional<Fault> check_array_dtypes(const Meeting& meeting);
 [[nodiscard]] std::optional<Fault> check_shapes(const Meeting& meeting);
 [[nodiscard]] std::optional<Fault> check_devices(const Meeting& meeting);
 // The corrected collectives work out amounts themselves, from arrays that must be alike.

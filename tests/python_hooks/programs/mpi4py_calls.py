@@ -2,12 +2,14 @@
 
 import array
 import contextlib
+import operator
 import pickle
 import threading
 
 import numpy as np
 from lockstep import label, step
 from mpi4py import MPI
+from mpi4py.util import pkl5
 
 comm = MPI.COMM_WORLD
 rank, size = comm.rank, comm.size
@@ -83,6 +85,23 @@ def loops():
         comm.bcast("z" * length)  # loop of objects
 
 
+def retries():
+    try:
+        comm.gather(threading.Lock() if rank == 2 else rank)
+    except TypeError:
+        comm.gather(None)
+    for values in (np.ones((4, 2))[:, 0] if rank == 1 else np.ones(4), np.ones(4)):
+        with contextlib.suppress(ValueError, BufferError):
+            comm.Allreduce(MPI.IN_PLACE, values)
+            break
+
+
+def unusual_objects():
+    assert comm.allreduce(1, op=operator.add if rank else MPI.SUM) == size
+    label("pkl5")
+    pkl5.Intracomm(comm).gather(rank, root=1)
+
+
 def communicators():
     half = comm.Split(rank % 2)  # split line
     label("after split")
@@ -135,7 +154,7 @@ def callers():
     comm.Barrier()
 
 
-for part in (arrays, loops, communicators, objects, callers):
+for part in (arrays, loops, retries, unusual_objects, communicators, objects, callers):
     step()
     part()
 

@@ -38,6 +38,12 @@ with communicator("strided") as comm, contextlib.suppress(ValueError, BufferErro
 with communicator("overflow") as comm, contextlib.suppress(OverflowError, MPI.Exception):
     comm.Bcast([np.ones(4), 2**70, MPI.DOUBLE])
 
+with communicator("unpicklable") as comm, contextlib.suppress(TypeError):
+    comm.gather(each for each in ())
+
+with communicator("read as floats") as comm:
+    comm.Allreduce(MPI.IN_PLACE, [np.ones(4, "i8" if odd_one else "f8"), MPI.DOUBLE])
+
 with communicator("parent") as comm:
     others = comm.Split(MPI.UNDEFINED if odd_one else 0)  # group line
     with contextlib.suppress(MPI.Exception):

@@ -32,6 +32,10 @@ def not_finite(rank, size):
     dist.all_reduce(torch.tensor([1.0, float("nan") if rank == 2 else 0.0]))
 
 
+def short_list(rank, size):
+    dist.all_gather([torch.zeros(2) for _ in range(size - (rank == 2))], torch.ones(2))
+
+
 def early_exit(rank, size):
     dist.barrier()
     if rank == 1:

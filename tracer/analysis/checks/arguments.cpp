@@ -165,6 +165,8 @@ void check_library_errors(const Evidence& evidence, Casebook& book) {
         const std::vector<CallRef> met = evidence.analysis.alignments[comm].calls_at(trace, place);
         Judge judge{trace, trace.comms[comm]};
         if (has_error(judge.verdict(met))) continue;
+        // Programs try what a back end may lack, and fall back on all ranks alike.
+        if (trace.fingerprint(calls.front()).api == Api::torch && calls.size() == met.size()) continue;
         const CallError& error = *evidence.error(calls.front());
         std::vector<int32_t> members;
         for (const CallRef call : calls) members.push_back(static_cast<int32_t>(trace.context(call).member));

@@ -54,6 +54,10 @@ std::string fate(const Evidence& evidence, CallRef call) {
     if (failed && (standing.call == call || evidence.error(call))) return "then " + ending_text(process.ending);
     if (standing.blocked && standing.call == call) return "%still waiting";
     if (evidence.error(call)) return "got an error";
+    const bool has_later_calls = call.index + 1 < process.calls.size();
+    const bool blocks =
+        evidence.trace.fingerprint(call).form == Form::blocking && process.exits_known && !process.imported;
+    if (blocks && has_later_calls && !process.calls.finished(call.index)) return "went on without returning from it";
     return failed ? "later " + ending_text(process.ending) : "went on";
 }
 

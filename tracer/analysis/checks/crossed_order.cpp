@@ -148,7 +148,9 @@ void check_crossed_order(const Evidence& evidence, Casebook& book) {
     const auto shared = std::ranges::count_if(trace.comms, [](const Comm& comm) { return comm.size() > 1; });
     // Once calls are out of step, their positions no longer say which belong together.
     const bool hung = book.has_errors() && std::ranges::any_of(evidence.analysis.waits, &Standing::blocked);
-    if (shared < 2 || hung || book.has_broken_order() || !std::ranges::all_of(trace.processes, has_one_whole_order))
+    const auto is_refused = [](const Fingerprint& call) { return call.refusal != Refusal::none; };
+    if (shared < 2 || hung || std::ranges::any_of(trace.fingerprints, is_refused) || book.has_broken_order() ||
+        !std::ranges::all_of(trace.processes, has_one_whole_order))
         return;
     if (StrictRun{trace, one_of_each_order(trace)}.all_got_through()) return;
     const std::vector<CallRef> cycle = StrictRun{trace, std::vector<bool>(trace.processes.size(), true)}.cycle();

@@ -89,9 +89,12 @@ void check_repairs(const Evidence& evidence, Casebook& book) {
     std::map<uint64_t, Case> by_place;
     for (ProcessId id = 0; id < trace.processes.size(); ++id) {
         for (CallRef call{id, 0}; call.index < trace.processes[id].calls.size(); ++call.index) {
-            const std::string& repair = trace.fingerprint(call).repair;
+            std::string repair = trace.fingerprint(call).repair;
             if (repair.empty() || trace.context(call).nesting == Nesting::part) continue;
-            if (repair == "pad" && !is_shorter_than_another(evidence, call)) continue;
+            if (repair.ends_with("pad") && !is_shorter_than_another(evidence, call)) {
+                if (repair == "pad") continue;
+                repair = repair.substr(0, repair.rfind('+'));
+            }
             const auto [entry, added] =
                 by_place.try_emplace(hash_of(evidence.likenesses.of(call).place, hash_text(repair)));
             Finding& finding = entry->second.finding;

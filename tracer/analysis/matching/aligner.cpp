@@ -1,6 +1,7 @@
 #include "analysis/matching/aligner.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <map>
 #include <optional>
@@ -53,8 +54,9 @@ public:
                     continue;
                 }
                 if (mismatch(walk)) {
-                    ++resyncs;
                     note_irregular(walk);
+                    if (set_retried_calls_apart(walk)) continue;
+                    ++resyncs;
                     const std::optional<Walk> from = std::exchange(parting, std::nullopt);
                     if (from && explain_from(*from, walk)) continue;
                     read_column(walk);
@@ -153,6 +155,15 @@ private:
         });
         look_ahead_ = novel == ahead.end() ? std::min(2 * look_ahead_, longest_look_ahead) : 1;
         return static_cast<uint32_t>(novel - ahead.begin());
+    }
+
+    // Gives them a column of their own, which is no edit.
+    bool set_retried_calls_apart(Walk& walk) {
+        const auto retried = [&](CallRef call) { return is_retried(trace_, call); };
+        if (std::ranges::none_of(calls_, retried)) return false;
+        std::ranges::replace_if(calls_, std::not_fn(retried), CallRef{});
+        advance(walk, 1);
+        return true;
     }
 
     [[nodiscard]] bool left_early(const Walk& walk, uint32_t member) const {
@@ -264,15 +275,16 @@ private:
     std::unordered_set<uint32_t> gone_;  // members whose early end has been dealt with
 };
 
-void collect_verdicts(const Comm& comm, const Alignment& alignment, const Likenesses& likenesses, Judge& judge,
-                      Matching& matching) {
+void collect_verdicts(const Trace& trace, const Comm& comm, const Alignment& alignment, const Likenesses& likenesses,
+                      Judge& judge, Matching& matching) {
     matching.clean_columns = matching.edits.empty() ? alignment.columns() : matching.edits.front().column;
 
     std::map<std::pair<const void*, uint64_t>, size_t> seen;
     for (ColumnReader reader{comm, alignment, matching.uniform_columns}; reader.next();) {
         if (reader.column() < matching.layout.first_sure_column) continue;
         const Verdict& verdict = judge.verdict(reader.calls());
-        if (!verdict) continue;
+        if (!verdict || std::ranges::any_of(reader.calls(), [&](CallRef call) { return is_retried(trace, call); }))
+            continue;
         if (has_error(verdict)) matching.clean_columns = std::min(matching.clean_columns, reader.column());
         const uint64_t place = likenesses.of(reader.calls()[verdict->front().suspects.front()]).place;
         if (const auto same = seen.find({verdict.get(), place}); same != seen.end()) {
@@ -295,7 +307,7 @@ Alignment align(const Trace& trace, CommId id, const Likenesses& likenesses, Mat
     matching.uniform_columns = aligner.uniform_columns();
     Alignment alignment{id, walk.column, std::move(walk.rows)};
     matching.edits = std::move(walk.edits);
-    if (comm.matchable) collect_verdicts(comm, alignment, likenesses, judge, matching);
+    if (comm.matchable) collect_verdicts(trace, comm, alignment, likenesses, judge, matching);
     return alignment;
 }
 

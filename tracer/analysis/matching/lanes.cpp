@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "analysis/matching/likeness.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -66,6 +68,24 @@ bool has_gap(const Process& process, GapKind kind) { return std::ranges::count(p
 bool finalizing(const Trace& trace, ProcessId process) {
     const CallLog& calls = trace.processes[process].calls;
     return !calls.empty() && trace.fingerprint({process, calls.size() - 1}).op == Op::finalize;
+}
+
+bool is_retried(const Trace& trace, CallRef call) {
+    if (!call || trace.fingerprint(call).refusal == Refusal::none || trace.context(call).comm == no_id) return false;
+    const Comm& comm = trace.comms[trace.context(call).comm];
+    const Lane& lane = comm.members[trace.context(call).member].calls;
+    const std::optional<uint32_t> position = lane.position_of_call(call.index);
+    if (!position || *position + 1 == lane.size()) return false;
+    const CallRef next{call.process, lane.calls()[*position + 1]};
+    const Fingerprint& first = trace.fingerprint(call);
+    const Fingerprint& second = trace.fingerprint(next);
+    if (info(first.op).flow != info(second.op).flow || closes(trace, next)) return false;
+    const Site* const site = trace.site(call);
+    if (site && trace.site(next) && place_of(*site) != place_of(*trace.site(next))) return true;
+    // On the same line it may be a loop's next round. Then the rank has no more calls than the others.
+    return std::ranges::any_of(comm.members, [&](const Member& other) {
+        return other.process != no_id && other.calls.size() < lane.size() && finalizing(trace, other.process);
+    });
 }
 
 LaneLayout lay_out_lanes(const Trace& trace, const Comm& comm) {

@@ -11,6 +11,9 @@ namespace lockstep {
 // Whether it has reached MPI_Finalize.
 [[nodiscard]] bool finalizing(const Trace& trace, ProcessId process);
 
+// Whether a binding refused this call before MPI saw it, and the rank then made it again, so that its peers never knew.
+[[nodiscard]] bool is_retried(const Trace& trace, CallRef call);
+
 // Where a member's lane lies, before any call is compared.
 struct LaneBounds {
     uint32_t first_column = 0;

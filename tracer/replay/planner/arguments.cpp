@@ -138,6 +138,19 @@ Tensor array_behind(const Buffer& buffer, int64_t elements) {
     return array;
 }
 
+// A repair gives MPI separate buffers, and for a reduction packed ones.
+void stage_as_repaired(Fingerprint& call) {
+    call.aliased = false;
+    for (const Side side : {Side::send, Side::recv}) {
+        std::optional<Buffer>& buffer = buffer_of(call, side);
+        if (!buffer || !info(call.op).reduces() || !buffer->type || !buffer->type->derived()) continue;
+        if (info(call.op).blocks != Blocks::equal || buffer->count < 0 || buffer->type->dtype == Dtype::mixed) continue;
+        buffer = Buffer{.count = buffer->type->signature.times(buffer->count).elements,
+                        .type = basic_datatype(buffer->type->dtype),
+                        .device = buffer->device};
+    }
+}
+
 }  // namespace
 
 bool is_replayable(Op op) {
@@ -252,6 +265,10 @@ Fingerprint runnable(Fingerprint call, const Seat& seat, Draft& draft) {
         if (buffer_of(call, side)) fill_in_buffer(call, side, seat, draft);
     }
     fit_sides(call, seat);
+    if (call.refusal == Refusal::invalid_argument) {
+        draft.note("A call that mpi4py refused goes straight to MPI here, which may accept it.");
+    }
+    if (!call.repair.empty()) stage_as_repaired(call);
     if (call.api == Api::corrected || !call.repair.empty()) {
         call.api = Api::mpi;
         if (has_corrected_form(call, seat)) call = corrected_form(std::move(call));

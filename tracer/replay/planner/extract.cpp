@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "analysis/matching/lanes.hpp"
 #include "model/error.hpp"
 #include "model/hash.hpp"
 #include "replay/planner/arguments.hpp"
@@ -84,9 +85,9 @@ private:
         std::map<Place, std::vector<CallRef>> matched;
         for (uint32_t member = 0; member < comm.members.size(); ++member) {
             const CallRef whole = analysis_.alignments[place.first].call_at(trace_, member, place.second);
-            if (!whole || trace_.fingerprint(whole).op == Op::finalize) continue;
+            if (!whole || trace_.fingerprint(whole).op == Op::finalize || is_retried(trace_, whole)) continue;
             std::vector<CallRef> parts = parts_of(trace_, whole);
-            if (parts.empty() || failed_as_a_whole(whole, place)) parts = {whole};
+            if (parts.empty() || stays_whole(whole, place)) parts = {whole};
             std::map<CommId, uint32_t> counts;
             for (const CallRef part : parts) {
                 const CallContext& context = trace_.context(part);
@@ -100,11 +101,18 @@ private:
         return entry->second = first < draft_.plan.collectives.size() ? static_cast<uint32_t>(first) : no_id;
     }
 
-    // The parts of a corrected collective that refused its arguments are only the ranks finding that out.
-    bool failed_as_a_whole(CallRef whole, Place place) const {
+    bool stays_whole(CallRef whole, Place place) const {
         const Fingerprint& call = trace_.fingerprint(whole);
-        const bool known = call.op == Op::allreduce || call.op == Op::reduce || call.op == Op::bcast;
-        return call.api == Api::corrected && known && faulty_places_.contains(place);
+        // mpi4py reduces objects with point-to-point calls, so the parts are only a remnant.
+        if (call.object && info(call.op).reduces()) return true;
+        if (!faulty_places_.contains(place)) return false;
+        // The parts of a corrected collective that refused its arguments are only the ranks finding that out.
+        if (call.api == Api::corrected)
+            return call.op == Op::allreduce || call.op == Op::reduce || call.op == Op::bcast;
+        // A refused call has no parts that could match the others'.
+        return std::ranges::any_of(
+            analysis_.alignments[place.first].calls_at(trace_, place.second),
+            [&](CallRef other) { return other && trace_.fingerprint(other).refusal != Refusal::none; });
     }
 
     uint32_t add_init_of(const Comm& request) {

@@ -166,8 +166,8 @@ void fix(Draft& draft, Collective& collective, Kind fault, const Request& reques
     const std::vector<int32_t> outsiders =
         drop_calls(std::span{collective.calls}.subspan(plan.comms[collective.comm].ranks.size()));
     if (!outsiders.empty()) {
-        draft.change(fmt::format("Left {} out on {}: with a Group, a call from outside does nothing.", name,
-                                 draft.ranks_text(outsiders)));
+        draft.change(fmt::format("On {}, left out {}: with a Group, a call from outside does nothing.",
+                                 draft.ranks_text(outsiders), name));
     }
     if (collective.stray) {
         const std::vector<int32_t> ranks = drop_calls(collective.calls);

@@ -102,6 +102,44 @@ std::optional<Kind> fault_reached(const Plan& plan, const Observation& seen) {
     return std::nullopt;
 }
 
+// MPI-4.1 6.9.2 lists the types for each operation. Libraries allow more, so this only explains a refusal.
+bool lacks_operation(const Fingerprint& call) {
+    const Buffer* const buffer = call.primary();
+    if (!buffer || !buffer->type || call.reduce_op == ReduceOp::none || call.reduce_op == ReduceOp::user) return false;
+    const bool locates = call.reduce_op == ReduceOp::minloc || call.reduce_op == ReduceOp::maxloc;
+    if (locates || buffer->type->combiner == Combiner::pair)
+        return locates != (buffer->type->combiner == Combiner::pair);
+    const bool logical = call.reduce_op >= ReduceOp::land && call.reduce_op <= ReduceOp::lxor;
+    const bool bitwise = call.reduce_op >= ReduceOp::band && call.reduce_op <= ReduceOp::bxor;
+    switch (info(buffer->type->dtype).kind) {
+        case NumberKind::none: return !bitwise;
+        case NumberKind::boolean: return !logical;
+        case NumberKind::floating: return logical || bitwise;
+        case NumberKind::complex:
+            return logical || bitwise || call.reduce_op == ReduceOp::min || call.reduce_op == ReduceOp::max;
+        default: return false;
+    }
+}
+
+bool failed_for_its_operation(const Plan& plan, const Observation& seen) {
+    const auto lacks = [&](Step step) {
+        const Call& call = plan.call_of(step);
+        return call.happens() && plan.arguments[call.passed].api == Api::mpi &&
+               lacks_operation(plan.arguments[call.passed]);
+    };
+    for (int32_t rank = 0; rank < plan.ranks(); ++rank) {
+        const Journal& journal = seen.journals[rank];
+        const std::vector<Step>& script = plan.scripts[rank];
+        if (journal.status.phase != Phase::done && journal.status.step < script.size() &&
+            lacks(script[journal.status.step]))
+            return true;
+        for (const Report& report : journal.reports) {
+            if (report.result.outcome != Outcome::clean && lacks(report.step)) return true;
+        }
+    }
+    return false;
+}
+
 std::string fault_text(Kind kind) {
     std::string text{kind_name(kind)};
     std::ranges::replace(text, '_', ' ');
@@ -143,6 +181,9 @@ void give_verdict(const Plan& plan, const Observation& seen, Result& result) {
             fmt::format(fmt::runtime(plan.fixed ? "The fix was not enough for this fault of the program's ({})."
                                                 : "The fault is the program's ({})."),
                         fault_text(*fault));
+    } else if (failed_for_its_operation(plan, seen)) {
+        result.cause = Cause::program;
+        result.verdict = "The fault is the program's: MPI does not define that reduction for that datatype.";
     } else {
         result.cause = Cause::library;
         result.verdict = fmt::format("The calls are valid and the ranks agree, so the fault is the MPI library's ({}).",

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <sstream>
 
 #include "model/text.hpp"
 #include "replay/replay.hpp"
@@ -94,7 +95,8 @@ std::string calls_text(const Group& group, const std::string& margin, bool with_
     for (const CallResult& call : rank.calls) {
         text += (text.empty() ? "" : margin) +
                 printable(call.call + (call.arguments.empty() ? "" : "  " + call.arguments)) + "\n";
-        if (!call.detail.empty()) text += margin + "  " + printable(call.detail) + "\n";
+        std::istringstream detail{call.detail};
+        for (std::string line; std::getline(detail, line);) text += margin + "  " + printable(line) + "\n";
         if (with_values && &call == &rank.calls.front()) text += values_text(call, rank.rank, margin);
         failures += call.outcome != Outcome::clean ? 1 : 0;
     }

@@ -180,13 +180,14 @@ PyObject* begin_object_call(Arguments arguments) {
 
 PyObject* end_object_call(Arguments arguments) {
     if (open_object_calls.empty()) throw std::logic_error{"no object call has begun"};
-    const std::optional<Fingerprint> sized = open_object_calls.back().applied_to(value_in<Fingerprint>(arguments[0]));
+    const Fingerprint& call = value_in<Fingerprint>(arguments[0]);
+    const std::optional<Fingerprint> sized = open_object_calls.back().applied_to(call);
     open_object_calls.pop_back();
     if (arguments[1] == Py_None) {
         recorder().end_composite(nullptr, sized ? &*sized : nullptr);
     } else {
         const CallError error = error_from(arguments[1]);
-        recorder().end_composite(&error, nullptr);
+        recorder().end_composite(&error, call.refusal != Refusal::none ? &call : nullptr);
     }
     return none();
 }
@@ -261,6 +262,14 @@ PyObject* call_mpi(Arguments arguments) {
     outer.recv = before.recv;
     if (!result) last_call_reached_mpi = outer.mpi_calls != before.mpi_calls;
     return result;
+}
+
+PyObject* set_last_origin(Arguments arguments) {
+    // It must outlive the interpreter.
+    static OriginPtr& kept = *new OriginPtr;
+    kept = value_in<OriginPtr>(arguments[0]);
+    Py_AtExit([] { attached->outer_call().origin = kept.get(); });
+    return none();
 }
 
 PyObject* reached_mpi(Arguments) { return PyBool_FromLong(last_call_reached_mpi); }
@@ -383,6 +392,7 @@ PyMethodDef methods[] = {
     method<begin_wait, 3>("begin_wait"),
     method<end_wait, 0>("end_wait"),
     method<call_mpi, 6>("call_mpi"),
+    method<set_last_origin, 1>("set_last_origin"),
     method<reached_mpi, 0>("reached_mpi"),
     method<call_unseen, 3>("call_unseen"),
     method<call_on_group, 4>("call_on_group"),

@@ -53,7 +53,9 @@ def refuse(prepared: Prepared | None, failure: Failure) -> None: ...
 def begin_object_call(prepared: Prepared) -> None:
     """Until its end, this thread's calls are parts of this one, and the pickles that it notes are this one's."""
 
-def end_object_call(call: Fingerprint, failure: Failure | None) -> None: ...
+def end_object_call(call: Fingerprint, failure: Failure | None) -> None:
+    """If it failed and `call` has a refusal, the call is recorded as refused."""
+
 def note_pickle_written(size: int) -> None: ...
 def note_pickle_read(size: int) -> None: ...
 def record_input(call: Call, address: int, side: Side, peers: int) -> None: ...
@@ -71,6 +73,9 @@ def call_mpi(
     kwargs: dict[str, Any],
 ) -> Any:
     """Calls the function, and gives the MPI calls that it makes this origin and these arrays."""
+
+def set_last_origin(origin: Origin) -> None:
+    """Gives this origin to the MPI calls of C exit handlers that are already registered with the interpreter."""
 
 def reached_mpi() -> bool:
     """Whether this thread's last `call_mpi` that raised had got as far as an MPI hook."""

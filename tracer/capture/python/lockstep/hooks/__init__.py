@@ -16,6 +16,7 @@ from lockstep.hooks.imports import when_imported
 # A module, the module here that hooks it, and what is lost without that.
 _MPI_HOOKS = (
     ("mpi4py.MPI", "mpi4py_calls", "detail", "its calls are recorded without shapes or Python lines"),
+    ("mpi4py.util.pkl5", "pkl5_calls", "untraced", "the collectives of pkl5 are not recorded"),
     ("heat.core.communication", "heat_buffers", "detail", "its calls are recorded without shapes"),
 )
 _OTHER_HOOKS = (

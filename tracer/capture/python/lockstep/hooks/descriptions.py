@@ -13,6 +13,10 @@ Place = tuple[str, int]
 # Leaves it to the tracer, which asks the CUDA driver about the address.
 UNKNOWN_PLACE: Place = ("unknown", -1)
 
+# The roots on an intercommunicator that are no rank, as in model/fingerprint.hpp.
+ROOT_IS_HERE = -(2**31) + 1
+ROOT_IS_GROUPMATE = -(2**31) + 2
+
 
 class Array(NamedTuple):
     shape: Sequence[int]

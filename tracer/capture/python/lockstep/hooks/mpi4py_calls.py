@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import gc
 import math
@@ -18,7 +17,7 @@ from lockstep import _capture
 from lockstep._capture import call_mpi
 from lockstep.hooks.arrays import read_message
 from lockstep.hooks.cache import remember
-from lockstep.hooks.descriptions import Description, Side, failure_of
+from lockstep.hooks.descriptions import ROOT_IS_GROUPMATE, ROOT_IS_HERE, Description, Side, failure_of
 from lockstep.hooks.origins import origin_of
 from lockstep.hooks.trouble import report_once
 
@@ -56,7 +55,7 @@ _INT_MAX = 2**31 - 1
 
 MPI: Any = None
 _reduce_op_names: dict[int, str] = {}  # by handle
-_object_calls: dict[tuple[Any, ...], tuple[Prepared | None, Fingerprint]] = {}
+_object_calls: dict[tuple[Any, ...], tuple[Prepared | None, Description, Fingerprint]] = {}
 
 
 def _collective_named(name: str) -> tuple[str, str] | None:
@@ -75,11 +74,13 @@ def _reduce_op_name(op: Any) -> str:
 
 
 def _root_of(comm: Any, root: Any) -> int | None:
-    """None on an intercommunicator, where the call's parts tell."""
-    with contextlib.suppress(TypeError):
-        if not isinstance(comm, MPI.Intercomm) and abs(operator.index(root)) <= _INT_MAX:
-            return operator.index(root)
-    return None
+    try:
+        number = operator.index(root)
+    except TypeError:
+        return None
+    if isinstance(comm, MPI.Intercomm) and number in (MPI.ROOT, MPI.PROC_NULL):
+        return ROOT_IS_HERE if number == MPI.ROOT else ROOT_IS_GROUPMATE
+    return number if abs(number) <= _INT_MAX else None
 
 
 def _describe(op: str, form: str, comm: Any, given: dict[str, Any]) -> Description:
@@ -152,12 +153,19 @@ def _with_arrays(method: Method, op: str, form: str) -> Method:
 
 def _prepare_object_call(
     op: str, comm: Any, given: dict[str, Any], origin: Origin | None
-) -> tuple[Prepared | None, Fingerprint]:
+) -> tuple[Prepared | None, Description, Fingerprint]:
     call = _describe(op, "blocking", comm, given)._replace(object=True)
-    return _capture.prepare(_capture.mpi_channel(MPI._handleof(comm)), call, origin), _capture.make_fingerprint(call)
+    prepared = _capture.prepare(_capture.mpi_channel(MPI._handleof(comm)), call, origin)
+    return prepared, call, _capture.make_fingerprint(call)
 
 
-def _as_one_call(method: Method, op: str) -> Method:
+def _end_failed_object_call(call: Description, comm: Any, error: BaseException) -> None:
+    if isinstance(error, Exception) and not _capture.reached_mpi() and comm != MPI.COMM_NULL:
+        call = call._replace(refusal="invalid_argument")
+    _capture.end_object_call(_capture.make_fingerprint(call), failure_of(error))
+
+
+def as_one_call(method: Method, op: str) -> Method:
     options = tuple(name for name in _PARAMETERS[op] if not name.endswith("buf"))
     get_frame, handle_of = sys._getframe, MPI._handleof
 
@@ -167,7 +175,7 @@ def _as_one_call(method: Method, op: str) -> Method:
             given = dict(zip(options, args[2:]), **kwargs) if len(args) > 2 else kwargs
             reduce_op = _reduce_op_name(given["op"]) if "op" in given else None
             key = (op, _capture.mpi_channel_id(handle_of(args[0])), origin, given.get("root"), reduce_op)
-            prepared, call = _object_calls.get(key) or remember(
+            prepared, call, fingerprint = _object_calls.get(key) or remember(
                 _object_calls, key, _prepare_object_call(op, args[0], given, origin)
             )
         except Exception:
@@ -178,9 +186,9 @@ def _as_one_call(method: Method, op: str) -> Method:
         try:
             result = call_mpi(origin, None, None, method, args, kwargs)
         except BaseException as error:
-            _capture.end_object_call(call, failure_of(error))
+            _end_failed_object_call(call, args[0], error)
             raise
-        _capture.end_object_call(call, None)
+        _capture.end_object_call(fingerprint, None)
         return result
 
     return hook
@@ -199,7 +207,7 @@ def _hook_for(name: str, method: Method, of_communicator: bool) -> Method | None
         return _with_origin(method) if _NEEDS_ORIGIN.fullmatch(name) else None
     if name[0].isupper() or name == "barrier":
         return _with_arrays(method, *collective)
-    return _as_one_call(method, collective[0])
+    return as_one_call(method, collective[0])
 
 
 def _replace_attribute(cls: type, name: str, value: Any) -> None:
@@ -255,4 +263,5 @@ def install(module: ModuleType) -> None:
     for name in _CLASSES:
         _hook_class(getattr(MPI, name))
     MPI.Finalize = functools.update_wrapper(_with_origin(MPI.Finalize), MPI.Finalize)
+    _capture.set_last_origin(_capture.make_origin([("<interpreter exit>", 0, "")]))
     _measure_pickles()

@@ -16,7 +16,7 @@ from types import ModuleType
 from typing import Any
 
 from lockstep import _capture
-from lockstep.hooks.descriptions import Description, failure_of
+from lockstep.hooks.descriptions import Description
 from lockstep.hooks.origins import current_origin, origin_of
 from lockstep.hooks.torch_distributed import completion, groups, kernels, operations
 from lockstep.hooks.trouble import cannot_hook, report_once
@@ -133,7 +133,7 @@ def _as_one_call(c10d: Any, op: str, function: Function) -> Function:
         try:
             result = function(*args, **kwargs)
         except BaseException as error:
-            _capture.end_object_call(fingerprint, failure_of(error))
+            _capture.end_object_call(fingerprint, completion.torch_failure(error))
             raise
         _capture.end_object_call(fingerprint, None)
         return result

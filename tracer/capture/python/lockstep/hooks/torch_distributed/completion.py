@@ -10,6 +10,7 @@ import _thread
 import functools
 import math
 import os
+import re
 import sys
 import threading
 import time
@@ -18,7 +19,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from lockstep import _capture
-from lockstep.hooks.descriptions import Awaited, failure_of
+from lockstep.hooks.descriptions import Awaited, Failure, failure_of
 from lockstep.hooks.origins import origin_of
 from lockstep.hooks.torch_distributed import payload
 from lockstep.hooks.torch_distributed.operations import address_of
@@ -97,9 +98,14 @@ class _Poller:
 _poller = _Poller()
 
 
+def torch_failure(error: BaseException) -> Failure:
+    """A back end names itself when it refuses arguments, as in "ProcessGroupGloo::allgather: invalid ..."."""
+    return failure_of(error, "argument" if re.match(r"ProcessGroup\w+::\w+: ", str(error)) else "other")
+
+
 def end_call(call: Call, error: BaseException | None, output: payload.Data | None = None, waited: bool = False) -> None:
     if error is not None:
-        _capture.fail(call, failure_of(error))
+        _capture.fail(call, torch_failure(error))
     if _with_payload:
         payload.record_output(call, None if error else output)
     _capture.leave(call, waited)
