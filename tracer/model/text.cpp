@@ -7,16 +7,6 @@
 namespace lockstep {
 namespace {
 
-std::string signal_name(int number) {
-    static constexpr std::pair<int, const char*> names[] = {
-        {SIGSEGV, "SIGSEGV"}, {SIGBUS, "SIGBUS"},   {SIGFPE, "SIGFPE"},   {SIGILL, "SIGILL"}, {SIGABRT, "SIGABRT"},
-        {SIGTERM, "SIGTERM"}, {SIGKILL, "SIGKILL"}, {SIGQUIT, "SIGQUIT"}, {SIGINT, "SIGINT"}, {SIGHUP, "SIGHUP"}};
-    for (const auto& [known, name] : names) {
-        if (known == number) return name;
-    }
-    return "signal " + std::to_string(number);
-}
-
 std::string with_unit(double value, const char* unit, bool whole) {
     char text[48];
     std::snprintf(text, sizeof text, "%.*f %s", whole || value >= 9.95 ? 0 : 1, value, unit);
@@ -92,6 +82,16 @@ std::string root_text(int32_t root) {
     if (root == no_root) return "";
     if (root == root_is_here) return "MPI_ROOT";
     return root == root_is_groupmate ? "MPI_PROC_NULL" : std::to_string(root);
+}
+
+std::string signal_name(int number) {
+    static constexpr std::pair<int, const char*> names[] = {
+        {SIGSEGV, "SIGSEGV"}, {SIGBUS, "SIGBUS"},   {SIGFPE, "SIGFPE"},   {SIGILL, "SIGILL"}, {SIGABRT, "SIGABRT"},
+        {SIGTERM, "SIGTERM"}, {SIGKILL, "SIGKILL"}, {SIGQUIT, "SIGQUIT"}, {SIGINT, "SIGINT"}, {SIGHUP, "SIGHUP"}};
+    for (const auto& [known, name] : names) {
+        if (known == number) return name;
+    }
+    return "signal " + std::to_string(number);
 }
 
 std::string ending_text(Ending ending) {

@@ -23,6 +23,7 @@ namespace lockstep {
 [[nodiscard]] std::string layout_text(const Tensor& tensor);
 // "2", "MPI_ROOT"; empty for no_root.
 [[nodiscard]] std::string root_text(int32_t root);
+[[nodiscard]] std::string signal_name(int number);
 // "exited with status 0", "crashed with SIGSEGV"
 [[nodiscard]] std::string ending_text(Ending ending);
 // "830 ns", "1.2 ms", "61 s"

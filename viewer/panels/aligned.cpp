@@ -204,14 +204,18 @@ private:
         describe::drawn("cell", operation_name(arguments), rect);
         fill(rect, mix(palette().canvas, colour, 0.2F), px(3));
         const Process& process = run_.trace.processes[call.process];
-        if (process.exits_known && !process.calls.finished(call.index)) {
-            outline(rect, faded(palette().waiting, 0.8F), px(1), px(3));
-            hatch(Rect{rect}.cut_right(px(8)), palette().waiting);
-        }
+        const CallDetail* detail = run_.trace.detail(call);
+        const bool failed = detail != nullptr && detail->error;
+        const bool open = process.exits_known && !process.calls.finished(call.index);
+        if (open || failed) outline(rect, faded(palette().waiting, 0.8F), px(1), px(3));
+        if (open) hatch(Rect{rect}.cut_right(px(8)), palette().waiting);
         const auto [text, is_new] = argument_texts_.try_emplace(id);
         if (is_new) text->second = arguments_text(arguments);
         const bool varies = placed.lane.count > 1 && sheet_.slots[cell.slot].varies;
-        paint_texts(rect, operation_name(arguments), varies ? "varies by rank" : std::string_view{text->second},
+        paint_texts(rect, operation_name(arguments),
+                    failed   ? "failed"
+                    : varies ? "varies by rank"
+                             : std::string_view{text->second},
                     mix(palette().dim, palette().text, 0.4F), palette().dim, Font::body);
     }
 

@@ -18,6 +18,8 @@ std::string label_of(const Run& run, const RankLane& lane) {
 std::string fate_of(const Run& run, ProcessId id) {
     const Process& process = run.trace.processes[id];
     const Standing& standing = run.analysis.waits[id];
+    // "crashed with SIGABRT" would not fit.
+    if (process.ending.kind == EndKind::crashed) return "crashed: " + signal_name(process.ending.code);
     if (process.ending.kind != EndKind::running) return ending_text(process.ending);
     if (!standing.blocked) return "running";
     const std::string time = duration_text(standing.for_ns);

@@ -57,13 +57,17 @@ private:
         Viewport& viewport = session_.timeline;
         const auto first = static_cast<double>(run_.first_ns);
         const auto last = static_cast<double>(run_.last_ns);
-        const bool showed_all = !std::exchange(viewport.placed, true) || axis_.shows_all();
+        const bool first_time = !std::exchange(viewport.placed, true);
+        const bool showed_all = first_time || axis_.shows_all();
         // The margin leaves room for how each rank ended.
         const double margin = std::min(0.3F, px(run_.running ? 30 : 150) / area_.plot.size().x);
         const double widest = (last - first) / (1 - margin);
         axis_.set_limits(first, last + margin * (showed_all ? widest : std::min(widest, axis_.width())),
                          narrowest_view_ns, widest);
         if (showed_all) axis_.fit();
+        // An interpreter may take far longer to exit than all its calls took.
+        const double calls_ns = static_cast<double>(run_.last_call_ns) - first;
+        if (first_time && !run_.running && calls_ns < (last - first) / 4) axis_.show(first, calls_ns * 1.1);
         const Reveal reveal = std::exchange(viewport.reveal, Reveal::none);
         const Selection& selection = session_.selection();
         if (session_.following) {

@@ -52,8 +52,7 @@ bool is_about(Kind kind, Field field) {
         case Kind::count_mismatch:
         case Kind::shape_mismatch:
         case Kind::dtype_mismatch:
-        case Kind::count_overflow:
-        case Kind::op_on_derived_type: return is_buffer;
+        case Kind::count_overflow: return is_buffer;
         case Kind::root_mismatch: return field == Field::root;
         case Kind::reduce_op_mismatch: return field == Field::reduce_op;
         case Kind::in_place_mismatch: return field == Field::in_place;
@@ -180,20 +179,38 @@ void put_in_order(std::vector<Group>& groups) {
     }
 }
 
+// Gloo's messages start with a line of its own source, in brackets.
+std::string gist_of(const CallError& error) {
+    if (error.text.empty()) return fmt::format("error {}", error.code);
+    const size_t end = error.text.find("] ");
+    const bool has_source = error.text.find("/gloo/") < end && end != std::string::npos;
+    return has_source ? error.text.substr(end + 2) : error.text;
+}
+
+std::string datatype_of(const Run& run, const Group& group) {
+    const CallRef call = group.entries.front().call;
+    const Buffer* buffer = call ? run.trace.fingerprint(call).primary() : nullptr;
+    if (buffer == nullptr || !buffer->type || !buffer->type->derived()) return {};
+    return fmt::format("derived: {} in an extent of {}", bytes_text(buffer->type->signature.bytes),
+                       bytes_text(buffer->type->bounds.extent));
+}
+
 std::string outcome_of(const Run& run, const Group& group) {
     int64_t calls = 0;
     int64_t returned = 0;
+    std::vector<const CallError*> errors;
     for (const Entry& entry : group.entries) {
         if (!entry.call || !run.trace.processes[entry.call.process].exits_known) continue;
         const CallDetail* detail = run.trace.detail(entry.call);
-        if (detail != nullptr && detail->error) {
-            return "failed: " +
-                   (detail->error->text.empty() ? fmt::format("error {}", detail->error->code) : detail->error->text);
-        }
+        if (detail != nullptr && detail->error) errors.push_back(&*detail->error);
         ++calls;
         returned += run.trace.exit_ns(entry.call) ? 1 : 0;
     }
     if (calls == 0) return {};
+    if (!errors.empty()) {
+        const std::string who = std::ssize(errors) == calls ? "" : fmt::format("{} of {} ", errors.size(), calls);
+        return who + "failed: " + gist_of(*errors.front());
+    }
     if (returned == 0) return run.running ? "still in the call" : "never returned";
     return returned == calls ? "returned" : fmt::format("{} of {} returned", returned, calls);
 }
@@ -275,6 +292,10 @@ Comparison compare_selection(const Run& run, const Selection& selection) {
                  [&](const Group& group) {
                      return field == Field::operation && !group.entries.front().call ? "no call" : group.fields[field];
                  });
+    }
+    if (finding != nullptr && finding->kind == Kind::op_on_derived_type) {
+        add_line(comparison, groups, "datatype", true, true,
+                 [&](const Group& group) { return datatype_of(run, group); });
     }
     const bool about_data = finding != nullptr && finding->kind == Kind::payload_mismatch;
     add_line(comparison, groups, "sent hash", about_data, false,

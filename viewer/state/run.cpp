@@ -23,11 +23,13 @@ Run::Run(std::shared_ptr<const Trace> recorded)
 
     if (call_count > 0) {
         first_ns = std::numeric_limits<int64_t>::max();
-        last_ns = std::numeric_limits<int64_t>::min();
+        last_call_ns = last_ns = std::numeric_limits<int64_t>::min();
         for (ProcessId process = 0; process < trace.processes.size(); ++process) {
             if (trace.processes[process].calls.empty()) continue;
             first_ns = std::min(first_ns, enter_ns({process, 0}));
             last_ns = std::max(last_ns, last_seen_ns(process));
+            last_call_ns = std::max(last_call_ns, end_ns({process, trace.processes[process].calls.size() - 1}));
+            if (analysis.waits[process].blocked) last_call_ns = std::max(last_call_ns, last_seen_ns(process));
         }
         last_ns = std::max(last_ns, first_ns + 1);
     }

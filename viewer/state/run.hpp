@@ -36,6 +36,7 @@ struct Run {
     bool running = false;
     int64_t first_ns = 0;  // like all times here, on the corrected clock
     int64_t last_ns = 1;
+    int64_t last_call_ns = 0;  // when the last call ended, or was last seen unfinished
 
     [[nodiscard]] const Finding* finding(int32_t id) const;
     // The first error or warning.
