@@ -12,7 +12,7 @@ from python_hooks.pythons import ENVIRONMENT, environment_for
 from support.jobs import LOCKSTEP, MPIS, run
 
 PROGRAMS = Path(__file__).parent / "python"
-LAUNCHES = 3
+LAUNCHES = 6
 MPI4PY_TARGET_US = 3
 TORCH_TARGET_US = 20
 NO_FLIGHT_RECORDER = {**ENVIRONMENT, "TORCH_FR_BUFFER_SIZE": 0}
@@ -55,7 +55,7 @@ def main():
         "Flight Recorder": ({**ENVIRONMENT, "TORCH_FR_BUFFER_SIZE": 2000}, False),
         "DEBUG=DETAIL": ({**NO_FLIGHT_RECORDER, "TORCH_DISTRIBUTED_DEBUG": "DETAIL"}, False),
     }
-    for ranks, launches, target in ((1, 2, TORCH_TARGET_US), (2, 1, None)):
+    for ranks, launches, target in ((1, LAUNCHES, TORCH_TARGET_US), (2, 1, None)):
         loop = [sys.executable, PROGRAMS / "torch_loop.py", ranks]
         times = measure(lambda folder, job=loop: [*job, f"{folder}/store"], setups, launches)
         print_table(f"torch.distributed on gloo, {ranks} rank{'s' * (ranks > 1)}", times, target)
