@@ -63,8 +63,8 @@ public:
     // On the process's monotonic clock.
     [[nodiscard]] int64_t last_seen_ns() const { return last_seen_ns_; }
     [[nodiscard]] double ns_per_tick() const;
-    // The errno that stopped the recording, or 0.
     [[nodiscard]] uint64_t busy_threads() const { return header_.get(Live::busy_threads); }
+    // The errno that stopped the recording, or 0.
     [[nodiscard]] int failure() const { return static_cast<int>(header_.get(Live::failure)); }
     // Those that were on when the file was opened and still are, so they fit whatever has been read in between.
     [[nodiscard]] std::vector<RawWait> waits() const;
