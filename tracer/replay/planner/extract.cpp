@@ -83,11 +83,13 @@ private:
 
         // A composite is replayed as its parts, which match by their communicator and their order there.
         std::map<Place, std::vector<CallRef>> matched;
-        for (uint32_t member = 0; member < comm.members.size(); ++member) {
-            const CallRef whole = analysis_.alignments[place.first].call_at(trace_, member, place.second);
+        const std::vector<CallRef> wholes = analysis_.alignments[place.first].calls_at(trace_, place.second);
+        const bool any_refused = std::ranges::any_of(
+            wholes, [&](CallRef whole) { return whole && trace_.fingerprint(whole).refusal != Refusal::none; });
+        for (const CallRef whole : wholes) {
             if (!whole || trace_.fingerprint(whole).op == Op::finalize || is_retried(trace_, whole)) continue;
             std::vector<CallRef> parts = parts_of(trace_, whole);
-            if (parts.empty() || stays_whole(whole, place)) parts = {whole};
+            if (parts.empty() || stays_whole(whole, place, any_refused)) parts = {whole};
             std::map<CommId, uint32_t> counts;
             for (const CallRef part : parts) {
                 const CallContext& context = trace_.context(part);
@@ -101,7 +103,7 @@ private:
         return entry->second = first < draft_.plan.collectives.size() ? static_cast<uint32_t>(first) : no_id;
     }
 
-    bool stays_whole(CallRef whole, Place place) const {
+    bool stays_whole(CallRef whole, Place place, bool any_refused) const {
         const Fingerprint& call = trace_.fingerprint(whole);
         // mpi4py reduces objects with point-to-point calls, so the parts are only a remnant.
         if (call.object && info(call.op).reduces()) return true;
@@ -110,9 +112,7 @@ private:
         if (call.api == Api::corrected)
             return call.op == Op::allreduce || call.op == Op::reduce || call.op == Op::bcast;
         // A refused call has no parts that could match the others'.
-        return std::ranges::any_of(
-            analysis_.alignments[place.first].calls_at(trace_, place.second),
-            [&](CallRef other) { return other && trace_.fingerprint(other).refusal != Refusal::none; });
+        return any_refused;
     }
 
     uint32_t add_init_of(const Comm& request) {
