@@ -89,7 +89,7 @@ void check_repairs(const Evidence& evidence, Casebook& book) {
     std::map<uint64_t, Case> by_place;
     for (ProcessId id = 0; id < trace.processes.size(); ++id) {
         for (CallRef call{id, 0}; call.index < trace.processes[id].calls.size(); ++call.index) {
-            std::string repair = trace.fingerprint(call).repair;
+            std::string_view repair = trace.fingerprint(call).repair;
             if (repair.empty() || trace.context(call).nesting == Nesting::part) continue;
             if (repair.ends_with("pad") && !is_shorter_than_another(evidence, call)) {
                 if (repair == "pad") continue;
@@ -100,7 +100,7 @@ void check_repairs(const Evidence& evidence, Casebook& book) {
             Finding& finding = entry->second.finding;
             if (added) {
                 entry->second = case_of_call(evidence, Kind::repaired, Severity::warning, call);
-                finding.message = "The call went through the repair \"" + repair + "\".";
+                finding.message = "The call went through the repair \"" + std::string{repair} + "\".";
             }
             if (!added && finding.call.process == id) ++finding.repeats;
             add_suspect(evidence, entry->second, call);
