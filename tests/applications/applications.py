@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 
 class Lammps:
     """C++."""
@@ -59,21 +61,21 @@ class Mumps:
 
 
 class Scalapack:
-    """Fortran over C, with many communicators and derived datatypes. Debian builds it for both MPIs."""
+    """Fortran over C, with many communicators and derived datatypes. Debian builds the library for both MPIs."""
 
     mpis = ("openmpi", "mpich")
 
     def command(self, mpi, folder):
-        # One 24 by 24 system in blocks of 4, on a 2 by 2 and a 1 by 4 grid.
-        lines = ["'LU'", "'test'", "'out'", 6, 1, 24, 24, 1, 4, 1, 3, 1, 3, 2, "2 1", "2 4", 1.0, "T"]
-        (folder / "LU.dat").write_text("".join(f"{line}\n" for line in lines))
-        return [next(Path("/usr/lib").glob(f"*/scalapack/{mpi.name}-tests/xdlu"), "xdlu")]
+        libraries = sorted(Path("/usr/lib").glob(f"*/libscalapack-{mpi.name}.so*"))
+        if not libraries:
+            pytest.skip(f"ScaLAPACK is not installed for {mpi.name}")
+        return [mpi.compile(Path(__file__).with_name("linear_systems.f90"), libraries[0])]
 
     def result(self, stdout, folder):
-        return [
-            int(count)
-            for count in re.search(r"(\d+) tests completed and passed.*?(\d+) tests", stdout, re.DOTALL).groups()
-        ]
+        rows = [[float(word) for word in row] for row in re.findall(r"solved by \w+ +(\S+) +(\S+)", stdout)]
+        # Three methods on five grids. Each solution is a part of the identity, and leaves no residual.
+        assert rows == 15 * [pytest.approx([1, 0], abs=1e-10)], stdout
+        return [value for row in rows for value in row]
 
 
 APPLICATIONS = {"lammps": Lammps(), "hpcc": Hpcc(), "mumps": Mumps(), "scalapack": Scalapack()}

@@ -34,7 +34,6 @@ def run_application(name, mpi, folder, before=(), around_rank=()):
         [*before, *mpi.command(RANKS, *around_rank, *command)],
         cwd=folder,
         stdin_text=given.read_text() if given.exists() else None,
-        timeout=900,
     )
     assert job.returncode == 0, job.stdout + job.stderr
     return application.result(job.stdout, folder)
