@@ -16,6 +16,8 @@ BUILD = Path(os.environ.get("LOCKSTEP_BUILD", ROOT / "build"))
 LOCKSTEP = BUILD / "bin/lockstep"
 PRELOAD = BUILD / "lib/liblockstep.so"
 FULL = bool(os.environ.get("LOCKSTEP_FULL_TESTS"))
+# The limit of a wait, and of a job that names none.
+PATIENCE_S = float(os.environ.get("LOCKSTEP_TEST_PATIENCE_S", 120))
 
 JOB_ENVIRONMENT = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -61,17 +63,44 @@ def kill(process):
             os.kill(pid, signal.SIGKILL)
 
 
-def finish(process, timeout=120, stdin_text=None):
+def traces_below(pid):
+    """The traces that a process and those below it record into."""
+    traces = set()
+    for process in (Path(f"/proc/{each}") for each in [pid, *descendants(pid)]):
+        with contextlib.suppress(OSError):
+            for entry in (process / "environ").read_bytes().split(b"\0"):
+                name, _, value = os.fsdecode(entry).partition("=")
+                if name == "LOCKSTEP_TRACE":
+                    traces.add((process / "cwd").readlink() / value)
+    return sorted(traces)
+
+
+def where_ranks_stand(pid):
+    """What a hung test prints: `lockstep watch --once` of every job below a process, which must still be running."""
+    text = ""
+    for trace in traces_below(pid):
+        with start([LOCKSTEP, "watch", "--once", trace], stderr=subprocess.STDOUT) as watch:
+            try:
+                shown = watch.communicate(timeout=30)[0]
+            except subprocess.TimeoutExpired:
+                kill(watch)
+                shown = "It hangs too.\n"
+        text += f"$ lockstep watch --once {trace}\n{shown}"
+    return text
+
+
+def finish(process, timeout=PATIENCE_S, stdin_text=None):
     try:
         stdout, stderr = process.communicate(stdin_text, timeout=timeout)
     except subprocess.TimeoutExpired:
+        ranks = where_ranks_stand(process.pid)
         kill(process)
         stdout, stderr = process.communicate(timeout=30)
-        raise AssertionError(f"{process.args} still ran after {timeout} s\n{stdout}\n{stderr}") from None
+        raise AssertionError(f"{process.args} still ran after {timeout:g} s\n{ranks}\n{stdout}\n{stderr}") from None
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
 
-def run(command, *, timeout=120, stdin_text=None, **options):
+def run(command, *, timeout=PATIENCE_S, stdin_text=None, **options):
     if stdin_text is not None:
         options["stdin"] = subprocess.PIPE
     return finish(start(command, **options), timeout, stdin_text)

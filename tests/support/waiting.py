@@ -3,12 +3,13 @@
 import os
 import time
 
-PATIENCE_S = float(os.environ.get("LOCKSTEP_TEST_PATIENCE_S", 120))
+from support.jobs import PATIENCE_S, where_ranks_stand
 
 
-def wait_until(condition, describe=lambda: ""):
-    deadline = time.monotonic() + PATIENCE_S
+def wait_until(condition, describe=lambda: "", timeout=PATIENCE_S):
+    deadline = time.monotonic() + timeout
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"still waiting after {PATIENCE_S:g} s\n{describe()}"
+        if time.monotonic() > deadline:
+            raise AssertionError(f"still waiting after {timeout:g} s\n{where_ranks_stand(os.getpid())}\n{describe()}")
         time.sleep(0.01)
     return result

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from support import jobs
-from support.waiting import PATIENCE_S, wait_until
+from support.waiting import wait_until
 
 VIEWER = Path(os.environ.get("LOCKSTEP_TEST_VIEWER", jobs.BUILD / "bin/lockstep-viewer"))
 GENERATOR = jobs.BUILD / "tests/bin/generate_viewer_trace"
@@ -20,7 +20,7 @@ class Display:
     frame_buffer: Path
 
     def xdotool(self, *words):
-        result = jobs.run(["xdotool", *words], env={"DISPLAY": self.name}, yielding=False, timeout=PATIENCE_S)
+        result = jobs.run(["xdotool", *words], env={"DISPLAY": self.name}, yielding=False)
         assert result.returncode == 0, result.stderr
         return result.stdout
 
