@@ -176,6 +176,22 @@ TEST(Causes, AnAbortAndTheWaitForItFoldIntoTheMismatch) {
     EXPECT_NE(report_text(scene.trace(), analysis, {.all = true}).find("died in"), std::string::npos);
 }
 
+TEST(Causes, RanksThatLoseACrashedPeerAreNoSuspects) {
+    Scene scene = play({"1!", "1!", "1!", "1!"});
+    scene.process(0).ending = {EndKind::crashed, SIGABRT};
+    scene.process(1).ending = scene.process(2).ending = {EndKind::killed};
+    scene.process(3).ending = {EndKind::aborted};
+    scene.process(3).details[0].error = CallError{ErrorClass::other, 15, "Shared memory error"};
+    const auto message = [&] { return analyse(scene.trace()).findings.at(0).message; };
+    EXPECT_EQ(scene.findings(), "error died_in_call 0,3 line 1");
+    EXPECT_TRUE(message().starts_with("Rank 3 aborted and rank 0 crashed with SIGABRT inside the call.")) << message();
+
+    scene.process(1).ending = {EndKind::crashed, SIGSEGV};
+    EXPECT_EQ(scene.findings(), "error died_in_call 1 line 1");
+    EXPECT_EQ(message(), "Rank 1 crashed with SIGSEGV inside the call. The arguments agree on all ranks.");
+    EXPECT_NE(report_text(scene.trace(), analyse(scene.trace()), {}).find("ank 3 then aborted"), std::string::npos);
+}
+
 TEST(Report, CallersAreTheFramesAboveTheSite) {
     Scene scene = play({"1R!", "1G!"});
     Trace& trace = scene.trace();

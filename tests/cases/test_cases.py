@@ -84,4 +84,4 @@ def test_a_crash_on_a_valid_call_says_that_the_arguments_agree(mpi, trace):
     else:
         (finding,) = jobs.alarms(trace)
         assert (finding["kind"], finding["suspects"]) == ("died_in_call", [1])
-        assert "arguments agree" in finding["message"]
+        assert finding["message"].startswith("Rank 1 crashed with SIGSEGV inside the call. The arguments agree")

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <csignal>
 #include <map>
 
 #include "analysis/call_fields.hpp"
@@ -84,8 +85,28 @@ void add_bystanders(const Evidence& evidence, Case& found) {
         found.finding.notes.push_back("Also held up: " + ranks_text(ranks_of(evidence.trace, bystanders)) + ".");
 }
 
-void report_death(const Evidence& evidence, Casebook& book, const std::vector<CallRef>& calls) {
+// A library that loses a peer gives up, with abort() or with an error that blames no argument.
+bool library_gave_up(const Evidence& evidence, CallRef call) {
+    if (const CallError* const error = evidence.error(call)) return error->error_class == ErrorClass::other;
+    const Ending ending = evidence.process(call).ending;
+    return ending.kind == EndKind::crashed && ending.code == SIGABRT;
+}
+
+// "rank 1 crashed with SIGSEGV and rank 3 aborted"
+std::string deaths_text(const Evidence& evidence, const std::vector<CallRef>& calls) {
+    std::map<std::string, std::vector<ProcessId>> by_ending;
+    for (const CallRef call : calls) by_ending[ending_text(evidence.process(call).ending)].push_back(call.process);
+    std::string text;
+    for (const auto& [ending, processes] : by_ending)
+        text += (text.empty() ? "" : " and ") + ranks_text(ranks_of(evidence.trace, processes)) + " " + ending;
+    return text;
+}
+
+void report_death(const Evidence& evidence, Casebook& book, std::vector<CallRef> calls) {
     const Trace& trace = evidence.trace;
+    // Whether the peers of a dead rank notice it before the launcher ends them is up to the scheduler.
+    const auto gave_up = [&](CallRef call) { return library_gave_up(evidence, call); };
+    if (!std::ranges::all_of(calls, gave_up)) std::erase_if(calls, gave_up);
     const CallRef first = calls.front();
     const Comm& comm = trace.comms[trace.context(first).comm];
     std::vector<int32_t> members;
@@ -102,8 +123,7 @@ void report_death(const Evidence& evidence, Casebook& book, const std::vector<Ca
     found.fallout = Fallout::on_its_ranks;
     add_column(evidence, found, members);
     std::string& message = found.finding.message;
-    message = sentence(ranks_text(found.finding.suspects) + " " + ending_text(evidence.process(first).ending) +
-                       " inside the call");
+    message = sentence(deaths_text(evidence, calls) + " inside the call");
     if (error && !error->text.empty())
         message += " " + sentence("the library said: " + error->text.substr(0, error->text.find('\n')));
     if (found.finding.column != no_id && comm.matchable) {
