@@ -108,6 +108,7 @@ void JobWatch::watch() {
         const bool interrupted = std::exchange(interrupted_, false);
         if (stopping_ && !interrupted) return;
         lock.unlock();
+        recording_.show_life();
         if (!interrupted && Clock::now() < first_fold && !has_spare_core()) continue;
 
         const double before = cpu_seconds();

@@ -1,14 +1,13 @@
 #include "store/database.hpp"
 
-#include <fcntl.h>
 #include <sqlite3.h>
-#include <unistd.h>
 
 #include <csignal>
 #include <filesystem>
 
 #include "spool/file.hpp"
 #include "spool/header.hpp"
+#include "store/locking_vfs.hpp"
 
 namespace lockstep::store {
 namespace {
@@ -23,18 +22,6 @@ void survive_file_size_limit() {
     if (sigaction(SIGXFSZ, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) return;
     action.sa_handler = [](int) { met_file_size_limit = 1; };
     sigaction(SIGXFSZ, &action, nullptr);
-}
-
-// Lustre without the flock option has no locks. A lock folder stands in there, if one can be made.
-const char* locking_for(const std::filesystem::path& file) {
-    const spool::File folder{file.parent_path(), O_RDONLY};
-    struct flock lock {
-        .l_type = F_RDLCK, .l_whence = SEEK_SET
-    };
-    if (!folder || fcntl(folder.descriptor(), F_GETLK, &lock) == 0 || (errno != ENOSYS && errno != ENOLCK)) {
-        return nullptr;
-    }
-    return access(file.parent_path().c_str(), W_OK) == 0 ? "unix-dotfile" : "unix-none";
 }
 
 }  // namespace
@@ -104,7 +91,7 @@ Database::Database(const std::string& path, Open mode, const std::string& shown_
     // SQLite reads some relative names, such as ":memory:", as something other than a file.
     const std::filesystem::path file = mode == Open::temporary ? "" : std::filesystem::absolute(path);
     const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (mode == Open::existing ? 0 : SQLITE_OPEN_CREATE);
-    if (sqlite3_open_v2(file.c_str(), &connection_, flags, locking_for(file)) != SQLITE_OK) {
+    if (sqlite3_open_v2(file.c_str(), &connection_, flags, locking_vfs()) != SQLITE_OK) {
         const std::string cause = spool::error_text(sqlite3_system_errno(connection_));
         sqlite3_close(connection_);
         throw Error{(mode == Open::existing ? "cannot open " : "cannot write ") + path_ + ": " + cause};
@@ -130,6 +117,9 @@ void Database::wait_for_locks(int milliseconds) { sqlite3_busy_timeout(connectio
 
 void Database::fail() const {
     const std::string cause = sqlite3_errmsg(connection_);
+    if (sqlite3_extended_errcode(connection_) == SQLITE_IOERR_LOCK) {
+        throw Busy{"the lock on " + path_ + " was lost, perhaps while this command was stopped; try again"};
+    }
     switch (sqlite3_errcode(connection_)) {
         case SQLITE_BUSY: throw Busy{path_ + " is locked by another program; close that and try again"};
         case SQLITE_NOMEM: throw std::bad_alloc{};

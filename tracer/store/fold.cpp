@@ -1,6 +1,5 @@
 #include "store/fold.hpp"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,6 +9,7 @@
 #include "store/folder.hpp"
 #include "store/open.hpp"
 #include "store/schema.hpp"
+#include "store/supervisor.hpp"
 
 namespace lockstep {
 
@@ -76,7 +76,7 @@ void remove_trace(const std::filesystem::path& trace) {
 
 struct Recording::State {
     std::string trace;
-    spool::File claim;  // held, to tell other folds that more launches may come
+    std::optional<Supervisor> supervisor;
     Symbols symbols;
     FoldResult last;
 
@@ -104,8 +104,7 @@ Recording::Recording(const std::filesystem::path& trace, const std::string& run_
         if (foreign) throw Error{path + " exists and is not a Lockstep trace; choose another name with -o"};
         throw Error{path + " belongs to another run; choose another name with -o, or replace it with --force"};
     }
-    state_->claim = spool::File{spool::folder_of(path) + "/" + spool::claim_file_name, O_RDWR};
-    static_cast<void>(state_->claim.hold());
+    state_->supervisor.emplace(path);
 
     Database database{path, Database::Open::create};
     Transaction transaction{database, Transaction::Kind::write};
@@ -115,6 +114,8 @@ Recording::Recording(const std::filesystem::path& trace, const std::string& run_
 }
 
 Recording::~Recording() = default;
+
+void Recording::show_life() const { state_->supervisor->show_life(); }
 
 FoldResult Recording::step() {
     try {
@@ -129,7 +130,7 @@ FoldResult Recording::step() {
 FoldResult Recording::finish(const Progress& progress) {
     // A launcher may return while the ranks that it has killed are still dying.
     wait_for_processes(state_->trace, 2, true);
-    state_->claim = {};
+    state_->supervisor.reset();
     state_->fold({.job_ended = true, .progress = progress});
     return state_->last;
 }

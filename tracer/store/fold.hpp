@@ -41,6 +41,8 @@ public:
     Recording(const Recording&) = delete;
     Recording& operator=(const Recording&) = delete;
 
+    // Call it several times a minute until the job is over: other hosts have no other sign that this lives.
+    void show_life() const;
     // Folds what is new, without loading the trace.
     FoldResult step();
     // Call it when the job is over. A TraceFile sees the result at its next refresh.

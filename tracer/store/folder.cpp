@@ -13,6 +13,7 @@
 #include "store/open.hpp"
 #include "store/process_fold.hpp"
 #include "store/schema.hpp"
+#include "store/supervisor.hpp"
 
 namespace lockstep::store {
 namespace {
@@ -204,7 +205,8 @@ bool remove_spool(const std::string& folder, const std::vector<std::string>& fol
     for (fs::directory_iterator entry{folder, ignored}; entry != fs::directory_iterator{}; entry.increment(ignored)) {
         const fs::path& path = entry->path();
         const bool abandoned = path.extension() == ".new" && !spool::File{path, O_RDONLY}.held().value_or(false);
-        if (abandoned || path.filename() == spool::claim_file_name || path.filename() == spool::warned_file_name) {
+        if (abandoned || path.extension() == Supervisor::file_suffix || path.filename() == spool::claim_file_name ||
+            path.filename() == spool::warned_file_name) {
             unlink(path.c_str());
         }
     }
@@ -229,10 +231,6 @@ std::string trace_named_by(const fs::path& path) {
 bool has_spool(const std::string& trace) {
     std::error_code ignored;
     return fs::is_directory(spool::folder_of(trace), ignored);
-}
-
-bool is_supervised(const std::string& trace) {
-    return spool::File{spool::folder_of(trace) + "/" + spool::claim_file_name, O_RDONLY}.held().value_or(false);
 }
 
 std::vector<std::string> spool_files(const std::string& folder) {

@@ -12,8 +12,6 @@ namespace lockstep::store {
 // "job.db" for "job.db", "job.db.spool" and "job.db.spool/".
 [[nodiscard]] std::string trace_named_by(const std::filesystem::path& path);
 [[nodiscard]] bool has_spool(const std::string& trace);
-// Whether a Recording has the trace.
-[[nodiscard]] bool is_supervised(const std::string& trace);
 // The files of a spool folder that hold calls. Throws Error if it exists but cannot be read.
 [[nodiscard]] std::vector<std::string> spool_files(const std::string& folder);
 

@@ -1,0 +1,52 @@
+#include "store/supervisor.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <filesystem>
+
+#include "spool/location.hpp"
+#include "store/lock_folder.hpp"
+
+namespace lockstep::store {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool stands_for_live_process(const fs::path& file) {
+    const std::optional<bool> held = spool::File{file, O_RDONLY}.held();
+    if (held.value_or(false)) return true;
+    // On its own host a lock, where there are any, also tells the file from a copy.
+    if (const std::optional<bool> lives = process_lives(file.filename().native())) return *lives && !held.has_value();
+    std::error_code error;
+    const fs::file_time_type changed = fs::last_write_time(file, error);
+    return !error && std::chrono::abs(fs::file_time_type::clock::now() - changed) < std::chrono::minutes{1};
+}
+
+}  // namespace
+
+Supervisor::Supervisor(const std::string& trace)
+    : path_{spool::folder_of(trace) + "/" + own_process_name() + file_suffix}, file_{path_, O_RDWR | O_CREAT} {
+    static_cast<void>(file_.hold());
+}
+
+Supervisor::~Supervisor() {
+    // NFS would keep an open file under another name.
+    file_ = {};
+    unlink(path_.c_str());
+}
+
+void Supervisor::show_life() const { futimens(file_.descriptor(), nullptr); }
+
+bool is_supervised(const std::string& trace) {
+    std::error_code error;
+    for (fs::directory_iterator entry{spool::folder_of(trace), error}; entry != fs::directory_iterator{};
+         entry.increment(error)) {
+        if (entry->path().extension() == Supervisor::file_suffix && stands_for_live_process(entry->path())) return true;
+    }
+    return false;
+}
+
+}  // namespace lockstep::store
