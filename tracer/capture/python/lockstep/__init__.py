@@ -6,6 +6,8 @@
 
 from __future__ import annotations
 
+import sys
+
 try:
     from lockstep import _capture
 except ImportError as error:
@@ -21,8 +23,16 @@ def _is_traced() -> bool:
     return _capture_error is None and _capture.attach_loaded()
 
 
+def _is_being_compiled() -> bool:
+    """Whether torch.compile is reading the caller. It cannot follow a call into the extension."""
+    compiler = sys.modules.get("torch.compiler")
+    return compiler is not None and hasattr(compiler, "is_dynamo_compiling") and compiler.is_dynamo_compiling()
+
+
 def label(text: str) -> None:
-    """Labels this thread's next collective."""
+    """Labels this thread's next collective. Inside a graph of torch.compile it does nothing."""
+    if _is_being_compiled():
+        return
     if not isinstance(text, str):
         raise TypeError(f"a label is a str, not {type(text).__name__}")
     if _is_traced():
@@ -30,6 +40,6 @@ def label(text: str) -> None:
 
 
 def step() -> None:
-    """Marks the start of the program's next step or iteration."""
-    if _is_traced():
+    """Marks the start of the program's next step or iteration. Inside a graph of torch.compile, the graph's end."""
+    if not _is_being_compiled() and _is_traced():
         _capture.step()

@@ -22,7 +22,7 @@ _MPI_HOOKS = (
 _OTHER_HOOKS = (
     ("lockstep.collectives._native", "corrected_calls", "detail", "its calls are recorded without Python lines"),
     ("torch.distributed.distributed_c10d", "torch_distributed", "untraced", "torch.distributed is not recorded"),
-    ("torch._dynamo.trace_rules", "torch_compile", "detail", "torch.compile may try to compile the hooks"),
+    ("torch._dynamo", "torch_compile", "detail", "torch.compile may compile the hooks, and leave out steps"),
 )
 
 

@@ -1,0 +1,39 @@
+"""`label` and `step` inside functions that torch.compile compiles."""
+
+import json
+import sys
+
+import pytest
+from python_hooks.pythons import ENVIRONMENT, PACKAGE_PATH, PROGRAMS, calls, record
+from support.jobs import alarms, lockstep, run
+
+PROGRAM = PROGRAMS / "torch_annotated.py"
+UNHOOKED = {**ENVIRONMENT, "PYTHONPATH": PACKAGE_PATH}
+
+
+def assert_unchanged(result):
+    assert (result.returncode, result.stdout) == (0, "the same graphs and results\n"), result.stderr
+
+
+def assert_annotated(trace):
+    events = json.loads(lockstep("export", trace, "--to", "perfetto", "-o", "-").stdout)["traceEvents"]
+    timed = sorted((event for event in events if event["ph"] in "Xi"), key=lambda event: event["ts"])
+    assert [event["name"] for event in timed] == [*3 * ["Barrier"], *6 * ["step", "Barrier"], "step", "Allreduce"]
+    assert [call["label"] for call in calls(trace)] == [*9 * [None], "outside a graph"]
+    assert alarms(trace) == []
+
+
+@pytest.mark.parametrize("first", ["lockstep", pytest.param("torch._dynamo", marks=pytest.mark.slow)])
+def test_an_unrecorded_program_compiles_as_if_they_were_not_there(first):
+    assert_unchanged(run([sys.executable, PROGRAM, first], env=UNHOOKED))
+
+
+def test_a_recorded_program_keeps_its_graphs_and_its_steps(trace):
+    assert_unchanged(record(trace, PROGRAM))
+    assert_annotated(trace)
+
+
+def test_the_hooks_may_come_after_the_compiler(trace):
+    command = [sys.executable, PROGRAM, "torch._dynamo", "lockstep.hooks"]
+    assert_unchanged(run(command, env={**UNHOOKED, "LOCKSTEP_TRACE": trace}))
+    assert_annotated(trace)
