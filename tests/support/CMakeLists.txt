@@ -1,4 +1,5 @@
-add_library(yield_when_idle MODULE yield_when_idle.c)
+# What every job of the tests is started with.
+add_library(yield_when_idle MODULE yield_when_idle.c finalize_together.c)
 target_link_libraries(yield_when_idle PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(tests yield_when_idle)
 add_dependencies(benchmarks yield_when_idle)
