@@ -6,6 +6,7 @@ import select
 import signal
 from pathlib import Path
 
+import pytest
 from support import jobs
 from support.waiting import wait_until
 
@@ -65,6 +66,23 @@ def test_a_deadlock_is_found_while_the_job_runs_and_drawn_as_a_cycle(open_viewer
     frame = viewer.until(lambda frame: frame.all("cycle"))
     assert sorted(frame.texts("cycle")) == ["0 > 1", "1 > 0"]
     assert frame.says("in Recv")
+
+
+@pytest.mark.parametrize("has_file", [False, True], ids=["spool-only", "empty-file"])
+def test_the_window_and_watch_wait_for_a_job_that_has_only_claimed_its_trace(open_viewer, live_job, trace, has_file):
+    Path(f"{trace}.spool").mkdir()
+    if has_file:
+        trace.touch()
+    viewer = open_viewer("--wait", trace)
+    watch = jobs.start([jobs.LOCKSTEP, "watch", trace])
+    try:
+        Reader(watch.stderr.fileno()).until("waiting for the job to start")
+        viewer.sees("Waiting for the job to start")
+        live_job("absent", trace)
+        viewer.until(lambda frame: frame.all("cell", "Bcast"), running="yes")
+        Reader(watch.stdout.fileno()).until("job.db: ")
+    finally:
+        jobs.kill(watch)
 
 
 def test_watch_tells_of_a_standstill_in_a_pipe_and_on_a_terminal(live_job, trace):

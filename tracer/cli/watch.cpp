@@ -176,6 +176,10 @@ void follow(const WatchOptions& options, TraceFile& file, PulseMeter& meter) {
 int watch(const WatchOptions& options) {
     if (!(options.interval_s >= 0.05 && options.interval_s <= 3600))
         throw Error{"--interval takes 0.05 to 3600 seconds"};
+    if (!options.once && is_starting(options.path)) {
+        std::fputs("lockstep: waiting for the job to start\n", stderr);
+        while (is_starting(options.path)) std::this_thread::sleep_for(Seconds{options.interval_s});
+    }
     OpenedTrace opened{options.path};
     PulseMeter meter;
     if (TraceFile* file = opened.file(); file != nullptr && may_go_on(options, file->trace())) {

@@ -180,4 +180,11 @@ bool is_trace(const std::filesystem::path& path) {
     return has_spool(trace) || (std::filesystem::is_regular_file(trace, ignored) && spool::has_trace_header(trace));
 }
 
+bool is_starting(const std::filesystem::path& path) {
+    const std::string trace = trace_named_by(path);
+    std::error_code missing;
+    const bool has_bytes = std::filesystem::file_size(trace, missing) > 0 && !missing;
+    return !has_bytes && has_spool(trace) && spool_files(spool::folder_of(trace)).empty();
+}
+
 }  // namespace lockstep

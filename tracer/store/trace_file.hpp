@@ -42,6 +42,8 @@ private:
 
 // Whether the path names a Lockstep trace or its spool, as opposed to some other file.
 [[nodiscard]] bool is_trace(const std::filesystem::path& path);
+// Whether a job has claimed the path, but has yet to write anything that can be opened.
+[[nodiscard]] bool is_starting(const std::filesystem::path& path);
 
 // Writes a finished trace, replacing the file at once or not at all.
 void write_trace(const std::filesystem::path& path, const Trace& trace, const Progress& progress = {});

@@ -106,7 +106,7 @@ private:
     void load() {
         const std::string& path = paths_.front();
         if (wait_) report("Waiting for the job to start", 0);
-        while (wait_ && !is_trace(path)) pause(100ms);
+        while (wait_ && (!is_trace(path) || is_starting(path))) pause(100ms);
 
         // Each report costs frames, which without a GPU take time from the loading.
         Clock::time_point last_report = Clock::now();
