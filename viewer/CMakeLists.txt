@@ -21,3 +21,4 @@ target_link_libraries(lockstep_viewer_state PUBLIC lockstep_analysis lockstep_fo
 file(GLOB sources CONFIGURE_DEPENDS *.cpp ui/*.cpp panels/*.cpp)
 add_executable(lockstep-viewer ${sources})
 target_link_libraries(lockstep-viewer PRIVATE lockstep_viewer_state lockstep_launch lockstep_imgui PNG::PNG)
+add_dependencies(lockstep-viewer replay_executors)
