@@ -20,7 +20,7 @@ function(lockstep_unit_test name)
   target_link_libraries(${name}_test PRIVATE ${ARG_DEPENDS} GTest::gtest GTest::gtest_main)
   add_dependencies(unit_tests ${name}_test)
   add_test(NAME ${name}_unit COMMAND ${name}_test --gtest_brief=1 WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
-  set_tests_properties(${name}_unit PROPERTIES LABELS unit TIMEOUT 900)
+  set_tests_properties(${name}_unit PROPERTIES LABELS unit TIMEOUT 180)
 endfunction()
 
 set(mpis "")
@@ -30,6 +30,22 @@ foreach(abi IN LISTS LOCKSTEP_MPIS)
 endforeach()
 list(JOIN mpis ", " mpis)
 file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/tests/mpis.json" CONTENT "[${mpis}]\n")
+
+# lockstep_pytest(SUITE LABEL SECONDS [CONFIGURATIONS ...] [ENVIRONMENT ...]): the test SUITE_LABEL.
+function(lockstep_pytest suite label seconds)
+  cmake_parse_arguments(ARG "" "" "ENVIRONMENT" ${ARGN})
+  add_test(NAME ${suite}_${label} COMMAND "${LOCKSTEP_TEST_PYTHON}" -m pytest -rfEs --skipped-status=77 "tests/${suite}"
+           WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" ${ARG_UNPARSED_ARGUMENTS})
+  set_tests_properties(${suite}_${label} PROPERTIES LABELS ${label} TIMEOUT ${seconds} SKIP_RETURN_CODE 77
+                       ENVIRONMENT "LOCKSTEP_BUILD=${PROJECT_BINARY_DIR};${ARG_ENVIRONMENT}")
+endfunction()
+
+# A suite's limit in seconds: about twice its time on a loaded machine with two cores, and room for a job to hang.
+set(limit_of_most 300)
+foreach(suite capture cases collectives faults formats guest replay run)
+  set(limit_of_${suite} 480)
+endforeach()
+set(limit_of_python_hooks 780)
 
 # Every folder here is a suite: its CMakeLists.txt is built and its test_*.py files run.
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */CMakeLists.txt */test_*.py)
@@ -41,9 +57,11 @@ foreach(suite IN LISTS suites)
   endif()
   file(GLOB scripts "${suite}/test_*.py")
   if(scripts)
-    add_test(NAME ${suite}_jobs COMMAND "${LOCKSTEP_TEST_PYTHON}" -m pytest -rs "tests/${suite}"
-             WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
-    set_tests_properties(${suite}_jobs PROPERTIES LABELS jobs TIMEOUT 3600
-                         ENVIRONMENT "LOCKSTEP_BUILD=${PROJECT_BINARY_DIR}")
+    if(NOT limit_of_${suite})
+      set(limit_of_${suite} ${limit_of_most})
+    endif()
+    math(EXPR full "2 * ${limit_of_${suite}} + 240")
+    lockstep_pytest(${suite} jobs ${limit_of_${suite}})
+    lockstep_pytest(${suite} full ${full} CONFIGURATIONS full ENVIRONMENT LOCKSTEP_FULL_TESTS=1)
   endif()
 endforeach()

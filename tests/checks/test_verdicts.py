@@ -44,7 +44,7 @@ FATAL = marked_faults("fatal_faults.c")
 
 def record(mpi, trace, source, *cases, flags=()):
     program = mpi.compile(HERE / source, f"-I{ROOT}/tracer/capture/include", "-pthread", "-w")
-    return mpi.record(trace, 4, program, *cases, flags=flags, cwd=trace.parent, timeout=300)
+    return mpi.record(trace, 4, program, *cases, flags=flags, cwd=trace.parent)
 
 
 def summary(findings):

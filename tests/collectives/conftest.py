@@ -2,7 +2,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from python_hooks.pythons import ENVIRONMENT, environment_for
+from python_hooks.pythons import ENVIRONMENT, TORCH_LIMIT_S, environment_for
 from support.jobs import BUILD, run
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -35,7 +35,7 @@ class Programs:
         return {**variables, "LD_PRELOAD": STAND_IN, "GPU_STAND_IN": STAND_IN} if stand_in else variables
 
     def output_of(self, command, **environment):
-        job = run(command, env=self.environment(**environment), timeout=240)
+        job = run(command, env=self.environment(**environment), timeout=TORCH_LIMIT_S)
         assert job.returncode == 0, job.stdout + job.stderr
         return job.stdout
 

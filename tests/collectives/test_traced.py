@@ -4,6 +4,7 @@ import json
 import sys
 
 import pytest
+from python_hooks.pythons import TORCH_LIMIT_S
 from support.jobs import BUILD, FULL, MPIS, ROOT, alarms, line_of, lockstep, query
 
 STORIES = ["ragged_all_reduce", "stale_broadcast", "not_in_group", "halo_grid", "large_count"]
@@ -46,7 +47,7 @@ def test_fixed_torch_sample(programs, trace, story):
             "--",
             *programs.torchrun(ranks, script),
             env=programs.environment(),
-            timeout=600,
+            timeout=TORCH_LIMIT_S,
         ),
         trace,
         ranks,

@@ -31,7 +31,7 @@ def run_commands(commands, folder):
     script.write_text(f"{STOP_AT_FAILURE}{commands}\nexit 0\n")
     display = ["xvfb-run", "--auto-servernum"] if "lockstep view" in commands else []
     path = os.pathsep.join([str(jobs.BUILD / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]])
-    return jobs.run([*display, "bash", script], cwd=folder, env={"PATH": path}, timeout=900)
+    return jobs.run([*display, "bash", script], cwd=folder, env={"PATH": path})
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands_of(page)], ids=lambda page: page.name)

@@ -58,7 +58,7 @@ def test_every_entered_call_is_in_the_trace_once(victim, seed, trace, tmp_path):
         target = {"rank": dice.choice(ledgers(tmp_path)).pid, "launcher": launcher, "lockstep": run.pid}[victim]
         time.sleep(0.4 * dice.random() ** 3)
         signal.pidfd_send_signal(handles[target], signal.SIGKILL)
-        run.wait(120)
+        wait_until(lambda: run.poll() is not None)
         if victim == "lockstep":
             stood = ledgers(tmp_path)[0].returned
             wait_until(lambda: ledgers(tmp_path)[0].returned > stood)

@@ -31,7 +31,7 @@ class Trial:
         return jobs.start([*around_job, *job], env={**preload, **(env or {})})
 
     def expect_results_and_one_warning(self, process):
-        result = jobs.finish(process, timeout=300)
+        result = jobs.finish(process)
         assert (result.returncode, result.stdout) == (0, rounds.output(RANKS)), result.stderr
         routine = ("lockstep: recording to", "lockstep: the trace is", "lockstep: there is no report, for the reason")
         own_lines = [line for line in result.stderr.splitlines() if line.startswith("lockstep:")]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from formats.written_logs import gaps, verdict
+from python_hooks.pythons import TORCH_LIMIT_S
 from support.jobs import check, finish, line_of, start
 
 JOB = Path(__file__).with_name("logged_job.py")
@@ -13,7 +14,9 @@ DETAIL = {"TORCH_DISTRIBUTED_DEBUG": "DETAIL", "TORCH_CPP_LOG_LEVEL": "INFO"}
 
 def run_job(folder, environment):
     with open(folder / "job.log", "w") as log:
-        result = finish(start([sys.executable, JOB, folder], env=environment, stdout=log, stderr=log), timeout=600)
+        result = finish(
+            start([sys.executable, JOB, folder], env=environment, stdout=log, stderr=log), timeout=TORCH_LIMIT_S
+        )
     assert result.returncode == 0, (folder / "job.log").read_text()
 
 

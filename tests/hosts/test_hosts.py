@@ -5,6 +5,7 @@ import shutil
 import sys
 
 import pytest
+from python_hooks.pythons import TORCH_LIMIT_S
 from support import jobs, rounds
 from support.waiting import wait_until
 
@@ -131,7 +132,7 @@ def test_torchrun_on_two_nodes_is_merged(cluster, trace):
         for rank, node in enumerate(cluster.nodes)
     ]
     try:
-        results = [jobs.finish(process, timeout=600) for process in started]
+        results = [jobs.finish(process, timeout=TORCH_LIMIT_S) for process in started]
     finally:
         for process in started:
             jobs.kill(process)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from python_hooks.pythons import ENVIRONMENT, calls, columns, environment_for, labelled, summary
+from python_hooks.pythons import ENVIRONMENT, TORCH_LIMIT_S, calls, columns, environment_for, labelled, summary
 from support.jobs import BUILD, MPIS, alarms, line_of, lockstep, query, run
 
 HERE = Path(__file__).parent
@@ -38,7 +38,7 @@ class Libraries:
 
     def record(self, trace, *command, env=None):
         environment = {**(env or {}), **self.environment}
-        return lockstep("run", "-o", trace, "--", *command, env=environment, cwd=trace.parent, timeout=300)
+        return lockstep("run", "-o", trace, "--", *command, env=environment, cwd=trace.parent, timeout=TORCH_LIMIT_S)
 
 
 STAND_IN = Libraries(4, {"LD_LIBRARY_PATH": STAND_INS})

@@ -57,7 +57,7 @@ def test_a_moved_installation_runs_the_main_job(prefix, tmp_path):
 
 @pytest.mark.slow
 def test_the_debian_package_runs_the_main_job(tmp_path):
-    output_of("cpack", "--config", jobs.BUILD / "CPackConfig.cmake", "-B", tmp_path, cwd=tmp_path, timeout=900)
+    output_of("cpack", "--config", jobs.BUILD / "CPackConfig.cmake", "-B", tmp_path, cwd=tmp_path, timeout=120)
     (package,) = tmp_path.glob("lockstep_*.deb")
     assert "libsqlite3-0" in output_of("dpkg-deb", "--field", package, "Depends")
     output_of("dpkg-deb", "--extract", package, tmp_path / "root")
@@ -87,7 +87,7 @@ def test_a_wheel_built_from_a_git_url_runs_the_main_job(tmp_path):
     }
     pip = [sys.executable, "-m", "pip"]
     output_of(
-        *pip, "wheel", "--no-build-isolation", "-w", tmp_path, f"git+{repository.as_uri()}", env=cached, timeout=3000
+        *pip, "wheel", "--no-build-isolation", "-w", tmp_path, f"git+{repository.as_uri()}", env=cached, timeout=600
     )
     shutil.rmtree(repository)
     (wheel,) = tmp_path.glob("lockstep-*.whl")

@@ -15,6 +15,8 @@ PACKAGE_PATH = BUILD / "python"
 HOOKS_PATH = f"{PACKAGE_PATH}/site:{PACKAGE_PATH}"
 OPEN_MPI = next((mpi for mpi in MPIS if mpi.name == "openmpi"), None)
 
+# For a job that may be the first to import PyTorch, which can take a minute on a loaded machine.
+TORCH_LIMIT_S = 180
 # Keeping compiled modules cuts the import of PyTorch to a third.
 ENVIRONMENT = {
     "PYTHONPYCACHEPREFIX": BUILD / "tests/pycache",
@@ -45,13 +47,15 @@ def environment_for(mpi):
 
 def record_mpi(mpi, trace, ranks, program, *arguments, python=sys.executable, flags=(), env=None):
     environment = {**environment_for(mpi), **(env or {})}
-    return mpi.record(trace, ranks, python, PROGRAMS / program, *arguments, flags=flags, env=environment, timeout=300)
+    return mpi.record(
+        trace, ranks, python, PROGRAMS / program, *arguments, flags=flags, env=environment, timeout=TORCH_LIMIT_S
+    )
 
 
 def record(trace, *command, flags=(), env=None):
     """Records `python COMMAND...`."""
     environment = {**ENVIRONMENT, **(env or {})}
-    return lockstep("run", "-o", trace, *flags, "--", sys.executable, *command, env=environment, timeout=300)
+    return lockstep("run", "-o", trace, *flags, "--", sys.executable, *command, env=environment, timeout=TORCH_LIMIT_S)
 
 
 def torchrun(ranks, *options):

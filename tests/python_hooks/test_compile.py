@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from python_hooks.pythons import ENVIRONMENT, PACKAGE_PATH, PROGRAMS, calls, record
+from python_hooks.pythons import ENVIRONMENT, PACKAGE_PATH, PROGRAMS, TORCH_LIMIT_S, calls, record
 from support.jobs import alarms, lockstep, run
 
 PROGRAM = PROGRAMS / "torch_annotated.py"
@@ -25,7 +25,7 @@ def assert_annotated(trace):
 
 @pytest.mark.parametrize("first", ["lockstep", pytest.param("torch._dynamo", marks=pytest.mark.slow)])
 def test_an_unrecorded_program_compiles_as_if_they_were_not_there(first):
-    assert_unchanged(run([sys.executable, PROGRAM, first], env=UNHOOKED))
+    assert_unchanged(run([sys.executable, PROGRAM, first], env=UNHOOKED, timeout=TORCH_LIMIT_S))
 
 
 def test_a_recorded_program_keeps_its_graphs_and_its_steps(trace):
@@ -35,5 +35,5 @@ def test_a_recorded_program_keeps_its_graphs_and_its_steps(trace):
 
 def test_the_hooks_may_come_after_the_compiler(trace):
     command = [sys.executable, PROGRAM, "torch._dynamo", "lockstep.hooks"]
-    assert_unchanged(run(command, env={**UNHOOKED, "LOCKSTEP_TRACE": trace}))
+    assert_unchanged(run(command, env={**UNHOOKED, "LOCKSTEP_TRACE": trace}, timeout=TORCH_LIMIT_S))
     assert_annotated(trace)

@@ -9,6 +9,7 @@ from python_hooks.pythons import (
     PACKAGE_PATH,
     PROGRAMS,
     SYSTEM_PYTHON,
+    TORCH_LIMIT_S,
     columns,
     labelled,
     record_mpi,
@@ -175,7 +176,7 @@ def test_heat_keeps_its_results_and_gets_shapes_and_lines(trace):
     assert traced.returncode == 0, traced.stdout + traced.stderr
     assert alarms(trace) == []
     environment = {**ENVIRONMENT, "PYTHONPATH": PACKAGE_PATH}
-    plain = run(OPEN_MPI.command(3, sys.executable, program), env=environment, timeout=300)
+    plain = run(OPEN_MPI.command(3, sys.executable, program), env=environment, timeout=TORCH_LIMIT_S)
     assert plain.stdout.startswith("results [[105.0, 112.0")
     assert plain.stdout in traced.stdout
 

@@ -13,6 +13,7 @@ from python_hooks.pythons import (
     OPEN_MPI,
     PACKAGE_PATH,
     SYSTEM_PYTHON,
+    TORCH_LIMIT_S,
     environment_for,
     record,
     record_mpi,
@@ -128,7 +129,9 @@ def test_an_import_that_comes_too_late_says_so(trace):
 def test_importing_the_hooks_after_torch_records_it_and_leaves_a_whole_trace(trace):
     program = f"import torch, torch.distributed as dist, lockstep.hooks\n{ALL_REDUCE}"
     result = run(
-        [sys.executable, "-c", program], env={**ENVIRONMENT, "PYTHONPATH": PACKAGE_PATH, "LOCKSTEP_TRACE": trace}
+        [sys.executable, "-c", program],
+        env={**ENVIRONMENT, "PYTHONPATH": PACKAGE_PATH, "LOCKSTEP_TRACE": trace},
+        timeout=TORCH_LIMIT_S,
     )
     assert result.returncode == 0, result.stderr
     assert query(trace, "SELECT seq, shape FROM calls") == [(0, "[2, 3]"), (1, "[2, 3]")]

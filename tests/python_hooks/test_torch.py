@@ -5,6 +5,7 @@ import pytest
 from python_hooks.pythons import (
     ENVIRONMENT,
     PROGRAMS,
+    TORCH_LIMIT_S,
     calls,
     columns,
     labelled,
@@ -105,7 +106,7 @@ def test_a_group_has_its_members_and_where_it_was_made(correct):
 
 @pytest.fixture(scope="module")
 def untraced_weights():
-    return succeeds(run([sys.executable, DDP], env=ENVIRONMENT, timeout=300)).stdout
+    return succeeds(run([sys.executable, DDP], env=ENVIRONMENT, timeout=TORCH_LIMIT_S)).stdout
 
 
 @pytest.mark.parametrize(
@@ -133,7 +134,7 @@ def test_ddp_trains_to_the_same_weights_without_alarm(trace, untraced_weights, f
 @pytest.mark.slow
 def test_fsdp_and_compiled_collectives_keep_their_results(trace):
     program = PROGRAMS / "torch_sharded.py"
-    plain = succeeds(run([sys.executable, program], env=ENVIRONMENT, timeout=300)).stdout
+    plain = succeeds(run([sys.executable, program], env=ENVIRONMENT, timeout=TORCH_LIMIT_S)).stdout
     assert (
         plain.startswith("results [[") and plain in succeeds(record(trace, program, flags=["--payload", "hash"])).stdout
     )

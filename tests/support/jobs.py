@@ -16,8 +16,8 @@ BUILD = Path(os.environ.get("LOCKSTEP_BUILD", ROOT / "build"))
 LOCKSTEP = BUILD / "bin/lockstep"
 PRELOAD = BUILD / "lib/liblockstep.so"
 FULL = bool(os.environ.get("LOCKSTEP_FULL_TESTS"))
-# The limit of a wait, and of a job that names none.
-PATIENCE_S = float(os.environ.get("LOCKSTEP_TEST_PATIENCE_S", 120))
+# The limit of a wait, and of a job that names none. On a loaded machine the longest such job takes 15 s.
+PATIENCE_S = float(os.environ.get("LOCKSTEP_TEST_PATIENCE_S", 60))
 
 JOB_ENVIRONMENT = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -63,6 +63,10 @@ def kill(process):
             os.kill(pid, signal.SIGKILL)
 
 
+class Hung(AssertionError):
+    """A job or a wait has reached its limit."""
+
+
 def traces_below(pid):
     """The traces that a process and those below it record into."""
     traces = set()
@@ -96,7 +100,7 @@ def finish(process, timeout=PATIENCE_S, stdin_text=None):
         ranks = where_ranks_stand(process.pid)
         kill(process)
         stdout, stderr = process.communicate(timeout=30)
-        raise AssertionError(f"{process.args} still ran after {timeout:g} s\n{ranks}\n{stdout}\n{stderr}") from None
+        raise Hung(f"{process.args} still ran after {timeout:g} s\n{ranks}\n{stdout}\n{stderr}") from None
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
 

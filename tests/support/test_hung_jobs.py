@@ -1,6 +1,9 @@
 """A test that reaches its limit says where the ranks of its job stand."""
 
 import shlex
+import shutil
+import signal
+import sys
 
 import pytest
 
@@ -34,9 +37,9 @@ def hung_job(request, mpi, trace):
 
 def test_a_wait_and_a_job_that_run_out_show_the_ranks_before_they_are_killed(hung_job, trace):
     processes = jobs.descendants(hung_job.pid)
-    with pytest.raises(AssertionError, match=r"still waiting after 0\.1 s") as waited:
+    with pytest.raises(jobs.Hung, match=r"still waiting after 0\.1 s") as waited:
         wait_until(lambda: False, timeout=0.1)
-    with pytest.raises(AssertionError, match=r"still ran after 0\.1 s") as finished:
+    with pytest.raises(jobs.Hung, match=r"still ran after 0\.1 s") as finished:
         jobs.finish(hung_job, timeout=0.1)
 
     for failure in (waited, finished):
@@ -47,7 +50,13 @@ def test_a_wait_and_a_job_that_run_out_show_the_ranks_before_they_are_killed(hun
     wait_until(lambda: not any(map(rounds.is_alive, processes)))
 
 
-def test_a_command_without_a_trace_is_just_killed():
-    with pytest.raises(AssertionError, match=r"still ran after 0\.1 s") as failure:
-        jobs.run(["sleep", "600"], timeout=0.1)
-    assert "lockstep watch" not in str(failure.value)
+def test_a_hang_is_printed_even_if_its_suite_is_killed_later(tmp_path):
+    shutil.copy(jobs.ROOT / "tests/conftest.py", tmp_path)
+    (tmp_path / "test_killed.py").write_text(
+        "import signal\nfrom support import jobs\n"
+        "def test_hangs(): jobs.run(['sleep', '600'], timeout=0.1)\n"
+        "def test_is_killed(): signal.raise_signal(signal.SIGKILL)\n"
+    )
+    result = jobs.run([sys.executable, "-m", "pytest"], cwd=tmp_path, env={"PYTHONPATH": jobs.ROOT / "tests"})
+    assert result.returncode == -signal.SIGKILL
+    assert "test_killed.py::test_hangs hung: ['sleep', '600'] still ran after 0.1 s" in result.stdout

@@ -16,7 +16,7 @@ def test_it_builds_and_works_against_imgui_1_92(built_viewer, tmp_path):
         if not shutil.which("micromamba"):
             pytest.skip("needs micromamba to fetch Dear ImGui 1.92")
         channel = ["--override-channels", "-c", "conda-forge"]
-        fetched = jobs.run(["micromamba", "create", "-qy", "-p", prefix, *channel, "imgui=1.92"], timeout=900)
+        fetched = jobs.run(["micromamba", "create", "-qy", "-p", prefix, *channel, "imgui=1.92"], timeout=240)
         assert fetched.returncode == 0, fetched.stderr
 
     # Beside the usual viewer, so that it finds the rest of the build.
@@ -25,7 +25,7 @@ def test_it_builds_and_works_against_imgui_1_92(built_viewer, tmp_path):
         ["cmake", jobs.BUILD, f"-DLOCKSTEP_OTHER_IMGUI={prefix}"],
         ["cmake", "--build", jobs.BUILD, "--target", viewer.name],
     ):
-        built = jobs.run(command, timeout=1800)
+        built = jobs.run(command, timeout=480)
         assert built.returncode == 0, built.stdout + built.stderr
     assert str(prefix / "lib/libimgui") in jobs.run(["ldd", viewer]).stdout
 
@@ -35,6 +35,6 @@ def test_it_builds_and_works_against_imgui_1_92(built_viewer, tmp_path):
         [sys.executable, "-m", "pytest", "--basetemp", tmp_path / "tests", *tests],
         env={"LOCKSTEP_TEST_VIEWER": viewer},
         cwd=jobs.ROOT,
-        timeout=900,
+        timeout=120,
     )
     assert tested.returncode == 0, tested.stdout

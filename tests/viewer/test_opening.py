@@ -34,7 +34,7 @@ def test_the_start_page_opens_a_trace_and_the_next_start_remembers(open_viewer, 
     viewer.keys("t", "question")
     viewer.until(lambda frame: frame.says("Next finding") and frame.says("Zoom at the pointer"), theme="light")
     viewer.keys("Escape", "ctrl+q")
-    assert viewer.process.wait(60) == 0
+    assert jobs.finish(viewer.process).returncode == 0
 
     viewer = open_viewer()
     viewer.until(theme="light")

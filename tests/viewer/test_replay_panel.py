@@ -26,7 +26,7 @@ def test_replay_shows_the_failure_and_replay_fixed_runs_clean(open_viewer, recor
     viewer.sees("Saved the reproducer")
     assert "MPI_Alltoallv" in (tmp_path / "again.c").read_text()
     viewer.keys("ctrl+q")
-    assert viewer.process.wait(60) == 0
+    assert jobs.finish(viewer.process).returncode == 0
     assert not list(tmp_path.glob("lockstep-viewer-*"))
 
 
