@@ -154,7 +154,7 @@ void check_deadlocks(const Evidence& evidence, Casebook& book) {
             const Process& peer = trace.processes[other];
             if (waits[other].blocked || peer.ending.kind == EndKind::running || peer.ending.kind == EndKind::killed)
                 continue;
-            if (trace.processes[id].last_seen_ns - peer.last_seen_ns < lasting_wait_ns) continue;
+            if (evidence.seen_after_ns(id, other, peer.last_seen_ns) < lasting_wait_ns) continue;
             if (knots[other].empty()) knots[other].push_back(other);
             knots[other].push_back(id);
         }

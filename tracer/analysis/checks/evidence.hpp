@@ -20,6 +20,15 @@ struct Evidence {
     [[nodiscard]] int64_t entered_ns(CallRef call) const {
         return trace.enter_ns(call) + analysis.clocks[call.process].offset_ns;
     }
+    // How long, at the least, a process was still seen after a time on another's clock. Negative if it may not have
+    // been.
+    [[nodiscard]] int64_t seen_after_ns(ProcessId seen, ProcessId other, int64_t others_time_ns) const {
+        const ClockCorrection& own = analysis.clocks[seen];
+        const ClockCorrection& theirs = analysis.clocks[other];
+        const bool one_clock = trace.processes[seen].clock == trace.processes[other].clock;
+        return trace.processes[seen].last_seen_ns + own.offset_ns - (others_time_ns + theirs.offset_ns) -
+               (one_clock ? 0 : own.error_ns + theirs.error_ns);
+    }
     [[nodiscard]] const CallError* error(CallRef call) const {
         const CallDetail* const detail = trace.detail(call);
         return detail && detail->error ? &*detail->error : nullptr;

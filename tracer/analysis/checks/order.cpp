@@ -118,7 +118,9 @@ End end_of(const Evidence& evidence, CommId id, uint32_t member) {
     if (!lane.witness) return End::unproven;
     const ProcessId process = evidence.trace.comms[id].members[member].process;
     const Ending ending = evidence.trace.processes[process].ending;
-    if (ending.kind == EndKind::unknown) return End::log_ends;
+    // A log that was cut off may have had any rank's last calls.
+    const bool log_was_cut = std::ranges::count(evidence.trace.gaps, GapKind::cut_short, &Gap::kind) > 0;
+    if (ending.kind == EndKind::unknown) return log_was_cut ? End::unproven : End::log_ends;
     // A rank that ended inside a call, or on an error from one, was cut off rather than absent.
     const Standing& standing = evidence.analysis.waits[process];
     const bool cut_off = standing.blocked && !finalizing(evidence.trace, process);
@@ -161,9 +163,9 @@ void check_time_out(const Evidence& evidence, Casebook& book, const Split& split
     const Standing& waiter = evidence.analysis.waits[split.call.process];
     const bool gave_up = evidence.process(split.call).ending.kind == EndKind::guard || evidence.error(split.call);
     if (!gave_up || !waiter.blocked || waiter.call != split.call || waiter.for_ns < lasting_wait_ns) return;
-    const Process& absent =
-        evidence.trace.processes[evidence.trace.comms[split.comm].members[split.lacking.front()].process];
-    if (absent.last_seen_ns < evidence.trace.enter_ns(split.call) + waiter.for_ns - 2 * lasting_wait_ns) return;
+    const ProcessId absent = evidence.trace.comms[split.comm].members[split.lacking.front()].process;
+    const int64_t gave_up_ns = evidence.trace.enter_ns(split.call) + waiter.for_ns;
+    if (evidence.seen_after_ns(absent, split.call.process, gave_up_ns) < -2 * lasting_wait_ns) return;
     if (Case* const found = open_split(evidence, book, split, Blame::lacking, Severity::warning)) {
         found->finding.notes.push_back("The others gave up after " + duration_text(waiter.for_ns) + ".");
     }
