@@ -14,6 +14,7 @@ from formats.written_logs import (
     dump,
     entry,
     fingerprint,
+    gaps,
     mismatch_error,
     nccl_line,
     ragged_detail_log,
@@ -54,6 +55,8 @@ KEPT_AS = {
     "utf-16": lambda text: ("🔥\n" + text).replace("\n", "\r\n").encode("utf-16"),
     "utf-16 big-endian": lambda text: ("\ufeff" + text).encode("utf-16-be"),
     "utf-16 unmarked": lambda text: text.encode("utf-16-le"),
+    "utf-16 with half a pair": lambda text: ("\ud83d \udd25\n" + text).encode("utf-16", "surrogatepass") + b"x",
+    "utf-16 of many chunks": lambda text: ("a🔥\n" * 99_999 + text).encode("utf-16"),
     "gzip": lambda text: gzip.compress(text.encode()),
     "gzip in parts": lambda text: gzip.compress(text[:999].encode()) + gzip.compress(text[999:].encode()) + bytes(9),
     "gzip cut off": lambda text: gzip.compress(text.encode())[:-8],
@@ -68,6 +71,33 @@ def test_a_log_gives_the_same_verdict_however_it_was_kept(tmp_path, keep):
         path = tmp_path / "my 'log' (1) %s.json"
         path.write_bytes(keep("\n".join(lines) + "\n"))
         assert verdict(path) == [(kind, 38, [2])]
+
+
+def piped(data, *arguments):
+    return subprocess.run([LOCKSTEP, *arguments], input=data, capture_output=True, timeout=120, check=False)
+
+
+@pytest.mark.parametrize("way", ["gzip in parts", "gzip of utf-16", "after a long line"])
+def test_a_pipe_is_read_as_a_file_is(trace, way):
+    assert piped(KEPT_AS[way]("\n".join(ragged_detail_log())), "import", "-", "-o", trace).returncode == 0
+    assert verdict(trace) == RAGGED
+
+
+def test_the_limit_on_unpacking_holds_in_a_pipe_and_spares_a_large_log():
+    assert b"times its size" in piped(gzip.compress(bytes(1 << 24)) * 8, "check", "-").stderr
+    other_output = random.Random(1).randbytes(40_000).hex().encode() + b"\n"
+    log = gzip.compress(other_output) * 450 + gzip.compress("\n".join(ragged_detail_log()).encode())
+    assert piped(log, "check", "-").returncode == 1
+
+
+@pytest.mark.parametrize("share", [0.01, 0.5, 0.9])
+@pytest.mark.parametrize("line", [detail_line, nccl_line])
+def test_a_cut_gzip_log_is_a_gap_and_nobodys_fault(tmp_path, line, share):
+    for rank in range(4):
+        packed = gzip.compress("".join(line(rank, seq) + "\n" for seq in range(300)).encode())
+        (tmp_path / f"rank_{rank}.log.gz").write_bytes(packed[: int(len(packed) * share)] if rank == 2 else packed)
+    assert verdict(tmp_path) == []
+    assert "rank_2.log.gz: its gzip data is cut off" in gaps(tmp_path)
 
 
 def test_gzipped_dumps_among_other_files(tmp_path, trace):

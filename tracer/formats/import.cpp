@@ -112,19 +112,22 @@ public:
 
     void read(const File& file, const std::function<void(size_t)>& on_read) {
         const std::string name = file.path == "-" ? "standard input" : file.path;
+        const int64_t lines_before = summary_.lines;
         try {
-            Input input{open_bytes(file.path, on_read)};
+            Input input{file.path, on_read};
             if (read_content(name, input, file.named)) {
                 ++summary_.files;
-            } else {
+            } else if (!input.cut_off()) {
                 unused_.push_back(name);
             }
+            if (input.cut_off()) cut_.push_back(name + ": its gzip data is cut off");
         } catch (const LimitExceeded& error) {
             throw Error{fmt::format("cannot import {}: {}", name, error.what())};
         } catch (const Error& error) {
             // Progress throws to cancel, and that is no fault of the file.
             if (cancelled) throw;
-            damaged_.push_back(fmt::format("{}: {}", name, error.what()));
+            detail_.end_file();
+            (summary_.lines > lines_before ? cut_ : damaged_).push_back(fmt::format("{}: {}", name, error.what()));
         }
     }
 
@@ -149,6 +152,10 @@ public:
         }
         if (!unused_.empty()) summary_.notes.push_back("No collective was found in " + listing(unused_, ", ") + ".");
         if (!damaged_.empty()) run.gaps.push_back({GapKind::untraced, "Not read: " + listing(damaged_, "; ") + "."});
+        if (!cut_.empty()) {
+            run.gaps.push_back({GapKind::cut_short, "Read only in part: " + listing(cut_, "; ") +
+                                                        ". Any later calls are missing; copy it again."});
+        }
         return build_trace(std::move(run));
     }
 
@@ -182,6 +189,7 @@ private:
 
     [[noreturn]] void refuse(const std::vector<std::string>& paths) const {
         if (!damaged_.empty()) throw Error{"cannot import " + listing(damaged_, "; ")};
+        if (!cut_.empty()) throw Error{"cannot import " + listing(cut_, "; ")};
         std::vector<std::string> names = paths;
         std::ranges::replace(names, std::string{"-"}, std::string{"standard input"});
         throw Error{fmt::format("found no collective in {}: {}", listing(names, ", "), remedy())};
@@ -205,6 +213,7 @@ private:
     bool detail_was_on_ = false;
     std::vector<std::string> unused_;
     std::vector<std::string> damaged_;
+    std::vector<std::string> cut_;
 };
 
 }  // namespace

@@ -1,10 +1,9 @@
 #include "formats/readers/input.hpp"
 
-#include <zlib.h>
+#include <iconv.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdio>
 #include <cstring>
 #include <utility>
 
@@ -13,99 +12,6 @@
 
 namespace lockstep::formats {
 namespace {
-
-constexpr size_t chunk_bytes = size_t{64} << 10;
-constexpr std::string_view gzip_magic = "\x1f\x8b";
-
-class Gunzip {
-public:
-    explicit Gunzip(ByteSource packed) : packed_{std::move(packed)} {
-        constexpr int expect_gzip_header = 16;
-        if (inflateInit2(&stream_, MAX_WBITS + expect_gzip_header) != Z_OK) throw std::bad_alloc{};
-    }
-    Gunzip(const Gunzip&) = delete;
-    Gunzip& operator=(const Gunzip&) = delete;
-    ~Gunzip() { inflateEnd(&stream_); }
-
-    // An archive that was cut off just ends, as a plain log would.
-    bool read(std::string& text) {
-        if (stream_.avail_in == 0 && !output_pending_ && !refill()) return false;
-        if (member_ended_) {
-            if (*stream_.next_in != static_cast<Bytef>(gzip_magic[0])) return false;  // padding
-            inflateReset(&stream_);
-        }
-        const size_t start = text.size();
-        const uInt available = stream_.avail_in;
-        text.resize(start + chunk_bytes);
-        stream_.next_out = reinterpret_cast<Bytef*>(text.data() + start);
-        stream_.avail_out = chunk_bytes;
-        const int status = inflate(&stream_, Z_NO_FLUSH);
-        text.resize(text.size() - stream_.avail_out);
-        if (status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR) throw Error{"its gzip data is damaged"};
-        member_ended_ = status == Z_STREAM_END;
-        output_pending_ = !member_ended_ && stream_.avail_out == 0;
-        count(available - stream_.avail_in, text.size() - start);
-        return true;
-    }
-
-private:
-    bool refill() {
-        chunk_.clear();
-        while (chunk_.empty()) {
-            if (!packed_(chunk_)) return false;
-        }
-        stream_.next_in = reinterpret_cast<Bytef*>(chunk_.data());
-        stream_.avail_in = static_cast<uInt>(chunk_.size());
-        return true;
-    }
-
-    void count(size_t packed, size_t unpacked) {
-        packed_bytes_ += static_cast<int64_t>(packed);
-        unpacked_bytes_ += static_cast<int64_t>(unpacked);
-        if (unpacked_bytes_ < gzip_ratio_applies_from || unpacked_bytes_ / most_gzip_ratio < packed_bytes_) return;
-        throw LimitExceeded{"it unpacks to over " + std::to_string(most_gzip_ratio) +
-                            " times its size; if it really is a log, unpack it with gunzip first"};
-    }
-
-    ByteSource packed_;
-    std::string chunk_;
-    z_stream stream_{};
-    bool member_ended_ = false;
-    bool output_pending_ = false;
-    int64_t packed_bytes_ = 0;
-    int64_t unpacked_bytes_ = 0;
-};
-
-ByteSource gunzipped(ByteSource packed) {
-    return [gunzip = std::make_shared<Gunzip>(std::move(packed))](std::string& text) { return gunzip->read(text); };
-}
-
-void append_utf8(std::string& text, uint32_t point) {
-    const int following = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-    constexpr uint32_t lead_bits[] = {0, 0xc0, 0xe0, 0xf0};
-    text += static_cast<char>(lead_bits[following] | point >> (6 * following));
-    for (int left = following - 1; left >= 0; --left) text += static_cast<char>(0x80 | (point >> (6 * left) & 0x3f));
-}
-
-template <bool BigEndian>
-ByteSource from_utf16(ByteSource wide) {
-    return [wide = std::move(wide), pending = std::string{}, high = uint32_t{0}](std::string& text) mutable {
-        if (!wide(pending)) return false;
-        size_t at = 0;
-        for (; at + 1 < pending.size(); at += 2) {
-            const uint32_t unit = static_cast<uint8_t>(pending[at + (BigEndian ? 0 : 1)]) * 256U +
-                                  static_cast<uint8_t>(pending[at + (BigEndian ? 1 : 0)]);
-            const uint32_t previous = std::exchange(high, unit >= 0xd800 && unit < 0xdc00 ? unit : 0);
-            if (unit < 0xd800 || unit >= 0xe000) {
-                append_utf8(text, unit);
-            } else if (previous != 0 && high == 0) {
-                append_utf8(text, 0x10000 + ((previous - 0xd800) << 10) + (unit - 0xdc00));
-            }
-        }
-        pending.erase(0, at);
-        return true;
-    };
-}
 
 // Without a byte order mark, UTF-16 shows as a zero in every other byte.
 bool mostly_zero_at(std::string_view head, size_t parity) {
@@ -140,52 +46,53 @@ std::string_view plain_text(std::string_view line, std::string& storage) {
 
 }  // namespace
 
-ByteSource open_bytes(const std::string& path, std::function<void(size_t)> on_read) {
-    std::FILE* const opened = path == "-" ? stdin : std::fopen(path.c_str(), "rbe");
-    if (opened == nullptr) throw Error{std::strerror(errno)};
-    const std::shared_ptr<std::FILE> file{opened, [](std::FILE* stream) {
-                                              if (stream != stdin) std::fclose(stream);
-                                          }};
-    return [file, on_read = std::move(on_read)](std::string& text) {
-        const size_t start = text.size();
-        text.resize(start + chunk_bytes);
-        const size_t got = std::fread(text.data() + start, 1, chunk_bytes, file.get());
-        text.resize(start + got);
-        if (std::ferror(file.get()) != 0) throw Error{std::strerror(errno)};
-        on_read(got);
-        return got > 0;
-    };
-}
-
-Input::Input(ByteSource source) : source_{std::move(source)} {
+Input::Input(const std::string& path, std::function<void(size_t)> on_read)
+    : file_{path, std::move(on_read)}, from_utf16_{nullptr, iconv_close} {
     fill_head();
-    if (head_.starts_with(gzip_magic)) decode_with(gunzipped);
     if (head_.starts_with("\xff\xfe") || mostly_zero_at(head_, 1)) {
-        decode_with(from_utf16<false>);
+        convert_from("UTF-16LE");
     } else if (head_.starts_with("\xfe\xff") || mostly_zero_at(head_, 0)) {
-        decode_with(from_utf16<true>);
+        convert_from("UTF-16BE");
     }
     constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
     while (head_.starts_with(byte_order_mark)) head_.erase(0, byte_order_mark.size());
 }
 
 void Input::fill_head() {
-    while (head_.size() < chunk_bytes && source_(head_)) {
+    while (head_.size() < chunk_bytes && read(head_)) {
     }
 }
 
-void Input::decode_with(ByteSource (*decoder)(ByteSource)) {
-    source_ = decoder([head = std::exchange(head_, {}), source = std::move(source_)](std::string& text) mutable {
-        if (head.empty()) return source(text);
-        text += std::exchange(head, {});
-        return true;
-    });
+void Input::convert_from(const char* encoding) {
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if (reinterpret_cast<intptr_t>(converter) == -1) throw Error{std::string{"iconv here cannot read "} + encoding};
+    from_utf16_.reset(converter);
+    unconverted_ = std::exchange(head_, {});
     fill_head();
+}
+
+bool Input::read(std::string& text) {
+    if (!from_utf16_) return file_.read(text);
+    const bool more = file_.read(unconverted_);
+    char* wide = unconverted_.data();
+    size_t wide_bytes = unconverted_.size();
+    size_t room = 2 * wide_bytes;
+    text.resize(text.size() + room);
+    char* narrow = text.data() + text.size() - room;
+    // Half of a pair is no character, and is left out.
+    while (iconv(from_utf16_.get(), &wide, &wide_bytes, &narrow, &room) == SIZE_MAX && errno == EILSEQ) {
+        wide += sizeof(char16_t);
+        wide_bytes -= sizeof(char16_t);
+    }
+    text.resize(text.size() - room);
+    const size_t converted = unconverted_.size() - wide_bytes;
+    unconverted_.erase(0, converted);
+    return more || converted > 0;
 }
 
 std::string Input::read_all() {
     std::string text = std::exchange(head_, {});
-    while (source_(text)) {
+    while (read(text)) {
         if (text.size() <= most_dump_bytes) continue;
         throw LimitExceeded{"a dump may take at most " + bytes_text(most_dump_bytes) +
                             "; make a smaller one with a lower TORCH_FR_BUFFER_SIZE"};
@@ -211,8 +118,9 @@ void Input::read_lines(const std::function<void(std::string_view)>& visit) {
         text.erase(text.begin(), start);
         if (text.size() > most_line_bytes) emit(std::exchange(text, {}));
         searched = text.size();
-    } while (source_(text));
-    emit(text);
+    } while (read(text));
+    // Half a line may hold half a number.
+    if (!cut_off()) emit(text);
 }
 
 }  // namespace lockstep::formats
