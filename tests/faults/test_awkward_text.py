@@ -1,7 +1,9 @@
 """Paths and labels stay text from the command line to the report, SQL and exports."""
 
+import contextlib
 import csv
 import json
+import os
 import random
 import shutil
 import subprocess
@@ -9,6 +11,7 @@ import subprocess
 import pytest
 from faults.trials import SEEDS, mpi_of
 from support import jobs, rounds
+from support.file_systems import stand_in
 
 PIECES = [
     "a b",
@@ -84,3 +87,51 @@ def test_paths_and_labels_stay_text(seed, tmp_path, awkward_programs):
         assert {(row["label"], row["site"]) for row in csv.DictReader(file) if row["seq"] == "7"} == {(label, site)}
     events = json.loads(text_of("export", trace, "--to", "perfetto"))["traceEvents"]
     assert label in [event.get("args", {}).get("label") for event in events]
+
+
+def test_bytes_that_are_not_utf_8_are_shown_by_their_numbers(tmp_path, trace):
+    mpi, latin, shown = jobs.MPIS[0], os.fsdecode(b"caf\xe9"), "caf\\xe9"
+    source = tmp_path / f"{latin}.c"
+    named = 'MPI_Comm_set_name(MPI_COMM_WORLD, "caf\\351"); int rank = 0;'
+    source.write_text(rounds.SOURCE.read_text().replace("int rank = 0;", named))
+    subprocess.run([mpi.cc, "-g", source, rounds.INCLUDE, "-o", tmp_path / latin], check=True)
+    host = stand_in("nfs", host=latin)
+    result = mpi.record(trace, 3, tmp_path / latin, "wrong=2", f"label={latin}", env=host)
+    assert result.returncode == 1, result.stderr
+    assert "\ufffd" not in result.stderr
+
+    for (name,) in jobs.query(trace, "SELECT name FROM sqlite_schema WHERE type IN ('table', 'view')"):
+        jobs.query(trace, f"SELECT * FROM {name}")
+    expected = (shown, shown, rounds.ALLREDUCE.replace("rounds", shown))
+    assert jobs.query(trace, "SELECT DISTINCT label, comm, site FROM calls WHERE seq = 7") == [expected]
+    assert jobs.query(trace, "SELECT DISTINCT host FROM processes") == [(shown,)]
+    text_of("export", trace, "--to", "csv", "-o", tmp_path / "calls.csv")
+    with (tmp_path / "calls.csv").open(newline="", encoding="utf-8") as file:
+        rows = [row for row in csv.DictReader(file) if row["seq"] == "7"]
+    assert {(row["label"], row["comm"], row["site"]) for row in rows} == {expected}
+
+
+def on_a_terminal(*arguments):
+    keyboard, terminal = os.openpty()
+    process = jobs.start([jobs.LOCKSTEP, *arguments], stdout=terminal)
+    os.close(terminal)
+    shown = b""
+    with contextlib.suppress(OSError):
+        while piece := os.read(keyboard, 1 << 16):
+            shown += piece
+    os.close(keyboard)
+    assert jobs.finish(process).returncode in (0, 1)
+    return shown.decode()
+
+
+def test_what_reorders_or_breaks_a_line_never_reaches_the_terminal(tmp_path, trace):
+    mpi, unsafe = jobs.MPIS[0], "\u202e\u202a\u2066\u2069\u200f\u061c\u2028\u2029\x85\x9b"
+    source = tmp_path / f"a{unsafe}שלום.c"
+    shutil.copy(rounds.SOURCE, source)
+    subprocess.run([mpi.cc, "-g", source, rounds.INCLUDE, "-o", tmp_path / "program"], check=True)
+    report = mpi.record(trace, 3, tmp_path / "program", "wrong=2", f"label=a{unsafe}").stderr
+    assert "a\\xe2\\x80\\xae" in report and "שלום.c" in report
+    commands = ["check", "check --json", "stats", "stats --json", "show", "export --to csv", "export --to perfetto"]
+    for text in [report, *(on_a_terminal(*command.split(), trace) for command in commands)]:
+        assert not set(text) & set(unsafe), text
+    assert jobs.query(trace, "SELECT DISTINCT label FROM calls WHERE seq = 7") == [(f"a{unsafe}",)]

@@ -82,7 +82,7 @@ std::string report_json(const Trace& trace, const Analysis& analysis, const Repo
                       {"calls", trace.call_count()},
                       {"findings", std::move(findings)},
                       {"running", trace.running()}};
-    return report.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+    return report.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
 }
 
 }  // namespace lockstep

@@ -1,5 +1,7 @@
 #include "formats/export.hpp"
 
+#include <unistd.h>
+
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
@@ -7,6 +9,7 @@
 #include "cli/command.hpp"
 #include "cli/open_trace.hpp"
 #include "model/error.hpp"
+#include "model/text.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -24,7 +27,11 @@ void write_export(const Trace& trace, const std::string& format, std::FILE* stre
         if (std::fwrite(text.data(), 1, text.size(), stream) != text.size()) fail();
     };
     if (format == "csv") {
-        export_csv(trace, sink);
+        // Each piece is a row.
+        const TextSink to_terminal = [&](std::string_view row) {
+            sink(printable(row.substr(0, row.size() - 1)) + "\n");
+        };
+        export_csv(trace, isatty(fileno(stream)) != 0 ? to_terminal : sink);
     } else {
         export_perfetto(trace, analyse(trace), sink);
     }

@@ -108,7 +108,7 @@ std::string statistics_json(const Trace& trace, const Statistics& statistics) {
                     {"comms", rows_json(statistics.by_comm)},
                     {"sites", rows_json(statistics.by_site)},
                     {"ranks", std::move(ranks)}};
-    return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+    return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
 }
 
 int stats(const Options& options) {

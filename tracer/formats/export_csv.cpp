@@ -2,6 +2,7 @@
 
 #include "formats/export.hpp"
 #include "model/text.hpp"
+#include "model/utf8.hpp"
 
 namespace lockstep {
 namespace {
@@ -11,11 +12,12 @@ constexpr std::string_view header =
     "recv_count,root,reduce_op,thread,label,enter_ns,exit_ns,site,function,in_place,memory,error_code\n";
 
 // A spreadsheet would run a cell that starts like a formula; a leading apostrophe makes it text.
-std::string text_cell(std::string_view text) {
+std::string text_cell(std::string_view bytes) {
+    std::string text = as_utf8(bytes);
     const size_t start = text.find_first_not_of(' ');
     const bool formula =
         start != std::string_view::npos && std::string_view{"=+-@\t\r\n"}.find(text[start]) != std::string_view::npos;
-    if (!formula && text.find_first_of(",;\"\t\r\n") == std::string_view::npos) return std::string{text};
+    if (!formula && text.find_first_of(",;\"\t\r\n") == std::string_view::npos) return text;
     std::string cell = formula ? "\"'" : "\"";
     for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
     return cell + '"';

@@ -4,6 +4,8 @@
 #include <csignal>
 #include <cstdio>
 
+#include "model/utf8.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -13,22 +15,62 @@ std::string with_unit(double value, const char* unit, bool whole) {
     return text;
 }
 
-// The length of the printable UTF-8 character that the text starts with, or 0.
-size_t printable_length(std::string_view text) {
+struct Character {
+    uint32_t point = 0;
+    size_t length = 0;  // 0 where the text does not start with UTF-8
+};
+
+Character first_character(std::string_view text) {
     const auto lead = static_cast<unsigned char>(text[0]);
-    if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
+    if (lead < 0x80) return {lead, 1};
     const size_t length = lead >= 0xf8 ? 0 : lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : lead >= 0xc0 ? 2 : 0;
-    if (length == 0 || length > text.size()) return 0;
+    if (length == 0 || length > text.size()) return {};
     uint32_t point = lead & (0x7fU >> length);
     for (size_t index = 1; index < length; ++index) {
         const auto next = static_cast<unsigned char>(text[index]);
-        if ((next & 0xc0) != 0x80) return 0;
+        if ((next & 0xc0) != 0x80) return {};
         point = point << 6 | (next & 0x3fU);
     }
-    // 0x80 to 0x9f are control characters too.
-    constexpr uint32_t smallest[] = {0, 0, 0xa0, 0x800, 0x10000};
+    constexpr uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
     const bool surrogate = point >= 0xd800 && point < 0xe000;
-    return point >= smallest[length] && point <= 0x10ffff && !surrogate ? length : 0;
+    return {point, point >= smallest[length] && point <= 0x10ffff && !surrogate ? length : 0};
+}
+
+// The joiners 0x200c and 0x200d pass, since Persian, Indic scripts and emoji are written with them.
+bool shows_as_itself(uint32_t point) {
+    static constexpr std::pair<uint32_t, uint32_t> unsafe[] = {
+        {0x00, 0x1f},        // control characters
+        {0x7f, 0x9f},        // and more of them
+        {0xad, 0xad},        // soft hyphen
+        {0x061c, 0x061c},    // Arabic letter mark
+        {0x180e, 0x180e},    // Mongolian vowel separator
+        {0x200b, 0x200b},    // zero width space
+        {0x200e, 0x200f},    // direction marks
+        {0x2028, 0x202e},    // line and paragraph separators, direction embeddings and overrides
+        {0x2060, 0x206f},    // invisible operators, direction isolates
+        {0xfeff, 0xfeff},    // byte order mark
+        {0xfff9, 0xfffb},    // annotations
+        {0xe0000, 0xe007f},  // tags
+    };
+    return std::ranges::none_of(unsafe, [&](auto range) { return point >= range.first && point <= range.second; });
+}
+
+// Bytes that are not UTF-8, or are of a character that may not stay, become \xNN.
+std::string escaped(std::string_view text, bool (*may_stay)(uint32_t point)) {
+    std::string result;
+    while (!text.empty()) {
+        const auto [point, length] = first_character(text);
+        if (length > 0 && may_stay(point)) {
+            result += text.substr(0, length);
+            text.remove_prefix(length);
+        } else {
+            char escape[8];
+            std::snprintf(escape, sizeof escape, "\\x%02x", static_cast<unsigned char>(text[0]));
+            result += escape;
+            text.remove_prefix(1);
+        }
+    }
+    return result;
 }
 
 bool has_order(const Tensor& tensor, bool fortran) {
@@ -126,20 +168,18 @@ std::string bytes_text(int64_t bytes) {
     return with_unit(value / 1024, "TiB", false);
 }
 
-std::string printable(std::string_view text) {
-    std::string result;
-    while (!text.empty()) {
-        const size_t length = printable_length(text);
-        if (length > 0) {
-            result += text.substr(0, length);
-        } else {
-            char escape[8];
-            std::snprintf(escape, sizeof escape, "\\x%02x", static_cast<unsigned char>(text[0]));
-            result += escape;
-        }
-        text.remove_prefix(std::max<size_t>(length, 1));
+std::string printable(std::string_view text) { return escaped(text, shows_as_itself); }
+
+bool is_utf8(std::string_view text) {
+    for (size_t length = 0; !text.empty(); text.remove_prefix(length)) {
+        length = first_character(text).length;
+        if (length == 0) return false;
     }
-    return result;
+    return true;
+}
+
+std::string as_utf8(std::string_view text) {
+    return escaped(text, [](uint32_t) { return true; });
 }
 
 std::string shell_quoted(std::string_view text) {

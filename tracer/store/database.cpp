@@ -5,6 +5,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "model/utf8.hpp"
 #include "spool/file.hpp"
 #include "spool/header.hpp"
 #include "store/locking_vfs.hpp"
@@ -29,6 +30,8 @@ void survive_file_size_limit() {
 Error damaged(const std::string& path, std::string_view cause) {
     return Error{path + " is damaged: " + std::string{cause} + "; copy it again, or record the job again"};
 }
+
+Parameter exact_text(std::string_view text) { return is_utf8(text) ? Parameter{text} : Parameter{Blob{text}}; }
 
 Rows::~Rows() { sqlite3_reset(statement_); }
 
@@ -89,7 +92,9 @@ Database::Database(const std::string& path, Open mode, const std::string& shown_
     : path_{shown_path.empty() ? path : shown_path} {
     survive_file_size_limit();
     // SQLite reads some relative names, such as ":memory:", as something other than a file.
-    const std::filesystem::path file = mode == Open::temporary ? "" : std::filesystem::absolute(path);
+    const std::filesystem::path file = mode == Open::temporary   ? ""
+                                       : mode == Open::in_memory ? ":memory:"
+                                                                 : std::filesystem::absolute(path);
     const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (mode == Open::existing ? 0 : SQLITE_OPEN_CREATE);
     if (sqlite3_open_v2(file.c_str(), &connection_, flags, locking_vfs()) != SQLITE_OK) {
         const std::string cause = spool::error_text(sqlite3_system_errno(connection_));
@@ -149,7 +154,13 @@ Rows Database::query_with(const char* sql, std::span<const Parameter> parameters
             case Parameter::Type::null: status = sqlite3_bind_null(statement, index); break;
             case Parameter::Type::integer: status = sqlite3_bind_int64(statement, index, integer); break;
             case Parameter::Type::text:
-                status = sqlite3_bind_text64(statement, index, start, bytes.size(), nullptr, SQLITE_UTF8);
+                if (is_utf8(bytes)) {
+                    status = sqlite3_bind_text64(statement, index, start, bytes.size(), nullptr, SQLITE_UTF8);
+                } else {
+                    const std::string text = as_utf8(bytes);
+                    status =
+                        sqlite3_bind_text64(statement, index, text.data(), text.size(), SQLITE_TRANSIENT, SQLITE_UTF8);
+                }
                 break;
             case Parameter::Type::blob: status = sqlite3_bind_blob64(statement, index, start, bytes.size(), nullptr);
         }

@@ -31,7 +31,8 @@ struct Blob {
     std::string_view bytes;
 };
 
-// A statement's parameter. It refers to its text, which must outlive the statement's use.
+// A statement's parameter. It refers to its text, which must outlive the statement's use. Bytes of a
+// text that are not UTF-8 are stored as \xNN, since other programs refuse them.
 struct Parameter {
     enum class Type : uint8_t { null, integer, text, blob } type = Type::null;
     int64_t integer = 0;
@@ -53,6 +54,9 @@ using Parameters = std::initializer_list<Parameter>;
 [[nodiscard]] inline Parameter null_if_empty(std::string_view text) {
     return text.empty() ? Parameter{std::nullopt} : Parameter{text};
 }
+
+// For a name that is compared once it is read back. It is stored as a blob unless it is UTF-8.
+[[nodiscard]] Parameter exact_text(std::string_view text);
 
 class Database;
 
@@ -92,8 +96,8 @@ private:
 // A connection that trusts nothing in the file: it runs no view or trigger. Errors name the file.
 class Database {
 public:
-    enum class Open : uint8_t { existing, create, temporary };
-    // A temporary database only borrows the path for its messages. So may any, from `shown_path`.
+    enum class Open : uint8_t { existing, create, temporary, in_memory };
+    // The last two only borrow the path for their messages. So may any, from `shown_path`.
     Database(const std::string& path, Open mode, const std::string& shown_path = "");
     Database(const Database&) = delete;
     Database& operator=(const Database&) = delete;

@@ -115,7 +115,7 @@ void write_process(Database& database, int64_t revision, const ProcessRow& proce
     const Process& facts = process.facts;
     // clang-format off
     database.run("REPLACE INTO processes VALUES(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-                 {process.id, revision, process.file, process.launch, facts.world, facts.rank, facts.world_size,
+                 {process.id, revision, process.file, exact_text(process.launch), facts.world, facts.rank, facts.world_size,
                   facts.pid, facts.host, facts.clock, process.clock_offset_ns, facts.program, facts.library,
                   facts.visible_devices, facts.imported, facts.exits_known, facts.times_known, facts.threads_call,
                   Key{facts.busy_threads}, ending_names[static_cast<size_t>(facts.ending.kind)], facts.ending.code,

@@ -138,8 +138,8 @@ void write_run(Database& database, const RunRow& run) {
     database.run(
         "REPLACE INTO run(rowid, owner, run_id, command, source, start_unix_ns, gaps, revision) "
         "VALUES(1, ?, ?, ?, ?, ?, ?, ?)",
-        {spool::owner_mark(run.run_id), run.run_id, run.command, run.source, run.start_unix_ns, Blob{pack(run.gaps)},
-         run.revision});
+        {spool::owner_mark(run.run_id), exact_text(run.run_id), run.command, run.source, run.start_unix_ns,
+         Blob{pack(run.gaps)}, run.revision});
 }
 
 }  // namespace lockstep::store
