@@ -66,6 +66,7 @@ enum class Live : uint8_t {
     failure,       // the errno that stopped the recording
     closed,        // 1 once nothing more will be written
     busy_threads,  // as in Process
+    taken,         // the position before which every slot was taken at the last sign of life; 0 from older writers
 };
 
 // Why a recording stopped, from Live::failure.

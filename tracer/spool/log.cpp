@@ -217,6 +217,7 @@ void Log::save_signs_of_life() noexcept {
                                static_cast<double>(now.ticks - identity_.start.ticks);
     set(Live::ns_per_tick, std::bit_cast<uint64_t>(use_counter_ ? ns_per_tick : 1.0));
     set(Live::heartbeat_ns, now.monotonic_ns);
+    set(Live::taken, window_.head() & ~frozen);
     if (mapped_) return;
     for (size_t index = 0; index < Header::wait_slot_count; ++index) {
         const WaitSlot& slot = header_->waits[index];

@@ -116,7 +116,8 @@ void Reader::judge_liveness(std::optional<bool> held, bool job_ended) {
         const int64_t quiet_ns = std::min(std::abs(unix_ns() - beat_unix_ns), std::abs(unix_ns() - changed_unix_ns));
         const bool lock_tells = held.has_value() && identity_.holds_lock && identity_.boot.value == own_boot;
         if (quiet_ns > silent_after_ns) liveness_ = Liveness::silent;
-        if (job_ended || lock_tells || quiet_ns > gone_after_ns) liveness_ = Liveness::gone;
+        const int64_t patience_ns = ending().kind == EndKind::exited ? silent_after_ns : gone_after_ns;
+        if (job_ended || lock_tells || quiet_ns > patience_ns) liveness_ = Liveness::gone;
     }
 }
 
@@ -146,6 +147,12 @@ Ending Reader::ending() const {
 
 double Reader::ns_per_tick() const { return std::bit_cast<double>(header_.get(Live::ns_per_tick)); }
 
+void Reader::skip_to_newest() {
+    // Enough for the calls that are still open, where a segment has only just begun.
+    constexpr uint64_t least_slots = 4096;
+    skipped_ = identity_.ring.segment_start(taken() - std::min(taken(), least_slots));
+}
+
 void Reader::seek(Position position) {
     position_ = buffer_start_ = position;
     buffer_.clear();
@@ -171,20 +178,46 @@ const Slot* Reader::fetch(uint64_t count) {
     return buffer_.size() < count ? nullptr : buffer_.data();
 }
 
-void Reader::refuse() const {
-    throw Damage{"the record at byte " + std::to_string(identity_.ring.byte_of(position_)) + " is not valid"};
+bool Reader::has_blank_sector(uint64_t slots) const {
+    constexpr uint64_t sector_bytes = 512;
+    const uint64_t start = identity_.ring.byte_of(position_);
+    for (uint64_t at = start - start % sector_bytes; at < start + slots * sizeof(Slot); at += sector_bytes) {
+        std::string sector(sector_bytes, '\0');
+        if (file_.read(at, sector.data(), sector_bytes) > 0 && sector.find_first_not_of('\0') == sector.npos)
+            return true;
+    }
+    return false;
+}
+
+void Reader::refuse(uint64_t slots) const {
+    const std::string record = "the record at byte " + std::to_string(identity_.ring.byte_of(position_));
+    if (has_blank_sector(slots)) throw LostPages{record + " reads as zeros"};
+    throw Damage{record + " is not valid"};
+}
+
+bool Reader::was_written(Position position) const {
+    const EndKind end = ending().kind;
+    // A signal may come between a thread's taking a slot and filling it.
+    const bool interrupted = end == EndKind::running || end == EndKind::killed || end == EndKind::crashed;
+    return position + (interrupted ? 1 : 0) < taken();
 }
 
 // SIGKILL can leave two things behind: one torn record with nothing after it, or slots that threads had taken but not
 // filled, with only other threads' single slots after them. Both lie in the last window.
 bool Reader::recover(uint64_t torn_slots) {
-    if (liveness_ != Liveness::gone) return false;
-    const bool closed = header_.get(Live::closed) != 0 && failure() == 0;
     const Position start = position_;
     const auto refuse_start = [&] {
         seek(start);
-        refuse();
+        refuse(std::max<uint64_t>(torn_slots, 1));
     };
+    if (liveness_ != Liveness::gone) {
+        // From another host, a process is not known to be gone until long after its end. Its ending must not be
+        // believed without the calls before it.
+        const bool ended = ending().kind != EndKind::running || liveness_ == Liveness::silent;
+        if (ended && was_written(start) && has_blank_sector(std::max<uint64_t>(torn_slots, 1))) refuse_start();
+        return false;
+    }
+    const bool closed = header_.get(Live::closed) != 0 && failure() == 0;
     position_ = std::min(position_ + torn_slots, end_);
     if ((closed && torn_slots > 0) || end_ - position_ > largest_window_slots) refuse_start();
     for (; position_ < end_; ++position_) {
@@ -196,6 +229,7 @@ bool Reader::recover(uint64_t torn_slots) {
         after_hole_ = true;
         return true;
     }
+    if (was_written(start)) refuse_start();
     return false;
 }
 

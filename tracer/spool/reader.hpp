@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -14,6 +15,12 @@ namespace lockstep::spool {
 
 // The file ends before its log does.
 class CutShort : public Damage {
+public:
+    using Damage::Damage;
+};
+
+// Part of the log reads as zeros, as when a host went down before its pages were saved.
+class LostPages : public Damage {
 public:
     using Damage::Damage;
 };
@@ -70,15 +77,21 @@ public:
     [[nodiscard]] std::vector<RawWait> waits() const;
     // Changes whenever a thread begins or ends a wait.
     [[nodiscard]] uint64_t wait_activity() const;
+    // How far the log reached at the last sign of life.
+    [[nodiscard]] Position taken() const { return std::min(header_.get(Live::taken), end_); }
 
     // The log lies between these; its last part may be unwritten.
-    [[nodiscard]] Position oldest() const { return identity_.ring.oldest(header_.get(Live::claimed)); }
+    [[nodiscard]] Position oldest() const {
+        return std::max(identity_.ring.oldest(header_.get(Live::claimed)), skipped_);
+    }
     [[nodiscard]] Position end() const { return end_; }
 
+    // Treats all but the last segment or two as overwritten.
+    void skip_to_newest();
     void seek(Position position);
     // Where the next item is looked for.
     [[nodiscard]] Position position() const { return position_; }
-    // False where the log ends for now. Throws Damage once the process is gone; until then, what looks wrong may just
+    // False where the log ends for now. Throws Damage once the process has ended; until then, what looks wrong may just
     // be half written.
     bool next(Item& item);
 
@@ -90,7 +103,11 @@ private:
     const Slot* fetch(uint64_t count);
     // Decides about a slot that is unwritten or invalid, and returns whether to go on from position().
     bool recover(uint64_t torn_slots);
-    [[noreturn]] void refuse() const;
+    // Whether the header vouches for slots from this position on.
+    [[nodiscard]] bool was_written(Position position) const;
+    [[nodiscard]] bool has_blank_sector(uint64_t slots) const;
+    // For the item at position(), which takes this many slots.
+    [[noreturn]] void refuse(uint64_t slots = 1) const;
 
     File file_;
     Header header_{};
@@ -99,6 +116,7 @@ private:
     int64_t last_seen_ns_ = 0;
     uint64_t file_bytes_ = 0;
 
+    Position skipped_ = 0;
     Position end_ = 0;
     Position position_ = 0;
     Position buffer_start_ = 0;

@@ -99,6 +99,9 @@ public:
             read_stretch();
         } catch (const spool::CutShort& cause) {
             note_problem(path, "is cut short", cause);
+        } catch (const spool::LostPages& cause) {
+            note_problem(path, "is damaged", cause);
+            result_.lost_pages = true;
         } catch (const Damage& cause) {
             note_problem(path, "is damaged", cause);
         }
