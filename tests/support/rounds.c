@@ -4,6 +4,7 @@
 //   absent=RANK   in round 7 that rank waits for a message that never comes
 //   gate=FILE     in round 7 rank 1 waits until the file exists, having made FILE.reached
 //   filler=N      after round 7, N barriers on MPI_COMM_SELF, which fill a trace quickly
+//   late=N        before round 0, N barriers on MPI_COMM_WORLD
 //   label=TEXT    labels round 7
 //   ledger=PATH   each rank keeps a struct Ledger in PATH.RANK
 #include <fcntl.h>
@@ -56,6 +57,7 @@ int main(int argc, char** argv) {
     volatile struct Ledger* ledger = open_ledger(option(argv, "ledger", NULL), rank);
     ledger->pid = getpid();
 
+    for (long left = atol(option(argv, "late", "0")); left > 0; --left) MPI_Barrier(MPI_COMM_WORLD);
     long total = 0;
     for (long round = 0; round < rounds; ++round) {
         int mine = rank + (int)(round % 1000), sum = 0;

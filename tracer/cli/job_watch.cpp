@@ -1,15 +1,14 @@
 #include "cli/job_watch.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdio>
 #include <ctime>
 #include <utility>
 
 #include "analysis/report.hpp"
+#include "model/error.hpp"
 #include "model/text.hpp"
 #include "spool/location.hpp"
 
@@ -64,21 +63,37 @@ bool has_failed_rank(const Trace& trace) {
                                [](const Process& rank) { return rank.ending.kind != EndKind::exited; });
 }
 
+bool lacks_older_calls(const Trace& trace) {
+    return std::ranges::any_of(trace.processes, [](const Process& rank) {
+        return std::ranges::count(rank.gaps, GapKind::history_dropped, &Gap::kind) > 0;
+    });
+}
+
 void print_standings(const std::string& headline, const Trace& trace, const Analysis& analysis) {
-    fmt::print(stderr, "lockstep: {}\n{}", headline, standstill_text(trace, analysis));
+    // Unlike fmt::print, this does not throw where the output is on a full disk.
+    std::fputs(fmt::format("lockstep: {}\n{}", headline, standstill_text(trace, analysis)).c_str(), stderr);
 }
 
 }  // namespace
 
 void say(const std::string& message) { std::fprintf(stderr, "lockstep: %s\n", printable(message).c_str()); }
 
-bool notice_deleted_spool(const std::string& trace) {
-    static std::atomic<bool> deleted = false;
-    const std::string folder = spool::folder_of(trace);
-    if (access(folder.c_str(), F_OK) != 0 && errno == ENOENT && !deleted.exchange(true)) {
-        say(fmt::format("warning: {} has been deleted, so the job goes unrecorded and there is no report", folder));
+std::string cause_of(const std::exception& error) {
+    return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? "out of memory" : error.what();
+}
+
+bool find_spool(Recording& recording) {
+    static std::atomic<bool> lost = false;
+    if (lost) return false;
+    const std::string before = recording.trace();
+    try {
+        recording.follow_spool();
+        if (recording.trace() != before) say(fmt::format("{} has been moved to {}", before, recording.trace()));
+    } catch (const Error& error) {
+        lost = true;
+        say(fmt::format("warning: {}, so nothing watches the job and there is no report", error.what()));
     }
-    return deleted;
+    return !lost;
 }
 
 JobWatch::JobWatch(Recording& recording, Options options)
@@ -114,60 +129,95 @@ void JobWatch::watch() {
         const double before = cpu_seconds();
         try {
             look(interrupted);
-        } catch (const std::exception&) {
-            // A full disk may pass. If it does not, the last fold says so.
+        } catch (const std::exception& error) {
+            warn_of_blindness(cause_of(error));
         }
         rest = Seconds{std::clamp((cpu_seconds() - before) * rest_per_work, shortest_rest_seconds, longest)};
     }
 }
 
 bool JobWatch::folding_would_slow_the_job() {
-    const uint64_t bytes = bytes_in(spool::folder_of(options_.trace));
+    const uint64_t bytes = bytes_in(spool::folder_of(recording_.trace()));
     const double growth = static_cast<double>(bytes) - static_cast<double>(std::exchange(spool_bytes_, bytes));
     const Seconds elapsed = Clock::now() - std::exchange(measured_at_, Clock::now());
     return growth > flood_bytes_per_second * elapsed.count() && !has_spare_core();
 }
 
-void JobWatch::look(bool interrupted) {
-    if (notice_deleted_spool(options_.trace) || (!interrupted && folding_would_slow_the_job())) return;
-    const Clock::time_point now = Clock::now();
-    const FoldResult folded = recording_.step();
-    if (folded.processes == 0) return;
-    if (interrupted) {
-        const TraceFile file{options_.trace};
-        print_standings("interrupted. Where each rank stood:", file.trace(), analyse(file.trace()));
-    } else if (std::exchange(activity_, folded.activity) != folded.activity) {
-        moved_at_ = Clock::now();
-        next_diagnosis_ = Seconds{std::max(options_.hang_after_seconds, shortest_standstill_seconds)};
-        told_ = Told::nothing;
-    } else if (now - moved_at_ >= next_diagnosis_) {
-        diagnose_standstill(now - moved_at_);
+void JobWatch::warn_of_blindness(const std::string& cause) {
+    if (std::exchange(warned_of_blindness_, true)) return;
+    say(fmt::format("warning: a hang may go unseen{}, because {} cannot be checked: {}",
+                    options_.kill_on_hang ? " by --on-hang kill" : "", recording_.trace(), cause));
+}
+
+void JobWatch::fold() {
+    try {
+        folded_activity_ = recording_.step().activity;
+    } catch (const std::exception& error) {
+        // The ranks may meet the same full disk, and one warning is enough.
+        if (std::exchange(warned_of_fold_, true) || !spool::first_to_warn(recording_.trace(), 0)) return;
+        say(fmt::format("warning: {} is not kept up to date, so the job is watched through its spool: {}",
+                        recording_.trace(), cause_of(error)));
     }
 }
 
-void JobWatch::diagnose_standstill(Seconds still_for) {
-    // The verdict may change with time alone: a rank that has vanished is missed only after a while.
-    next_diagnosis_ = still_for * 2;
-    if (told_ == Told::hopeless) return;
-    const TraceFile file{options_.trace};
-    const Trace& trace = file.trace();
-    const Analysis analysis = analyse(trace);
-    if (!(trace.running() ? has_lasting_wait(analysis) : has_failed_rank(trace) && analysis.count(Severity::error) > 0))
-        return;
+void JobWatch::look(bool interrupted) {
+    if (!find_spool(recording_) || (!interrupted && folding_would_slow_the_job())) return;
+    const Clock::time_point now = Clock::now();
+    const SpoolState spool = spool_state(recording_.trace());
+    if (spool.has_blind_spot && options_.kill_on_hang) warn_of_blindness("a process's recording has stopped");
+    if (spool.processes == 0) return;
+    fold();
+    // The headers lag by a heartbeat, and the fold may be held up altogether.
+    const uint64_t activity = spool.activity + folded_activity_;
+    if (interrupted) {
+        diagnose([](const Trace& trace, const Analysis& analysis, bool) {
+            print_standings("interrupted. Where each rank stood:", trace, analysis);
+        });
+    } else if (std::exchange(activity_, activity) != activity) {
+        moved_at_ = now;
+        next_diagnosis_ = Seconds{std::max(options_.hang_after_seconds, shortest_standstill_seconds)};
+        told_ = Told::nothing;
+    } else if (const Seconds still_for = now - moved_at_; still_for >= next_diagnosis_ && told_ != Told::hopeless) {
+        // The verdict may change with time alone: a rank that has vanished is missed only after a while.
+        next_diagnosis_ = still_for * 2;
+        diagnose(std::bind_front(&JobWatch::judge_standstill, this, still_for));
+    }
+}
 
-    const bool hopeless = analysis.count(Severity::error) > 0 || std::ranges::any_of(analysis.waits, &Standing::stuck);
+void JobWatch::diagnose(const Diagnosis& diagnosis) {
+    enum class Source : uint8_t { trace, spool, end_of_spool };
+    const std::string& path = recording_.trace();
+    for (const Source source : {Source::trace, Source::spool, Source::end_of_spool}) {
+        if (source == Source::trace && !recording_.is_up_to_date()) continue;
+        const bool newest_only = source == Source::end_of_spool;
+        try {
+            const TraceFile file = source == Source::trace
+                                       ? TraceFile{path}
+                                       : TraceFile{path, TraceFile::SpoolOnly{.newest_only = newest_only}};
+            return diagnosis(file.trace(), analyse(file.trace()), !newest_only || !lacks_older_calls(file.trace()));
+        } catch (const std::exception&) {
+            if (newest_only) throw;
+        }
+    }
+}
+
+void JobWatch::judge_standstill(Seconds still_for, const Trace& trace, const Analysis& analysis, bool whole) {
+    const bool has_error = whole && analysis.count(Severity::error) > 0;
+    if (!(trace.running() ? has_lasting_wait(analysis) : has_failed_rank(trace) && has_error)) return;
+
+    const bool hopeless = has_error || std::ranges::any_of(analysis.waits, &Standing::stuck);
     if (std::exchange(told_, hopeless ? Told::hopeless : Told::waiting) == Told::waiting && !hopeless) return;
     const auto duration = duration_text(std::chrono::duration_cast<std::chrono::nanoseconds>(still_for).count());
     print_standings(fmt::format("the job has been at a standstill for {}:", duration), trace, analysis);
     if (!hopeless) {
-        say("no fault is proven: a rank may just be slow. The job goes on.");
+        say(whole ? "no fault is proven: a rank may just be slow. The job goes on."
+                  : "only the latest calls could be checked, and they prove no deadlock. The job goes on.");
     } else if (options_.kill_on_hang) {
         say("ending the job, as --on-hang kill asks.");
         lost_ = true;
     } else {
-        const ReportOptions report{.trace_path = options_.trace};
-        if (analysis.count(Severity::error) > 0)
-            fmt::print(stderr, "{}", finding_text(trace, analysis.findings.front(), report));
+        const ReportOptions report{.trace_path = recording_.trace()};
+        if (has_error) std::fputs(finding_text(trace, analysis.findings.front(), report).c_str(), stderr);
         say("the job is left running. End it with Ctrl-C; --on-hang kill would have done so.");
     }
 }

@@ -4,10 +4,13 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
+#include <exception>
+#include <functional>
 #include <mutex>
 #include <string>
 #include <thread>
 
+#include "analysis/analysis.hpp"
 #include "store/fold.hpp"
 
 namespace lockstep::cli {
@@ -15,15 +18,18 @@ namespace lockstep::cli {
 // Prints one line of Lockstep's own among the job's output.
 void say(const std::string& message);
 
-// Warns, once in all, if the trace's spool has been deleted, and returns whether it has.
-bool notice_deleted_spool(const std::string& trace);
+// Why Lockstep could not do something, in words for the user.
+[[nodiscard]] std::string cause_of(const std::exception& error);
+
+// Follows a spool that has been moved, and returns whether it is still there. Says what happened, once.
+bool find_spool(Recording& recording);
 
 // Folds a running job's trace and prints where the ranks stand when none of them moves. It has a thread of its own,
-// so that a long fold never holds up a signal for the job.
+// so that a long fold never holds up a signal for the job. It needs the trace for neither: it sees a standstill in the
+// spool, and can diagnose from there too.
 class JobWatch {
 public:
     struct Options {
-        std::string trace;
         double hang_after_seconds = 0;
         bool kill_on_hang = false;
     };
@@ -43,20 +49,30 @@ private:
     using Seconds = std::chrono::duration<double>;
     enum class Told : uint8_t { nothing, waiting, hopeless };
 
+    // `whole` is false where older calls were left out, so that an error may be none.
+    using Diagnosis = std::function<void(const Trace& trace, const Analysis& analysis, bool whole)>;
+
     void watch();
     void look(bool interrupted);
     [[nodiscard]] bool folding_would_slow_the_job();
-    void diagnose_standstill(Seconds still_for);
+    void fold();
+    void warn_of_blindness(const std::string& cause);
+    // From the trace, else from the spool, else from the spool's end.
+    void diagnose(const Diagnosis& diagnosis);
+    void judge_standstill(Seconds still_for, const Trace& trace, const Analysis& analysis, bool whole);
 
     Recording& recording_;
     const Options options_;
 
     uint64_t spool_bytes_ = 0;
     Clock::time_point measured_at_ = Clock::now();
+    uint64_t folded_activity_ = 0;
     uint64_t activity_ = 0;
     Clock::time_point moved_at_ = Clock::now();
     Seconds next_diagnosis_{};  // how long the standstill must have lasted
     Told told_ = Told::nothing;
+    bool warned_of_fold_ = false;
+    bool warned_of_blindness_ = false;
 
     std::mutex mutex_;
     std::condition_variable wake_;

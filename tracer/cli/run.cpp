@@ -154,21 +154,13 @@ void explain_empty_trace(const RunOptions& options, const Outcome& outcome) {
 }
 
 // Returns whether there are errors.
-bool report(const std::string& trace) {
-    TraceFile file{trace, terminal_progress()};
+bool report(TraceFile file, const std::string& trace) {
     const Analysis analysis = analyse(file.trace());
     const ReportOptions options{.trace_path = trace,
                                 .colour = isatty(STDERR_FILENO) != 0 && inherited("NO_COLOR").empty()};
     std::fputs(report_text(file.trace(), analysis, options).c_str(), stderr);
     file.save_findings(analysis.findings);
-    say("the trace is " + trace);
     return analysis.count(Severity::error) > 0;
-}
-
-// A job does not fail for want of a trace, unless the user has said that its status carries the verdict.
-int status_without_verdict(const RunOptions& options, const Outcome& outcome) {
-    if (outcome.status != 0) return outcome.status;
-    return options.error_exitcode.value_or(0) != 0 || outcome.killed_for_hang ? exit_own_failure : 0;
 }
 
 int status_with_verdict(const RunOptions& options, const Outcome& outcome, bool errors) {
@@ -178,34 +170,65 @@ int status_with_verdict(const RunOptions& options, const Outcome& outcome, bool 
     return outcome.status == 0 && errors ? for_errors : outcome.status;
 }
 
+// A job does not fail for want of a trace, unless the user has said that its status carries the verdict.
+int status_without_verdict(const RunOptions& options, const Outcome& outcome) {
+    const int status = status_with_verdict(options, outcome, false);
+    return status == 0 && options.error_exitcode.value_or(0) != 0 ? exit_own_failure : status;
+}
+
 Outcome run_watched(const RunOptions& options, const JobOptions& job_options, Recording& recording) {
     const RecordingOptions& wanted = options.recording;
     if (options.view) open_viewer(wanted.trace);
     Job job{job_options};
-    JobWatch watch{recording, {wanted.trace, wanted.hang_after_seconds(), options.on_hang == "kill"}};
-    const Outcome outcome = supervise(job, &watch);
+    std::optional<JobWatch> watch;
+    try {
+        watch.emplace(recording, JobWatch::Options{wanted.hang_after_seconds(), options.on_hang == "kill"});
+    } catch (const std::exception& error) {
+        say("warning: nothing watches the job for hangs: " + cause_of(error));
+    }
+    const Outcome outcome = supervise(job, watch ? &*watch : nullptr);
     // What Ctrl-C leaves unfolded from here on, the next command folds.
     stop_catching_signals();
     return outcome;
 }
 
+// For a job whose trace could not be finished or loaded.
+int conclude_from_spool(const RunOptions& options, const Outcome& outcome, const std::string& trace,
+                        const std::string& trouble, bool warned) {
+    try {
+        const bool errors = report(TraceFile{trace, TraceFile::SpoolOnly{.job_ended = true}}, trace);
+        if (!warned) say(fmt::format("warning: the report is from the spool of {}: {}", trace, trouble));
+        say(fmt::format("the trace is {} with its spool, which the next command folds in", trace));
+        return status_with_verdict(options, outcome, errors);
+    } catch (const std::exception&) {
+        say(warned ? "there is no report, for the reason given above. Once that is mended, lockstep check gives one"
+                   : fmt::format("warning: there is no report on {}: {}", trace, trouble));
+    }
+    return status_without_verdict(options, outcome);
+}
+
 int conclude(const RunOptions& options, const Outcome& outcome, std::optional<Recording>& recording) {
-    const std::string& trace = options.recording.trace;
-    if (notice_deleted_spool(trace)) return status_without_verdict(options, outcome);
-    const bool ranks_warned = access((spool::folder_of(trace) + "/" + spool::warned_file_name).c_str(), F_OK) == 0;
+    if (!find_spool(*recording)) return status_without_verdict(options, outcome);
+    const std::string trace = recording->trace();
+    const bool warned = access((spool::folder_of(trace) + "/" + spool::warned_file_name).c_str(), F_OK) == 0;
+    std::string trouble;
     try {
         const FoldResult folded = recording->finish(terminal_progress());
         recording.reset();
         for (const std::string& problem : folded.problems) say("warning: " + problem);
-        if (folded.processes > 0) return status_with_verdict(options, outcome, report(trace));
+        if (folded.processes > 0) {
+            const bool errors = report(TraceFile{trace, terminal_progress()}, trace);
+            say("the trace is " + trace);
+            return status_with_verdict(options, outcome, errors);
+        }
         if (folded.problems.empty()) remove_trace(trace);
-        if (!ranks_warned) explain_empty_trace(options, outcome);
-    } catch (const Error& error) {
-        say(ranks_warned
-                ? "there is no report, for the reason given above. Once that is mended, lockstep check gives one"
-                : fmt::format("warning: there is no report: {}", error.what()));
+        if (!warned) explain_empty_trace(options, outcome);
+        return status_without_verdict(options, outcome);
+    } catch (const std::exception& error) {
+        trouble = cause_of(error);
     }
-    return status_without_verdict(options, outcome);
+    recording.reset();
+    return conclude_from_spool(options, outcome, trace, trouble, warned);
 }
 
 int run(RunOptions options) {
@@ -231,12 +254,12 @@ int run(RunOptions options) {
     std::optional<Recording> recording;
     try {
         recording.emplace(wanted.trace, wanted.run_id, command_text(options.command), options.force);
-    } catch (const Error& error) {
+    } catch (const std::exception& error) {
         const bool job_needs_tracer = wanted.guard || !wanted.repair.empty() || options.on_hang == "kill";
         const bool taken =
             owner != spool::Owner::nobody || spool::owner_of(wanted.trace, wanted.run_id) == spool::Owner::other_run;
         if (taken || job_needs_tracer) throw;
-        say(fmt::format("warning: the job runs untraced: {}", error.what()));
+        say(fmt::format("warning: the job runs untraced: {}", cause_of(error)));
         Job job{{.command = options.command}};
         return status_without_verdict(options, supervise(job, nullptr));
     }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "model/hash.hpp"
 #include "spool/location.hpp"
 #include "spool/reader.hpp"
 #include "store/folder.hpp"
@@ -74,11 +75,28 @@ void remove_trace(const std::filesystem::path& trace) {
     }
 }
 
+SpoolState spool_state(const std::string& trace) {
+    SpoolState state;
+    for (const std::string& path : spool_files(spool::folder_of(trace))) {
+        try {
+            const auto reader = spool::Reader::open(path, false);
+            if (!reader) continue;
+            ++state.processes;
+            state.activity += hash_of(reader->identity().file.value, reader->taken(), reader->wait_activity());
+            state.has_blind_spot |= reader->failure() != 0;
+        } catch (const Error&) {
+            state.has_blind_spot = true;
+        }
+    }
+    return state;
+}
+
 struct Recording::State {
     std::string trace;
     std::optional<Supervisor> supervisor;
     Symbols symbols;
     FoldResult last;
+    bool up_to_date = true;
 
     // A problem is reported by the fold that meets it, so the last result lists those of all steps.
     void fold(const FoldOptions& options) {
@@ -117,9 +135,24 @@ Recording::~Recording() = default;
 
 void Recording::show_life() const { state_->supervisor->show_life(); }
 
+void Recording::follow_spool() {
+    const std::string expected = spool::folder_of(state_->trace);
+    const std::string folder = state_->supervisor->spool_folder();
+    if (folder.empty()) throw Error{expected + " has been deleted"};
+    if (folder == expected) return;
+    if (trace_named_by(folder) == folder) throw Error{expected + " has been renamed to " + folder};
+    state_->trace = trace_named_by(folder);
+}
+
+const std::string& Recording::trace() const { return state_->trace; }
+
+bool Recording::is_up_to_date() const { return state_->up_to_date; }
+
 FoldResult Recording::step() {
+    state_->up_to_date = false;
     try {
         state_->fold({.lock_wait_ms = 1000});
+        state_->up_to_date = true;
     } catch (const Busy&) {
         // Someone else is folding or reading; the next step catches up.
     }
@@ -131,7 +164,9 @@ FoldResult Recording::finish(const Progress& progress) {
     // A launcher may return while the ranks that it has killed are still dying.
     wait_for_processes(state_->trace, 2, true);
     state_->supervisor.reset();
-    state_->fold({.job_ended = true, .progress = progress});
+    // Whoever has kept the trace locked so far, such as an open query, may do so for hours.
+    const int lock_wait_ms = state_->up_to_date ? FoldOptions{}.lock_wait_ms : 5000;
+    state_->fold({.job_ended = true, .lock_wait_ms = lock_wait_ms, .progress = progress});
     return state_->last;
 }
 

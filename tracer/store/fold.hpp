@@ -18,6 +18,8 @@ struct FoldResult {
     uint64_t activity = 0;
     // Sentences about spool files that are cut, damaged, foreign or too new. Whatever was whole has been folded.
     std::vector<std::string> problems;
+    // How many of them are pages that read as zeros. A reader shows those as a gap at once, and not first as an error.
+    size_t lost_page_problems = 0;
 };
 
 // Throws one Error for such problems.
@@ -31,6 +33,16 @@ FoldResult fold(const std::filesystem::path& trace, bool job_ended = false, cons
 // Returns when no process is recording any more, or when the time is up.
 void wait_for_processes(const std::filesystem::path& trace, double seconds, bool job_ended = false);
 
+// What the headers of a spool's files say. Reading it needs no trace, no disk and next to no memory.
+struct SpoolState {
+    int64_t processes = 0;
+    // As in FoldResult, but up to a heartbeat late.
+    uint64_t activity = 0;
+    // Some process has stopped recording, or its file cannot be read.
+    bool has_blind_spot = false;
+};
+[[nodiscard]] SpoolState spool_state(const std::string& trace);
+
 // For whoever starts a job. While this lives, nobody finishes the trace, since more launches may follow.
 class Recording {
 public:
@@ -43,8 +55,13 @@ public:
 
     // Call it several times a minute until the job is over: other hosts have no other sign that this lives.
     void show_life() const;
+    // Follows a spool that has been moved or renamed. Throws Error if it is gone, or no longer named as a spool.
+    void follow_spool();
+    [[nodiscard]] const std::string& trace() const;
     // Folds what is new, without loading the trace.
     FoldResult step();
+    // Whether the last step brought the trace up to date. Another program may have had it locked.
+    [[nodiscard]] bool is_up_to_date() const;
     // Call it when the job is over. A TraceFile sees the result at its next refresh.
     FoldResult finish(const Progress& progress = {});
 

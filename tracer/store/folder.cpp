@@ -52,7 +52,9 @@ private:
 
     std::unique_ptr<spool::Reader> open(const std::string& path) {
         try {
-            return spool::Reader::open(path, options_.job_ended);
+            auto reader = spool::Reader::open(path, options_.job_ended);
+            if (reader && options_.newest_only) reader->skip_to_newest();
+            return reader;
         } catch (const Error& error) {
             result_.problems.push_back(std::string{error.what()} + "; remove it to go on without it");
             return nullptr;
@@ -143,7 +145,10 @@ private:
                                                  static_cast<double>(work_.size() + 1));
             }
             has_garbage_ |= folded.dropped_history;
-            if (!folded.new_problem.empty()) result_.problems.push_back(folded.new_problem);
+            if (!folded.new_problem.empty()) {
+                result_.problems.push_back(folded.new_problem);
+                result_.lost_page_problems += folded.lost_pages ? 1 : 0;
+            }
             if (folded.more) continue;
             result_.finished &= folded.finished;
             result_.activity += folded.activity;

@@ -19,7 +19,8 @@ using FileLister = std::function<std::vector<std::string>()>;
 
 struct FoldOptions {
     bool job_ended = false;
-    bool any_run = false;  // take files of other runs too
+    bool any_run = false;      // take files of other runs too
+    bool newest_only = false;  // leave out all but each process's latest calls
     int lock_wait_ms = 60'000;
     Progress progress;
 };

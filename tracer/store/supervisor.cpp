@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <chrono>
 #include <filesystem>
 
@@ -28,14 +29,24 @@ bool stands_for_live_process(const fs::path& file) {
 }  // namespace
 
 Supervisor::Supervisor(const std::string& trace)
-    : path_{spool::folder_of(trace) + "/" + own_process_name() + file_suffix}, file_{path_, O_RDWR | O_CREAT} {
+    : name_{"/" + own_process_name() + file_suffix},
+      first_folder_{spool::folder_of(trace)},
+      file_{first_folder_ + name_, O_RDWR | O_CREAT} {
     static_cast<void>(file_.hold());
 }
 
 Supervisor::~Supervisor() {
+    const std::string folder = spool_folder();
     // NFS would keep an open file under another name.
     file_ = {};
-    unlink(path_.c_str());
+    if (!folder.empty()) unlink((folder + name_).c_str());
+}
+
+std::string Supervisor::spool_folder() const {
+    if (access(first_folder_.c_str(), F_OK) == 0 || errno != ENOENT) return first_folder_;
+    std::error_code error;
+    const fs::path file = fs::read_symlink("/proc/self/fd/" + std::to_string(file_.descriptor()), error);
+    return fs::exists(file, error) ? file.parent_path() : "";
 }
 
 void Supervisor::show_life() const { futimens(file_.descriptor(), nullptr); }

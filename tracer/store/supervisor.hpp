@@ -17,9 +17,12 @@ public:
     ~Supervisor();
 
     void show_life() const;
+    // Where the spool is now, if it has been moved or renamed. Empty if it has been deleted.
+    [[nodiscard]] std::string spool_folder() const;
 
 private:
-    std::string path_;
+    std::string name_;
+    std::string first_folder_;
     spool::File file_;
 };
 

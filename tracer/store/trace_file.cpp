@@ -33,6 +33,10 @@ uint64_t inode_of(const std::string& path) {
     return stat(path.c_str(), &status) == 0 ? status.st_ino : 0;
 }
 
+void throw_unless_gaps(const FoldResult& folded) {
+    if (folded.problems.size() > folded.lost_page_problems) throw_if_any(folded.problems);
+}
+
 // Whether the process got to the end of MPI_Finalize, after which it makes no more calls.
 bool finalized(const Trace& trace, const Process& process) {
     for (CallIndex call = process.calls.size(); call-- > 0;) {
@@ -55,12 +59,11 @@ struct TraceFile::State {
     std::unique_ptr<Loader> loader;
     std::mutex mutex;  // data may be read on another thread
 
-    // Returns the fold's problems.
-    std::vector<std::string> fold(const FoldOptions& options) {
+    FoldResult fold(const FoldOptions& options) {
         if (!has_spool(path) || (access(spool::folder_of(path).c_str(), R_OK | X_OK) != 0 && inode_of(path) != 0)) {
             return {};
         }
-        if (!is_copy && can_write(path)) return fold_spool(path, symbols, options).problems;
+        if (!is_copy && can_write(path)) return fold_spool(path, symbols, options);
         if (!is_copy) {
             loader.reset();
             database = std::make_unique<Database>(path, Database::Open::temporary);
@@ -68,7 +71,7 @@ struct TraceFile::State {
             is_copy = true;
         }
         const FileLister list_files = [&] { return spool_files(spool::folder_of(path)); };
-        return fold_files(*database, list_files, symbols, options).problems;
+        return fold_files(*database, list_files, symbols, options);
     }
 
     void open() {
@@ -123,10 +126,21 @@ struct TraceFile::State {
 
 TraceFile::TraceFile(const std::filesystem::path& path, const Progress& progress) : state_{std::make_unique<State>()} {
     state_->path = trace_named_by(path);
-    throw_if_any(state_->fold({.progress = progress}));
+    throw_unless_gaps(state_->fold({.progress = progress}));
     if (!state_->is_copy) state_->open();
     state_->load(progress);
     if (progress) progress("Loading", 1);
+}
+
+TraceFile::TraceFile(const std::filesystem::path& path, SpoolOnly wanted) : state_{std::make_unique<State>()} {
+    state_->path = trace_named_by(path);
+    state_->database = std::make_unique<Database>(
+        spool::folder_of(state_->path), wanted.newest_only ? Database::Open::in_memory : Database::Open::temporary);
+    state_->is_copy = true;
+    const FoldResult folded = state_->fold({.job_ended = wanted.job_ended, .newest_only = wanted.newest_only});
+    if (wanted.job_ended) throw_unless_gaps(folded);
+    if (folded.processes == 0) throw Error{"no process has recorded anything in " + spool::folder_of(state_->path)};
+    state_->load({});
 }
 
 TraceFile::TraceFile(TraceFile&&) noexcept = default;
@@ -169,7 +183,7 @@ void TraceFile::save_findings(std::span<const Finding> findings) {
     try {
         state_->database->wait_for_locks(10 * brief_wait_ms);
         store::save_findings(*state_->database, findings, [&](CommId comm) { return state_->loader->stored_id(comm); });
-    } catch (const Error&) {
+    } catch (const std::exception&) {
         // A full disk or a locked file must not cost the user the report.
     }
 }

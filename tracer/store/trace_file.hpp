@@ -23,6 +23,12 @@ class TraceFile {
 public:
     // Folds what the spool still holds, if no one else is doing so, and loads the trace.
     explicit TraceFile(const std::filesystem::path& path, const Progress& progress = {});
+    struct SpoolOnly {
+        bool job_ended = false;    // until then, a file that cannot be read is left out
+        bool newest_only = false;  // each process's latest calls, which take no disk and less memory
+    };
+    // Reads the spool alone, for when the trace is locked, cannot be written or is too large. Changes neither.
+    TraceFile(const std::filesystem::path& path, SpoolOnly wanted);
     TraceFile(TraceFile&&) noexcept;
     TraceFile& operator=(TraceFile&&) noexcept;
     ~TraceFile();
