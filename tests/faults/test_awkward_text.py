@@ -98,7 +98,7 @@ def test_bytes_that_are_not_utf_8_are_shown_by_their_numbers(tmp_path, trace):
     host = stand_in("nfs", host=latin)
     result = mpi.record(trace, 3, tmp_path / latin, "wrong=2", f"label={latin}", env=host)
     assert result.returncode == 1, result.stderr
-    assert "\ufffd" not in result.stderr
+    assert f"{shown}.c" in result.stderr
 
     for (name,) in jobs.query(trace, "SELECT name FROM sqlite_schema WHERE type IN ('table', 'view')"):
         jobs.query(trace, f"SELECT * FROM {name}")
