@@ -95,8 +95,9 @@ def test_bytes_that_are_not_utf_8_are_shown_by_their_numbers(tmp_path, trace):
     named = 'MPI_Comm_set_name(MPI_COMM_WORLD, "caf\\351"); int rank = 0;'
     source.write_text(rounds.SOURCE.read_text().replace("int rank = 0;", named))
     subprocess.run([mpi.cc, "-g", source, rounds.INCLUDE, "-o", tmp_path / latin], check=True)
-    host = stand_in("nfs", host=latin)
-    result = mpi.record(trace, 3, tmp_path / latin, "wrong=2", f"label={latin}", env=host)
+    # Only the ranks get the odd host name, since launchers refuse it.
+    program = ["env", f"STAND_IN_HOST={latin}", tmp_path / latin, "wrong=2", f"label={latin}"]
+    result = mpi.record(trace, 3, *program, env=stand_in("nfs"))
     assert result.returncode == 1, result.stderr
     assert f"{shown}.c" in result.stderr
 
