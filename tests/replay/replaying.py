@@ -22,6 +22,11 @@ def replay(trace, *flags, **options):
     return parsed
 
 
+def patience_for(possible):
+    """Ends an expected hang early. Where none is expected, a short timeout would mistake a loaded machine for one."""
+    return ["--timeout", 2] if "hang" in possible else []
+
+
 def refusal(*arguments, **options):
     """The message with which `lockstep replay` gives up."""
     result = lockstep("replay", *arguments, **options)

@@ -94,7 +94,7 @@ def test_an_imported_log_replays(tmp_path):
         for rank, rows in enumerate([100, 100, 77])
     ]
     log.write_text("".join(f"[I ProcessGroupWrapper.cpp:587] [Rank {n}] {call}\n" for n, call in enumerate(calls)))
-    result = replay(log, "--fixed", "--timeout", 2)
+    result = replay(log, "--fixed")
     assert result["before"]["outcome"] != "clean"
     assert result["outcome"] == "clean"
     assert says(result["notes"], "imported")

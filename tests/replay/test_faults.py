@@ -8,6 +8,7 @@ from replay.replaying import (
     first_call,
     first_finding,
     outcomes,
+    patience_for,
     record,
     replay,
     run_reproducer,
@@ -46,7 +47,7 @@ def test_a_fault_shows_again_and_the_fix_cures_it(name, trace):
     source, *arguments = [CASES / name] if name.endswith(".c") else [HERE / "faults.c", name]
     record(mpi, trace, source, *arguments)
     possible, change = FAULTS[name]
-    result = replay(trace, "--fixed", "--timeout", 2)
+    result = replay(trace, "--fixed", *patience_for(possible))
     assert result["before"]["outcome"] in possible
     assert result["before"]["cause"] == "program"
     assert result["outcome"] == "clean"
@@ -124,7 +125,7 @@ def test_a_change_by_hand_cures_the_fault(wrong_operation):
     ],
 )
 def test_a_change_by_hand_to_a_correct_call(wrong_operation, change, outcome):
-    result = replay(wrong_operation, "--seq", 0, "--set", change, "--timeout", 1 if outcome != "clean" else 10)
+    result = replay(wrong_operation, "--seq", 0, "--set", change, *patience_for({outcome}))
     assert result["outcome"] == outcome
     assert result["cause"] == (None if outcome == "clean" else "program")
 

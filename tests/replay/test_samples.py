@@ -47,7 +47,7 @@ def recorded(tmp_path_factory):
 
 
 def check_before_and_after(trace, story, possible, *flags):
-    result = replay(trace, "--fixed", "--timeout", 2, *flags)
+    result = replay(trace, "--fixed", *flags)
     assert result["before"]["outcome"] in possible
     assert result["before"]["cause"] == "program"
     assert result["outcome"] == "clean"

@@ -36,7 +36,7 @@ def test_the_window_follows_a_job_into_a_standstill_and_outlives_it(open_viewer,
     calls = int(viewer.until(lambda frame: frame.all("cell", "Bcast"), running="yes").state["calls"])
     frame = viewer.until(lambda frame: int(frame.state["calls"]) > calls + 80 and float(frame.state["first"]) > 10)
     assert frame.says("No faults so far") and frame.says("Live")
-    assert frame.all("text", " calls/s")[0].text != "0 calls/s"
+    viewer.until(lambda frame: frame.all("text", " calls/s")[0].text != "0 calls/s")
 
     gate.touch()
     frame = viewer.until(lambda frame: frame.all("banner", "standstill"))

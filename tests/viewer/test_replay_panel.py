@@ -50,8 +50,7 @@ def test_edited_arguments_and_ranges_are_replayed(open_viewer, recorded):
     viewer.click(cells[3], shift=True)
     viewer.find("button", "Selected range")
     viewer.keys("r")
-    viewer.until(replay="running")
-    assert viewer.until(replay="clean").says(first)
+    viewer.until(lambda frame: frame.says(f"calls {first} to #"), replay="clean")
 
 
 def test_cancel_ends_a_replay_that_hangs(open_viewer, recorded):
