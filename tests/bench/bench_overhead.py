@@ -1,4 +1,5 @@
-"""What recording adds to an Allreduce on 2 ranks, beside EZTrace; what the guard adds; how fast checksums are."""
+"""What recording adds to an Allreduce on 2 ranks, beside EZTrace; what the guard adds; how fast checksums are;
+what requests cost."""
 
 import os
 import shutil
@@ -65,8 +66,20 @@ def report(mpi):
     print(f"  checksum and NaN scan of 1 MiB: {rate:.1f} GB/s (target with AVX2: 25, {verdict(rate >= 25)})")
 
 
+def report_requests(mpi):
+    times = medians([launch(mpi, ["requests"], variables={}) for _ in range(LAUNCHES)])
+    counts = [10, 100, 1000]
+    print(f"{mpi.name}: an Irecv and the call that finds it complete among N requests, in ns")
+    print(f"  {'N':16}" + "".join(f"{count:8}{'added':>8}" for count in counts))
+    for call in ["Waitany", "Waitsome", "Testany", "Testsome"]:
+        print(f"  {call:16}" + "".join("{:8.0f}{:8.0f}".format(*times[f"{call}/{count}"]) for count in counts))
+    kept = times["unwaited"][1]
+    print(f"  a send that nobody waits for keeps {kept:.3f} bytes (target: none, {verdict(kept < 0.01)})")
+
+
 if os.getloadavg()[0] > 1:
     print("The machine is busy, so these figures will be too high, and the ratios unsteady.")
 assert shutil.which("eztrace"), "install Debian's eztrace"
 for each_mpi in MPIS:
     report(each_mpi)
+    report_requests(each_mpi)

@@ -44,13 +44,16 @@ ON_LINE = {
 def test_every_collective_in_every_form(mpi, trace, flags):
     record(mpi, trace, 3, "every_form", "every_form", flags=flags)
     assert alarms(trace) == []
+    widths = 1 if mpi.name == "openmpi" else 2
     for op, expected in {**ON_WORLD, **ON_LINE}.items():
         forms = [op, f"i{op}", f"{op}_init"] + [f"{op}_start"] * (1 if op == "scatter" else 2)
         site = at("every_form", f"ALL_FORMS({op.capitalize()},")
         sql = "SELECT op, dtype, device, count, recv_count, root, reduce_op FROM calls WHERE rank = 1 AND site = ?"
-        assert query(trace, f"{sql} ORDER BY id", site) == [(form, "int32", "cpu", *expected) for form in 2 * forms]
+        assert query(trace, f"{sql} ORDER BY id", site) == [
+            (form, "int32", "cpu", *expected) for form in widths * forms
+        ]
     numbers = column(trace, "SELECT seq FROM calls WHERE rank = 2 AND comm = 'MPI_COMM_WORLD' ORDER BY id")
-    assert numbers == list(range(len(["cart_create", "finalize"]) + 3 + 6 * len(ON_WORLD)))
+    assert numbers == list(range(len(["cart_create", "finalize"]) + 3 + 3 * widths * len(ON_WORLD)))
     assert column(trace, "SELECT count(*) FROM calls WHERE exit_ns IS NULL OR exit_ns < enter_ns") == [0]
 
 
@@ -65,8 +68,8 @@ def test_in_place_calls_and_arguments_that_mean_nothing(mpi, trace):
 
 def test_a_large_count_is_never_cut_to_an_int(mpi, trace):
     refused = mpi.name == "openmpi"
-    record(mpi, trace, 1, "every_form", "too_large", succeeds=not refused)
-    assert column(trace, "SELECT count FROM calls WHERE op = 'bcast'") == [2**32 + 2]
+    record(mpi, trace, 1, "every_form", "too_large", flags=["--repair"], succeeds=not refused)
+    assert column(trace, "SELECT count FROM calls WHERE op = 'allreduce'") == [2**32 + 2]
     assert verdicts(trace) == ([("count_overflow", [0])] if refused else [])
 
 
@@ -250,6 +253,7 @@ def test_the_hooks_cover_every_collective_that_the_library_exports(mpi, tmp_path
 
 
 def test_the_library_exports_only_hooks_and_needs_only_the_c_library():
-    assert [name for name in symbols(PRELOAD) if not re.match(r"P?MPIX?_|mpix?_|nccl|lockstep_|_[eE]xit$", name)] == []
+    hook = re.compile(r"(P?MPIX?_|mpix?_|nccl|lockstep_)\w+|_[eE]xit|\w*signal|sig(action|altstack|set)|__gmon_start__")
+    assert [name for name in symbols(PRELOAD) if not hook.fullmatch(name)] == []
     needed = re.findall(r"NEEDED +(lib\w+)", run(["objdump", "-p", PRELOAD]).stdout)
     assert set(needed) <= {"libc", "libm", "libgcc_s", "libdl", "libpthread"}

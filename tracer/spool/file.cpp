@@ -33,17 +33,21 @@ size_t File::read(uint64_t offset, void* bytes, size_t count) const noexcept {
 }
 
 bool File::write(uint64_t offset, const void* bytes, size_t count) const noexcept {
+    return write_at(descriptor_, offset, bytes, count);
+}
+
+bool write_at(int descriptor, uint64_t offset, const void* bytes, size_t count) noexcept {
     rlimit limit{};
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && offset + count > limit.rlim_cur) {
         errno = EFBIG;
         return false;
     }
-    return overwrite(offset, bytes, count);
+    return overwrite_at(descriptor, offset, bytes, count);
 }
 
-bool File::overwrite(uint64_t offset, const void* bytes, size_t count) const noexcept {
+bool overwrite_at(int descriptor, uint64_t offset, const void* bytes, size_t count) noexcept {
     for (size_t done = 0; done < count;) {
-        const ssize_t put = pwrite(descriptor_, static_cast<const char*>(bytes) + done, count - done, offset + done);
+        const ssize_t put = pwrite(descriptor, static_cast<const char*>(bytes) + done, count - done, offset + done);
         if (put < 0 && errno == EINTR) continue;
         if (put <= 0) return false;
         done += put;

@@ -26,10 +26,8 @@ public:
 
     // Fewer bytes than asked for only at the end of the file or after an error.
     size_t read(uint64_t offset, void* bytes, size_t count) const noexcept;
-    // False, with errno set, on failure. Past the file size limit it fails without raising SIGXFSZ.
+    // As write_at.
     [[nodiscard]] bool write(uint64_t offset, const void* bytes, size_t count) const noexcept;
-    // For a range that has been written before. Safe in a signal handler.
-    [[nodiscard]] bool overwrite(uint64_t offset, const void* bytes, size_t count) const noexcept;
 
     // Takes a lock on the whole file that lasts as long as this descriptor, and is the sign that its owner lives.
     [[nodiscard]] bool hold() const noexcept;
@@ -39,6 +37,11 @@ public:
 private:
     int descriptor_ = -1;
 };
+
+// False, with errno set, on failure. Past the file size limit it fails without raising SIGXFSZ.
+[[nodiscard]] bool write_at(int descriptor, uint64_t offset, const void* bytes, size_t count) noexcept;
+// For a range that has been written before. Safe in a signal handler.
+[[nodiscard]] bool overwrite_at(int descriptor, uint64_t offset, const void* bytes, size_t count) noexcept;
 
 // Up to `most` bytes from the start of a file; empty if it cannot be read.
 [[nodiscard]] std::string read_start(const std::string& path, size_t most);

@@ -1,12 +1,15 @@
 #include "spool/heartbeat.hpp"
 
 #include <pthread.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
+#include <cerrno>
 #include <csignal>
-#include <system_error>
-
-#include "spool/file.hpp"
+#include <exception>
 
 namespace lockstep::spool {
 
@@ -14,33 +17,55 @@ using namespace std::chrono_literals;
 
 namespace {
 
-// A program whose main thread leaves by pthread_exit ends with its last thread, so that must not be this one.
-bool is_last_thread() {
-    const std::string status = read_start("/proc/self/status", 8192);
-    return status.find("\nState:\tZ") != status.npos && status.find("\nThreads:\t2\n") != status.npos;
+constinit std::atomic<int> beating_threads = 0;
+
+// The threads that still run once the main thread has left by pthread_exit, or else 0. This opens no file.
+int threads_after_main() {
+    char letter = 0;
+    struct stat tasks {};
+    if (readlink("/proc/self/cwd", &letter, 1) >= 0 || errno != ENOENT || stat("/proc/self/task", &tasks) != 0)
+        return 0;
+    constexpr int dots_and_main_thread = 3;
+    return static_cast<int>(tasks.st_nlink) - dots_and_main_thread;
+}
+
+// Before Linux 5.9 this fails, and the thread goes on with the job's.
+void take_own_descriptors() {
+#ifdef SYS_close_range
+    constexpr unsigned unshare_first = 2;
+    syscall(SYS_close_range, 0, ~0U, unshare_first);
+#endif
 }
 
 }  // namespace
 
-Heartbeat::Heartbeat(std::function<void()> beat) {
-    sigset_t all;
+Heartbeat::Heartbeat(std::function<void()> beat, Descriptors descriptors) {
+    sigset_t blocked;
     sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    sigfillset(&blocked);
+    // A store to a truncated file raises it, and a blocked fault is always fatal.
+    sigdelset(&blocked, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &blocked, &before);
     try {
-        thread_ = std::thread{[this, beat = std::move(beat)] {
-            pthread_setname_np(pthread_self(), "lockstep");
-            std::unique_lock lock{mutex_};
-            for (auto pause = 4ms; !woken_.wait_for(lock, pause, [this] { return stopping_; });
-                 pause = std::min(pause * 4, 250ms)) {
-                beat();
-                if (is_last_thread()) break;
-            }
-        }};
-    } catch (const std::system_error&) {
+        thread_ = std::thread{[this, descriptors, beat = std::move(beat)] { run(beat, descriptors); }};
+    } catch (const std::exception&) {
         // A process that may start no thread is still recorded; only other hosts cannot tell that it lives.
     }
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
+void Heartbeat::run(const std::function<void()>& beat, Descriptors descriptors) {
+    pthread_setname_np(pthread_self(), "lockstep");
+    if (descriptors == Descriptors::own) take_own_descriptors();
+    ++beating_threads;
+    std::unique_lock lock{mutex_};
+    for (auto pause = 4ms; !woken_.wait_for(lock, pause, [this] { return stopping_; });
+         pause = std::min(pause * 4, 250ms)) {
+        beat();
+        // A process ends with its last thread. That one runs the exit handlers, so it must have the job's descriptors.
+        if (threads_after_main() == (descriptors == Descriptors::own ? beating_threads.load() : 1)) break;
+    }
+    --beating_threads;
 }
 
 Heartbeat::~Heartbeat() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <cstdint>
 #include <functional>
 #include <mutex>
 #include <thread>
@@ -10,10 +11,17 @@ namespace lockstep::spool {
 // A thread that calls a function four times a second, and more often at first. It takes none of the job's signals.
 class Heartbeat {
 public:
-    explicit Heartbeat(std::function<void()> beat);
+    // A function that opens files needs descriptors of its own. The job's next open() would get another number
+    // otherwise, and a job that closes all its descriptors would close this thread's too.
+    enum class Descriptors : uint8_t { shared, own };
+
+    // `beat` must not throw.
+    Heartbeat(std::function<void()> beat, Descriptors descriptors);
     ~Heartbeat();
 
 private:
+    void run(const std::function<void()>& beat, Descriptors descriptors);
+
     std::mutex mutex_;
     std::condition_variable woken_;
     bool stopping_ = false;

@@ -9,10 +9,12 @@
 #include <algorithm>
 #include <bit>
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstring>
 
 #include "model/hash.hpp"
+#include "spool/file.hpp"
 #include "spool/location.hpp"
 
 namespace lockstep::spool {
@@ -29,6 +31,15 @@ bool mapping_is_safe(const std::string& folder) {
     if (statfs(folder.c_str(), &system) != 0) return false;
     const auto type = static_cast<uint32_t>(system.f_type);
     return type == ext4 || type == xfs || type == tmpfs || type == ramfs || type == overlay;
+}
+
+// A thread that blocks or ignores SIGBUS dies of it. Threads inherit the mask of the one that starts them.
+bool bus_errors_can_be_caught() {
+    sigset_t blocked;
+    struct sigaction action {};
+    pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
+    sigaction(SIGBUS, nullptr, &action);
+    return sigismember(&blocked, SIGBUS) == 0 && action.sa_handler != SIG_IGN;
 }
 
 void require(bool succeeded) {
@@ -51,19 +62,20 @@ void* reserve_aligned(size_t bytes) {
     return room + before;
 }
 
-void wait_until_published(const Slot& slot) {
-    // Its thread may have been preempted for long. One that never comes back must not hang the job.
-    const int64_t deadline_ns = monotonic_ns() + 30 * second_ns;
-    while (__atomic_load_n(&slot.head, __ATOMIC_ACQUIRE) == 0) {
-        if (monotonic_ns() > deadline_ns) throw Failure{ETIMEDOUT};
-        usleep(20);
-    }
+// The addresses stay valid for the threads that still use them.
+bool replace_with_plain_memory(void* address, size_t bytes) {
+    return mmap(address, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED;
+}
+
+bool lies_in(const void* address, const void* start, size_t bytes) {
+    return start != nullptr && reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(start) < bytes;
 }
 
 }  // namespace
 
 std::string failure_text(int error_number) {
     if (error_number == ENOENT) return "it has been deleted";
+    if (error_number == ENODATA) return "it has been truncated";
     if (error_number == EFBIG) return "the file size limit (ulimit -f) is reached";
     if (error_number == EMSGSIZE) return "one call's description is too large for the size cap (--max-size)";
     return error_text(error_number);
@@ -72,7 +84,7 @@ std::string failure_text(int error_number) {
 Log::Log(const std::string& folder, Identity identity, bool use_counter, bool avoid_mapping, Window& window)
     : identity_{std::move(identity)},
       use_counter_{use_counter},
-      mapped_{!avoid_mapping && mapping_is_safe(folder)},
+      mapped_{!avoid_mapping && mapping_is_safe(folder) && bus_errors_can_be_caught()},
       window_{window},
       window_slots_{std::min(identity_.ring.segment_slots, largest_window_slots)} {
     char name[48];
@@ -82,7 +94,7 @@ Log::Log(const std::string& folder, Identity identity, bool use_counter, bool av
     window_.mask_ = window_slots_ - 1;
     try {
         create(temporary_path);
-    } catch (const Failure&) {
+    } catch (...) {
         unmap();
         unlink(temporary_path.c_str());
         throw;
@@ -94,11 +106,8 @@ Log::~Log() { unmap(); }
 void Log::create(const std::string& temporary_path) {
     identity_.start = read_clock_pair(use_counter_);
     identity_.start_unix_ns = unix_ns();
-    file_ = File{temporary_path, O_RDWR | O_CREAT | O_EXCL};
-    struct stat status {};
-    require(file_ && fstat(file_.descriptor(), &status) == 0);
-    inode_ = status.st_ino;
-    identity_.holds_lock = file_.hold();
+    require(file_.create(temporary_path, path_));
+    identity_.holds_lock = file_.holds_lock();
 
     header_ = static_cast<Header*>(map(nullptr, sizeof(Header), MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     const std::string encoded = encode(identity_);
@@ -108,8 +117,8 @@ void Log::create(const std::string& temporary_path) {
     header_->identity_bytes = encoded.size();
     header_->identity_checksum = checksum(encoded);
     encoded.copy(header_->identity, encoded.size());
-    require(file_.write(0, header_, sizeof(Header)));
-    if (mapped_) map(header_, sizeof(Header), MAP_SHARED, file_.descriptor(), 0);
+    write(0, header_, sizeof(Header));
+    if (mapped_) map(header_, sizeof(Header), MAP_SHARED, descriptor(), 0);
     beat();
     require(rename(temporary_path.c_str(), path_.c_str()) == 0);
 }
@@ -119,12 +128,57 @@ void Log::unmap() noexcept {
     if (window_.slots_ != nullptr) munmap(window_.slots_, window_slots_ * sizeof(Slot));
 }
 
-void Log::check_file() const {
+int Log::descriptor() {
+    const int restored = file_.restore();
+    require(restored >= 0);
+    return restored;
+}
+
+void Log::write(uint64_t offset, const void* bytes, size_t count) {
+    require(write_at(descriptor(), offset, bytes, count));
+    if (offset + count > file_bytes_) file_bytes_ = offset + count;
+}
+
+void Log::check_file(int descriptor) {
+    const uint64_t written = file_bytes_;
     struct stat status {};
-    require(fstat(file_.descriptor(), &status) == 0);
-    // A program that closes all its descriptors may have got this number again for a file of its own.
-    if (status.st_ino != inode_) throw Failure{EBADF};
+    char first_letter = 0;
+    // The job may have closed the descriptor just now, which its next write puts right.
+    if (fstat(descriptor, &status) != 0 || pread(descriptor, &first_letter, 1, 0) < 0) return require(errno == EBADF);
+    // A write may have brought a truncated file back to its length, but then it starts with a hole.
+    const auto size = static_cast<uint64_t>(status.st_size);
+    if (first_letter != spool_magic[0] || size < sizeof(Header)) abandon_header();
+    if (size < written || truncated_) throw Failure{ENODATA};
     if (status.st_nlink == 0) throw Failure{ENOENT};
+}
+
+// Nothing can be read without the header, and the file would only stand in the way of the other ranks' report.
+void Log::abandon_header() noexcept {
+    truncated_ = true;
+    if (header_abandoned_.exchange(true)) return;
+    if (mapped_) replace_with_plain_memory(header_, sizeof(Header));
+    unlink(path_.c_str());
+}
+
+bool Log::absorb_fault(const void* address) noexcept {
+    const size_t window_bytes = window_slots_ * sizeof(Slot);
+    const bool in_header = lies_in(address, header_, sizeof(Header));
+    if (!in_header && !lies_in(address, window_.slots_, window_bytes)) return false;
+    truncated_ = true;
+    window_.limit_ = 0;
+    return in_header ? replace_with_plain_memory(header_, sizeof(Header))
+                     : replace_with_plain_memory(window_.slots_, window_bytes);
+}
+
+void Log::wait_until_published(const Slot& slot) {
+    // Its thread may have been preempted for long. One that never comes back must not hang the job.
+    const int64_t deadline_ns = monotonic_ns() + 30 * second_ns;
+    while (__atomic_load_n(&slot.head, __ATOMIC_ACQUIRE) == 0) {
+        // Truncation wipes slots too.
+        check_file(file_.descriptor());
+        if (monotonic_ns() > deadline_ns) throw Failure{ETIMEDOUT};
+        usleep(20);
+    }
 }
 
 void Log::freeze() {
@@ -135,6 +189,7 @@ void Log::freeze() {
         const Slot& slot = slots[position & mask];
         if (__atomic_load_n(&slot.head, __ATOMIC_ACQUIRE) == 0) wait_until_published(slot);
     }
+    if (truncated_) throw Failure{ENODATA};
     next_ = head;
 }
 
@@ -145,18 +200,19 @@ void Log::start_segment() {
     }
     next_ = prepared_ = segment_end_;
     segment_end_ += ring().segment_slots;
+    restore_descriptor();
     set(Live::claimed, segment_end_);
 }
 
 // Writes zeros ahead of the log. That finds a full disk in time, and wipes what the last lap left.
 void Log::prepare(Position written_until) {
     static char zeros[largest_window_slots * sizeof(Slot)];
-    check_file();
+    check_file(descriptor());
     // In small steps at first, so that a short job leaves a small file.
     const uint64_t page_slots = sysconf(_SC_PAGESIZE) / sizeof(Slot);
     const uint64_t step = std::clamp(std::bit_floor(written_until), page_slots, window_slots_);
     const Position end = std::min((written_until / step + 1) * step, segment_end_);
-    require(file_.write(ring().byte_of(written_until), zeros, (end - written_until) * sizeof(Slot)));
+    write(ring().byte_of(written_until), zeros, (end - written_until) * sizeof(Slot));
     prepared_ = end;
     set(Live::prepared, prepared_);
 }
@@ -172,10 +228,10 @@ void Log::append(std::span<const Slot> slots) {
                               window_.slots_ + ((next_ + index) & window_.mask_) + 1);
         }
     } else if (end <= prepared_) {
-        require(file_.overwrite(ring().byte_of(next_), slots.data(), slots.size_bytes()));
+        require(overwrite_at(descriptor(), ring().byte_of(next_), slots.data(), slots.size_bytes()));
     } else {
-        check_file();
-        require(file_.write(ring().byte_of(next_), slots.data(), slots.size_bytes()));
+        check_file(descriptor());
+        write(ring().byte_of(next_), slots.data(), slots.size_bytes());
         prepare(end);
     }
     next_ = end;
@@ -186,7 +242,7 @@ void Log::map_window() {
     if (start >= window_end_) {
         const size_t bytes = window_slots_ * sizeof(Slot);
         if (window_.slots_ == nullptr) window_.slots_ = static_cast<Slot*>(reserve_aligned(bytes));
-        map(window_.slots_, bytes, MAP_SHARED, file_.descriptor(), ring().byte_of(start));
+        map(window_.slots_, bytes, MAP_SHARED, descriptor(), ring().byte_of(start));
         window_end_ = start + window_slots_;
     }
     mapped_until_ = std::min(prepared_, window_end_);
@@ -205,10 +261,14 @@ void Log::thaw() {
     window_.head_.store(next_);
 }
 
+void Log::save(uint64_t offset, const void* bytes, size_t count) const noexcept {
+    if (!mapped_ && !header_abandoned_) static_cast<void>(overwrite_at(file_.descriptor(), offset, bytes, count));
+}
+
 void Log::set(Live word, uint64_t value) noexcept {
     header_->word(word).store(value);
     const uint64_t offset = offsetof(Header, live) + static_cast<size_t>(word) * sizeof value;
-    if (!mapped_) static_cast<void>(file_.overwrite(offset, &value, sizeof value));
+    save(offset, &value, sizeof value);
 }
 
 void Log::save_signs_of_life() noexcept {
@@ -219,18 +279,19 @@ void Log::save_signs_of_life() noexcept {
     set(Live::heartbeat_ns, now.monotonic_ns);
     set(Live::taken, window_.head() & ~frozen);
     if (mapped_) return;
+    set(Live::busy_threads, header_->get(Live::busy_threads));
     for (size_t index = 0; index < Header::wait_slot_count; ++index) {
         const WaitSlot& slot = header_->waits[index];
         if (slot.get(WaitSlot::function) == 0) continue;
         uint64_t words[WaitSlot::word_count];
         for (size_t word = 0; word < WaitSlot::word_count; ++word) words[word] = slot.get(word);
         if (slot.since() != words[WaitSlot::since_ticks]) words[WaitSlot::since_ticks] = 0;
-        static_cast<void>(file_.overwrite(offsetof(Header, waits) + index * sizeof slot, words, sizeof words));
+        save(offsetof(Header, waits) + index * sizeof slot, words, sizeof words);
     }
 }
 
 void Log::beat() {
-    check_file();
+    check_file(file_.descriptor());
     save_signs_of_life();
     pair_due_ = true;
     window_.limit_ = 0;
@@ -253,11 +314,9 @@ void Log::flush() noexcept {
 
 void Log::disown() noexcept {
     window_.head_ |= frozen;
-    // Threads still point to their wait slots, so the addresses stay valid.
-    constexpr int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
-    static_cast<void>(mmap(header_, sizeof(Header), PROT_READ | PROT_WRITE, flags, -1, 0));
+    replace_with_plain_memory(header_, sizeof(Header));
     if (window_.slots_ != nullptr) munmap(std::exchange(window_.slots_, nullptr), window_slots_ * sizeof(Slot));
-    file_ = {};
+    file_.disown();
     mapped_ = true;
 }
 

@@ -3,8 +3,8 @@
 #include <span>
 #include <string>
 
-#include "spool/file.hpp"
 #include "spool/header.hpp"
+#include "spool/kept_file.hpp"
 #include "spool/window.hpp"
 
 namespace lockstep::spool {
@@ -39,11 +39,15 @@ public:
     [[nodiscard]] const Ring& ring() const { return identity_.ring; }
     [[nodiscard]] const std::string& path() const { return path_; }
     [[nodiscard]] Header& header() { return *header_; }
-    // These two are safe in a signal handler.
+    // These four are safe in a signal handler.
     void set(Live word, uint64_t value) noexcept;
     void save_signs_of_life() noexcept;
+    // Opens the file again if the job has closed its descriptor. Only for the job's own threads.
+    void restore_descriptor() noexcept { file_.restore(); }
+    // If the address lies in a mapping of the file, which has then been truncated, puts plain memory in its place.
+    [[nodiscard]] bool absorb_fault(const void* address) noexcept;
     // For one thread, a few times a second: keeps the clock calibrated, and makes the file's content visible to other
-    // hosts. Throws Failure if the file is gone.
+    // hosts. Throws Failure if the file is gone or truncated.
     void beat();
     void flush() noexcept;
     // In a forked child, lets go of the parent's file.
@@ -51,15 +55,22 @@ public:
 
 private:
     void create(const std::string& temporary_path);
-    void check_file() const;
+    [[nodiscard]] int descriptor();
+    void check_file(int descriptor);
+    void wait_until_published(const Slot& slot);
+    void write(uint64_t offset, const void* bytes, size_t count);
+    void save(uint64_t offset, const void* bytes, size_t count) const noexcept;
+    void abandon_header() noexcept;
     void prepare(Position written_until);
     void map_window();
     void unmap() noexcept;
 
     Identity identity_;
     std::string path_;
-    File file_;
-    uint64_t inode_ = 0;
+    KeptFile file_;
+    std::atomic<uint64_t> file_bytes_ = 0;
+    std::atomic<bool> truncated_ = false;
+    std::atomic<bool> header_abandoned_ = false;
     bool use_counter_;
     bool mapped_;
     Header* header_ = nullptr;

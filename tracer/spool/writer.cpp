@@ -41,7 +41,8 @@ struct Writer::State {
     }
 
     // Runs `work` with the log to itself, unless the recording has stopped. The job's errno is kept.
-    void exclusively(const std::function<void()>& work) noexcept {
+    template <typename Work>
+    void exclusively(const Work& work) noexcept {
         if (stopped || holds_the_lock) return;
         const int jobs_errno = errno;
         int failure = 0;
@@ -56,7 +57,8 @@ struct Writer::State {
     }
 
     // A log that stays frozen sends every thread to the slow path, which does nothing any more.
-    int attempt(const std::function<void()>& work) noexcept {
+    template <typename Work>
+    int attempt(const Work& work) noexcept {
         try {
             log.freeze();
             work();
@@ -70,10 +72,19 @@ struct Writer::State {
     }
 
     void report(int failure) noexcept {
-        if (failure != EBADF) log.set(Live::failure, failure);
-        if (!options.warn || !first_to_warn(options.trace, options.rank)) return;
-        options.warn("cannot write to " + log.path() + ": " + failure_text(failure) +
-                     ". The job goes on without being recorded.");
+        log.set(Live::failure, failure);
+        try {
+            if (failure == ENOMEM) return out_of_memory();
+            if (!options.warn || !first_to_warn(options.trace, options.rank)) return;
+            options.warn("cannot write to " + log.path() + ": " + failure_text(failure) +
+                         ". The job goes on without being recorded.");
+        } catch (const std::bad_alloc&) {
+            out_of_memory();
+        }
+    }
+
+    void out_of_memory() const noexcept {
+        if (options.out_of_memory) options.out_of_memory();
     }
 
     void beat() noexcept {
@@ -84,10 +95,10 @@ struct Writer::State {
         }
     }
 
-    void note_busy_threads(Position head) noexcept {
+    void note_busy_threads(Position head, const std::function<uint64_t()>& look) noexcept {
         const bool standing = std::exchange(head_at_beat, head) == head;
         try {
-            log.set(Live::busy_threads, standing && options.busy_threads ? options.busy_threads() : 0);
+            log.header().word(Live::busy_threads) = standing ? look() : 0;
         } catch (const std::bad_alloc&) {
             // The last answer stands.
         }
@@ -100,8 +111,9 @@ struct Writer::State {
 
         static Registry& get() {
             static Registry& registry = *[] {
+                auto* const made = new Registry;
                 pthread_atfork([] { get().mutex.lock(); }, [] { get().mutex.unlock(); }, disown_all);
-                return new Registry;
+                return made;
             }();
             return registry;
         }
@@ -109,7 +121,8 @@ struct Writer::State {
             for (State* state : std::exchange(get().states, {})) {
                 state->stopped = true;
                 state->log.disown();
-                // Its thread does not exist here, so it cannot be joined.
+                // Their threads do not exist here, so they cannot be joined.
+                static_cast<void>(state->lookout.exchange(nullptr));
                 static_cast<void>(state->heartbeat.exchange(nullptr));
             }
             get().mutex.unlock();
@@ -124,15 +137,17 @@ struct Writer::State {
     std::atomic<bool> stopped = false;
     std::atomic<bool> ended = false;
     std::atomic<Heartbeat*> heartbeat = nullptr;
+    std::atomic<Heartbeat*> lookout = nullptr;
 };
 
 Writer::Writer(WriterOptions options)
     : use_counter_{has_steady_counter() && !variable_is("LOCKSTEP_CLOCK", "monotonic")},
       state_{std::make_unique<State>(std::move(options), use_counter_, window_)} {
-    state_->heartbeat = new Heartbeat{[this] {
+    const auto beat = [this] {
+        if (state_->options.on_beat && recording()) state_->options.on_beat();
         state_->beat();
-        if (recording()) state_->note_busy_threads(window_.head());
-    }};
+    };
+    state_->heartbeat = new Heartbeat{beat, Heartbeat::Descriptors::shared};
 }
 
 std::unique_ptr<Writer> Writer::open(WriterOptions options) {
@@ -159,8 +174,11 @@ Writer::~Writer() { close(); }
 bool Writer::recording() const noexcept { return !state_->stopped.load(std::memory_order_relaxed); }
 
 ChannelPtr Writer::open_channel(Channel channel) noexcept {
-    auto opened = std::make_shared<Channel>(std::move(channel));
-    state_->exclusively([&] { state_->journal.open(opened); });
+    ChannelPtr opened;
+    state_->exclusively([&] {
+        opened = std::make_shared<Channel>(std::move(channel));
+        state_->journal.open(opened);
+    });
     return opened;
 }
 
@@ -222,7 +240,7 @@ uint64_t Writer::store_data(std::span<const std::byte> data) noexcept {
             pieces.push_back({{key}, offset, bytes.size(), std::move(*frame)});
         }
     } catch (const Error& error) {
-        gap({GapKind::detail, error.what()});
+        state_->exclusively([&] { state_->journal.add_gap({GapKind::detail, error.what()}); });
         return 0;
     } catch (const std::bad_alloc&) {
         return 0;
@@ -243,6 +261,21 @@ void Writer::add_library(std::string_view library, bool threads_call) noexcept {
     state_->exclusively([&] { state_->journal.add_library(library, threads_call); });
 }
 
+void Writer::give_up(int error_number) noexcept {
+    state_->exclusively([&] {
+        state_->log.set(Live::failure, error_number);
+        state_->stopped = true;
+    });
+}
+
+void Writer::watch_threads(std::function<uint64_t()> look) {
+    if (!recording() || state_->lookout != nullptr) return;
+    const auto beat = [this, look = std::move(look)] {
+        if (recording()) state_->note_busy_threads(window_.head(), look);
+    };
+    state_->lookout = new Heartbeat{beat, Heartbeat::Descriptors::own};
+}
+
 WaitSlot* Writer::take_wait_slot(uint32_t thread) noexcept {
     for (WaitSlot& slot : state_->log.header().waits) {
         uint64_t nobody = 0;
@@ -254,6 +287,7 @@ WaitSlot* Writer::take_wait_slot(uint32_t thread) noexcept {
 void Writer::end(Ending ending) noexcept {
     if (state_->ended.exchange(true)) return;
     const int jobs_errno = errno;
+    state_->log.restore_descriptor();
     state_->log.save_signs_of_life();
     state_->log.set(Live::ending, static_cast<uint64_t>(ending.kind) << 32 | static_cast<uint32_t>(ending.code));
     errno = jobs_errno;
@@ -264,12 +298,16 @@ void Writer::retract_end() noexcept {
     state_->ended = false;
 }
 
+bool Writer::absorb_fault(const void* address) noexcept { return state_->log.absorb_fault(address); }
+
 void Writer::close() noexcept {
     // The beating thread may be waiting for the lock that this one holds.
     if (holds_the_lock) return;
     const Heartbeat* heartbeat = state_->heartbeat.exchange(nullptr);
     if (heartbeat == nullptr) return;
+    delete state_->lookout.exchange(nullptr);
     delete heartbeat;
+    state_->log.restore_descriptor();
     state_->beat();
     state_->exclusively([&] { state_->stopped = true; });
     state_->log.flush();

@@ -31,8 +31,10 @@ struct WriterOptions {
     uint64_t max_bytes = default_max_bytes;
     // Called when the writer gives up, on any thread and usually on one rank only, with a sentence that names the path.
     std::function<void(std::string_view)> warn;
-    // Gives Process::busy_threads. Called a few times a second, on the writer's own thread, while no call is recorded.
-    std::function<uint64_t()> busy_threads;
+    // Called in its place when memory has run out. It must not throw.
+    std::function<void()> out_of_memory;
+    // Called a few times a second, on the writer's own thread. It must not throw.
+    std::function<void()> on_beat;
 
     // Found out where empty. Processes of one run with different `launch` texts are in different worlds.
     std::string host;
@@ -70,6 +72,7 @@ public:
 
     [[nodiscard]] bool recording() const noexcept;
 
+    // Null once the recording has stopped.
     [[nodiscard]] ChannelPtr open_channel(Channel channel) noexcept;
     void rename_channel(Channel& channel, std::string_view name) noexcept;
 
@@ -100,6 +103,12 @@ public:
     void step() noexcept;
     void gap(const Gap& gap) noexcept;  // repeats are ignored
     void add_library(std::string_view library, bool threads_call) noexcept;
+    // Stops the recording, and leaves this errno in the file as the reason. It needs no memory.
+    void give_up(int error_number) noexcept;
+
+    // `look` gives Process::busy_threads. A thread with descriptors of its own calls it a few times a second, while no
+    // call is recorded. Only the first call of this counts.
+    void watch_threads(std::function<uint64_t()> look);
 
     // A thread takes a slot before its first wait, keeps it, and releases it when it ends. Null if none is free.
     [[nodiscard]] WaitSlot* take_wait_slot(uint32_t thread) noexcept;
@@ -115,6 +124,9 @@ public:
     void end(Ending ending) noexcept;
     // The signal behind the ending was not fatal after all. Safe in a signal handler.
     void retract_end() noexcept;
+    // For a handler of SIGBUS: whether the fault came from the spool's having been truncated. The store may then be
+    // repeated, and the recording stops.
+    [[nodiscard]] bool absorb_fault(const void* address) noexcept;
     // Stops recording for good, so that the fold may finish the trace while this process still lives.
     void close() noexcept;
 

@@ -209,6 +209,7 @@ bool remove_spool(const std::string& folder, const std::vector<std::string>& fol
     std::error_code ignored;
     for (fs::directory_iterator entry{folder, ignored}; entry != fs::directory_iterator{}; entry.increment(ignored)) {
         const fs::path& path = entry->path();
+        if (path.extension() == spool::guard_stop_suffix) unlink(path.c_str());
         const bool abandoned = path.extension() == ".new" && !spool::File{path, O_RDONLY}.held().value_or(false);
         if (abandoned || path.extension() == Supervisor::file_suffix || path.filename() == spool::claim_file_name ||
             path.filename() == spool::warned_file_name) {

@@ -2,6 +2,7 @@
 // differ by more than a tracer costs. Prints the medians in nanoseconds: NAME, the library's time, and what is added.
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <malloc.h>
 #include <mpi.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -13,6 +14,15 @@ enum { most_rounds = 101, small_calls = 1 << 14, large_count = (1 << 20) / sizeo
 
 typedef int Allreduce(const void*, void*, int, MPI_Datatype, MPI_Op, MPI_Comm);
 typedef int Bcast(void*, int, MPI_Datatype, int, MPI_Comm);
+typedef int Waitany(int, MPI_Request*, int*, MPI_Status*);
+typedef int Testany(int, MPI_Request*, int*, int*, MPI_Status*);
+typedef int Some(int, MPI_Request*, int*, int*, MPI_Status*);
+typedef int Irecv(void*, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request*);
+static Irecv* own_irecv;
+static Waitany* own_waitany;
+static Testany* own_testany;
+static Some* own_waitsome;
+static Some* own_testsome;
 static Allreduce* own_allreduce;
 static Bcast* own_bcast;
 static double input[large_count];
@@ -36,6 +46,38 @@ static void extra(int with_extra) {
 
 // On one rank a broadcast moves nothing, so all that is added is reading the data.
 static void checksum(int hooked) { (hooked ? MPI_Bcast : own_bcast)(input, large_count, MPI_DOUBLE, 0, MPI_COMM_SELF); }
+
+// The first request is complete at once, and the others never are.
+enum { most_requests = 1000 };
+static MPI_Request requests[most_requests];
+static int request_count;
+static int done;
+static int indexes[most_requests];
+static MPI_Status statuses[most_requests];
+
+static void post_first(int hooked) {
+    (hooked ? MPI_Irecv : own_irecv)(output, 0, MPI_DOUBLE, MPI_PROC_NULL, 0, MPI_COMM_SELF, requests);
+}
+
+static void waitany(int hooked) {
+    post_first(hooked);
+    (hooked ? MPI_Waitany : own_waitany)(request_count, requests, indexes, statuses);
+}
+
+static void testany(int hooked) {
+    post_first(hooked);
+    (hooked ? MPI_Testany : own_testany)(request_count, requests, indexes, &done, statuses);
+}
+
+static void waitsome(int hooked) {
+    post_first(hooked);
+    (hooked ? MPI_Waitsome : own_waitsome)(request_count, requests, &done, indexes, statuses);
+}
+
+static void testsome(int hooked) {
+    post_first(hooked);
+    (hooked ? MPI_Testsome : own_testsome)(request_count, requests, &done, indexes, statuses);
+}
 
 static int ascending(const void* left, const void* right) {
     return (*(const double*)left > *(const double*)right) - (*(const double*)left < *(const double*)right);
@@ -63,6 +105,32 @@ static void measure(const char* name, void (*call)(int), int rounds, int calls, 
     if (rank == 0) printf("timed %s %.1f %.1f\n", name, median(plain, rounds), median(added, rounds));
 }
 
+static void measure_completions(int count, int rank) {
+    const struct {
+        const char* name;
+        void (*call)(int);
+    } calls[] = {{"Waitany", waitany}, {"Testany", testany}, {"Waitsome", waitsome}, {"Testsome", testsome}};
+    request_count = count;
+    for (int index = 1; index < count; ++index) MPI_Irecv(output, 0, MPI_DOUBLE, 0, 0, MPI_COMM_SELF, &requests[index]);
+    for (size_t index = 0; index < sizeof calls / sizeof *calls; ++index) {
+        char name[32];
+        snprintf(name, sizeof name, "%s/%d", calls[index].name, count);
+        measure(name, calls[index].call, 41, 200, rank);
+    }
+    for (int index = 1; index < count; ++index) MPI_Send(input, 0, MPI_DOUBLE, 0, 0, MPI_COMM_SELF);
+    MPI_Waitall(count, requests, statuses);
+}
+
+// In the place of times, the bytes that each send leaves behind.
+static void measure_unwaited_sends(int rank) {
+    enum { sends = 1000000 };
+    const size_t before = mallinfo2().uordblks;
+    for (int index = 0; index < sends; ++index) {
+        MPI_Isend(input, 1, MPI_DOUBLE, MPI_PROC_NULL, 0, MPI_COMM_SELF, &requests[index % most_requests]);
+    }
+    if (rank == 0) printf("timed unwaited 0 %.3f\n", ((double)mallinfo2().uordblks - before) / sends);
+}
+
 int main(int argc, char** argv) {
     int rank = 0;
     MPI_Init(&argc, &argv);
@@ -73,6 +141,11 @@ int main(int argc, char** argv) {
     void* handle = dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
     *(void**)&own_allreduce = dlsym(handle, "PMPI_Allreduce");
     *(void**)&own_bcast = dlsym(handle, "PMPI_Bcast");
+    *(void**)&own_irecv = dlsym(handle, "PMPI_Irecv");
+    *(void**)&own_waitany = dlsym(handle, "PMPI_Waitany");
+    *(void**)&own_testany = dlsym(handle, "PMPI_Testany");
+    *(void**)&own_waitsome = dlsym(handle, "PMPI_Waitsome");
+    *(void**)&own_testsome = dlsym(handle, "PMPI_Testsome");
     for (int index = 0; index < large_count; ++index) input[index] = index + rank;
 
     for (int word = 1; word < argc; ++word) {
@@ -80,6 +153,9 @@ int main(int argc, char** argv) {
         if (strcmp(argv[word], "extra") == 0) measure("extra", extra, 41, small_calls, rank);
         if (strcmp(argv[word], "large") == 0) measure("large", large, most_rounds, 5, rank);
         if (strcmp(argv[word], "checksum") == 0) measure("checksum", checksum, most_rounds, 20, rank);
+        if (strcmp(argv[word], "requests") != 0) continue;
+        for (int count = 10; count <= most_requests; count *= 10) measure_completions(count, rank);
+        measure_unwaited_sends(rank);
     }
     MPI_Finalize();
     return 0;

@@ -9,15 +9,14 @@ static int expected[room];
 static int same_as_blocking = 1;
 static int starts = 2;
 
-// Looked up as mpi4py does: under the tracer they exist even if the library is too old for them.
+// Null for the large counts of a library that predates them. Such a library has its persistent calls as extensions.
 typedef int (*Function)();
 static Function function(const char* first_letter, const char* name, const char* suffix) {
+    const char* prefix = MPI_VERSION < 4 && strstr(suffix, "_init") ? "MPIX_" : "MPI_";
     char symbol[64];
-    snprintf(symbol, sizeof symbol, "MPI_%s%s%s", first_letter, name, suffix);
+    snprintf(symbol, sizeof symbol, "%s%s%s%s", prefix, first_letter, name, suffix);
     if (*first_letter) symbol[5] += 'a' - 'A';
-    Function found = (Function)dlsym(RTLD_DEFAULT, symbol);
-    EXPECT(found);
-    return found;
+    return (Function)dlsym(RTLD_DEFAULT, symbol);
 }
 
 static void reset(void) {
@@ -55,7 +54,7 @@ static void compare(void) { EXPECT(!same_as_blocking || memcmp(out, expected, si
             memcpy(expected, out, sizeof out);             \
             THREE_FORMS(name, "", parameters);             \
         }                                                  \
-        {                                                  \
+        if (MPI_VERSION >= 4) {                            \
             const MPI_Count two = 2, mine = rank + 1;      \
             const struct LargeVectors* v = &large_vectors; \
             THREE_FORMS(name, "_c", parameters);           \
@@ -140,13 +139,21 @@ static void in_place(void) {
     MPI_Reduce(root ? MPI_IN_PLACE : in, root ? out : NULL, 2, MPI_INT, MPI_SUM, 1, WORLD);
 }
 
-// More than an int holds, which a library without large counts must refuse rather than wrap.
+// More than an int holds. A library without large counts has this function only under --repair, which cannot mend a
+// reduction with the program's own operation, and must refuse it rather than wrap.
+static void leave_alone(void* from, void* to, int* count, MPI_Datatype* type) {}
+
 static void too_large(void) {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     MPI_Datatype nothing;
+    MPI_Op own;
     MPI_Type_contiguous(0, MPI_INT, &nothing);
     MPI_Type_commit(&nothing);
-    const int code = function("", "Bcast", "_c")(out, ((MPI_Count)1 << 32) + 2, nothing, 0, WORLD);
+    MPI_Op_create(leave_alone, 1, &own);
+    reset();
+    EXPECT(function("", "Reduce", "_c")(in + 1, out, (MPI_Count)1, MPI_INT, MPI_SUM, 0, WORLD) == MPI_SUCCESS);
+    EXPECT(out[0] == 1);
+    const int code = function("", "Allreduce", "_c")(MPI_IN_PLACE, out, ((MPI_Count)1 << 32) + 2, nothing, own, WORLD);
     EXPECT(code == (MPI_VERSION >= 4 ? MPI_SUCCESS : MPI_ERR_COUNT));
     MPI_Barrier(WORLD);
 }

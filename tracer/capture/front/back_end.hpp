@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <string_view>
 
@@ -42,7 +43,7 @@ struct Hook {
     int (*handler)(Invocation&) = nullptr;
     Op op = Op::unknown;
     Form form = Form::blocking;
-    bool narrowed = false;  // the library lacks this large-count function, so `next` takes ints
+    bool narrowed = false;  // --repair supplies this large-count function, so `next` takes an int
 };
 
 // One call of a hooked function.
@@ -67,6 +68,16 @@ struct Invocation {
     [[nodiscard]] Caller caller() const { return {.return_address = return_address}; }
 };
 
+// Finds what a wait waits for, where that costs too much to do for every short one.
+class LateTargets {
+public:
+    // Calls `add` for each target. False if some are not known.
+    virtual bool list(const std::function<void(const Awaited&)>& add) const = 0;
+
+protected:
+    ~LateTargets() = default;
+};
+
 class Host : public Recorder {
 public:
     // The exported function of this name, or null.
@@ -81,6 +92,11 @@ public:
     [[nodiscard]] virtual const Tensor* annotated_array(const void* address) noexcept = 0;
     // Runs `start`, and leaves the threads that it starts out of the numbering of the program's own.
     virtual void start_helper_threads(const std::function<void()>& start) = 0;
+    // After begin_wait. If the wait lasts, another thread asks for its targets, until they are withdrawn.
+    virtual void offer_targets(const LateTargets& targets) noexcept = 0;
+    virtual void withdraw_targets(const LateTargets& targets) noexcept = 0;
+    // Stops the recording with a warning, after the tracer's own work has thrown this.
+    virtual void give_up(const std::exception& cause) noexcept = 0;
     // The process has outlived any signal that looked fatal.
     virtual void note_survival() noexcept = 0;
 

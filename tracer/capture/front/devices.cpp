@@ -6,6 +6,8 @@
 #include <atomic>
 #include <iterator>
 
+#include "capture/front/kept_errno.hpp"
+
 namespace lockstep::capture {
 namespace {
 
@@ -36,9 +38,11 @@ bool cuda_driver_loaded() {
     static constinit std::atomic<unsigned long long> searched_after = 0;
     const unsigned long long loaded = libraries_ever_loaded();
     if (searched_after.load(std::memory_order_acquire) != loaded) {
+        const KeptErrno kept;
         if (void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD)) {
             get_attributes = reinterpret_cast<GetAttributes*>(dlsym(driver, "cuPointerGetAttributes"));
         }
+        dlerror();
         searched_after = loaded;
     }
     return get_attributes.load(std::memory_order_acquire) != nullptr;

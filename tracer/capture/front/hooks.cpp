@@ -5,7 +5,6 @@
 #include "capture/front/hooks.hpp"
 
 #include <atomic>
-#include <string>
 #include <utility>
 
 #include "capture/front/mpi_library.hpp"
@@ -68,7 +67,7 @@ int call_hidden(Hidden& hidden, const Words& words) {
     } catch (const std::exception& error) {
         // What comes from inside the call is the program's own, thrown by one of its callbacks.
         if (invocation.stage == Invocation::Stage::inside) throw;
-        recorder().give_up(error.what());
+        recorder().give_up(error);
         if (invocation.stage == Invocation::Stage::after) return invocation.result;
         return invocation.hook->narrowed ? some_mpi_error : invocation.forward();
     }
@@ -90,9 +89,11 @@ int call_hidden(Hidden& hidden, const Words& words) {
     if (thread.fortran_caller == nullptr) thread.fortran_caller = caller;
     const int result = call_hidden(hidden, words);
     if (std::exchange(thread.fortran_caller, nullptr) != nullptr && hooks[index].op != Op::unknown) {
-        recorder().gap({GapKind::untraced,
-                        "This MPI's Fortran binding does not go through its C functions, so "
-                        "collective calls from Fortran are missing."});
+        recorder().safely([] {
+            recorder().gap({GapKind::untraced,
+                            "This MPI's Fortran binding does not go through its C functions, so "
+                            "collective calls from Fortran are missing."});
+        });
     }
     return result;
 }

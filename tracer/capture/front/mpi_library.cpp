@@ -1,16 +1,16 @@
 #include "capture/front/mpi_library.hpp"
 
 #include <dlfcn.h>
-#include <link.h>
 
 #include <algorithm>
 #include <climits>
+#include <cstdio>
 #include <cstdlib>
 #include <mutex>
-#include <vector>
 
 #include "capture/front/hooks.hpp"
 #include "capture/front/launcher.hpp"
+#include "capture/front/loaded_module.hpp"
 #include "capture/front/process_recorder.hpp"
 
 namespace lockstep::capture {
@@ -30,19 +30,22 @@ const Dl_info& own_module() {
     return module;
 }
 
-// Python loads libraries locally, where a plain dlsym does not look.
+// False if there is no such module. A copy, since the loader may not be called while it lists them.
+bool copy_module_path(size_t wanted, std::span<char> path) {
+    size_t index = 0;
+    for_each_module([&](const dl_phdr_info& module) {
+        if (index++ == wanted) std::snprintf(path.data(), path.size(), "%s", module.dlpi_name);
+    });
+    return wanted < index;
+}
+
+// Python loads libraries locally, where a plain dlsym does not look. Calls must get through when memory has run out.
 void* find_in_any_library(const char* name) {
+    const KeptErrno kept;
     if (void* found = dlsym(RTLD_NEXT, name)) return found;
-    std::vector<std::string> paths;
-    dl_iterate_phdr(
-        [](dl_phdr_info* module, size_t /*size*/, void* list) {
-            if (*module->dlpi_name != '\0')
-                static_cast<std::vector<std::string>*>(list)->emplace_back(module->dlpi_name);
-            return 0;
-        },
-        &paths);
-    for (const std::string& path : paths) {
-        void* handle = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+    char path[PATH_MAX];
+    for (size_t index = 1; copy_module_path(index, path); ++index) {
+        void* handle = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
         if (handle == nullptr) continue;
         void* found = dlsym(handle, name);
         dlclose(handle);
@@ -102,6 +105,11 @@ void load_back_end(const char* library_path) {
         void* const next = dlsym(RTLD_NEXT, hook.name);
         hook.next = reinterpret_cast<AnyFunction>(next != nullptr ? next : find_mpi_symbol(hook.name));
     }
+    for (const auto& [name, built_on] : supplied_by_repair) {
+        Hook& hook = *recorder().hook_named(name);
+        hook.narrowed = hook.next == nullptr && !recorder().settings().repair.empty();
+        if (hook.narrowed) hook.next = reinterpret_cast<AnyFunction>(find_mpi_symbol(built_on));
+    }
     reinterpret_cast<BackEndEntry*>(entry)(recorder(), back_end);
 }
 
@@ -112,7 +120,14 @@ void bind_mpi() {
     const std::lock_guard lock{mutex};
     if (mpi_is_bound) return;
     // The stubs that serial builds link in the place of MPI have no profiling interface, and nothing to record.
-    if (const void* symbol = find_in_any_library("PMPI_Initialized")) load_back_end(module_of(symbol).dli_fname);
+    const void* const symbol = find_in_any_library("PMPI_Initialized");
+    const bool bound = symbol != nullptr && recorder().safely([&] {
+        load_back_end(module_of(symbol).dli_fname);
+        return true;
+    });
+    if (!bound) {
+        for (Hook& hook : all_hooks()) hook.handler = nullptr;
+    }
     dlerror();
     mpi_is_bound = true;
 }
@@ -124,7 +139,8 @@ std::string_view loaded_mpi_name() { return mpi_name != nullptr ? std::string_vi
 AnyFunction find_hidden_function(const char* name) { return reinterpret_cast<AnyFunction>(find_in_any_library(name)); }
 
 int report_missing_function(const char* name) {
-    recorder().warn(std::string{"The program called "} + name + ", which its MPI library does not have.");
+    recorder().safely(
+        [&] { recorder().warn(std::string{"The program called "} + name + ", which its MPI library does not have."); });
     return some_mpi_error;
 }
 

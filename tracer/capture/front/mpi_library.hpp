@@ -12,6 +12,14 @@ namespace lockstep::capture {
 inline constinit std::atomic<bool> mpi_is_bound = false;
 inline constinit BackEnd back_end;
 
+// With --repair, the large-count repair needs these on a library that lacks them.
+struct SuppliedFunction {
+    std::string_view name;
+    const char* built_on;
+};
+inline constexpr SuppliedFunction supplied_by_repair[] = {{"MPI_Allreduce_c", "PMPI_Allreduce"},
+                                                          {"MPI_Reduce_c", "PMPI_Reduce"}};
+
 // Has the back end fill in the hooks. Without one they stay empty, and calls pass through.
 void bind_mpi();
 

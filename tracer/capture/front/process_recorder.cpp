@@ -1,34 +1,28 @@
 #include "capture/front/process_recorder.hpp"
 
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/file.h>
-#include <sys/wait.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <climits>
 #include <cstring>
+#include <memory>
 
 #include "capture/front/devices.hpp"
 #include "capture/front/endings.hpp"
 #include "capture/front/hooks.hpp"
 #include "capture/front/launcher.hpp"
 #include "capture/front/mpi_library.hpp"
+#include "capture/front/sole_reporter.hpp"
 #include "capture/front/thread_numbers.hpp"
+#include "capture/front/unseen_child.hpp"
 #include "capture/front/variables.hpp"
 #include "model/error.hpp"
 #include "model/text.hpp"
 
 namespace lockstep::capture {
 namespace {
-
-// In one write, so that the lines of several ranks do not mix.
-void print_line(std::string_view text) {
-    const std::string line = "lockstep: " + printable(text) + "\n";
-    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, line.data(), line.size());
-}
 
 std::string absolute(const std::string& path) {
     char folder[PATH_MAX];
@@ -41,21 +35,26 @@ __attribute__((constructor)) void remember_starting_folder() {
     if (getcwd(starting_folder, sizeof starting_folder) == nullptr) starting_folder[0] = '\0';
 }
 
-// True for the first process to ask. The others are held until that one has ended, so that none takes the job down
-// under its report.
-bool wins_the_report(const std::string& trace) {
-    constexpr int most_polls = 1200;
-    constexpr useconds_t poll_us = 50'000;
-    const int file = open((spool::folder_of(trace) + "/" + spool::claim_file_name).c_str(), O_RDWR | O_CLOEXEC);
-    if (flock(file, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return true;
-    for (int poll = 0; poll < most_polls && flock(file, LOCK_SH | LOCK_NB) != 0; ++poll) usleep(poll_us);
-    return false;
+// A thread that held the lock is not in the child, and may have left the data half changed.
+template <typename Mutex, typename Data>
+void abandon_if_locked(Mutex& mutex, Data& data) {
+    if (mutex.try_lock()) return mutex.unlock();
+    std::construct_at(&mutex);
+    std::construct_at(&data);
 }
 
 }  // namespace
 
-ProcessRecorder::ProcessRecorder() : configuration_{read_configuration()} {
+ProcessRecorder::ProcessRecorder() noexcept {
+    safely([&] { configuration_ = read_configuration(); });
     every_call_is_unusual_ = settings().stacks || settings().payload == PayloadMode::full;
+    pthread_atfork(nullptr, nullptr, [] { recorder().free_locks_after_fork(); });
+}
+
+void ProcessRecorder::free_locks_after_fork() noexcept {
+    abandon_if_locked(mutex_, early_gaps_);
+    abandon_if_locked(warning_mutex_, warned_);
+    abandon_if_locked(offers_mutex_, offers_);
 }
 
 void ProcessRecorder::open_spool(const Membership& membership) {
@@ -75,7 +74,8 @@ void ProcessRecorder::open_spool(const Membership& membership) {
                                        .threads_call = membership.threads_call,
                                        .max_bytes = configuration_.max_bytes,
                                        .warn = [this](std::string_view text) { warn_of_spool(text); },
-                                       .busy_threads = [this] { return watches_threads_ ? busy_threads_.look() : 0; }})
+                                       .out_of_memory = [this] { run_out_of_memory(); },
+                                       .on_beat = [this] { list_offered_targets(); }})
                       .release();
     });
     if (membership.rank != 0) return;
@@ -87,26 +87,34 @@ void ProcessRecorder::open_spool(const Membership& membership) {
 }
 
 void ProcessRecorder::join(const Membership& membership) noexcept {
+    const KeptErrno kept;
     const std::lock_guard lock{mutex_};
     if (membership.threads_call) threads_call_ = true;
-    if (membership.threads_call && membership.helpers_known) watches_threads_ = true;
-    if (rank_ != unknown_rank) {
-        if (writer() != nullptr) writer()->add_library(membership.library, membership.threads_call);
-        return;
+    if (rank_ == unknown_rank) {
+        start_recording(membership);
+    } else if (writer() != nullptr) {
+        writer()->add_library(membership.library, membership.threads_call);
     }
+    if (writer() == nullptr || !membership.threads_call || !membership.helpers_known) return;
+    safely(
+        [&] { start_unnumbered_threads([&] { writer()->watch_threads([this] { return busy_threads_.look(); }); }); });
+}
+
+void ProcessRecorder::start_recording(const Membership& membership) noexcept {
     rank_ = membership.rank;
+    world_size_ = membership.world_size;
     if (membership.rank == 0) {
         for (const std::string& complaint : configuration_.complaints) warn(complaint);
     }
-    try {
-        open_spool(membership);
-    } catch (const std::exception& error) {
-        safely([&] {
+    safely([&] {
+        try {
+            if (!out_of_memory_) open_spool(membership);
+        } catch (const Error& error) {
             if (spool::first_to_warn(trace_, membership.rank))
                 warn(std::string{error.what()} + "; the job goes on unrecorded");
-        });
-        return;
-    }
+        }
+    });
+    if (writer() == nullptr) return;
     for (const Gap& early : early_gaps_) writer()->gap(early);
     watch_for_ending();
 }
@@ -118,30 +126,47 @@ void ProcessRecorder::warn_of_spool(std::string_view text) {
 }
 
 void ProcessRecorder::warn(std::string_view text) noexcept {
+    const KeptErrno kept;
     try {
         const std::lock_guard lock{warning_mutex_};
-        if (warned_.emplace(text).second) print_line(text);
-    } catch (const std::exception&) {
-        // Out of memory, and so out of ways to say it.
+        if (warned_.emplace(text).second && error_stream_.is_safe()) print_line(printable(text));
+    } catch (const std::bad_alloc&) {
+        run_out_of_memory();
     }
 }
 
 void ProcessRecorder::gap(const Gap& gap) noexcept {
-    // `lockstep run` reports gaps itself, and otherwise one line per job is enough.
-    const int32_t rank = rank_ != unknown_rank ? rank_.load() : launcher_rank().value_or(0);
-    if (rank == 0 && (!settings().supervised || writer() == nullptr)) warn(gap.text);
     safely([&] {
+        // `lockstep run` reports gaps itself, and otherwise one line per job is enough.
+        const int32_t rank = rank_ != unknown_rank ? rank_.load() : launcher_rank().value_or(0);
+        if (rank == 0 && (!settings().supervised || writer() == nullptr)) warn(gap.text);
         const std::lock_guard lock{mutex_};
         if (writer() != nullptr) return writer()->gap(gap);
         if (std::ranges::count(early_gaps_, gap) == 0) early_gaps_.push_back(gap);
     });
 }
 
-void ProcessRecorder::give_up(const char* why) noexcept {
-    warn(std::string{"Recording stops here, and the job goes on: "} + why);
-    if (writer() == nullptr) return;
-    writer()->gap({GapKind::cut_short, std::string{"The tracer stopped recording: "} + why + "."});
-    writer()->close();
+void ProcessRecorder::give_up(const std::exception& cause) noexcept {
+    if (dynamic_cast<const std::bad_alloc*>(&cause) != nullptr) return run_out_of_memory();
+    try {
+        warn(std::string{"Recording stops here, and the job goes on: "} + cause.what());
+        if (writer() == nullptr) return;
+        writer()->gap({GapKind::cut_short, std::string{"The tracer stopped recording: "} + cause.what() + "."});
+        writer()->close();
+    } catch (const std::bad_alloc&) {
+        run_out_of_memory();
+    }
+}
+
+// Nothing here may need memory.
+void ProcessRecorder::run_out_of_memory() noexcept {
+    if (out_of_memory_.exchange(true)) return;
+    if (writer() != nullptr) writer()->give_up(ENOMEM);
+    if (error_stream_.is_safe()) print_line("Out of memory. The job goes on without being recorded.");
+}
+
+bool ProcessRecorder::absorb_fault(const void* address) noexcept {
+    return writer() != nullptr && writer()->absorb_fault(address);
 }
 
 void ProcessRecorder::note_ending(Ending ending) noexcept {
@@ -167,7 +192,7 @@ void ProcessRecorder::note_exit(int status) noexcept {
     if (!orderly || !fold_at_exit_.exchange(false)) return;
     writer()->close();
     // What stopped the recording would stop the fold too, and the user has been told.
-    if (rank_ != 0 || spool_failed_) return;
+    if (rank_ != 0 || spool_failed_ || out_of_memory_) return;
     safely([&] {
         if (access((spool::folder_of(trace_) + "/" + spool::warned_file_name).c_str(), F_OK) == 0) return;
         run_lockstep({"fold", trace_, "--wait", "2"});
@@ -178,37 +203,22 @@ void ProcessRecorder::report_guard_stop(std::string_view reason) noexcept {
     constexpr useconds_t time_for_other_ranks_us = 200'000;
     note_ending({EndKind::guard, 0});
     safely([&] {
-        if (!wins_the_report(trace_)) return;
-        print_line(reason);
-        usleep(time_for_other_ranks_us);
-        if (!settings().supervised && writer() != nullptr) run_lockstep({"check", trace_});
+        // One run may have several launches.
+        const std::string name = launcher_run_id(world_size_) + std::string{spool::guard_stop_suffix};
+        report_once(spool::folder_of(trace_) + "/" + name, [&] {
+            print_line(printable(reason));
+            usleep(time_for_other_ranks_us);
+            if (!settings().supervised && writer() != nullptr) run_lockstep({"check", trace_});
+        });
     });
 }
 
-void ProcessRecorder::run_lockstep(std::vector<std::string> arguments) const {
+void ProcessRecorder::run_lockstep(std::vector<std::string> arguments) {
     const std::string program = own_folder().substr(0, own_folder().rfind('/')) + "/bin/lockstep";
     arguments.insert(arguments.begin(), program);
-    std::vector<char*> words(arguments.size() + 1);
-    std::ranges::transform(arguments, words.begin(), [](std::string& word) { return word.data(); });
-    std::vector<char*> variables;
-    for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-        const std::string_view text = *entry;
-        if (!text.starts_with("LD_PRELOAD=")) variables.push_back(*entry);
-    }
-    variables.push_back(nullptr);
-
-    // Standard output is the job's.
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-    pid_t child = 0;
-    const int error = posix_spawn(&child, program.c_str(), &actions, nullptr, words.data(), variables.data());
-    posix_spawn_file_actions_destroy(&actions);
-    if (error != 0) {
-        return print_line("cannot start " + program + ": " + std::strerror(error) +
-                          ". Nothing is lost; run: lockstep check " + shell_quoted(trace_));
-    }
-    while (waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
+    if (const int error = run_unseen(std::move(arguments), error_stream_.is_safe()); error != 0) {
+        warn("cannot start " + program + ": " + std::strerror(error) + ". Nothing is lost; run: lockstep check " +
+             shell_quoted(trace_));
     }
 }
 
@@ -231,8 +241,9 @@ Device ProcessRecorder::device_of(const void* address) noexcept { return query_d
 
 void ProcessRecorder::start_helper_threads(const std::function<void()>& start) { start_unnumbered_threads(start); }
 
-ProcessRecorder& recorder() {
-    static ProcessRecorder& only = *new ProcessRecorder;
+ProcessRecorder& recorder() noexcept {
+    alignas(ProcessRecorder) static std::byte room[sizeof(ProcessRecorder)];
+    static ProcessRecorder& only = *new (room) ProcessRecorder;
     return only;
 }
 

@@ -11,6 +11,8 @@
 
 #include "capture/front/back_end.hpp"
 #include "capture/front/busy_threads.hpp"
+#include "capture/front/error_stream.hpp"
+#include "capture/front/kept_errno.hpp"
 #include "capture/front/payload.hpp"
 #include "capture/front/places.hpp"
 #include "capture/front/settings.hpp"
@@ -68,7 +70,7 @@ struct ThreadLog {
 
 class ProcessRecorder final : public Host {
 public:
-    ProcessRecorder();
+    ProcessRecorder() noexcept;
 
     // The process as a whole, in process_recorder.cpp.
     const Settings& settings() noexcept override { return configuration_.settings; }
@@ -82,6 +84,8 @@ public:
     void note_signal(Ending ending) noexcept;
     void note_survival() noexcept override;
     void note_exit(int status) noexcept;
+    // As in spool::Writer.
+    [[nodiscard]] bool absorb_fault(const void* address) noexcept;
     void report_guard_stop(std::string_view reason) noexcept override;
     Hook* hook_named(std::string_view name) noexcept override;
     void* mpi_symbol(const char* name) noexcept override;
@@ -116,23 +120,31 @@ public:
     void end_wait() noexcept override;
     void exit_after_wait(Call call) noexcept override;
 
-    void give_up(const char* why) noexcept;
+    void offer_targets(const LateTargets& targets) noexcept override;
+    void withdraw_targets(const LateTargets& targets) noexcept override;
+
+    void give_up(const std::exception& cause) noexcept override;
     // Runs `work`. If that throws, the job goes on unrecorded, and the result is empty.
     template <typename Work>
     auto safely(const Work& work) noexcept -> decltype(work()) {
+        const KeptErrno kept;
         try {
             return work();
         } catch (const std::exception& error) {
-            give_up(error.what());
+            give_up(error);
             return decltype(work())();
         }
     }
 
 private:
     [[nodiscard]] spool::Writer* writer() const { return writer_.load(std::memory_order_acquire); }
+    void start_recording(const Membership& membership) noexcept;
     void open_spool(const Membership& membership);
     void warn_of_spool(std::string_view text);
-    void run_lockstep(std::vector<std::string> arguments) const;
+    void run_out_of_memory() noexcept;
+    void free_locks_after_fork() noexcept;
+    void run_lockstep(std::vector<std::string> arguments);
+    void list_offered_targets() noexcept;
     [[nodiscard]] const spool::PlacePtr& place_of(Caller caller);
     Call enter_as(Prepared& call, int64_t seq, Nesting nesting) noexcept;
     [[nodiscard]] uint64_t keep_data(const Reading& reading);
@@ -142,9 +154,11 @@ private:
     bool every_call_is_unusual_ = false;  // with stacks, or with data to keep
     std::atomic<int32_t> rank_ = unknown_rank;
     std::atomic<bool> threads_call_ = false;
-    std::atomic<bool> watches_threads_ = false;
     BusyThreads busy_threads_;
     std::string trace_;
+    int32_t world_size_ = 1;
+    ErrorStream error_stream_;
+    std::atomic<bool> out_of_memory_ = false;
     std::atomic<bool> fold_at_exit_ = false;
     std::atomic<bool> spool_failed_ = false;
     std::atomic<bool> ended_ = false;
@@ -154,9 +168,17 @@ private:
     std::vector<Gap> early_gaps_;
     std::mutex warning_mutex_;
     std::set<std::string, std::less<>> warned_;
+
+    struct Offer {
+        const LateTargets* targets;
+        spool::WaitSlot* slot;
+        uint64_t since_ticks;
+    };
+    std::mutex offers_mutex_;
+    std::vector<Offer> offers_;
 };
 
 // Never destroyed: a job may make collective calls from its own exit handlers.
-[[nodiscard]] ProcessRecorder& recorder();
+[[nodiscard]] ProcessRecorder& recorder() noexcept;
 
 }  // namespace lockstep::capture

@@ -36,6 +36,11 @@ void end_thread_log(void* /*unused*/) {
 
 int64_t next_seq(const Prepared& call) { return call.channel ? call.channel->next_seq.load() : no_seq; }
 
+void add_target(spool::WaitSlot& slot, const Awaited& target) {
+    slot.add(target.kind, target.peer, target.tag, target.channel != nullptr ? target.channel->spooled.get() : nullptr,
+             target.call.index);
+}
+
 Nesting usual_nesting() { return this_thread.composite_depth > 0 ? Nesting::part : Nesting::single; }
 
 spool::Context& amended_context(Prepared& call, const Fingerprint& amended) {
@@ -275,12 +280,34 @@ void ProcessRecorder::begin_wait(const Blocked& wait) noexcept {
         // A wait that goes on with fewer targets keeps its beginning.
         const uint64_t since = slot.since() != 0 ? slot.since() : writer()->ticks();
         writer()->describe_wait(slot, wait.function, place_of(wait.caller).get());
-        for (const Awaited& target : wait.targets) {
-            slot.add(target.kind, target.peer, target.tag,
-                     target.channel != nullptr ? target.channel->spooled.get() : nullptr, target.call.index);
-        }
+        for (const Awaited& target : wait.targets) add_target(slot, target);
         slot.begin(since, wait.any, wait.incomplete);
     });
+}
+
+void ProcessRecorder::offer_targets(const LateTargets& targets) noexcept {
+    const ThreadLog* log = this_thread.log;
+    if (log == nullptr || log->wait_slot == nullptr || !recording()) return;
+    safely([&] {
+        const std::lock_guard lock{offers_mutex_};
+        offers_.push_back({&targets, log->wait_slot, log->wait_slot->since()});
+    });
+}
+
+void ProcessRecorder::withdraw_targets(const LateTargets& targets) noexcept {
+    const std::lock_guard lock{offers_mutex_};
+    std::erase_if(offers_, [&](const Offer& offer) { return offer.targets == &targets; });
+}
+
+// The wait counts as incomplete until the last target is in. A tick more shows readers that it has changed.
+void ProcessRecorder::list_offered_targets() noexcept {
+    const std::lock_guard lock{offers_mutex_};
+    for (const Offer& offer : offers_) {
+        if (offer.slot->since() != offer.since_ticks) continue;
+        const bool all_known = offer.targets->list([&](const Awaited& target) { add_target(*offer.slot, target); });
+        offer.slot->begin(offer.since_ticks + 1, /*any=*/true, /*incomplete=*/!all_known);
+    }
+    offers_.clear();
 }
 
 void ProcessRecorder::end_wait() noexcept {

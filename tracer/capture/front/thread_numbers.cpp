@@ -6,9 +6,11 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <memory>
 #include <mutex>
 #include <unordered_map>
 
+#include "capture/front/kept_errno.hpp"
 #include "model/ids.hpp"
 
 namespace lockstep::capture {
@@ -17,12 +19,12 @@ namespace {
 // The kernel lists them oldest first.
 std::vector<long> living_threads() {
     std::vector<long> ids;
-    DIR* folder = opendir("/proc/self/task");
+    const KeptErrno kept;
+    const std::unique_ptr<DIR, int (*)(DIR*)> folder{opendir("/proc/self/task"), closedir};
     if (folder == nullptr) return ids;
-    while (const dirent* entry = readdir(folder)) {
+    while (const dirent* entry = readdir(folder.get())) {
         if (const long id = std::atol(entry->d_name); id != 0) ids.push_back(id);
     }
-    closedir(folder);
     return ids;
 }
 
@@ -67,9 +69,10 @@ private:
 
 Census& census() {
     static Census& only = *[] {
+        auto* const made = new Census;
         const auto unlock = [] { census().mutex.unlock(); };
         pthread_atfork([] { census().mutex.lock(); }, unlock, unlock);
-        return new Census;
+        return made;
     }();
     return only;
 }

@@ -14,7 +14,6 @@ public:
     Numbers(const Integer* data) : data_{data}, wide_{sizeof(Integer) == sizeof(int64_t)} {}
 
     [[nodiscard]] const void* data() const { return data_; }
-    [[nodiscard]] bool wide() const { return wide_; }
     [[nodiscard]] int64_t operator[](int32_t index) const {
         return wide_ ? static_cast<const MPI_Count*>(data_)[index] : static_cast<const int*>(data_)[index];
     }

@@ -1,41 +1,9 @@
 // The collectives that move data, in all their forms.
-#include <algorithm>
-
 #include "capture/mpi/requests.hpp"
 #include "capture/mpi/traced_call.hpp"
 
 namespace lockstep::capture {
 namespace {
-
-// Converts a large-count call for a library that has only ints. False if a number is too large for that.
-bool narrow(Invocation& invocation, const Arguments& arguments, const Description& description,
-            NarrowedArrays& arrays) {
-    bool fits = true;
-    const Words original = invocation.words;
-    const auto convert = [&](const Numbers& numbers, int32_t entries) {
-        if (entries == 0 || !numbers.wide()) return;
-        std::vector<int>& copy = arrays.emplace_back(entries);
-        for (int32_t entry = 0; entry < entries; ++entry) {
-            copy[entry] = static_cast<int>(numbers[entry]);
-            fits = fits && copy[entry] == numbers[entry];
-        }
-        for (size_t word = 0; word < original.size(); ++word) {
-            if (original[word] == to_word(numbers.data())) invocation.words[word] = to_word(copy.data());
-        }
-    };
-    // One array may serve both sides, so the longer copy is made last.
-    std::pair<const Side*, int32_t> sides[] = {{&arguments.send, description.send_entries},
-                                               {&arguments.recv, description.recv_entries}};
-    if (sides[0].second > sides[1].second) std::swap(sides[0], sides[1]);
-    for (const auto& [side, entries] : sides) {
-        convert(side->counts, entries);
-        if (invocation.hook->op != Op::neighbor_alltoallw) convert(side->displacements, entries);
-    }
-    for (const auto* buffer : {&description.call.send, &description.call.recv}) {
-        if (*buffer && (*buffer)->count != unknown_count) fits = fits && count_fits(invocation, (*buffer)->count);
-    }
-    return fits;
-}
 
 int refuse_count(const Invocation& invocation, const Arguments& arguments, const Plan& plan) {
     Description refused = plan.description;
@@ -91,9 +59,8 @@ int run_with_request(const Invocation& invocation, Plan& plan, std::unique_ptr<C
 [[gnu::noinline]] int run(Invocation& invocation, const Arguments& arguments, size_t next_word) {
     if (is_suppressed(invocation) && !invocation.hook->narrowed) return invocation.forward();
     Plan& plan = plan_for(invocation, arguments);
-    NarrowedArrays arrays;
     const bool repaired = plan.repair != nullptr && !is_suppressed(invocation);
-    if (invocation.hook->narrowed && !repaired && !narrow(invocation, arguments, plan.description, arrays)) {
+    if (invocation.hook->narrowed && !repaired && !std::in_range<int>(arguments.recv.count)) {
         return refuse_count(invocation, arguments, plan);
     }
     const Form form = invocation.hook->form;
@@ -102,7 +69,6 @@ int run_with_request(const Invocation& invocation, Plan& plan, std::unique_ptr<C
     }
     auto pending = std::make_unique<CollectiveRequest>();
     pending->addresses = {arguments.send.address, arguments.recv.address};
-    pending->arrays = std::move(arrays);
     // A persistent call has an info before its request.
     const Word request = invocation.words[form == Form::persistent_init ? next_word + 1 : next_word];
     return run_with_request(invocation, plan, std::move(pending), from_word<const MPI_Request*>(request));

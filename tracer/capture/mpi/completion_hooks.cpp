@@ -1,5 +1,6 @@
 // The calls that start, complete and free requests.
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "capture/mpi/errors.hpp"
@@ -10,6 +11,26 @@ namespace lockstep::capture {
 namespace {
 
 enum class Blocking : uint8_t { never, until_all, until_any };
+
+// A wait for any of many requests usually ends at once, so its targets are looked up only if it lasts.
+class OfferedTargets final : public LateTargets {
+public:
+    OfferedTargets(std::span<const MPI_Request> handles, const MPI_Request* places)
+        : handles_{handles}, places_{places} {
+        host->offer_targets(*this);
+    }
+    ~OfferedTargets() { host->withdraw_targets(*this); }
+    OfferedTargets(const OfferedTargets&) = delete;
+    OfferedTargets& operator=(const OfferedTargets&) = delete;
+
+    bool list(const std::function<void(const Awaited&)>& add) const override {
+        return list_targets(handles_, places_, add);
+    }
+
+private:
+    std::span<const MPI_Request> handles_;
+    const MPI_Request* places_;
+};
 
 // One Wait or Test. It remembers the handles, which MPI overwrites.
 class Completion {
@@ -22,7 +43,13 @@ public:
           places_{places},
           waits_{blocks != Blocking::never} {
         scratch_.handles.assign(places, places + (places != nullptr ? std::max(count, 0) : 0));
-        if (waits_) show_targets(blocks);
+        std::optional<OfferedTargets> offered;
+        if (blocks == Blocking::until_any && scratch_.handles.size() > most_listed_at_once) {
+            waiting_.show({}, /*any=*/true, /*incomplete=*/true);
+            offered.emplace(scratch_.handles, places);
+        } else if (waits_) {
+            show_targets(blocks);
+        }
         code_ = invocation.forward();
     }
     ~Completion() {
@@ -96,6 +123,7 @@ private:
     }
 
     static constexpr size_t polls_per_update = 64;
+    static constexpr size_t most_listed_at_once = 4;
 
     MpiThread& thread_;
     uint64_t outer_call_;

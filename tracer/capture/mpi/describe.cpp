@@ -215,14 +215,12 @@ Description describe(Op op, Form form, const Arguments& arguments, const Communi
         locate(*call.send, (moved ? arguments.recv : arguments.send).address,
                moved && arrays.recv != nullptr ? arrays.recv : arrays.send, sent.any_moves_data() && !misplaced,
                thread);
-        if (call.send->blocks) result.send_entries = sent.count;
     }
     if (sides.recv) {
         call.recv = read_buffer(row, arguments.recv, received, comm);
         if (op == Op::reduce_scatter) call.recv->count = call.send->block_for(rank).count;
         const bool touched = received.any_moves_data() && (op != Op::exscan || rank != 0);
         locate(*call.recv, arguments.recv.address, arrays.recv, touched, thread);
-        if (call.recv->blocks) result.recv_entries = received.count;
     }
     // MPI_IN_PLACE as the other buffer is no address either.
     const bool bad_address = row.flow == Flow::scatter ? sides.send && arguments.send.address == MPI_IN_PLACE

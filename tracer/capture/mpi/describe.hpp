@@ -49,9 +49,6 @@ struct Description {
     Fingerprint call;
     Access input;
     Access output;
-    // The lengths of the significant count vectors.
-    int32_t send_entries = 0;
-    int32_t recv_entries = 0;
 
     [[nodiscard]] bool aliased_at(Addresses at) const;
 };

@@ -32,7 +32,11 @@ ErrorClass class_of(int error_class) {
 
 void record_fatal_error(MPI_Comm* comm, int* code, ...) {
     if (errors_return > 0) return;
-    if (const MpiThread* thread = host->thread().mpi) host->fail({thread->current_call}, describe_error(*code));
+    try {
+        if (const MpiThread* thread = host->thread().mpi) host->fail({thread->current_call}, describe_error(*code));
+    } catch (const std::exception& error) {
+        host->give_up(error);
+    }
     host->note_ending({EndKind::aborted, *code});
 #ifdef OPEN_MPI
     // Open MPI passes the failed function's name on, and its own handler prints it.

@@ -81,10 +81,6 @@ int file_seek_shared(Invocation& invocation, MPI_File file, MPI_Offset offset, i
 // The count is followed by the datatype, and then by the request if there is one.
 template <size_t count_word>
 int file_access(Invocation& invocation, MPI_File file) {
-    if (!count_fits(invocation, from_word<int64_t>(invocation.words[count_word]))) {
-        PMPI_File_call_errhandler(file, MPI_ERR_COUNT);
-        return MPI_ERR_COUNT;
-    }
     const Word request = invocation.hook->form == Form::nonblocking ? invocation.words[count_word + 2] : 0;
     return use(invocation, files.find(file), {}, from_word<const MPI_Request*>(request));
 }

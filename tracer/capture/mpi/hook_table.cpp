@@ -3,18 +3,14 @@
 #include <string>
 
 #include "capture/mpi/communicators.hpp"
+#include "capture/mpi/errors.hpp"
 
 namespace lockstep::capture {
 namespace {
 
-// Bindings such as mpi4py call whatever is exported, so an MPI-4 function must work on a library that predates it.
-void attach_one(const std::string& name, const HookRow& row, Handler handler, const Hook* stand_in) {
+void attach_one(const std::string& name, const HookRow& row, Handler handler) {
     Hook* hook = host->hook_named(name);
     if (hook == nullptr) return;
-    if (hook->next == nullptr && stand_in != nullptr) {
-        hook->next = stand_in->next;
-        hook->narrowed = name.ends_with("_c");
-    }
     hook->op = row.op;
     hook->form = row.form;
     if (hook->next != nullptr) hook->handler = handler;
@@ -30,16 +26,17 @@ ChannelPtr channel_for(MPI_Comm comm) {
 void attach(std::span<const HookRow> rows) {
     for (const HookRow& row : rows) {
         const std::string name = row.name.empty() ? display_name(row.op, row.form) : std::string{row.name};
-        attach_one("MPIX_" + name, row, row.handler, nullptr);
-        attach_one("MPI_" + name, row, row.handler, host->hook_named("MPIX_" + name));
-        if (row.large_count_handler != nullptr) {
-            attach_one("MPI_" + name + "_c", row, row.large_count_handler, host->hook_named("MPI_" + name));
-        }
+        attach_one("MPIX_" + name, row, row.handler);
+        attach_one("MPI_" + name, row, row.handler);
+        if (row.large_count_handler != nullptr) attach_one("MPI_" + name + "_c", row, row.large_count_handler);
     }
 }
 
 extern "C" __attribute__((visibility("default"))) void lockstep_back_end_v1(Host& front, BackEnd& back_end) {
     host = &front;
+    // The loader allocates a thread's variables at their first use, and ends the process if it cannot. Those of the C++
+    // library are among them, and would otherwise first be used to report that memory has run out.
+    static_cast<void>(ErrorsReturn{});
     attach_collective_hooks();
     attach_communicator_hooks();
     attach_file_and_window_hooks();

@@ -68,11 +68,6 @@ void attach_lifetime_hooks();
 void attach_point_to_point_hooks();
 void attach_completion_hooks();
 
-// False if the library has only ints for a count that needs more.
-[[nodiscard]] inline bool count_fits(const Invocation& invocation, int64_t count) {
-    return !invocation.hook->narrowed || count == static_cast<int>(count);
-}
-
 // For functions that the library's version may lack.
 template <typename Function>
 [[nodiscard]] Function* optional_function(const char* name) {

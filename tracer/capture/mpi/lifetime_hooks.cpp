@@ -26,12 +26,15 @@ void join(MPI_Group world, bool threads_call) {
 const Invocation* finalizing = nullptr;
 std::optional<TracedCall>* finalize_call = nullptr;
 
-int enter_finalize(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*extra*/) {
+int enter_finalize(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*extra*/) try {
     if (finalizing == nullptr) {
         host->gap({GapKind::untraced, "MPI_Finalize was called through PMPI, so other calls may be missing too."});
         return MPI_SUCCESS;
     }
     finalize_call->emplace(*finalizing, control_plan(*finalizing, find_communicator(MPI_COMM_WORLD))).guard();
+    return MPI_SUCCESS;
+} catch (const std::exception& error) {
+    host->give_up(error);
     return MPI_SUCCESS;
 }
 

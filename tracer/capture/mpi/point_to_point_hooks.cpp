@@ -1,5 +1,4 @@
 // Point-to-point calls are not recorded. Only what a thread is blocked on shows, while it is.
-#include "capture/mpi/errors.hpp"
 #include "capture/mpi/requests.hpp"
 #include "capture/mpi/waiting.hpp"
 
@@ -38,12 +37,12 @@ int exchange(Invocation& invocation, int destination, int send_tag, int source, 
     return invocation.forward();
 }
 
-// Counts are read only where the library lacks large ones, so one hook serves both forms.
+// Counts are never read, so one hook serves both forms.
+using Count = Word;
 using Data = const void*;
 using Type = MPI_Datatype;
 
-int send(Invocation& invocation, Data, int64_t count, Type, int destination, int tag, MPI_Comm comm) {
-    if (!count_fits(invocation, count)) return raise_error(comm, MPI_ERR_COUNT);
+int send(Invocation& invocation, Data, Count, Type, int destination, int tag, MPI_Comm comm) {
     return exchange(invocation, destination, tag, MPI_PROC_NULL, 0, comm);
 }
 
@@ -51,29 +50,22 @@ int probe(Invocation& invocation, int source, int tag, MPI_Comm comm) {
     return exchange(invocation, MPI_PROC_NULL, 0, source, tag, comm);
 }
 
-int receive(Invocation& invocation, Data, int64_t count, Type, int source, int tag, MPI_Comm comm) {
-    if (!count_fits(invocation, count)) return raise_error(comm, MPI_ERR_COUNT);
+int receive(Invocation& invocation, Data, Count, Type, int source, int tag, MPI_Comm comm) {
     return probe(invocation, source, tag, comm);
 }
 
-int send_and_replace(Invocation& invocation, Data, int64_t count, Type, int destination, int send_tag, int source,
+int send_and_replace(Invocation& invocation, Data, Count, Type, int destination, int send_tag, int source,
                      int receive_tag, MPI_Comm comm) {
-    if (!count_fits(invocation, count)) return raise_error(comm, MPI_ERR_COUNT);
     return exchange(invocation, destination, send_tag, source, receive_tag, comm);
 }
 
-int send_and_receive(Invocation& invocation, Data, int64_t send_count, Type, int destination, int send_tag, Data,
-                     int64_t receive_count, Type, int source, int receive_tag, MPI_Comm comm) {
-    if (!count_fits(invocation, send_count) || !count_fits(invocation, receive_count)) {
-        return raise_error(comm, MPI_ERR_COUNT);
-    }
+int send_and_receive(Invocation& invocation, Data, Count, Type, int destination, int send_tag, Data, Count, Type,
+                     int source, int receive_tag, MPI_Comm comm) {
     return exchange(invocation, destination, send_tag, source, receive_tag, comm);
 }
 
 template <WaitKind kind, bool persistent>
-int post(Invocation& invocation, Data, int64_t count, Type, int peer, int tag, MPI_Comm handle,
-         const MPI_Request* request) {
-    if (!count_fits(invocation, count)) return raise_error(handle, MPI_ERR_COUNT);
+int post(Invocation& invocation, Data, Count, Type, int peer, int tag, MPI_Comm handle, const MPI_Request* request) {
     const int code = invocation.forward();
     if (code != MPI_SUCCESS) return code;
     if (const CommunicatorPtr& comm = communicator_for(invocation, handle)) {

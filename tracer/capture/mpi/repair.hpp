@@ -20,6 +20,6 @@ struct Repair {
 // depend on nothing else. `selection` is LOCKSTEP_REPAIR, which is not empty. A call with no communicator has a
 // seat of size 0.
 [[nodiscard]] __attribute__((weak)) const Repair* choose_repair(const Fingerprint& call, const Seat& seat,
-                                                                std::string_view selection) noexcept;
+                                                                std::string_view selection);
 
 }  // namespace lockstep::capture

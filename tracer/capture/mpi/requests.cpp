@@ -13,6 +13,7 @@ namespace {
 struct Entry {
     Request request;
     const MPI_Request* place = nullptr;  // where the program got the handle
+    uint64_t merged = 0;                 // earlier messages that this entry also stands for
 };
 
 struct Footprint {
@@ -24,6 +25,8 @@ struct Footprint {
 // With thousands of unfinished calls, comparing each with all would take quadratic time.
 constexpr size_t most_footprints = 256;
 constexpr size_t most_spare_nodes = 64;
+constexpr int most_tries = 16;
+constexpr int most_messages_per_handle = 4;
 
 // Requests that are complete at once may share a handle. Equal keys keep the order in which they came.
 using Entries = std::multimap<Word, Entry>;
@@ -36,7 +39,6 @@ struct Table {
 
     // Among requests with one handle: the one from this place, else the oldest collective, else the oldest.
     Entries::iterator find(MPI_Request handle, const MPI_Request* place) {
-        constexpr int most_tries = 16;
         auto best = entries.end();
         auto entry = entries.lower_bound(to_word(handle));
         for (int tries = 0; tries < most_tries && entry != entries.end() && entry->first == to_word(handle); ++tries) {
@@ -48,7 +50,23 @@ struct Table {
         }
         return best;
     }
+    // A message whose handle comes again is over, though the program may never wait for it. So that such messages do
+    // not pile up, a new one takes the entry of one from the same place, or of any if the handle has several.
+    Entry* entry_to_share(Entries::iterator after, MPI_Request handle, const MPI_Request* place) {
+        int messages = 0;
+        for (int tries = 0; tries < most_tries && after != entries.begin(); ++tries) {
+            if ((--after)->first != to_word(handle)) break;
+            Entry& entry = after->second;
+            if (entry.request.collective || entry.request.persistent) continue;
+            if (entry.place == place || ++messages == most_messages_per_handle) return &entry;
+        }
+        return nullptr;
+    }
     Request take(Entries::iterator entry) {
+        if (entry->second.merged > 0) {
+            --entry->second.merged;
+            return {};
+        }
         Request request = std::move(entry->second.request);
         Entries::node_type node = entries.extract(entry);
         if (spare_nodes.size() < most_spare_nodes) spare_nodes.push_back(std::move(node));
@@ -70,8 +88,7 @@ struct Table {
         unfinished_collectives = footprints.size();
     }
     // Only the newest request with this handle can have been alone until now.
-    void note_shared_handle(MPI_Request handle, const Request& newcomer) {
-        const auto after = entries.upper_bound(to_word(handle));
+    void note_shared_handle(Entries::iterator after, MPI_Request handle, const Request& newcomer) {
         if (after == entries.begin() || std::prev(after)->first != to_word(handle)) return;
         for (CollectiveRequest* request :
              {std::prev(after)->second.request.collective.get(), newcomer.collective.get()}) {
@@ -116,21 +133,54 @@ void settle(MPI_Request handle, const MPI_Request* place, int code, bool waited,
     if (finished != nullptr) record_completion(*finished, code, waited);
 }
 
+template <typename Visit>
+bool visit_targets(std::span<const MPI_Request> handles, const MPI_Request* places, const Visit& visit) {
+    bool all_known = true;
+    const std::lock_guard lock{table.mutex};
+    for (const MPI_Request& handle : handles) {
+        if (handle == MPI_REQUEST_NULL) continue;
+        const auto entry = table.find(handle, places + (&handle - handles.data()));
+        if (entry == table.entries.end()) {
+            all_known = false;
+            continue;
+        }
+        const Request& request = entry->second.request;
+        if (!request.active) continue;
+        if (!request.collective) {
+            visit({handle, request.message});
+        } else if (const Plan* plan = request.collective->plan.get(); plan != nullptr && plan->comm) {
+            const Awaited call{
+                .kind = WaitKind::collective, .channel = plan->comm->channel.get(), .call = request.collective->call};
+            // Not every library can tell the status of a persistent collective.
+            visit({handle, call, !request.persistent});
+        } else {
+            all_known = false;
+        }
+    }
+    return all_known;
+}
+
 }  // namespace
 
 void add_request(const MPI_Request* handle, Request request) {
     const std::lock_guard lock{table.mutex};
     if (request.collective && request.active) table.add_footprint(*request.collective);
-    if (!request.persistent) table.note_shared_handle(*handle, request);
+    const auto after = table.entries.upper_bound(to_word(*handle));
+    if (!request.persistent) table.note_shared_handle(after, *handle, request);
+    const bool is_message = !request.persistent && !request.collective;
+    if (Entry* shared = is_message ? table.entry_to_share(after, *handle, handle) : nullptr) {
+        *shared = {std::move(request), handle, shared->merged + 1};
+        return;
+    }
     if (table.spare_nodes.empty()) {
-        table.entries.emplace(to_word(*handle), Entry{std::move(request), handle});
+        table.entries.emplace_hint(after, to_word(*handle), Entry{std::move(request), handle});
         return;
     }
     Entries::node_type node = std::move(table.spare_nodes.back());
     table.spare_nodes.pop_back();
     node.key() = to_word(*handle);
     node.mapped() = {std::move(request), handle};
-    table.entries.insert(std::move(node));
+    table.entries.insert(after, std::move(node));
 }
 
 void start_request(const Invocation& invocation, const MPI_Request* handle) {
@@ -172,29 +222,12 @@ void free_request(MPI_Request handle, const MPI_Request* place) {
 }
 
 bool list_targets(std::span<const MPI_Request> handles, std::vector<PendingTarget>& targets) {
-    bool all_known = true;
-    const std::lock_guard lock{table.mutex};
-    for (const MPI_Request& handle : handles) {
-        if (handle == MPI_REQUEST_NULL) continue;
-        const auto entry = table.find(handle, &handle);
-        if (entry == table.entries.end()) {
-            all_known = false;
-            continue;
-        }
-        const Request& request = entry->second.request;
-        if (!request.active) continue;
-        if (!request.collective) {
-            targets.push_back({handle, request.message});
-        } else if (const Plan* plan = request.collective->plan.get(); plan != nullptr && plan->comm) {
-            const Awaited call{
-                .kind = WaitKind::collective, .channel = plan->comm->channel.get(), .call = request.collective->call};
-            // Not every library can tell the status of a persistent collective.
-            targets.push_back({handle, call, !request.persistent});
-        } else {
-            all_known = false;
-        }
-    }
-    return all_known;
+    return visit_targets(handles, handles.data(), [&](const PendingTarget& pending) { targets.push_back(pending); });
+}
+
+bool list_targets(std::span<const MPI_Request> handles, const MPI_Request* places,
+                  const std::function<void(const Awaited&)>& add) {
+    return visit_targets(handles, places, [&](const PendingTarget& pending) { add(pending.target); });
 }
 
 bool overlaps_unfinished_collective(const Description& call, Addresses at) {

@@ -3,6 +3,7 @@
 #include <mpi.h>
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -12,13 +13,9 @@
 // The requests that the program holds, from the call that starts each to the one that completes it.
 namespace lockstep::capture {
 
-// Count vectors converted for a library without large counts. They must last as long as the operation.
-using NarrowedArrays = std::vector<std::vector<int>>;
-
 struct CollectiveRequest {
     std::shared_ptr<Plan> plan;  // null if the call is not recorded
     Addresses addresses;
-    NarrowedArrays arrays;
     Call call;
     Payload payload;
     // Then nothing tells which Wait gives its buffers back to the program.
@@ -47,5 +44,8 @@ void free_request(MPI_Request handle, const MPI_Request* place);
 
 // Appends what these requests wait for. False if some are not known.
 bool list_targets(std::span<const MPI_Request> handles, std::vector<PendingTarget>& targets);
+// The same for any thread to call. `handles` is a copy of `places`, which MPI may be writing to.
+bool list_targets(std::span<const MPI_Request> handles, const MPI_Request* places,
+                  const std::function<void(const Awaited&)>& add);
 
 }  // namespace lockstep::capture

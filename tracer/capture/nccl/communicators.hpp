@@ -6,6 +6,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "capture/front/process_recorder.hpp"
 #include "capture/nccl/library.hpp"
 
 namespace lockstep::nccl {
@@ -18,8 +19,8 @@ template <typename Work>
 void attempt(const Work& work) noexcept {
     try {
         work();
-    } catch (const std::exception&) {
-        recorder().gap({GapKind::untraced, "Some NCCL calls are not recorded, because a hook ran out of memory."});
+    } catch (const std::exception& error) {
+        capture::recorder().give_up(error);
     }
 }
 

@@ -42,9 +42,7 @@ void* search(const char* name, const void* caller) {
     for (const std::string& library : loaded_libraries()) {
         if (void* const address = find_from(library.c_str(), name)) return address;
     }
-    // A program that looks for NCCL before loading it has found the hooks, and believes that it is there.
-    void* const library = dlopen("libnccl.so.2", RTLD_LAZY);
-    return library ? dlsym(library, name) : nullptr;
+    return nullptr;
 }
 
 }  // namespace

@@ -271,7 +271,7 @@ const Repair& entry_for(Name name, bool also_pads) {
 }  // namespace
 }  // namespace repair
 
-const Repair* choose_repair(const Fingerprint& call, const Seat& seat, std::string_view) noexcept {
+const Repair* choose_repair(const Fingerprint& call, const Seat& seat, std::string_view) {
     using namespace repair;
     const Repairs repairs = repairs_for(call, seat, library(), allowed_repairs());
     for (size_t row = 0; row < std::size(names); ++row) {

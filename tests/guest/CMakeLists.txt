@@ -1,0 +1,3 @@
+add_library(failing_allocator MODULE programs/failing_allocator.c)
+set_target_properties(failing_allocator PROPERTIES C_VISIBILITY_PRESET default)
+add_dependencies(tests lockstep_preload failing_allocator)

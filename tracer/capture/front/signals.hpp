@@ -1,0 +1,8 @@
+#pragma once
+
+namespace lockstep::capture {
+
+// From now on, records the signal that ends this process. The program goes on seeing only its own signal actions.
+void watch_signals();
+
+}  // namespace lockstep::capture
