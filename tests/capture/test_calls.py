@@ -253,7 +253,9 @@ def test_the_hooks_cover_every_collective_that_the_library_exports(mpi, tmp_path
 
 
 def test_the_library_exports_only_hooks_and_needs_only_the_c_library():
-    hook = re.compile(r"(P?MPIX?_|mpix?_|nccl|lockstep_)\w+|_[eE]xit|\w*signal|sig(action|altstack|set)|__gmon_start__")
+    hook = re.compile(
+        r"(P?MPIX?_|mpix?_|nccl|lockstep_)\w+|(quick)?_[eE]xit|\w*signal|sig(action|altstack|set)|__gmon_start__"
+    )
     assert [name for name in symbols(PRELOAD) if not hook.fullmatch(name)] == []
     needed = re.findall(r"NEEDED +(lib\w+)", run(["objdump", "-p", PRELOAD]).stdout)
     assert set(needed) <= {"libc", "libm", "libgcc_s", "libdl", "libpthread"}

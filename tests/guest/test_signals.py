@@ -18,6 +18,7 @@ from support.jobs import check, lockstep, run
         (["chained_handler"], ("killed", signal.SIGTERM)),
         (["one_time_handler"], ("crashed", signal.SIGSEGV)),
         (["recovered_fault"], ("exited", 3)),
+        (["quick_ending"], ("exited", 5)),
     ],
     ids=lambda value: value[0],
 )
@@ -59,6 +60,7 @@ def test_a_child_does_not_wait_for_a_lock_of_another_thread(mpi, trace):
     assert endings(trace) == [("exited", 0)]
 
 
-def test_the_last_thread_still_has_the_jobs_descriptors(mpi, trace):
-    result = lockstep("run", "-o", trace, "--", *habit(mpi, "main_thread_leaves"))
+@pytest.mark.parametrize("flags", [[], ["--guard"]], ids=["plain", "guard"])
+def test_the_process_ends_with_the_programs_last_thread(mpi, trace, flags):
+    result = lockstep("run", "-o", trace, *flags, "--", *habit(mpi, "main_thread_leaves"))
     assert (result.returncode, result.stdout) == (0, "still in the buffer\n"), result.stderr

@@ -50,10 +50,16 @@ def test_a_truncated_spool_costs_one_warning(mpi, trace, mode, size, state, bus_
     assert re.search(rf"{re.escape(str(trace))}\.spool/0-\w+\.calls: it has been truncated", warning)
 
 
+def test_the_other_ranks_are_reported_after_a_truncation(mpi, trace):
+    command = habit(mpi, "truncated_spool", 0, "busy", "default", ranks=2)
+    result = run(command, env=preload(trace, LOCKSTEP_SUPERVISED=1))
+    assert (result.returncode, result.stdout) == (0, "done\n" * 2), result.stderr
+    assert [finding["kind"] for finding in alarms(trace)] == ["coverage_gap"]
+    assert query(trace, "SELECT rank, ending FROM processes") == [(1, "exited")]
+
+
 def test_a_job_that_blocks_bus_errors_survives_truncation_too(mpi, trace):
-    command = habit(mpi, "truncated_spool", 0, "busy", "default")
-    command.insert(3, "--block-signal=BUS")
-    command.insert(3, "env")
+    command = mpi.command(1, "env", "--block-signal=BUS", build(mpi, "habits"), "truncated_spool", 0, "busy", "default")
     result = run(command, env=preload(trace))
     assert (result.returncode, result.stdout, len(warnings_in(result.stderr))) == (0, "done\n", 1), result.stderr
 

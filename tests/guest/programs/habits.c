@@ -66,6 +66,8 @@ static void recovered_fault(void) {
     _exit(3);
 }
 
+static void quick_ending(void) { quick_exit(5); }
+
 static volatile sig_atomic_t in_handler;
 void* __libc_malloc(size_t bytes);
 void* malloc(size_t bytes) {
@@ -143,12 +145,12 @@ static void closed_descriptors(void) {
 static void truncated_spool(void) {
     char pattern[4096];
     glob_t files;
-    snprintf(pattern, sizeof pattern, "%s.spool/*.calls", getenv("LOCKSTEP_TRACE"));
-    EXPECT(glob(pattern, 0, NULL, &files) == 0);
+    snprintf(pattern, sizeof pattern, "%s.spool/0-*.calls", getenv("LOCKSTEP_TRACE"));
+    EXPECT(rank != 0 || glob(pattern, 0, NULL, &files) == 0);
     if (strcmp(arguments[4], "handles") == 0) signal(SIGBUS, recover);
     if (sigsetjmp(recovery, 1) != 0) say("the handler got the tracer's fault\n"), exit(1);
     barriers(5000);
-    EXPECT(truncate(files.gl_pathv[0], atol(arguments[2])) == 0);
+    EXPECT(rank != 0 || truncate(files.gl_pathv[0], atol(arguments[2])) == 0);
     if (strcmp(arguments[3], "idle") == 0) wait_for_file("go");
     barriers(30000);
     if (strcmp(arguments[4], "handles") == 0) take_own_bus_error();
@@ -198,4 +200,4 @@ static void wrong_count(void) {
 SCENARIOS(SCENARIO(restored_handler), SCENARIO(chained_handler), SCENARIO(one_time_handler), SCENARIO(recovered_fault),
           SCENARIO(exit_from_handler), SCENARIO(fork_while_a_thread_warns), SCENARIO(closed_descriptors),
           SCENARIO(truncated_spool), SCENARIO(unwaited_sends), SCENARIO(wait_for_any), SCENARIO(main_thread_leaves),
-          SCENARIO(wrong_count))
+          SCENARIO(wrong_count), SCENARIO(quick_ending))

@@ -3,15 +3,14 @@
 // cover.
 #include "capture/front/signals.hpp"
 
-#include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <csignal>
 
 #include "capture/front/endings.hpp"
+#include "capture/front/next_function.hpp"
 #include "capture/front/process_recorder.hpp"
 
 namespace lockstep::capture {
@@ -20,29 +19,13 @@ namespace {
 using Action = struct sigaction;
 using Handler = void (*)(int);
 
-// The C library's function behind a hook. Another library's constructor may call the hook before this one's has run.
-template <typename Signature>
-class Next {
-public:
-    explicit constexpr Next(const char* name) : name_{name} {}
-    Signature* get() {
-        if (function_ == nullptr) function_ = reinterpret_cast<Signature*>(dlsym(RTLD_NEXT, name_));
-        return function_;
-    }
-
-private:
-    const char* name_;
-    std::atomic<Signature*> function_ = nullptr;
-};
-
-using NextSetter = Next<Handler(int, Handler)>;
-constinit Next<int(int, const Action*, Action*)> next_sigaction{"sigaction"};
-constinit Next<int(const stack_t*, stack_t*)> next_sigaltstack{"sigaltstack"};
+using NextSetter = NextFunction<Handler(int, Handler)>;
+constinit NextFunction<int(int, const Action*, Action*)> next_sigaction{"sigaction"};
+constinit NextFunction<int(const stack_t*, stack_t*)> next_sigaltstack{"sigaltstack"};
 constinit NextSetter next_signal{"signal"};
 constinit NextSetter next_sysv_signal{"sysv_signal"};
 constinit NextSetter next_sigset{"sigset"};
 
-// Handlers call the hooks too, and dlsym is not safe there.
 __attribute__((constructor)) void find_next_functions() {
     next_sigaction.get();
     next_sigaltstack.get();

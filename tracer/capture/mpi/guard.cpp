@@ -35,11 +35,13 @@ namespace {
 constexpr int64_t watch_interval_ns = 100'000'000;
 
 std::mutex watches_mutex;
+bool has_watching_thread = false;
 auto& watches = *new std::vector<std::weak_ptr<GuardWatch>>;
 
 std::string call_text(Op op, int64_t seq) { return display_name(op) + " #" + std::to_string(seq); }
 
-void look_for_overdue_ranks() {
+// False once the threads that made calls have all ended. The watching one must not keep the process alive then.
+bool look_for_overdue_ranks() {
     const std::lock_guard lock{watches_mutex};
     std::erase_if(watches, [](const auto& watch) { return watch.expired(); });
     for (const auto& each : watches) {
@@ -56,6 +58,7 @@ void look_for_overdue_ranks() {
         // MPI is not this thread's to call. Launchers end a job whose rank leaves like this.
         _exit(1);
     }
+    return has_watching_thread = !watches.empty();
 }
 
 void start_watching_thread() {
@@ -63,13 +66,16 @@ void start_watching_thread() {
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
+    sigdelset(&all, SIGBUS);  // from a truncated spool
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread{};
     const auto watch = [](void*) -> void* {
-        while (true) {
+        pthread_detach(pthread_self());
+        pthread_setname_np(pthread_self(), "lockstep");
+        do {
             std::this_thread::sleep_for(std::chrono::nanoseconds{watch_interval_ns});
-            look_for_overdue_ranks();
-        }
+        } while (look_for_overdue_ranks());
+        return nullptr;
     };
     if (pthread_create(&thread, nullptr, watch, nullptr) != 0) host->warn("The guard has no thread to time out with.");
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
@@ -77,11 +83,10 @@ void start_watching_thread() {
 
 GuardWatch& watch_of(MpiThread& thread) {
     if (!thread.guard_watch) {
-        static std::once_flag started;
-        std::call_once(started, [] { host->start_helper_threads(start_watching_thread); });
         thread.guard_watch = std::make_shared<GuardWatch>();
         const std::lock_guard lock{watches_mutex};
         watches.push_back(thread.guard_watch);
+        if (!std::exchange(has_watching_thread, true)) host->start_helper_threads(start_watching_thread);
     }
     return *thread.guard_watch;
 }
