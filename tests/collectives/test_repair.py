@@ -70,6 +70,6 @@ def test_faults_of_the_mpi_libraries(mpi, trace, case, right):
 
 @pytest.mark.slow
 def test_a_derived_type_of_over_2_to_the_31_elements(programs, mpi, trace):
-    job = mpi.record(trace, 2, programs.native("repairable", mpi), "huge", flags=["--repair"], timeout=180)
+    job = mpi.record(trace, 2, programs.native("repairable", mpi), "huge", flags=["--repair"])
     assert job.stdout.count("right on rank") == 2, job.stdout + job.stderr
     assert query(trace, "SELECT op FROM calls WHERE rank = 0 ORDER BY enter_ns") == [("allreduce",), ("finalize",)]

@@ -125,7 +125,7 @@ def test_the_fixed_reproducer_raises_no_alarm(recorded):
 def test_a_wrapped_count_fails_again_and_is_clean_with_the_fix(recorded):
     trace, mpi = recorded("large_count")
     # Only a machine with half a terabyte of memory would run the fix at its full size.
-    result = replay(trace, "--finding", 2, "--fixed", timeout=300)
+    result = replay(trace, "--finding", 2, "--fixed", timeout=180)
     assert (result["before"]["outcome"], result["outcome"]) == ("error", "clean")
     assert first_call(result, 0)["elements"] in (2**20, 2**31 + 2**16)
     for name in ("wrapped.c", "wrapped.py"):

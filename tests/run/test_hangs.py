@@ -131,7 +131,7 @@ def test_a_process_that_left_its_session_does_not_outlive_the_run(tmp_path):
 @pytest.mark.slow
 def test_64_oversubscribed_ranks_are_recorded_and_diagnosed(mpi, trace):
     flags = ["--hang-after", 3, "--on-hang", "kill"]
-    result = mpi.record(trace, 64, rounds.program(mpi), "absent=41", flags=flags, timeout=180)
+    result = mpi.record(trace, 64, rounds.program(mpi), "absent=41", flags=flags, timeout=120)
     assert result.returncode == 1, result.stderr
     assert rounds.recorded(trace) == {rank: 7 if rank == 41 else 8 for rank in range(64)}
     assert rounds.verdicts(trace) == [("deadlock", [0, 41], 7)]

@@ -71,7 +71,7 @@ def with_little_memory(megabytes, *arguments, command):
     if b"__asan_init" in jobs.LOCKSTEP.read_bytes():
         pytest.skip("AddressSanitizer needs more address space than any limit leaves")
     limited = ["prlimit", f"--as={megabytes << 20}:unlimited", jobs.LOCKSTEP, "run", *arguments]
-    return jobs.run([*limited, "--", "prlimit", "--as=unlimited", *command], timeout=600)
+    return jobs.run([*limited, "--", "prlimit", "--as=unlimited", *command], timeout=300)
 
 
 @pytest.mark.slow
