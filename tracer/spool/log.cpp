@@ -228,6 +228,8 @@ void Log::append(std::span<const Slot> slots) {
                               window_.slots_ + ((next_ + index) & window_.mask_) + 1);
         }
     } else if (end <= prepared_) {
+        // This write would bring a truncated file back to its full length.
+        if (end == prepared_) check_file(descriptor());
         require(overwrite_at(descriptor(), ring().byte_of(next_), slots.data(), slots.size_bytes()));
     } else {
         check_file(descriptor());
