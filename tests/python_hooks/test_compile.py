@@ -18,8 +18,15 @@ def assert_unchanged(result):
 def assert_annotated(trace):
     events = json.loads(lockstep("export", trace, "--to", "perfetto", "-o", "-").stdout)["traceEvents"]
     timed = sorted((event for event in events if event["ph"] in "Xi"), key=lambda event: event["ts"])
-    assert [event["name"] for event in timed] == [*3 * ["Barrier"], *6 * ["step", "Barrier"], "step", "Allreduce"]
-    assert [call["label"] for call in calls(trace)] == [*9 * [None], "outside a graph"]
+    annotated = [*3 * ["Barrier"], *6 * ["step", "Barrier"], "step", "Allreduce"]
+    assert [event["name"] for event in timed] == [*annotated, "Allreduce", "Barrier"]
+    assert [call["label"] for call in calls(trace)] == [
+        *3 * [None],
+        *6 * ["checkpointed"],
+        "outside a graph",
+        None,
+        None,
+    ]
     assert alarms(trace) == []
 
 

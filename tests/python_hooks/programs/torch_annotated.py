@@ -18,8 +18,11 @@ def main():
         lockstep.label("checkpointed")
         return values.sin()
 
-    def annotated(values):
+    def begin_step():
         lockstep.step()
+
+    def annotated(values):
+        begin_step()
         lockstep.label("compiled")
         return checkpoint(inner, values * 2, use_reentrant=False).sum()
 
@@ -48,6 +51,11 @@ def main():
         lockstep.label("outside a graph")
         dist.all_reduce(values)
 
+    def with_a_collective(values):
+        lockstep.label("meant for the graph's own")
+        dist.all_reduce(values)
+        return values
+
     dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
     expected = graphs_and_results(bare, fullgraph=True)
     assert len(expected[0]) == 1
@@ -55,6 +63,8 @@ def main():
         found = graphs_and_results(annotated, fullgraph)
         assert found == expected, (found, expected)
     torch.compile(lambda values: left_to_python(values + 1), backend="eager")(torch.ones(2))
+    torch.compile(with_a_collective, backend="eager", fullgraph=True)(torch.ones(2))
+    dist.barrier()
     dist.destroy_process_group()
     print("the same graphs and results")
 

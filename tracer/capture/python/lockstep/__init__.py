@@ -7,6 +7,7 @@
 from __future__ import annotations
 
 import sys
+from types import ModuleType
 
 try:
     from lockstep import _capture
@@ -17,6 +18,9 @@ else:
     _capture_error = None
 
 __all__ = ["label", "step"]
+
+# The hooks set it to `_compiled`, once they have told torch.compile how to treat that.
+_in_graph: ModuleType | None = None
 
 
 def _is_traced() -> bool:
@@ -30,8 +34,10 @@ def _is_being_compiled() -> bool:
 
 
 def label(text: str) -> None:
-    """Labels this thread's next collective. Inside a graph of torch.compile it does nothing."""
+    """Labels this thread's next collective. Inside a graph of torch.compile, the next one after the graph."""
     if _is_being_compiled():
+        if _in_graph is not None:
+            _in_graph.label(text)
         return
     if not isinstance(text, str):
         raise TypeError(f"a label is a str, not {type(text).__name__}")
@@ -41,5 +47,8 @@ def label(text: str) -> None:
 
 def step() -> None:
     """Marks the start of the program's next step or iteration. Inside a graph of torch.compile, the graph's end."""
-    if not _is_being_compiled() and _is_traced():
+    if _is_being_compiled():
+        if _in_graph is not None:
+            _in_graph.step()
+    elif _is_traced():
         _capture.step()

@@ -5,10 +5,12 @@ from __future__ import annotations
 from types import ModuleType
 
 import lockstep
+from lockstep import _compiled
 
 
 def install(dynamo: ModuleType) -> None:
     # It would meet the hooks wherever a compiled function falls back.
     dynamo.trace_rules.add("lockstep.hooks")
-    # These are called after the graph. That is too late for a label, which would name the wrong call.
-    dynamo.config.reorderable_logging_functions.add(lockstep.step)
+    dynamo.config.reorderable_logging_functions.update({_compiled.step_after_graph, _compiled.label_after_graph})
+    dynamo.assume_constant_result(_compiled.enter_graph)
+    lockstep._in_graph = _compiled
