@@ -87,15 +87,16 @@ struct Table {
         std::erase_if(footprints, [&](const Footprint& footprint) { return footprint.owner == request; });
         unfinished_collectives = footprints.size();
     }
-    // Only the newest request with this handle can have been alone until now.
-    void note_shared_handle(Entries::iterator after, MPI_Request handle, const Request& newcomer) {
-        if (after == entries.begin() || std::prev(after)->first != to_word(handle)) return;
+    // Only the newest request with this handle can have been alone until now. False if there is none.
+    bool note_shared_handle(Entries::iterator after, MPI_Request handle, const Request& newcomer) {
+        if (after == entries.begin() || std::prev(after)->first != to_word(handle)) return false;
         for (CollectiveRequest* request :
              {std::prev(after)->second.request.collective.get(), newcomer.collective.get()}) {
             if (request == nullptr) continue;
             request->shares_handle = true;
             remove_footprint(request);
         }
+        return true;
     }
 };
 Table& table = *new Table;
@@ -166,9 +167,9 @@ void add_request(const MPI_Request* handle, Request request) {
     const std::lock_guard lock{table.mutex};
     if (request.collective && request.active) table.add_footprint(*request.collective);
     const auto after = table.entries.upper_bound(to_word(*handle));
-    if (!request.persistent) table.note_shared_handle(after, *handle, request);
-    const bool is_message = !request.persistent && !request.collective;
-    if (Entry* shared = is_message ? table.entry_to_share(after, *handle, handle) : nullptr) {
+    const bool handle_is_known = !request.persistent && table.note_shared_handle(after, *handle, request);
+    if (Entry* shared =
+            handle_is_known && !request.collective ? table.entry_to_share(after, *handle, handle) : nullptr) {
         *shared = {std::move(request), handle, shared->merged + 1};
         return;
     }
