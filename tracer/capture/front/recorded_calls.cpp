@@ -36,7 +36,7 @@ void end_thread_log(void* /*unused*/) {
 
 int64_t next_seq(const Prepared& call) { return call.channel ? call.channel->next_seq.load() : no_seq; }
 
-void add_target(spool::WaitSlot& slot, const Awaited& target) {
+[[gnu::always_inline]] inline void add_target(spool::WaitSlot& slot, const Awaited& target) {
     slot.add(target.kind, target.peer, target.tag, target.channel != nullptr ? target.channel->spooled.get() : nullptr,
              target.call.index);
 }

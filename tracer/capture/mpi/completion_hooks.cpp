@@ -1,6 +1,5 @@
 // The calls that start, complete and free requests.
 #include <algorithm>
-#include <optional>
 #include <utility>
 
 #include "capture/mpi/errors.hpp"
@@ -43,13 +42,11 @@ public:
           places_{places},
           waits_{blocks != Blocking::never} {
         scratch_.handles.assign(places, places + (places != nullptr ? std::max(count, 0) : 0));
-        std::optional<OfferedTargets> offered;
         if (blocks == Blocking::until_any && scratch_.handles.size() > most_listed_at_once) {
-            waiting_.show({}, /*any=*/true, /*incomplete=*/true);
-            offered.emplace(scratch_.handles, places);
-        } else if (waits_) {
-            show_targets(blocks);
+            wait_for_any_of_many(invocation);
+            return;
         }
+        if (waits_) show_targets(blocks);
         code_ = invocation.forward();
     }
     ~Completion() {
@@ -83,6 +80,12 @@ public:
     }
 
 private:
+    [[gnu::noinline]] void wait_for_any_of_many(const Invocation& invocation) {
+        waiting_.show({}, /*any=*/true, /*incomplete=*/true);
+        const OfferedTargets offered{scratch_.handles, places_};
+        code_ = invocation.forward();
+    }
+
     void show(bool any, bool incomplete) {
         scratch_.targets.clear();
         for (const PendingTarget& pending : scratch_.pending) scratch_.targets.push_back(pending.target);

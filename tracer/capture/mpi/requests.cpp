@@ -62,11 +62,13 @@ struct Table {
         }
         return nullptr;
     }
+    // False if the entry stands for more messages, and so must stay.
+    static bool drop_one(Entry& entry) {
+        if (entry.merged == 0) return true;
+        --entry.merged;
+        return false;
+    }
     Request take(Entries::iterator entry) {
-        if (entry->second.merged > 0) {
-            --entry->second.merged;
-            return {};
-        }
         Request request = std::move(entry->second.request);
         Entries::node_type node = entries.extract(entry);
         if (spare_nodes.size() < most_spare_nodes) spare_nodes.push_back(std::move(node));
@@ -129,7 +131,7 @@ void settle(MPI_Request handle, const MPI_Request* place, int code, bool waited,
         Request& request = entry->second.request;
         if (std::exchange(request.active, false)) finished = request.collective.get();
         table.remove_footprint(finished);
-        if (released && !request.persistent) taken = table.take(entry);
+        if (released && !request.persistent && Table::drop_one(entry->second)) taken = table.take(entry);
     }
     if (finished != nullptr) record_completion(*finished, code, waited);
 }
@@ -219,7 +221,7 @@ void free_request(MPI_Request handle, const MPI_Request* place) {
     const auto entry = table.find(handle, place);
     if (entry == table.entries.end()) return;
     table.remove_footprint(entry->second.request.collective.get());
-    table.take(entry);
+    if (Table::drop_one(entry->second)) table.take(entry);
 }
 
 bool list_targets(std::span<const MPI_Request> handles, std::vector<PendingTarget>& targets) {
