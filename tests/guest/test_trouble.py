@@ -76,7 +76,8 @@ def test_the_job_outlives_the_tracers_memory(mpi, tmp_path):
 
     total = int(re.search(r"allocations (\d+)", launch("whole.db"))[1])
     assert total > 100
-    for first in range(0, total * 9 // 10, 3 if FULL else total // 12):
+    # The first few are those that load the back end.
+    for first in [*range(0, 12, 2), *range(12, total * 9 // 10, 3 if FULL else total // 10)]:
         assert warnings_in(launch(f"{first}.db", FAIL_FROM=first)) == [
             "Out of memory. The job goes on without being recorded."
         ]

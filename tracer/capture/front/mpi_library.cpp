@@ -100,6 +100,10 @@ void load_back_end(const char* library_path) {
         return warn_untraced("The back end for " + *mpi_name + " cannot be loaded (" + dlerror() +
                              "). Build Lockstep with this MPI's mpicc.");
     }
+    // As it is loaded, the back end's C++ library sets memory aside for throwing bad_alloc. If that failed, its first
+    // throw would end the job, so this one comes first.
+    constexpr size_t reserve_bytes = size_t{80} << 10;
+    ::operator delete(::operator new(reserve_bytes));
     for (Hook& hook : all_hooks()) {
         // RTLD_NEXT finds nothing when this library came by dlopen, as with `import lockstep.hooks`.
         void* const next = dlsym(RTLD_NEXT, hook.name);

@@ -5,6 +5,7 @@
 
 #include "capture/mpi/errors.hpp"
 #include "capture/mpi/handles.hpp"
+#include "capture/mpi/lasting.hpp"
 #include "model/hash.hpp"
 
 namespace lockstep::capture {
@@ -14,7 +15,8 @@ constexpr uint64_t world_identity = hash_text("MPI_COMM_WORLD");
 // Above this size only a communicator's first rank records all members, which keeps a trace linear in the ranks.
 constexpr int32_t most_members_listed_by_all = 64;
 
-HandleMap<CommunicatorPtr>& known_communicators = *new HandleMap<CommunicatorPtr>;
+Lasting<HandleMap<CommunicatorPtr>> lasting_known_communicators;
+auto& known_communicators = lasting_known_communicators.value;
 MPI_Group world_group{};
 std::atomic<bool> mpi_is_up = false;
 int attribute_key = MPI_KEYVAL_INVALID;

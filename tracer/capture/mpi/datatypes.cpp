@@ -8,13 +8,14 @@
 
 #include "capture/mpi/errors.hpp"
 #include "capture/mpi/handles.hpp"
+#include "capture/mpi/lasting.hpp"
 #include "model/error.hpp"
 
 namespace lockstep::capture {
 namespace {
 
-// Never destroyed: a job may call MPI from its own exit handlers.
-HandleMap<DatatypePtr>& known_types = *new HandleMap<DatatypePtr>;
+Lasting<HandleMap<DatatypePtr>> lasting_known_types;
+auto& known_types = lasting_known_types.value;
 
 Dtype dtype_of(NumberKind kind, int64_t bytes) {
     if (kind == NumberKind::floating && bytes == 2) return Dtype::float16;

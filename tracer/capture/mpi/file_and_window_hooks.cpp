@@ -1,6 +1,7 @@
 // The collective calls on files and windows, each of which has an order of its own.
 #include <string>
 
+#include "capture/mpi/lasting.hpp"
 #include "capture/mpi/requests.hpp"
 #include "capture/mpi/traced_call.hpp"
 
@@ -8,8 +9,10 @@ namespace lockstep::capture {
 namespace {
 
 using Objects = HandleMap<CommunicatorPtr>;
-Objects& files = *new Objects;
-Objects& windows = *new Objects;
+Lasting<Objects> lasting_files;
+auto& files = lasting_files.value;
+Lasting<Objects> lasting_windows;
+auto& windows = lasting_windows.value;
 
 // Libraries build these calls from other MPI calls, which are not the program's.
 int forward_unrecorded(const Invocation& invocation) {

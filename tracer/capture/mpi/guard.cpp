@@ -13,6 +13,7 @@
 #include <thread>
 
 #include "capture/mpi/errors.hpp"
+#include "capture/mpi/lasting.hpp"
 #include "model/hash.hpp"
 #include "model/text.hpp"
 #include "rules/compare.hpp"
@@ -36,7 +37,8 @@ constexpr int64_t watch_interval_ns = 100'000'000;
 
 std::mutex watches_mutex;
 bool has_watching_thread = false;
-auto& watches = *new std::vector<std::weak_ptr<GuardWatch>>;
+Lasting<std::vector<std::weak_ptr<GuardWatch>>> lasting_watches;
+auto& watches = lasting_watches.value;
 
 std::string call_text(Op op, int64_t seq) { return display_name(op) + " #" + std::to_string(seq); }
 

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "capture/mpi/errors.hpp"
+#include "capture/mpi/lasting.hpp"
 
 namespace lockstep::capture {
 namespace {
@@ -101,7 +102,8 @@ struct Table {
         return true;
     }
 };
-Table& table = *new Table;
+Lasting<Table> lasting_table;
+auto& table = lasting_table.value;
 
 void record_completion(CollectiveRequest& request, int code, bool waited) {
     if (!request.plan) return;
