@@ -1,9 +1,11 @@
 #include <gtest/gtest.h>
 
 #include <random>
+#include <set>
 
 #include "model/call_log.hpp"
 #include "model/error.hpp"
+#include "model/number_set.hpp"
 #include "model/text.hpp"
 
 namespace lockstep {
@@ -104,6 +106,30 @@ TEST(Text, UsersTextCannotControlATerminalOrAShell) {
     EXPECT_EQ(printable("größe\033[2J\xff\xc2\x9b"), "größe\\x1b[2J\\xff\\xc2\\x9b");
     EXPECT_EQ(shell_quoted("it's $HOME"), "'it'\\''s $HOME'");
     EXPECT_EQ(shell_quoted("job.db"), "job.db");
+}
+
+TEST(NumberSet, BehavesLikeASetOfItsNumbers) {
+    constexpr int64_t end = 40;
+    std::mt19937 random{1};
+    for (int round = 0; round < 200; ++round) {
+        NumberSet sets[2];
+        std::set<int64_t> plain[2];
+        for (int64_t number = 0; number < end; ++number) {
+            for (const int side : {0, 1}) {
+                if (random() % 3 == 0) continue;
+                sets[side].add(number);
+                plain[side].insert(number);
+            }
+        }
+        for (int64_t number = 0, below = 0; number <= end; below += plain[0].contains(number++)) {
+            const bool left = plain[0].contains(number), right = plain[1].contains(number);
+            EXPECT_EQ((sets[0] | sets[1]).contains(number), left || right);
+            EXPECT_EQ((sets[0] - sets[1]).contains(number), left && !right);
+            EXPECT_EQ((sets[0] & sets[1]).contains(number), left && right);
+            EXPECT_EQ(sets[0].count_below(number), below);
+            EXPECT_EQ(below < sets[0].size() && sets[0].at(below) == number, left);
+        }
+    }
 }
 
 }  // namespace

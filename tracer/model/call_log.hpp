@@ -53,6 +53,7 @@ public:
     void reserve(size_t calls) { calls_.reserve(calls); }
     void append(CallIndex call, int64_t seq) {
         if (runs_.empty() || runs_.back().first_seq + (size() - runs_.back().first_position) != seq) {
+            rising_ = rising_ && (empty() || seq > seq_at(size() - 1));
             runs_.push_back({size(), seq});
         }
         calls_.push_back(call);
@@ -62,6 +63,10 @@ public:
     [[nodiscard]] bool empty() const { return calls_.empty(); }
     [[nodiscard]] std::span<const CallIndex> calls() const { return calls_; }
     [[nodiscard]] bool consecutive() const { return runs_.size() <= 1; }
+    // Whether each number is above the one before. Composites and racing threads can break that.
+    [[nodiscard]] bool rising() const { return rising_; }
+    // The positions, after the first, whose number is not one more than the one before.
+    [[nodiscard]] std::vector<uint32_t> jumps() const;
     [[nodiscard]] int64_t seq_at(uint32_t position) const;
     [[nodiscard]] std::optional<uint32_t> position_of_call(CallIndex call) const;
     [[nodiscard]] std::optional<uint32_t> position_of_seq(int64_t seq) const;
@@ -73,6 +78,7 @@ private:
     };
     std::vector<CallIndex> calls_;
     std::vector<Run> runs_;
+    bool rising_ = true;
 };
 
 }  // namespace lockstep

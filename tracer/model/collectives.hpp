@@ -105,6 +105,7 @@ enum class Op : uint8_t {
 
 // A start is matched on a channel of its own, the persistent request, since starts may come in any order.
 enum class Form : uint8_t { blocking, nonblocking, persistent_init, persistent_start };
+constexpr Form last_of(Form) { return Form::persistent_start; }
 
 enum class Family : uint8_t {
     data,         // moves data as its Flow says
@@ -250,6 +251,7 @@ inline constexpr CollectiveInfo collective_table[] = {
     {Op::unknown, "Unknown", Family::control},
 };
 inline constexpr size_t op_count = std::size(collective_table);
+constexpr Op last_of(Op) { return static_cast<Op>(op_count - 1); }
 
 [[nodiscard]] constexpr const CollectiveInfo& info(Op op) { return collective_table[static_cast<size_t>(op)]; }
 

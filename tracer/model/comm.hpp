@@ -12,6 +12,7 @@ namespace lockstep {
 
 // Everything with an order of collective calls of its own.
 enum class CommKind : uint8_t { intra, inter, file, window, persistent_request, torch_group, nccl };
+constexpr CommKind last_of(CommKind) { return CommKind::nccl; }
 
 // Ranks of the communicator in the order of the neighbour calls' blocks; unknown_rank for MPI_PROC_NULL.
 struct Neighbors {
@@ -28,6 +29,7 @@ struct Member {
 };
 
 struct Comm {
+    int64_t number = 0;     // its comm_id in SQL, whichever other communicators are in memory; ascends with the CommId
     uint64_t identity = 0;  // the same on all ranks of a world
     int32_t world = 0;
     CommKind kind = CommKind::intra;

@@ -23,6 +23,7 @@ enum class Combiner : uint8_t {
     subarray,    // lengths of children[0] out of sizes, from starts, in fortran_order or C order
     opaque,      // count of children[0] in a layout that is not recorded
 };
+constexpr Combiner last_of(Combiner) { return Combiner::opaque; }
 
 struct Datatype;
 using DatatypePtr = std::shared_ptr<const Datatype>;

@@ -36,6 +36,7 @@ enum class Dtype : uint8_t {
     packed,
     mixed,  // several types in one datatype
 };
+constexpr Dtype last_of(Dtype) { return Dtype::mixed; }
 
 enum class NumberKind : uint8_t { none, boolean, signed_integer, unsigned_integer, floating, complex };
 
@@ -73,7 +74,7 @@ inline constexpr DtypeInfo dtype_table[] = {
     {"struct", 1, NumberKind::none},
 };
 inline constexpr size_t dtype_count = std::size(dtype_table);
-static_assert(dtype_count == static_cast<size_t>(Dtype::mixed) + 1, "every Dtype needs a row");
+static_assert(dtype_count == static_cast<size_t>(last_of(Dtype{})) + 1, "every Dtype needs a row");
 
 [[nodiscard]] constexpr const DtypeInfo& info(Dtype dtype) { return dtype_table[static_cast<size_t>(dtype)]; }
 

@@ -42,6 +42,7 @@ enum class Kind : uint8_t {
     repaired,
     straggler,
 };
+constexpr Kind last_of(Kind) { return Kind::straggler; }
 
 inline constexpr std::string_view kind_names[] = {
     "op_mismatch",        "count_mismatch",    "shape_mismatch",   "dtype_mismatch",    "root_mismatch",
@@ -51,7 +52,7 @@ inline constexpr std::string_view kind_names[] = {
     "device_mismatch",    "site_mismatch",     "thread_race",      "possible_deadlock", "non_finite",
     "comm_leak",          "coverage_gap",      "repaired",         "straggler",
 };
-static_assert(std::size(kind_names) == static_cast<size_t>(Kind::straggler) + 1, "every Kind needs a name");
+static_assert(std::size(kind_names) == static_cast<size_t>(last_of(Kind{})) + 1, "every Kind needs a name");
 
 [[nodiscard]] constexpr std::string_view kind_name(Kind kind) { return kind_names[static_cast<size_t>(kind)]; }
 

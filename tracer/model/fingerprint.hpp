@@ -15,6 +15,7 @@
 namespace lockstep {
 
 enum class Memory : uint8_t { unknown, host, pinned, managed, cuda };
+constexpr Memory last_of(Memory) { return Memory::cuda; }
 
 struct Device {
     Memory memory = Memory::unknown;
@@ -76,7 +77,8 @@ enum class ReduceOp : uint8_t {
     user,     // all user-defined operations compare equal (MPI-4.1 6.9.1)
     invalid,  // MPI_OP_NULL, MPI_REPLACE, MPI_NO_OP
 };
-inline constexpr size_t reduce_op_count = static_cast<size_t>(ReduceOp::invalid) + 1;
+constexpr ReduceOp last_of(ReduceOp) { return ReduceOp::invalid; }
+inline constexpr size_t reduce_op_count = static_cast<size_t>(last_of(ReduceOp{})) + 1;
 // Lower case; empty for none.
 [[nodiscard]] std::string_view reduce_op_name(ReduceOp op);
 
@@ -87,9 +89,11 @@ inline constexpr int32_t root_is_groupmate = no_root + 2;                // MPI_
 
 // Whose rules a call follows.
 enum class Api : uint8_t { mpi, torch, nccl, corrected };
+constexpr Api last_of(Api) { return Api::corrected; }
 
 // Why a binding raised an error before the call reached the library.
 enum class Refusal : uint8_t { none, count_overflow, invalid_argument };
+constexpr Refusal last_of(Refusal) { return Refusal::invalid_argument; }
 
 // A call's arguments, less the communicator, with no handle or address in them.
 struct Fingerprint {

@@ -16,6 +16,8 @@ using LabelId = uint32_t;
 // Indexes into one Process's vectors.
 using ContextId = uint32_t;
 using CallIndex = uint32_t;
+// Counts a process's calls from its start, whichever of them are in memory or still in the file.
+using CallNumber = int64_t;
 
 inline constexpr uint32_t no_id = std::numeric_limits<uint32_t>::max();
 inline constexpr int32_t unknown_rank = -1;

@@ -8,12 +8,14 @@
 
 #include "model/call_log.hpp"
 #include "model/ids.hpp"
+#include "model/number_set.hpp"
 
 namespace lockstep {
 
 // A composite is one call made of several MPI calls, its parts. It shows the communicator's next sequence number
 // without using it up. Composites do not nest: only the outermost is recorded.
 enum class Nesting : uint8_t { single, composite, part };
+constexpr Nesting last_of(Nesting) { return Nesting::part; }
 
 // All that a process's calls in a loop have in common.
 struct CallContext {
@@ -30,6 +32,7 @@ struct CallContext {
 };
 
 enum class ErrorClass : uint8_t { none, truncated, argument, op, comm, other };
+constexpr ErrorClass last_of(ErrorClass) { return ErrorClass::other; }
 
 struct CallError {
     ErrorClass error_class = ErrorClass::none;
@@ -57,6 +60,7 @@ struct CallDetail {
 };
 
 enum class WaitKind : uint8_t { receive, send, collective };
+constexpr WaitKind last_of(WaitKind) { return WaitKind::collective; }
 
 struct WaitTarget {
     WaitKind kind = WaitKind::receive;
@@ -92,6 +96,7 @@ enum class EndKind : uint8_t {
     guard,    // stopped by the guard
     unknown,  // an imported log just ends
 };
+constexpr EndKind last_of(EndKind) { return EndKind::unknown; }
 
 struct Ending {
     EndKind kind = EndKind::running;
@@ -104,6 +109,7 @@ enum class GapKind : uint8_t {
     cut_short,        // the process went on after its record ends
     detail,           // all calls are there, but something about them is not
 };
+constexpr GapKind last_of(GapKind) { return GapKind::detail; }
 
 // Something that a trace does not show. The text is a full sentence that says why and what to do.
 struct Gap {
@@ -144,6 +150,20 @@ struct Process {
     std::vector<Step> steps;
     std::vector<Gap> gaps;
 
+    // `calls` may be an excerpt. Then these say which calls it holds, and how many more there are.
+    NumberSet numbers;           // empty where each call's number is its index
+    int64_t calls_left_out = 0;  // still in the file
+    int64_t calls_dropped = 0;   // once in the file, and gone for the size cap
+    // Ascending. Before each of these calls, some others are missing that nobody has compared, such as those that the
+    // spool overwrote before it was folded. The index past the last call may be among them.
+    std::vector<CallIndex> losses;
+
+    [[nodiscard]] CallNumber number_of(CallIndex call) const { return numbers.empty() ? call : numbers.at(call); }
+    // no_id if the call is not in memory.
+    [[nodiscard]] CallIndex index_of(CallNumber number) const {
+        if (numbers.empty()) return number >= 0 && number < calls.size() ? static_cast<CallIndex>(number) : no_id;
+        return numbers.contains(number) ? static_cast<CallIndex>(numbers.count_below(number)) : no_id;
+    }
     [[nodiscard]] const CallContext& context_of(CallIndex call) const { return contexts[calls.context(call)]; }
 };
 

@@ -65,7 +65,7 @@ CallRef Trace::parent(CallRef call) const {
 
 int64_t Trace::call_count() const {
     int64_t total = 0;
-    for (const Process& process : processes) total += process.calls.size();
+    for (const Process& process : processes) total += process.calls.size() + process.calls_left_out;
     return total;
 }
 

@@ -27,7 +27,8 @@ struct Site {
     bool operator==(const Site&) const = default;
 };
 
-// A whole run in memory. Equal fingerprints, sites, stacks and labels are stored once, so equal ids mean equal content.
+// A run in memory: all its processes, with all their calls or an excerpt of them and the communicators that those need.
+// Equal fingerprints, sites, stacks and labels are stored once, so equal ids mean equal content.
 struct Trace {
     std::string run_id;
     std::string command;
@@ -62,6 +63,7 @@ struct Trace {
     // The composite that a part belongs to: the thread's latest before it. False for other calls.
     [[nodiscard]] CallRef parent(CallRef call) const;
 
+    // Those left out of an excerpt too.
     [[nodiscard]] int64_t call_count() const;
     // The size of the largest world.
     [[nodiscard]] int32_t rank_count() const;

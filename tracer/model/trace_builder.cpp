@@ -15,6 +15,7 @@ ProcessId TraceBuilder::add_process(Process process) {
 
 CommId TraceBuilder::add_comm(Comm comm, const std::vector<int32_t>& world_ranks) {
     const auto id = static_cast<CommId>(trace_.comms.size());
+    comm.number = id;
     if (comm.identity == 0) comm.identity = hash_of(id);
     comm.members.resize(world_ranks.size());
     for (uint32_t member = 0; member < world_ranks.size(); ++member) {

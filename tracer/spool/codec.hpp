@@ -27,9 +27,10 @@ struct Key {
 
 [[nodiscard]] uint64_t checksum(std::string_view bytes);
 
-// Specialise these to make an enumeration or a structure encodable.
+// An enumeration is encodable if a function `last_of` beside it gives its last value.
 template <typename Enum>
-inline constexpr Enum last_enumerator = Enum::has_no_last_enumerator;
+inline constexpr Enum last_enumerator = last_of(Enum{});
+// Specialise this to make a structure encodable.
 template <typename Structure>
 struct Layout;
 

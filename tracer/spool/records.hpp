@@ -40,6 +40,7 @@ inline constexpr int record_kind_bits = 8;
 
 // Content that is stored once and referred to by its key. See definitions.hpp.
 enum class DefinitionKind : uint8_t { datatype, blocks, fingerprint, place };
+constexpr DefinitionKind last_of(DefinitionKind) { return DefinitionKind::place; }
 struct Definition {
     DefinitionKind kind = DefinitionKind::datatype;
     Key key;
@@ -108,27 +109,6 @@ struct LibraryRecord {
     std::string library;
     bool threads_call = false;
 };
-
-#define LOCKSTEP_LAST_ENUMERATOR(Enum, last) \
-    template <>                              \
-    inline constexpr Enum last_enumerator<Enum> = Enum::last
-
-LOCKSTEP_LAST_ENUMERATOR(Api, corrected);
-LOCKSTEP_LAST_ENUMERATOR(Combiner, opaque);
-LOCKSTEP_LAST_ENUMERATOR(CommKind, nccl);
-LOCKSTEP_LAST_ENUMERATOR(DefinitionKind, place);
-LOCKSTEP_LAST_ENUMERATOR(Dtype, mixed);
-LOCKSTEP_LAST_ENUMERATOR(EndKind, unknown);
-LOCKSTEP_LAST_ENUMERATOR(ErrorClass, other);
-LOCKSTEP_LAST_ENUMERATOR(Form, persistent_start);
-LOCKSTEP_LAST_ENUMERATOR(GapKind, detail);
-LOCKSTEP_LAST_ENUMERATOR(Memory, cuda);
-LOCKSTEP_LAST_ENUMERATOR(Nesting, part);
-LOCKSTEP_LAST_ENUMERATOR(ReduceOp, invalid);
-LOCKSTEP_LAST_ENUMERATOR(Refusal, invalid_argument);
-LOCKSTEP_LAST_ENUMERATOR(WaitKind, collective);
-template <>
-inline constexpr Op last_enumerator<Op> = static_cast<Op>(op_count - 1);
 
 // Lists a structure's fields once, for both directions. The structure is `x`.
 #define LOCKSTEP_LAYOUT(Structure, ...)                                  \

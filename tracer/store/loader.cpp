@@ -120,6 +120,7 @@ void Loader::load_comms() {
         const CommId id = comm_id(row.id);
         require(id != no_id && trace_.comms[id].size() == row.size, "a communicator changed while it was read");
         Comm& comm = trace_.comms[id];
+        comm.number = row.id;
         comm.identity = row.identity.value;
         comm.world = row.world;
         comm.kind = row.kind;

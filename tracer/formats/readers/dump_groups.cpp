@@ -161,6 +161,7 @@ private:
         logged.process.library = dump.library;
         logged.process.exits_known = dump.completions_known;
         if (dump.first_record() > 0) {
+            logged.process.losses = {0};
             logged.process.gaps.push_back({GapKind::history_dropped,
                                            "Flight Recorder dropped the oldest calls, where the first divergence may "
                                            "lie. Raise TORCH_FR_BUFFER_SIZE to keep more."});
