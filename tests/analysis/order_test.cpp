@@ -72,6 +72,38 @@ TEST(Order, ACallSkippedInEveryRoundIsOneFinding) {
     EXPECT_EQ(analyse(scene.trace()).findings.front().repeats, 49);
 }
 
+TEST(Order, ALongStretchThatOneRankSkipsIsOneFinding) {
+    for (const int skipped : {64, 65, 1000, 10'000}) {
+        // The later skip keeps the lanes' ends from telling the length of the first.
+        const std::string whole = times(10, "1R") + times(skipped, "B") + times(20, "1R") + "G" + times(50, "1R");
+        EXPECT_EQ(findings_of({whole, whole, times(80, "1R")}), "error missing_rank 2 line 10") << skipped;
+    }
+}
+
+TEST(Order, WhereTheEndsAreFarAwayTheLoopTellsWhoSkipped) {
+    const std::string rest = times(10'000, "1R");
+    EXPECT_EQ(findings_of({"1R1RR" + rest, "1R1R1R" + rest}), "error missing_rank 0 line 1");
+    EXPECT_EQ(findings_of({"1R1R1R" + rest, "1R1RR" + rest}), "error missing_rank 1 line 1");
+}
+
+TEST(Order, ASkipAmongLookAlikesIsNamedHoweverLateItShows) {
+    Scene scene = play({times(20'000, "123"), times(2, "123") + "13" + times(19'997, "123"), times(20'000, "123")});
+    EXPECT_EQ(scene.findings(), "error missing_rank 1 line 2");
+    EXPECT_EQ(analyse(scene.trace()).findings.front().seq, 7);
+}
+
+TEST(Order, AFaultThatKeepsRecurringIsCountedAndHidesNoOther) {
+    Scene scene{2};
+    for (int32_t rank = 0; rank < 2; ++rank) {
+        for (int64_t step = 1; step <= 3000; ++step)
+            scene.call(rank, bcast(items(step, rank == 0 ? Dtype::int32 : Dtype::float32)), 1);
+        scene.call(rank, allreduce(items(1), rank == 0 ? ReduceOp::sum : ReduceOp::max), 2);
+    }
+    scene.finish();
+    EXPECT_EQ(scene.findings(), "error dtype_mismatch 0-1 line 1; error reduce_op_mismatch 0-1 line 2");
+    EXPECT_EQ(analyse(scene.trace()).findings.front().repeats, 2999);
+}
+
 TEST(Order, LaterCallsLineUpAgain) {
     Scene scene = play({"B1R", "BR", "B1R"});
     const Alignment alignment = analyse(scene.trace()).alignments.front();
@@ -129,6 +161,7 @@ TEST(Order, DroppedHistoryIsNoMissingCall) {
         for (auto seq = static_cast<int32_t>(scene.first_seq); seq < 110; ++seq)
             scene.call(rank, allreduce(items(seq)), 1);
         scene.process(rank).gaps.push_back({GapKind::history_dropped, "Dropped."});
+        scene.process(rank).losses = {0};
     }
     scene.finish();
     EXPECT_EQ(scene.findings(), "warning coverage_gap");

@@ -55,15 +55,20 @@ int64_t Alignment::seq_of(const Trace& trace, uint32_t column) const {
     return std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; })->first;
 }
 
-ColumnReader::ColumnReader(const Comm& comm, const Alignment& alignment, uint32_t first_column)
+ColumnReader::ColumnReader(const Comm& comm, const Alignment& alignment, NumberSet columns)
     : comm_{comm},
       alignment_{alignment},
-      column_{first_column - 1},
+      columns_{std::move(columns)},
       segments_(comm.members.size()),
       calls_(comm.members.size()) {}
 
 bool ColumnReader::next() {
-    if (++column_ >= alignment_.columns()) return false;
+    const std::span<const NumberSet::Run> runs = columns_.runs();
+    ++column_;
+    if (run_ < runs.size() && column_ >= runs[run_].end) ++run_;
+    if (run_ == runs.size()) return false;
+    column_ = std::max(column_, static_cast<uint32_t>(runs[run_].first));
+    if (column_ >= alignment_.columns()) return false;
     for (uint32_t member = 0; member < calls_.size(); ++member) {
         const std::vector<Alignment::Segment>& row = alignment_.row(member);
         uint32_t& at = segments_[member];

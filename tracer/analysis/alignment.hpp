@@ -45,9 +45,10 @@ private:
 // Goes through an Alignment column by column, at a constant cost per call.
 class ColumnReader {
 public:
-    ColumnReader(const Comm& comm, const Alignment& alignment, uint32_t first_column = 0);
+    ColumnReader(const Comm& comm, const Alignment& alignment) : ColumnReader{comm, alignment, {0, no_id}} {}
+    ColumnReader(const Comm& comm, const Alignment& alignment, NumberSet columns);
 
-    // Moves to the next column, at first to first_column. False past the last.
+    // Moves to the next column, or the first. False past the last.
     bool next();
     [[nodiscard]] uint32_t column() const { return column_; }
     // By member; false at a hole.
@@ -56,7 +57,9 @@ public:
 private:
     const Comm& comm_;
     const Alignment& alignment_;
-    uint32_t column_;
+    NumberSet columns_;
+    size_t run_ = 0;
+    uint32_t column_ = no_id;
     std::vector<uint32_t> segments_;
     std::vector<CallRef> calls_;
 };

@@ -27,7 +27,8 @@ struct Analysis {
     [[nodiscard]] int count(Severity severity) const;
 };
 
-// Runs every check. The job may still be running.
+// Runs every check on calls that are all in memory; checker/checker.hpp takes them a round at a time. The job may still
+// be running.
 [[nodiscard]] Analysis analyse(const Trace& trace);
 
 }  // namespace lockstep

@@ -44,9 +44,9 @@ bool solve_through(const Trace& trace, const Comm& comm, const Alignment& alignm
     if (known == comm.members.end() || open.empty() || comm.first_group_size > 0) return false;
 
     std::unordered_map<uint64_t, OffsetBounds> by_clock;
-    for (ColumnReader reader{comm, alignment}; reader.next() && reader.column() < matching.clean_columns;) {
+    for (ColumnReader reader{comm, alignment, NumberSet{0, matching.clean_columns} - matching.unsure}; reader.next();) {
         const CallRef anchor = reader.calls()[known - comm.members.begin()];
-        if (reader.column() < matching.layout.first_sure_column || !synchronised(trace, anchor)) continue;
+        if (!synchronised(trace, anchor)) continue;
         for (const uint32_t member : open) {
             const CallRef call = reader.calls()[member];
             if (!synchronised(trace, call)) continue;

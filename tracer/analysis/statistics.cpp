@@ -69,12 +69,14 @@ private:
     int64_t runner_up_ns_ = long_ago;
 };
 
+// Adds to `ranks`. Without `columns`, it takes all.
 template <typename OnCall, typename OnColumn>
-std::vector<RankTime> time_every_call(const Trace& trace, const Analysis& analysis, OnCall on_call,
-                                      OnColumn on_column) {
-    std::vector<RankTime> ranks(trace.processes.size());
+void time_calls(const Trace& trace, const Analysis& analysis, std::span<const NumberSet> columns,
+                std::vector<RankTime>& ranks, OnCall on_call, OnColumn on_column) {
+    ranks.resize(trace.processes.size());
     for (CommId comm = 0; comm < trace.comms.size(); ++comm) {
-        for (ColumnReader reader{trace.comms[comm], analysis.alignments[comm]}; reader.next();) {
+        const NumberSet chosen = columns.empty() ? NumberSet{0, no_id} : columns[comm];
+        for (ColumnReader reader{trace.comms[comm], analysis.alignments[comm], chosen}; reader.next();) {
             const ColumnTimes column{trace, analysis, reader.calls()};
             int64_t held_up_ns = 0;
             for (const CallRef call : reader.calls()) {
@@ -92,30 +94,29 @@ std::vector<RankTime> time_every_call(const Trace& trace, const Analysis& analys
             on_column(comm, column.last ? column.last_entry_ns : 0);
         }
     }
-    return ranks;
 }
 
 void add_to(TimeRow& sum, const TimeRow& part) {
+    if (sum.calls == 0 || part.longest_ns > sum.longest_ns) {
+        sum.longest_ns = part.longest_ns;
+        sum.longest = part.longest;
+    }
     sum.calls += part.calls;
     if (__builtin_add_overflow(sum.bytes, part.bytes, &sum.bytes)) sum.bytes = std::numeric_limits<int64_t>::max();
     sum.total_ns += part.total_ns;
     sum.waiting_ns += part.waiting_ns;
-    if (sum.longest && sum.longest_ns >= part.longest_ns) return;
-    sum.longest_ns = part.longest_ns;
-    sum.longest = part.longest;
 }
 
-template <typename Key, typename Name>
-std::vector<TimeRow> ranked(const std::map<Key, TimeRow>& sums, Name name_of) {
+template <typename Key>
+std::vector<TimeRow> ranked(const std::map<Key, TimeRow>& sums) {
     std::vector<TimeRow> rows;
-    for (const auto& [key, sum] : sums) rows.emplace_back(sum).name = name_of(key);
+    rows.reserve(sums.size());
+    for (const auto& [key, sum] : sums) rows.push_back(sum);
     std::ranges::stable_sort(rows, std::greater{}, &TimeRow::total_ns);
     return rows;
 }
 
-void sum_contexts(const Trace& trace, std::vector<std::vector<TimeRow>>& by_context, Statistics& result) {
-    std::map<std::pair<Op, Form>, TimeRow> ops;
-    std::map<CommId, TimeRow> comms;
+void add_contexts(const Trace& trace, std::vector<std::vector<TimeRow>>& by_context, Totals& totals) {
     std::map<SiteId, TimeRow> sites;
     for (ProcessId process = 0; process < by_context.size(); ++process) {
         for (ContextId id = 0; id < by_context[process].size(); ++id) {
@@ -127,18 +128,41 @@ void sum_contexts(const Trace& trace, std::vector<std::vector<TimeRow>>& by_cont
             if (__builtin_mul_overflow(row.calls, moves_data ? call.primary()->bytes().value_or(0) : 0, &row.bytes)) {
                 row.bytes = std::numeric_limits<int64_t>::max();
             }
-            add_to(ops[{call.op, call.form}], row);
-            add_to(comms[context.comm], row);
+            add_to(totals.by_op[{call.op, call.form}], row);
+            add_to(totals.by_comm[trace.comms[context.comm].number], row);
             add_to(sites[context.site], row);
         }
     }
     // A compiler may make several sites of one line.
-    std::map<std::string, TimeRow> lines;
-    for (const auto& [site, row] : sites)
-        add_to(lines[site == no_id ? "unknown" : trace.sites[site].description()], row);
-    result.by_op = ranked(ops, [](std::pair<Op, Form> op) { return display_name(op.first, op.second); });
-    result.by_comm = ranked(comms, [&](CommId comm) { return trace.comms[comm].name; });
-    result.by_site = ranked(lines, [](const std::string& line) { return line; });
+    for (const auto& [site, row] : sites) {
+        const std::string line = site == no_id ? "unknown" : trace.sites[site].description();
+        add_to(totals.by_site[line], row);
+        totals.by_site[line].name = line;
+    }
+    for (auto& [op, row] : totals.by_op) row.name = display_name(op.first, op.second);
+    for (const Comm& comm : trace.comms) {
+        if (const auto row = totals.by_comm.find(comm.number); row != totals.by_comm.end())
+            row->second.name = comm.name;
+    }
+}
+
+template <typename OnColumn>
+void add_columns(Totals& totals, const Trace& trace, const Analysis& analysis, std::span<const NumberSet> columns,
+                 bool name_longest, OnColumn on_column) {
+    std::vector<std::vector<TimeRow>> by_context;
+    by_context.reserve(trace.processes.size());
+    for (const Process& process : trace.processes) by_context.emplace_back(process.contexts.size());
+    const auto on_call = [&](CallRef call, CallTime time) {
+        TimeRow& row = by_context[call.process][trace.processes[call.process].calls.context(call.index)];
+        if (row.calls++ == 0 || time.total_ns > row.longest_ns) {
+            row.longest_ns = time.total_ns;
+            if (name_longest) row.longest = call;
+        }
+        row.total_ns += time.total_ns;
+        row.waiting_ns += time.waiting_ns;
+    };
+    time_calls(trace, analysis, columns, totals.ranks, on_call, on_column);
+    add_contexts(trace, by_context, totals);
 }
 
 int64_t span_of(const Trace& trace, const Analysis& analysis) {
@@ -157,33 +181,45 @@ int64_t span_of(const Trace& trace, const Analysis& analysis) {
 
 }  // namespace
 
-Statistics compute_statistics(const Trace& trace, const Analysis& analysis) {
+void Totals::add(const Trace& trace, const Analysis& analysis, std::span<const NumberSet> columns) {
+    add_columns(*this, trace, analysis, columns, false, [](CommId, int64_t) {});
+}
+
+void Totals::merge_comms(const NumberSet& comms, size_t most_rows) {
+    std::vector<std::pair<int64_t, int64_t>> by_time;
+    for (const auto& [number, row] : by_comm) {
+        if (comms.contains(number)) by_time.emplace_back(row.total_ns, number);
+    }
+    std::ranges::sort(by_time, std::greater{});
+    constexpr int64_t no_comm = -1;
+    for (size_t place = most_rows; place < by_time.size(); ++place) {
+        add_to(by_comm[no_comm], by_comm.extract(by_time[place].second).mapped());
+        by_comm[no_comm].name = "other freed communicators";
+    }
+}
+
+Statistics compute_statistics(const Trace& trace, const Analysis& analysis, const Totals& earlier) {
     Statistics result;
-    std::vector<std::vector<TimeRow>> by_context;
-    for (const Process& process : trace.processes) by_context.emplace_back(process.contexts.size());
     for (const Alignment& alignment : analysis.alignments)
         result.last_entry_ns.emplace_back().reserve(alignment.columns());
-    result.ranks = time_every_call(
-        trace, analysis,
-        [&](CallRef call, CallTime time) {
-            add_to(by_context[call.process][trace.processes[call.process].calls.context(call.index)],
-                   {.calls = 1,
-                    .total_ns = time.total_ns,
-                    .waiting_ns = time.waiting_ns,
-                    .longest_ns = time.total_ns,
-                    .longest = call});
-        },
-        [&](CommId comm, int64_t last_entry_ns) { result.last_entry_ns[comm].push_back(last_entry_ns); });
-    sum_contexts(trace, by_context, result);
+    Totals totals = earlier;
+    add_columns(totals, trace, analysis, {}, true,
+                [&](CommId comm, int64_t last_entry_ns) { result.last_entry_ns[comm].push_back(last_entry_ns); });
+    result.by_op = ranked(totals.by_op);
+    result.by_comm = ranked(totals.by_comm);
+    result.by_site = ranked(totals.by_site);
+    result.ranks = std::move(totals.ranks);
     result.span_ns = span_of(trace, analysis);
     for (const ClockCorrection& clock : analysis.clocks)
         result.clock_error_ns = std::max(result.clock_error_ns, clock.error_ns);
     return result;
 }
 
-std::vector<RankTime> compute_rank_times(const Trace& trace, const Analysis& analysis) {
-    return time_every_call(
-        trace, analysis, [](CallRef, CallTime) {}, [](CommId, int64_t) {});
+std::vector<RankTime> compute_rank_times(const Trace& trace, const Analysis& analysis, const Totals& earlier) {
+    std::vector<RankTime> ranks = earlier.ranks;
+    time_calls(
+        trace, analysis, {}, ranks, [](CallRef, CallTime) {}, [](CommId, int64_t) {});
+    return ranks;
 }
 
 }  // namespace lockstep

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "analysis/analysis.hpp"
@@ -35,8 +38,22 @@ struct Statistics {
     int64_t clock_error_ns = 0;
 };
 
-[[nodiscard]] Statistics compute_statistics(const Trace& trace, const Analysis& analysis);
+// The sums behind the statistics, for calls that are no longer in memory. No row has a `longest` call.
+struct Totals {
+    std::map<std::pair<Op, Form>, TimeRow> by_op;
+    std::map<int64_t, TimeRow> by_comm;  // by Comm::number
+    std::map<std::string, TimeRow> by_site;
+    std::vector<RankTime> ranks;
+
+    // `columns` goes by CommId.
+    void add(const Trace& trace, const Analysis& analysis, std::span<const NumberSet> columns);
+    // Makes one row of the least of these communicators, so that only `most_rows` have their own.
+    void merge_comms(const NumberSet& comms, size_t most_rows);
+};
+
+[[nodiscard]] Statistics compute_statistics(const Trace& trace, const Analysis& analysis, const Totals& earlier = {});
 // Only Statistics::ranks, which needs no memory per call.
-[[nodiscard]] std::vector<RankTime> compute_rank_times(const Trace& trace, const Analysis& analysis);
+[[nodiscard]] std::vector<RankTime> compute_rank_times(const Trace& trace, const Analysis& analysis,
+                                                       const Totals& earlier);
 
 }  // namespace lockstep

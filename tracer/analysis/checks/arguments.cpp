@@ -3,6 +3,7 @@
 
 #include "analysis/call_fields.hpp"
 #include "analysis/checks/checks.hpp"
+#include "analysis/thresholds.hpp"
 #include "model/text.hpp"
 #include "rules/own_arguments.hpp"
 
@@ -22,7 +23,7 @@ bool same_place(const Evidence& evidence, const std::vector<CallRef>& calls) {
 
 // A rank that hangs at once leaves no later calls to line up, but earlier rounds of a loop still give a hint.
 std::string hint_from_history(const Evidence& evidence, const Comm& comm, const std::vector<CallRef>& calls) {
-    constexpr uint32_t furthest_back = 4096;
+    const uint32_t furthest_back = threshold::history_columns(comm.size());
     const auto place_at = [&](const Member& member, uint32_t position) {
         return evidence.likenesses.of({member.process, member.calls.calls()[position]}).place;
     };
@@ -91,10 +92,10 @@ CallRef swapped_with(const Evidence& evidence, CommId id, uint32_t column, const
     return {};
 }
 
-void open_faults(const Evidence& evidence, Casebook& book, CommId id, const FaultyColumns& columns) {
+void open_faults(const Evidence& evidence, Casebook& book, CommId id, const FaultyColumn& faulty) {
     const Comm& comm = evidence.trace.comms[id];
-    const std::vector<CallRef> calls = evidence.analysis.alignments[id].calls_at(evidence.trace, columns.first);
-    for (const Fault& fault : *columns.verdict) {
+    const std::vector<CallRef> calls = evidence.analysis.alignments[id].calls_at(evidence.trace, faulty.column);
+    for (const Fault& fault : *faulty.verdict) {
         if (fault.kind == Kind::op_mismatch && parts_match_single_calls(evidence, comm, calls)) continue;
         const int32_t member = fault.suspects.front();
         const CallRef call = calls[member];
@@ -102,10 +103,9 @@ void open_faults(const Evidence& evidence, Casebook& book, CommId id, const Faul
         const bool between_places = !own && !same_place(evidence, calls);
         const bool is_error = fault.severity == Severity::error;
         const CallRef put_off =
-            between_places && is_error ? swapped_with(evidence, id, columns.first, calls, member) : CallRef{};
+            between_places && is_error ? swapped_with(evidence, id, faulty.column, calls, member) : CallRef{};
         const Kind kind = put_off ? Kind::op_mismatch : fault.kind;
-        Case* const found =
-            book.open(kind, fault.severity, call, world_ranks(comm, fault.suspects), 1 + columns.repeats);
+        Case* const found = book.open(kind, fault.severity, call, world_ranks(comm, fault.suspects));
         if (!found) continue;
         Finding& finding = found->finding;
         finding.message = fault.message;
@@ -145,7 +145,7 @@ bool blames_arguments(const Evidence& evidence, CallRef call, const CallError& e
 
 void check_arguments(const Evidence& evidence, Casebook& book) {
     for (CommId comm = 0; comm < evidence.matchings.size(); ++comm) {
-        for (const FaultyColumns& columns : evidence.matchings[comm].faulty) open_faults(evidence, book, comm, columns);
+        for (const FaultyColumn& faulty : evidence.matchings[comm].faulty) open_faults(evidence, book, comm, faulty);
     }
 }
 

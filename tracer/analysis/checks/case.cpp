@@ -89,7 +89,7 @@ std::string aftermath(const Evidence& evidence, const Comm& comm, const std::vec
 std::string history(const Evidence& evidence, const Case& found) {
     const Matching& matching = evidence.matchings[found.finding.comm];
     const uint32_t column = found.finding.column;
-    if (column > matching.clean_columns || column <= matching.layout.first_sure_column) return "";
+    if (column > matching.clean_columns || column == 0 || matching.unsure.contains(column - 1)) return "";
     const Alignment& alignment = evidence.analysis.alignments[found.finding.comm];
     const std::vector<CallRef> before = alignment.calls_at(evidence.trace, column - 1);
     if (std::ranges::count(before, CallRef{}) > 0) return "";

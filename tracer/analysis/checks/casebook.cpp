@@ -5,27 +5,56 @@
 #include "model/hash.hpp"
 
 namespace lockstep {
+namespace {
+
+// Later calls can turn an extra call into a missing one, and it is still the same fault.
+Kind counted_as(Kind kind) { return breaks_order(kind) ? Kind::op_mismatch : kind; }
+
+uint64_t fault_at(const Evidence& evidence, CallRef call) {
+    const Likeness& likeness = evidence.likenesses.of(call);
+    return hash_of(evidence.process(call).world, likeness.place, likeness.operation);
+}
+
+}  // namespace
+
+int64_t Casebook::times_of(Kind kind, CallRef call) const {
+    const CallNumber number = evidence_.process(call).number_of(call.index);
+    if (!evidence_.state.has_judged(call.process, number)) return 1;
+    const auto count = evidence_.state.counts.find({call.process, number, counted_as(kind)});
+    return count == evidence_.state.counts.end() ? 0 : count->second;
+}
+
+size_t Casebook::start_tally(Kind kind) {
+    tallies_.push_back({counted_as(kind)});
+    return tallies_.size() - 1;
+}
 
 Case* Casebook::open(Kind kind, Severity severity, CallRef call, std::span<const int32_t> suspect_ranks,
-                     int64_t times) {
-    const Likeness& likeness = evidence_.likenesses.of(call);
-    const uint64_t fault = hash_of(kind, severity, evidence_.process(call).world, likeness.place, likeness.operation);
+                     uint32_t columns) {
+    const Occurrence occurrence{call, times_of(kind, call), columns};
+    if (occurrence.times == 0) return nullptr;
+    const uint64_t fault = hash_of(kind, severity, fault_at(evidence_, call));
     uint64_t by_suspects = hash_of(fault, 1);
     for (const int32_t rank : suspect_ranks) by_suspects = hash_of(by_suspects, rank);
     const uint64_t keys[] = {hash_of(fault, 0, evidence_.trace.context(call).comm), by_suspects};
     for (const uint64_t key : keys) {
-        const auto same = case_of_key_.find(key);
-        if (same == case_of_key_.end()) continue;
-        Case& earlier = cases_[same->second];
-        const CallRef theirs = earlier.finding.call;
-        if (theirs.process == call.process ? theirs.index > call.index : earlier.time_ns > evidence_.entered_ns(call))
-            continue;
-        earlier.finding.repeats += times;
+        const auto same = entries_.find(key);
+        if (same == entries_.end()) continue;
+        std::vector<Occurrence>& occurrences = tallies_[same->second.tally].occurrences;
+        const CallRef first = occurrences.front().call;
+        const bool precedes_first = first.process == call.process
+                                        ? first.index > call.index
+                                        : evidence_.entered_ns(first) > evidence_.entered_ns(call);
+        if (precedes_first) continue;
+        occurrences.push_back(occurrence);
+        cases_[same->second.found].finding.repeats += occurrence.times;
         return nullptr;
     }
-    for (const uint64_t key : keys) case_of_key_[key] = cases_.size();
+    const Entry entry{cases_.size(), start_tally(kind)};
+    for (const uint64_t key : keys) entries_[key] = entry;
+    tallies_.back().occurrences.push_back(occurrence);
     Case& found = cases_.emplace_back(case_of_call(evidence_, kind, severity, call));
-    found.finding.repeats = times - 1;
+    found.finding.repeats = occurrence.times - 1;
     return &found;
 }
 
@@ -35,6 +64,33 @@ bool Casebook::has_broken_order() const {
 
 bool Casebook::has_errors() const {
     return std::ranges::any_of(cases_, [](const Case& found) { return found.finding.severity == Severity::error; });
+}
+
+Case* Gathering::add(Severity severity, CallRef call, uint64_t variant) {
+    const Evidence& evidence = book_.evidence_;
+    const int64_t times = book_.times_of(kind_, call);
+    if (times == 0) return nullptr;
+    const uint64_t key = hash_of(fault_at(evidence, call), variant);
+    const auto [entry, is_new] = cases_.try_emplace(key);
+    Case& found = entry->second;
+    if (is_new) found = case_of_call(evidence, kind_, severity, call);
+    if (found.finding.call.process == call.process) found.finding.repeats += is_new ? times - 1 : times;
+
+    const auto [tally, first_of_process] = tallies_.try_emplace(hash_of(key, call.process));
+    if (first_of_process) {
+        tally->second = book_.start_tally(kind_);
+        add_suspect(evidence, found, call);
+    }
+    book_.tallies_[tally->second].occurrences.push_back({call, times});
+    return is_new ? &found : nullptr;
+}
+
+void Gathering::close(const std::function<void(Case&)>& finish) {
+    for (auto& [key, found] : cases_) {
+        if (finish) finish(found);
+        book_.add(std::move(found));
+    }
+    cases_.clear();
 }
 
 }  // namespace lockstep

@@ -2,7 +2,7 @@
 
 #include "analysis/checks/casebook.hpp"
 
-// Each check reads the evidence and opens cases. analysis.cpp lists the ones that run.
+// Each check reads the evidence and opens cases. inquiry.cpp lists the ones that run.
 namespace lockstep {
 
 // arguments.cpp: what the rules found in a column, and errors from the library that they do not explain

@@ -137,8 +137,7 @@ bool has_one_whole_order(const Process& process) {
     const bool one_thread = std::ranges::all_of(process.contexts, [&](const CallContext& context) {
         return context.thread == process.contexts.front().thread;
     });
-    return one_thread && !process.imported && !has_gap(process, GapKind::history_dropped) &&
-           !has_gap(process, GapKind::untraced);
+    return one_thread && !process.imported && process.losses.empty() && !has_gap(process, GapKind::untraced);
 }
 
 }  // namespace
@@ -150,6 +149,7 @@ void check_crossed_order(const Evidence& evidence, Casebook& book) {
     const bool hung = book.has_errors() && std::ranges::any_of(evidence.analysis.waits, &Standing::blocked);
     const auto is_refused = [](const Fingerprint& call) { return call.refusal != Refusal::none; };
     if (shared < 2 || hung || std::ranges::any_of(trace.fingerprints, is_refused) || book.has_broken_order() ||
+        std::ranges::any_of(evidence.matchings, &Matching::interrupted) ||
         !std::ranges::all_of(trace.processes, has_one_whole_order))
         return;
     if (StrictRun{trace, one_of_each_order(trace)}.all_got_through()) return;

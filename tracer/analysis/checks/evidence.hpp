@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "analysis/analysis.hpp"
+#include "analysis/checker/state.hpp"
 #include "analysis/matching/aligner.hpp"
 
 namespace lockstep {
@@ -14,6 +15,7 @@ struct Evidence {
     const Analysis& analysis;  // complete but for the findings
     const Likenesses& likenesses;
     const std::vector<Matching>& matchings;  // by CommId
+    const CheckerState& state;               // what came before these calls
 
     [[nodiscard]] const Process& process(CallRef call) const { return trace.processes[call.process]; }
     // On the corrected clock.

@@ -26,29 +26,24 @@ bool needs_completion(const Fingerprint& call) {
 // Every request must be complete before MPI_Finalize (MPI-4.1 11.2.2).
 void check_request_leaks(const Evidence& evidence, Casebook& book) {
     const Trace& trace = evidence.trace;
-    std::map<uint64_t, Case> by_place;
+    Gathering leaks{book, Kind::request_leak};
     for (ProcessId id = 0; id < trace.processes.size(); ++id) {
         const Process& process = trace.processes[id];
         if (!finalizing(trace, id) || !process.exits_known) continue;
         for (CallRef call{id, 0}; call.index < process.calls.size(); ++call.index) {
             if (process.calls.finished(call.index) || !needs_completion(trace.fingerprint(call))) continue;
-            if (evidence.error(call) || trace.context(call).comm == no_id) continue;
-            const Likeness& likeness = evidence.likenesses.of(call);
-            const auto [entry, added] =
-                by_place.try_emplace(hash_of(process.world, likeness.place, likeness.operation));
-            if (added) entry->second = case_of_call(evidence, Kind::request_leak, Severity::error, call);
-            if (!added && entry->second.finding.call.process == id) ++entry->second.finding.repeats;
-            add_suspect(evidence, entry->second, call);
+            // Its completion may be among the calls that were lost after it.
+            if (!process.losses.empty() && process.losses.back() > call.index) continue;
+            if (!evidence.error(call) && trace.context(call).comm != no_id) leaks.add(Severity::error, call);
         }
     }
-    for (auto& [place, found] : by_place) {
+    leaks.close([&](Case& found) {
         found.in_doubt = true;
         // A rank that fails may leave in a hurry.
         if (evidence.process(found.finding.call).ending.code != 0) found.fallout = Fallout::on_its_ranks;
         found.finding.message = sentence(ranks_text(found.finding.suspects) +
                                          " reached MPI_Finalize without a Wait or Test that completed it");
-        book.add(std::move(found));
-    }
+    });
 }
 
 void check_comm_leaks(const Evidence& evidence, Casebook& book) {
@@ -62,6 +57,7 @@ void check_comm_leaks(const Evidence& evidence, Casebook& book) {
     for (CommId id = 0; id < trace.comms.size(); ++id) {
         const Comm& comm = trace.comms[id];
         if (comm.site == no_id || (comm.kind != CommKind::intra && comm.kind != CommKind::inter)) continue;
+        if (evidence.state.retired_comms.contains(comm.number)) continue;
         const uint64_t place = hash_of(comm.world, place_of(trace.sites[comm.site]));
         for (size_t member = 0; member < comm.members.size(); ++member) {
             const LaneBounds& lane = evidence.matchings[id].layout.lanes[member];

@@ -1,10 +1,8 @@
 #include <algorithm>
 #include <cstdlib>
-#include <map>
 
 #include "analysis/call_fields.hpp"
 #include "analysis/checks/checks.hpp"
-#include "model/hash.hpp"
 #include "model/text.hpp"
 
 namespace lockstep {
@@ -100,7 +98,7 @@ void describe_group(const Evidence& evidence, Finding& finding) {
 
 void check_membership(const Evidence& evidence, Casebook& book) {
     const Trace& trace = evidence.trace;
-    std::map<uint64_t, Case> by_place;
+    Gathering outsiders{book, Kind::not_member};
     for (ProcessId id = 0; id < trace.processes.size(); ++id) {
         const Process& process = trace.processes[id];
         if (std::ranges::none_of(process.contexts,
@@ -108,23 +106,16 @@ void check_membership(const Evidence& evidence, Casebook& book) {
             continue;
         for (CallRef call{id, 0}; call.index < process.calls.size(); ++call.index) {
             if (!from_outside(trace, trace.context(call))) continue;
-            const Likeness& likeness = evidence.likenesses.of(call);
-            const auto [entry, added] =
-                by_place.try_emplace(hash_of(process.world, likeness.place, likeness.operation));
             // PyTorch allows the call, and does nothing.
-            const Severity severity = trace.fingerprint(call).api == Api::torch ? Severity::warning : Severity::error;
-            if (added) entry->second = case_of_call(evidence, Kind::not_member, severity, call);
-            if (!added && entry->second.finding.call.process == id) ++entry->second.finding.repeats;
-            add_suspect(evidence, entry->second, call);
+            outsiders.add(trace.fingerprint(call).api == Api::torch ? Severity::warning : Severity::error, call);
         }
     }
-    for (auto& [place, found] : by_place) {
+    outsiders.close([&](Case& found) {
         describe_group(evidence, found.finding);
         if (found.finding.severity == Severity::warning) {
             found.finding.notes.emplace_back("PyTorch ignored the call there, and left its output untouched.");
         }
-        book.add(std::move(found));
-    }
+    });
 }
 
 }  // namespace lockstep

@@ -15,7 +15,8 @@ struct Split {
     uint32_t length = 1;
     std::vector<int32_t> having;
     std::vector<int32_t> lacking;
-    CallRef call;  // the first of those having it
+    CallRef call;                // the first of those having it
+    uint32_t parted_at = no_id;  // as in Edit
 };
 
 Split split_at(const Evidence& evidence, CommId comm, uint32_t column) {
@@ -28,9 +29,10 @@ Split split_at(const Evidence& evidence, CommId comm, uint32_t column) {
     return split;
 }
 
-int64_t calls_from_place(const Evidence& evidence, const Member& member, uint64_t place) {
-    return std::ranges::count_if(member.calls.calls(), [&](CallIndex call) {
-        return evidence.likenesses.of({member.process, call}).place == place;
+// Whether a member made at least this many calls from a place.
+bool calls_from(const Evidence& evidence, const Member& member, uint64_t place, int times) {
+    return std::ranges::any_of(member.calls.calls(), [&](CallIndex call) {
+        return evidence.likenesses.of({member.process, call}).place == place && --times == 0;
     });
 }
 
@@ -46,13 +48,12 @@ Blame blame_for(const Evidence& evidence, const Split& split) {
     const Member& lacking = comm.members[split.lacking.front()];
     const uint64_t place = evidence.likenesses.of(split.call).place;
     if (place == 0) return Blame::both;
-    if (calls_from_place(evidence, lacking, place) > 0) return Blame::lacking;
+    if (calls_from(evidence, lacking, place, 1)) return Blame::lacking;
     const Alignment& alignment = evidence.analysis.alignments[split.comm];
     const CallRef before =
         split.column > 0 ? alignment.call_at(evidence.trace, split.lacking.front(), split.column - 1) : CallRef{};
     for (const CallRef neighbor : {before, alignment.call_from(evidence.trace, split.lacking.front(), split.column)}) {
-        if (neighbor && calls_from_place(evidence, lacking, evidence.likenesses.of(neighbor).place) > 1)
-            return Blame::having;
+        if (neighbor && calls_from(evidence, lacking, evidence.likenesses.of(neighbor).place, 2)) return Blame::having;
     }
     return Blame::both;
 }
@@ -64,6 +65,26 @@ std::string what_came_instead(const Evidence& evidence, const Split& split, uint
            at_site(evidence.trace, evidence.trace.context(next).site);
 }
 
+// The members were already out of step after calls that nobody has seen, so the call at hand may be innocent.
+void describe_unseen_cause(const Evidence& evidence, Case& found, const Split& split) {
+    const Comm& comm = evidence.trace.comms[split.comm];
+    Finding& finding = found.finding;
+    const std::string number = "#" + std::to_string(finding.seq);
+    finding = {
+        .kind = finding.kind,
+        .severity = finding.severity,
+        .world = finding.world,
+        .comm = finding.comm,
+        .suspects = finding.suspects,
+        .title = "ranks out of step on " + comm.name + " by " + number,
+        .message = sentence(ranks_text(world_ranks(comm, split.lacking)) + " and " +
+                            ranks_text(world_ranks(comm, split.having)) + " have made different numbers of calls") +
+                   " The call that was skipped or added may be among those that were dropped before they "
+                   "could be checked.",
+        .help = "run the job again with a larger --max-size, so that the call is seen.",
+        .repeats = finding.repeats};
+}
+
 Case* open_split(const Evidence& evidence, Casebook& book, const Split& split, Blame blame,
                  Severity severity = Severity::error) {
     const Comm& comm = evidence.trace.comms[split.comm];
@@ -71,20 +92,31 @@ Case* open_split(const Evidence& evidence, Casebook& book, const Split& split, B
     if (blame == Blame::both) suspects.insert(suspects.end(), split.lacking.begin(), split.lacking.end());
     std::ranges::sort(suspects);
     const Kind kind = blame == Blame::lacking ? Kind::missing_rank : Kind::extra_call;
-    Case* const found = book.open(kind, severity, split.call, world_ranks(comm, suspects));
+    Case* const found = book.open(kind, severity, split.call, world_ranks(comm, suspects), split.length);
     if (!found) return nullptr;
+    const uint32_t column = std::min(split.column, split.parted_at);
+    const CallRef call = evidence.analysis.alignments[split.comm].call_at(evidence.trace, split.having.front(), column);
+    if (call != split.call) {
+        const int64_t repeats = found->finding.repeats;
+        *found = case_of_call(evidence, kind, severity, call);
+        found->finding.repeats = repeats;
+    }
     found->in_doubt = true;
     if (severity != Severity::error || had_trouble(evidence, comm, split.lacking))
         found->fallout = Fallout::on_its_ranks;
-    add_column(evidence, *found, suspects, [&](uint32_t member, CallRef call) -> std::string {
-        if (call || !std::ranges::binary_search(split.lacking, static_cast<int32_t>(member))) return "";
+    add_column(evidence, *found, suspects, [&](uint32_t member, CallRef own) -> std::string {
+        if (own || !std::ranges::binary_search(split.lacking, static_cast<int32_t>(member))) return "";
         return "no such call; " + what_came_instead(evidence, split, member);
     });
+    if (evidence.matchings[split.comm].doubtful.contains(column) && found->fallout == Fallout::never) {
+        describe_unseen_cause(evidence, *found, split);
+        return nullptr;
+    }
 
     const std::string having = ranks_text(world_ranks(comm, split.having));
     const std::string lacking = ranks_text(world_ranks(comm, split.lacking));
-    std::string calls = call_fields(evidence.trace, split.call)[Field::operation] +
-                        at_site(evidence.trace, evidence.trace.context(split.call).site);
+    std::string calls = call_fields(evidence.trace, call)[Field::operation] +
+                        at_site(evidence.trace, evidence.trace.context(call).site);
     if (split.length > 1) calls += " and " + counted(split.length - 1, "call") + " after it";
     std::string& message = found->finding.message;
     message = sentence(blame == Blame::lacking ? lacking + " did not call " + calls + ", as " + having + " did"
@@ -96,6 +128,7 @@ Case* open_split(const Evidence& evidence, Casebook& book, const Split& split, B
 void check_edit(const Evidence& evidence, Casebook& book, CommId id, const Edit& edit) {
     Split split = split_at(evidence, id, edit.column);
     split.length = edit.length;
+    split.parted_at = edit.parted_at;
     const Alignment& alignment = evidence.analysis.alignments[id];
     for (int32_t member = 0; member < evidence.trace.comms[id].size(); ++member) {
         const bool passed = !alignment.call_at(evidence.trace, member, edit.column) &&

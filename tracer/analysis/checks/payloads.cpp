@@ -177,7 +177,7 @@ void check_payloads(const Evidence& evidence, Casebook& book) {
                 std::ranges::find_if(calls, [&](CallRef call) { return payload_of(trace, call) != nullptr; });
             if (any == calls.end() || (any_overlap && std::ranges::any_of(calls, overlapped))) continue;
             check_changed_inputs(evidence, book, comm, calls);
-            const bool matched = comm.matchable && reader.column() >= matching.layout.first_sure_column &&
+            const bool matched = comm.matchable && !matching.unsure.contains(reader.column()) &&
                                  reader.column() < matching.clean_columns;
             const Fingerprint& call = trace.fingerprint(*any);
             if (!matched || call.object || call.ragged || call.repair.ends_with("pad")) continue;

@@ -71,6 +71,22 @@ void check_unrecorded_ranks(const Trace& trace, Casebook& book) {
     }
 }
 
+// The checker went on without a rank that lagged too far, or whose record came too late.
+void check_late_records(const Evidence& evidence, Casebook& book) {
+    for (CommId id = 0; id < evidence.trace.comms.size(); ++id) {
+        const Comm& comm = evidence.trace.comms[id];
+        const CommState* const state = evidence.state.of(comm);
+        const auto lost_calls = [&](const Member& member) {
+            return member.process != no_id && !evidence.trace.processes[member.process].losses.empty();
+        };
+        if (!state || !evidence.matchings[id].interrupted || std::ranges::any_of(comm.members, lost_calls)) continue;
+        return book.add(gap_case({GapKind::detail, "Some calls on " + comm.name +
+                                                       " were not compared, because one rank's record of them came "
+                                                       "long after the others', or has gaps."},
+                                 {}));
+    }
+}
+
 }  // namespace
 
 void check_coverage(const Evidence& evidence, Casebook& book) {
@@ -81,12 +97,13 @@ void check_coverage(const Evidence& evidence, Casebook& book) {
     }
     for (const auto& [gap, ranks] : ranks_by_gap) book.add(gap_case({gap.first, gap.second}, ranks));
     check_unrecorded_ranks(evidence.trace, book);
+    check_late_records(evidence, book);
 }
 
 void check_repairs(const Evidence& evidence, Casebook& book) {
     const Trace& trace = evidence.trace;
     if (std::ranges::all_of(trace.fingerprints, [](const Fingerprint& call) { return call.repair.empty(); })) return;
-    std::map<uint64_t, Case> by_place;
+    Gathering repairs{book, Kind::repaired};
     for (ProcessId id = 0; id < trace.processes.size(); ++id) {
         for (CallRef call{id, 0}; call.index < trace.processes[id].calls.size(); ++call.index) {
             std::string_view repair = trace.fingerprint(call).repair;
@@ -95,18 +112,11 @@ void check_repairs(const Evidence& evidence, Casebook& book) {
                 if (repair == "pad") continue;
                 repair = repair.substr(0, repair.rfind('+'));
             }
-            const auto [entry, added] =
-                by_place.try_emplace(hash_of(evidence.likenesses.of(call).place, hash_text(repair)));
-            Finding& finding = entry->second.finding;
-            if (added) {
-                entry->second = case_of_call(evidence, Kind::repaired, Severity::warning, call);
-                finding.message = "The call went through the repair \"" + std::string{repair} + "\".";
-            }
-            if (!added && finding.call.process == id) ++finding.repeats;
-            add_suspect(evidence, entry->second, call);
+            if (Case* const found = repairs.add(Severity::warning, call, hash_text(repair)))
+                found->finding.message = "The call went through the repair \"" + std::string{repair} + "\".";
         }
     }
-    for (auto& [place, found] : by_place) book.add(std::move(found));
+    repairs.close();
 }
 
 // A job that was killed from outside, with nothing else wrong.
@@ -135,7 +145,7 @@ void check_stragglers(const Evidence& evidence, Casebook& book) {
     constexpr int64_t least_ns = 1'000'000'000;
     const Trace& trace = evidence.trace;
     if (book.has_errors() || trace.processes.size() < 2) return;
-    const std::vector<RankTime> ranks = compute_rank_times(trace, evidence.analysis);
+    const std::vector<RankTime> ranks = compute_rank_times(trace, evidence.analysis, evidence.state.totals);
     const auto slowest =
         static_cast<ProcessId>(std::ranges::max_element(ranks, {}, &RankTime::caused_ns) - ranks.begin());
     const int64_t caused_ns = ranks[slowest].caused_ns;

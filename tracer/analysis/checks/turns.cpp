@@ -1,8 +1,11 @@
+#include "analysis/checks/turns.hpp"
+
 #include <algorithm>
 #include <numeric>
 
 #include "analysis/call_fields.hpp"
 #include "analysis/checks/checks.hpp"
+#include "analysis/thresholds.hpp"
 #include "model/hash.hpp"
 #include "model/text.hpp"
 #include "rules/poll.hpp"
@@ -64,6 +67,18 @@ public:
         return {even, since};
     }
 
+    [[nodiscard]] ThreadTurns turns() const {
+        ThreadTurns result;
+        for (const Drift& drift : members_) {
+            result.balances.push_back(drift.balance);
+            if (drift.since != no_id) result.first_differences.push_back(drift.since);
+        }
+        return result;
+    }
+    void add_balances(std::span<const uint64_t> balances) {
+        for (size_t member = 0; member < balances.size(); ++member) members_[member].balance += balances[member];
+    }
+
 private:
     struct Drift {
         uint32_t since = no_id;
@@ -74,16 +89,12 @@ private:
     bool changed_ = false;
 };
 
-Case* open_reordering(const Evidence& evidence, Casebook& book, Kind kind, CommId comm, uint32_t column,
-                      const std::vector<int32_t>& suspects, const Remark& remark = {}) {
-    for (const int32_t suspect : suspects) {
-        const CallRef call = evidence.analysis.alignments[comm].call_at(evidence.trace, suspect, column);
-        if (!call) continue;
-        Case* const found = book.open(kind, Severity::warning, call, world_ranks(evidence.trace.comms[comm], suspects));
-        if (found) add_column(evidence, *found, suspects, remark);
-        return found;
+CallRef first_call_of(const Evidence& evidence, CommId comm, uint32_t column, const std::vector<int32_t>& members) {
+    for (const int32_t member : members) {
+        if (const CallRef call = evidence.analysis.alignments[comm].call_at(evidence.trace, member, column))
+            return call;
     }
-    return nullptr;
+    return {};
 }
 
 std::string thread_remark(const Trace& trace, CallRef call) {
@@ -92,14 +103,14 @@ std::string thread_remark(const Trace& trace, CallRef call) {
 
 bool has_several_threads(const Trace& trace, const Member& member) {
     if (member.calls.empty()) return false;
-    const std::vector<CallContext>& contexts = trace.processes[member.process].contexts;
-    if (std::ranges::all_of(contexts,
-                            [&](const CallContext& context) { return context.thread == contexts.front().thread; }))
+    const Process& process = trace.processes[member.process];
+    const uint32_t first = process.context_of(member.calls.calls().front()).thread;
+    // Whichever list is shorter gives the quicker "no".
+    if (process.contexts.size() < member.calls.size() &&
+        std::ranges::all_of(process.contexts, [&](const CallContext& context) { return context.thread == first; }))
         return false;
-    const uint32_t first = trace.context({member.process, member.calls.calls().front()}).thread;
-    return std::ranges::any_of(member.calls.calls(), [&](CallIndex call) {
-        return trace.context({member.process, call}).thread != first;
-    });
+    return std::ranges::any_of(member.calls.calls(),
+                               [&](CallIndex call) { return process.context_of(call).thread != first; });
 }
 
 // Threads must order their own calls on a communicator (MPI-4.1 11.6.2). PyTorch queues them itself.
@@ -122,39 +133,58 @@ void check_overlaps(const Evidence& evidence, Casebook& book, const Member& memb
     }
 }
 
-// Any thread may make a call, as under `omp single`. Only threads with equal shares on all ranks take turns.
-void check_turn_order(const Evidence& evidence, Casebook& book, CommId id) {
+Reordering order_of_threads(const Evidence& evidence, CommId id, const NumberSet& columns) {
     const Trace& trace = evidence.trace;
     Reordering reordering{trace.comms[id].members.size()};
-    for (ColumnReader reader{trace.comms[id], evidence.analysis.alignments[id]}; reader.next();) {
+    for (ColumnReader reader{trace.comms[id], evidence.analysis.alignments[id], columns}; reader.next();) {
         reordering.add(reader, [&](CallRef call) { return uint64_t{trace.context(call).thread} + 1; });
     }
+    return reordering;
+}
+
+// Any thread may make a call, as under `omp single`. Only threads with equal shares on all ranks take turns.
+void check_turn_order(const Evidence& evidence, Casebook& book, CommId id) {
+    Reordering reordering = order_of_threads(evidence, id, {0, no_id});
+    if (const CommState* const earlier = evidence.state.of(evidence.trace.comms[id]))
+        reordering.add_balances(earlier->turn_balances);
     const auto [suspects, since] = reordering.settle(0);
-    Case* const found = open_reordering(evidence, book, Kind::thread_race, id, since, suspects,
-                                        [&](uint32_t, CallRef call) { return thread_remark(trace, call); });
-    if (found)
-        found->finding.message = "The threads take turns on this communicator in different orders on different ranks.";
+    const CallRef call = first_call_of(evidence, id, since, suspects);
+    if (!call) return;
+    Case found = case_of_call(evidence, Kind::thread_race, Severity::warning, call);
+    add_column(evidence, found, suspects, [&](uint32_t, CallRef each) { return thread_remark(evidence.trace, each); });
+    found.finding.message = "The threads take turns on this communicator in different orders on different ranks.";
+    book.add(std::move(found));
 }
 
 }  // namespace
 
+ThreadTurns thread_turns(const Evidence& evidence, CommId comm, const NumberSet& columns) {
+    const auto threaded = [&](const Member& member) { return has_several_threads(evidence.trace, member); };
+    if (std::ranges::none_of(evidence.trace.comms[comm].members, threaded)) return {};
+    return order_of_threads(evidence, comm, columns).turns();
+}
+
 // Ranks may rightly call from different lines, so only the same lines in another order count.
 void check_swapped_sites(const Evidence& evidence, Casebook& book) {
-    constexpr uint32_t longest_span = 64;
     for (CommId id = 0; id < evidence.trace.comms.size(); ++id) {
         const Comm& comm = evidence.trace.comms[id];
+        const Matching& matching = evidence.matchings[id];
         if (!comm.matchable || comm.first_group_size > 0) continue;
+        const uint32_t longest_span = threshold::aftermath_columns(comm.size());
+        const NumberSet columns = (matching.irregular & NumberSet{0, matching.clean_columns}) - matching.unsure;
         Reordering reordering{comm.members.size()};
-        for (ColumnReader reader{comm, evidence.analysis.alignments[id], evidence.matchings[id].uniform_columns};
-             reader.next() && reader.column() < evidence.matchings[id].clean_columns;) {
-            if (reader.column() < evidence.matchings[id].layout.first_sure_column) continue;
+        for (ColumnReader reader{comm, evidence.analysis.alignments[id], columns}; reader.next();) {
             reordering.add(reader, [&](CallRef call) {
                 const Likeness& likeness = evidence.likenesses.of(call);
                 return hash_of(likeness.place, likeness.gist);
             });
             const auto [suspects, since] = reordering.settle(reader.column() - std::min(reader.column(), longest_span));
-            Case* const found = open_reordering(evidence, book, Kind::site_mismatch, id, since, suspects);
+            const CallRef call = first_call_of(evidence, id, since, suspects);
+            Case* const found = call ? book.open(Kind::site_mismatch, Severity::warning, call,
+                                                 world_ranks(comm, suspects), reader.column() - since + 1)
+                                     : nullptr;
             if (!found) continue;
+            add_column(evidence, *found, suspects);
             const bool all = std::ssize(suspects) == comm.size();
             found->finding.message =
                 sentence((all ? "the ranks" : ranks_text(found->finding.suspects)) + " made the same calls" +

@@ -2,147 +2,145 @@
 
 #include <algorithm>
 #include <functional>
-#include <limits>
-#include <map>
 #include <optional>
 #include <unordered_set>
 #include <utility>
 
+#include "analysis/matching/by_number.hpp"
 #include "analysis/matching/resync.hpp"
+#include "analysis/thresholds.hpp"
 #include "model/hash.hpp"
 #include "rules/poll.hpp"
 
 namespace lockstep {
 namespace {
 
-// These bound the work on a trace in which everything differs.
-constexpr int most_resyncs = 1000;
-constexpr size_t most_faulty_columns = 1000;
-
-constexpr uint32_t longest_look_ahead = 512;
-
-// How far a walk through the lanes has come. A copy can try an explanation out.
-struct Walk {
-    uint32_t column = 0;
-    std::vector<uint32_t> positions;
-    std::vector<std::vector<Alignment::Segment>> rows;
-    std::vector<Edit> edits;
+// Some members' next calls, which the others do not have.
+struct Surplus {
+    std::vector<bool> members;
+    uint32_t calls = 0;
 };
 
+// Pairs of places whose calls were found to belong together.
+using PlacePairs = std::unordered_set<uint64_t>;
+
+// Every decision looks a bounded way back and ahead. So the columns come out the same whether the calls come all at
+// once or a few at a time, as long as the watermark stays below any decision that calls yet to come could change.
 class Aligner {
 public:
-    Aligner(const Trace& trace, const Comm& comm, const Likenesses& likenesses, const LaneLayout& layout, Judge& judge)
+    Aligner(const Trace& trace, const Comm& comm, const Likenesses& likenesses, Judge& judge, Lineup lineup,
+            Matching& matching)
         : trace_{trace},
-          comm_{comm},
           likenesses_{likenesses},
-          layout_{layout},
           judge_{judge},
-          calls_(comm.members.size()) {}
+          matching_{matching},
+          lanes_{matching.layout.lanes},
+          window_{threshold::window_columns(comm.size())},
+          cursor_{comm, matching.layout},
+          lineup_{std::move(lineup)},
+          walk_{lineup_.walk},
+          by_number_{trace, likenesses, cursor_, lineup_},
+          first_column_{walk_.column},
+          watermark_{walk_.column},
+          bearings_at_watermark_{lineup_.bearings} {
+        for (uint32_t member = 0; member < cursor_.members(); ++member) {
+            if (left_early(walk_, member) && walk_.end_of(member) < walk_.column) gone_.insert(member);
+        }
+    }
 
     Walk run() {
-        Walk walk;
-        walk.positions.resize(calls_.size());
-        walk.rows.resize(calls_.size());
-        // Where the places first differed since the last mismatch.
-        std::optional<Walk> parting;
-        int resyncs = comm_.matchable && !layout_.by_seq ? 0 : most_resyncs;
-        if (resyncs > 0) uniform_columns_ = 0;
-        while (read_column(walk)) {
-            if (resyncs < most_resyncs && walk.column >= layout_.first_sure_column) {
-                if (const uint32_t columns = familiar_columns(walk, !parting); columns > 0) {
-                    advance(walk, columns);
-                    continue;
-                }
-                if (mismatch(walk)) {
-                    note_irregular(walk);
-                    if (set_retried_calls_apart(walk)) continue;
-                    ++resyncs;
-                    const std::optional<Walk> from = std::exchange(parting, std::nullopt);
-                    if (from && explain_from(*from, walk)) continue;
-                    read_column(walk);
-                    if (shift(walk)) continue;
-                    leave_ended_lanes(walk);
-                } else if (!parting && places_differ()) {
-                    parting = walk;
-                    note_irregular(walk);
-                }
+        while (cursor_.read(walk_)) {
+            if (parting_ && walk_.column - parting_->column >= window_) give_up_parting();
+            raise_watermark();
+            if (by_number_.make_column()) {
+                note_irregular(walk_.column - 1);
+                forget_parting();
+            } else if (cursor_.comm.matchable) {
+                compare_column();
+            } else {
+                cursor_.advance(walk_);
             }
-            advance(walk, 1);
         }
-        for (uint32_t member = 0; member < calls_.size(); ++member) {
-            calls_[member] = layout_.lanes[member].closing ? call_at(member, layout_.lanes[member].length) : CallRef{};
-        }
-        note_irregular(walk);
-        if (std::ranges::any_of(layout_.lanes, &LaneBounds::closing)) advance(walk, 1);
-        return walk;
+        if (std::ranges::all_of(lanes_, &LaneBounds::complete)) parting_.reset();
+        raise_watermark();
+        settle();
+        add_closing_column();
+        matching_.irregular = NumberSet{0, first_column_} | NumberSet{first_irregular_, walk_.column};
+        matching_.unsure = std::move(lineup_.unsure);
+        matching_.doubtful = std::move(lineup_.doubtful);
+        matching_.interrupted = lineup_.bearings.interrupted;
+        return std::move(walk_);
     }
-
-    // Later passes over the calls can start after these.
-    [[nodiscard]] uint32_t uniform_columns() const { return uniform_columns_; }
 
 private:
-    void note_irregular(const Walk& walk) { uniform_columns_ = std::min(uniform_columns_, walk.column); }
-    [[nodiscard]] CallRef call_at(uint32_t member, uint32_t position) const {
-        return {comm_.members[member].process, comm_.members[member].calls.calls()[position]};
-    }
-    [[nodiscard]] bool ended(const Walk& walk, uint32_t member) const {
-        return walk.positions[member] >= layout_.lanes[member].length;
+    void note_irregular(uint32_t column) { first_irregular_ = std::min(first_irregular_, column); }
+
+    // How many more columns may settle before they come too near the end of a lane that is still growing. Negative
+    // if this one may not.
+    [[nodiscard]] int64_t room_below_lane_ends() const {
+        const int32_t size = cursor_.comm.size();
+        uint32_t most_left = 0, least_left = no_id;
+        for (uint32_t member = 0; member < cursor_.members(); ++member) {
+            most_left = std::max(most_left, cursor_.calls_left(walk_, member));
+            if (!lanes_[member].complete) least_left = std::min(least_left, cursor_.calls_left(walk_, member));
+        }
+        return std::max(int64_t{least_left} - threshold::aftermath_columns(size),
+                        int64_t{most_left} - threshold::longest_lag_columns(size));
     }
 
-    // Fills calls_, and returns whether any lane has calls left.
-    bool read_column(const Walk& walk) {
-        const auto next_seq = [&](uint32_t member) {
-            return comm_.members[member].calls.seq_at(walk.positions[member]);
-        };
-        int64_t lowest_seq = std::numeric_limits<int64_t>::max();
-        for (uint32_t member = 0; layout_.by_seq && member < calls_.size(); ++member) {
-            if (!ended(walk, member)) lowest_seq = std::min(lowest_seq, next_seq(member));
-        }
-        bool any_left = false;
-        for (uint32_t member = 0; member < calls_.size(); ++member) {
-            const bool left = !ended(walk, member);
-            const bool here = left && (layout_.by_seq ? next_seq(member) == lowest_seq
-                                                      : walk.column >= layout_.lanes[member].first_column);
-            calls_[member] = here ? call_at(member, walk.positions[member]) : CallRef{};
-            any_left |= left;
-        }
-        return any_left;
+    void raise_watermark() {
+        if (provisional_ || parting_ || room_below_lane_ends() < 0) return;
+        watermark_ = walk_.column;
+        bearings_at_watermark_ = lineup_.bearings;
     }
 
-    // Moves the members that have a call in calls_ on by up to this many columns.
-    void advance(Walk& walk, uint32_t columns) {
-        for (uint32_t member = 0; member < calls_.size(); ++member) {
-            if (!calls_[member]) continue;
-            uint32_t& position = walk.positions[member];
-            const uint32_t length = columns == 1 ? 1 : std::min(columns, layout_.lanes[member].length - position);
-            std::vector<Alignment::Segment>& row = walk.rows[member];
-            if (row.empty() || row.back().column + row.back().length != walk.column)
-                row.push_back({walk.column, position, 0});
-            row.back().length += length;
-            position += length;
+    void settle() {
+        Lineup& settled = matching_.settled;
+        settled = {walk_, bearings_at_watermark_, lineup_.unsure & NumberSet{0, watermark_},
+                   lineup_.doubtful & NumberSet{0, int64_t{watermark_} + 1}};
+        settled.walk.rewind(watermark_);
+        for (uint32_t member = 0; member < cursor_.members(); ++member) {
+            const bool left_behind = cursor_.calls_left(settled.walk, member) == 0 && !lanes_[member].complete &&
+                                     settled.walk.end_of(member) < watermark_;
+            if (left_behind) settled.bearings.adrift[member] = true;
         }
-        walk.column += columns;
+    }
+
+    void add_closing_column() {
+        for (uint32_t member = 0; member < cursor_.members(); ++member) {
+            cursor_.calls[member] = lanes_[member].closing ? cursor_.call_at(member, lanes_[member].length) : CallRef{};
+        }
+        note_irregular(walk_.column);
+        if (std::ranges::any_of(lanes_, &LaneBounds::closing)) cursor_.advance(walk_);
+    }
+
+    void compare_column() {
+        if (const uint32_t columns = familiar_columns(); columns > 0) return cursor_.advance(walk_, columns);
+        if (mismatch(walk_)) return explain_mismatch();
+        if (!parting_ && places_differ(cursor_.calls)) {
+            parting_ = walk_.branch();
+            note_irregular(walk_.column);
+        }
+        cursor_.advance(walk_);
     }
 
     // How many of the next columns repeat a clean one. Reading lane by lane is several times as fast as column by
     // column.
-    uint32_t familiar_columns(const Walk& walk, bool places_must_agree) {
-        uint32_t columns = look_ahead_;
-        for (uint32_t member = 0; member < calls_.size(); ++member) {
-            if (!calls_[member]) return 0;
-            columns = std::min(columns, layout_.lanes[member].length - walk.positions[member]);
+    uint32_t familiar_columns() {
+        constexpr uint32_t longest_look_ahead = 512;
+        uint32_t columns = parting_ ? std::min(look_ahead_, parting_->column + window_ - walk_.column) : look_ahead_;
+        for (uint32_t member = 0; member < cursor_.members(); ++member) {
+            if (!cursor_.calls[member]) return 0;
+            columns = std::min(columns, by_number_.unbroken_calls(walk_, member));
         }
-        struct Summary {
-            uint64_t key = 0;
-            uint64_t place = 0;
-            bool places_differ = false;
-        };
-        std::vector<Summary> ahead(columns);
-        for (uint32_t member = 0; member < calls_.size(); ++member) {
-            const ProcessId id = comm_.members[member].process;
+        if (const int64_t room = columns > 1 ? room_below_lane_ends() : 0; room > 0)
+            columns = std::min<int64_t>(columns, room);
+        ahead_.assign(columns, {});
+        for (uint32_t member = 0; member < cursor_.members(); ++member) {
+            const ProcessId id = cursor_.calls[member].process;
             const Process& process = trace_.processes[id];
-            const CallIndex* call = &comm_.members[member].calls.calls()[walk.positions[member]];
-            for (Summary& column : ahead) {
+            const CallIndex* call = &cursor_.lane(member).calls()[walk_.positions[member]];
+            for (ColumnDigest& column : ahead_) {
                 const ContextId context = process.calls.context(*call++);
                 const uint64_t place = likenesses_.of(id, context).place;
                 column.key = Judge::extend_key(column.key, process.contexts[context].fingerprint);
@@ -150,42 +148,29 @@ private:
                 column.place = place;
             }
         }
-        const auto novel = std::ranges::find_if(ahead, [&](const Summary& column) {
-            return (places_must_agree && column.places_differ) || !judge_.found_clean(column.key);
+        const auto novel = std::ranges::find_if(ahead_, [&](const ColumnDigest& column) {
+            return (!parting_ && column.places_differ) || !judge_.found_clean(column.key);
         });
-        look_ahead_ = novel == ahead.end() ? std::min(2 * look_ahead_, longest_look_ahead) : 1;
-        return static_cast<uint32_t>(novel - ahead.begin());
-    }
-
-    // Gives them a column of their own, which is no edit.
-    bool set_retried_calls_apart(Walk& walk) {
-        const auto retried = [&](CallRef call) { return is_retried(trace_, call); };
-        if (std::ranges::none_of(calls_, retried)) return false;
-        std::ranges::replace_if(calls_, std::not_fn(retried), CallRef{});
-        advance(walk, 1);
-        return true;
+        look_ahead_ = novel == ahead_.end() ? std::min(2 * look_ahead_, longest_look_ahead) : 1;
+        return static_cast<uint32_t>(novel - ahead_.begin());
     }
 
     [[nodiscard]] bool left_early(const Walk& walk, uint32_t member) const {
-        return !calls_[member] && layout_.lanes[member].closed && ended(walk, member) && !gone_.contains(member);
+        return lanes_[member].closed && cursor_.calls_left(walk, member) == 0 && !gone_.contains(member);
     }
-    void leave_ended_lanes(const Walk& walk) {
-        for (uint32_t member = 0; member < calls_.size(); ++member) {
-            if (left_early(walk, member)) gone_.insert(member);
-        }
-    }
+
     bool mismatch(const Walk& walk) {
-        for (uint32_t member = 0; member < calls_.size(); ++member) {
+        for (uint32_t member = 0; member < cursor_.members(); ++member) {
             if (left_early(walk, member)) return true;
         }
-        const Verdict& verdict = judge_.verdict(calls_);
-        if (verdict) note_irregular(walk);
+        const Verdict& verdict = judge_.verdict(cursor_.calls);
+        if (verdict) note_irregular(walk.column);
         return has_error(verdict);
     }
 
-    [[nodiscard]] bool places_differ() const {
+    [[nodiscard]] bool places_differ(const std::vector<CallRef>& calls) const {
         const Likeness* first = nullptr;
-        for (const CallRef call : calls_) {
+        for (const CallRef call : calls) {
             if (!call) continue;
             const Likeness& likeness = likenesses_.of(call);
             if (first && first->place != likeness.place) return true;
@@ -194,120 +179,200 @@ private:
         return false;
     }
 
+    void explain_mismatch() {
+        note_irregular(walk_.column);
+        // A call that a binding refused and the rank made again never reached its peers, so they skipped nothing.
+        const auto retried = [&](CallRef call) { return is_retried(trace_, call); };
+        if (std::ranges::any_of(cursor_.calls, retried)) {
+            std::ranges::replace_if(cursor_.calls, std::not_fn(retried), CallRef{});
+            return cursor_.advance(walk_);
+        }
+        const bool explained = parting_ && shift_from_parting();
+        forget_parting();
+        if (explained) return;
+        cursor_.read(walk_);
+        if (shift(walk_)) return;
+        for (uint32_t member = 0; member < cursor_.members(); ++member) {
+            if (left_early(walk_, member)) gone_.insert(member);
+        }
+        cursor_.advance(walk_);
+    }
+
     [[nodiscard]] Poll poll_by(uint64_t Likeness::*feature) const {
         Poll poll;
-        for (uint32_t member = 0; member < calls_.size(); ++member) {
-            if (calls_[member]) poll.vote(static_cast<int32_t>(member), likenesses_.of(calls_[member]).*feature);
+        for (uint32_t member = 0; member < cursor_.members(); ++member) {
+            if (const CallRef call = cursor_.calls[member])
+                poll.vote(static_cast<int32_t>(member), likenesses_.of(call).*feature);
         }
         return poll;
     }
 
-    // The member of a party that got furthest has most to tell.
-    [[nodiscard]] Remainder remainder_of(const Walk& walk, const Poll::Party& party) const {
-        const auto calls_left = [&](int32_t member) { return layout_.lanes[member].length - walk.positions[member]; };
-        const int32_t member = std::ranges::max(party.members, {}, [&](int32_t each) {
-            return std::pair{calls_left(each), layout_.lanes[each].closed};
-        });
-        return {comm_.members[member].process,
-                comm_.members[member].calls.calls().subspan(walk.positions[member], calls_left(member)),
-                layout_.lanes[member].closed};
+    // The calls of a member that a decision may look at. If more could come into sight, the decision is provisional.
+    [[nodiscard]] uint32_t calls_in_sight(const Walk& walk, uint32_t member) {
+        const uint32_t calls = by_number_.unbroken_calls(walk, member);
+        provisional_ |= calls <= window_ && calls == cursor_.calls_left(walk, member) && !lanes_[member].complete;
+        return std::min(calls, window_);
     }
 
-    // If some members skipped calls here or made extra ones, gives those calls columns of their own.
-    // `settled` holds pairs of places that were found to belong together.
-    bool shift(Walk& walk, std::unordered_set<uint64_t>* settled = nullptr) {
+    // The member of a party that got furthest has most to tell.
+    [[nodiscard]] Remainder remainder_of(const Walk& walk, const Poll::Party& party) {
+        const int32_t member = std::ranges::max(party.members, {}, [&](int32_t each) {
+            return std::pair{calls_in_sight(walk, each), lanes_[each].closed};
+        });
+        const std::span<const CallIndex> calls = cursor_.lane(member).calls();
+        const uint32_t position = walk.positions[member], in_sight = calls_in_sight(walk, member);
+        const bool at_end = in_sight == cursor_.calls_left(walk, member);
+        const uint32_t history = std::min(position, threshold::history_columns(cursor_.comm.size()));
+        return {cursor_.comm.members[member].process, calls.subspan(position - history, history),
+                calls.subspan(position, in_sight), at_end, at_end && lanes_[member].closed};
+    }
+
+    // Whether some members skipped calls at the cursor, or made extra ones.
+    std::optional<Surplus> find_surplus(const Walk& walk, PlacePairs* together = nullptr) {
         constexpr size_t most_parties = 8;
         Poll poll = poll_by(&Likeness::gist);
         if (poll.agreed()) poll = poll_by(&Likeness::place);
-        if (poll.agreed() || poll.parties().size() > most_parties) return false;
+        if (poll.agreed() || poll.parties().size() > most_parties) return std::nullopt;
         const Poll::Party& reference = *std::ranges::max_element(
             poll.parties(), {}, [](const Poll::Party& party) { return party.members.size(); });
         for (const Poll::Party& party : poll.parties()) {
             const uint64_t pair = hash_of(reference.value, party.value, party.members.front());
-            if (&party == &reference || (settled && settled->contains(pair))) continue;
-            const Shift found = best_shift(likenesses_, remainder_of(walk, reference), remainder_of(walk, party));
-            if (!found) {
-                if (settled) settled->insert(pair);
-                continue;
+            if (&party == &reference || (together && together->contains(pair))) continue;
+            if (const Shift found = best_shift(likenesses_, remainder_of(walk, reference), remainder_of(walk, party))) {
+                Surplus surplus{std::vector<bool>(cursor_.members(), found.reference > 0), found.length()};
+                for (const int32_t member : party.members) surplus.members[member] = found.other > 0;
+                return surplus;
             }
-            for (uint32_t member = 0; member < calls_.size(); ++member) {
-                const bool in_party = std::ranges::binary_search(party.members, static_cast<int32_t>(member));
-                if (in_party != (found.other > 0)) calls_[member] = {};
+            if (together) together->insert(pair);
+        }
+        return std::nullopt;
+    }
+
+    // Gives any surplus calls columns of their own, and returns whether there were some.
+    bool shift(Walk& walk, PlacePairs* together = nullptr) {
+        const std::optional<Surplus> surplus = find_surplus(walk, together);
+        if (!surplus) return false;
+        for (uint32_t member = 0; member < cursor_.members(); ++member) {
+            if (!surplus->members[member]) cursor_.calls[member] = {};
+        }
+        walk.edits.push_back({walk.column, surplus->calls});
+        cursor_.advance(walk, surplus->calls);
+        return true;
+    }
+
+    // Among look-alike calls, a skipped one shows only later. Walks again from where the places parted, shifting by
+    // place, and keeps that if it leads past the mismatch.
+    bool shift_from_parting() {
+        Walk trial = *parting_;
+        const auto goes_on = [&] {
+            bool behind = false;
+            for (uint32_t member = 0; member < cursor_.members(); ++member) {
+                if (!cursor_.calls[member]) continue;
+                if (by_number_.unbroken_calls(trial, member) == 0) return false;
+                behind |= trial.positions[member] <= walk_.positions[member];
             }
-            walk.edits.push_back({walk.column, found.reference + found.other});
-            advance(walk, walk.edits.back().length);
-            return true;
+            return behind;
+        };
+        PlacePairs together;
+        while (cursor_.read(trial) && goes_on()) {
+            if (mismatch(trial)) {
+                if (trial.edits.empty() || !shift(trial)) return false;
+            } else if (!places_differ(cursor_.calls) || !shift(trial, &together)) {
+                cursor_.advance(trial);
+            }
+        }
+        if (trial.edits.empty()) return false;
+        if (Edit& first = trial.edits.front(); first.column == parting_->column)
+            first.parted_at = lineup_.bearings.parted_at;
+        walk_.follow(trial, parting_->column);
+        return true;
+    }
+
+    void forget_parting() {
+        parting_.reset();
+        lineup_.bearings.parted_at = no_id;
+    }
+
+    // The places parted a whole window ago, with no mismatch since. If that looks like a skip and they still differ,
+    // only where it began is remembered.
+    void give_up_parting() {
+        uint32_t& parted_at = lineup_.bearings.parted_at;
+        const Walk parting = *std::exchange(parting_, std::nullopt);
+        cursor_.read(parting);
+        const bool like_a_skip = find_surplus(parting).has_value();
+        parted_at = like_a_skip && places_will_differ() ? std::min(parted_at, parting.column) : no_id;
+        cursor_.read(walk_);
+    }
+
+    bool places_will_differ() {
+        std::vector<CallRef> calls(cursor_.members());
+        for (uint32_t step = 0; step < window_; ++step) {
+            for (uint32_t member = 0; member < cursor_.members(); ++member) {
+                const bool in_sight = step < by_number_.unbroken_calls(walk_, member);
+                calls[member] = in_sight ? cursor_.call_at(member, walk_.positions[member] + step) : CallRef{};
+                provisional_ |= step >= cursor_.calls_left(walk_, member) && !lanes_[member].complete;
+            }
+            if (places_differ(calls)) return true;
         }
         return false;
     }
 
-    // Among look-alike calls, a skipped one shows only later. Walks again from where the places parted, shifting by
-    // place, and keeps that if it leads past the mismatch at which `stuck` stands.
-    bool explain_from(Walk walk, Walk& stuck) {
-        const auto behind = [&] {
-            for (uint32_t member = 0; member < calls_.size(); ++member) {
-                if (!ended(walk, member) && walk.positions[member] <= stuck.positions[member]) return true;
-            }
-            return false;
-        };
-        std::unordered_set<uint64_t> settled;
-        while (read_column(walk) && behind()) {
-            const bool shifted = walk.edits.size() > stuck.edits.size();
-            if (mismatch(walk)) {
-                if (!shifted || !shift(walk)) return false;
-            } else if (!places_differ() || !shift(walk, &settled)) {
-                advance(walk, 1);
-            }
-        }
-        if (walk.edits.size() == stuck.edits.size()) return false;
-        stuck = std::move(walk);
-        return true;
-    }
+    struct ColumnDigest {
+        uint64_t key = 0;
+        uint64_t place = 0;
+        bool places_differ = false;
+    };
 
     const Trace& trace_;
-    const Comm& comm_;
     const Likenesses& likenesses_;
-    const LaneLayout& layout_;
     Judge& judge_;
-    std::vector<CallRef> calls_;
-    uint32_t uniform_columns_ = no_id;
-    uint32_t look_ahead_ = 1;
+    Matching& matching_;
+    const std::vector<LaneBounds>& lanes_;
+    const uint32_t window_;
+    Cursor cursor_;
+    Lineup lineup_;
+    Walk& walk_;
+    NumberMatcher by_number_;
+
+    std::optional<Walk> parting_;        // where the places first differed since the last mismatch
     std::unordered_set<uint32_t> gone_;  // members whose early end has been dealt with
+    const uint32_t first_column_;
+    uint32_t first_irregular_ = no_id;
+    uint32_t look_ahead_ = 1;
+    std::vector<ColumnDigest> ahead_;
+
+    uint32_t watermark_;
+    Bearings bearings_at_watermark_;
+    bool provisional_ = false;
 };
 
-void collect_verdicts(const Trace& trace, const Comm& comm, const Alignment& alignment, const Likenesses& likenesses,
-                      Judge& judge, Matching& matching) {
-    matching.clean_columns = matching.edits.empty() ? alignment.columns() : matching.edits.front().column;
-
-    std::map<std::pair<const void*, uint64_t>, size_t> seen;
-    for (ColumnReader reader{comm, alignment, matching.uniform_columns}; reader.next();) {
-        if (reader.column() < matching.layout.first_sure_column) continue;
+void collect_verdicts(const Trace& trace, const Comm& comm, const Alignment& alignment, Judge& judge,
+                      Matching& matching) {
+    matching.clean_columns = alignment.columns();
+    for (const Edit& edit : matching.edits)
+        matching.clean_columns = std::min({matching.clean_columns, edit.column, edit.parted_at});
+    const NumberSet to_judge = matching.irregular - matching.unsure;
+    for (ColumnReader reader{comm, alignment, to_judge}; reader.next();) {
         const Verdict& verdict = judge.verdict(reader.calls());
         if (!verdict || std::ranges::any_of(reader.calls(), [&](CallRef call) { return is_retried(trace, call); }))
             continue;
         if (has_error(verdict)) matching.clean_columns = std::min(matching.clean_columns, reader.column());
-        const uint64_t place = likenesses.of(reader.calls()[verdict->front().suspects.front()]).place;
-        if (const auto same = seen.find({verdict.get(), place}); same != seen.end()) {
-            ++matching.faulty[same->second].repeats;
-        } else if (matching.faulty.size() < most_faulty_columns || reader.column() == matching.clean_columns) {
-            seen[{verdict.get(), place}] = matching.faulty.size();
-            matching.faulty.push_back({.first = reader.column(), .verdict = verdict});
-        }
+        matching.faulty.push_back({reader.column(), verdict});
     }
 }
 
 }  // namespace
 
-Alignment align(const Trace& trace, CommId id, const Likenesses& likenesses, Matching& matching) {
+Alignment align(const Trace& trace, CommId id, const Likenesses& likenesses, const Lineup* earlier,
+                Matching& matching) {
     const Comm& comm = trace.comms[id];
-    matching.layout = lay_out_lanes(trace, comm);
+    Lineup lineup = earlier ? *earlier : Lineup{Walk{comm.members.size()}};
+    matching.layout = lay_out_lanes(trace, comm, lineup.walk.positions);
     Judge judge{trace, comm};
-    Aligner aligner{trace, comm, likenesses, matching.layout, judge};
-    Walk walk = aligner.run();
-    matching.uniform_columns = aligner.uniform_columns();
+    Walk walk = Aligner{trace, comm, likenesses, judge, std::move(lineup), matching}.run();
     Alignment alignment{id, walk.column, std::move(walk.rows)};
     matching.edits = std::move(walk.edits);
-    if (comm.matchable) collect_verdicts(trace, comm, alignment, likenesses, judge, matching);
+    if (comm.matchable) collect_verdicts(trace, comm, alignment, judge, matching);
     return alignment;
 }
 

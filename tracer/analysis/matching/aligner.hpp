@@ -7,19 +7,12 @@
 #include "analysis/matching/judge.hpp"
 #include "analysis/matching/lanes.hpp"
 #include "analysis/matching/likeness.hpp"
+#include "analysis/matching/walk.hpp"
 
 namespace lockstep {
 
-// Columns of calls that some members made and the others passed over.
-struct Edit {
+struct FaultyColumn {
     uint32_t column = 0;
-    uint32_t length = 0;
-};
-
-// Columns with one verdict.
-struct FaultyColumns {
-    uint32_t first = 0;
-    int64_t repeats = 0;
     Verdict verdict;
 };
 
@@ -27,13 +20,21 @@ struct FaultyColumns {
 struct Matching {
     LaneLayout layout;
     std::vector<Edit> edits;
-    std::vector<FaultyColumns> faulty;  // by ascending first column
-    uint32_t uniform_columns = 0;       // those before the first fault or difference in place
-    uint32_t clean_columns = 0;         // those before the first error or edit
+    NumberSet unsure;  // as in Lineup
+    NumberSet doubtful;
+    bool interrupted = false;          // as in Bearings
+    std::vector<FaultyColumn> faulty;  // ascending
+    NumberSet irregular;               // any other column has no fault, and all its calls come from one place
+    uint32_t clean_columns = 0;        // those before the first error or edit
+
+    // The columns below the watermark, which later calls will not change.
+    Lineup settled;
 };
 
 // Calls match by their order. Ranks may rightly reach one call from different lines, so lanes are shifted against each
-// other only to explain a proven mismatch.
-[[nodiscard]] Alignment align(const Trace& trace, CommId comm, const Likenesses& likenesses, Matching& matching);
+// other only to explain a proven mismatch. It goes on from `earlier`, where there is one, which covers the lanes' first
+// calls.
+[[nodiscard]] Alignment align(const Trace& trace, CommId comm, const Likenesses& likenesses, const Lineup* earlier,
+                              Matching& matching);
 
 }  // namespace lockstep

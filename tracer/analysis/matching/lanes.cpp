@@ -16,13 +16,6 @@ bool has_composites(const Trace& trace, const Member& member) {
     });
 }
 
-bool numbers_rise(const Lane& lane) {
-    for (uint32_t position = 1; !lane.consecutive() && position < lane.size(); ++position) {
-        if (lane.seq_at(position) <= lane.seq_at(position - 1)) return false;
-    }
-    return true;
-}
-
 // Clean-up code may make calls from inside MPI_Finalize, and then it is a call like any other.
 bool calls_follow_finalize(const Trace& trace, const Member& member) {
     constexpr uint32_t most_such_calls = 256;
@@ -32,33 +25,19 @@ bool calls_follow_finalize(const Trace& trace, const Member& member) {
     return std::ranges::any_of(earlier, [&](CallIndex call) { return closes(trace, {member.process, call}); });
 }
 
-// Lanes whose oldest calls were dropped start at different numbers. They are lined up at one that all have.
-void line_up_starts(const Trace& trace, const Comm& comm, bool composites, LaneLayout& layout) {
-    int64_t latest_start = 0;
-    bool dropped = false;
-    for (const Member& member : comm.members) {
-        if (member.calls.empty()) continue;
-        latest_start = std::max(latest_start, member.calls.seq_at(0));
-        dropped |= has_gap(trace.processes[member.process], GapKind::history_dropped);
+// Where numbers count the calls, a jump shows a loss. Elsewhere any of the process's losses may have struck the lane.
+std::vector<uint32_t> losses_in(const Process& process, const Lane& lane, bool composites, uint32_t settled) {
+    const bool numbers_tell = !composites && lane.rising();
+    std::vector<uint32_t> positions = numbers_tell ? lane.jumps() : std::vector<uint32_t>{};
+    if (!lane.empty() && lane.seq_at(0) > 0) positions.push_back(0);
+    for (const CallIndex next_call : process.losses) {
+        const auto position = std::ranges::lower_bound(lane.calls(), next_call) - lane.calls().begin();
+        if (!numbers_tell || position == lane.size()) positions.push_back(static_cast<uint32_t>(position));
     }
-    // Several composites can share a number, so only a change of number is a sure mark.
-    const int64_t anchor = composites && dropped ? latest_start + 1 : latest_start;
-    std::vector<uint32_t> before_anchor;
-    bool exact = !composites;
-    for (size_t member = 0; member < comm.members.size(); ++member) {
-        const Lane& lane = comm.members[member].calls;
-        LaneBounds& bounds = layout.lanes[member];
-        uint32_t position = 0;
-        while (position < bounds.length && lane.seq_at(position) < anchor) ++position;
-        if (position > 0 && position == bounds.length && lane.seq_at(position - 1) + 1 < anchor) exact = false;
-        before_anchor.push_back(position);
-    }
-    const uint32_t anchor_column = before_anchor.empty() ? 0 : std::ranges::max(before_anchor);
-    for (size_t member = 0; member < comm.members.size(); ++member) {
-        const bool has_calls = !comm.members[member].calls.empty();
-        layout.lanes[member].first_column = has_calls ? anchor_column - before_anchor[member] : 0;
-    }
-    layout.first_sure_column = exact ? 0 : anchor_column;
+    std::erase_if(positions, [&](uint32_t position) { return position < settled; });
+    std::ranges::sort(positions);
+    positions.erase(std::unique(positions.begin(), positions.end()), positions.end());
+    return positions;
 }
 
 }  // namespace
@@ -88,28 +67,35 @@ bool is_retried(const Trace& trace, CallRef call) {
     });
 }
 
-LaneLayout lay_out_lanes(const Trace& trace, const Comm& comm) {
+LaneLayout lay_out_lanes(const Trace& trace, const Comm& comm, std::span<const uint32_t> settled) {
     const auto any_member = [&](auto holds) { return std::ranges::any_of(comm.members, holds); };
-    const bool composites = any_member([&](const Member& member) { return has_composites(trace, member); });
     const bool closings_last = !any_member([&](const Member& member) { return calls_follow_finalize(trace, member); });
     LaneLayout layout;
-    layout.by_seq = !composites && any_member([](const Member& member) { return !member.calls.consecutive(); }) &&
-                    !any_member([](const Member& member) { return !numbers_rise(member.calls); });
+    layout.composites = any_member([&](const Member& member) { return has_composites(trace, member); });
+    layout.imported = any_member(
+        [&](const Member& member) { return member.process != no_id && trace.processes[member.process].imported; });
+    layout.by_seq = layout.imported && !layout.composites &&
+                    any_member([](const Member& member) { return !member.calls.consecutive(); }) &&
+                    !any_member([](const Member& member) { return !member.calls.rising(); });
     for (const Member& member : comm.members) {
-        LaneBounds& bounds = layout.lanes.emplace_back();
+        const uint32_t settled_calls = settled[layout.lanes.size()];
+        LaneBounds& bounds = layout.lanes.emplace_back(LaneBounds{.complete = !comm.matchable});
         if (member.process == no_id) continue;
         const Process& process = trace.processes[member.process];
         const std::span<const CallIndex> calls = member.calls.calls();
-        bounds.closing = closings_last && !calls.empty() && closes(trace, {member.process, calls.back()});
+        bounds.closing = closings_last && calls.size() > settled_calls && closes(trace, {member.process, calls.back()});
         bounds.length = member.calls.size() - (bounds.closing ? 1 : 0);
-        const bool all_dropped = calls.empty() && has_gap(process, GapKind::history_dropped);
-        bounds.witness = !all_dropped && (bounds.closing || !has_gap(process, GapKind::cut_short));
+        bounds.losses = losses_in(process, member.calls, layout.composites, settled_calls);
+        const bool end_lost = !process.losses.empty() && std::ranges::count(bounds.losses, bounds.length) > 0;
+        std::erase_if(bounds.losses, [&](uint32_t position) { return position >= bounds.length; });
+        bounds.witness = !end_lost && (bounds.closing || !has_gap(process, GapKind::cut_short));
         // PyTorch and NCCL outlive MPI.
         const bool of_mpi = comm.kind != CommKind::torch_group && comm.kind != CommKind::nccl;
         bounds.closed = bounds.witness && (bounds.closing || process.ending.kind == EndKind::exited ||
                                            (of_mpi && closings_last && finalizing(trace, member.process)));
+        const bool freed = bounds.closing && trace.fingerprint({member.process, calls.back()}).op != Op::finalize;
+        bounds.complete = freed || process.ending.kind != EndKind::running;
     }
-    if (!layout.by_seq) line_up_starts(trace, comm, composites, layout);
     return layout;
 }
 

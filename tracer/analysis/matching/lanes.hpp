@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "model/trace.hpp"
@@ -14,21 +15,24 @@ namespace lockstep {
 // Whether a binding refused this call before MPI saw it, and the rank then made it again, so that its peers never knew.
 [[nodiscard]] bool is_retried(const Trace& trace, CallRef call);
 
-// Where a member's lane lies, before any call is compared.
+// What is known of a member's lane, before any call is compared.
 struct LaneBounds {
-    uint32_t first_column = 0;
-    uint32_t length = 0;   // less its closing call
-    bool closing = false;  // its last call frees, closes or finalizes
-    bool closed = false;   // the rank has provably made all its calls
-    bool witness = false;  // the record is whole, so a call that is not in it was not made
+    uint32_t length = 0;           // less its closing call
+    bool closing = false;          // its last call frees, closes or finalizes
+    bool closed = false;           // the rank has provably made all its calls
+    bool complete = false;         // its record will not grow, whether or not the rank got to the end
+    bool witness = false;          // the record is whole at its end, so a later call that is not in it was not made
+    std::vector<uint32_t> losses;  // the positions before which calls are missing, ascending
 };
 
 struct LaneLayout {
     std::vector<LaneBounds> lanes;
-    bool by_seq = false;             // the source left out calls, so only their numbers tell which belong together
-    uint32_t first_sure_column = 0;  // before it, dropped history leaves that in doubt
+    bool composites = false;  // several calls may share a number, and numbers may jump
+    bool imported = false;
+    bool by_seq = false;  // the source left out calls all along, so only their numbers tell which belong together
 };
 
-[[nodiscard]] LaneLayout lay_out_lanes(const Trace& trace, const Comm& comm);
+// `settled` gives for each member the number of calls that have been lined up before, and that may be an excerpt.
+[[nodiscard]] LaneLayout lay_out_lanes(const Trace& trace, const Comm& comm, std::span<const uint32_t> settled);
 
 }  // namespace lockstep

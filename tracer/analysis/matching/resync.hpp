@@ -7,11 +7,13 @@
 
 namespace lockstep {
 
-// A rank's calls on a communicator, from the one at which it differs from another rank.
+// A rank's calls on a communicator, around the one at which it differs from another rank.
 struct Remainder {
     ProcessId process = no_id;
-    std::span<const CallIndex> calls;
-    bool closed = false;  // no more will come
+    std::span<const CallIndex> before;
+    std::span<const CallIndex> calls;  // from that one on, as far as the aligner looks
+    bool at_end = false;               // the lane ends with these, at least for now
+    bool closed = false;               // and the rank has provably made no more
 };
 
 // How many calls of one side have no partner on the other. Both are 0 if the two first calls belong together.
@@ -19,7 +21,8 @@ struct Shift {
     uint32_t reference = 0;
     uint32_t other = 0;
 
-    explicit operator bool() const { return reference + other > 0; }
+    [[nodiscard]] uint32_t length() const { return reference + other; }
+    explicit operator bool() const { return length() > 0; }
 };
 
 // Tries leaving out calls on either side, and picks what makes the following ones agree best.

@@ -1,0 +1,188 @@
+#include "analysis/checker/checker.hpp"
+
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "analysis/long_run.hpp"
+#include "analysis/report.hpp"
+#include "analysis/scene.hpp"
+
+namespace lockstep::test {
+namespace {
+
+// Hands out a trace's calls as a store would while the job runs.
+class GrowingRun {
+public:
+    explicit GrowingRun(Trace whole) : whole_{std::move(whole)}, ends_(whole_.processes.size()) {
+        lost_.resize(ends_.size());
+    }
+
+    [[nodiscard]] const Trace& whole() const { return whole_; }
+    void lose(ProcessId process, CallNumber first, CallNumber end) {
+        lost_[process] = lost_[process] | NumberSet{first, end};
+    }
+
+    // Returns false once all calls are there.
+    bool grow(std::mt19937& random) {
+        bool more = false;
+        for (ProcessId id = 0; id < ends_.size(); ++id) {
+            const int64_t all = whole_.processes[id].calls.size();
+            ends_[id] = std::min<int64_t>(all, ends_[id] + random() % (all / 4 + 2));
+            more |= ends_[id] < all;
+        }
+        return more;
+    }
+
+    [[nodiscard]] CallSource source() const {
+        CallSource made{
+            .load = [this](const Selection& calls, const NumberSet& comms) { return excerpt(calls, comms); }};
+        for (ProcessId id = 0; id < ends_.size(); ++id) made.stored.push_back(NumberSet{0, ends_[id]} - lost_[id]);
+        return made;
+    }
+
+private:
+    [[nodiscard]] Trace excerpt(const Selection& selected, const NumberSet& more_comms) const {
+        Trace part{.fingerprints = whole_.fingerprints, .sites = whole_.sites};
+        std::vector<CommId> comm_ids(whole_.comms.size(), no_id);
+        for (ProcessId id = 0; id < ends_.size(); ++id) {
+            for (const auto [first, end] : selected[id].runs()) {
+                for (CallRef call{id, static_cast<CallIndex>(first)}; call.index < end; ++call.index) {
+                    if (const CommId comm = whole_.context(call).comm; comm != no_id) comm_ids[comm] = 0;
+                }
+            }
+        }
+        for (const Comm& comm : whole_.comms) {
+            if (comm_ids[comm.number] == no_id && !more_comms.contains(comm.number)) continue;
+            comm_ids[comm.number] = part.comms.size();
+            part.comms.push_back({.number = comm.number, .name = comm.name});
+            for (const Member& member : comm.members)
+                part.comms.back().members.push_back({member.world_rank, member.process});
+        }
+        for (ProcessId id = 0; id < ends_.size(); ++id) add_process(part, id, selected[id], comm_ids);
+        return part;
+    }
+
+    void add_process(Trace& part, ProcessId id, const NumberSet& selected, const std::vector<CommId>& comm_ids) const {
+        const Process& from = whole_.processes[id];
+        const bool ended = ends_[id] == from.calls.size();
+        Process& process = part.processes.emplace_back(Process{.rank = from.rank, .world_size = from.world_size});
+        if (ended) process.ending = from.ending;
+        process.last_seen_ns = ended ? from.last_seen_ns : from.calls.enter_ns(ends_[id]);
+        process.numbers = selected - lost_[id];
+        process.calls_left_out = (NumberSet{0, ends_[id]} - lost_[id]).size() - process.numbers.size();
+        const NumberSet missing = selected & lost_[id];
+        for (const auto [first, end] : missing.runs()) process.losses.push_back(process.numbers.count_below(first));
+        std::vector<ContextId> context_ids(from.contexts.size(), no_id);
+        for (const auto [first, end] : process.numbers.runs()) {
+            for (CallRef call{id, static_cast<CallIndex>(first)}; call.index < end; ++call.index) {
+                ContextId& context = context_ids[from.calls.context(call.index)];
+                if (context == no_id) {
+                    context = process.contexts.size();
+                    CommId& comm = process.contexts.emplace_back(whole_.context(call)).comm;
+                    if (comm != no_id) comm = comm_ids[comm];
+                }
+                const CallRef copy = part.add_call(id, context, whole_.seq(call), whole_.enter_ns(call));
+                const std::optional<int64_t> exit_ns = whole_.exit_ns(call);
+                if (exit_ns && *exit_ns <= process.last_seen_ns) process.calls.set_exit(copy.index, *exit_ns);
+            }
+        }
+    }
+
+    Trace whole_;
+    std::vector<CallNumber> ends_;
+    Selection lost_;
+};
+
+Judgement judge_in_pieces(GrowingRun& run, uint32_t seed) {
+    std::mt19937 random{seed};
+    Checker checker;
+    for (bool more = true; more;) {
+        more = run.grow(random);
+        checker = Checker{checker.state()};
+        while (checker.take_round(run.source(), 1, 500 + random() % 20'000)) {
+        }
+    }
+    return checker.judge(run.source());
+}
+
+std::string report_of(const Trace& trace, const Analysis& analysis) {
+    return report_text(trace, analysis, {.all = true});
+}
+
+std::string sums_of(const Statistics& statistics) {
+    std::string text;
+    for (const TimeRow& row : statistics.by_site) {
+        text += row.name + " " + std::to_string(row.calls) + " " + std::to_string(row.bytes) + " " +
+                std::to_string(row.total_ns) + " " + std::to_string(row.waiting_ns) + "\n";
+    }
+    for (const RankTime& rank : statistics.ranks) text += std::to_string(rank.caused_ns) + "\n";
+    return text;
+}
+
+uint32_t seeds() {
+    const char* const wanted = std::getenv("LOCKSTEP_RANDOM_PROGRAMS");
+    return wanted ? std::atoi(wanted) : 40;
+}
+
+TEST(Checker, GivesTheSameReportAndStatisticsInPiecesAsAtOnce) {
+    for (uint32_t seed = 0; seed < seeds(); ++seed) {
+        GrowingRun run{long_run(seed, seed % 8 != 0)};
+        const Analysis at_once = analyse(run.whole());
+        const Judgement in_pieces = judge_in_pieces(run, seed);
+        EXPECT_EQ(report_of(in_pieces.trace, in_pieces.analysis), report_of(run.whole(), at_once)) << "seed " << seed;
+        EXPECT_EQ(sums_of(compute_statistics(in_pieces.trace, in_pieces.analysis, in_pieces.earlier)),
+                  sums_of(compute_statistics(run.whole(), at_once)))
+            << "seed " << seed;
+    }
+}
+
+TEST(Checker, LostCallsAccuseNoCorrectProgram) {
+    for (uint32_t seed = 0; seed < seeds(); ++seed) {
+        GrowingRun run{long_run(seed, false)};
+        std::mt19937 random{seed};
+        for (int losses = 1 + random() % 6; losses > 0; --losses) {
+            const ProcessId process = random() % run.whole().processes.size();
+            const CallNumber last = run.whole().processes[process].calls.size() - 1;
+            const CallNumber first = random() % 3 == 0 ? 0 : random() % last;
+            run.lose(process, first, std::min<CallNumber>(last, first + 1 + random() % last));
+        }
+        const Judgement judgement = judge_in_pieces(run, seed);
+        EXPECT_EQ(judgement.analysis.count(Severity::error) + judgement.analysis.count(Severity::warning), 0)
+            << "seed " << seed << "\n"
+            << report_of(judgement.trace, judgement.analysis);
+    }
+}
+
+Scene loop_with_a_skip(int32_t rounds) {
+    Scene scene{3};
+    for (int32_t round = 0; round < rounds; ++round) {
+        for (int32_t rank = 0; round == 10 && rank < 2; ++rank) scene.call(rank, bcast(items(1)), 1);
+        scene.all(allreduce(items(1)), 2);
+        scene.all(allreduce(items(1), ReduceOp::max), 3);
+    }
+    scene.finish();
+    return scene;
+}
+
+TEST(Checker, ASkipAmongLostCallsIsNotPinnedOnALaterCall) {
+    GrowingRun run{loop_with_a_skip(500).trace()};
+    for (ProcessId process = 0; process < 3; ++process) run.lose(process, 0, 200 + 31 * process);
+    const Judgement judgement = judge_in_pieces(run, 1);
+    ASSERT_EQ(judgement.analysis.count(Severity::error), 1);
+    const Finding& finding = judgement.analysis.findings.front();
+    EXPECT_EQ(finding.suspects, std::vector{2});
+    EXPECT_FALSE(finding.call);
+    EXPECT_EQ(finding.title, "ranks out of step on world by #262");
+}
+
+TEST(Checker, KeepsFewCallsOfALongRun) {
+    GrowingRun run{loop_with_a_skip(30'000).trace()};
+    const Judgement judgement = judge_in_pieces(run, 1);
+    EXPECT_EQ(judgement.analysis.findings.at(0).title, "missing rank in Bcast #20 on world");
+    EXPECT_EQ(judgement.trace.call_count(), run.whole().call_count());
+    EXPECT_LT(judgement.trace.processes[0].calls.size(), 1000U);
+}
+
+}  // namespace
+}  // namespace lockstep::test

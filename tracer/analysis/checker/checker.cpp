@@ -1,0 +1,115 @@
+#include "analysis/checker/checker.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+#include <utility>
+
+#include "analysis/checker/settling.hpp"
+#include "analysis/inquiry.hpp"
+
+namespace lockstep {
+namespace {
+
+int64_t sum_of(const std::vector<int64_t>& counts) { return std::reduce(counts.begin(), counts.end()); }
+
+int64_t size_of(const Selection& calls) {
+    return std::transform_reduce(calls.begin(), calls.end(), int64_t{0}, std::plus{}, std::mem_fn(&NumberSet::size));
+}
+
+// Up to the last call that is read, the process was running and in no wait.
+void hide_later_facts(Process& process) {
+    process.ending = {};
+    process.waits.clear();
+    std::erase_if(process.gaps, [](const Gap& gap) { return gap.kind == GapKind::cut_short; });
+}
+
+}  // namespace
+
+CallNumber Checker::read(ProcessId process) const { return process < state_.read.size() ? state_.read[process] : 0; }
+
+std::vector<int64_t> Checker::unread_calls(const CallSource& source) const {
+    std::vector<int64_t> counts;
+    counts.reserve(source.stored.size());
+    for (const NumberSet& stored : source.stored)
+        counts.push_back(stored.size() - stored.count_below(read(counts.size())));
+    return counts;
+}
+
+// Tops every process up to the same number of unjudged calls, so that one whose calls wait for its peers' is not read
+// further ahead. A round is larger than what is kept, since it goes through that again.
+std::vector<int64_t> Checker::shares_of(std::vector<int64_t> unread, int64_t round_calls) const {
+    const int64_t budget = std::max(round_calls, 2 * size_of(state_.kept));
+    if (sum_of(unread) <= budget) return unread;
+    std::vector<int64_t> shares(unread.size());
+    const int64_t readers = std::ssize(unread) - std::ranges::count(unread, 0);
+    for (int64_t level = budget / readers + 1; sum_of(shares) < (budget + 3) / 4; level *= 2) {
+        for (ProcessId process = 0; process < unread.size(); ++process) {
+            const int64_t waiting = process < state_.unjudged.size() ? state_.unjudged[process].size() : 0;
+            shares[process] = std::clamp<int64_t>(level - waiting, 0, unread[process]);
+        }
+    }
+    return shares;
+}
+
+Selection Checker::kept_and_next(const CallSource& source, const std::vector<int64_t>& next_calls) const {
+    Selection selected = state_.kept;
+    selected.resize(source.stored.size());
+    for (ProcessId process = 0; process < selected.size(); ++process) {
+        if (next_calls[process] == 0) continue;
+        const NumberSet& stored = source.stored[process];
+        selected[process].add(read(process),
+                              stored.at(stored.count_below(read(process)) + next_calls[process] - 1) + 1);
+    }
+    return selected;
+}
+
+Trace Checker::load(const CallSource& source, const Selection& selected, bool every_comm) const {
+    const NumberSet all{0, std::numeric_limits<int64_t>::max()};
+    Trace trace = source.load(selected, every_comm ? all - state_.retired_comms : NumberSet{});
+    for (ProcessId process = 0; process < selected.size(); ++process) {
+        if (std::max(selected[process].end(), read(process)) < source.stored[process].end())
+            hide_later_facts(trace.processes[process]);
+    }
+    return trace;
+}
+
+bool Checker::take_round(const CallSource& source, int64_t least_calls, int64_t round_calls) {
+    const std::vector<int64_t> unread = unread_calls(source);
+    if (source.imported || waits_for_laggard_ || sum_of(unread) < std::max<int64_t>(least_calls, 1)) return false;
+    const std::vector<int64_t> shares = shares_of(unread, round_calls);
+    const Selection selected = kept_and_next(source, shares);
+    const Trace trace = load(source, selected, shares == unread);
+    const std::vector<ProcessId> laggards = settle(trace, selected, state_);
+
+    // The ranks of a fast job are folded at different moments. One that is only behind for that reason is worth waiting
+    // for, where reading on would fill the memory with its peers' calls.
+    moved_.resize(shares.size());
+    for (ProcessId process = 0; process < shares.size(); ++process)
+        moved_[process] = moved_[process] || shares[process] > 0;
+    waits_for_laggard_ =
+        size_of(state_.unjudged) > round_calls && std::ranges::any_of(laggards, [&](ProcessId id) {
+            return moved_[id] && shares[id] == unread[id] && trace.processes[id].ending.kind == EndKind::running;
+        });
+    return true;
+}
+
+std::optional<Page> Checker::take_full_page(int64_t page_calls) {
+    if (state_.open_page.calls < page_calls) return std::nullopt;
+    Page page = std::exchange(state_.open_page, {});
+    for (ProcessId process = 0; process < state_.read.size(); ++process)
+        page.judged.push_back(NumberSet{0, read(process)} - state_.unjudged[process]);
+    return page;
+}
+
+Selection Checker::calls_needed(const CallSource& source) const { return kept_and_next(source, unread_calls(source)); }
+
+Judgement Checker::judge(const CallSource& source) const {
+    const Selection selected =
+        waits_for_laggard_ ? kept_and_next(source, std::vector<int64_t>(source.stored.size())) : calls_needed(source);
+    Judgement judgement{.trace = load(source, selected, true), .earlier = state_.totals};
+    judgement.analysis = Inquiry{judgement.trace, state_}.verdict();
+    return judgement;
+}
+
+}  // namespace lockstep

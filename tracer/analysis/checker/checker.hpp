@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "analysis/analysis.hpp"
+#include "analysis/checker/state.hpp"
+#include "analysis/thresholds.hpp"
+
+namespace lockstep {
+
+// A run's calls, as they are at one moment.
+struct CallSource {
+    Selection stored;
+    // All processes, with these of their calls, the communicators that those need, and these further ones.
+    std::function<Trace(const Selection& calls, const NumberSet& more_comms)> load;
+    bool imported = false;  // another tool's log, whose numbers may have gaps; it is judged whole
+};
+
+// What is known of a run, in memory that does not grow with its calls.
+struct Judgement {
+    Trace trace;  // an excerpt: the calls around each finding, and the latest ones
+    Analysis analysis;
+    Totals earlier;  // of the calls that are not in the excerpt
+};
+
+// Judges a run's calls in rounds, and forgets those that agree. The findings do not depend on how the calls are split
+// into rounds.
+class Checker {
+public:
+    explicit Checker(CheckerState state = {}) : state_{std::move(state)} {}
+
+    // Reads and settles some more calls. Returns false, having done nothing, once fewer than `least_calls` are unread.
+    bool take_round(const CallSource& source, int64_t least_calls = threshold::calls_worth_settling,
+                    int64_t round_calls = threshold::round_calls);
+    // The page that the rounds so far have filled, if they have.
+    [[nodiscard]] std::optional<Page> take_full_page(int64_t page_calls = threshold::round_calls);
+    // Call it once take_round has returned false.
+    [[nodiscard]] Judgement judge(const CallSource& source) const;
+    // The calls that the size cap must spare.
+    [[nodiscard]] Selection calls_needed(const CallSource& source) const;
+
+    [[nodiscard]] const CheckerState& state() const { return state_; }
+
+private:
+    [[nodiscard]] CallNumber read(ProcessId process) const;
+    [[nodiscard]] std::vector<int64_t> unread_calls(const CallSource& source) const;
+    [[nodiscard]] std::vector<int64_t> shares_of(std::vector<int64_t> unread, int64_t round_calls) const;
+    [[nodiscard]] Selection kept_and_next(const CallSource& source, const std::vector<int64_t>& next_calls) const;
+    [[nodiscard]] Trace load(const CallSource& source, const Selection& selected, bool every_comm) const;
+
+    CheckerState state_;
+    std::vector<bool> moved_;  // by ProcessId: this checker has read calls of it
+    bool waits_for_laggard_ = false;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,272 @@
+#include "analysis/checker/settling.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "analysis/checker/needs.hpp"
+#include "analysis/checks/turns.hpp"
+#include "analysis/inquiry.hpp"
+#include "analysis/thresholds.hpp"
+
+namespace lockstep {
+namespace {
+
+// As in CheckerState.
+enum class Status : uint8_t { unjudged, judged, forgotten };
+
+class Settling {
+public:
+    Settling(const Evidence& evidence, CheckerState& state)
+        : evidence_{evidence}, trace_{evidence.trace}, state_{state}, judged_(trace_.comms.size()) {
+        for (const Process& process : trace_.processes) statuses_.emplace_back(process.calls.size());
+    }
+
+    // It reads the state to the end, through the evidence, and so changes it last.
+    void run(Casebook book, const Selection& selected) {
+        const std::vector<NumberSet> unfinished = unfinished_columns();
+        for (CommId comm = 0; comm < trace_.comms.size(); ++comm) judge_columns(comm, unfinished[comm]);
+        for (ProcessId process = 0; process < trace_.processes.size(); ++process) judge_loose_calls(process);
+
+        std::map<FaultKey, int64_t> counts;
+        const std::vector<Occurrence> counted = count_faults(book.tallies(), counts);
+        const Needs needs{evidence_, book.take(), book.tallies(), counted};
+        const std::vector<NumberSet> forgotten = forget_columns(needs);
+        for (ProcessId process = 0; process < trace_.processes.size(); ++process) forget_loose_calls(process, needs);
+
+        state_.counts = std::move(counts);
+        state_.totals.add(trace_, evidence_.analysis, forgotten);
+        state_.totals.merge_comms(state_.retired_comms, threshold::listed_freed_comms);
+        store_statuses(selected);
+    }
+
+private:
+    [[nodiscard]] Status& status(CallRef call) { return statuses_[call.process][call.index]; }
+    [[nodiscard]] bool was_judged(CallRef call) const {
+        return state_.has_judged(call.process, evidence_.process(call).number_of(call.index));
+    }
+    [[nodiscard]] const Alignment& alignment(CommId comm) const { return evidence_.analysis.alignments[comm]; }
+
+    void set_status(CommId comm, const NumberSet& columns, Status wanted) {
+        for (ColumnReader reader{trace_.comms[comm], alignment(comm), columns}; reader.next();) {
+            for (const CallRef call : reader.calls()) {
+                if (call) status(call) = wanted;
+            }
+        }
+    }
+
+    // An MPI call must complete, however late. Other libraries let a program drop its handle, so there only the recent
+    // calls are waited for.
+    [[nodiscard]] std::vector<NumberSet> unfinished_columns() const {
+        std::vector<std::vector<uint32_t>> found(trace_.comms.size());
+        for (ProcessId id = 0; id < trace_.processes.size(); ++id) {
+            const Process& process = trace_.processes[id];
+            for (CallRef call{id, 0}; process.exits_known && call.index < process.calls.size(); ++call.index) {
+                if (process.calls.finished(call.index) || trace_.context(call).comm == no_id) continue;
+                const CommId comm = trace_.context(call).comm;
+                const uint32_t column = alignment(comm).column_of(trace_, call);
+                if (column == no_id) continue;
+                const uint32_t age = alignment(comm).columns() - column;
+                if (trace_.fingerprint(call).api == Api::mpi ||
+                    age <= threshold::window_columns(trace_.comms[comm].size()))
+                    found[comm].push_back(column);
+            }
+        }
+        std::vector<NumberSet> columns(found.size());
+        for (CommId comm = 0; comm < found.size(); ++comm) {
+            std::ranges::sort(found[comm]);
+            for (const uint32_t column : found[comm]) columns[comm].add(column);
+        }
+        return columns;
+    }
+
+    [[nodiscard]] bool is_freed(CommId id) const {
+        const Comm& comm = trace_.comms[id];
+        const std::vector<LaneBounds>& lanes = evidence_.matchings[id].layout.lanes;
+        for (size_t member = 0; member < lanes.size(); ++member) {
+            const bool out_of_sight = comm.members[member].process == no_id && !comm.matchable;
+            if (!out_of_sight && !(lanes[member].closing && lanes[member].complete)) return false;
+        }
+        return alignment(id).columns() > 0;
+    }
+
+    void judge_columns(CommId id, const NumberSet& unfinished) {
+        const Comm& comm = trace_.comms[id];
+        const Walk& settled = evidence_.matchings[id].settled.walk;
+        NumberSet& judged = judged_[id];
+        if (is_freed(id) && unfinished.empty()) {
+            judged = {0, alignment(id).columns()};
+            freed_.push_back(id);
+        } else {
+            judged = NumberSet{0, settled.column} - unfinished;
+            // Whether a member missed the call after its last one shows only when that member ends.
+            for (uint32_t member = 0; member < comm.members.size(); ++member) {
+                const uint32_t end = settled.end_of(member);
+                if (judged.contains(end)) judged = judged - NumberSet{end, end + 1};
+            }
+        }
+        NumberSet earlier;
+        const CommState* const before = state_.of(comm);
+        for (ColumnReader reader{comm, alignment(id), {0, before ? before->lineup.walk.column + 1 : 0}};
+             reader.next();) {
+            if (std::ranges::any_of(reader.calls(), [&](CallRef call) { return call && was_judged(call); }))
+                earlier.add(reader.column());
+        }
+        if (const NumberSet fresh = judged - earlier; !fresh.empty()) {
+            add_to_page(comm.number,
+                        {alignment(id).seq_of(trace_, fresh.at(0)), alignment(id).seq_of(trace_, fresh.end() - 1) + 1});
+            state_.open_page.calls += fresh.size() * comm.size();
+        }
+        judged = judged | earlier;
+        set_status(id, judged, Status::judged);
+    }
+
+    void add_to_page(int64_t comm, NumberSet::Run seqs) {
+        NumberSet::Run& known = state_.open_page.seqs.try_emplace(comm, seqs).first->second;
+        known = {std::min(known.first, seqs.first), std::max(known.end, seqs.end)};
+    }
+
+    // A part has its composite's status. `decide` gives that of other calls without a column.
+    template <typename Decide>
+    void set_loose_statuses(ProcessId id, Decide decide) {
+        const Process& process = trace_.processes[id];
+        const auto has_column = [](const CallContext& context) {
+            return context.comm != no_id && context.nesting != Nesting::part;
+        };
+        if (std::ranges::all_of(process.contexts, has_column)) return;
+        std::unordered_map<uint32_t, CallRef> composite_of_thread;
+        for (CallRef call{id, 0}; call.index < process.calls.size(); ++call.index) {
+            const CallContext& context = trace_.context(call);
+            if (context.nesting == Nesting::composite) composite_of_thread[context.thread] = call;
+            if (has_column(context)) continue;
+            const CallRef composite =
+                context.nesting == Nesting::part ? composite_of_thread[context.thread] : CallRef{};
+            status(call) = composite ? status(composite) : decide(call);
+        }
+    }
+
+    void judge_loose_calls(ProcessId process) {
+        set_loose_statuses(process, [&](CallRef call) {
+            if (!trace_.exit_ns(call) && evidence_.process(call).exits_known) return Status::unjudged;
+            if (!was_judged(call)) {
+                add_to_page(Page::no_comm, {});
+                ++state_.open_page.calls;
+            }
+            return Status::judged;
+        });
+    }
+
+    void forget_loose_calls(ProcessId process, const Needs& needs) {
+        set_loose_statuses(process, [&](CallRef call) {
+            return status(call) == Status::judged && !needs.includes(call) ? Status::forgotten : status(call);
+        });
+    }
+
+    // Each fault's judged occurrences are counted under the first of them. Returns those first ones.
+    std::vector<Occurrence> count_faults(std::span<const Tally> tallies, std::map<FaultKey, int64_t>& counts) {
+        std::vector<Occurrence> counted;
+        for (const Tally& tally : tallies) {
+            int64_t* count = nullptr;
+            for (const Occurrence& occurrence : tally.occurrences) {
+                const CallRef call = occurrence.call;
+                if (status(call) == Status::unjudged) continue;
+                if (!count) {
+                    count = &counts[{call.process, evidence_.process(call).number_of(call.index), tally.kind}];
+                    counted.push_back(occurrence);
+                }
+                *count += occurrence.times;
+            }
+        }
+        return counted;
+    }
+
+    std::vector<NumberSet> forget_columns(const Needs& needs) {
+        std::vector<bool> retires(trace_.comms.size());
+        NumberSet retired;
+        for (size_t index = 0; index + threshold::remembered_freed_comms < freed_.size(); ++index) {
+            if (needs.any_of(freed_[index])) continue;
+            retires[freed_[index]] = true;
+            retired.add(trace_.comms[freed_[index]].number);
+        }
+        std::vector<NumberSet> forgotten(trace_.comms.size());
+        for (CommId id = 0; id < trace_.comms.size(); ++id) {
+            const int64_t number = trace_.comms[id].number;
+            if (retires[id]) {
+                forgotten[id] = judged_[id];
+                state_.comms.erase(number);
+            } else if (!judged_[id].empty() || evidence_.matchings[id].settled.walk.column > 0) {
+                const NumberSet kept = needs.columns_of(id, judged_[id]);
+                forgotten[id] = judged_[id] - kept;
+                remember(id, kept, forgotten[id]);
+            }
+            set_status(id, forgotten[id], Status::forgotten);
+        }
+        state_.retired_comms = state_.retired_comms | retired;
+        return forgotten;
+    }
+
+    void remember(CommId id, const NumberSet& kept, const NumberSet& forgotten) {
+        CommState& comm = state_.comms[trace_.comms[id].number];
+        comm.lineup = evidence_.matchings[id].settled;
+        comm.lineup.keep_only(kept);
+        const std::vector<uint64_t> balances = thread_turns(evidence_, id, forgotten).balances;
+        comm.turn_balances.resize(std::max(comm.turn_balances.size(), balances.size()));
+        for (size_t member = 0; member < balances.size(); ++member) comm.turn_balances[member] += balances[member];
+    }
+
+    [[nodiscard]] NumberSet numbers_with(ProcessId id, Status wanted) const {
+        const Process& process = trace_.processes[id];
+        const std::vector<Status>& statuses = statuses_[id];
+        NumberSet numbers;
+        for (auto first = std::ranges::find(statuses, wanted); first != statuses.end();) {
+            const auto end = std::find_if(first, statuses.end(), [&](Status each) { return each != wanted; });
+            numbers.add(process.number_of(first - statuses.begin()), process.number_of(end - statuses.begin() - 1) + 1);
+            first = std::find(end, statuses.end(), wanted);
+        }
+        return process.numbers.empty() ? numbers : numbers & process.numbers;
+    }
+
+    void store_statuses(const Selection& selected) {
+        const size_t processes = trace_.processes.size();
+        state_.read.resize(processes);
+        state_.kept.resize(processes);
+        state_.unjudged.resize(processes);
+        for (ProcessId id = 0; id < selected.size(); ++id) {
+            state_.read[id] = std::max(state_.read[id], selected[id].end());
+            // Selected calls that no longer exist stay selected, which marks the place where they are missing.
+            state_.kept[id] = selected[id] - numbers_with(id, Status::forgotten);
+            state_.unjudged[id] = numbers_with(id, Status::unjudged);
+        }
+    }
+
+    const Evidence& evidence_;
+    const Trace& trace_;
+    CheckerState& state_;
+    std::vector<std::vector<Status>> statuses_;  // by ProcessId and CallIndex
+    std::vector<NumberSet> judged_;              // columns, by CommId
+    std::vector<CommId> freed_;                  // and judged to the end
+};
+
+std::vector<ProcessId> laggards(const Evidence& evidence) {
+    std::vector<ProcessId> processes;
+    for (CommId id = 0; id < evidence.trace.comms.size(); ++id) {
+        const Comm& comm = evidence.trace.comms[id];
+        const Alignment& alignment = evidence.analysis.alignments[id];
+        const uint32_t window = threshold::window_columns(comm.size());
+        for (uint32_t member = 0; alignment.columns() > window && member < comm.members.size(); ++member) {
+            const ProcessId process = comm.members[member].process;
+            if (process != no_id && !alignment.call_from(evidence.trace, member, alignment.columns() - window))
+                processes.push_back(process);
+        }
+    }
+    return processes;
+}
+
+}  // namespace
+
+std::vector<ProcessId> settle(const Trace& excerpt, const Selection& selected, CheckerState& state) {
+    Inquiry inquiry{excerpt, state};
+    Settling{inquiry.evidence(), state}.run(inquiry.check_calls(), selected);
+    return laggards(inquiry.evidence());
+}
+
+}  // namespace lockstep

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "analysis/matching/walk.hpp"
+#include "analysis/statistics.hpp"
+#include "model/finding.hpp"
+#include "model/number_set.hpp"
+
+namespace lockstep {
+
+// Raise it with any change to a verdict or to what the state means. Traces are then judged again.
+inline constexpr int checker_version = 1;
+
+// A fault, by the call at which it was first counted.
+struct FaultKey {
+    ProcessId process = 0;
+    CallNumber call = 0;
+    Kind kind = Kind::op_mismatch;
+
+    auto operator<=>(const FaultKey&) const = default;
+};
+
+struct CommState {
+    Lineup lineup;                        // of its kept calls below the watermark
+    std::vector<uint64_t> turn_balances;  // of its forgotten calls; see checks/turns.hpp
+};
+
+// The calls that were judged one after the other, so many that they fit in memory. They are whole columns, and so can
+// be lined up and shown without the rest.
+struct Page {
+    int64_t calls = 0;
+    std::map<int64_t, NumberSet::Run> seqs;  // by Comm::number, or no_comm
+    Selection judged;                        // the calls of this page and all earlier ones
+
+    static constexpr int64_t no_comm = -1;
+};
+
+// What the checker remembers of the calls that it has read. Each of them is in one of three states:
+//   unjudged   it is above its communicator's watermark, or something in its column has yet to return
+//   judged     its faults have been counted, but a finding or a later check needs the call itself
+//   forgotten  only the counts and the totals tell of it
+// A column's calls are all in one state, so the kept calls line up among themselves as they did among all.
+struct CheckerState {
+    std::vector<CallNumber> read;  // by ProcessId: the first call that has not been read
+    Selection kept;                // those not forgotten
+    Selection unjudged;
+
+    std::map<int64_t, CommState> comms;  // by Comm::number
+    NumberSet retired_comms;             // freed, and forgotten with all their calls
+    std::map<FaultKey, int64_t> counts;  // how often each fault occurred in judged and forgotten calls
+    Totals totals;                       // of the forgotten calls
+    Page open_page;                      // without `judged`
+
+    [[nodiscard]] bool has_judged(ProcessId process, CallNumber call) const {
+        return process < read.size() && call < read[process] && !unjudged[process].contains(call);
+    }
+    [[nodiscard]] const CommState* of(const Comm& comm) const {
+        const auto found = comms.find(comm.number);
+        return found == comms.end() ? nullptr : &found->second;
+    }
+};
+
+}  // namespace lockstep
