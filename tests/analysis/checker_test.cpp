@@ -1,9 +1,8 @@
-#include "analysis/checker/checker.hpp"
-
 #include <gtest/gtest.h>
 
 #include <random>
 
+#include "analysis/checker/checked_run.hpp"
 #include "analysis/long_run.hpp"
 #include "analysis/report.hpp"
 #include "analysis/scene.hpp"
@@ -94,16 +93,19 @@ private:
     Selection lost_;
 };
 
-Judgement judge_in_pieces(GrowingRun& run, uint32_t seed) {
+CheckedRun check_in_pieces(GrowingRun& run, uint32_t seed) {
+    constexpr int64_t page_calls = 2000;
     std::mt19937 random{seed};
     Checker checker;
+    std::vector<Page> pages;
     for (bool more = true; more;) {
         more = run.grow(random);
         checker = Checker{checker.state()};
         while (checker.take_round(run.source(), 1, 500 + random() % 20'000)) {
+            if (std::optional<Page> page = checker.take_full_page(page_calls)) pages.push_back(*page);
         }
     }
-    return checker.judge(run.source());
+    return {checker, run.source(), {pages.size(), [pages](size_t index) { return pages[index]; }}};
 }
 
 std::string report_of(const Trace& trace, const Analysis& analysis) {
@@ -129,11 +131,10 @@ TEST(Checker, GivesTheSameReportAndStatisticsInPiecesAsAtOnce) {
     for (uint32_t seed = 0; seed < seeds(); ++seed) {
         GrowingRun run{long_run(seed, seed % 8 != 0)};
         const Analysis at_once = analyse(run.whole());
-        const Judgement in_pieces = judge_in_pieces(run, seed);
+        const CheckedRun checked = check_in_pieces(run, seed);
+        const Excerpt& in_pieces = *checked.verdict();
         EXPECT_EQ(report_of(in_pieces.trace, in_pieces.analysis), report_of(run.whole(), at_once)) << "seed " << seed;
-        EXPECT_EQ(sums_of(compute_statistics(in_pieces.trace, in_pieces.analysis, in_pieces.earlier)),
-                  sums_of(compute_statistics(run.whole(), at_once)))
-            << "seed " << seed;
+        EXPECT_EQ(sums_of(checked.statistics()), sums_of(compute_statistics(run.whole(), at_once))) << "seed " << seed;
     }
 }
 
@@ -147,10 +148,10 @@ TEST(Checker, LostCallsAccuseNoCorrectProgram) {
             const CallNumber first = random() % 3 == 0 ? 0 : random() % last;
             run.lose(process, first, std::min<CallNumber>(last, first + 1 + random() % last));
         }
-        const Judgement judgement = judge_in_pieces(run, seed);
-        EXPECT_EQ(judgement.analysis.count(Severity::error) + judgement.analysis.count(Severity::warning), 0)
+        const Excerpt verdict = *check_in_pieces(run, seed).verdict();
+        EXPECT_EQ(verdict.analysis.count(Severity::error) + verdict.analysis.count(Severity::warning), 0)
             << "seed " << seed << "\n"
-            << report_of(judgement.trace, judgement.analysis);
+            << report_of(verdict.trace, verdict.analysis);
     }
 }
 
@@ -168,9 +169,9 @@ Scene loop_with_a_skip(int32_t rounds) {
 TEST(Checker, ASkipAmongLostCallsIsNotPinnedOnALaterCall) {
     GrowingRun run{loop_with_a_skip(500).trace()};
     for (ProcessId process = 0; process < 3; ++process) run.lose(process, 0, 200 + 31 * process);
-    const Judgement judgement = judge_in_pieces(run, 1);
-    ASSERT_EQ(judgement.analysis.count(Severity::error), 1);
-    const Finding& finding = judgement.analysis.findings.front();
+    const Excerpt verdict = *check_in_pieces(run, 1).verdict();
+    ASSERT_EQ(verdict.analysis.count(Severity::error), 1);
+    const Finding& finding = verdict.analysis.findings.front();
     EXPECT_EQ(finding.suspects, std::vector{2});
     EXPECT_FALSE(finding.call);
     EXPECT_EQ(finding.title, "ranks out of step on world by #262");
@@ -178,10 +179,33 @@ TEST(Checker, ASkipAmongLostCallsIsNotPinnedOnALaterCall) {
 
 TEST(Checker, KeepsFewCallsOfALongRun) {
     GrowingRun run{loop_with_a_skip(30'000).trace()};
-    const Judgement judgement = judge_in_pieces(run, 1);
-    EXPECT_EQ(judgement.analysis.findings.at(0).title, "missing rank in Bcast #20 on world");
-    EXPECT_EQ(judgement.trace.call_count(), run.whole().call_count());
-    EXPECT_LT(judgement.trace.processes[0].calls.size(), 1000U);
+    const Excerpt verdict = *check_in_pieces(run, 1).verdict();
+    EXPECT_EQ(verdict.analysis.findings.at(0).title, "missing rank in Bcast #20 on world");
+    EXPECT_EQ(verdict.trace.call_count(), run.whole().call_count());
+    EXPECT_LT(verdict.trace.processes[0].calls.size(), 1000U);
+}
+
+TEST(Pages, HoldEveryCallOnceAndInLineWithItsPeers) {
+    GrowingRun run{loop_with_a_skip(5000).trace()};
+    const CheckedRun checked = check_in_pieces(run, 1);
+    ASSERT_GT(checked.page_count(), 2U);
+    NumberSet seen;
+    uint32_t columns = 0;
+    for (size_t index = 0; index < checked.page_count(); ++index) {
+        const std::shared_ptr<const Excerpt> page = checked.page(index);
+        EXPECT_TRUE((seen & page->trace.processes[2].numbers).empty());
+        seen = seen | page->trace.processes[2].numbers;
+        columns += page->analysis.alignments.at(0).columns();
+        EXPECT_EQ(page->analysis.findings.at(0).column, index == 0 ? 20 : no_id);
+    }
+    EXPECT_EQ(seen, (NumberSet{0, run.whole().processes[2].calls.size()}));
+    EXPECT_EQ(columns, analyse(run.whole()).alignments[0].columns());
+
+    const size_t last = checked.page_count() - 1;
+    const std::shared_ptr<const Excerpt> end = checked.pages_with_verdict(last - 1, last);
+    EXPECT_EQ(report_of(end->trace, end->analysis), report_of(run.whole(), analyse(run.whole())));
+    EXPECT_EQ(checked.page_of(checked.verdict()->analysis.findings[0].call), 0U);
+    EXPECT_EQ(checked.page_of({0, checked.verdict()->trace.processes[0].calls.size() - 1}), last);
 }
 
 }  // namespace

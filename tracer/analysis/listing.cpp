@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
+#include <unordered_map>
 #include <utility>
 
 #include "analysis/call_fields.hpp"
@@ -48,13 +50,13 @@ public:
             if (!all_seqs && !options_.seqs.contains(alignment_.seq_of(trace_, reader.column()))) continue;
             const uint64_t key = key_of(reader);
             if (first == no_id || key != repeated || !options_.fold_repeats) {
-                if (first != no_id) add_rows(first, last);
+                if (first != no_id) add_rows(repeated, first, last);
                 first = reader.column();
             }
             repeated = key;
             last = reader.column();
         }
-        if (first != no_id) add_rows(first, last);
+        if (first != no_id) add_rows(repeated, first, last);
         flush();
         if (headed_) write_("\n");
     }
@@ -69,22 +71,33 @@ private:
         return key;
     }
 
-    void add_rows(uint32_t first, uint32_t last) {
-        constexpr size_t rows_at_once = 2000;
+    using Rows = std::vector<std::pair<std::vector<int32_t>, std::vector<std::string>>>;
+
+    // A loop's columns come round again, and wording them costs far more than printing them.
+    const Rows& rows_of(uint64_t key, uint32_t column) {
+        constexpr size_t most_remembered = 1024;
+        if (rows_by_key_.size() == most_remembered) rows_by_key_.clear();
+        const auto [entry, added] = rows_by_key_.try_emplace(key);
+        Rows& rows = entry->second;
+        if (!added) return rows;
         std::map<std::vector<std::string>, std::vector<int32_t>> ranks_by_cells;
         for (uint32_t member = 0; member < comm_.members.size(); ++member) {
             const Member& who = comm_.members[member];
             if (who.process == no_id || !wanted(options_, who.world_rank)) continue;
-            ranks_by_cells[cells_of(trace_, alignment_.call_at(trace_, member, first))].push_back(who.world_rank);
+            ranks_by_cells[cells_of(trace_, alignment_.call_at(trace_, member, column))].push_back(who.world_rank);
         }
-        std::vector<std::pair<std::vector<int32_t>, std::vector<std::string>>> rows;
         for (auto& [cells, ranks] : ranks_by_cells) std::ranges::sort(rows.emplace_back(std::move(ranks), cells).first);
         std::ranges::sort(rows);
+        return rows;
+    }
 
+    void add_rows(uint64_t key, uint32_t first, uint32_t last) {
+        constexpr size_t rows_at_once = 2000;
         std::string number = "#" + std::to_string(alignment_.seq_of(trace_, first));
         if (last != first) number += "-" + std::to_string(alignment_.seq_of(trace_, last));
         const auto finding = findings_.find(first);
-        for (auto& [ranks, cells] : rows) {
+        for (const auto& [ranks, shared_cells] : rows_of(key, first)) {
+            std::vector<std::string> cells = shared_cells;
             const bool suspect =
                 finding != findings_.end() && std::ranges::binary_search(finding->second->suspects, ranks.front());
             if (suspect) cells.back() += "  <- " + std::string{kind_name(finding->second->kind)};
@@ -120,27 +133,31 @@ private:
     const Alignment& alignment_;
     const Write& write_;
     std::map<uint32_t, const Finding*> findings_;  // by column
+    std::unordered_map<uint64_t, Rows> rows_by_key_;
     TextTable table_;
     size_t rows_ = 0;
     bool headed_ = false;
 };
 
-void write_calls_on_no_comm(const Trace& trace, const ListingOptions& options, const Write& write) {
-    std::map<std::vector<std::string>, std::vector<int32_t>> ranks_by_cells;
+using RanksByCells = std::map<std::vector<std::string>, std::set<int32_t>>;
+
+void note_calls_on_no_comm(const Trace& trace, const ListingOptions& options, RanksByCells& ranks_by_cells) {
     for (ProcessId id = 0; id < trace.processes.size(); ++id) {
         const Process& process = trace.processes[id];
         std::vector<bool> listed(process.contexts.size());
         for (CallRef call{id, 0}; call.index < process.calls.size() && wanted(options, process.rank); ++call.index) {
             if (trace.context(call).comm != no_id || listed[process.calls.context(call.index)]) continue;
             listed[process.calls.context(call.index)] = true;
-            ranks_by_cells[cells_of(trace, call)].push_back(process.rank);
+            ranks_by_cells[cells_of(trace, call)].insert(process.rank);
         }
     }
+}
+
+void write_calls_on_no_comm(const RanksByCells& ranks_by_cells, const ListingOptions& options, const Write& write) {
     TextTable table;
-    for (auto& [call_cells, ranks] : ranks_by_cells) {
-        std::ranges::sort(ranks);
+    for (const auto& [call_cells, ranks] : ranks_by_cells) {
         std::vector<std::string> cells = call_cells;
-        cells.insert(cells.begin(), ranks_text(ranks));
+        cells.insert(cells.begin(), ranks_text(std::vector<int32_t>{ranks.begin(), ranks.end()}));
         table.add(std::move(cells));
     }
     if (!ranks_by_cells.empty())
@@ -160,18 +177,39 @@ void write_endings(const Trace& trace, const ListingOptions& options, const Writ
     }
 }
 
+// `named` holds the numbers of the communicators that the options name, as far as those are known.
+bool may_have_wanted_calls(const std::map<int64_t, NumberSet::Run>& seqs, const ListingOptions& options,
+                           const std::set<int64_t>& named) {
+    return seqs.empty() || std::ranges::any_of(seqs, [&](const auto& entry) {
+               const auto& [comm, run] = entry;
+               if (comm == Page::no_comm) return options.comm.empty();
+               return (named.empty() || named.contains(comm)) && run.first <= options.seqs.last &&
+                      options.seqs.first < run.end;
+           });
+}
+
 }  // namespace
 
-void write_listing(const Trace& trace, const Analysis& analysis, const ListingOptions& options, const Write& write) {
-    bool found = options.comm.empty();
-    for (CommId id = 0; id < trace.comms.size(); ++id) {
-        if (!options.comm.empty() && options.comm != trace.comms[id].name) continue;
-        CommListing{trace, analysis, options, id, write}.write();
-        found = true;
+void write_listing(const CheckedRun& run, const ListingOptions& options, const Write& write) {
+    std::set<int64_t> named;
+    for (const Comm& comm : run.verdict()->trace.comms) {
+        if (comm.name == options.comm) named.insert(comm.number);
+    }
+    bool found = options.comm.empty() || !named.empty();
+    RanksByCells on_no_comm;
+    for (size_t index = 0; index < run.page_count(); ++index) {
+        if (!may_have_wanted_calls(run.seqs_in(index), options, named)) continue;
+        const std::shared_ptr<const Excerpt> page = run.page(index);
+        for (CommId id = 0; id < page->trace.comms.size(); ++id) {
+            if (!options.comm.empty() && options.comm != page->trace.comms[id].name) continue;
+            CommListing{page->trace, page->analysis, options, id, write}.write();
+            found = true;
+        }
+        if (options.comm.empty()) note_calls_on_no_comm(page->trace, options, on_no_comm);
     }
     if (!found) throw Error{"the trace has no communicator named \"" + options.comm + "\"; lockstep stats lists them"};
-    if (options.comm.empty()) write_calls_on_no_comm(trace, options, write);
-    write_endings(trace, options, write);
+    write_calls_on_no_comm(on_no_comm, options, write);
+    write_endings(run.verdict()->trace, options, write);
 }
 
 }  // namespace lockstep

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/analysis.hpp"
+#include "analysis/checker/checked_run.hpp"
 
 namespace lockstep {
 
@@ -25,9 +25,9 @@ struct ListingOptions {
     bool colour = false;
 };
 
-// Lists each communicator's collectives, with one line for each way in which ranks made the call. Throws Error if the
-// options name a communicator that is not there.
-void write_listing(const Trace& trace, const Analysis& analysis, const ListingOptions& options,
+// Lists each communicator's collectives, with one line for each way in which ranks made the call. A long run is listed
+// page by page. Throws Error if the options name a communicator that is not there.
+void write_listing(const CheckedRun& run, const ListingOptions& options,
                    const std::function<void(const std::string&)>& write);
 
 }  // namespace lockstep

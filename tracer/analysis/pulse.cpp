@@ -106,11 +106,17 @@ std::string processes_text(const Trace& trace, std::span<const ProcessId> proces
     return (processes.size() == 1 ? "rank " : "ranks ") + process_ranges(trace, processes);
 }
 
+int64_t calls_ever_recorded(const Trace& trace) {
+    int64_t calls = trace.call_count();
+    for (const Process& process : trace.processes) calls += process.calls_dropped;
+    return calls;
+}
+
 Pulse PulseMeter::measure(const Trace& trace, const WaitGraph& waits, Clock::time_point now) {
-    samples_.push_back({now, trace.call_count()});
+    samples_.push_back({now, calls_ever_recorded(trace)});
     while (samples_.size() > 2 && now - samples_[1].time >= rate_window) samples_.pop_front();
     const double seconds = std::chrono::duration<double>{now - samples_.front().time}.count();
-    // The count falls when the size cap drops old calls.
+    // The count falls when a new run takes the trace's name.
     const int64_t new_calls = std::max<int64_t>(0, samples_.back().calls - samples_.front().calls);
     return {.calls_per_second = seconds > 0 ? static_cast<double>(new_calls) / seconds : 0,
             .standstill_ns = standstill_ns(trace, waits)};

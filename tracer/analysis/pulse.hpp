@@ -31,6 +31,9 @@ struct Crowd {
 // "rank 2" or "ranks 0-1,3", likewise.
 [[nodiscard]] std::string processes_text(const Trace& trace, std::span<const ProcessId> processes);
 
+// With those that the size cap has dropped.
+[[nodiscard]] int64_t calls_ever_recorded(const Trace& trace);
+
 struct Pulse {
     double calls_per_second = 0;  // of all ranks together
     int64_t standstill_ns = 0;    // how long the job has made no call while ranks wait; 0 unless that is a while

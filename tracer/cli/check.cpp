@@ -17,13 +17,12 @@ struct Options {
 };
 
 int check(const Options& options) {
-    OpenedTrace opened{options.path};
-    const Analysis analysis = analyse(opened.trace());
-    if (opened.file()) opened.file()->save_findings(analysis.findings);
+    const OpenedTrace opened{options.path};
+    const auto& [trace, analysis] = opened.verdict();
     const ReportOptions report{.trace_path = options.path == "-" ? "" : options.path,
                                .all = options.all,
                                .colour = wants_colour(STDOUT_FILENO)};
-    print((options.json ? report_json : report_text)(opened.trace(), analysis, report));
+    print((options.json ? report_json : report_text)(trace, analysis, report));
     const bool failed =
         analysis.count(Severity::error) > 0 || (options.strict && analysis.count(Severity::warning) > 0);
     return failed ? exit_errors_found : exit_clean;

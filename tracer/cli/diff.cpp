@@ -13,11 +13,11 @@ struct Options {
 };
 
 int run_diff(const Options& options) {
-    const OpenedTrace opened_a{options.a};
-    const OpenedTrace opened_b{options.b};
-    const NamedTrace a{options.a, opened_a.trace()};
-    const NamedTrace b{options.b, opened_b.trace()};
-    const RunDifference difference = diff_runs(a.trace, analyse(a.trace), b.trace);
+    const std::shared_ptr<const Excerpt> first = OpenedTrace{options.a}.run().whole();
+    const std::shared_ptr<const Excerpt> second = OpenedTrace{options.b}.run().whole();
+    const NamedTrace a{options.a, first->trace};
+    const NamedTrace b{options.b, second->trace};
+    const RunDifference difference = diff_runs(a.trace, first->analysis, b.trace);
     print(options.json ? diff_json(a, b, difference) : diff_text(a, b, difference));
     return difference.same() ? exit_clean : exit_errors_found;
 }

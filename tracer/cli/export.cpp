@@ -20,7 +20,7 @@ struct Options {
     std::string output = "-";
 };
 
-void write_export(const Trace& trace, const std::string& format, std::FILE* stream, const std::string& name) {
+void write_export(const CheckedRun& run, const std::string& format, std::FILE* stream, const std::string& name) {
     const auto fail = [&] { throw Error{"cannot write " + name + ": " + std::strerror(errno)}; };
     if (stream == nullptr) fail();
     const TextSink sink = [&](std::string_view text) {
@@ -31,9 +31,9 @@ void write_export(const Trace& trace, const std::string& format, std::FILE* stre
         const TextSink to_terminal = [&](std::string_view row) {
             sink(printable(row.substr(0, row.size() - 1)) + "\n");
         };
-        export_csv(trace, isatty(fileno(stream)) != 0 ? to_terminal : sink);
+        export_csv(run, isatty(fileno(stream)) != 0 ? to_terminal : sink);
     } else {
-        export_perfetto(trace, analyse(trace), sink);
+        export_perfetto(run, sink);
     }
     if (std::fflush(stream) != 0) fail();
 }
@@ -42,7 +42,7 @@ int run_export(const Options& options) {
     if (options.format.empty()) throw Error{"say which format: --to perfetto or --to csv"};
     const OpenedTrace opened{options.trace};
     if (options.output == "-") {
-        write_export(opened.trace(), options.format, stdout, "to standard output");
+        write_export(opened.run(), options.format, stdout, "to standard output");
         return exit_clean;
     }
     std::error_code error;
@@ -51,7 +51,7 @@ int run_export(const Options& options) {
         throw Error{"the export would replace " + options.output + ", a trace or its log; give -o another name"};
     }
     const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file{std::fopen(options.output.c_str(), "we"), std::fclose};
-    write_export(opened.trace(), options.format, file.get(), options.output);
+    write_export(opened.run(), options.format, file.get(), options.output);
     return exit_clean;
 }
 

@@ -31,7 +31,7 @@ void check_output(const Options& options) {
     if (!fs::is_regular_file(options.output, error))
         throw Error{options.output + " is not a file; give -o a file's name"};
     if (options.force || fs::is_empty(options.output, error)) return;
-    if (is_trace(options.output) && !TraceFile{options.output}.trace().source.empty()) return;
+    if (is_trace(options.output) && !TraceFile{options.output}.run().verdict()->trace.source.empty()) return;
     throw Error{options.output + " exists and is no earlier import; give -o another name, or add --force"};
 }
 
@@ -44,8 +44,8 @@ int run_import(const Options& options) {
     ImportSummary summary;
     const Trace trace = import_logs(options.paths, terminal_progress(), &summary);
     write_trace(options.output, trace, terminal_progress());
-    const Analysis analysis = analyse(trace);
-    TraceFile{options.output}.save_findings(analysis.findings);
+    const TraceFile file{options.output};
+    const Analysis& analysis = file.run().verdict()->analysis;
 
     print(fmt::format("Imported {} of {} from {} ({}).\n", counted(trace.call_count(), "call"),
                       counted(trace.rank_count(), "rank"), counted(summary.files, "file"), trace.source));

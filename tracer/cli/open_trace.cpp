@@ -22,7 +22,7 @@ OpenedTrace::OpenedTrace(const std::string& path) {
         return;
     }
     ImportSummary summary;
-    imported_ = import_logs({path}, terminal_progress(), &summary);
+    imported_.emplace(import_logs({path}, terminal_progress(), &summary));
     for (const std::string& note : summary.notes) std::fprintf(stderr, "lockstep: %s\n", printable(note).c_str());
 }
 

@@ -3,7 +3,6 @@
 #include <optional>
 #include <string>
 
-#include "analysis/analysis.hpp"
 #include "store/trace_file.hpp"
 
 namespace lockstep::cli {
@@ -13,13 +12,14 @@ class OpenedTrace {
 public:
     explicit OpenedTrace(const std::string& path);
 
-    [[nodiscard]] const Trace& trace() const { return file_ ? file_->trace() : imported_; }
+    [[nodiscard]] const CheckedRun& run() const { return file_ ? file_->run() : *imported_; }
+    [[nodiscard]] const Excerpt& verdict() const { return *run().verdict(); }
     // Null for logs.
     [[nodiscard]] TraceFile* file() { return file_ ? &*file_ : nullptr; }
 
 private:
     std::optional<TraceFile> file_;
-    Trace imported_;
+    std::optional<CheckedRun> imported_;
 };
 
 // Whether to use colour on a file descriptor: on a terminal, unless NO_COLOR is set.

@@ -114,8 +114,8 @@ int replay_calls(Options options) {
     check_options(options);
     if (!options.launcher.empty()) options.run.launcher = words_of(options.launcher);
     OpenedTrace opened{options.trace};
-    const Trace& trace = opened.trace();
-    const Analysis analysis = analyse(trace);
+    const std::shared_ptr<const Excerpt> whole = opened.run().whole();
+    const auto& [trace, analysis] = *whole;
     replay::DataReader read_data;
     if (const TraceFile* file = opened.file()) read_data = [file](uint64_t key) { return file->read_data(key); };
 

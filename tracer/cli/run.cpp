@@ -154,12 +154,11 @@ void explain_empty_trace(const RunOptions& options, const Outcome& outcome) {
 }
 
 // Returns whether there are errors.
-bool report(TraceFile file, const std::string& trace) {
-    const Analysis analysis = analyse(file.trace());
-    const ReportOptions options{.trace_path = trace,
+bool report(const TraceFile& file, const std::string& path) {
+    const auto& [trace, analysis] = *file.run().verdict();
+    const ReportOptions options{.trace_path = path,
                                 .colour = isatty(STDERR_FILENO) != 0 && inherited("NO_COLOR").empty()};
-    std::fputs(report_text(file.trace(), analysis, options).c_str(), stderr);
-    file.save_findings(analysis.findings);
+    std::fputs(report_text(trace, analysis, options).c_str(), stderr);
     return analysis.count(Severity::error) > 0;
 }
 

@@ -42,8 +42,7 @@ int show(const Options& options) {
         listing.ranks.push_back(parse_range(rest.substr(0, comma), "--rank"));
         rest.remove_prefix(std::min(comma + 1, rest.size()));
     }
-    const OpenedTrace opened{options.path};
-    write_listing(opened.trace(), analyse(opened.trace()), listing, print);
+    write_listing(OpenedTrace{options.path}.run(), listing, print);
     return exit_clean;
 }
 

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "analysis/call_fields.hpp"
+#include "analysis/pulse.hpp"
 #include "analysis/statistics.hpp"
 #include "analysis/text_table.hpp"
 #include "cli/command.hpp"
@@ -45,7 +46,7 @@ std::vector<ProcessId> by_delay_caused(const Statistics& statistics) {
 std::string statistics_text(const Trace& trace, const Statistics& statistics, size_t top) {
     const bool colour = wants_colour(STDOUT_FILENO);
     std::string text =
-        fmt::format("{} on {} over {}. Times are sums over all ranks.\n\n", counted(trace.call_count(), "call"),
+        fmt::format("{} on {} over {}. Times are sums over all ranks.\n\n", counted(calls_ever_recorded(trace), "call"),
                     counted(trace.rank_count(), "rank"), duration_text(statistics.span_ns));
     text += table_text("operation", statistics.by_op, top, colour) +
             table_text("communicator", statistics.by_comm, top, colour) +
@@ -114,9 +115,9 @@ std::string statistics_json(const Trace& trace, const Statistics& statistics) {
 int stats(const Options& options) {
     if (options.top < 1) throw Error{"--top must be at least 1"};
     const OpenedTrace opened{options.path};
-    const Statistics statistics = compute_statistics(opened.trace(), analyse(opened.trace()));
-    print(options.json ? statistics_json(opened.trace(), statistics)
-                       : statistics_text(opened.trace(), statistics, options.top));
+    const Trace& trace = opened.verdict().trace;
+    const Statistics statistics = opened.run().statistics();
+    print(options.json ? statistics_json(trace, statistics) : statistics_text(trace, statistics, options.top));
     return exit_clean;
 }
 

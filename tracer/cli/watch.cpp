@@ -36,9 +36,14 @@ struct WatchOptions {
 // The job at one moment.
 struct Look {
     const Trace& trace;
-    Analysis analysis;
+    const Analysis& analysis;
     Pulse pulse;
 };
+
+Look look_at(const CheckedRun& run, PulseMeter& meter) {
+    const auto& [trace, analysis] = *run.verdict();
+    return {trace, analysis, meter.measure(trace, analysis.waits)};
+}
 
 std::string headline(const WatchOptions& options, const Look& look) {
     const std::string rate = fmt::format(", {:.0f} calls/s", look.pulse.calls_per_second);
@@ -158,9 +163,8 @@ void follow(const WatchOptions& options, TraceFile& file, PulseMeter& meter) {
     std::optional<Screen> screen;
     if (isatty(STDOUT_FILENO) == 1 && terminal != nullptr && std::string_view{terminal} != "dumb") screen.emplace();
     Journal journal;
-    for (Clock::time_point start = Clock::now(); may_go_on(options, file.trace());) {
-        Look look{file.trace(), analyse(file.trace())};
-        look.pulse = meter.measure(look.trace, look.analysis.waits);
+    for (Clock::time_point start = Clock::now(); may_go_on(options, file.run().verdict()->trace);) {
+        const Look look = look_at(file.run(), meter);
         if (screen) {
             Screen::show(whole_picture(options, look, Screen::rows() / 2, wants_colour(STDOUT_FILENO)));
         } else {
@@ -182,11 +186,11 @@ int watch(const WatchOptions& options) {
     }
     OpenedTrace opened{options.path};
     PulseMeter meter;
-    if (TraceFile* file = opened.file(); file != nullptr && may_go_on(options, file->trace())) {
+    if (TraceFile* file = opened.file(); file != nullptr && may_go_on(options, opened.verdict().trace)) {
         catch_signals();
         if (options.once) {
             // A rate takes two looks.
-            (void)meter.measure(file->trace(), {});
+            look_at(file->run(), meter);
             rest(Seconds{options.interval_s});
             file->refresh();
         } else {
@@ -195,8 +199,7 @@ int watch(const WatchOptions& options) {
         stop_catching_signals();
     }
 
-    Look look{opened.trace(), analyse(opened.trace())};
-    look.pulse = meter.measure(look.trace, look.analysis.waits);
+    const Look look = look_at(opened.run(), meter);
     const bool colour = wants_colour(STDOUT_FILENO);
     if (look.trace.running()) {
         print(whole_picture(options, look, 20, colour));

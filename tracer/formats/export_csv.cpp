@@ -49,8 +49,9 @@ struct SharedCells {
 SharedCells shared_cells(const Trace& trace, const Process& process, const CallContext& context) {
     const Fingerprint& call = trace.fingerprints[context.fingerprint];
     const Site* const site = context.site == no_id ? nullptr : &trace.sites[context.site];
-    const std::string comm =
-        context.comm == no_id ? "," : fmt::format("{},{}", context.comm, text_cell(trace.comms[context.comm].name));
+    const std::string comm = context.comm == no_id ? ","
+                                                   : fmt::format("{},{}", trace.comms[context.comm].number,
+                                                                 text_cell(trace.comms[context.comm].name));
     return {fmt::format("{},{},{}", process.world, process.rank, comm),
             fmt::format("{},{},{},{},{},{},{},{}", op_name(call.op, call.form), buffer_cells(call.primary()),
                         number_cell(call.primary() ? call.primary()->bytes() : std::nullopt),
@@ -62,12 +63,11 @@ SharedCells shared_cells(const Trace& trace, const Process& process, const CallC
 }
 
 // As the view numbers them.
-int64_t call_id(CallRef call) { return int64_t{call.process} << 40 | call.index; }
+int64_t call_id(const Trace& trace, CallRef call) {
+    return int64_t{call.process} << 40 | trace.processes[call.process].number_of(call.index);
+}
 
-}  // namespace
-
-void export_csv(const Trace& trace, const TextSink& sink) {
-    sink(header);
+void write_rows(const Trace& trace, const TextSink& sink) {
     for (ProcessId id = 0; id < trace.processes.size(); ++id) {
         const Process& process = trace.processes[id];
         std::vector<SharedCells> shared;
@@ -78,12 +78,20 @@ void export_csv(const Trace& trace, const TextSink& sink) {
             const CallRef parent = trace.parent(call);
             const int64_t seq = trace.seq(call);
             const CallDetail* const detail = trace.detail(call);
-            sink(fmt::format("{},{},{},{},{},{},{},{},{}\n", call_id(call), parent ? number_cell(call_id(parent)) : "",
-                             cells.before_seq, seq == no_seq ? "" : number_cell(seq), cells.before_times,
-                             trace.enter_ns(call), number_cell(trace.exit_ns(call)), cells.after_times,
+            sink(fmt::format("{},{},{},{},{},{},{},{},{}\n", call_id(trace, call),
+                             parent ? number_cell(call_id(trace, parent)) : "", cells.before_seq,
+                             seq == no_seq ? "" : number_cell(seq), cells.before_times, trace.enter_ns(call),
+                             number_cell(trace.exit_ns(call)), cells.after_times,
                              detail && detail->error ? number_cell(detail->error->code) : ""));
         }
     }
+}
+
+}  // namespace
+
+void export_csv(const CheckedRun& run, const TextSink& sink) {
+    sink(header);
+    for (size_t page = 0; page < run.page_count(); ++page) write_rows(*run.calls_of(page), sink);
 }
 
 }  // namespace lockstep

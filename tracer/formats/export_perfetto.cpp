@@ -54,12 +54,17 @@ SharedText shared_text(const Trace& trace, const CallContext& context) {
 
 class PerfettoWriter {
 public:
-    PerfettoWriter(const Trace& trace, const Analysis& analysis, const TextSink& sink)
-        : trace_{trace}, analysis_{analysis}, sink_{sink} {
+    PerfettoWriter(const CheckedRun& run, const TextSink& sink)
+        : run_{run},
+          trace_{run.verdict()->trace},
+          analysis_{run.verdict()->analysis},
+          sink_{sink},
+          threads_(trace_.processes.size()),
+          steps_(trace_.processes.size()) {
         // Perfetto drops events before time zero.
-        for (ProcessId id = 0; id < trace.processes.size(); ++id) {
-            const CallLog& calls = trace.processes[id].calls;
-            if (!calls.empty()) origin_ns_ = std::min(origin_ns_, calls.enter_ns(0) + analysis.clocks[id].offset_ns);
+        for (ProcessId id = 0; id < trace_.processes.size(); ++id) {
+            const CallLog& calls = trace_.processes[id].calls;
+            if (!calls.empty()) origin_ns_ = std::min(origin_ns_, calls.enter_ns(0) + analysis_.clocks[id].offset_ns);
         }
     }
 
@@ -67,11 +72,15 @@ public:
         Members about;
         about.number("ranks", trace_.rank_count()).text("command", trace_.command).text("source", trace_.source);
         sink_(fmt::format(R"({{"displayTimeUnit":"ns","otherData":{},"traceEvents":[)", about.object()));
-        for (ProcessId id = 0; id < trace_.processes.size(); ++id) {
-            write_process_name(id);
-            write_calls(id);
-            write_waits_and_steps(id);
+        for (ProcessId id = 0; id < trace_.processes.size(); ++id) write_process_name(id);
+        for (size_t index = 0; index < run_.page_count(); ++index) {
+            const std::shared_ptr<const Trace> page = run_.calls_of(index);
+            for (ProcessId id = 0; id < trace_.processes.size(); ++id) {
+                write_calls(*page, id);
+                write_steps(page->processes[id], id);
+            }
         }
+        for (ProcessId id = 0; id < trace_.processes.size(); ++id) write_waits(id);
         for (const Finding& finding : analysis_.findings) write_finding(finding);
         sink_("\n]}\n");
     }
@@ -138,47 +147,47 @@ private:
         }
     };
 
-    void write_calls(ProcessId id) {
-        const Process& process = trace_.processes[id];
+    void write_calls(const Trace& page, ProcessId id) {
+        const Process& process = page.processes[id];
         std::vector<SharedText> shared;
-        std::map<uint32_t, Occupation> threads;
+        std::map<uint32_t, Occupation>& threads = threads_[id];
         for (const CallContext& context : process.contexts) {
-            shared.push_back(shared_text(trace_, context));
+            shared.push_back(shared_text(page, context));
             if (!threads.try_emplace(context.thread).second) continue;
             event('M', {id, context.thread},
                   fmt::format(R"("name":"thread_name","args":{{"name":"thread {}"}})", context.thread));
         }
         for (CallRef call{id, 0}; call.index < process.calls.size(); ++call.index) {
-            const CallContext& context = trace_.context(call);
+            const CallContext& context = page.context(call);
             const SharedText& text = shared[process.calls.context(call.index)];
-            const std::string arguments = arguments_of(call, text.arguments);
-            const int64_t start_ns = trace_.enter_ns(call);
+            const std::string arguments = arguments_of(page, call, text.arguments);
+            const int64_t start_ns = page.enter_ns(call);
             if (!process.exits_known) {
                 instant({id, context.thread}, start_ns, 't',
                         fmt::format(R"("cat":"collective","name":{},"args":{})", text.name, arguments));
                 continue;
             }
-            const int64_t end_ns = trace_.exit_ns(call).value_or(std::max(process.last_seen_ns, start_ns));
-            const Form form = trace_.fingerprint(call).form;
+            const int64_t end_ns = page.exit_ns(call).value_or(std::max(process.last_seen_ns, start_ns));
+            const Form form = page.fingerprint(call).form;
             const bool blocks = form != Form::nonblocking && form != Form::persistent_start;
             const bool nests = blocks && threads[context.thread].admits(context.nesting, start_ns, end_ns);
             span({id, context.thread}, start_ns, end_ns, nests, text.name, arguments);
         }
     }
 
-    [[nodiscard]] std::string arguments_of(CallRef call, Members arguments) const {
-        const Process& process = trace_.processes[call.process];
-        const int64_t seq = trace_.seq(call);
+    [[nodiscard]] static std::string arguments_of(const Trace& page, CallRef call, Members arguments) {
+        const Process& process = page.processes[call.process];
+        const int64_t seq = page.seq(call);
         arguments.number("rank", process.rank).number("seq", seq == no_seq ? std::nullopt : std::optional{seq});
         if (process.exits_known && !process.calls.finished(call.index)) {
             arguments.text("unfinished", ending_text(process.ending));
         }
-        const CallDetail* const detail = trace_.detail(call);
+        const CallDetail* const detail = page.detail(call);
         if (detail && detail->error) arguments.text("error", detail->error->text);
         return arguments.object();
     }
 
-    void write_waits_and_steps(ProcessId id) {
+    void write_waits(ProcessId id) {
         const Process& process = trace_.processes[id];
         for (const Wait& wait : process.waits) {
             Members arguments;
@@ -187,9 +196,12 @@ private:
             span({id, wait.thread}, wait.since_ns, process.last_seen_ns, false, json_string(wait.function),
                  arguments.object());
         }
-        for (size_t step = 0; step < process.steps.size(); ++step) {
-            instant({id}, process.steps[step].time_ns, 'p',
-                    fmt::format(R"("cat":"step","name":"step","args":{{"step":{}}})", step + 1));
+    }
+
+    void write_steps(const Process& process, ProcessId id) {
+        for (const Step& step : process.steps) {
+            instant({id}, step.time_ns, 'p',
+                    fmt::format(R"("cat":"step","name":"step","args":{{"step":{}}})", ++steps_[id]));
         }
     }
 
@@ -206,9 +218,12 @@ private:
                           arguments.object()));
     }
 
-    const Trace& trace_;
+    const CheckedRun& run_;
+    const Trace& trace_;  // the verdict's
     const Analysis& analysis_;
     const TextSink& sink_;
+    std::vector<std::map<uint32_t, Occupation>> threads_;  // these two go by ProcessId
+    std::vector<int64_t> steps_;
     int64_t origin_ns_ = 0;
     uint64_t spans_apart_ = 0;
     std::string_view separator_ = "\n";
@@ -216,8 +231,6 @@ private:
 
 }  // namespace
 
-void export_perfetto(const Trace& trace, const Analysis& analysis, const TextSink& sink) {
-    PerfettoWriter{trace, analysis, sink}.write();
-}
+void export_perfetto(const CheckedRun& run, const TextSink& sink) { PerfettoWriter{run, sink}.write(); }
 
 }  // namespace lockstep

@@ -67,6 +67,7 @@ Selection Checker::kept_and_next(const CallSource& source, const std::vector<int
 Trace Checker::load(const CallSource& source, const Selection& selected, bool every_comm) const {
     const NumberSet all{0, std::numeric_limits<int64_t>::max()};
     Trace trace = source.load(selected, every_comm ? all - state_.retired_comms : NumberSet{});
+    if (!state_.fits(trace)) throw MisfitState{};
     for (ProcessId process = 0; process < selected.size(); ++process) {
         if (std::max(selected[process].end(), read(process)) < source.stored[process].end())
             hide_later_facts(trace.processes[process]);
@@ -74,9 +75,17 @@ Trace Checker::load(const CallSource& source, const Selection& selected, bool ev
     return trace;
 }
 
+double Checker::fraction_read(const CallSource& source) const {
+    return 1 - static_cast<double>(sum_of(unread_calls(source))) / static_cast<double>(size_of(source.stored) + 1);
+}
+
+bool Checker::has_round(const CallSource& source, int64_t least_calls) const {
+    return !source.imported && !waits_for_laggard_ && sum_of(unread_calls(source)) >= least_calls;
+}
+
 bool Checker::take_round(const CallSource& source, int64_t least_calls, int64_t round_calls) {
+    if (!has_round(source, least_calls)) return false;
     const std::vector<int64_t> unread = unread_calls(source);
-    if (source.imported || waits_for_laggard_ || sum_of(unread) < std::max<int64_t>(least_calls, 1)) return false;
     const std::vector<int64_t> shares = shares_of(unread, round_calls);
     const Selection selected = kept_and_next(source, shares);
     const Trace trace = load(source, selected, shares == unread);
@@ -97,6 +106,7 @@ bool Checker::take_round(const CallSource& source, int64_t least_calls, int64_t 
 std::optional<Page> Checker::take_full_page(int64_t page_calls) {
     if (state_.open_page.calls < page_calls) return std::nullopt;
     Page page = std::exchange(state_.open_page, {});
+    if (page.seqs.size() > Page::most_comms_listed) page.seqs.clear();
     for (ProcessId process = 0; process < state_.read.size(); ++process)
         page.judged.push_back(NumberSet{0, read(process)} - state_.unjudged[process]);
     return page;
@@ -104,12 +114,12 @@ std::optional<Page> Checker::take_full_page(int64_t page_calls) {
 
 Selection Checker::calls_needed(const CallSource& source) const { return kept_and_next(source, unread_calls(source)); }
 
-Judgement Checker::judge(const CallSource& source) const {
+Excerpt Checker::judge(const CallSource& source) const {
     const Selection selected =
         waits_for_laggard_ ? kept_and_next(source, std::vector<int64_t>(source.stored.size())) : calls_needed(source);
-    Judgement judgement{.trace = load(source, selected, true), .earlier = state_.totals};
-    judgement.analysis = Inquiry{judgement.trace, state_}.verdict();
-    return judgement;
+    Excerpt excerpt{load(source, selected, true)};
+    excerpt.analysis = Inquiry{excerpt.trace, state_}.verdict();
+    return excerpt;
 }
 
 }  // namespace lockstep

@@ -18,29 +18,33 @@ struct CallSource {
     bool imported = false;  // another tool's log, whose numbers may have gaps; it is judged whole
 };
 
-// What is known of a run, in memory that does not grow with its calls.
-struct Judgement {
-    Trace trace;  // an excerpt: the calls around each finding, and the latest ones
+// Some of a run's calls, and what is known of them.
+struct Excerpt {
+    Trace trace;
     Analysis analysis;
-    Totals earlier;  // of the calls that are not in the excerpt
 };
 
+// The state is not of these calls, so they must be judged afresh.
+struct MisfitState {};
+
 // Judges a run's calls in rounds, and forgets those that agree. The findings do not depend on how the calls are split
-// into rounds.
+// into rounds. Whatever reads calls may throw MisfitState.
 class Checker {
 public:
     explicit Checker(CheckerState state = {}) : state_{std::move(state)} {}
 
+    [[nodiscard]] bool has_round(const CallSource& source, int64_t least_calls = threshold::calls_worth_settling) const;
     // Reads and settles some more calls. Returns false, having done nothing, once fewer than `least_calls` are unread.
     bool take_round(const CallSource& source, int64_t least_calls = threshold::calls_worth_settling,
                     int64_t round_calls = threshold::round_calls);
     // The page that the rounds so far have filled, if they have.
     [[nodiscard]] std::optional<Page> take_full_page(int64_t page_calls = threshold::round_calls);
-    // Call it once take_round has returned false.
-    [[nodiscard]] Judgement judge(const CallSource& source) const;
+    // The verdict, with the kept calls and the unread ones. Call it once take_round has returned false.
+    [[nodiscard]] Excerpt judge(const CallSource& source) const;
     // The calls that the size cap must spare.
     [[nodiscard]] Selection calls_needed(const CallSource& source) const;
 
+    [[nodiscard]] double fraction_read(const CallSource& source) const;
     [[nodiscard]] const CheckerState& state() const { return state_; }
 
 private:

@@ -29,7 +29,8 @@ public:
 
         std::map<FaultKey, int64_t> counts;
         const std::vector<Occurrence> counted = count_faults(book.tallies(), counts);
-        const Needs needs{evidence_, book.take(), book.tallies(), counted};
+        const std::vector<Case> cases = book.take();
+        const Needs needs{evidence_, cases, book.tallies(), counted};
         const std::vector<NumberSet> forgotten = forget_columns(needs);
         for (ProcessId process = 0; process < trace_.processes.size(); ++process) forget_loose_calls(process, needs);
 
@@ -37,6 +38,7 @@ public:
         state_.totals.add(trace_, evidence_.analysis, forgotten);
         state_.totals.merge_comms(state_.retired_comms, threshold::listed_freed_comms);
         store_statuses(selected);
+        store_shown_calls(cases);
     }
 
 private:
@@ -235,6 +237,18 @@ private:
             // Selected calls that no longer exist stay selected, which marks the place where they are missing.
             state_.kept[id] = selected[id] - numbers_with(id, Status::forgotten);
             state_.unjudged[id] = numbers_with(id, Status::unjudged);
+        }
+    }
+
+    void store_shown_calls(std::span<const Case> cases) {
+        std::vector<CallRef> calls;
+        for (const Case& found : cases) {
+            for (const Mark& mark : found.marks) calls.push_back({mark.process, mark.index});
+        }
+        std::ranges::sort(calls);
+        state_.shown.assign(trace_.processes.size(), {});
+        for (const CallRef call : calls) {
+            if (call) state_.shown[call.process].add(evidence_.process(call).number_of(call.index));
         }
     }
 

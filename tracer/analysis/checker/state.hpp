@@ -32,10 +32,11 @@ struct CommState {
 // be lined up and shown without the rest.
 struct Page {
     int64_t calls = 0;
-    std::map<int64_t, NumberSet::Run> seqs;  // by Comm::number, or no_comm
+    std::map<int64_t, NumberSet::Run> seqs;  // by Comm::number, or no_comm; empty if they are too many to list
     Selection judged;                        // the calls of this page and all earlier ones
 
     static constexpr int64_t no_comm = -1;
+    static constexpr size_t most_comms_listed = 256;
 };
 
 // What the checker remembers of the calls that it has read. Each of them is in one of three states:
@@ -47,6 +48,7 @@ struct CheckerState {
     std::vector<CallNumber> read;  // by ProcessId: the first call that has not been read
     Selection kept;                // those not forgotten
     Selection unjudged;
+    Selection shown;  // the kept calls that findings are about
 
     std::map<int64_t, CommState> comms;  // by Comm::number
     NumberSet retired_comms;             // freed, and forgotten with all their calls
@@ -61,6 +63,8 @@ struct CheckerState {
         const auto found = comms.find(comm.number);
         return found == comms.end() ? nullptr : &found->second;
     }
+    // Whether every index in it is in range for an excerpt with its kept calls. It may come from a damaged file.
+    [[nodiscard]] bool fits(const Trace& excerpt) const;
 };
 
 }  // namespace lockstep

@@ -368,6 +368,12 @@ Alignment align(const Trace& trace, CommId id, const Likenesses& likenesses, con
     const Comm& comm = trace.comms[id];
     Lineup lineup = earlier ? *earlier : Lineup{Walk{comm.members.size()}};
     matching.layout = lay_out_lanes(trace, comm, lineup.walk.positions);
+    const auto lost_calls = [&](const Member& member) {
+        return member.process != no_id && !trace.processes[member.process].losses.empty();
+    };
+    if (lineup.whole_columns && std::ranges::none_of(comm.members, lost_calls)) {
+        for (LaneBounds& lane : matching.layout.lanes) lane.losses.clear();
+    }
     Judge judge{trace, comm};
     Walk walk = Aligner{trace, comm, likenesses, judge, std::move(lineup), matching}.run();
     Alignment alignment{id, walk.column, std::move(walk.rows)};

@@ -50,6 +50,8 @@ struct Lineup {
     Bearings bearings;
     NumberSet unsure;    // columns whose calls may not belong together
     NumberSet doubtful;  // columns after lost calls, up to the first that would show a skip among those
+    // The calls are columns that were lined up before, with others left out. So a jump in their numbers is no loss.
+    bool whole_columns = false;
 
     // Leaves out all columns but these. `kept` must hold all columns of an edit or none, and each `parted_at`.
     void keep_only(const NumberSet& kept);

@@ -162,11 +162,7 @@ Result run(const Plan& plan, const RunOptions& options) {
 
     Result result = result_of(plan, seen);
     result.job_output = output;
-    if (!options.trace_path.empty()) {
-        TraceFile own{options.trace_path};
-        own.save_findings(analyse(own.trace()).findings);
-        result.trace_path = options.trace_path;
-    }
+    result.trace_path = options.trace_path;
     return result;
 }
 

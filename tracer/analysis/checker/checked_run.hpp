@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "analysis/checker/checker.hpp"
+
+namespace lockstep {
+
+// The pages that a checker filled earlier, oldest first.
+struct PageShelf {
+    size_t count = 0;
+    std::function<Page(size_t index)> read;
+};
+
+// A run with its verdict. Its calls are read a page at a time, so that no tool needs memory for all of them.
+class CheckedRun {
+public:
+    // For a run that is in memory already.
+    explicit CheckedRun(Trace whole);
+    // Lets the checker catch up first.
+    CheckedRun(Checker checker, CallSource source, PageShelf shelf);
+
+    // Every finding with the calls around it, and the latest calls.
+    [[nodiscard]] const std::shared_ptr<const Excerpt>& verdict() const { return verdict_; }
+    // Of every call that was checked, also those that the size cap has dropped since.
+    [[nodiscard]] Statistics statistics() const;
+
+    // At least one.
+    [[nodiscard]] size_t page_count() const { return full_pages() + 1; }
+    // The page of a call in the verdict.
+    [[nodiscard]] size_t page_of(CallRef call) const;
+    // Empty where the page may have calls of any communicator and number.
+    [[nodiscard]] std::map<int64_t, NumberSet::Run> seqs_in(size_t page) const;
+    [[nodiscard]] std::shared_ptr<const Trace> calls_of(size_t page) const;
+    // One page, lined up. Findings on other pages have no calls.
+    [[nodiscard]] std::shared_ptr<const Excerpt> page(size_t index) const;
+    // These pages and the verdict's calls, lined up.
+    [[nodiscard]] std::shared_ptr<const Excerpt> pages_with_verdict(size_t first, size_t end) const;
+    [[nodiscard]] std::shared_ptr<const Excerpt> whole() const { return pages_with_verdict(0, page_count()); }
+
+private:
+    [[nodiscard]] size_t full_pages() const { return shelf_.count + new_pages_.size(); }
+    [[nodiscard]] Page full_page(size_t index) const;
+    [[nodiscard]] Selection calls_between(size_t first_page, size_t end_page) const;
+    [[nodiscard]] bool verdict_is_whole() const;
+    [[nodiscard]] std::shared_ptr<const Excerpt> line_up(const Selection& calls, const NumberSet& more_comms) const;
+
+    Checker checker_;
+    CallSource source_;
+    PageShelf shelf_;
+    std::vector<Page> new_pages_;
+    std::shared_ptr<const Excerpt> verdict_;
+};
+
+}  // namespace lockstep

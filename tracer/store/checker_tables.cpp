@@ -1,0 +1,122 @@
+#include "store/checker_tables.hpp"
+
+#include "analysis/thresholds.hpp"
+#include "store/chunk.hpp"
+#include "store/rows.hpp"
+
+namespace lockstep::spool {
+
+// Each run as its distance from the one before, and its length.
+template <>
+struct Layout<NumberSet> {
+    using Steps = std::vector<std::pair<uint64_t, uint64_t>>;
+
+    static void fields(Encoder& encoder, const NumberSet& numbers) {
+        Steps steps;
+        int64_t last_end = 0;
+        for (const auto [first, end] : numbers.runs())
+            steps.emplace_back(first - std::exchange(last_end, end), end - first);
+        encoder(steps);
+    }
+    static void fields(Decoder& decoder, NumberSet& numbers) {
+        Steps steps;
+        decoder(steps);
+        for (const auto& [distance, length] : steps) {
+            const auto room = static_cast<uint64_t>(store::largest_number - numbers.end());
+            if (distance > room || length > room - distance) throw Damage{"a call has an impossible number"};
+            const auto first = static_cast<int64_t>(numbers.end() + distance);
+            numbers.add(first, first + static_cast<int64_t>(length));
+        }
+    }
+};
+
+template <typename First, typename Second>
+struct Layout<std::pair<First, Second>> {
+    static void fields(auto& coder, auto& x) { coder(x.first, x.second); }
+};
+
+template <typename MapKey, typename Value>
+struct Layout<std::map<MapKey, Value>> {
+    using Entries = std::vector<std::pair<MapKey, Value>>;
+
+    static void fields(Encoder& encoder, const std::map<MapKey, Value>& map) {
+        encoder(Entries{map.begin(), map.end()});
+    }
+    static void fields(Decoder& decoder, std::map<MapKey, Value>& map) {
+        Entries entries;
+        decoder(entries);
+        map = {std::make_move_iterator(entries.begin()), std::make_move_iterator(entries.end())};
+    }
+};
+
+LOCKSTEP_LAYOUT(NumberSet::Run, x.first, x.end);
+LOCKSTEP_LAYOUT(Alignment::Segment, x.column, x.position, x.length);
+LOCKSTEP_LAYOUT(Edit, x.column, x.length, x.parted_at);
+LOCKSTEP_LAYOUT(Walk, x.column, x.positions, x.rows, x.edits);
+LOCKSTEP_LAYOUT(Bearings, x.adrift, x.parted_at, x.interrupted);
+LOCKSTEP_LAYOUT(Lineup, x.walk, x.bearings, x.unsure, x.doubtful);
+LOCKSTEP_LAYOUT(CommState, x.lineup, x.turn_balances);
+LOCKSTEP_LAYOUT(FaultKey, x.process, x.call, x.kind);
+LOCKSTEP_LAYOUT(TimeRow, x.name, x.calls, x.bytes, x.total_ns, x.waiting_ns, x.longest_ns);
+LOCKSTEP_LAYOUT(RankTime, x.total_ns, x.waiting_ns, x.last_arrivals, x.caused_ns);
+LOCKSTEP_LAYOUT(Totals, x.by_op, x.by_comm, x.by_site, x.ranks);
+LOCKSTEP_LAYOUT(Page, x.calls, x.seqs, x.judged);
+LOCKSTEP_LAYOUT(CheckerState, x.read, x.kept, x.unjudged, x.shown, x.comms, x.retired_comms, x.counts, x.totals,
+                x.open_page);
+
+}  // namespace lockstep::spool
+
+namespace lockstep::store {
+
+std::string read_checker_bytes(Database& database) {
+    Rows row = database.query("SELECT state FROM checker WHERE version = ?", {checker_version});
+    return row.next() ? std::string{row.bytes()} : "";
+}
+
+std::optional<CheckerState> checker_state_in(const std::string& bytes) {
+    try {
+        return bytes.empty() ? std::nullopt : std::optional{unpack<CheckerState>(bytes)};
+    } catch (const Damage&) {
+        return std::nullopt;
+    }
+}
+
+std::string write_checker_state(Database& database, const CheckerState& state) {
+    std::string bytes = pack(state);
+    database.run("REPLACE INTO checker(rowid, version, state) VALUES(1, ?, ?)", {checker_version, Blob{bytes}});
+    return bytes;
+}
+
+void forget_checker_state(Database& database) {
+    database.run("DELETE FROM checker");
+    database.run("DELETE FROM pages");
+}
+
+std::vector<int64_t> page_ids(Database& database) {
+    std::vector<int64_t> ids;
+    for (Rows rows = database.query("SELECT id FROM pages ORDER BY id"); rows.next();) ids.push_back(rows.integer());
+    return ids;
+}
+
+Page read_page(Database& database, int64_t id) {
+    Rows row = database.query("SELECT body FROM pages WHERE id = ?", {id});
+    return row.next() ? unpack<Page>(row.bytes()) : Page{};
+}
+
+void append_page(Database& database, const Page& page) {
+    database.run("INSERT INTO pages(body) VALUES(?)", {Blob{pack(page)}});
+}
+
+void join_emptied_pages(Database& database, const Selection& stored) {
+    // The newest stays, so that its id is not given out again.
+    while (const auto id = database.number("SELECT min(id) FROM pages HAVING min(id) < max(id)")) {
+        const Selection judged = read_page(database, *id).judged;
+        int64_t calls = 0;
+        for (size_t process = 0; process < std::min(judged.size(), stored.size()); ++process)
+            calls += (judged[process] & stored[process]).size();
+        if (calls > threshold::round_calls / 2) return;
+        database.run("DELETE FROM pages WHERE id = ?", {*id});
+    }
+}
+
+}  // namespace lockstep::store
