@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <ctime>
 #include <utility>
 
 #include "analysis/report.hpp"
@@ -15,40 +14,8 @@
 namespace lockstep::cli {
 namespace {
 
-// The watch rests this many times as long as it has worked.
-constexpr double rest_per_work = 200;
-constexpr double shortest_rest_seconds = 0.25;
-constexpr double longest_rest_seconds = 15;
-// The first fold reads debug information. On a busy host it waits until the job is old enough not to notice.
-constexpr double first_fold_seconds = 5;
 // Ranks that have waited for each other only briefly may have a message on its way.
 constexpr double shortest_standstill_seconds = 1.5;
-// Folding more than this takes a share of a core that the job would notice.
-constexpr double flood_bytes_per_second = 1e6;
-
-double cpu_seconds() {
-    timespec time{};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
-}
-
-uint64_t bytes_in(const std::string& folder) {
-    uint64_t bytes = 0;
-    std::error_code error;
-    for (const auto& file : std::filesystem::directory_iterator{folder, error}) {
-        if (const uintmax_t size = file.file_size(error); !error) bytes += size;
-    }
-    return bytes;
-}
-
-bool has_spare_core() {
-    unsigned runnable = 0;  // this thread too
-    if (std::FILE* file = std::fopen("/proc/loadavg", "re")) {
-        if (std::fscanf(file, "%*s %*s %*s %u", &runnable) != 1) runnable = 0;
-        std::fclose(file);
-    }
-    return runnable <= std::thread::hardware_concurrency();
-}
 
 // A job that only computes is at no standstill. Nor is one that seemed still because another program was folding it.
 bool has_lasting_wait(const Analysis& analysis) {
@@ -115,32 +82,20 @@ void JobWatch::note_interrupt() {
 }
 
 void JobWatch::watch() {
-    const double longest = std::clamp(options_.hang_after_seconds / 4, shortest_rest_seconds, longest_rest_seconds);
-    const auto first_fold = Clock::now() + Seconds{std::min(first_fold_seconds, longest)};
-    for (Seconds rest{shortest_rest_seconds};;) {
+    for (Seconds rest = std::chrono::milliseconds{250};; rest = pace_.rest_after_look()) {
         std::unique_lock lock{mutex_};
         wake_.wait_for(lock, rest, [this] { return interrupted_ || stopping_; });
         const bool interrupted = std::exchange(interrupted_, false);
         if (stopping_ && !interrupted) return;
         lock.unlock();
         recording_.show_life();
-        if (!interrupted && Clock::now() < first_fold && !has_spare_core()) continue;
-
-        const double before = cpu_seconds();
+        pace_.begin_look();
         try {
             look(interrupted);
         } catch (const std::exception& error) {
             warn_of_blindness(cause_of(error));
         }
-        rest = Seconds{std::clamp((cpu_seconds() - before) * rest_per_work, shortest_rest_seconds, longest)};
     }
-}
-
-bool JobWatch::folding_would_slow_the_job() {
-    const uint64_t bytes = bytes_in(spool::folder_of(recording_.trace()));
-    const double growth = static_cast<double>(bytes) - static_cast<double>(std::exchange(spool_bytes_, bytes));
-    const Seconds elapsed = Clock::now() - std::exchange(measured_at_, Clock::now());
-    return growth > flood_bytes_per_second * elapsed.count() && !has_spare_core();
 }
 
 void JobWatch::warn_of_blindness(const std::string& cause) {
@@ -151,7 +106,9 @@ void JobWatch::warn_of_blindness(const std::string& cause) {
 
 void JobWatch::fold() {
     try {
-        folded_activity_ = recording_.step().activity;
+        const uint64_t before = std::exchange(folded_activity_, recording_.step().activity);
+        if (recording_.is_up_to_date() && (before != folded_activity_ || errors_.any_pending()))
+            errors_.note(*TraceFile{recording_.trace(), TraceFile::AsFolded{}}.run().verdict(), recording_.trace());
     } catch (const std::exception& error) {
         // The ranks may meet the same full disk, and one warning is enough.
         if (std::exchange(warned_of_fold_, true) || !spool::first_to_warn(recording_.trace(), 0)) return;
@@ -161,11 +118,12 @@ void JobWatch::fold() {
 }
 
 void JobWatch::look(bool interrupted) {
-    if (!find_spool(recording_) || (!interrupted && folding_would_slow_the_job())) return;
+    if (!find_spool(recording_)) return;
     const Clock::time_point now = Clock::now();
     const SpoolState spool = spool_state(recording_.trace());
     if (spool.has_blind_spot && options_.kill_on_hang) warn_of_blindness("a process's recording has stopped");
-    if (spool.processes == 0) return;
+    pace_.note(spool);
+    if (spool.processes == 0 || !(interrupted || pace_.may_fold())) return;
     fold();
     // The headers lag by a heartbeat, and the fold may be held up altogether.
     const uint64_t activity = spool.activity + folded_activity_;
@@ -194,7 +152,8 @@ void JobWatch::diagnose(const Diagnosis& diagnosis) {
             const TraceFile file = source == Source::trace
                                        ? TraceFile{path}
                                        : TraceFile{path, TraceFile::SpoolOnly{.newest_only = newest_only}};
-            return diagnosis(file.trace(), analyse(file.trace()), !newest_only || !lacks_older_calls(file.trace()));
+            const auto& [trace, analysis] = *file.run().verdict();
+            return diagnosis(trace, analysis, !newest_only || !lacks_older_calls(trace));
         } catch (const std::exception&) {
             if (newest_only) throw;
         }
@@ -216,8 +175,7 @@ void JobWatch::judge_standstill(Seconds still_for, const Trace& trace, const Ana
         say("ending the job, as --on-hang kill asks.");
         lost_ = true;
     } else {
-        const ReportOptions report{.trace_path = recording_.trace()};
-        if (has_error) std::fputs(finding_text(trace, analysis.findings.front(), report).c_str(), stderr);
+        if (has_error) errors_.print(trace, analysis.findings.front(), recording_.trace());
         say("the job is left running. End it with Ctrl-C; --on-hang kill would have done so.");
     }
 }

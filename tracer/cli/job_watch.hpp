@@ -11,6 +11,8 @@
 #include <thread>
 
 #include "analysis/analysis.hpp"
+#include "cli/live_errors.hpp"
+#include "cli/watch_pace.hpp"
 #include "store/fold.hpp"
 
 namespace lockstep::cli {
@@ -24,7 +26,7 @@ void say(const std::string& message);
 // Follows a spool that has been moved, and returns whether it is still there. Says what happened, once.
 bool find_spool(Recording& recording);
 
-// Folds a running job's trace and prints where the ranks stand when none of them moves. It has a thread of its own,
+// Folds and checks a running job, prints its errors, and prints where the ranks stand when none of them moves. It has a thread of its own,
 // so that a long fold never holds up a signal for the job. It needs the trace for neither: it sees a standstill in the
 // spool, and can diagnose from there too.
 class JobWatch {
@@ -54,7 +56,6 @@ private:
 
     void watch();
     void look(bool interrupted);
-    [[nodiscard]] bool folding_would_slow_the_job();
     void fold();
     void warn_of_blindness(const std::string& cause);
     // From the trace, else from the spool, else from the spool's end.
@@ -64,8 +65,8 @@ private:
     Recording& recording_;
     const Options options_;
 
-    uint64_t spool_bytes_ = 0;
-    Clock::time_point measured_at_ = Clock::now();
+    WatchPace pace_{options_.hang_after_seconds};
+    LiveErrors errors_;
     uint64_t folded_activity_ = 0;
     uint64_t activity_ = 0;
     Clock::time_point moved_at_ = Clock::now();

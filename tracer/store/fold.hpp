@@ -38,6 +38,8 @@ struct SpoolState {
     int64_t processes = 0;
     // As in FoldResult, but up to a heartbeat late.
     uint64_t activity = 0;
+    // How often the busiest process has filled its ring.
+    double laps = 0;
     // Some process has stopped recording, or its file cannot be read.
     bool has_blind_spot = false;
 };
