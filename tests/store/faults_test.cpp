@@ -35,7 +35,7 @@ void mutate(std::string& bytes, size_t from, size_t to, std::mt19937& random) {
 // Changes one value in one table. A blob gets a right checksum again.
 void mutate_value(const std::string& path, std::mt19937& random) {
     const char* tables[] = {"run",    "processes", "communicators", "members", "fingerprints", "parts",
-                            "places", "contexts",  "chunks",        "details", "steps",        "data"};
+                            "places", "contexts",  "chunks",        "events",  "data"};
     const char* values[] = {"NULL",
                             "-1",
                             "0",
@@ -64,7 +64,7 @@ void mutate_value(const std::string& path, std::mt19937& random) {
     if (auto row = database.query(one_value.c_str()); row.next()) blob = row.bytes();
     const std::string update = "UPDATE OR REPLACE " + table + " SET " + column + " = ";
     const std::string where = " WHERE " + column + " IS (" + one_value + ")";
-    if (blob.size() > 20 && (column == "body" || column == "waits" || column == "payload")) {
+    if (blob.size() > 20 && (column == "body" || column == "waits")) {
         blob.resize(blob.size() - 4);
         mutate(blob, 0, blob.size(), random);
         database.run((update + "?" + where).c_str(), {store::Blob{store::seal(blob)}});
@@ -296,6 +296,7 @@ TEST_F(Faults, DatatypesPastTheNestingLimitAreNotRecordedAndNotRead) {
         FakeRank{{.trace = scratch / std::to_string(depth)}}.call({.fingerprint = call});
         EXPECT_EQ(TraceFile{scratch / std::to_string(depth)}.trace().processes.at(0).gaps.empty(), depth <= 256);
         trace.processes.emplace_back().contexts.emplace_back();
+        trace.add_call(0, 0, no_seq, 0);
         write_trace(path, trace);
         EXPECT_EQ(open_error().find("nested more than 256 deep") != std::string::npos, depth > 256);
     }

@@ -105,6 +105,11 @@ public:
         return out_.str();
     }
 
+    std::string call_text(CallRef call) {
+        add_call(call);
+        return out_.str();
+    }
+
 private:
     [[nodiscard]] std::string name(CommId comm) const { return comm == no_id ? "-" : trace_.comms.at(comm).name; }
     [[nodiscard]] std::string site(SiteId id) const { return id == no_id ? "-" : trace_.sites.at(id).description(); }
@@ -187,5 +192,7 @@ std::vector<std::byte> rich_job_data() {
 }
 
 std::string describe(const Trace& trace, bool with_times) { return Describer{trace, with_times}.text(); }
+
+std::string describe_call(const Trace& trace, CallRef call) { return Describer{trace, true}.call_text(call); }
 
 }  // namespace lockstep::testing

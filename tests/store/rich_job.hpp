@@ -16,5 +16,6 @@ void record_rich_job(const std::string& trace);
 
 // Everything in a trace as text, whatever ids it has. Without times, two recordings of one job read the same.
 [[nodiscard]] std::string describe(const Trace& trace, bool with_times = true);
+[[nodiscard]] std::string describe_call(const Trace& trace, CallRef call);
 
 }  // namespace lockstep::testing

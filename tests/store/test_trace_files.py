@@ -79,7 +79,7 @@ def test_any_command_makes_one_file_of_a_lone_spool(trace):
     assert check(spool)["calls"] == 80
     assert list(trace.parent.iterdir()) == [trace]
     assert query(trace, "PRAGMA journal_mode") == [("delete",)]
-    assert query(trace, "SELECT * FROM pragma_application_id, pragma_user_version") == [(0x4C4B5354, 1)]
+    assert query(trace, "SELECT * FROM pragma_application_id, pragma_user_version") == [(0x4C4B5354, 2)]
 
 
 def test_the_views_read_as_documented(trace):
@@ -143,16 +143,16 @@ TRACE_FAULTS = {
     "cut in half": (lambda path: os.truncate(path, path.stat().st_size // 2), "is cut short"),
     "a page lost": (lambda path: patch(path, 3 * 4096, bytes(4096)), "is damaged"),
     "foreign": ("PRAGMA application_id = 7", "another program's database"),
-    "newer": ("PRAGMA user_version = 2", "newer than this Lockstep"),
-    "a digit changed": ("UPDATE chunks SET digits = CAST(replace(digits, '7', '8') AS BLOB)", "checksum"),
+    "newer": ("PRAGMA user_version = 3", "newer than this Lockstep"),
+    "a digit changed": ("UPDATE chunks SET lines = CAST(substr(lines, 2) || x'99' AS BLOB)", "checksum"),
     "calls deleted": ("DELETE FROM chunks WHERE process = 1", "some calls are missing"),
     "too many ranks": ("UPDATE communicators SET size = 2000000000", "limit of 1048576"),
     "too many calls": ("UPDATE processes SET end_call = 4000000000", "impossible number of calls"),
     "its own parent": ("UPDATE communicators SET parent = id", "descends from itself"),
     "an endless view": (
-        "DROP TABLE steps; CREATE VIEW steps AS "
+        "DROP TABLE events; CREATE VIEW events AS "
         "WITH RECURSIVE n(x) AS (SELECT 1 UNION ALL SELECT x FROM n) SELECT * FROM n",
-        "'TABLE steps' is missing or changed",
+        "'TABLE events' is missing or changed",
     ),
 }
 

@@ -3,6 +3,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -22,6 +23,24 @@ void Encoder::put(Key key) { bytes.append(reinterpret_cast<const char*>(&key.val
 void Encoder::put(const std::string& text) {
     put_number(text.size());
     bytes += text;
+}
+
+std::string Encoder::finish() && {
+    if (!additions_.empty()) put(additions_);
+    return std::move(bytes);
+}
+
+std::vector<Addition> Decoder::trailing_additions() {
+    std::vector<Addition> additions;
+    if (!rest_.empty()) get(additions);
+    require(std::ranges::is_sorted(additions, {}, &Addition::structure));
+    return additions;
+}
+
+std::span<const std::string> Decoder::added_fields() const {
+    const auto found = std::ranges::lower_bound(additions_, structures_, {}, &Addition::structure);
+    if (found == additions_.end() || found->structure != structures_) return {};
+    return found->fields;
 }
 
 void Decoder::require(bool condition) {

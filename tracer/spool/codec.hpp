@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -12,6 +14,10 @@
 
 // Values as bytes, for spools and traces alike. Integers are LEB128, signed ones zigzagged first; a Key is 8 bytes; a
 // text or list follows its length; a structure is the fields that its `fields` function names, in that order.
+//
+// A structure grows by `added(x.one, x.two)` at the end of its layout, wherever in a value it may be nested. Added
+// fields follow the whole value, each with its length. So a reader skips those that it does not know, and those that
+// the writer did not know keep their defaults.
 namespace lockstep::spool {
 
 // Thrown for bytes that no writer produces. The catcher adds the file's name.
@@ -34,15 +40,49 @@ inline constexpr Enum last_enumerator = last_of(Enum{});
 template <typename Structure>
 struct Layout;
 
+// Lists a structure's fields once, for both directions. The structure is `x`.
+#define LOCKSTEP_LAYOUT(Structure, ...)                                  \
+    template <>                                                          \
+    struct Layout<Structure> {                                           \
+        static void fields(auto& coder, auto& x) { coder(__VA_ARGS__); } \
+    }
+
+template <typename... Fields>
+struct Added {
+    std::tuple<Fields&...> fields;
+};
+template <typename... Fields>
+[[nodiscard]] Added<Fields...> added(Fields&... fields) {
+    return {{fields...}};
+}
+
+// The added fields of one structure. A value's structures are counted in the order in which they end.
+struct Addition {
+    uint64_t structure = 0;
+    std::vector<std::string> fields;
+};
+LOCKSTEP_LAYOUT(Addition, x.structure, x.fields);
+
+template <typename Value>
+[[nodiscard]] std::string encode(const Value& value);
+template <typename Value>
+[[nodiscard]] Value decode(std::string_view bytes);
+
 class Encoder {
 public:
     template <typename... Values>
     void operator()(const Values&... values) {
         (put(values), ...);
     }
+    // The bytes, with the added fields after them.
+    [[nodiscard]] std::string finish() &&;
     std::string bytes;
 
 private:
+    template <typename... Fields>
+    void put(const Added<Fields...>& more) {
+        std::apply([&](const auto&... field) { additions_.push_back({structures_, {encode(field)...}}); }, more.fields);
+    }
     void put_number(uint64_t number);
     void put(Key key);
     void put(const std::string& text);
@@ -60,24 +100,41 @@ private:
     void put(const Value& value) {
         if constexpr (std::is_class_v<Value>) {
             Layout<Value>::fields(*this, value);
+            ++structures_;
         } else if constexpr (std::is_signed_v<Value>) {
             put_number(static_cast<uint64_t>(value) << 1 ^ static_cast<uint64_t>(int64_t{value} >> 63));
         } else {
             put_number(static_cast<uint64_t>(value));
         }
     }
+
+    uint64_t structures_ = 0;
+    std::vector<Addition> additions_;
 };
 
 // Throws Damage where the bytes end early or a value is out of its type's range.
 class Decoder {
 public:
-    explicit Decoder(std::string_view bytes) : rest_{bytes} {}
+    explicit Decoder(std::string_view bytes, std::vector<Addition> additions = {})
+        : rest_{bytes}, additions_{std::move(additions)} {}
     template <typename... Values>
-    void operator()(Values&... values) {
+    void operator()(Values&&... values) {
         (get(values), ...);
     }
+    // What follows a whole value.
+    [[nodiscard]] std::vector<Addition> trailing_additions();
 
 private:
+    template <typename... Fields>
+    void get(Added<Fields...>& more) {
+        const std::span<const std::string> stored = added_fields();
+        size_t index = 0;
+        const auto get_field = [&]<typename Field>(Field& field) {
+            if (index < stored.size()) field = decode<Field>(stored[index++]);
+        };
+        std::apply([&](auto&... field) { (get_field(field), ...); }, more.fields);
+    }
+    [[nodiscard]] std::span<const std::string> added_fields() const;
     static void require(bool condition);
     uint64_t get_number();
     std::string_view take(uint64_t count);
@@ -103,6 +160,7 @@ private:
     void get(Value& value) {
         if constexpr (std::is_class_v<Value>) {
             Layout<Value>::fields(*this, value);
+            ++structures_;
         } else if constexpr (std::is_signed_v<Value>) {
             const uint64_t number = get_number();
             const auto wide = static_cast<int64_t>(number >> 1 ^ (0 - (number & 1)));
@@ -117,19 +175,26 @@ private:
     }
 
     std::string_view rest_;
+    uint64_t structures_ = 0;
+    std::vector<Addition> additions_;
 };
 
 template <typename Value>
 [[nodiscard]] std::string encode(const Value& value) {
     Encoder encoder;
     encoder(value);
-    return std::move(encoder.bytes);
+    return std::move(encoder).finish();
 }
 
 template <typename Value>
 [[nodiscard]] Value decode(std::string_view bytes) {
     Value value{};
-    Decoder{bytes}(value);
+    Decoder decoder{bytes};
+    decoder(value);
+    // Where the additions start is known only now.
+    if (std::vector<Addition> additions = decoder.trailing_additions(); !additions.empty()) {
+        Decoder{bytes, std::move(additions)}(value);
+    }
     return value;
 }
 

@@ -28,6 +28,12 @@ struct StoredBuffer {
     bool null_address = false;
 };
 
+struct StoredFingerprint {
+    Fingerprint call;  // without its buffers
+    std::optional<StoredBuffer> send;
+    std::optional<StoredBuffer> recv;
+};
+
 void check(const Tensor& tensor) {
     if (tensor.shape.size() > most_dimensions) throw Damage{"an array has more than 256 dimensions"};
     const bool strides_fit = tensor.strides.empty() || tensor.strides.size() == tensor.shape.size();
@@ -54,12 +60,6 @@ bool within_limits(const std::optional<Buffer>& buffer) {
     return depth <= deepest_datatype && (!buffer->tensor || buffer->tensor->shape.size() <= most_dimensions);
 }
 
-// The fields that are stored as they are; the two buffers follow them.
-void plain_fields(auto& coder, auto& call) {
-    coder(call.op, call.form, call.api, call.reduce_op, call.refusal, call.root, call.in_place, call.object,
-          call.ragged, call.aliased, call.overlaps_pending, call.only_enqueued, call.settings, call.repair);
-}
-
 }  // namespace
 
 LOCKSTEP_LAYOUT(StoredDatatype, x.type.combiner, x.type.dtype, x.type.fortran_order, x.type.count, x.type.stride,
@@ -68,6 +68,9 @@ LOCKSTEP_LAYOUT(StoredDatatype, x.type.combiner, x.type.dtype, x.type.fortran_or
 LOCKSTEP_LAYOUT(StoredRun, x.peers, x.count, x.displacement, x.displacement_step, x.type);
 LOCKSTEP_LAYOUT(Tensor, x.shape, x.strides, x.dtype, x.raw_memory, x.name);
 LOCKSTEP_LAYOUT(StoredBuffer, x.count, x.type, x.blocks, x.tensor, x.device.memory, x.device.ordinal, x.null_address);
+LOCKSTEP_LAYOUT(StoredFingerprint, x.call.op, x.call.form, x.call.api, x.call.reduce_op, x.call.refusal, x.call.root,
+                x.call.in_place, x.call.object, x.call.ragged, x.call.aliased, x.call.overlaps_pending,
+                x.call.only_enqueued, x.call.settings, x.call.repair, x.send, x.recv);
 
 bool within_limits(const Fingerprint& fingerprint) {
     return within_limits(fingerprint.send) && within_limits(fingerprint.recv);
@@ -108,11 +111,8 @@ Key DefinitionWriter::define(const Fingerprint& fingerprint) {
                             .device = buffer->device,
                             .null_address = buffer->null_address};
     };
-    Encoder encoder;
-    plain_fields(encoder, fingerprint);
-    encoder(stored(fingerprint.send));
-    encoder(stored(fingerprint.recv));
-    sink_({DefinitionKind::fingerprint, key, std::move(encoder.bytes)});
+    sink_({DefinitionKind::fingerprint, key,
+           encode(StoredFingerprint{fingerprint, stored(fingerprint.send), stored(fingerprint.recv)})});
     return key;
 }
 
@@ -157,12 +157,9 @@ std::shared_ptr<const PeerBlocks> DefinitionReader::blocks(Key key) {
 }
 
 Fingerprint DefinitionReader::fingerprint(std::string_view body) {
-    Fingerprint fingerprint;
-    Decoder decoder{body};
-    plain_fields(decoder, fingerprint);
+    auto [fingerprint, send, recv] = decode<StoredFingerprint>(body);
     for (std::optional<Buffer>* side : {&fingerprint.send, &fingerprint.recv}) {
-        std::optional<StoredBuffer> stored;
-        decoder(stored);
+        std::optional<StoredBuffer>& stored = side == &fingerprint.send ? send : recv;
         if (!stored) continue;
         Buffer& buffer = side->emplace(
             Buffer{.count = stored->count, .device = stored->device, .null_address = stored->null_address});
@@ -173,7 +170,7 @@ Fingerprint DefinitionReader::fingerprint(std::string_view body) {
             buffer.tensor = std::make_shared<const Tensor>(std::move(*stored->tensor));
         }
     }
-    return fingerprint;
+    return std::move(fingerprint);
 }
 
 }  // namespace lockstep::spool

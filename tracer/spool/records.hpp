@@ -12,8 +12,8 @@
 #include "spool/place.hpp"
 #include "spool/slot.hpp"
 
-// The records of a spool's log that take more than one slot. Traces hold some of them too, so a change to anything
-// here needs a new format version of both.
+// The records of a spool's log that take more than one slot. Traces hold some of them too. A new kind goes last, and
+// a new field inside `added` (see codec.hpp); any other change needs a new format version of both.
 namespace lockstep::spool {
 
 inline constexpr int32_t most_ranks = 1 << 20;
@@ -46,6 +46,12 @@ struct Definition {
     Key key;
     std::string body;
 };
+
+[[nodiscard]] inline bool defines_known_kind(std::string_view definition) {
+    uint64_t kind = 0;
+    Decoder{definition}(kind);
+    return kind <= static_cast<uint64_t>(last_enumerator<DefinitionKind>);
+}
 
 // World ranks `first`, `first + step` and so on.
 struct RankRun {
@@ -109,13 +115,6 @@ struct LibraryRecord {
     std::string library;
     bool threads_call = false;
 };
-
-// Lists a structure's fields once, for both directions. The structure is `x`.
-#define LOCKSTEP_LAYOUT(Structure, ...)                                  \
-    template <>                                                          \
-    struct Layout<Structure> {                                           \
-        static void fields(auto& coder, auto& x) { coder(__VA_ARGS__); } \
-    }
 
 LOCKSTEP_LAYOUT(ClockPair, x.ticks, x.monotonic_ns);
 LOCKSTEP_LAYOUT(Definition, x.kind, x.key, x.body);

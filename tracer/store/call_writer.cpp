@@ -1,65 +1,76 @@
 #include "store/call_writer.hpp"
 
+#include <algorithm>
+
 namespace lockstep::store {
-namespace {
 
-// Calls are held back for a while, since most return soon.
-constexpr size_t longest_tail = 8192;
-constexpr size_t most_changed_chunks = 256;
+void note_open_call(Database& database, int64_t process, spool::Position entry, int64_t call) {
+    database.run("REPLACE INTO open_calls VALUES(?, ?, ?)", {process, entry, call});
+}
 
-}  // namespace
+std::optional<size_t> CallWriter::held_index(spool::Position entry) const {
+    if (entry == unknown_entry) return std::nullopt;
+    // Most calls return soon, so the search starts among the latest.
+    size_t reach = 4;
+    while (reach < entries_.size() && entries_[entries_.size() - reach] > entry) reach *= 4;
+    const auto found = std::lower_bound(entries_.end() - std::min(reach, entries_.size()), entries_.end(), entry);
+    if (found == entries_.end() || *found != entry) return std::nullopt;
+    return found - entries_.begin();
+}
 
-void CallWriter::append(const StoredCall& call) {
-    if (std::exchange(may_reopen_, false)) {
-        tail_ = std::move(load(end_call() - 1));
-        changed_.erase(tail_.first_call);
+std::optional<int64_t> CallWriter::open_call(spool::Position entry) {
+    if (const std::optional<size_t> index = held_index(entry)) {
+        return held_[*index].exit_ns == no_time ? std::optional<int64_t>{first_held_ + *index} : std::nullopt;
     }
-    if (tail_.calls.size() == longest_tail) write_tail(longest_tail / 4);
-    tail_.calls.push_back(call);
+    Rows row = database_.query("SELECT call FROM open_calls WHERE process = ? AND entry = ?", {process_, entry});
+    return row.next() ? std::optional{row.integer(0, end_call() - 1)} : std::nullopt;
 }
 
-StoredCall& CallWriter::change(int64_t call) {
-    if (call >= end_call()) throw Damage{"a call is missing"};
-    Chunk& chunk = call >= tail_.first_call ? tail_ : load(call);
-    return chunk.calls[call - chunk.first_call];
-}
-
-Chunk& CallWriter::load(int64_t call) {
-    if (auto after = changed_.upper_bound(call); after != changed_.begin()) {
-        if (Chunk& chunk = std::prev(after)->second; call < chunk.end_call()) return chunk;
+bool CallWriter::set(spool::Position entry, EventKind kind, int64_t StoredCall::*field, int64_t value) {
+    const std::optional<int64_t> call = open_call(entry);
+    if (!call) return false;
+    if (held_.empty()) reopen_tail();
+    const bool held = *call >= first_held_;
+    if (held) {
+        held_[*call - first_held_].*field = value;
+    } else {
+        events_.write_number(kind, *call, value);
     }
-    if (changed_.size() == most_changed_chunks) write_changed();
-    Rows row = database_.query(LOCKSTEP_SELECT_CHUNKS "WHERE process = ? AND first_call <= ? ORDER BY first_call DESC",
-                               {tail_.process, call});
-    Chunk chunk;
-    if (row.next()) read_chunk(row, chunk);
-    if (call < chunk.first_call || call >= chunk.end_call()) throw Damage{"a call is missing"};
-    const int64_t first_call = chunk.first_call;
-    return changed_[first_call] = std::move(chunk);
-}
-
-void CallWriter::write_tail(size_t calls_to_keep) {
-    std::span<const StoredCall> rest = tail_.calls;
-    while (rest.size() > calls_to_keep) {
-        const size_t count = calls_for_one_chunk(rest);
-        write_chunk(database_, ++revision_, tail_.process, tail_.first_call, rest.first(count));
-        tail_.first_call += static_cast<int64_t>(count);
-        rest = rest.subspan(count);
+    if (kind == EventKind::exit && !(held && entries_[*call - first_held_] == entry)) {
+        database_.run("DELETE FROM open_calls WHERE process = ? AND entry = ?", {process_, entry});
     }
-    tail_.calls.erase(tail_.calls.begin(), tail_.calls.end() - std::ssize(rest));
+    return true;
 }
 
-void CallWriter::write_changed() {
-    for (const auto& [first_call, chunk] : changed_) {
-        write_chunk(database_, ++revision_, chunk.process, first_call, chunk.calls);
+void CallWriter::reopen_tail() {
+    const std::optional<Chunk> tail = chunks_.take_tail();
+    if (!tail) return;
+    if (tail->end_call() != end_call()) throw Damage{"some calls are missing"};
+    tail->decode(tail->first_call, tail->end_call(), held_);
+    first_held_ = tail->first_call;
+    entries_.assign(held_.size(), unknown_entry);
+}
+
+void CallWriter::seal(size_t calls_to_hold) {
+    size_t written = 0;
+    while (held_.size() - written > calls_to_hold) {
+        const Chunk chunk = Chunk::of(first_held_, std::span{held_}.subspan(written), calls_in_last_chunk_ * 9 / 8);
+        calls_in_last_chunk_ = chunk.lines.lines();
+        for (; first_held_ < chunk.end_call(); ++first_held_, ++written) {
+            if (held_[written].exit_ns == no_time && entries_[written] != unknown_entry) {
+                note_open_call(database_, process_, entries_[written], first_held_);
+            }
+        }
+        if (written == held_.size()) {
+            chunks_.write_tail(chunk);
+        } else {
+            chunks_.seal(revision_, chunk);
+        }
     }
-    changed_.clear();
+    held_.erase(held_.begin(), held_.begin() + static_cast<ptrdiff_t>(written));
+    entries_.erase(entries_.begin(), entries_.begin() + static_cast<ptrdiff_t>(written));
 }
 
-void CallWriter::flush() {
-    write_changed();
-    write_tail(0);
-    may_reopen_ = false;
-}
+void CallWriter::flush() { seal(0); }
 
 }  // namespace lockstep::store

@@ -1,37 +1,78 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
+#include <optional>
 #include <vector>
 
+#include "spool/slot.hpp"
 #include "store/chunk.hpp"
+#include "store/events.hpp"
 
 namespace lockstep::store {
 
-// Adds calls to one process's chunks and changes calls that are there already.
+// Adds calls to one process. What is learnt of a call goes into its chunk until that is sealed, and then into an event.
+// It holds a bounded number of calls, however many have not returned: those wait in the table `open_calls`.
 class CallWriter {
 public:
-    // The last chunk grows if it starts at `growing_from` or later.
-    CallWriter(Database& database, int64_t& revision, int64_t process, int64_t end_call, int64_t growing_from)
-        : database_{database}, revision_{revision}, tail_{process, end_call}, may_reopen_{end_call > growing_from} {}
+    CallWriter(Database& database, int64_t& revision, int64_t process, int64_t end_call)
+        : database_{database},
+          revision_{revision},
+          process_{process},
+          chunks_{database, process},
+          events_{database, process},
+          first_held_{end_call} {}
 
-    [[nodiscard]] int64_t end_call() const { return tail_.end_call(); }
-    void append(const StoredCall& call);
-    // The reference lasts until the next use of this writer. The call's chunk will be written again.
-    [[nodiscard]] StoredCall& change(int64_t call);
-    // Writes everything. The next call starts a new chunk.
+    [[nodiscard]] int64_t end_call() const { return first_held_ + std::ssize(held_); }
+    // `entry` is the call's position in its spool, if it is to be found by that. Positions must ascend.
+    void append(const StoredCall& call, spool::Position entry = unknown_entry) {
+        if (held_.empty()) reopen_tail();
+        if (held_.size() == most_held_calls) seal(most_held_calls / 2);
+        held_.push_back(call);
+        entries_.push_back(entry);
+    }
+
+    // The number of the call with this entry, unless it has returned or is not in the trace.
+    [[nodiscard]] std::optional<int64_t> open_call(spool::Position entry);
+    // These return whether there is such a call.
+    bool set_exit(spool::Position entry, int64_t exit_ns) {
+        if (held_.empty() || entries_.back() != entry || held_.back().exit_ns != no_time) {
+            return set(entry, EventKind::exit, &StoredCall::exit_ns, exit_ns);
+        }
+        held_.back().exit_ns = exit_ns;
+        return true;
+    }
+    bool set_wait(spool::Position entry, int64_t wait_ns) {
+        return set(entry, EventKind::wait, &StoredCall::wait_ns, wait_ns);
+    }
+    bool set_context(spool::Position entry, int64_t context) {
+        return set(entry, EventKind::amendment, &StoredCall::context, context);
+    }
+
+    // Writes everything. The last chunk becomes the process's tail.
     void flush();
 
 private:
-    Chunk& load(int64_t call);
-    void write_tail(size_t calls_to_keep);
-    void write_changed();
+    // A log starts with a clock record, so no call is there.
+    static constexpr spool::Position unknown_entry = 0;
+    // Calls are held back for a while, since most return soon.
+    static constexpr size_t most_held_calls = 8192;
+
+    [[nodiscard]] std::optional<size_t> held_index(spool::Position entry) const;
+    bool set(spool::Position entry, EventKind kind, int64_t StoredCall::*field, int64_t value);
+    void reopen_tail();
+    void seal(size_t calls_to_hold);
 
     Database& database_;
     int64_t& revision_;
-    Chunk tail_;  // not written yet, and of any length
-    bool may_reopen_;
-    std::map<int64_t, Chunk> changed_;  // by their first calls
+    int64_t process_;
+    ChunkTable chunks_;
+    EventTable events_;
+    int64_t first_held_;
+    std::vector<StoredCall> held_;
+    std::vector<spool::Position> entries_;  // of the held calls; unknown for those of a reopened tail
+    size_t calls_in_last_chunk_ = most_calls_in_chunk;
 };
+
+void note_open_call(Database& database, int64_t process, spool::Position entry, int64_t call);
 
 }  // namespace lockstep::store

@@ -11,9 +11,8 @@ ContentLoader::ContentLoader(Database& database, Trace& trace)
 
 FingerprintId ContentLoader::fingerprint(Key key) {
     if (const auto known = fingerprints_.find(key.value); known != fingerprints_.end()) return known->second;
-    Rows row = database_.query("SELECT body FROM fingerprints WHERE key = ?", {key});
-    if (!row.next()) throw Damage{"a call's arguments are missing"};
-    return intern(fingerprints_, key.value, trace_.fingerprints, definitions_.fingerprint(unseal(row.bytes())));
+    return intern(fingerprints_, key.value, trace_.fingerprints,
+                  definitions_.fingerprint(read_fingerprint(database_, key)));
 }
 
 SiteId ContentLoader::site(const Site& site) {

@@ -43,7 +43,9 @@ FoldResult fold(const std::filesystem::path& trace, bool job_ended, const Progre
     const std::string path = trace_named_by(trace);
     if (!has_spool(path)) {
         return {.finished = true,
-                .processes = open_trace_database(path)->number("SELECT count(*) FROM processes").value_or(0)};
+                .processes = open_trace_database(path, OldFormat::migrate_copy)
+                                 ->number("SELECT count(*) FROM processes")
+                                 .value_or(0)};
     }
     Symbols symbols;
     return fold_spool(path, symbols, {.job_ended = job_ended, .progress = progress});

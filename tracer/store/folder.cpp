@@ -81,6 +81,7 @@ private:
             create_schema(database_, {.run_id = first.run_id, .start_unix_ns = first.start_unix_ns});
         }
         check_schema(database_);
+        migrate(database_);
         RunRow run = read_run(database_);
         const int64_t old_revision = run.revision;
         std::erase_if(sources, [&](const Source& source) { return !belongs_to(run, source); });
@@ -144,7 +145,6 @@ private:
                 options_.progress("Folding", (static_cast<double>(next) + folded.fraction_done) /
                                                  static_cast<double>(work_.size() + 1));
             }
-            has_garbage_ |= folded.dropped_history;
             if (!folded.new_problem.empty()) {
                 result_.problems.push_back(folded.new_problem);
                 result_.lost_page_problems += folded.lost_pages ? 1 : 0;
@@ -156,8 +156,8 @@ private:
             ++next;
         } while (next < work_.size() && spool::monotonic_ns() < deadline_ns);
         comms.make_up_names();
-        if (next == work_.size() && has_garbage_) collect_garbage(database_);
         write_run(database_, run);
+        if (history_is_due(database_)) drop_history(database_, {});
         transaction.commit();
         return next;
     }
@@ -167,19 +167,21 @@ private:
     const FoldOptions& options_;
     std::vector<Work> work_;
     std::unique_ptr<spool::Reader> reader_;
-    bool has_garbage_ = false;
     FoldResult result_;
 };
 
 // Gives back the space that dropped history and rewritten chunks have left, if that seems to be a tenth of the file.
+// It rewrites the whole file, so a large one is left as it is.
 void compact(Database& database) {
+    constexpr int64_t most_bytes_to_rewrite = 16 << 20;
+    if (file_bytes(database) > most_bytes_to_rewrite) return;
     const auto number = [&](const char* sql) { return database.number(sql).value_or(0); };
-    constexpr int64_t empty_trace_bytes = 96 << 10;
+    constexpr int64_t empty_trace_bytes = 120 << 10;
     const int64_t needed_bytes = empty_trace_bytes + number("SELECT sum(length(frame)) FROM data") +
-                                 number("SELECT sum(length(digits) + 72) FROM chunks") +
+                                 number("SELECT sum(length(legend) + length(lines) + 72) FROM chunks") +
                                  number("SELECT count(*) * 250 FROM processes") +
                                  number("SELECT count(*) * 36 FROM contexts");
-    if (number("PRAGMA page_count") * number("PRAGMA page_size") < needed_bytes + needed_bytes / 10) return;
+    if (file_bytes(database) < needed_bytes + needed_bytes / 10) return;
     try {
         database.run_script("VACUUM");
     } catch (const Error&) {

@@ -1,22 +1,20 @@
 #include "store/history.hpp"
 
 #include <algorithm>
+#include <set>
+
+#include "spool/definitions.hpp"
+#include "store/chunk.hpp"
+#include "store/events.hpp"
+#include "store/schema.hpp"
 
 namespace lockstep::store {
+namespace {
 
-void note_uses(Database& database, int64_t process, spool::Position segment, const std::vector<Key>& keys) {
-    if (!keys.empty()) database.run("INSERT INTO uses VALUES(?, ?, ?)", {process, segment, Blob{pack(keys)}});
-}
+// The row of `uses` for the calls that have outlived their segments.
+constexpr int64_t kept_segment = -1;
 
-void drop_history(Database& database, ProcessRow& process, const SegmentMark& first_kept) {
-    database.run("DELETE FROM chunks WHERE process = ? AND first_call < ?", {process.id, first_kept.first_call});
-    database.run("DELETE FROM details WHERE process = ? AND call < ?", {process.id, first_kept.first_call});
-    database.run("DELETE FROM steps WHERE process = ? AND number < ?", {process.id, first_kept.position});
-    database.run("DELETE FROM contexts WHERE process = ? AND number < ?", {process.id, first_kept.first_context});
-    database.run("DELETE FROM uses WHERE process = ? AND segment < ?", {process.id, first_kept.position});
-    process.first_call = first_kept.first_call;
-}
-
+// Deletes what no row of `uses` refers to any more.
 void collect_garbage(Database& database) {
     std::vector<uint64_t> used;
     const auto compact = [&] {
@@ -49,6 +47,187 @@ void collect_garbage(Database& database) {
     // The last one stays, so that its id is not given out again.
     sweep("SELECT identity, id FROM communicators WHERE id < (SELECT max(id) FROM communicators)",
           {"DELETE FROM members WHERE comm = ?", "DELETE FROM communicators WHERE id = ?"});
+}
+
+// Collects the keys of all that some contexts and payloads need.
+class Needs {
+public:
+    explicit Needs(Database& database)
+        : database_{database}, definitions_{[this](Key key) {
+              keys_.insert(key.value);
+              return read_part(database_, key);
+          }} {}
+
+    void add(const ContextRow& context) {
+        if (context.place) keys_.insert(context.place->value);
+        if (keys_.insert(context.fingerprint.value).second) {
+            static_cast<void>(definitions_.fingerprint(read_fingerprint(database_, context.fingerprint)));
+        }
+        for (std::optional<int64_t> id = context.comm; id && comms_.insert(*id).second;) {
+            const std::optional<CommRow> comm = find_comm(database_, *id);
+            if (!comm) break;
+            keys_.insert(comm->identity.value);
+            if (comm->place) keys_.insert(comm->place->value);
+            id = comm->parent;
+        }
+    }
+    void add(const Payload& payload) { keys_.insert({payload.input_key, payload.output_key}); }
+
+    [[nodiscard]] std::vector<Key> keys() const {
+        std::vector<Key> keys;
+        keys.reserve(keys_.size());
+        for (const uint64_t key : keys_) keys.push_back({key});
+        return keys;
+    }
+
+private:
+    Database& database_;
+    spool::DefinitionReader definitions_;
+    std::set<uint64_t> keys_;
+    std::set<int64_t> comms_;
+};
+
+// Drops one process's history before a segment.
+class Drop {
+public:
+    Drop(Database& database, int64_t process, const SegmentMark& limit, const NumberSet& stored, const NumberSet& keep)
+        : database_{database},
+          process_{process},
+          limit_{limit},
+          gone_{(stored & NumberSet{0, limit.first_call}) - keep},
+          kept_{(stored & NumberSet{0, limit.first_call}) - gone_} {}
+
+    [[nodiscard]] bool removes_calls() const { return !gone_.empty(); }
+
+    void run(int64_t& revision) {
+        for (const NumberSet::Run run : gone_.runs()) ChunkTable{database_, process_}.remove(revision, run);
+        EventTable{database_, process_}.remove(gone_, kept_ | NumberSet{limit_.first_call, largest_number});
+        forget_open_calls();
+        keep_only_needed_content();
+        database_.run("DELETE FROM kept WHERE process = ?", {process_});
+        for (const auto [first, end] : kept_.runs()) {
+            database_.run("INSERT INTO kept VALUES(?, ?, ?)", {process_, first, end});
+        }
+        database_.run("UPDATE processes SET first_call = ?, revision = ? WHERE id = ?",
+                      {limit_.first_call, ++revision, process_});
+        database_.run("UPDATE limits SET due = 0 WHERE process = ?", {process_});
+    }
+
+private:
+    void forget_open_calls() {
+        std::vector<int64_t> entries;
+        for (Rows rows = database_.query("SELECT call, entry FROM open_calls WHERE process = ? AND entry < ?",
+                                         {process_, limit_.position});
+             rows.next();) {
+            if (!kept_.contains(rows.integer())) entries.push_back(rows.integer());
+        }
+        for (const int64_t entry : entries) {
+            database_.run("DELETE FROM open_calls WHERE process = ? AND entry = ?", {process_, entry});
+        }
+    }
+
+    void keep_only_needed_content() {
+        Needs needs{database_};
+        std::set<int64_t> contexts;
+        ChunkTable{database_, process_}.read(kept_, [&](int64_t, std::span<const StoredCall> calls) {
+            for (const StoredCall& call : calls) contexts.insert(call.context);
+        });
+        EventTable events{database_, process_};
+        events.read(EventKind::amendment, kept_,
+                    [&](int64_t, std::string_view body) { contexts.insert(unpack<int64_t>(body)); });
+        events.read(EventKind::payload, kept_,
+                    [&](int64_t, std::string_view body) { needs.add(unpack<Payload>(body)); });
+
+        NumberSet needed;
+        for (const int64_t number : contexts) {
+            needs.add(read_context(database_, process_, number));
+            needed.add(number);
+        }
+        const NumberSet unused = NumberSet{0, limit_.first_context} - needed;
+        for (const auto [first, end] : unused.runs()) {
+            database_.run("DELETE FROM contexts WHERE process = ? AND number >= ? AND number < ?",
+                          {process_, first, end});
+        }
+        database_.run("DELETE FROM uses WHERE process = ? AND segment < ?", {process_, limit_.position});
+        note_uses(database_, process_, kept_segment, needs.keys());
+    }
+
+    Database& database_;
+    int64_t process_;
+    SegmentMark limit_;
+    NumberSet gone_;
+    NumberSet kept_;
+};
+
+// One number for each process, from a query that gives the process first.
+std::vector<CallNumber> numbers_by_process(Database& database, const char* select) {
+    std::vector<CallNumber> numbers;
+    for (Rows rows = database.query(select); rows.next();) {
+        if (rows.integer() != std::ssize(numbers)) throw Damage{"a process is missing"};
+        numbers.push_back(rows.integer(0, largest_number));
+    }
+    return numbers;
+}
+
+}  // namespace
+
+Selection stored_calls(Database& database) {
+    const std::vector<CallNumber> firsts =
+        numbers_by_process(database, "SELECT id, first_call FROM processes ORDER BY id");
+    const std::vector<CallNumber> ends = call_ends(database);
+    Selection stored(firsts.size());
+    for (Rows rows = database.query("SELECT * FROM kept ORDER BY process, first_call"); rows.next();) {
+        const int64_t process = rows.integer(0, std::ssize(stored) - 1);
+        const int64_t first = rows.integer(stored[process].end(), firsts[process]);
+        stored[process].add(first, rows.integer(first, firsts[process]));
+    }
+    // A call takes at least half a byte, so the file's size bounds what a reader may be made to allocate.
+    int64_t room = 2 * file_bytes(database);
+    for (size_t process = 0; process < stored.size(); ++process) {
+        stored[process].add(firsts[process], ends[process]);
+        room -= stored[process].size();
+        if (room < 0 || ends[process] < firsts[process]) throw Damage{"a process has an impossible number of calls"};
+    }
+    return stored;
+}
+
+std::vector<CallNumber> call_ends(Database& database) {
+    return numbers_by_process(database, "SELECT id, end_call FROM processes ORDER BY id");
+}
+
+bool history_is_due(Database& database) { return database.number("SELECT 1 FROM limits WHERE due").has_value(); }
+
+std::vector<CallNumber> history_limits(Database& database) {
+    return numbers_by_process(
+        database, "SELECT id, coalesce(call, 0) FROM processes LEFT JOIN limits ON process = id ORDER BY id");
+}
+
+void drop_history(Database& database, const Selection& keep) {
+    const Selection stored = stored_calls(database);
+    const std::vector<CallNumber> ends = call_ends(database);
+    const NumberSet nothing;
+    std::vector<Drop> drops;
+    for (Rows rows = database.query("SELECT process, position, call, context, due FROM limits"); rows.next();) {
+        const int64_t process = rows.integer(0, std::ssize(stored) - 1);
+        const SegmentMark limit{static_cast<spool::Position>(rows.integer(0, largest_number)),
+                                rows.integer(0, ends[process]), rows.integer(0, largest_number)};
+        Drop drop{database, process, limit, stored[process], process < std::ssize(keep) ? keep[process] : nothing};
+        if (rows.flag() || drop.removes_calls()) drops.push_back(std::move(drop));
+    }
+    if (drops.empty()) return;
+    RunRow run = read_run(database);
+    for (Drop& drop : drops) drop.run(run.revision);
+    collect_garbage(database);
+    write_run(database, run);
+}
+
+void note_uses(Database& database, int64_t process, spool::Position segment, const std::vector<Key>& keys) {
+    if (!keys.empty()) database.run("INSERT INTO uses VALUES(?, ?, ?)", {process, segment, Blob{pack(keys)}});
+}
+
+void note_due(Database& database, int64_t process, const SegmentMark& first_staying) {
+    database.run("REPLACE INTO limits VALUES(?, ?, ?, ?, 1)",
+                 {process, first_staying.position, first_staying.first_call, first_staying.first_context});
 }
 
 }  // namespace lockstep::store

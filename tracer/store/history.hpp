@@ -3,10 +3,25 @@
 #include <cstdint>
 #include <vector>
 
+#include "model/ids.hpp"
+#include "model/number_set.hpp"
 #include "store/rows.hpp"
 
-// Keeping a trace within its size cap. History goes as it does in the spool, a segment at a time.
+// Which calls a trace holds, and keeping it within its size cap. History falls due as it goes in the spool, a segment
+// at a time, and is dropped in a step of its own. Call these inside a transaction. They throw Damage.
 namespace lockstep::store {
+
+// For each process, the numbers of the calls that are in the file.
+[[nodiscard]] Selection stored_calls(Database& database);
+// For each process, how many calls have been folded: the number that its next one will get.
+[[nodiscard]] std::vector<CallNumber> call_ends(Database& database);
+
+// Whether the fold has marked history that drop_history has not dealt with yet.
+[[nodiscard]] bool history_is_due(Database& database);
+// For each process, the number below which drop_history deletes the calls that it is not told to keep.
+[[nodiscard]] std::vector<CallNumber> history_limits(Database& database);
+// Deletes the calls that are due or were kept before, other than those in `keep`, and all that only they need.
+void drop_history(Database& database, const Selection& keep);
 
 // Where one of a spool's segments begins in the trace.
 struct SegmentMark {
@@ -18,9 +33,7 @@ struct SegmentMark {
 
 // Notes that a segment refers to these fingerprints, parts, places, data and communicator identities.
 void note_uses(Database& database, int64_t process, spool::Position segment, const std::vector<Key>& keys);
-// Deletes the process's history before a segment.
-void drop_history(Database& database, ProcessRow& process, const SegmentMark& first_kept);
-// Deletes what no segment refers to any more.
-void collect_garbage(Database& database);
+// Notes that the process's history before a segment is due to go.
+void note_due(Database& database, int64_t process, const SegmentMark& first_staying);
 
 }  // namespace lockstep::store

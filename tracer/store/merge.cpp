@@ -80,7 +80,7 @@ public:
     }
 
     void copy(const std::string& trace) {
-        const std::unique_ptr<Database> source = open_trace_database(trace);
+        const std::unique_ptr<Database> source = open_trace_database(trace, OldFormat::migrate_copy);
         const Transaction reading{*source, Transaction::Kind::read};
         try {
             RunRow run = read_run(*source);
@@ -137,7 +137,7 @@ MergeResult merge_traces(const std::vector<std::string>& input_paths, const std:
 
     const auto total = [&](const char* sql) { return database.number(sql).value_or(0); };
     MergeResult result{folded.processes, total("SELECT count(DISTINCT host) FROM processes"),
-                       total("SELECT sum(end_call - first_call) FROM processes"), folded.problems};
+                       total("SELECT sum(calls) FROM chunks"), folded.problems};
     merged.complete();
     // The output's own spool is in it now, or has been replaced along with it.
     if (!replaces_input || result.problems.empty()) fs::remove_all(spool::folder_of(output));

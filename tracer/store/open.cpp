@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <filesystem>
+
 #include "spool/file.hpp"
 #include "store/schema.hpp"
 
@@ -47,12 +49,32 @@ void check_trace_file(const std::string& path) {
     check_length(path, header);
 }
 
-std::unique_ptr<Database> open_trace_database(const std::string& path) {
+bool can_write(const std::string& trace) {
+    const std::filesystem::path folder = std::filesystem::absolute(trace).parent_path();
+    return access(folder.c_str(), W_OK) == 0 && (access(trace.c_str(), W_OK) == 0 || errno == ENOENT);
+}
+
+std::unique_ptr<Database> open_trace_database(const std::string& path, OldFormat old_format) {
     check_trace_file(path);
     auto database = std::make_unique<Database>(path, Database::Open::existing);
-    const Transaction transaction{*database, Transaction::Kind::read};
-    check_schema(*database);
-    check_pages(*database);
+    {
+        const Transaction transaction{*database, Transaction::Kind::read};
+        check_schema(*database);
+        check_pages(*database);
+        if (!is_outdated(*database)) return database;
+    }
+    if (old_format == OldFormat::migrate_copy || !can_write(path)) {
+        auto copy = std::make_unique<Database>(path, Database::Open::temporary);
+        copy->copy_from(*database);
+        database = std::move(copy);
+    }
+    try {
+        Transaction transaction{*database, Transaction::Kind::write};
+        migrate(*database);
+        transaction.commit();
+    } catch (const Damage& damage) {
+        throw damaged(path, damage.what());
+    }
     return database;
 }
 

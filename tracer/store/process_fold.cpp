@@ -6,50 +6,19 @@
 #include "model/hash.hpp"
 #include "model/text.hpp"
 #include "spool/definitions.hpp"
+#include "store/bookmark.hpp"
 #include "store/call_writer.hpp"
 #include "store/data.hpp"
+#include "store/events.hpp"
 #include "store/history.hpp"
-#include "store/steps.hpp"
 
 namespace lockstep::store {
 
-using spool::Position;
-
-namespace {
-
-// A call that has not returned, or a thread's latest composite.
-struct Numbered {
-    uint64_t key = 0;  // the entry's position, or the thread
-    int64_t call = 0;
-};
-
-// All that a fold needs in order to go on where the last one stopped.
-struct Bookmark {
-    Position position = 0;
-    spool::ClockPair clock;
-    int64_t last_enter_ns = 0;
-    int64_t next_context = 0;
-    std::vector<SegmentMark> segments;
-    std::vector<Numbered> open_calls;
-    std::vector<Numbered> composites;
-    std::optional<Gap> problem;  // the user has been told of it
-};
-
-}  // namespace
-}  // namespace lockstep::store
-
-namespace lockstep::spool {
-LOCKSTEP_LAYOUT(store::Numbered, x.key, x.call);
-LOCKSTEP_LAYOUT(store::SegmentMark, x.position, x.first_call, x.first_context, x.bytes);
-LOCKSTEP_LAYOUT(store::Bookmark, x.position, x.clock, x.last_enter_ns, x.next_context, x.segments, x.open_calls,
-                x.composites, x.problem);
-}  // namespace lockstep::spool
-
-namespace lockstep::store {
 namespace {
 
 using spool::decode;
 using spool::Item;
+using spool::Position;
 using spool::RecordKind;
 using spool::Tag;
 
@@ -85,9 +54,9 @@ public:
           ns_per_tick_{reader.ns_per_tick()},
           process_{read_process(database_, id)},
           mark_{unpack<Bookmark>(process_.bookmark)},
-          calls_{database_, tables.revision, id, process_.end_call,
-                 mark_.segments.empty() ? process_.end_call : mark_.segments.back().first_call},
-          steps_{database_, id},
+          calls_{database_, tables.revision, id, process_.end_call},
+          events_{database_, id},
+          steps_{events_},
           definitions_{[this](Key key) { return read_part(database_, key); }} {}
 
     ProcessFoldResult run(const std::string& path) {
@@ -109,9 +78,11 @@ public:
         end_segment();
         keep_within_cap();
         if (!result_.more) note_state();
+        calls_.flush();
 
         result_.finished = !result_.more && !mark_.problem && reader_.liveness() == spool::Liveness::gone;
         result_.activity = hash_of(process_.id, mark_.position, reader_.wait_activity());
+        if (result_.finished) database_.run("DELETE FROM open_calls WHERE process = ?", {process_.id});
         process_.end_call = calls_.end_call();
         process_.bookmark = result_.finished ? "" : pack(mark_);
         write_process(database_, ++tables_.revision, process_);
@@ -129,9 +100,10 @@ private:
         const Position oldest = reader_.oldest();
         // The writer has overwritten what was to come next, so the history so far no longer joins up with the rest.
         if (mark_.position < oldest) {
-            end_segment();
-            drop_before({oldest, calls_.end_call(), mark_.next_context});
+            events_.write_loss(calls_.end_call());
+            let_go_before({oldest, calls_.end_call(), mark_.next_context});
             mark_.segments.clear();
+            mark_.composites.clear();
             mark_.position = oldest;
         }
         reader_.seek(mark_.position);
@@ -154,13 +126,11 @@ private:
     void take(const Item& item) {
         if (item.slot.tag() == Tag::entry) return enter(item);
         if (item.slot.tag() == Tag::record) return take_record(item);
-        const auto open = open_call(item.position - item.slot.operand());
-        if (open == mark_.open_calls.end()) return;
-        StoredCall& call = calls_.change(open->call);
+        const Position entry = item.position - item.slot.operand();
         const int64_t time_ns = time_of(item.slot.stamp());
-        (item.slot.tag() == Tag::exit ? call.exit_ns : call.wait_ns) = time_ns;
-        process_.facts.last_seen_ns = std::max(process_.facts.last_seen_ns, time_ns);
-        if (item.slot.tag() == Tag::exit) mark_.open_calls.erase(open);
+        if (item.slot.tag() == Tag::exit ? calls_.set_exit(entry, time_ns) : calls_.set_wait(entry, time_ns)) {
+            process_.facts.last_seen_ns = std::max(process_.facts.last_seen_ns, time_ns);
+        }
     }
 
     void enter(const Item& item) {
@@ -170,18 +140,17 @@ private:
         const ContextFacts& facts = facts_of(context);
         // Threads may read the clock in another order than they take their slots.
         mark_.last_enter_ns = std::max(mark_.last_enter_ns, time_of(item.slot.stamp()));
-        StoredCall call{context, facts.has_comm ? static_cast<int64_t>(operand >> spool::context_bits) : no_seq,
+        StoredCall call{context, facts.has_comm ? static_cast<int64_t>(operand >> spool::context_bits) : 0,
                         mark_.last_enter_ns};
         const int64_t number = calls_.end_call();
         if (facts.nesting != Nesting::single) {
-            auto composite = std::ranges::find(mark_.composites, facts.thread, &Numbered::key);
+            auto composite = std::ranges::find(mark_.composites, facts.thread, &Composite::thread);
             if (composite == mark_.composites.end())
                 composite = mark_.composites.insert(composite, {facts.thread, number});
             if (facts.nesting == Nesting::composite) composite->call = number;
             call.parent_distance = number - composite->call;
         }
-        calls_.append(call);
-        mark_.open_calls.push_back({item.position, number});
+        calls_.append(call, item.position);
         mark_.segments.back().bytes += bytes_per_call;
     }
 
@@ -191,11 +160,6 @@ private:
         if (context < mark_.segments.back().first_context || !row.next()) throw Damage{"a call has no description"};
         const ContextRow stored = read_context(row);
         return contexts_[context] = {stored.comm.has_value(), stored.nesting, stored.thread};
-    }
-
-    std::vector<Numbered>::iterator open_call(Position entry) {
-        const auto found = std::ranges::lower_bound(mark_.open_calls, entry, {}, &Numbered::key);
-        return found != mark_.open_calls.end() && found->key == entry ? found : mark_.open_calls.end();
     }
 
     [[nodiscard]] int64_t time_of(uint64_t stamp) const {
@@ -211,13 +175,16 @@ private:
                 mark_.clock = {pair.ticks, checked_time(pair.monotonic_ns)};
                 return;
             }
-            case RecordKind::definition: define(decode<spool::Definition>(item.body)); break;
+            case RecordKind::definition:
+                if (!spool::defines_known_kind(item.body)) return;
+                define(decode<spool::Definition>(item.body));
+                break;
             case RecordKind::channel:
                 uses_.push_back(tables_.comms.join(process_, decode<spool::ChannelRecord>(item.body)).identity);
                 break;
             case RecordKind::context: add_context(decode<spool::ContextRecord>(item.body)); break;
-            case RecordKind::error: add_detail<CallError>(item, write_error); break;
-            case RecordKind::payload: add_detail<Payload>(item, write_payload); break;
+            case RecordKind::error: add_detail<CallError>(item); break;
+            case RecordKind::payload: add_detail<Payload>(item); break;
             case RecordKind::amendment: amend(decode<spool::AboutCall<uint64_t>>(item.body)); break;
             case RecordKind::data: {
                 const auto piece = decode<spool::DataPiece>(item.body);
@@ -236,7 +203,7 @@ private:
                 process_.facts.threads_call = threads_call;
                 return;
             }
-            default: throw Damage{"a record is of an unknown kind"};
+            default: return;  // a later Lockstep wrote it
         }
         mark_.segments.back().bytes += bytes_in_trace(item);
     }
@@ -279,21 +246,15 @@ private:
     }
 
     template <typename Value>
-    void add_detail(const Item& item, void (*write)(Database&, int64_t, int64_t, const Value&)) {
+    void add_detail(const Item& item) {
         const auto about = decode<spool::AboutCall<Value>>(item.body);
-        const auto open = open_call(about.call);
-        if (open == mark_.open_calls.end()) return;
-        // A live reader looks for details where a chunk has changed.
-        static_cast<void>(calls_.change(open->call));
-        write(database_, process_.id, open->call, about.value);
+        if (const std::optional<int64_t> call = calls_.open_call(about.call)) events_.write(*call, about.value);
     }
 
     void amend(const spool::AboutCall<uint64_t>& amendment) {
         const auto context = static_cast<int64_t>(amendment.value);
         facts_of(context);
-        if (const auto open = open_call(amendment.call); open != mark_.open_calls.end()) {
-            calls_.change(open->call).context = context;
-        }
+        calls_.set_context(amendment.call, context);
     }
 
     void add_gap(const Gap& gap) {
@@ -301,10 +262,8 @@ private:
         if (gaps.size() < most_gaps && std::ranges::count(gaps, gap) == 0) gaps.push_back(gap);
     }
 
-    // No row spans segments, so that a segment can be dropped whole. The next stretch reopens the last chunk.
     void end_segment() {
         if (mark_.segments.empty()) return;
-        calls_.flush();
         steps_.flush();
         note_uses(database_, process_.id, mark_.segments.back().position, std::exchange(uses_, {}));
     }
@@ -318,16 +277,12 @@ private:
             bytes -= kept++->bytes;
         }
         if (kept == mark_.segments.begin()) return;
-        drop_before(*kept);
+        let_go_before(*kept);
         mark_.segments.erase(mark_.segments.begin(), kept);
     }
 
-    void drop_before(const SegmentMark& first_kept) {
-        drop_history(database_, process_, first_kept);
-        const auto dropped = [&](const Numbered& numbered) { return numbered.call < first_kept.first_call; };
-        std::erase_if(mark_.open_calls, dropped);
-        std::erase_if(mark_.composites, dropped);
-        result_.dropped_history = true;
+    void let_go_before(const SegmentMark& first_staying) {
+        note_due(database_, process_.id, first_staying);
         add_gap({GapKind::history_dropped, "The oldest calls were dropped to stay within " +
                                                bytes_text(static_cast<int64_t>(reader_.identity().max_bytes)) +
                                                " per process; raise --max-size to keep more."});
@@ -368,7 +323,7 @@ private:
                 StoredTarget{kind, peer >= 0 && peer < spool::most_ranks ? peer : unknown_rank, tag});
             if (const auto comm = channel ? tables_.comms.joined(process_, *channel) : std::nullopt)
                 target.comm = comm->id;
-            if (const auto open = open_call(entry); open != mark_.open_calls.end()) target.call = open->call;
+            target.call = calls_.open_call(entry);
             // A collective that has completed is no longer waited for.
             if (kind == WaitKind::collective && !target.call && entry != spool::no_position) wait.targets.pop_back();
         }
@@ -384,6 +339,7 @@ private:
     ProcessRow process_;
     Bookmark mark_;
     CallWriter calls_;
+    EventTable events_;
     StepWriter steps_;
     spool::DefinitionReader definitions_;
     std::unordered_map<int64_t, ContextFacts> contexts_;

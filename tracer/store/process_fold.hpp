@@ -21,7 +21,6 @@ struct FoldTables {
 struct ProcessFoldResult {
     bool more = false;  // it stopped early, to keep the transaction short
     bool finished = false;
-    bool dropped_history = false;
     double fraction_done = 1;
     uint64_t activity = 0;
     std::string new_problem;

@@ -98,7 +98,7 @@ ProcessRow read_process(Rows& row) {
     facts.ending = {ending_named(row.bytes()), small(row)};
     facts.last_seen_ns = row.integer(-longest_time_ns, longest_time_ns);
     process.first_call = row.integer(0, largest_number);
-    process.end_call = row.integer(process.first_call, process.first_call + (no_id - 1));
+    process.end_call = row.integer(process.first_call, largest_number);
     process.waits = unpack<std::vector<StoredWait>>(row.bytes());
     facts.gaps = unpack<std::vector<Gap>>(row.bytes());
     process.bookmark = row.text();
@@ -163,10 +163,15 @@ CommRow read_comm(Rows& row) {
     return comm;
 }
 
-CommRow read_comm(Database& database, int64_t id) {
+std::optional<CommRow> find_comm(Database& database, int64_t id) {
     Rows row = database.query(LOCKSTEP_SELECT_COMMS "WHERE id = ?", {id});
-    if (!row.next()) throw Damage{"a communicator is missing"};
-    return read_comm(row);
+    return row.next() ? std::optional{read_comm(row)} : std::nullopt;
+}
+
+CommRow read_comm(Database& database, int64_t id) {
+    std::optional<CommRow> comm = find_comm(database, id);
+    if (!comm) throw Damage{"a communicator is missing"};
+    return std::move(*comm);
 }
 
 void write_comm(Database& database, int64_t revision, const CommRow& comm) {
@@ -209,6 +214,12 @@ ContextRow read_context(Rows& row) {
             .nesting = row.enumerator<Nesting>()};
 }
 
+ContextRow read_context(Database& database, int64_t process, int64_t number) {
+    Rows row = database.query(LOCKSTEP_SELECT_CONTEXTS "WHERE process = ? AND number = ?", {process, number});
+    if (!row.next()) throw Damage{"a call's context is missing"};
+    return read_context(row);
+}
+
 void write_context(Database& database, const ContextRow& context) {
     database.run("INSERT INTO contexts VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?)",
                  {context.process, context.number, context.comm, context.member, context.fingerprint, context.place,
@@ -237,6 +248,12 @@ void write_part(Database& database, Key key, std::string body) {
     database.run("INSERT OR IGNORE INTO parts VALUES(?, ?)", {key, Blob{seal(std::move(body))}});
 }
 
+std::string read_fingerprint(Database& database, Key key) {
+    Rows row = database.query("SELECT body FROM fingerprints WHERE key = ?", {key});
+    if (!row.next()) throw Damage{"a call's arguments are missing"};
+    return std::string{unseal(row.bytes())};
+}
+
 void write_fingerprint(Database& database, Key key, const Fingerprint& fingerprint, std::string body) {
     const BufferColumns input{fingerprint.primary()};
     const BufferColumns recv{fingerprint.recv ? &*fingerprint.recv : nullptr};
@@ -246,20 +263,6 @@ void write_fingerprint(Database& database, Key key, const Fingerprint& fingerpri
                   input.bytes, recv.shape, recv.dtype, recv.device, recv.count,
                   null_if_empty(root_text(fingerprint.root)), null_if_empty(reduce_op_name(fingerprint.reduce_op)),
                   fingerprint.in_place, input.memory, Blob{seal(std::move(body))}});
-}
-
-void write_error(Database& database, int64_t process, int64_t call, const CallError& error) {
-    database.run(
-        "INSERT INTO details VALUES(?1, ?2, ?3, ?4, ?5, NULL) "
-        "ON CONFLICT(process, call) DO UPDATE SET error_code = ?3, error = ?4, error_class = ?5",
-        {process, call, error.code, error.text, error.error_class});
-}
-
-void write_payload(Database& database, int64_t process, int64_t call, const Payload& payload) {
-    database.run(
-        "INSERT INTO details VALUES(?1, ?2, NULL, NULL, NULL, ?3) "
-        "ON CONFLICT(process, call) DO UPDATE SET payload = ?3",
-        {process, call, Blob{pack(payload)}});
 }
 
 }  // namespace lockstep::store

@@ -9,7 +9,7 @@
 #include "spool/records.hpp"
 #include "store/database.hpp"
 
-// The rows of a trace's tables, other than chunks and steps. Reading one checks all that can be checked of it alone.
+// The rows of a trace's tables, other than chunks and events. Reading one checks all that can be checked of it alone.
 namespace lockstep::store {
 
 // Blobs end in a checksum. An empty list is stored as no bytes at all.
@@ -50,7 +50,7 @@ struct ProcessRow {
     std::string launch;
     Process facts;  // without contexts, calls, details, waits and steps
     int64_t clock_offset_ns = 0;
-    int64_t first_call = 0;
+    int64_t first_call = 0;  // all from here on are in the file; of those before, the ones in the table `kept`
     int64_t end_call = 0;
     std::vector<StoredWait> waits;
     std::string bookmark;  // where the fold goes on; empty once there is no more
@@ -80,6 +80,7 @@ struct CommRow {
 };
 #define LOCKSTEP_SELECT_COMMS "SELECT * FROM communicators "
 [[nodiscard]] CommRow read_comm(Rows& row);
+[[nodiscard]] std::optional<CommRow> find_comm(Database& database, int64_t id);
 [[nodiscard]] CommRow read_comm(Database& database, int64_t id);
 void write_comm(Database& database, int64_t revision, const CommRow& comm);
 
@@ -112,6 +113,7 @@ struct ContextRow {
 };
 #define LOCKSTEP_SELECT_CONTEXTS "SELECT * FROM contexts "
 [[nodiscard]] ContextRow read_context(Rows& row);
+[[nodiscard]] ContextRow read_context(Database& database, int64_t process, int64_t number);
 void write_context(Database& database, const ContextRow& context);
 
 struct ResolvedPlace {
@@ -124,10 +126,8 @@ void write_place(Database& database, Key key, const ResolvedPlace& place);
 // A datatype or a count vector.
 [[nodiscard]] std::string read_part(Database& database, Key key);
 void write_part(Database& database, Key key, std::string body);
+[[nodiscard]] std::string read_fingerprint(Database& database, Key key);
 void write_fingerprint(Database& database, Key key, const Fingerprint& fingerprint, std::string body);
-
-void write_error(Database& database, int64_t process, int64_t call, const CallError& error);
-void write_payload(Database& database, int64_t process, int64_t call, const Payload& payload);
 
 }  // namespace lockstep::store
 

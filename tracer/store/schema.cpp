@@ -3,12 +3,14 @@
 #include "spool/location.hpp"
 #include "store/chunk.hpp"
 #include "store/rows.hpp"
+#include "store/version_1.hpp"
+#include "store/views.hpp"
 
 namespace lockstep::store {
 namespace {
 
-// docs/trace-format.md describes these. `run` must come first: see spool::owner_mark.
-constexpr const char* tables[] = {
+// docs/trace-format.md describes the tables. `run` must come first: see spool::owner_mark.
+constexpr const char* tables_since_version_1[] = {
     "CREATE TABLE run(owner TEXT, run_id TEXT, command TEXT, source TEXT, start_unix_ns INT, gaps BLOB, revision INT)",
 
     "CREATE TABLE processes(id INTEGER PRIMARY KEY, revision INT, file INT, launch TEXT, world INT, rank INT, "
@@ -32,14 +34,7 @@ constexpr const char* tables[] = {
     "CREATE TABLE contexts(process INT, number INT, comm INT, member INT, fingerprint INT, place INT, label TEXT, "
     "thread INT, nesting INT, PRIMARY KEY(process, number)) WITHOUT ROWID",
 
-    "CREATE TABLE chunks(revision INTEGER PRIMARY KEY, process INT, first_call INT, calls INT, least_context INT, "
-    "least_seq INT, least_ns INT, seq_at INT, enter_at INT, duration_at INT, parent_at INT, wait_at INT, stride INT, "
-    "checksum INT, digits BLOB)",
-    "CREATE UNIQUE INDEX chunks_by_call ON chunks(process, first_call)",
     "CREATE TABLE counting(n INTEGER PRIMARY KEY)",
-    "CREATE TABLE details(process INT, call INT, error_code INT, error TEXT, error_class INT, payload BLOB, "
-    "PRIMARY KEY(process, call)) WITHOUT ROWID",
-    "CREATE TABLE steps(process INT, number INT, marks BLOB, PRIMARY KEY(process, number)) WITHOUT ROWID",
 
     "CREATE TABLE data(key INT, offset INT, total_bytes INT, frame BLOB)",
     "CREATE UNIQUE INDEX data_by_key ON data(key, offset)",
@@ -48,38 +43,36 @@ constexpr const char* tables[] = {
     "suspects TEXT, message TEXT)",
 };
 
-// The view of calls cuts each one's fields out of its chunk's digits; see chunk.hpp.
-constexpr const char* views = R"(
-CREATE VIEW calls AS
-SELECT (process << 40) + call AS id, (process << 40) + call - nullif(parent_distance, 0) AS parent, world, rank,
-       comm AS comm_id, (SELECT name FROM communicators WHERE id = comm) AS comm,
-       CASE WHEN comm NOT NULL THEN seq END AS seq, op, shape, dtype, device, count, bytes,
-       recv_shape, recv_dtype, recv_device, recv_count, root, reduce_op, thread, label,
-       enter_ns, enter_ns + nullif(duration, 0) - 1 AS exit_ns, (SELECT site FROM places WHERE key = place) AS site,
-       (SELECT function FROM places WHERE key = place) AS function, in_place, memory,
-       (SELECT error_code FROM details d WHERE d.process = cut.process AND d.call = cut.call) AS error_code
-FROM (SELECT p.id AS process, k.first_call + n AS call, p.world, p.rank, c.comm, c.place, c.thread, c.label, f.*,
-             least_seq + CAST(substr(digits, n * stride + seq_at + 1, enter_at - seq_at) AS INT) AS seq,
-             clock_offset_ns + least_ns +
-                 CAST(substr(digits, n * stride + enter_at + 1, duration_at - enter_at) AS INT) AS enter_ns,
-             CAST(substr(digits, n * stride + duration_at + 1, parent_at - duration_at) AS INT) AS duration,
-             CAST(substr(digits, n * stride + parent_at + 1, wait_at - parent_at) AS INT) AS parent_distance
-      FROM processes p
-      CROSS JOIN chunks k ON k.process = p.id
-      CROSS JOIN counting ON n < k.calls
-      CROSS JOIN contexts c ON c.process = p.id
-          AND c.number = least_context + CAST(substr(digits, n * stride + 1, seq_at) AS INT)
-      CROSS JOIN (SELECT key AS fingerprint, op, shape, dtype, device, count, bytes, recv_shape, recv_dtype,
-                         recv_device, recv_count, root, reduce_op, in_place, memory FROM fingerprints) f
-          ON f.fingerprint = c.fingerprint) cut;
-CREATE VIEW comms AS
-SELECT c.id AS comm_id, name, size,
-       (SELECT json_group_array(world_rank) FROM (SELECT world_rank FROM members WHERE comm = c.id ORDER BY member))
-           AS ranks,
-       (SELECT site FROM places WHERE key = place) AS site, world
-FROM communicators c;
-CREATE VIEW findings AS SELECT id, kind, severity, comm_id, seq, op, suspects, message FROM saved_findings;
-)";
+constexpr const char* tables_since_version_2[] = {
+    "CREATE TABLE chunks(id INTEGER PRIMARY KEY, process INT, first_call INT, calls INT, least_context INT, "
+    "least_seq INT, start_ns INT, pace_ns INT, entries INT, legend_layout INT, line_layout INT, checksum INT, "
+    "legend BLOB, lines BLOB)",
+    "CREATE UNIQUE INDEX chunks_by_first_call ON chunks(process, first_call)",
+    "CREATE TABLE events(process INT, kind INT, call INT, ordinal INT, shown INT, body BLOB, "
+    "PRIMARY KEY(process, kind, call, ordinal)) WITHOUT ROWID",
+    "CREATE TABLE open_calls(process INT, entry INT, call INT, PRIMARY KEY(process, entry)) WITHOUT ROWID",
+
+    "CREATE TABLE limits(process INTEGER PRIMARY KEY, position INT, call INT, context INT, due INT)",
+    "CREATE TABLE kept(process INT, first_call INT, end_call INT, PRIMARY KEY(process, first_call)) WITHOUT ROWID",
+    "CREATE INDEX uses_by_segment ON uses(process, segment)",
+
+    "CREATE TABLE checker(version INT, state BLOB)",
+    "CREATE TABLE pages(id INTEGER PRIMARY KEY, body BLOB)",
+};
+
+void create_tables(Database& database, std::span<const char* const> tables) {
+    for (const char* table : tables) database.run_script(table);
+}
+
+// What a new trace and a migrated one both get last.
+void create_views(Database& database) {
+    database.run_script(views_sql() + "PRAGMA user_version = " + std::to_string(trace_version));
+    for (size_t line = 0; line < most_calls_in_chunk; ++line) {
+        database.run("INSERT OR IGNORE INTO counting VALUES(?)", {line});
+    }
+}
+
+int64_t version_of(Database& database) { return database.number("PRAGMA user_version").value_or(0); }
 
 }  // namespace
 
@@ -88,11 +81,10 @@ bool is_blank(Database& database) {
 }
 
 void create_schema(Database& database, const RunRow& run) {
-    database.run_script("PRAGMA application_id = " + std::to_string(spool::trace_application_id) +
-                        "; PRAGMA user_version = " + std::to_string(trace_version));
-    for (const char* table : tables) database.run_script(table);
-    database.run_script(views);
-    for (size_t call = 0; call < most_calls_in_chunk; ++call) database.run("INSERT INTO counting VALUES(?)", {call});
+    database.run_script("PRAGMA application_id = " + std::to_string(spool::trace_application_id));
+    create_tables(database, tables_since_version_1);
+    create_tables(database, tables_since_version_2);
+    create_views(database);
     write_run(database, run);
 }
 
@@ -100,13 +92,32 @@ void check_schema(Database& database) {
     if (database.number("PRAGMA application_id") != spool::trace_application_id) {
         throw Error{database.path() + " is not a Lockstep trace: it is another program's database"};
     }
-    const int64_t version = database.number("PRAGMA user_version").value_or(0);
+    const int64_t version = version_of(database);
     if (version > trace_version) {
         throw Error{database.path() + " has format version " + std::to_string(version) +
                     ", which is newer than this Lockstep reads (" + std::to_string(trace_version) +
                     "); upgrade Lockstep"};
     }
     if (version < 1) throw damaged(database.path(), "its format version is " + std::to_string(version));
+    require_tables(database, tables_since_version_1);
+    if (version >= 2) require_tables(database, tables_since_version_2);
+}
+
+bool is_outdated(Database& database) { return version_of(database) < trace_version; }
+
+void migrate(Database& database) {
+    if (!is_outdated(database)) return;
+    database.run_script("DROP VIEW IF EXISTS calls; DROP VIEW IF EXISTS comms; DROP VIEW IF EXISTS findings");
+    // One step for each version, oldest first.
+    if (version_of(database) < 2) {
+        set_version_1_aside(database);
+        create_tables(database, tables_since_version_2);
+        convert_version_1(database);
+    }
+    create_views(database);
+}
+
+void require_tables(Database& database, std::span<const char* const> tables) {
     for (const std::string_view table : tables) {
         if (!database.number("SELECT 1 FROM sqlite_schema WHERE sql = ?", {table})) {
             const std::string_view name = table.substr(0, table.find('('));
@@ -115,7 +126,13 @@ void check_schema(Database& database) {
     }
 }
 
+int64_t file_bytes(Database& database) {
+    return database.number("PRAGMA page_count").value_or(0) * database.number("PRAGMA page_size").value_or(0);
+}
+
 void check_pages(Database& database) {
+    constexpr int64_t most_bytes_to_check = 8 << 20;
+    if (file_bytes(database) > most_bytes_to_check) return;
     Rows verdict = database.query("PRAGMA quick_check(1)");
     if (!verdict.next()) return;
     if (const std::string_view text = verdict.bytes(); text != "ok") {

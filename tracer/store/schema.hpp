@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -9,7 +10,7 @@
 
 namespace lockstep::store {
 
-inline constexpr int trace_version = 1;
+inline constexpr int trace_version = 2;
 
 struct RunRow {
     std::string run_id;
@@ -26,7 +27,15 @@ struct RunRow {
 void create_schema(Database& database, const RunRow& run);
 // Throws Error unless this is a trace of a known version with our tables.
 void check_schema(Database& database);
-// Throws Error unless the file's pages are in order. It reads them all.
+// Throws Error unless these statements made the tables that they name.
+void require_tables(Database& database, std::span<const char* const> tables);
+// Whether a checked trace is of an older version.
+[[nodiscard]] bool is_outdated(Database& database);
+// Brings a checked trace to today's version. Call it inside a write transaction. Throws Damage.
+void migrate(Database& database);
+
+[[nodiscard]] int64_t file_bytes(Database& database);
+// Throws Error unless a small file's pages are in order. Damage in a large one shows when that part is read.
 void check_pages(Database& database);
 
 [[nodiscard]] RunRow read_run(Database& database);

@@ -1,7 +1,9 @@
 #include "store/strip.hpp"
 
 #include "spool/location.hpp"
+#include "store/events.hpp"
 #include "store/folder.hpp"
+#include "store/history.hpp"
 #include "store/new_trace.hpp"
 #include "store/open.hpp"
 #include "store/rows.hpp"
@@ -15,21 +17,23 @@ namespace {
 
 // A key is a checksum of the data too, and would promise data that is not there.
 void remove_data_keys(Database& database) {
-    // One row at a time, since SQLite does not say what a query sees of changes made while it runs.
-    for (int64_t process = 0, call = -1;;) {
-        Payload payload;
-        {
-            Rows row = database.query(
-                "SELECT process, call, payload FROM details WHERE (process, call) > (?, ?) "
-                "AND payload NOT NULL ORDER BY process, call",
-                {process, call});
-            if (!row.next()) return;
-            process = row.integer();
-            call = row.integer();
-            payload = unpack<Payload>(row.bytes());
+    const Selection stored = stored_calls(database);
+    for (size_t process = 0; process < stored.size(); ++process) {
+        EventTable events{database, static_cast<int64_t>(process)};
+        // Some are read and then written, since SQLite does not say what a query sees of changes made while it runs.
+        constexpr int64_t calls_at_once = 256;
+        const NumberSet& calls = stored[process];
+        for (int64_t index = 0; index < calls.size(); index += calls_at_once) {
+            const NumberSet some{calls.at(index), calls.at(std::min(index + calls_at_once, calls.size()) - 1) + 1};
+            std::vector<std::pair<int64_t, Payload>> payloads;
+            events.read(EventKind::payload, some, [&](int64_t call, std::string_view body) {
+                payloads.emplace_back(call, unpack<Payload>(body));
+            });
+            for (auto& [call, payload] : payloads) {
+                payload.input_key = payload.output_key = 0;
+                events.write(call, payload);
+            }
         }
-        payload.input_key = payload.output_key = 0;
-        write_payload(database, process, call, payload);
     }
 }
 
@@ -52,16 +56,15 @@ int64_t strip_trace(const std::string& trace, const std::string& output, bool ch
     NewTrace stripped{target};
     fs::permissions(stripped.temporary_path(), fs::status(source).permissions() | fs::perms::owner_write, ignored);
     Database& database = stripped.database();
-    database.copy_from(*open_trace_database(source));
+    database.copy_from(*open_trace_database(source, OldFormat::migrate_copy));
     const int64_t buffers = database.number("SELECT count(DISTINCT key) FROM data").value_or(0);
     try {
         Transaction transaction{database, Transaction::Kind::write};
         database.run("DELETE FROM data");
         if (checksums_too) {
-            database.run("DELETE FROM details WHERE error_class IS NULL");
-            database.run("UPDATE details SET payload = NULL");
-            // Their messages may quote checksums. The next check writes them again.
-            database.run("DELETE FROM saved_findings");
+            database.run("DELETE FROM events WHERE kind = ?", {EventKind::payload});
+            // Findings may quote checksums. The next check writes them again.
+            database.run_script("DELETE FROM saved_findings; DELETE FROM checker; DELETE FROM pages");
         } else if (buffers > 0) {
             remove_data_keys(database);
         }

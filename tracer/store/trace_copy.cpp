@@ -4,6 +4,7 @@
 
 #include "store/chunk.hpp"
 #include "store/comm_table.hpp"
+#include "store/history.hpp"
 #include "store/schema.hpp"
 
 namespace lockstep::store {
@@ -25,8 +26,10 @@ public:
         copy_rows("SELECT * FROM data", "INSERT OR IGNORE INTO data VALUES(?, ?, ?, ?)");
         copy_rows("SELECT * FROM fingerprints",
                   "INSERT OR IGNORE INTO fingerprints VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
-        copy_process_rows("SELECT * FROM details", "INSERT INTO details VALUES(?, ?, ?, ?, ?, ?)");
-        copy_process_rows("SELECT * FROM steps", "INSERT INTO steps VALUES(?, ?, ?)");
+        copy_process_rows("SELECT * FROM events", "INSERT INTO events VALUES(?, ?, ?, ?, ?, ?)");
+        copy_process_rows("SELECT * FROM open_calls", "INSERT INTO open_calls VALUES(?, ?, ?)");
+        copy_process_rows("SELECT * FROM limits", "INSERT INTO limits VALUES(?, ?, ?, ?, ?)");
+        copy_process_rows("SELECT * FROM kept", "INSERT INTO kept VALUES(?, ?, ?)");
         copy_process_rows("SELECT * FROM uses", "INSERT INTO uses VALUES(?, ?, ?)");
         for (Rows rows = source_.query(LOCKSTEP_SELECT_COMMS "ORDER BY id"); rows.next();) copy_comm(read_comm(rows));
         copy_contexts();
@@ -129,12 +132,9 @@ private:
     }
 
     void copy_chunks() {
-        Chunk chunk;
-        for (Rows rows = source_.query(LOCKSTEP_SELECT_CHUNKS); rows.next();) {
-            read_chunk(rows, chunk);
-            if (const ProcessRow* process = copied(chunk.process)) {
-                write_chunk(target_, ++run_.revision, process->id, chunk.first_call, chunk.calls);
-            }
+        const Selection stored = stored_calls(source_);
+        for (const auto& [old_id, process] : processes_) {
+            ChunkTable{source_, old_id}.copy(stored.at(old_id), {target_, process.id}, run_.revision);
         }
     }
 

@@ -8,12 +8,14 @@
 
 #include "spool/file.hpp"
 #include "spool/location.hpp"
+#include "store/chunk.hpp"
 #include "store/data.hpp"
+#include "store/excerpt.hpp"
 #include "store/findings.hpp"
 #include "store/folder.hpp"
-#include "store/loader.hpp"
 #include "store/open.hpp"
 #include "store/process_fold.hpp"
+#include "store/schema.hpp"
 
 namespace lockstep {
 
@@ -22,11 +24,6 @@ using namespace store;
 namespace {
 
 constexpr int brief_wait_ms = 200;
-
-bool can_write(const std::string& trace) {
-    const std::filesystem::path folder = std::filesystem::absolute(trace).parent_path();
-    return access(folder.c_str(), W_OK) == 0 && (access(trace.c_str(), W_OK) == 0 || errno == ENOENT);
-}
 
 uint64_t inode_of(const std::string& path) {
     struct stat status {};
@@ -56,8 +53,8 @@ struct TraceFile::State {
     // Set where the trace cannot be written: the spool is folded into a temporary copy.
     bool is_copy = false;
     Trace trace;
-    std::unique_ptr<Loader> loader;
-    std::mutex mutex;  // data may be read on another thread
+    std::optional<int64_t> revision;  // at which `trace` was loaded
+    std::mutex mutex;                 // data may be read on another thread
 
     FoldResult fold(const FoldOptions& options) {
         if (!has_spool(path) || (access(spool::folder_of(path).c_str(), R_OK | X_OK) != 0 && inode_of(path) != 0)) {
@@ -65,7 +62,7 @@ struct TraceFile::State {
         }
         if (!is_copy && can_write(path)) return fold_spool(path, symbols, options);
         if (!is_copy) {
-            loader.reset();
+            revision.reset();
             database = std::make_unique<Database>(path, Database::Open::temporary);
             if (inode_of(path) != 0) database->copy_from(*open_trace_database(path));
             is_copy = true;
@@ -77,7 +74,7 @@ struct TraceFile::State {
     void open() {
         const uint64_t current_inode = inode_of(path);
         std::unique_ptr<Database> opened = open_trace_database(path);
-        loader.reset();
+        revision.reset();
         database = std::move(opened);
         inode = current_inode;
     }
@@ -87,26 +84,21 @@ struct TraceFile::State {
         const bool spool_remains = has_spool(path);
         const Transaction transaction{*database, Transaction::Kind::read};
         static_cast<void>(database->number("SELECT 1 FROM sqlite_schema"));
-        // Only a load that gets to its end leaves a loader to go on with.
-        std::unique_ptr<Loader> current = std::move(loader);
-        Loader::Outcome outcome = Loader::Outcome::outdated;
+        bool changed = false;
         try {
-            if (current) outcome = current->catch_up(progress);
-        } catch (const Damage&) {
-            // What is new does not fit what was loaded. Whether the file is at fault shows when it is read afresh.
-        }
-        try {
-            if (outcome == Loader::Outcome::outdated) {
+            const int64_t current = read_run(*database).revision;
+            changed = revision != current;
+            if (changed) {
+                revision.reset();
                 trace = {};
-                current = std::make_unique<Loader>(*database, trace);
-                outcome = current->catch_up(progress);
+                const NumberSet all{0, largest_number};
+                trace = load_excerpt(*database, Selection(call_ends(*database).size(), all), all, progress);
+                revision = current;
             }
         } catch (const Damage& damage) {
-            trace = {};
             throw damaged(path, damage.what());
         }
-        loader = std::move(current);
-        return (!spool_remains && end_processes_without_spool()) || outcome == Loader::Outcome::changed;
+        return (!spool_remains && end_processes_without_spool()) || changed;
     }
 
     // A trace that was copied or left without its spool hears no more from its processes.
@@ -179,10 +171,11 @@ std::optional<std::vector<std::byte>> TraceFile::read_data(uint64_t key) const {
 
 void TraceFile::save_findings(std::span<const Finding> findings) {
     const std::lock_guard lock{state_->mutex};
-    if (state_->is_copy || !state_->loader || !can_write(state_->path)) return;
+    if (state_->is_copy || !state_->revision || !can_write(state_->path)) return;
     try {
         state_->database->wait_for_locks(10 * brief_wait_ms);
-        store::save_findings(*state_->database, findings, [&](CommId comm) { return state_->loader->stored_id(comm); });
+        store::save_findings(*state_->database, findings,
+                             [&](CommId comm) { return state_->trace.comms.at(comm).number; });
     } catch (const std::exception&) {
         // A full disk or a locked file must not cost the user the report.
     }

@@ -3,10 +3,10 @@
 #include "model/hash.hpp"
 #include "spool/definitions.hpp"
 #include "store/call_writer.hpp"
+#include "store/events.hpp"
 #include "store/new_trace.hpp"
 #include "store/rows.hpp"
 #include "store/schema.hpp"
-#include "store/steps.hpp"
 #include "store/trace_file.hpp"
 
 namespace lockstep {
@@ -106,7 +106,9 @@ private:
             }
         }
         write_process(database_, ++revision_, row);
-        StepWriter steps{database_, id};
+        EventTable events{database_, id};
+        for (const CallIndex call : process.losses) events.write_loss(call);
+        StepWriter steps{events};
         int64_t number = 0;
         for (const Step& step : process.steps) steps.append(number++, {step.time_ns, step.next_call});
         steps.flush();
@@ -130,7 +132,7 @@ private:
     void write_calls(ProcessId id) {
         const CallLog& calls = trace_.processes[id].calls;
         std::unordered_map<uint32_t, CallIndex> composite_of_thread;
-        CallWriter writer{database_, revision_, id, 0, 0};
+        CallWriter writer{database_, revision_, id, 0};
         for (CallIndex index = 0; index < calls.size(); ++index) {
             StoredCall call = stored_call({id, index});
             const CallContext& context = trace_.context({id, index});
@@ -145,12 +147,14 @@ private:
 
     // Writes the call's details on the way.
     StoredCall stored_call(CallRef call) {
-        StoredCall stored{trace_.processes[call.process].calls.context(call.index), trace_.seq(call),
-                          trace_.enter_ns(call), trace_.exit_ns(call)};
+        StoredCall stored{trace_.processes[call.process].calls.context(call.index),
+                          std::max<int64_t>(trace_.seq(call), 0), trace_.enter_ns(call),
+                          trace_.exit_ns(call).value_or(no_time)};
         if (const CallDetail* detail = trace_.detail(call)) {
-            stored.wait_ns = detail->wait_ns;
-            if (detail->error) write_error(database_, call.process, call.index, *detail->error);
-            if (detail->payload) write_payload(database_, call.process, call.index, *detail->payload);
+            stored.wait_ns = detail->wait_ns.value_or(no_time);
+            EventTable events{database_, call.process};
+            if (detail->error) events.write(call.index, *detail->error);
+            if (detail->payload) events.write(call.index, *detail->payload);
         }
         return stored;
     }

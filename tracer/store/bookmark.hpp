@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "spool/records.hpp"
+#include "store/history.hpp"
+
+namespace lockstep::store {
+
+// A thread's latest composite.
+struct Composite {
+    uint64_t thread = 0;
+    int64_t call = 0;
+};
+
+// With the table `open_calls`, all that a fold needs in order to go on where the last one stopped.
+struct Bookmark {
+    spool::Position position = 0;
+    spool::ClockPair clock;
+    int64_t last_enter_ns = 0;
+    int64_t next_context = 0;
+    std::vector<SegmentMark> segments;  // those that are not due to be dropped
+    std::vector<Composite> composites;
+    std::optional<Gap> problem;  // the user has been told of it
+};
+
+}  // namespace lockstep::store
+
+namespace lockstep::spool {
+LOCKSTEP_LAYOUT(store::Composite, x.thread, x.call);
+LOCKSTEP_LAYOUT(store::SegmentMark, x.position, x.first_call, x.first_context, x.bytes);
+LOCKSTEP_LAYOUT(store::Bookmark, x.position, x.clock, x.last_enter_ns, x.next_context, x.segments, x.composites,
+                x.problem);
+}  // namespace lockstep::spool

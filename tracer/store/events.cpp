@@ -1,0 +1,130 @@
+#include "store/events.hpp"
+
+#include <algorithm>
+
+#include "store/chunk.hpp"
+
+namespace lockstep::store {
+namespace {
+
+constexpr const char* select_from_call =
+    "SELECT call, body FROM events WHERE process = ? AND kind = ? AND call >= ? ORDER BY call, ordinal";
+
+// The set's least number that is not below this one.
+std::optional<int64_t> next_in(const NumberSet& numbers, int64_t number) {
+    const int64_t index = numbers.count_below(number);
+    return index < numbers.size() ? std::optional{numbers.at(index)} : std::nullopt;
+}
+
+}  // namespace
+
+void EventTable::put(EventKind kind, int64_t call, int64_t ordinal, std::optional<int64_t> shown,
+                     std::string_view body) {
+    database_.run("REPLACE INTO events VALUES(?, ?, ?, ?, ?, ?)", {process_, kind, call, ordinal, shown, Blob{body}});
+}
+
+void EventTable::write_number(EventKind kind, int64_t call, int64_t number) {
+    put(kind, call, 0, kind == EventKind::wait ? std::nullopt : std::optional{number}, pack(number));
+}
+
+void EventTable::write(int64_t call, const CallError& error) {
+    put(EventKind::error, call, 0, error.code, pack(error));
+}
+
+void EventTable::write(int64_t call, const Payload& payload) {
+    put(EventKind::payload, call, 0, std::nullopt, pack(payload));
+}
+
+void EventTable::write_loss(int64_t call) { put(EventKind::loss, call, 0, std::nullopt, ""); }
+
+void EventTable::write(int64_t ordinal, const std::vector<StoredStep>& steps) {
+    if (!steps.empty()) put(EventKind::steps, steps.back().next_call, ordinal, std::nullopt, pack(steps));
+}
+
+std::vector<int64_t> EventTable::kinds() {
+    std::vector<int64_t> kinds;
+    for (int64_t least = 0;; least = kinds.back() + 1) {
+        Rows row =
+            database_.query("SELECT kind FROM events WHERE process = ? AND kind >= ? ORDER BY kind", {process_, least});
+        if (!row.next()) return kinds;
+        kinds.push_back(row.integer(least, largest_number));
+    }
+}
+
+void EventTable::read(EventKind kind, const NumberSet& calls, const Visitor& visit) {
+    // An event of another call ends the query, and the next one leaps to the next call that is wanted.
+    for (std::optional<int64_t> from = next_in(calls, 0); from;) {
+        Rows rows = database_.query(select_from_call, {process_, kind, *from});
+        for (;;) {
+            if (!rows.next()) return;
+            const int64_t call = rows.integer(*from, largest_number);
+            from = next_in(calls, call);
+            if (from != call) break;
+            visit(call, rows.bytes());
+        }
+    }
+}
+
+std::vector<StoredStep> EventTable::steps_before(const NumberSet& calls) {
+    std::vector<StoredStep> found;
+    for (std::optional<int64_t> from = next_in(calls, 0); from;) {
+        Rows rows = database_.query(select_from_call, {process_, EventKind::steps, *from});
+        for (;;) {
+            if (!rows.next()) return found;
+            const int64_t last_call = rows.integer(*from, largest_number);
+            for (const StoredStep& step : unpack<std::vector<StoredStep>>(rows.bytes())) {
+                if (calls.contains(step.next_call)) found.push_back(step);
+            }
+            from = next_in(calls, last_call);
+            if (from != last_call) break;
+        }
+    }
+    return found;
+}
+
+void EventTable::remove_steps(int64_t end_call, const NumberSet& remaining) {
+    std::vector<std::pair<int64_t, int64_t>> unused;
+    for (Rows rows =
+             database_.query("SELECT call, ordinal, body FROM events WHERE process = ? AND kind = ? AND call < ?",
+                             {process_, EventKind::steps, end_call});
+         rows.next();) {
+        const std::pair<int64_t, int64_t> row{rows.integer(), rows.integer()};
+        const auto remains = [&](const StoredStep& step) { return remaining.contains(step.next_call); };
+        if (std::ranges::none_of(unpack<std::vector<StoredStep>>(rows.bytes()), remains)) unused.push_back(row);
+    }
+    for (const auto& [call, ordinal] : unused) {
+        database_.run("DELETE FROM events WHERE process = ? AND kind = ? AND call = ? AND ordinal = ?",
+                      {process_, EventKind::steps, call, ordinal});
+    }
+}
+
+void EventTable::remove(const NumberSet& gone, const NumberSet& remaining) {
+    // A loss between two calls that remain stays between them.
+    NumberSet losses;
+    read(EventKind::loss, gone, [&](int64_t call, std::string_view) {
+        if (const auto next = next_in(remaining, call); next && remaining.count_below(call) > 0) losses.add(*next);
+    });
+    for (const int64_t kind : kinds()) {
+        if (kind == static_cast<int64_t>(EventKind::steps)) {
+            remove_steps(remaining.runs().back().first, remaining);
+            continue;
+        }
+        for (const auto [first, end] : gone.runs()) {
+            database_.run("DELETE FROM events WHERE process = ? AND kind = ? AND call >= ? AND call < ?",
+                          {process_, kind, first, end});
+        }
+    }
+    for (int64_t index = 0; index < losses.size(); ++index) write_loss(losses.at(index));
+}
+
+void StepWriter::append(int64_t ordinal, StoredStep step) {
+    // A longer row would spill into a page of its own.
+    constexpr size_t most_steps_in_row = 64;
+    if (steps_.empty()) first_ordinal_ = ordinal;
+    steps_.push_back(step);
+    if (steps_.size() == most_steps_in_row) flush();
+}
+
+void StepWriter::flush() { events_.write(first_ordinal_, std::exchange(steps_, {})); }
+
+}  // namespace lockstep::store

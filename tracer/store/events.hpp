@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "model/number_set.hpp"
+#include "store/rows.hpp"
+
+// An event is something that a call's chunk does not hold, filed under the call's number. Readers skip the kinds that
+// they do not know; copying and dropping treat those like the rest.
+namespace lockstep::store {
+
+// Traces store the numbers, so a new kind goes last.
+enum class EventKind : uint8_t {
+    exit,       // a time, for a call that returned after its chunk was sealed
+    wait,       // likewise, when the Wait that completed it began
+    amendment,  // likewise, the number of the context that it has now
+    error,      // a CallError
+    payload,    // a Payload
+    steps,      // some StoredSteps, under the call that follows the last of them
+    loss,       // nothing: before this call, the spool overwrote some that were never folded
+};
+constexpr EventKind last_of(EventKind) { return EventKind::loss; }
+
+struct StoredStep {
+    int64_t time_ns = 0;
+    int64_t next_call = 0;
+};
+
+// One process's rows of the table `events`. Reading throws Damage.
+class EventTable {
+public:
+    EventTable(Database& database, int64_t process) : database_{database}, process_{process} {}
+
+    // Each replaces an earlier event of its kind for the call.
+    void write_number(EventKind kind, int64_t call, int64_t number);
+    void write(int64_t call, const CallError& error);
+    void write(int64_t call, const Payload& payload);
+    void write_loss(int64_t call);
+    // `ordinal` must ascend within the process.
+    void write(int64_t ordinal, const std::vector<StoredStep>& steps);
+
+    // The kinds that the process has events of, known or not.
+    [[nodiscard]] std::vector<int64_t> kinds();
+    // Visits the events of these calls, in order. The body is for `unpack`.
+    using Visitor = std::function<void(int64_t call, std::string_view body)>;
+    void read(EventKind kind, const NumberSet& calls, const Visitor& visit);
+    // The steps that come just before one of these calls.
+    [[nodiscard]] std::vector<StoredStep> steps_before(const NumberSet& calls);
+    // Removes the events of the calls that are gone. `remaining` includes the calls that are yet to come.
+    void remove(const NumberSet& gone, const NumberSet& remaining);
+
+private:
+    // `shown` is a number that the view of calls needs.
+    void put(EventKind kind, int64_t call, int64_t ordinal, std::optional<int64_t> shown, std::string_view body);
+    void remove_steps(int64_t end_call, const NumberSet& remaining);
+
+    Database& database_;
+    int64_t process_;
+};
+
+// Puts many steps into one event, since a job may have one for every few calls.
+class StepWriter {
+public:
+    explicit StepWriter(EventTable events) : events_{events} {}
+
+    // Ordinals must ascend within a process.
+    void append(int64_t ordinal, StoredStep step);
+    void flush();
+
+private:
+    EventTable events_;
+    int64_t first_ordinal_ = 0;
+    std::vector<StoredStep> steps_;
+};
+
+}  // namespace lockstep::store
+
+namespace lockstep::spool {
+LOCKSTEP_LAYOUT(store::StoredStep, x.time_ns, x.next_call);
+}  // namespace lockstep::spool

@@ -1,0 +1,259 @@
+#include "store/excerpt.hpp"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "model/hash.hpp"
+#include "model/intern.hpp"
+#include "store/chunk.hpp"
+#include "store/comm_loader.hpp"
+#include "store/content_loader.hpp"
+#include "store/events.hpp"
+#include "store/schema.hpp"
+
+namespace lockstep::store {
+namespace {
+
+void require(bool condition, const char* damage) {
+    if (!condition) throw Damage{damage};
+}
+
+// What is left to load of a process once its facts are there.
+struct Pending {
+    int64_t clock_offset_ns = 0;
+    int64_t end_call = 0;
+    NumberSet wanted;  // stored or not
+    std::vector<StoredWait> waits;
+
+    [[nodiscard]] int64_t time(int64_t stored_ns) const {
+        int64_t time_ns = 0;
+        require(!__builtin_add_overflow(stored_ns, clock_offset_ns, &time_ns) && time_ns >= -longest_time_ns &&
+                    time_ns <= longest_time_ns,
+                "a time is out of range");
+        return time_ns;
+    }
+};
+
+class ProcessLoader {
+public:
+    ProcessLoader(Database& database, Trace& trace, ContentLoader& content, CommLoader& comms, ProcessId id,
+                  const Pending& pending)
+        : database_{database},
+          trace_{trace},
+          content_{content},
+          comms_{comms},
+          id_{id},
+          process_{trace.processes[id]},
+          pending_{pending},
+          events_{database, id} {}
+
+    void load(const std::function<void(size_t calls)>& count_calls) {
+        process_.calls.reserve(process_.numbers.size());
+        ChunkTable{database_, id_}.read(process_.numbers, [&](int64_t, std::span<const StoredCall> calls) {
+            for (const StoredCall& call : calls) add_call(call);
+            count_calls(calls.size());
+        });
+        trim_lanes();
+        for (const int64_t kind : events_.kinds()) {
+            if (kind <= static_cast<int64_t>(last_of(EventKind{}))) load_events(static_cast<EventKind>(kind));
+        }
+        const NumberSet dropped = pending_.wanted - process_.numbers;
+        for (const NumberSet::Run run : dropped.runs()) process_.losses.push_back(index_from(run.first));
+        std::ranges::sort(process_.losses);
+        process_.losses.erase(std::unique(process_.losses.begin(), process_.losses.end()), process_.losses.end());
+        for (const StoredWait& wait : pending_.waits) add_wait(wait);
+    }
+
+private:
+    struct KnownContext {
+        int64_t number = -1;
+        ContextId id = 0;
+    };
+
+    // The index of the first loaded call that has at least this number.
+    [[nodiscard]] CallIndex index_from(CallNumber number) const {
+        return static_cast<CallIndex>(process_.numbers.count_below(number));
+    }
+
+    void add_call(const StoredCall& call) {
+        const CallIndex index =
+            trace_.add_call(id_, context(call.context), call.seq, pending_.time(call.enter_ns)).index;
+        if (call.exit_ns != no_time) process_.calls.set_exit(index, pending_.time(call.exit_ns));
+        if (call.wait_ns != no_time) process_.details[index].wait_ns = pending_.time(call.wait_ns);
+    }
+
+    ContextId context(int64_t number) {
+        KnownContext& recent = recent_contexts_[static_cast<uint64_t>(number) % recent_contexts_.size()];
+        if (recent.number == number) return recent.id;
+        const auto [known, added] = contexts_by_number_.try_emplace(number);
+        if (added) known->second = load_context(number);
+        recent = {number, known->second};
+        return recent.id;
+    }
+
+    ContextId load_context(int64_t number) {
+        const ContextRow row = read_context(database_, id_, number);
+        const auto [site, stack] = content_.place(row.place);
+        const CallContext context{.comm = comms_.load(row.comm),
+                                  .member = row.comm ? static_cast<uint32_t>(row.member) : 0,
+                                  .fingerprint = content_.fingerprint(row.fingerprint),
+                                  .site = site,
+                                  .stack = stack,
+                                  .label = content_.label(row.label),
+                                  .thread = row.thread,
+                                  .nesting = row.nesting};
+        require(!row.place || site != no_id || stack != no_id, "a call's site is missing");
+        require(!row.comm || (context.comm != no_id && row.member < trace_.comms[context.comm].size() &&
+                              trace_.comms[context.comm].members[row.member].process == id_),
+                "a call is on a communicator that its rank does not belong to");
+        const uint64_t content = hash_of(context.comm, context.member, context.fingerprint, site, stack, context.label,
+                                         context.thread, context.nesting);
+        return intern(contexts_by_content_, content, process_.contexts, context);
+    }
+
+    // Frees the lanes' spare capacity, while the next processes can still make use of that memory.
+    void trim_lanes() {
+        std::set<std::pair<CommId, uint32_t>> members;
+        for (const CallContext& context : process_.contexts) {
+            if (context.comm != no_id) members.emplace(context.comm, context.member);
+        }
+        for (const auto& [comm, member] : members) {
+            Lane& lane = trace_.comms[comm].members[member].calls;
+            lane = Lane{lane};
+        }
+    }
+
+    // The calls that steps and losses may stand before: these, and the one yet to come if they reach to it.
+    [[nodiscard]] NumberSet with_next_call(NumberSet calls) const {
+        const bool has_no_calls = process_.numbers.empty() && process_.calls_left_out == 0;
+        if (calls.end() == pending_.end_call || has_no_calls) calls.add(pending_.end_call);
+        return calls;
+    }
+
+    template <typename Value>
+    void for_each_event(EventKind kind, const std::function<void(CallIndex, Value)>& apply) {
+        events_.read(kind, process_.numbers,
+                     [&](int64_t call, std::string_view body) { apply(index_from(call), unpack<Value>(body)); });
+    }
+
+    void load_events(EventKind kind) {
+        switch (kind) {
+            case EventKind::exit:
+                return for_each_event<int64_t>(
+                    kind, [&](CallIndex call, int64_t ns) { process_.calls.set_exit(call, pending_.time(ns)); });
+            case EventKind::wait:
+                return for_each_event<int64_t>(kind, [&](CallIndex call, int64_t ns) {
+                    process_.details[call].wait_ns = std::max(pending_.time(ns), process_.calls.enter_ns(call));
+                });
+            case EventKind::amendment:
+                return for_each_event<int64_t>(kind, [&](CallIndex call, int64_t number) { amend(call, number); });
+            case EventKind::error:
+                return for_each_event<CallError>(
+                    kind, [&](CallIndex call, CallError error) { process_.details[call].error = std::move(error); });
+            case EventKind::payload:
+                return for_each_event<Payload>(
+                    kind, [&](CallIndex call, Payload sums) { process_.details[call].payload = std::move(sums); });
+            case EventKind::steps:
+                for (const auto& [time_ns, next_call] : events_.steps_before(with_next_call(process_.numbers))) {
+                    process_.steps.push_back({pending_.time(time_ns), index_from(next_call)});
+                }
+                return;
+            case EventKind::loss: {
+                const NumberSet& wanted = pending_.wanted;
+                const NumberSet span{wanted.empty() ? 0 : wanted.at(0), wanted.end()};
+                return events_.read(kind, with_next_call(span), [&](int64_t call, std::string_view) {
+                    process_.losses.push_back(index_from(call));
+                });
+            }
+        }
+    }
+
+    void amend(CallIndex call, int64_t context_number) {
+        require(context_number >= 0, "a call's context is missing");
+        const ContextId amended = context(context_number);
+        const CallContext& was = process_.context_of(call);
+        const CallContext& is = process_.contexts[amended];
+        require(was.comm == is.comm && was.member == is.member && was.nesting == is.nesting,
+                "a call changes its communicator");
+        process_.calls.set_context(call, amended);
+    }
+
+    void add_wait(const StoredWait& stored) {
+        Wait& wait = process_.waits.emplace_back(Wait{stored.function, stored.thread, content_.place(stored.place).site,
+                                                      pending_.time(stored.since_ns), stored.any, stored.incomplete});
+        for (const auto& [kind, peer, tag, comm, call] : stored.targets) {
+            require(peer >= unknown_rank && peer < spool::most_ranks, "a rank waits for an impossible rank");
+            const CallIndex index = call ? process_.index_of(*call) : no_id;
+            if (kind == WaitKind::collective && index == no_id) {
+                wait.incomplete = true;
+            } else {
+                wait.targets.push_back({kind, peer, tag, comms_.load(comm), index});
+            }
+        }
+    }
+
+    Database& database_;
+    Trace& trace_;
+    ContentLoader& content_;
+    CommLoader& comms_;
+    ProcessId id_;
+    Process& process_;
+    const Pending& pending_;
+    EventTable events_;
+    std::array<KnownContext, 64> recent_contexts_;  // quicker than the map
+    std::unordered_map<int64_t, ContextId> contexts_by_number_;
+    std::unordered_map<uint64_t, ContextId> contexts_by_content_;
+};
+
+std::vector<Pending> load_facts(Database& database, const Selection& calls, Trace& trace) {
+    const Selection stored = stored_calls(database);
+    std::vector<Pending> all;
+    all.reserve(stored.size());
+    trace.processes.reserve(stored.size());
+    for (Rows rows = database.query(LOCKSTEP_SELECT_PROCESSES "ORDER BY id"); rows.next();) {
+        ProcessRow row = read_process(rows);
+        require(row.id == std::ssize(all) && all.size() < stored.size(), "a process is missing");
+        Pending& pending = all.emplace_back(Pending{row.clock_offset_ns, row.end_call, {}, std::move(row.waits)});
+        if (row.id < std::ssize(calls)) pending.wanted = calls[row.id] & NumberSet{0, row.end_call};
+        Process& process = trace.processes.emplace_back(std::move(row.facts));
+        process.last_seen_ns = pending.time(process.last_seen_ns);
+        process.numbers = pending.wanted & stored[row.id];
+        process.calls_left_out = stored[row.id].size() - process.numbers.size();
+        process.calls_dropped = row.end_call - stored[row.id].size();
+        if (process.numbers.size() >= no_id) throw Error{database.path() + " has too many calls to load at once"};
+    }
+    return all;
+}
+
+}  // namespace
+
+Trace load_excerpt(Database& database, const Selection& calls, const NumberSet& more_comms, const Progress& progress) {
+    RunRow run = read_run(database);
+    Trace trace{.run_id = std::move(run.run_id),
+                .command = std::move(run.command),
+                .source = std::move(run.source),
+                .start_unix_ns = run.start_unix_ns,
+                .gaps = std::move(run.gaps)};
+    const std::vector<Pending> pending = load_facts(database, calls, trace);
+    ContentLoader content{database, trace};
+    CommLoader comms{database, trace, content};
+    comms.load_all(more_comms);
+
+    int64_t expected = 0;
+    for (const Process& process : trace.processes) expected += process.numbers.size();
+    const auto count_calls = [&, loaded = int64_t{0}, chunks = 0U](size_t count) mutable {
+        loaded += static_cast<int64_t>(count);
+        if (progress && ++chunks % 256 == 0 && loaded < expected) {
+            progress("Loading", static_cast<double>(loaded) / static_cast<double>(expected));
+        }
+    };
+    const std::function<void(size_t)> counter{count_calls};
+    for (ProcessId id = 0; id < pending.size(); ++id) {
+        ProcessLoader{database, trace, content, comms, id, pending[id]}.load(counter);
+    }
+    comms.finish();
+    return trace;
+}
+
+}  // namespace lockstep::store

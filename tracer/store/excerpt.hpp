@@ -1,0 +1,23 @@
+#pragma once
+
+#include "model/number_set.hpp"
+#include "model/trace.hpp"
+#include "store/database.hpp"
+#include "store/history.hpp"
+#include "store/trace_file.hpp"
+
+namespace lockstep::store {
+
+// Loads all processes with their facts and waits, and those of the selected calls that are in the file. Of the rest it
+// loads only what those need, the communicators whose numbers are in `more_comms`, and the ancestors of both. Either
+// set may reach past the last number.
+//
+// A step comes with the call after it, and a process's last steps with its last call. A recorded loss comes if it lies
+// before a selected call and after the first, or just before the first; at the process's end it comes like a step.
+// Selected calls that have been dropped are a loss too.
+//
+// Every index in the result is in range. Call it inside a transaction. It throws Damage.
+[[nodiscard]] Trace load_excerpt(Database& database, const Selection& calls, const NumberSet& more_comms,
+                                 const Progress& progress = {});
+
+}  // namespace lockstep::store

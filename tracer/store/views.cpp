@@ -1,0 +1,61 @@
+#include "store/views.hpp"
+
+#include "store/chunk.hpp"
+#include "store/events.hpp"
+
+namespace lockstep::store {
+namespace {
+
+std::string event_of_call(EventKind kind) {
+    return "(SELECT shown FROM events e WHERE e.process = p.id AND e.kind = " + std::to_string(static_cast<int>(kind)) +
+           " AND e.call = k.first_call + line.n)";
+}
+
+// Cuts each call's fields out of its chunk, as Chunk::decode does.
+std::string calls_view() {
+    const DigitSql line{"lines", "line_layout", "line.n", Chunk::line_columns};
+    const DigitSql entry{"legend", "legend_layout", "entry.n", Chunk::legend_columns};
+    // clang-format off
+    return R"(
+CREATE VIEW calls AS
+SELECT id, id - nullif(parent_distance, 0) AS parent, world, rank, comm AS comm_id,
+       (SELECT name FROM communicators m WHERE m.id = comm) AS comm, CASE WHEN comm NOT NULL THEN seq END AS seq,
+       op, shape, dtype, device, count, bytes, recv_shape, recv_dtype, recv_device, recv_count, root, reduce_op,
+       thread, label, enter_ns, coalesce(enter_ns + nullif(duration, 0) - 1, max(late_exit_ns, enter_ns)) AS exit_ns,
+       (SELECT site FROM places WHERE key = place) AS site,
+       (SELECT function FROM places WHERE key = place) AS function, in_place, memory, error_code
+FROM (SELECT (p.id << 40) + k.first_call + line.n AS id, p.world, p.rank, c.comm, c.place, c.thread, c.label,
+             op, shape, dtype, device, count, bytes, recv_shape, recv_dtype, recv_device, recv_count, root, reduce_op,
+             in_place, memory,
+             least_seq + )" + entry.at(Chunk::legend_seq) + " + " + line.at(Chunk::line_seq) + R"( AS seq,
+             clock_offset_ns + start_ns + line.n * pace_ns + )" + line.at(Chunk::line_enter) + R"( AS enter_ns,
+             )" + line.at(Chunk::line_exit) + R"( AS duration,
+             )" + line.at(Chunk::line_parent) + R"( AS parent_distance,
+             clock_offset_ns + )" + event_of_call(EventKind::exit) + R"( AS late_exit_ns,
+             )" + event_of_call(EventKind::error) + R"( AS error_code
+      FROM processes p
+      CROSS JOIN chunks k ON k.process = p.id
+      CROSS JOIN counting line ON line.n < k.calls
+      CROSS JOIN counting entry ON entry.n = )" + line.at(Chunk::line_entry) + R"(
+      CROSS JOIN contexts c ON c.process = p.id
+          AND c.number = coalesce()" + event_of_call(EventKind::amendment) + R"(,
+                                  least_context + )" + entry.at(Chunk::legend_context) + R"()
+      CROSS JOIN fingerprints f ON f.key = c.fingerprint);)";
+    // clang-format on
+}
+
+constexpr const char* other_views = R"(
+CREATE VIEW comms AS
+SELECT c.id AS comm_id, name, size,
+       (SELECT json_group_array(world_rank) FROM (SELECT world_rank FROM members WHERE comm = c.id ORDER BY member))
+           AS ranks,
+       (SELECT site FROM places WHERE key = place) AS site, world
+FROM communicators c;
+CREATE VIEW findings AS SELECT id, kind, severity, comm_id, seq, op, suspects, message FROM saved_findings;
+)";
+
+}  // namespace
+
+std::string views_sql() { return calls_view() + other_views; }
+
+}  // namespace lockstep::store
