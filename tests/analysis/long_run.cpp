@@ -113,7 +113,7 @@ private:
     void around_statement(size_t index, int64_t round, bool before) {
         if (loop_[index].style != Style::on_copy || round % 4 != 0) return;
         if (!before) return make({.op = Op::comm_free}, 3, std::exchange(copy_, 0));
-        copy_ = 3 + copies_made_++;
+        copy_ = lasting_comms + copies_made_++;
         if (rank_ == 0) builder_.add_comm({.name = "copy " + std::to_string(copy_)}, world_);
     }
 

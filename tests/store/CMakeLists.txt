@@ -1,3 +1,3 @@
-lockstep_unit_test(store DEPENDS lockstep_store lockstep_analysis)
+lockstep_unit_test(store DEPENDS lockstep_store long_run)
 target_sources(store_test PRIVATE rich_job.cpp)
 set_source_files_properties(fold_test.cpp PROPERTIES COMPILE_DEFINITIONS VERSION_1_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/version_1")

@@ -55,7 +55,7 @@ protected:
     void drop(const NumberSet& keep) const {
         const auto database = open_trace_database(path);
         Transaction transaction{*database, Transaction::Kind::write};
-        drop_history(*database, {keep});
+        drop_history(*database, {keep}, {keep});
         EXPECT_FALSE(history_is_due(*database));
         transaction.commit();
     }

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <utility>
 
+#include "analysis/checker/checked_run.hpp"
 #include "analysis/report.hpp"
 #include "model/error.hpp"
 #include "model/text.hpp"

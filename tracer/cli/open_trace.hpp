@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "analysis/checker/checked_run.hpp"
 #include "store/trace_file.hpp"
 
 namespace lockstep::cli {

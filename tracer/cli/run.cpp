@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "analysis/checker/checked_run.hpp"
 #include "analysis/report.hpp"
 #include "capture/front/variables.hpp"
 #include "cli/command.hpp"

@@ -125,6 +125,9 @@ private:
     std::unordered_map<const char*, sqlite3_stmt*> statements_;
 };
 
+// Readers wait while a transaction is being written, and a program that is killed loses it.
+inline constexpr int64_t longest_transaction_ns = 400'000'000;
+
 // Rolls back unless committed.
 class Transaction {
 public:

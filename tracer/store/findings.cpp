@@ -13,10 +13,11 @@ std::string json_list(const std::vector<int32_t>& ranks) {
 
 }  // namespace
 
-void save_findings(Database& database, std::span<const Finding> findings,
-                   const std::function<int64_t(CommId)>& stored_comm_id) {
+void save_findings(Database& database, const Excerpt& verdict) {
+    const std::vector<Finding>& findings = verdict.analysis.findings;
     const auto with = [&](const char* sql, const Finding& finding) {
-        const auto comm = finding.comm == no_id ? std::nullopt : std::optional{stored_comm_id(finding.comm)};
+        const auto comm =
+            finding.comm == no_id ? std::nullopt : std::optional{verdict.trace.comms[finding.comm].number};
         const auto seq = finding.seq == no_seq ? std::nullopt : std::optional{finding.seq};
         return database.number(sql, {finding.id, kind_name(finding.kind), severity_name(finding.severity), comm, seq,
                                      null_if_empty(finding.op), json_list(finding.suspects), finding.message});
@@ -28,11 +29,12 @@ void save_findings(Database& database, std::span<const Finding> findings,
                    finding)
             .has_value();
     };
-    Transaction transaction{database, Transaction::Kind::write};
-    if (database.number("SELECT count(*) FROM saved_findings") == std::ssize(findings) &&
+    if (const Transaction reading{database, Transaction::Kind::read};
+        database.number("SELECT count(*) FROM saved_findings") == std::ssize(findings) &&
         std::ranges::all_of(findings, saved)) {
         return;
     }
+    Transaction transaction{database, Transaction::Kind::write};
     database.run("DELETE FROM saved_findings");
     for (const Finding& finding : findings) with("REPLACE INTO saved_findings VALUES(?, ?, ?, ?, ?, ?, ?, ?)", finding);
     transaction.commit();

@@ -48,7 +48,10 @@ FoldResult fold(const std::filesystem::path& trace, bool job_ended, const Progre
                                  .value_or(0)};
     }
     Symbols symbols;
-    return fold_spool(path, symbols, {.job_ended = job_ended, .progress = progress});
+    const FoldResult folded = fold_spool(path, symbols, {.job_ended = job_ended, .progress = progress});
+    // Opening it fills the view of findings.
+    if (folded.processes > 0) static_cast<void>(TraceFile{path, TraceFile::AsFolded{}});
+    return folded;
 }
 
 void throw_if_any(const std::vector<std::string>& problems) {

@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "spool/location.hpp"
-#include "store/history.hpp"
+#include "store/checking.hpp"
 #include "store/open.hpp"
 #include "store/process_fold.hpp"
 #include "store/schema.hpp"
@@ -19,9 +19,6 @@ namespace lockstep::store {
 namespace {
 
 namespace fs = std::filesystem;
-
-// Readers wait while a transaction is being written, and a killed fold loses it.
-constexpr int64_t longest_transaction_ns = 400'000'000;
 
 // One pass over the spool files.
 class Folder {
@@ -36,6 +33,7 @@ public:
         result_.processes = roster->size();
         result_.finished = result_.problems.empty();
         for (size_t next = 0; next < work_.size();) next = fold_some(*roster, next);
+        check_new_calls(database_, options_.progress);
         if (options_.progress) options_.progress("Folding", 1);
         return result_;
     }
@@ -157,7 +155,6 @@ private:
         } while (next < work_.size() && spool::monotonic_ns() < deadline_ns);
         comms.make_up_names();
         write_run(database_, run);
-        if (history_is_due(database_)) drop_history(database_, {});
         transaction.commit();
         return next;
     }

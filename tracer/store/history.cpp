@@ -90,12 +90,14 @@ private:
 // Drops one process's history before a segment.
 class Drop {
 public:
-    Drop(Database& database, int64_t process, const SegmentMark& limit, const NumberSet& stored, const NumberSet& keep)
+    Drop(Database& database, int64_t process, const SegmentMark& limit, const NumberSet& stored, const NumberSet& keep,
+         const NumberSet& with_data)
         : database_{database},
           process_{process},
           limit_{limit},
           gone_{(stored & NumberSet{0, limit.first_call}) - keep},
-          kept_{(stored & NumberSet{0, limit.first_call}) - gone_} {}
+          kept_{(stored & NumberSet{0, limit.first_call}) - gone_},
+          with_data_{kept_ & with_data} {}
 
     [[nodiscard]] bool removes_calls() const { return !gone_.empty(); }
 
@@ -135,7 +137,7 @@ private:
         EventTable events{database_, process_};
         events.read(EventKind::amendment, kept_,
                     [&](int64_t, std::string_view body) { contexts.insert(unpack<int64_t>(body)); });
-        events.read(EventKind::payload, kept_,
+        events.read(EventKind::payload, with_data_,
                     [&](int64_t, std::string_view body) { needs.add(unpack<Payload>(body)); });
 
         NumberSet needed;
@@ -157,6 +159,7 @@ private:
     SegmentMark limit_;
     NumberSet gone_;
     NumberSet kept_;
+    NumberSet with_data_;
 };
 
 // One number for each process, from a query that gives the process first.
@@ -202,16 +205,18 @@ std::vector<CallNumber> history_limits(Database& database) {
         database, "SELECT id, coalesce(call, 0) FROM processes LEFT JOIN limits ON process = id ORDER BY id");
 }
 
-void drop_history(Database& database, const Selection& keep) {
+void drop_history(Database& database, const Selection& keep, const Selection& with_data) {
     const Selection stored = stored_calls(database);
     const std::vector<CallNumber> ends = call_ends(database);
-    const NumberSet nothing;
+    const auto part = [](const Selection& calls, size_t process) {
+        return process < calls.size() ? calls[process] : NumberSet{};
+    };
     std::vector<Drop> drops;
     for (Rows rows = database.query("SELECT process, position, call, context, due FROM limits"); rows.next();) {
         const int64_t process = rows.integer(0, std::ssize(stored) - 1);
         const SegmentMark limit{static_cast<spool::Position>(rows.integer(0, largest_number)),
                                 rows.integer(0, ends[process]), rows.integer(0, largest_number)};
-        Drop drop{database, process, limit, stored[process], process < std::ssize(keep) ? keep[process] : nothing};
+        Drop drop{database, process, limit, stored[process], part(keep, process), part(with_data, process)};
         if (rows.flag() || drop.removes_calls()) drops.push_back(std::move(drop));
     }
     if (drops.empty()) return;

@@ -21,7 +21,8 @@ namespace lockstep::store {
 // For each process, the number below which drop_history deletes the calls that it is not told to keep.
 [[nodiscard]] std::vector<CallNumber> history_limits(Database& database);
 // Deletes the calls that are due or were kept before, other than those in `keep`, and all that only they need.
-void drop_history(Database& database, const Selection& keep);
+// Recorded data is large, so it stays only for the calls in `with_data`.
+void drop_history(Database& database, const Selection& keep, const Selection& with_data);
 
 // Where one of a spool's segments begins in the trace.
 struct SegmentMark {

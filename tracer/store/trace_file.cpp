@@ -8,14 +8,11 @@
 
 #include "spool/file.hpp"
 #include "spool/location.hpp"
-#include "store/chunk.hpp"
+#include "store/checking.hpp"
 #include "store/data.hpp"
-#include "store/excerpt.hpp"
 #include "store/findings.hpp"
 #include "store/folder.hpp"
 #include "store/open.hpp"
-#include "store/process_fold.hpp"
-#include "store/schema.hpp"
 
 namespace lockstep {
 
@@ -34,27 +31,27 @@ void throw_unless_gaps(const FoldResult& folded) {
     if (folded.problems.size() > folded.lost_page_problems) throw_if_any(folded.problems);
 }
 
-// Whether the process got to the end of MPI_Finalize, after which it makes no more calls.
-bool finalized(const Trace& trace, const Process& process) {
-    for (CallIndex call = process.calls.size(); call-- > 0;) {
-        const Op op = trace.fingerprints[process.context_of(call).fingerprint].op;
-        if (op == Op::finalize) return process.calls.finished(call);
-    }
-    return false;
-}
-
 }  // namespace
 
 struct TraceFile::State {
     std::string path;
     Symbols symbols;
-    std::unique_ptr<Database> database;
+    std::shared_ptr<SharedDatabase> shared = std::make_shared<SharedDatabase>();
     uint64_t inode = 0;
     // Set where the trace cannot be written: the spool is folded into a temporary copy.
     bool is_copy = false;
-    Trace trace;
-    std::optional<int64_t> revision;  // at which `trace` was loaded
-    std::mutex mutex;                 // data may be read on another thread
+
+    std::optional<CheckedRun> run;
+    std::shared_ptr<const Excerpt> whole;
+    std::pair<int64_t, bool> loaded{-1, false};  // the revision, and whether there was a spool
+
+    [[nodiscard]] Database& database() const { return *shared->database; }
+
+    void use(std::unique_ptr<Database> opened) {
+        shared = std::make_shared<SharedDatabase>();
+        shared->database = std::move(opened);
+        loaded.first = -1;
+    }
 
     FoldResult fold(const FoldOptions& options) {
         if (!has_spool(path) || (access(spool::folder_of(path).c_str(), R_OK | X_OK) != 0 && inode_of(path) != 0)) {
@@ -62,57 +59,48 @@ struct TraceFile::State {
         }
         if (!is_copy && can_write(path)) return fold_spool(path, symbols, options);
         if (!is_copy) {
-            revision.reset();
-            database = std::make_unique<Database>(path, Database::Open::temporary);
-            if (inode_of(path) != 0) database->copy_from(*open_trace_database(path));
+            auto copy = std::make_unique<Database>(path, Database::Open::temporary);
+            if (inode_of(path) != 0) copy->copy_from(*open_trace_database(path));
+            use(std::move(copy));
             is_copy = true;
         }
+        const std::lock_guard lock{shared->mutex};
         const FileLister list_files = [&] { return spool_files(spool::folder_of(path)); };
-        return fold_files(*database, list_files, symbols, options);
+        return fold_files(database(), list_files, symbols, options);
     }
 
     void open() {
         const uint64_t current_inode = inode_of(path);
-        std::unique_ptr<Database> opened = open_trace_database(path);
-        revision.reset();
-        database = std::move(opened);
+        use(open_trace_database(path));
         inode = current_inode;
     }
 
-    bool load(const Progress& progress) {
-        // Asked first, since a fold that finishes the trace removes the spool last.
-        const bool spool_remains = has_spool(path);
-        const Transaction transaction{*database, Transaction::Kind::read};
-        static_cast<void>(database->number("SELECT 1 FROM sqlite_schema"));
-        bool changed = false;
+    // For what spares later readers work. A full disk or a locked file must not cost this one its report.
+    void save_if_possible(const std::function<void()>& save) const {
+        if (is_copy || !can_write(path)) return;
+        database().wait_for_locks(brief_wait_ms);
         try {
-            const int64_t current = read_run(*database).revision;
-            changed = revision != current;
-            if (changed) {
-                revision.reset();
-                trace = {};
-                const NumberSet all{0, largest_number};
-                trace = load_excerpt(*database, Selection(call_ends(*database).size(), all), all, progress);
-                revision = current;
-            }
-        } catch (const Damage& damage) {
-            throw damaged(path, damage.what());
+            save();
+        } catch (const Error&) {
+            // Damage shows again when that part is read.
         }
-        return (!spool_remains && end_processes_without_spool()) || changed;
+        database().wait_for_locks(FoldOptions{}.lock_wait_ms);
     }
 
-    // A trace that was copied or left without its spool hears no more from its processes.
-    bool end_processes_without_spool() {
-        if (!trace.running()) return false;
-        bool changed = false;
-        for (Rows rows = database->query("SELECT id FROM processes WHERE length(bookmark) > 0"); rows.next();) {
-            Process& process = trace.processes[rows.integer(0, std::ssize(trace.processes) - 1)];
-            if (process.ending.kind != EndKind::running) continue;
-            changed = true;
-            process.ending.kind = EndKind::unknown;
-            if (!finalized(trace, process)) process.gaps.push_back(spool_lost_gap());
-        }
-        return changed;
+    bool load(const Progress& progress, int lock_wait_ms = FoldOptions{}.lock_wait_ms) {
+        const std::lock_guard lock{shared->mutex};
+        // Asked first, since a fold that finishes the trace removes the spool last.
+        const bool spool_remains = has_spool(path);
+        // No fold comes by for a merged or migrated trace, or for one that an older checker judged.
+        if (!run && !spool_remains) save_if_possible([&] { check_new_calls(database(), progress); });
+        database().wait_for_locks(lock_wait_ms);
+        const std::pair current{database().number("SELECT revision FROM run").value_or(0), spool_remains};
+        if (current == loaded) return false;
+        run.emplace(read_checked_run(shared, spool_remains));
+        whole = nullptr;
+        loaded = current;
+        save_if_possible([&] { save_findings(database(), *run->verdict()); });
+        return true;
     }
 };
 
@@ -121,13 +109,19 @@ TraceFile::TraceFile(const std::filesystem::path& path, const Progress& progress
     throw_unless_gaps(state_->fold({.progress = progress}));
     if (!state_->is_copy) state_->open();
     state_->load(progress);
-    if (progress) progress("Loading", 1);
+    if (progress) progress("Checking", 1);
+}
+
+TraceFile::TraceFile(const std::filesystem::path& path, AsFolded) : state_{std::make_unique<State>()} {
+    state_->path = trace_named_by(path);
+    state_->open();
+    state_->load({});
 }
 
 TraceFile::TraceFile(const std::filesystem::path& path, SpoolOnly wanted) : state_{std::make_unique<State>()} {
     state_->path = trace_named_by(path);
-    state_->database = std::make_unique<Database>(
-        spool::folder_of(state_->path), wanted.newest_only ? Database::Open::in_memory : Database::Open::temporary);
+    state_->use(std::make_unique<Database>(spool::folder_of(state_->path),
+                                           wanted.newest_only ? Database::Open::in_memory : Database::Open::temporary));
     state_->is_copy = true;
     const FoldResult folded = state_->fold({.job_ended = wanted.job_ended, .newest_only = wanted.newest_only});
     if (wanted.job_ended) throw_unless_gaps(folded);
@@ -139,10 +133,14 @@ TraceFile::TraceFile(TraceFile&&) noexcept = default;
 TraceFile& TraceFile::operator=(TraceFile&&) noexcept = default;
 TraceFile::~TraceFile() = default;
 
-const Trace& TraceFile::trace() const { return state_->trace; }
+const CheckedRun& TraceFile::run() const { return *state_->run; }
+
+const Trace& TraceFile::trace() const {
+    if (!state_->whole) state_->whole = run().whole();
+    return state_->whole->trace;
+}
 
 bool TraceFile::refresh() {
-    const std::lock_guard lock{state_->mutex};
     try {
         state_->fold({.lock_wait_ms = brief_wait_ms});
     } catch (const Busy&) {
@@ -152,32 +150,19 @@ bool TraceFile::refresh() {
         // A new run may have taken the name.
         const uint64_t inode = inode_of(state_->path);
         if (!state_->is_copy && inode != 0 && inode != state_->inode) state_->open();
-        state_->database->wait_for_locks(5 * brief_wait_ms);
-        return state_->load({});
+        return state_->load({}, 5 * brief_wait_ms);
     } catch (const Busy&) {
         return false;
     }
 }
 
 std::optional<std::vector<std::byte>> TraceFile::read_data(uint64_t key) const {
-    const std::lock_guard lock{state_->mutex};
+    const std::lock_guard lock{state_->shared->mutex};
     try {
-        state_->database->wait_for_locks(FoldOptions{}.lock_wait_ms);
-        return store::read_data(*state_->database, {key});
+        state_->database().wait_for_locks(FoldOptions{}.lock_wait_ms);
+        return store::read_data(state_->database(), {key});
     } catch (const Damage& damage) {
         throw damaged(state_->path, damage.what());
-    }
-}
-
-void TraceFile::save_findings(std::span<const Finding> findings) {
-    const std::lock_guard lock{state_->mutex};
-    if (state_->is_copy || !state_->revision || !can_write(state_->path)) return;
-    try {
-        state_->database->wait_for_locks(10 * brief_wait_ms);
-        store::save_findings(*state_->database, findings,
-                             [&](CommId comm) { return state_->trace.comms.at(comm).number; });
-    } catch (const std::exception&) {
-        // A full disk or a locked file must not cost the user the report.
     }
 }
 

@@ -6,14 +6,14 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string_view>
 #include <vector>
 
-#include "model/finding.hpp"
 #include "model/trace.hpp"
 
 namespace lockstep {
+
+class CheckedRun;
 
 // Told how far a long task is, from 0 to 1. It may throw to cancel the task.
 using Progress = std::function<void(std::string_view task, double fraction)>;
@@ -21,8 +21,11 @@ using Progress = std::function<void(std::string_view task, double fraction)>;
 // A trace on disk, finished or still being recorded. Everything here throws Error.
 class TraceFile {
 public:
-    // Folds what the spool still holds, if no one else is doing so, and loads the trace.
+    // Folds and checks what the spool still holds, and fills the view of findings where the file can be written.
     explicit TraceFile(const std::filesystem::path& path, const Progress& progress = {});
+    // The same for whoever has just folded.
+    struct AsFolded {};
+    TraceFile(const std::filesystem::path& path, AsFolded);
     struct SpoolOnly {
         bool job_ended = false;    // until then, a file that cannot be read is left out
         bool newest_only = false;  // each process's latest calls, which take no disk and less memory
@@ -33,13 +36,13 @@ public:
     TraceFile& operator=(TraceFile&&) noexcept;
     ~TraceFile();
 
+    // These two last until the next refresh. The second loads every call.
+    [[nodiscard]] const CheckedRun& run() const;
     [[nodiscard]] const Trace& trace() const;
     // Catches up with a running job, and returns whether anything changed.
     bool refresh();
     // The data behind a Payload's key, unless it was dropped or stripped.
     [[nodiscard]] std::optional<std::vector<std::byte>> read_data(uint64_t key) const;
-    // Fills the findings view. Does nothing where the file cannot be written, or already has these.
-    void save_findings(std::span<const Finding> findings);
 
 private:
     struct State;

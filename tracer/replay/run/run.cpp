@@ -163,6 +163,8 @@ Result run(const Plan& plan, const RunOptions& options) {
     Result result = result_of(plan, seen);
     result.job_output = output;
     result.trace_path = options.trace_path;
+    // This fills the trace's view of findings.
+    if (!options.trace_path.empty()) static_cast<void>(TraceFile{options.trace_path});
     return result;
 }
 

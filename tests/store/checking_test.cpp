@@ -1,0 +1,181 @@
+// The checker inside the fold: random jobs' spools, folded in random pieces as they are written.
+#include <map>
+#include <random>
+
+#include "analysis/checker/checked_run.hpp"
+#include "analysis/long_run.hpp"
+#include "analysis/report.hpp"
+#include "spool/identify.hpp"
+#include "spool/journal.hpp"
+#include "store/fold.hpp"
+#include "store/open.hpp"
+#include "support/scratch.hpp"
+
+namespace lockstep::testing {
+namespace {
+
+// Writes the spool that one process of a made-up trace would have left.
+class Player {
+public:
+    Player(const Trace& trace, ProcessId id, const std::string& path, uint64_t max_bytes, int64_t start_ns)
+        : trace_{trace},
+          id_{id},
+          start_ns_{start_ns},
+          log_{spool::folder_of(path),
+               spool::identify({.run_id = "played",
+                                .rank = trace.processes[id].rank,
+                                .world_size = trace.rank_count(),
+                                .max_bytes = max_bytes,
+                                .launch = "played"}),
+               false, false, window_},
+          journal_{log_, false, {"played"}},
+          entries_(trace.processes[id].calls.size()) {
+        for (CallRef call{id, 0}; call.index < entries_.size(); ++call.index) {
+            events_.emplace(trace.enter_ns(call), call);
+            if (const auto exit_ns = trace.exit_ns(call)) events_.emplace(*exit_ns, call);
+        }
+        for (CommId comm = 0; comm < test::lasting_comms; ++comm) channel(comm);
+        log_.thaw();
+    }
+
+    // Returns false once the process has ended.
+    bool play(size_t events) {
+        for (; events > 0 && !events_.empty(); --events) {
+            const auto [time_ns, call] = *events_.begin();
+            events_.erase(events_.begin());
+            if (time_ns == trace_.enter_ns(call)) {
+                entries_[call.index] = journal_.enter(context(call), trace_.seq(call), start_ns_ + time_ns);
+            } else {
+                journal_.mark(spool::Tag::exit, entries_[call.index], start_ns_ + time_ns);
+                if (trace_.fingerprint(call).op == Op::comm_free) comms_.erase(trace_.context(call).comm);
+            }
+            log_.thaw();
+        }
+        if (!events_.empty()) return true;
+        const Ending ending = trace_.processes[id_].ending;
+        log_.set(spool::Live::ending, static_cast<uint64_t>(ending.kind) << 32 | static_cast<uint32_t>(ending.code));
+        log_.set(spool::Live::closed, 1);
+        return false;
+    }
+
+private:
+    struct OpenComm {
+        spool::ChannelPtr channel;
+        std::map<ContextId, spool::Context> contexts;
+    };
+
+    spool::ChannelPtr channel(CommId id) {
+        spool::ChannelPtr& known = comms_[id].channel;
+        if (known || id == no_id) return known;
+        const Comm& comm = trace_.comms[id];
+        const auto member = std::ranges::find(comm.members, id_, &Member::process);
+        if (member == comm.members.end()) return nullptr;
+        known = std::make_shared<spool::Channel>(
+            spool::Channel{.identity = comm.identity,
+                           .name = comm.name,
+                           .member = static_cast<int32_t>(member - comm.members.begin()),
+                           .size = comm.size()});
+        journal_.open(known);
+        return known;
+    }
+
+    spool::Context& context(CallRef call) {
+        const CallContext& shared = trace_.context(call);
+        const auto [entry, added] =
+            comms_[shared.comm].contexts.try_emplace(trace_.processes[id_].calls.context(call.index));
+        if (added) {
+            entry->second = {.channel = channel(shared.comm),
+                             .fingerprint = trace_.fingerprint(call),
+                             .place = spool::make_place({trace_.site(call), 1}),
+                             .nesting = shared.nesting};
+        }
+        return entry->second;
+    }
+
+    const Trace& trace_;
+    const ProcessId id_;
+    const int64_t start_ns_;
+    spool::Window window_;
+    spool::Log log_;
+    spool::Journal journal_;
+    std::map<int64_t, CallRef> events_;  // entries and exits, by time
+    std::vector<spool::Position> entries_;
+    std::map<CommId, OpenComm> comms_;
+};
+
+// Each process writes up to `piece` entries and exits between two folds.
+void record_in_pieces(const Trace& trace, const std::string& path, uint64_t max_bytes, size_t piece, uint32_t seed) {
+    Recording recording{path, "played", "", false};
+    // Times in the future keep the real clock out of the verdict.
+    const int64_t start_ns = spool::monotonic_ns() + 3'600'000'000'000;
+    std::vector<std::unique_ptr<Player>> players;
+    players.reserve(trace.processes.size());
+    for (ProcessId id = 0; id < trace.processes.size(); ++id)
+        players.push_back(std::make_unique<Player>(trace, id, path, max_bytes, start_ns));
+    std::mt19937 random{seed};
+    for (bool more = true; more;) {
+        more = false;
+        for (const auto& player : players) more |= player->play(random() % piece);
+        EXPECT_EQ(recording.step().problems, std::vector<std::string>{});
+    }
+    EXPECT_TRUE(recording.finish().finished);
+}
+
+std::string faults_in(const Trace& trace, const Analysis& analysis) {
+    std::string text;
+    for (const Finding& finding : analysis.findings) {
+        if (finding.kind != Kind::coverage_gap) text += finding_text(trace, finding, {});
+    }
+    return text;
+}
+
+std::string faults_in(const std::string& path) {
+    const TraceFile file{path};
+    return faults_in(file.run().verdict()->trace, file.run().verdict()->analysis);
+}
+
+int64_t dropped_calls(const std::string& path) {
+    return TraceFile{path}.run().verdict()->trace.processes.at(0).calls_dropped;
+}
+
+TEST(Checking, TheLiveVerdictIsThatOfTheWholeRunWithOrWithoutDrops) {
+    int runs_with_drops = 0;
+    for (int seed = 0; seed < seed_count(16); ++seed) {
+        const Scratch scratch;
+        const Trace run = test::long_run(1000 + seed, true);
+        const std::string expected = faults_in(run, analyse(run));
+        record_in_pieces(run, scratch / "whole.db", 1 << 30, 20'000, seed);
+        EXPECT_EQ(faults_in(scratch / "whole.db"), expected) << "seed " << seed;
+        // The pieces are too small for the ring to overwrite anything unread.
+        record_in_pieces(run, scratch / "capped.db", 160 << 10, 600, seed);
+        EXPECT_EQ(faults_in(scratch / "capped.db"), expected) << "seed " << seed;
+        runs_with_drops += dropped_calls(scratch / "capped.db") > 0;
+    }
+    EXPECT_GT(runs_with_drops, seed_count(16) / 3);
+}
+
+TEST(Checking, TinyCapsAccuseNoCorrectProgram) {
+    for (int seed = 0; seed < seed_count(16); ++seed) {
+        const Scratch scratch;
+        record_in_pieces(test::long_run(2000 + seed, false), scratch / "job.db", 64 << 10, 500 << seed % 6, seed);
+        EXPECT_EQ(faults_in(scratch / "job.db"), "") << "seed " << seed;
+    }
+}
+
+TEST(Checking, AStateThatIsDamagedOrAnotherCheckersIsJudgedAgain) {
+    const Scratch scratch;
+    const Trace run = test::long_run(1003, true);
+    record_in_pieces(run, scratch / "job.db", 1 << 30, 20'000, 1);
+    const std::string expected = faults_in(run, analyse(run));
+    ASSERT_NE(expected, "");
+    for (const char* change : {"UPDATE checker SET version = version - 1", "UPDATE checker SET state = x'0102030405'",
+                               "DELETE FROM checker"}) {
+        store::open_trace_database(scratch / "job.db")->run(change);
+        EXPECT_EQ(faults_in(scratch / "job.db"), expected) << change;
+        EXPECT_EQ(store::open_trace_database(scratch / "job.db")->number("SELECT version FROM checker"),
+                  checker_version);
+    }
+}
+
+}  // namespace
+}  // namespace lockstep::testing
