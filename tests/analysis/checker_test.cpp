@@ -34,8 +34,9 @@ public:
     }
 
     [[nodiscard]] CallSource source() const {
-        CallSource made{
-            .load = [this](const Selection& calls, const NumberSet& comms) { return excerpt(calls, comms); }};
+        CallSource made{.load_within = [this](const Selection& calls, const NumberSet& comms, int64_t) {
+            return excerpt(calls, comms);
+        }};
         for (ProcessId id = 0; id < ends_.size(); ++id) made.stored.push_back(NumberSet{0, ends_[id]} - lost_[id]);
         return made;
     }

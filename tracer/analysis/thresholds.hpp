@@ -34,8 +34,11 @@ inline constexpr uint32_t outlook_calls = 30;
 // tried only where nothing else does.
 inline constexpr uint32_t short_shift_calls = 64;
 
-// The checker takes this many new calls at a time, which needs some 10 MB.
+// The checker takes this many new calls at a time, or fewer where they would need more than `round_bytes` of memory.
+// A page is as large as a round.
 inline constexpr int64_t round_calls = 1 << 18;
+inline constexpr int64_t least_round_calls = 1 << 10;
+inline constexpr int64_t round_bytes = 20 << 20;
 
 // Fewer new calls than this are cheaper to judge again at each look than to settle.
 inline constexpr int64_t calls_worth_settling = 1 << 14;

@@ -62,7 +62,7 @@ LOCKSTEP_LAYOUT(RankTime, x.total_ns, x.waiting_ns, x.last_arrivals, x.caused_ns
 LOCKSTEP_LAYOUT(Totals, x.by_op, x.by_comm, x.by_site, x.ranks);
 LOCKSTEP_LAYOUT(Page, x.calls, x.seqs, x.judged);
 LOCKSTEP_LAYOUT(CheckerState, x.read, x.kept, x.unjudged, x.shown, x.comms, x.retired_comms, x.counts, x.totals,
-                x.open_page);
+                x.open_page, x.calls_that_fit);
 
 }  // namespace lockstep::spool
 

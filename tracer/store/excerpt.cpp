@@ -35,24 +35,42 @@ struct Pending {
     }
 };
 
+// Weighs a trace as it grows, at ever longer intervals.
+class Scales {
+public:
+    Scales(const Trace& trace, int64_t most_bytes) : trace_{trace}, most_bytes_{most_bytes} {}
+
+    void count_context() {
+        if (most_bytes_ == any_bytes || ++contexts_ < next_weighing_) return;
+        next_weighing_ += next_weighing_ / 4;
+        if (memory_bytes(trace_) > most_bytes_) throw TooHeavy{};
+    }
+
+private:
+    const Trace& trace_;
+    int64_t most_bytes_;
+    int64_t contexts_ = 0;
+    int64_t next_weighing_ = 256;
+};
+
 class ProcessLoader {
 public:
-    ProcessLoader(Database& database, Trace& trace, ContentLoader& content, CommLoader& comms, ProcessId id,
-                  const Pending& pending)
+    ProcessLoader(Database& database, Trace& trace, ContentLoader& content, CommLoader& comms, Scales& scales,
+                  ProcessId id, const Pending& pending)
         : database_{database},
           trace_{trace},
           content_{content},
           comms_{comms},
+          scales_{scales},
           id_{id},
           process_{trace.processes[id]},
           pending_{pending},
           events_{database, id} {}
 
-    void load(const std::function<void(size_t calls)>& count_calls) {
+    void load() {
         process_.calls.reserve(process_.numbers.size());
         ChunkTable{database_, id_}.read(process_.numbers, [&](int64_t, std::span<const StoredCall> calls) {
             for (const StoredCall& call : calls) add_call(call);
-            count_calls(calls.size());
         });
         trim_lanes();
         for (const int64_t kind : events_.kinds()) {
@@ -93,6 +111,7 @@ private:
     }
 
     ContextId load_context(int64_t number) {
+        scales_.count_context();
         const ContextRow row = read_context(database_, id_, number);
         const auto [site, stack] = content_.place(row.place);
         const CallContext context{.comm = comms_.load(row.comm),
@@ -197,6 +216,7 @@ private:
     Trace& trace_;
     ContentLoader& content_;
     CommLoader& comms_;
+    Scales& scales_;
     ProcessId id_;
     Process& process_;
     const Pending& pending_;
@@ -228,7 +248,7 @@ std::vector<Pending> load_facts(Database& database, const Selection& calls, Trac
 
 }  // namespace
 
-Trace load_excerpt(Database& database, const Selection& calls, const NumberSet& more_comms, const Progress& progress) {
+Trace load_excerpt(Database& database, const Selection& calls, const NumberSet& more_comms, int64_t most_bytes) {
     RunRow run = read_run(database);
     Trace trace{.run_id = std::move(run.run_id),
                 .command = std::move(run.command),
@@ -240,18 +260,9 @@ Trace load_excerpt(Database& database, const Selection& calls, const NumberSet& 
     CommLoader comms{database, trace, content};
     comms.load_all(more_comms);
 
-    int64_t expected = 0;
-    for (const Process& process : trace.processes) expected += process.numbers.size();
-    const auto count_calls = [&, loaded = int64_t{0}, chunks = 0U](size_t count) mutable {
-        loaded += static_cast<int64_t>(count);
-        if (progress && ++chunks % 256 == 0 && loaded < expected) {
-            progress("Loading", static_cast<double>(loaded) / static_cast<double>(expected));
-        }
-    };
-    const std::function<void(size_t)> counter{count_calls};
-    for (ProcessId id = 0; id < pending.size(); ++id) {
-        ProcessLoader{database, trace, content, comms, id, pending[id]}.load(counter);
-    }
+    Scales scales{trace, most_bytes};
+    for (ProcessId id = 0; id < pending.size(); ++id)
+        ProcessLoader{database, trace, content, comms, scales, id, pending[id]}.load();
     comms.finish();
     return trace;
 }

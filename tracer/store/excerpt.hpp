@@ -2,9 +2,9 @@
 
 #include "model/number_set.hpp"
 #include "model/trace.hpp"
+#include "model/weight.hpp"
 #include "store/database.hpp"
 #include "store/history.hpp"
-#include "store/trace_file.hpp"
 
 namespace lockstep::store {
 
@@ -16,8 +16,9 @@ namespace lockstep::store {
 // before a selected call and after the first, or just before the first; at the process's end it comes like a step.
 // Selected calls that have been dropped are a loss too.
 //
-// Every index in the result is in range. Call it inside a transaction. It throws Damage.
+// Every index in the result is in range. Call it inside a transaction. It throws Damage, and TooHeavy soon after
+// the result has outgrown `most_bytes`.
 [[nodiscard]] Trace load_excerpt(Database& database, const Selection& calls, const NumberSet& more_comms,
-                                 const Progress& progress = {});
+                                 int64_t most_bytes = any_bytes);
 
 }  // namespace lockstep::store

@@ -101,7 +101,8 @@ private:
         // The writer has overwritten what was to come next, so the history so far no longer joins up with the rest.
         if (mark_.position < oldest) {
             events_.write_loss(calls_.end_call());
-            let_go_before({oldest, calls_.end_call(), mark_.next_context});
+            let_go_before({oldest, calls_.end_call(), mark_.next_context},
+                          "Some calls were overwritten before they could be checked,");
             mark_.segments.clear();
             mark_.composites.clear();
             mark_.position = oldest;
@@ -277,13 +278,13 @@ private:
             bytes -= kept++->bytes;
         }
         if (kept == mark_.segments.begin()) return;
-        let_go_before(*kept);
+        let_go_before(*kept, "The oldest calls were checked before they were dropped,");
         mark_.segments.erase(mark_.segments.begin(), kept);
     }
 
-    void let_go_before(const SegmentMark& first_staying) {
+    void let_go_before(const SegmentMark& first_staying, const std::string& what_happened) {
         note_due(database_, process_.id, first_staying);
-        add_gap({GapKind::history_dropped, "The oldest calls were dropped to stay within " +
+        add_gap({GapKind::history_dropped, what_happened + " to stay within " +
                                                bytes_text(static_cast<int64_t>(reader_.identity().max_bytes)) +
                                                " per process; raise --max-size to keep more."});
     }

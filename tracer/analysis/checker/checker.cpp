@@ -64,9 +64,9 @@ Selection Checker::kept_and_next(const CallSource& source, const std::vector<int
     return selected;
 }
 
-Trace Checker::load(const CallSource& source, const Selection& selected, bool every_comm) const {
+Trace Checker::load(const CallSource& source, const Selection& selected, bool every_comm, int64_t most_bytes) const {
     const NumberSet all{0, std::numeric_limits<int64_t>::max()};
-    Trace trace = source.load(selected, every_comm ? all - state_.retired_comms : NumberSet{});
+    Trace trace = source.load_within(selected, every_comm ? all - state_.retired_comms : NumberSet{}, most_bytes);
     if (!state_.fits(trace)) throw MisfitState{};
     for (ProcessId process = 0; process < selected.size(); ++process) {
         if (std::max(selected[process].end(), read(process)) < source.stored[process].end())
@@ -80,16 +80,32 @@ double Checker::fraction_read(const CallSource& source) const {
 }
 
 bool Checker::has_round(const CallSource& source, int64_t least_calls) const {
-    return !source.imported && !waits_for_laggard_ && sum_of(unread_calls(source)) >= least_calls;
+    return !source.imported && !waits_for_laggard_ &&
+           sum_of(unread_calls(source)) >= std::min(least_calls, state_.calls_that_fit);
 }
 
 bool Checker::take_round(const CallSource& source, int64_t least_calls, int64_t round_calls) {
     if (!has_round(source, least_calls)) return false;
+    try {
+        settle_round(source, round_calls);
+    } catch (const TooHeavy&) {
+        // The calls have become heavier, by how much is not known. The next round will tell.
+        state_.calls_that_fit = threshold::least_round_calls;
+        settle_round(source, round_calls);
+    }
+    return true;
+}
+
+void Checker::settle_round(const CallSource& source, int64_t round_calls) {
     const std::vector<int64_t> unread = unread_calls(source);
-    const std::vector<int64_t> shares = shares_of(unread, round_calls);
+    const std::vector<int64_t> shares = shares_of(unread, std::min(round_calls, state_.calls_that_fit));
     const Selection selected = kept_and_next(source, shares);
-    const Trace trace = load(source, selected, shares == unread);
+    const bool could_be_smaller = state_.calls_that_fit > threshold::least_round_calls;
+    const Trace trace =
+        load(source, selected, shares == unread, could_be_smaller ? 2 * threshold::round_bytes : any_bytes);
     const std::vector<ProcessId> laggards = settle(trace, selected, state_);
+    state_.calls_that_fit = std::clamp(size_of(selected) * threshold::round_bytes / (memory_bytes(trace) + 1),
+                                       threshold::least_round_calls, threshold::round_calls);
 
     // The ranks of a fast job are folded at different moments. One that is only behind for that reason is worth waiting
     // for, where reading on would fill the memory with its peers' calls.
@@ -100,11 +116,10 @@ bool Checker::take_round(const CallSource& source, int64_t least_calls, int64_t 
         size_of(state_.unjudged) > round_calls && std::ranges::any_of(laggards, [&](ProcessId id) {
             return moved_[id] && shares[id] == unread[id] && trace.processes[id].ending.kind == EndKind::running;
         });
-    return true;
 }
 
 std::optional<Page> Checker::take_full_page(int64_t page_calls) {
-    if (state_.open_page.calls < page_calls) return std::nullopt;
+    if (state_.open_page.calls < std::min(page_calls, state_.calls_that_fit)) return std::nullopt;
     Page page = std::exchange(state_.open_page, {});
     if (page.seqs.size() > Page::most_comms_listed) page.seqs.clear();
     for (ProcessId process = 0; process < state_.read.size(); ++process)

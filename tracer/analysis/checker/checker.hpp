@@ -7,6 +7,7 @@
 #include "analysis/analysis.hpp"
 #include "analysis/checker/state.hpp"
 #include "analysis/thresholds.hpp"
+#include "model/weight.hpp"
 
 namespace lockstep {
 
@@ -14,8 +15,13 @@ namespace lockstep {
 struct CallSource {
     Selection stored;
     // All processes, with these of their calls, the communicators that those need, and these further ones.
-    std::function<Trace(const Selection& calls, const NumberSet& more_comms)> load;
+    // It may throw TooHeavy.
+    std::function<Trace(const Selection& calls, const NumberSet& more_comms, int64_t most_bytes)> load_within;
     bool imported = false;  // another tool's log, whose numbers may have gaps; it is judged whole
+
+    [[nodiscard]] Trace load(const Selection& calls, const NumberSet& more_comms) const {
+        return load_within(calls, more_comms, any_bytes);
+    }
 };
 
 // Some of a run's calls, and what is known of them.
@@ -52,7 +58,9 @@ private:
     [[nodiscard]] std::vector<int64_t> unread_calls(const CallSource& source) const;
     [[nodiscard]] std::vector<int64_t> shares_of(std::vector<int64_t> unread, int64_t round_calls) const;
     [[nodiscard]] Selection kept_and_next(const CallSource& source, const std::vector<int64_t>& next_calls) const;
-    [[nodiscard]] Trace load(const CallSource& source, const Selection& selected, bool every_comm) const;
+    [[nodiscard]] Trace load(const CallSource& source, const Selection& selected, bool every_comm,
+                             int64_t most_bytes = any_bytes) const;
+    void settle_round(const CallSource& source, int64_t round_calls);
 
     CheckerState state_;
     std::vector<bool> moved_;  // by ProcessId: this checker has read calls of it

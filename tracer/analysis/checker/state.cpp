@@ -35,6 +35,7 @@ bool comm_fits(const CommState& state, const Comm& comm) {
 bool CheckerState::fits(const Trace& excerpt) const {
     const size_t processes = excerpt.processes.size();
     if (read.size() > processes || unjudged.size() != read.size() || totals.ranks.size() > processes) return false;
+    if (calls_that_fit < threshold::least_round_calls) return false;
     return std::ranges::all_of(excerpt.comms,
                                [&](const Comm& comm) { return !of(comm) || comm_fits(*of(comm), comm); });
 }

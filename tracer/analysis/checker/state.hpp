@@ -6,6 +6,7 @@
 
 #include "analysis/matching/walk.hpp"
 #include "analysis/statistics.hpp"
+#include "analysis/thresholds.hpp"
 #include "model/finding.hpp"
 #include "model/number_set.hpp"
 
@@ -55,6 +56,8 @@ struct CheckerState {
     std::map<FaultKey, int64_t> counts;  // how often each fault occurred in judged and forgotten calls
     Totals totals;                       // of the forgotten calls
     Page open_page;                      // without `judged`
+
+    int64_t calls_that_fit = threshold::round_calls;  // in a round's memory, if they are like the last round's
 
     [[nodiscard]] bool has_judged(ProcessId process, CallNumber call) const {
         return process < read.size() && call < read[process] && !unjudged[process].contains(call);
