@@ -1,15 +1,28 @@
-"""Size, speed and memory of folding and checking generated jobs, and how these grow with calls and ranks."""
+"""Time and memory of the tools on generated jobs, and how the cost of folding and checking grows.
 
+LOCKSTEP_BENCH_CALLS lists the sizes in millions of calls. The largest, if above 100, runs for the plain solver only.
+"""
+
+import json
 import os
+import statistics
 import subprocess
 import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from support.jobs import BUILD, LOCKSTEP, query
+from support.jobs import BUILD, LOCKSTEP
 
 GENERATOR = BUILD / "tests/bin/generate_spool"
+MILLIONS = [float(word) for word in os.environ.get("LOCKSTEP_BENCH_CALLS", "3,30,300").split(",")]
+RANKS = 16
+JOBS = {
+    "plain": ["pattern=solver"],
+    "nonblocking": ["pattern=nonblocking"],
+    "faulty": ["pattern=solver", "fault=5", "fault_every=100"],
+    "experts": ["pattern=experts"],
+}
 
 
 @dataclass
@@ -18,41 +31,73 @@ class Cost:
     cpu_seconds: float
     megabytes: float
 
+    def __str__(self):
+        return f"{self.seconds:.2f} s ({self.cpu_seconds:.2f} s of CPU), {self.megabytes:.0f} MB"
 
-def check(trace):
-    """Runs `lockstep check`, which first folds whatever the spool holds."""
+
+def cost_of(*arguments):
     started = time.perf_counter()
-    process = subprocess.Popen([LOCKSTEP, "check", trace], stdout=subprocess.DEVNULL)
+    process = subprocess.Popen([LOCKSTEP, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
-    seconds = time.perf_counter() - started
-    assert process.returncode == 0, f"lockstep check ended with {process.returncode}"
-    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
+    assert process.returncode in (0, 1), f"lockstep {arguments[0]} ended with {process.returncode}"
+    return Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
 
 
-def measure(ranks, calls_per_rank, pattern):
-    calls = ranks * calls_per_rank
-    with tempfile.TemporaryDirectory() as folder:
-        trace = Path(folder) / "job.db"
-        subprocess.run([GENERATOR, trace, str(ranks), str(calls_per_rank), f"pattern={pattern}"], check=True)
-        first, again = check(trace), check(trace)
-        assert query(trace, "SELECT sum(end_call - first_call) FROM processes") == [(calls,)]
-        size = trace.stat().st_size
-    print(
-        f"{pattern:10} {ranks:6} {calls:10} {size / calls:7.1f} {first.seconds:7.2f} {first.cpu_seconds:7.2f}"
-        f" {calls / first.seconds / 1e6:9.2f} {first.megabytes:6.0f} {again.seconds:8.2f}",
-        flush=True,
+def median_cost(costs):
+    return Cost(*(statistics.median(values) for values in zip(*(vars(cost).values() for cost in costs))))
+
+
+def generator(trace, ranks, calls, options):
+    return [GENERATOR, trace, str(ranks), str(calls // ranks), "max_size=64G", *options]
+
+
+def fold_and_check(trace, ranks, calls, options):
+    trace.unlink(missing_ok=True)
+    subprocess.run(generator(trace, ranks, calls, options), check=True)
+    cost = cost_of("check", trace)
+    report = json.loads(subprocess.run([LOCKSTEP, "check", trace, "--json"], capture_output=True, check=False).stdout)
+    errors = [finding for finding in report["findings"] if finding["severity"] == "error"]
+    assert abs(report["calls"] - calls) <= calls // 100, report["calls"]
+    assert bool(errors) == any(option.startswith("fault") for option in options), errors
+    return cost
+
+
+def measure_tools(trace, name, millions):
+    calls = int(millions * 1e6)
+    print(f"{name}, {millions:g} million calls on {RANKS} ranks")
+    repeats = 3 if millions < 10 else 1
+    fold = median_cost([fold_and_check(trace, RANKS, calls, JOBS[name]) for _ in range(repeats)])
+    rate = f"{millions / fold.seconds:.2f} million calls a second ({millions / fold.cpu_seconds:.2f} by CPU)"
+    print(f"  {'fold and check':22}{fold}; {rate}; {trace.stat().st_size / calls:.1f} bytes a call", flush=True)
+    quick = [["check"], ["stats"], ["watch", "--once"], ["show", "--seq", "100000-100010"]]
+    whole = [["show"], ["export", "--to", "csv"], ["export", "--to", "perfetto"]] if millions < 100 else []
+    for command in quick + whole:
+        cost = median_cost([cost_of(command[0], trace, *command[1:]) for _ in range(5 if command in quick else 1)])
+        print(f"  {' '.join(command[:3]).replace(' --to', ''):22}{cost}", flush=True)
+    if millions < 100:
+        job = generator(trace, RANKS, calls, JOBS[name])
+        live = cost_of("run", "--force", "-o", trace, "--run-id", "generated", "--", *job)
+        print(f"  {'run':22}{live.megabytes:.0f} MB", flush=True)
+
+
+def measure_growth(trace, what, pattern, small, large):
+    few, many = (
+        statistics.median(fold_and_check(trace, *size, [f"pattern={pattern}"]).cpu_seconds for _ in range(3))
+        for size in (small, large)
     )
-    return first.seconds, size
+    print(f"  ten times the {what:20}{many / few:5.1f} times the CPU ({few:.2f} s, {many:.2f} s)", flush=True)
 
 
-def compare(what, small, large):
-    print(f"  {what}: {large[0] / small[0]:.1f} times the time, {large[1] / small[1]:.1f} times the size (target: 12)")
-
-
-print("Fold and check, from the spool; `recheck` is a second check, of the finished trace.")
-print("Targets: at most 32 B/call, at least 1 Mcalls/s, under 256 MB.")
-print("pattern     ranks      calls  B/call  wall s   cpu s  Mcalls/s     MB  recheck")
-compare("ten times the calls", measure(16, 62_500, "solver"), measure(16, 625_000, "solver"))
-compare("ten times the ranks", measure(1024, 1000, "solver"), measure(10_240, 1000, "solver"))
-compare("ten times the ranks", measure(1024, 500, "alltoallv"), measure(10_240, 500, "alltoallv"))
+print("Goals: 128 MB for every tool; check and stats in 0.3 s; 4 million calls a second; 12 bytes a plain call.")
+with tempfile.TemporaryDirectory() as folder:
+    job_trace = Path(folder) / "job.db"
+    for size in MILLIONS:
+        for job_name in JOBS if size < 100 else ["plain"]:
+            measure_tools(job_trace, job_name, size)
+    print("Growth of fold and check. Goal: 12 times the CPU.")
+    measure_growth(job_trace, "calls", "solver", (16, 1_000_000), (16, 10_000_000))
+    measure_growth(job_trace, "ranks", "solver", (1024, 1_024_000), (10_240, 10_240_000))
+    measure_growth(job_trace, "communicators", "comms", (4, 120_000), (4, 1_200_000))
+    measure_growth(job_trace, "datatypes", "datatypes", (4, 40_000), (4, 400_000))
+    measure_growth(job_trace, "outstanding calls", "outstanding", (4, 80_000), (4, 800_000))
