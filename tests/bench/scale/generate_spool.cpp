@@ -1,8 +1,10 @@
 // Writes the spool of a made-up job of any size, with the recorder's own code but invented times.
 #include <algorithm>
 #include <cstdio>
+#include <functional>
 #include <map>
 #include <string>
+#include <unordered_map>
 
 #include "model/hash.hpp"
 #include "spool/identify.hpp"
@@ -14,10 +16,16 @@ using namespace lockstep;
 using namespace lockstep::spool;
 
 constexpr const char* usage = R"(usage: generate_spool TRACE RANKS CALLS_PER_RANK [NAME=VALUE]...
-  pattern=solver     reductions and broadcasts on the world and on its two halves
-  pattern=alltoallv  Alltoallv with counts that repeat, and with counts for two neighbours only
-  pattern=varying    Allreduce with another count every time
-  fault=RANK         this rank passes a wrong count to its last Allreduce (pattern=solver)
+  pattern=solver       reductions and broadcasts on the world and on its two halves
+  pattern=nonblocking  the same calls, nonblocking, and completed together after each round
+  pattern=alltoallv    Alltoallv with counts that repeat, and with counts for two neighbours only
+  pattern=experts      Alltoallv with other counts for every peer every time, as in a mixture of experts
+  pattern=varying      Allreduce with another count every time
+  pattern=comms        Comm_dup, an Allreduce on the copy, and Comm_free
+  pattern=datatypes    Bcast with another datatype every time
+  pattern=outstanding  Iallreduce, all completed at the end
+  fault=RANK           this rank passes a wrong count to its last Allreduce
+  fault_every=CALLS    and to one at another line, which comes about this often
   first=RANK last=RANK host=NAME run=ID max_size=SIZE
 )";
 
@@ -27,7 +35,7 @@ struct Job {
     int64_t calls = 0;
     std::map<std::string, std::string> options{{"pattern", "solver"}, {"fault", "-1"},      {"first", "0"},
                                                {"last", "2000000"},   {"run", "generated"}, {"host", "node"},
-                                               {"max_size", "1G"}};
+                                               {"max_size", "1G"},    {"fault_every", "0"}};
     int64_t start_ns = monotonic_ns();
 };
 
@@ -39,10 +47,33 @@ Fingerprint allreduce(int64_t count) {
     return {.op = Op::allreduce, .reduce_op = ReduceOp::sum, .send = doubles(count), .recv = doubles(count)};
 }
 
-Fingerprint alltoallv(const PeerBlocks& blocks) {
-    Buffer side = doubles(unknown_count);
-    side.blocks = std::make_shared<PeerBlocks>(blocks);
-    return {.op = Op::alltoallv, .send = side, .recv = side};
+Fingerprint alltoallv(const PeerBlocks& sent, const PeerBlocks& received) {
+    const auto side = [](const PeerBlocks& blocks) {
+        Buffer buffer = doubles(unknown_count);
+        buffer.blocks = std::make_shared<PeerBlocks>(blocks);
+        return buffer;
+    };
+    return {.op = Op::alltoallv, .send = side(sent), .recv = side(received)};
+}
+
+// Each rank routes up to a thousand tokens to each other one.
+Fingerprint expert_exchange(int32_t rank, int32_t ranks, int64_t round) {
+    const auto tokens = [&](int32_t from, int32_t to) { return static_cast<int64_t>(hash_of(round, from, to) % 1000); };
+    PeerBlocks sent, received;
+    for (int64_t peer = 0, sent_before = 0, received_before = 0; peer < ranks; ++peer) {
+        sent.append({.count = tokens(rank, peer), .displacement = sent_before});
+        received.append({.count = tokens(peer, rank), .displacement = received_before});
+        sent_before += tokens(rank, peer);
+        received_before += tokens(peer, rank);
+    }
+    return alltoallv(sent, received);
+}
+
+Fingerprint strided_bcast(int64_t stride) {
+    Buffer buffer = doubles(1);
+    buffer.type = make_datatype(
+        {.combiner = Combiner::vector, .count = 4, .stride = 8 * stride, .lengths = {1}, .children = {buffer.type}});
+    return {.op = Op::bcast, .root = 0, .send = buffer};
 }
 
 PeerBlocks halo_blocks(int32_t rank, int32_t ranks) {
@@ -82,14 +113,21 @@ public:
                                       .parent_seq = 0,
                                       .made_by = Op::comm_split,
                                       .made_at = split.place});
-        std::vector<Context> loop = loop_body(world, half);
-        const bool varying = job_.options.at("pattern") == "varying";
-        for (size_t turn = 0; made_ < job_.calls - 3; ++turn) {
-            if (varying) loop[0] = at(20, world, allreduce(made_));
-            call(loop[turn % loop.size()]);
+        const int64_t count = std::stoi(job_.options.at("fault")) == rank_ ? 77 : 100;
+        Context recurring = at(29, world, allreduce(count));
+        const int64_t period = std::stoll(job_.options.at("fault_every"));
+        const std::function<void()> round = round_of(job_.options.at("pattern"), world, half);
+        for (int64_t next_fault = period; calls_left() > 0;) {
+            if (period > 0 && made_ >= next_fault) {
+                next_fault = made_ + std::max<int64_t>(period, 2);
+                call(recurring);
+            } else {
+                round();
+            }
         }
-        for (Context last : {at(30, world, allreduce(std::stoi(job_.options.at("fault")) == rank_ ? 77 : 100)),
-                             at(40, half, {.op = Op::comm_free}), at(41, world, {.op = Op::finalize})}) {
+        complete_started();
+        for (Context last : {at(30, world, allreduce(count)), at(40, half, {.op = Op::comm_free}),
+                             at(41, world, {.op = Op::finalize})}) {
             call(last);
         }
         log_.set(Live::ending, static_cast<uint64_t>(EndKind::exited) << 32);
@@ -108,27 +146,94 @@ private:
         return {channel, std::move(fingerprint), make_place({&site, 1})};
     }
 
-    std::vector<Context> loop_body(const ChannelPtr& world, const ChannelPtr& half) const {
-        const std::string& pattern = job_.options.at("pattern");
-        if (pattern == "varying") return {Context{}};
-        if (pattern == "alltoallv") {
-            PeerBlocks equal;
-            equal.append({.count = 16}, job_.ranks, 16);
-            return {at(20, world, alltoallv(equal)), at(21, world, alltoallv(halo_blocks(rank_, job_.ranks)))};
-        }
-        if (pattern != "solver") throw Error{"there is no pattern " + pattern};
+    // Without the three that end the job.
+    [[nodiscard]] int64_t calls_left() const { return job_.calls - 3 - made_; }
+
+    static std::vector<Context> solver_calls(const ChannelPtr& world, const ChannelPtr& half) {
         return {at(20, world, allreduce(1)), at(21, half, allreduce(1000)), at(22, world, allreduce(1)),
                 at(23, world, {.op = Op::bcast, .root = 0, .send = doubles(64)}), at(24, world, {.op = Op::barrier})};
     }
 
+    // What makes the pattern's next few calls: at least one, and no more than are left.
+    std::function<void()> round_of(const std::string& pattern, const ChannelPtr& world, const ChannelPtr& half) {
+        const auto in_turn = [this](std::vector<Context> loop) {
+            return [this, loop = std::move(loop), turn = size_t{0}]() mutable { call(loop[turn++ % loop.size()]); };
+        };
+        const auto changing = [&](std::function<Fingerprint()> next) {
+            return [this, context = at(20, world, {}), next = std::move(next)]() mutable {
+                context.fingerprint = next();
+                context.changed();
+                call(context);
+            };
+        };
+        if (pattern == "solver") return in_turn(solver_calls(world, half));
+        if (pattern == "varying") return changing([this] { return allreduce(made_); });
+        if (pattern == "experts") return changing([this] { return expert_exchange(rank_, job_.ranks, made_); });
+        if (pattern == "datatypes") return changing([this] { return strided_bcast(made_); });
+        if (pattern == "comms") return [this, world] { use_a_copy(world); };
+        if (pattern == "alltoallv") {
+            PeerBlocks equal;
+            equal.append({.count = 16}, job_.ranks, 16);
+            const PeerBlocks halo = halo_blocks(rank_, job_.ranks);
+            return in_turn({at(20, world, alltoallv(equal, equal)), at(21, world, alltoallv(halo, halo))});
+        }
+        std::vector<Context> loop = solver_calls(world, half);
+        for (Context& context : loop) context.fingerprint.form = Form::nonblocking;
+        if (pattern == "outstanding")
+            return [this, context = loop[0]]() mutable { started_.push_back(enter(context)); };
+        if (pattern != "nonblocking") throw Error{"there is no pattern " + pattern};
+        return [this, loop]() mutable {
+            for (Context& context : loop) {
+                if (calls_left() > 0) started_.push_back(enter(context));
+            }
+            complete_started();
+        };
+    }
+
+    void use_a_copy(const ChannelPtr& world) {
+        if (calls_left() < 3) return call(at(23, world, {.op = Op::barrier}));
+        const int64_t seq = next_seq_[world->identity];
+        Context dup = at(20, world, {.op = Op::comm_dup});
+        call(dup);
+        const ChannelPtr copy = open({.identity = hash_of(world->identity, seq),
+                                      .member = rank_,
+                                      .size = job_.ranks,
+                                      .parent = world->identity,
+                                      .parent_seq = seq,
+                                      .made_by = Op::comm_dup,
+                                      .made_at = dup.place});
+        call(at(21, copy, allreduce(1)));
+        call(at(22, copy, {.op = Op::comm_free}));
+        next_seq_.erase(copy->identity);
+    }
+
     // A call a millisecond. Ranks arrive up to 100 microseconds apart and leave together.
-    void call(Context& context) {
-        const uint64_t due_ns = job_.start_ns + ++made_ * 1'000'000;
-        const uint64_t noise = hash_of(rank_, made_);
+    [[nodiscard]] uint64_t due_ns() const { return job_.start_ns + made_ * 1'000'000; }
+    [[nodiscard]] uint64_t noise() const { return hash_of(rank_, made_); }
+    [[nodiscard]] uint64_t exit_ns() const { return due_ns() + 120'000 + noise() % 997; }
+
+    Position enter(Context& context) {
+        ++made_;
         const Position entry =
-            journal_.enter(context, next_seq_[context.channel->identity]++, due_ns + noise % 100'000);
-        journal_.mark(Tag::exit, entry, due_ns + 120'000 + noise % 997);
+            journal_.enter(context, next_seq_[context.channel->identity]++, due_ns() + noise() % 100'000);
         log_.thaw();
+        return entry;
+    }
+
+    void call(Context& context) {
+        const Position entry = enter(context);
+        journal_.mark(Tag::exit, entry, exit_ns());
+        log_.thaw();
+    }
+    void call(Context&& context) { call(context); }
+
+    void complete_started() {
+        for (const Position entry : started_) {
+            journal_.mark(Tag::waited, entry, due_ns() + 100'000);
+            journal_.mark(Tag::exit, entry, exit_ns());
+            log_.thaw();
+        }
+        started_.clear();
     }
 
     const Job& job_;
@@ -137,7 +242,8 @@ private:
     Log log_;
     Journal journal_;
     int64_t made_ = 0;
-    int64_t next_seq_[4] = {};
+    std::unordered_map<uint64_t, int64_t> next_seq_;
+    std::vector<Position> started_;
 };
 
 void generate(int argc, char** argv) {
