@@ -110,7 +110,8 @@ std::optional<Fault> check_equal_amounts(const Meeting& meeting, const std::vect
     return other ? other : one;
 }
 
-// The members whose own list of edges in one direction weighs differently from what their peers list.
+// The members whose sends, or receives, differ from what their peers expect. It compares the sums of weights that
+// transfers.hpp describes, so it need not visit each pair of ranks.
 std::vector<int32_t> unbalanced_members(const Meeting& meeting, const std::vector<Transfers>& all,
                                         std::vector<Transfer> Transfers::*own,
                                         std::vector<Transfer> Transfers::*theirs) {
@@ -168,8 +169,8 @@ std::vector<BadPair> bad_pairs(const Meeting& meeting, const std::vector<Transfe
     return errors.empty() ? warnings : errors;
 }
 
-// Of each pair, the end that disagrees with more others, or both. Where a count is meant for many peers and most of
-// them agree with it, the few are wrong.
+// Blames the member of each bad pair that disagrees with more others, and both on a tie. Where one count is meant for
+// many peers and most of them agree with it, the few others are blamed.
 std::vector<int32_t> pair_suspects(const std::vector<BadPair>& pairs, const CollectiveInfo& op, int32_t size) {
     std::vector<int32_t> as_sender(size), as_receiver(size), suspects;
     for (const BadPair& pair : pairs) {
@@ -205,7 +206,7 @@ std::optional<Fault> check_pairs(const Meeting& meeting, const std::vector<Trans
     return fault;
 }
 
-// Where the source does not name the root, its blocks are as large as anyone's.
+// Like transfers_of, but also for an imported call whose root is not known: all its blocks must still be equally long.
 Transfers known_transfers(const Fingerprint& call, const Seat& seat) {
     if (!info(call.op).rooted() || call.root != no_root) return transfers_of(call, seat);
     const Buffer* const buffer = info(call.op).flow == Flow::scatter && call.recv ? &*call.recv : call.primary();

@@ -9,7 +9,7 @@
 namespace lockstep {
 namespace {
 
-// These factors sum to zero over all members, and so does one value times each.
+// These factors sum to zero over all members. So a value times the factor cancels out if all members have that value.
 uint64_t ring_factor(const Seat& seat) { return hash_of(seat.member) - hash_of((seat.member + 1) % seat.size); }
 
 uint64_t weight_of(const std::vector<Transfer>& transfers, uint64_t (*peer_weight)(int32_t)) {
@@ -27,7 +27,8 @@ uint64_t weight_of(const std::vector<Transfer>& transfers, uint64_t (*peer_weigh
 uint64_t guard_digest(const Fingerprint& call, const Seat& seat) {
     const CollectiveInfo& op = info(call.op);
     const bool in_place = op.in_place == InPlace::all_or_none && call.api == Api::mpi && call.in_place;
-    // Between two groups, roots are spelled in three ways, and the transfers tell whether they agree.
+    // On an intercommunicator, ranks pass MPI_ROOT, MPI_PROC_NULL or a number, so roots are compared only by the
+    // transfers.
     const int32_t root = seat.inter() ? no_root : call.root;
     const uint64_t layout = op.flow == Flow::scatter ? 0 : layout_key(call);
     uint64_t share = ring_factor(seat) *

@@ -19,7 +19,7 @@ OwnFault overflow(const std::string& what, int64_t passed, int64_t meant) {
             "passed " + what + " " + to_string(passed) + ", which is " + to_string(meant) + " cut to 32 bits"};
 }
 
-// A count near zero is more likely a sentinel or a slip than the remains of one near 2^32.
+// A negative count is taken for a 32-bit overflow, unless it is near zero: that is more likely a sentinel or a slip.
 std::optional<OwnFault> check_count(int64_t count) {
     constexpr int64_t near_zero = -65'536;
     if (count >= 0 || count == unknown_count) return std::nullopt;
@@ -27,7 +27,7 @@ std::optional<OwnFault> check_count(int64_t count) {
     return OwnFault{Kind::invalid_argument, "passed the negative count " + to_string(count)};
 }
 
-// Negative displacements are legal. A fall of more than 2^31 from one to the next is a rise that wrapped.
+// Negative displacements are legal. But one that is over 2^31 below the one before it has overflowed 32 bits.
 std::optional<OwnFault> check_blocks(const Buffer& buffer) {
     int64_t previous = -1;
     for (const BlockRun& run : buffer.blocks->runs()) {

@@ -37,7 +37,7 @@ public:
 
 private:
     std::vector<Party> parties_;
-    std::unordered_map<uint64_t, size_t> party_of_value_;  // less the first party
+    std::unordered_map<uint64_t, size_t> party_of_value_;  // indexes parties_; the first party is not listed
 };
 
 }  // namespace lockstep

@@ -24,7 +24,6 @@ struct Members {
     [[nodiscard]] int32_t rank() const { return in_second_group() ? member - first_group_size : member; }
     // How many ranks a message can go to: the remote group, where there is one.
     [[nodiscard]] int32_t peers() const { return in_second_group() ? first_group_size : size() - first_group_size; }
-    [[nodiscard]] int32_t own_group_size() const { return two_groups() ? size() - peers() : size(); }
     [[nodiscard]] int32_t world_rank_of_peer(int32_t peer) const;
     [[nodiscard]] uint64_t identity() const;
 };

@@ -4,18 +4,19 @@
 
 #include "capture/mpi/datatypes.hpp"
 #include "capture/mpi/hook_table.hpp"
+#include "rules/geometry.hpp"
 
 namespace lockstep::capture {
 namespace {
 
 // How many blocks one side of a call has. Those of MPI_PROC_NULL neighbours move nothing.
-struct Slots {
+struct SideShape {
     bool per_peer = false;
     int32_t count = 0;
     const std::vector<int32_t>* neighbors = nullptr;
 
-    [[nodiscard]] bool moves_data(int32_t slot) const {
-        return neighbors == nullptr || (*neighbors)[slot] != unknown_rank;
+    [[nodiscard]] bool moves_data(int32_t index) const {
+        return neighbors == nullptr || (*neighbors)[index] != unknown_rank;
     }
     [[nodiscard]] bool any_moves_data() const {
         if (neighbors == nullptr) return true;
@@ -23,32 +24,10 @@ struct Slots {
     }
 };
 
-Slots slots_of(Flow flow, bool sending, const Communicator* comm) {
-    Slots slots;
-    switch (flow) {
-        case Flow::gather:
-        case Flow::allgather:
-        case Flow::neighbor_allgather: slots.per_peer = !sending; break;
-        case Flow::scatter:
-        case Flow::reduce_scatter: slots.per_peer = sending; break;
-        case Flow::alltoall:
-        case Flow::neighbor_alltoall: slots.per_peer = true; break;
-        default: break;
-    }
-    if (comm == nullptr) return slots;
-    if (flow == Flow::neighbor_allgather || flow == Flow::neighbor_alltoall) {
-        if (comm->neighbors) slots.neighbors = sending ? &comm->neighbors->destinations : &comm->neighbors->sources;
-        slots.count = comm->neighbors ? static_cast<int32_t>(slots.neighbors->size()) : 0;
-    } else {
-        slots.count = flow == Flow::reduce_scatter ? comm->members->own_group_size() : comm->members->peers();
-    }
-    return slots;
-}
-
-Role role_of(const CollectiveInfo& row, int root, const Communicator* comm) {
-    if (!row.rooted() || comm == nullptr) return Role::peer;
-    if (!comm->members->two_groups()) return root == comm->members->member ? Role::root : Role::peer;
-    return root == MPI_ROOT ? Role::intercomm_root : root == MPI_PROC_NULL ? Role::bystander : Role::peer;
+SideShape shape_of_side(Op op, lockstep::Side side, const Communicator* comm) {
+    if (comm == nullptr) return {.per_peer = per_peer(op, side)};
+    const Seat seat = comm->seat();
+    return {per_peer(op, side), block_count(op, side, seat), neighbors_of(op, side, seat)};
 }
 
 int32_t recorded_root(int root, const Communicator* comm) {
@@ -58,29 +37,29 @@ int32_t recorded_root(int root, const Communicator* comm) {
 }
 
 // Null if the program passed no arrays, which MPI will refuse.
-std::shared_ptr<const PeerBlocks> read_blocks(const CollectiveInfo& row, const Side& side, const Slots& slots) {
+std::shared_ptr<const PeerBlocks> read_blocks(const CollectiveInfo& row, const Side& side, const SideShape& shape) {
     const bool typed = row.blocks == Blocks::typed;
-    const bool displaced = row.flow != Flow::reduce_scatter;
+    const bool displaced = !blocks_adjoin(row.op);
     const bool lacks_array = side.counts.data() == nullptr || (displaced && side.displacements.data() == nullptr) ||
                              (typed && side.types == nullptr);
-    if (slots.count > 0 && lacks_array) return nullptr;
+    if (shape.count > 0 && lacks_array) return nullptr;
     auto blocks = std::make_shared<PeerBlocks>();
-    for (int32_t slot = 0; slot < slots.count; ++slot) {
-        PeerBlock block{.count = slots.moves_data(slot) ? side.counts[slot] : 0};
-        if (block.count != 0 && displaced) block.displacement = side.displacements[slot];
-        if (block.count != 0 && typed) block.type = find_datatype(side.types[slot]);
+    for (int32_t index = 0; index < shape.count; ++index) {
+        PeerBlock block{.count = shape.moves_data(index) ? side.counts[index] : 0};
+        if (block.count != 0 && displaced) block.displacement = side.displacements[index];
+        if (block.count != 0 && typed) block.type = find_datatype(side.types[index]);
         blocks->append(std::move(block));
     }
     return blocks;
 }
 
-Buffer read_buffer(const CollectiveInfo& row, const Side& side, const Slots& slots, const Communicator* comm) {
+Buffer read_buffer(const CollectiveInfo& row, const Side& side, const SideShape& shape, const Communicator* comm) {
     Buffer buffer;
     if (row.blocks != Blocks::typed) buffer.type = find_datatype(side.type);
-    if (!slots.per_peer || row.blocks == Blocks::equal) {
+    if (!shape.per_peer || row.blocks == Blocks::equal) {
         buffer.count = side.count;
     } else if (comm != nullptr) {
-        buffer.blocks = read_blocks(row, side, slots);
+        buffer.blocks = read_blocks(row, side, shape);
     }
     return buffer;
 }
@@ -137,9 +116,9 @@ Bounds solid_bytes(const Access& access) {
     return overflows || items < 0 ? Bounds{} : solid;
 }
 
-Access whole(const std::optional<Buffer>& buffer, bool in_recv_buffer, const Slots& slots) {
-    if (!buffer || buffer->null_address || !slots.any_moves_data()) return {};
-    Access access{.buffer = buffer, .in_recv_buffer = in_recv_buffer, .peers = slots.per_peer ? slots.count : 0};
+Access whole(const std::optional<Buffer>& buffer, bool in_recv_buffer, const SideShape& shape) {
+    if (!buffer || buffer->null_address || !shape.any_moves_data()) return {};
+    Access access{.buffer = buffer, .in_recv_buffer = in_recv_buffer, .peers = shape.per_peer ? shape.count : 0};
     // MPI goes by the datatype, whatever the array's strides are.
     access.buffer->tensor = nullptr;
     return access;
@@ -158,7 +137,7 @@ Access own_block(Access access, int32_t rank, bool displaced) {
     return access;
 }
 
-void find_accesses(Description& result, Role role, const Slots& sent, const Slots& received, int32_t rank) {
+void find_accesses(Description& result, Role role, const SideShape& sent, const SideShape& received, int32_t rank) {
     const Fingerprint& call = result.call;
     const CollectiveInfo& row = info(call.op);
     Access& input = result.input;
@@ -172,7 +151,7 @@ void find_accesses(Description& result, Role role, const Slots& sent, const Slot
         if (row.reduces()) output = row.flow == Flow::reduce_scatter ? own_block(input, rank, false) : input;
     }
     if (call.op == Op::exscan && rank == 0) output = {};
-    input.blocks_adjoin = row.flow == Flow::reduce_scatter;
+    input.blocks_adjoin = blocks_adjoin(call.op);
     if (row.between_neighbors()) return;
     if (input.buffer) input.solid = solid_bytes(input);
     if (output.buffer) output.solid = solid_bytes(output);
@@ -193,21 +172,22 @@ Description describe(Op op, Form form, const Arguments& arguments, const Communi
     const CollectiveInfo& row = info(op);
     Description result{.call = {.op = op, .form = form}};
     Fingerprint& call = result.call;
-    const Role role = role_of(row, arguments.root, comm);
     if (row.rooted()) call.root = recorded_root(arguments.root, comm);
+    const Role role = comm != nullptr ? role_of(call, comm->seat()) : Role::peer;
     if (row.reduces()) call.reduce_op = reduce_op_of(arguments.op);
 
     const Sides usual = significant_sides(op, role, false);
-    call.in_place = row.flow == Flow::scatter ? usual.recv && arguments.recv.address == MPI_IN_PLACE
-                                              : usual.send && arguments.send.address == MPI_IN_PLACE;
+    const bool in_place_receives = in_place_side(op) == lockstep::Side::recv;
+    call.in_place = in_place_receives ? usual.recv && arguments.recv.address == MPI_IN_PLACE
+                                      : usual.send && arguments.send.address == MPI_IN_PLACE;
     // MPI_IN_PLACE where it is not allowed leaves no telling which arguments are meant.
     const bool misplaced = call.in_place && (row.in_place == InPlace::never || (row.rooted() && role != Role::root));
     if (misplaced && !row.reduces()) return result;
 
     const Sides sides = significant_sides(op, role, call.in_place);
-    const Slots sent = slots_of(row.flow, true, comm);
-    const Slots received = slots_of(row.flow, false, comm);
-    const int32_t rank = comm != nullptr ? comm->members->rank() : 0;
+    const SideShape sent = shape_of_side(op, lockstep::Side::send, comm);
+    const SideShape received = shape_of_side(op, lockstep::Side::recv, comm);
+    const int32_t rank = comm != nullptr ? local_rank(comm->seat()) : 0;
     const OuterCall arrays = thread.composite_depth == 0 ? thread.outer : OuterCall{};
     if (sides.send) {
         const bool moved = call.in_place && row.reduces();
@@ -223,8 +203,8 @@ Description describe(Op op, Form form, const Arguments& arguments, const Communi
         locate(*call.recv, arguments.recv.address, arrays.recv, touched, thread);
     }
     // MPI_IN_PLACE as the other buffer is no address either.
-    const bool bad_address = row.flow == Flow::scatter ? sides.send && arguments.send.address == MPI_IN_PLACE
-                                                       : sides.recv && arguments.recv.address == MPI_IN_PLACE;
+    const bool bad_address = in_place_receives ? sides.send && arguments.send.address == MPI_IN_PLACE
+                                               : sides.recv && arguments.recv.address == MPI_IN_PLACE;
     if (comm == nullptr || misplaced || bad_address) return result;
     find_accesses(result, role, sent, received, rank);
     call.aliased = result.aliased_at({arguments.send.address, arguments.recv.address});

@@ -164,7 +164,7 @@ private:
                 array.name = statement.name(caller.arguments.op == Op::bcast ? "data"
                                             : which == Side::send            ? "send"
                                                                              : "recv");
-                // The program had no memory where a displacement wrapped to.
+                // After an overflow, negative displacements are the fault, so the array does not reach back to them.
                 const int64_t lower =
                     collective.fault == Kind::count_overflow ? 0 : std::min(span.lower, layout.span().lower);
                 span = {lower, std::max(span.upper(), layout.span().upper()) - lower};
@@ -177,7 +177,7 @@ private:
         array.origin = (size - 1 - span.lower) / size;
         array.elements = array.origin + (span.upper() + size - 1) / size;
         if (collective.fault == Kind::count_overflow && !plan_.fixed) {
-            // The array that a wrapped count stands for.
+            // The array is as long as the count was before it overflowed.
             const uint32_t right = collective.calls[statement.callers[0].index].right;
             const Buffer* const meant = right == no_id ? nullptr : plan_.arguments[right].primary();
             if (meant != nullptr) array.elements = std::max(array.elements, meant->count);
@@ -241,7 +241,7 @@ private:
         }
         const std::string prefix = side == Side::send ? "send" : "recv";
         code.count = source_.table(statement.name(prefix + "_counts"), counts, "int");
-        if (op == Op::reduce_scatter) return;
+        if (blocks_adjoin(op)) return;
         code.displacements = source_.table(statement.name(prefix + "_displs"), displacements,
                                            op == Op::neighbor_alltoallw ? "MPI_Aint" : "int");
         if (info(op).blocks == Blocks::typed) {
@@ -251,7 +251,7 @@ private:
 
     SideCode side_code(const Statement& statement, Side side) {
         const CollectiveInfo& op = info(statement.callers[0].arguments.op);
-        const bool takes_in_place = side == (op.flow == Flow::scatter ? Side::recv : Side::send);
+        const bool takes_in_place = side == in_place_side(op.op);
         const std::string& own_array = statement.array(side).name;
         ByRank<std::string> buffers, counts, types;
         std::vector<int32_t> in_place;

@@ -24,21 +24,6 @@ Bounds hull(Bounds one, Bounds other) {
     return {lower, std::max(one.upper(), other.upper()) - lower};
 }
 
-// On a Cartesian grid, what is sent downwards arrives from above. Elsewhere, edges between two ranks match in order
-// (MPI-4.1 8.6).
-Sender neighbor_sender(const Communicator& comm, int32_t member, int32_t block) {
-    const std::vector<int32_t>& sources = comm.neighbors[member].sources;
-    const int32_t source = sources[block];
-    if (source == unknown_rank) return {};
-    if (!comm.dims.empty()) return {source, block ^ 1};
-    auto earlier_edges = std::count(sources.begin(), sources.begin() + block, source);
-    const std::vector<int32_t>& destinations = comm.neighbors[source].destinations;
-    for (size_t edge = 0; edge < destinations.size(); ++edge) {
-        if (destinations[edge] == member && earlier_edges-- == 0) return {source, static_cast<int32_t>(edge)};
-    }
-    return {};
-}
-
 // The array behind a buffer as one block in index order, if the call moves all of it as flat memory.
 std::optional<Layout> indexed_view(const Buffer& buffer, const Layout& flat) {
     const Tensor* const array = buffer.tensor.get();
@@ -64,56 +49,6 @@ Layout view_of(const Fingerprint& call, Side side, const Seat& seat, bool by_ind
 }
 
 }  // namespace
-
-Role role_of(const Fingerprint& call, const Seat& seat) {
-    if (!info(call.op).rooted()) return Role::peer;
-    if (!seat.inter()) return call.root == seat.member ? Role::root : Role::peer;
-    if (call.root == root_is_here) return Role::intercomm_root;
-    return call.root == root_is_groupmate ? Role::bystander : Role::peer;
-}
-
-bool per_peer(Op op, Side side) {
-    switch (info(op).flow) {
-        case Flow::alltoall:
-        case Flow::neighbor_alltoall: return true;
-        case Flow::scatter:
-        case Flow::reduce_scatter: return side == Side::send;
-        case Flow::gather:
-        case Flow::allgather:
-        case Flow::neighbor_allgather: return side == Side::recv;
-        default: return false;
-    }
-}
-
-bool has_count_vector(Op op, Side side) { return per_peer(op, side) && info(op).blocks != Blocks::equal; }
-
-int32_t block_count(Op op, Side side, const Seat& seat) {
-    if (!per_peer(op, side)) return 1;
-    if (info(op).between_neighbors()) {
-        if (seat.neighbors == nullptr) return 0;
-        return static_cast<int32_t>(
-            (side == Side::send ? seat.neighbors->destinations : seat.neighbors->sources).size());
-    }
-    return info(op).flow == Flow::reduce_scatter && seat.inter() ? seat.size - seat.peers() : seat.peers();
-}
-
-int32_t local_rank(const Seat& seat) {
-    return seat.in_first_group() ? seat.member : seat.member - seat.first_group_size;
-}
-
-Sender sender_of(const Communicator& comm, int32_t member, const Fingerprint& call, int32_t block) {
-    const Seat seat = comm.seat(member);
-    switch (info(call.op).flow) {
-        case Flow::broadcast: return {seat.root_member(call.root), 0};
-        case Flow::scatter: return {seat.root_member(call.root), local_rank(seat)};
-        case Flow::gather:
-        case Flow::allgather: return {seat.first_peer() + block, 0};
-        case Flow::alltoall: return {seat.first_peer() + block, local_rank(seat)};
-        case Flow::neighbor_allgather: return {neighbor_sender(comm, member, block).member, 0};
-        case Flow::neighbor_alltoall: return neighbor_sender(comm, member, block);
-        default: return {};
-    }
-}
 
 Signature Layout::signature() const {
     Signature whole;
@@ -178,7 +113,7 @@ Layout layout_of(const Fingerprint& call, Side side, const Seat& seat) {
     Layout layout;
     const std::optional<Buffer>& buffer = buffer_of(call, side);
     if (!buffer) return layout;
-    const bool displaced = buffer->blocks && call.op != Op::reduce_scatter;
+    const bool displaced = buffer->blocks && !blocks_adjoin(call.op);
     int64_t next = 0;
     for (int32_t index = 0, blocks = block_count(call.op, side, seat); index < blocks; ++index) {
         const PeerBlock block = buffer->block_for(index);

@@ -5,34 +5,10 @@
 #include <vector>
 
 #include "replay/plan/plan.hpp"
+#include "rules/geometry.hpp"
 
-// Where a call's data lies in memory, and where each part of a result comes from.
+// Where a call's data lies in memory.
 namespace lockstep::replay {
-
-enum class Side : uint8_t { send, recv };
-
-[[nodiscard]] inline const std::optional<Buffer>& buffer_of(const Fingerprint& call, Side side) {
-    return side == Side::send ? call.send : call.recv;
-}
-[[nodiscard]] inline std::optional<Buffer>& buffer_of(Fingerprint& call, Side side) {
-    return side == Side::send ? call.send : call.recv;
-}
-
-[[nodiscard]] Role role_of(const Fingerprint& call, const Seat& seat);
-// Whether the side has a block for each peer, and whether each block then has its own count.
-[[nodiscard]] bool per_peer(Op op, Side side);
-[[nodiscard]] bool has_count_vector(Op op, Side side);
-[[nodiscard]] int32_t block_count(Op op, Side side, const Seat& seat);
-// The rank's number within its own group.
-[[nodiscard]] int32_t local_rank(const Seat& seat);
-
-// A block of some member's input.
-struct Sender {
-    int32_t member = unknown_rank;  // unknown if nothing arrives
-    int32_t block = 0;
-};
-// What fills a block of the result, in an operation that only copies.
-[[nodiscard]] Sender sender_of(const Communicator& comm, int32_t member, const Fingerprint& call, int32_t block);
 
 struct Block {
     int64_t count = 0;  // never negative; 0 if there is no type

@@ -10,7 +10,7 @@
 namespace lockstep::replay {
 namespace {
 
-// Counts votes for values that a number tells apart. The earliest of the most common wins.
+// Counts votes. Values with the same key are one choice, and on a tie the earliest choice wins.
 template <typename Value>
 class Ballot {
 public:
@@ -32,7 +32,7 @@ private:
     std::vector<Choice> choices_;
 };
 
-// The arguments other than the buffers.
+// What the majority passes, apart from the buffers.
 struct Agreement {
     const Fingerprint* model = nullptr;
     int32_t root_member = 0;
@@ -121,7 +121,7 @@ std::optional<uint64_t> block_key(const Communicator& comm, int32_t member, cons
     if (op.blocks == Blocks::equal) {
         return seat.inter() && !op.rooted() && !op.reduces() && seat.in_first_group() == (side == Side::send);
     }
-    const Sender sender = side == Side::send ? Sender{member, index} : sender_of(comm, member, call, index);
+    const Sender sender = side == Side::send ? Sender{member, index} : sender_of(call, seat, index, comm.neighbors);
     if (sender.member == unknown_rank) return std::nullopt;
     if (!call.in_place || op.flow != Flow::alltoall) return hash_of(sender.member, sender.block);
     return hash_of(std::min(sender.member, sender.block), std::max(sender.member, sender.block));
@@ -152,7 +152,7 @@ Ballots vote_on_blocks(const Communicator& comm, std::span<const Fingerprint* co
     return ballots;
 }
 
-// Blocks that go backwards may have wrapped, or overlap.
+// Whether each block starts after the one before it ends. If not, displacements may have overflowed, or blocks overlap.
 bool ascends(const Layout& layout) {
     int64_t end = 0;
     for (const Block& block : layout.blocks) {

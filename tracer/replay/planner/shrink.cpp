@@ -35,7 +35,7 @@ bool add_disagreeing_sender(const Plan& plan, const Collective& collective, int3
         return block.type ? block.type->signature.times(block.count) : Signature{};
     };
     for (int32_t block = 0; block < block_count(call.op, Side::recv, comm.seat(member)); ++block) {
-        const Sender sender = sender_of(comm, member, call, block);
+        const Sender sender = sender_of(call, comm.seat(member), block, comm.neighbors);
         if (sender.member == unknown_rank || (only_sender != unknown_rank && sender.member != only_sender)) continue;
         const Call& other = collective.calls[sender.member];
         if (!other.happens() || !plan.arguments[other.passed].send) continue;
@@ -58,7 +58,7 @@ void add_partner(const Plan& plan, const Collective& collective, int32_t suspect
     }
 }
 
-// A call means nothing without its root, or without one of its two groups.
+// Keeps a call's root, and a member of each group of an intercommunicator.
 void add_anchors(const Plan& plan, const Collective& collective, Choice& choice) {
     const Communicator& comm = plan.comms[collective.comm];
     for (int32_t member = 0; member < comm.size() && choice.ranks.size() < most_ranks_unasked; ++member) {
@@ -89,12 +89,12 @@ std::vector<int32_t> choose_ranks(const Plan& plan, const Scope& scope, const Re
     for (const Collective& collective : plan.collectives) {
         if (choice.ranks.size() < most_ranks_unasked) add_anchors(plan, collective, choice);
     }
-    // A few suspects all come along. Of many, those that stand for the groups will do.
+    // Keeps all suspects if they are few. Otherwise only one rank for each of the finding's groups is kept.
     if (suspects.size() <= fewest_ranks) {
         for (const int32_t suspect : suspects) choice.add(suspect);
     }
 
-    // The others must stay in the majority.
+    // Keeps enough innocent ranks to outvote the suspects.
     const auto is_suspect = [&](int32_t rank) { return std::ranges::binary_search(suspects, rank); };
     const size_t needed = std::max({fewest_ranks, choice.ranks.size(),
                                     2 * static_cast<size_t>(std::ranges::count_if(choice.ranks, is_suspect)) + 1});
@@ -124,7 +124,8 @@ struct Survivors {
     std::vector<std::vector<int32_t>> recv_blocks;
 };
 
-// A grid with holes is a graph. Its blocks from above and from below swap, because a graph matches edges in order.
+// A Cartesian grid that loses members becomes a graph. A graph matches the edges between two ranks in order, so the
+// receive blocks from below and from above change places.
 Communicator shrunk_comm(const Communicator& comm, const std::vector<int32_t>& new_ranks, Survivors& survivors) {
     Communicator result{.name = comm.name, .source = comm.source};
     survivors.renumbered.assign(comm.size(), unknown_rank);
@@ -151,7 +152,7 @@ Communicator shrunk_comm(const Communicator& comm, const std::vector<int32_t>& n
     for (const int32_t member : survivors.members) {
         result.neighbors.push_back(
             {keep_edges(comm.neighbors[member].sources, !comm.dims.empty(), survivors.recv_blocks[member]),
-             keep_edges(comm.neighbors[member].destinations, false, survivors.send_blocks[member])});
+             keep_edges(comm.neighbors[member].destinations, /*swapped=*/false, survivors.send_blocks[member])});
     }
     return result;
 }
@@ -197,7 +198,7 @@ std::optional<Fingerprint> shrunk_call(Fingerprint call, const Seat& seat, const
     return call;
 }
 
-// Returns false if its calls had to go.
+// Returns false if the collective's calls had to be dropped.
 bool shrink_collective(Draft& draft, Collective& collective, const Communicator& before, const Survivors& survivors,
                        const std::vector<int32_t>& new_ranks) {
     const Communicator& comm = draft.plan.comms[collective.comm];

@@ -33,7 +33,7 @@ bool copy_blocks(const Plan& plan, Step step, const Fingerprint& call, const Lay
     int64_t start = 0;
     for (int32_t block = 0; block < std::ssize(output.blocks) && start < size; ++block) {
         const int64_t bytes = std::min(output.blocks[block].signature().bytes, size - start);
-        const Sender sender = sender_of(comm, static_cast<int32_t>(step.call), call, block);
+        const Sender sender = sender_of(call, comm.seat(static_cast<int32_t>(step.call)), block, comm.neighbors);
         if (sender.member == unknown_rank) {
             result.has_holes = true;
         } else if (bytes > 0) {
@@ -124,7 +124,8 @@ public:
         return op == ReduceOp::mean ? value_ / static_cast<long double>(operands_) : value_;
     }
 
-    // Each of n - 1 operations may round. Any value goes where the order decides what overflows or whether a NaN wins.
+    // Each of the n - 1 operations may round. The tolerance is infinite where their order decides whether the result
+    // overflows or is a NaN.
     [[nodiscard]] double tolerance(ReduceOp op, const Precision& precision) const {
         if (op == ReduceOp::min || op == ReduceOp::max) return has_nan_ ? INFINITY : 0;
         const bool may_overflow = std::isfinite(scale_) && std::max(scale_, largest_partial_) > precision.largest;
