@@ -67,7 +67,8 @@ MpiSide side_of(const Fingerprint& call, Side side, const Seat& seat, void* addr
     if (buffer) result.type = mpi_type(buffer->type);
     if (buffer && !buffer->blocks) result.count = buffer->count;
     if (info(call.op).blocks == Blocks::equal) return result;
-    // Also for a side that means nothing here, and for a rank without neighbours: some libraries look at it anyway.
+    // The arrays get at least one entry, even for an insignificant side or a rank without neighbours, since some
+    // libraries read them anyway.
     for (int32_t peer = 0; peer < std::max(block_count(call.op, side, seat), 1); ++peer) {
         const PeerBlock block = buffer && buffer->blocks ? buffer->block_for(peer) : PeerBlock{};
         append(result.counts, block.count);
@@ -101,7 +102,7 @@ MpiCollective::MpiCollective(const Plan& plan, Step step, Addresses addresses) {
     if (info(op_).reduces()) reduce_op_ = mpi_op(model);
     if (!call.in_place) return;
     if (info(op_).reduces()) recv_.address = send_.address;
-    (info(op_).flow == Flow::scatter ? recv_ : send_).address = MPI_IN_PLACE;
+    (in_place_side(op_) == Side::recv ? recv_ : send_).address = MPI_IN_PLACE;
 }
 
 // Most programs call the classic functions, and some of a library's faults lie only in those.
@@ -116,56 +117,81 @@ int MpiCollective::issue(MPI_Comm comm, MPI_Request* request) const {
 #endif
 }
 
-template <bool large>
-int MpiCollective::issue_with_counts(MPI_Comm comm, MPI_Request* request) const {
+template <Op op, bool large>
+int MpiCollective::issue_as(MPI_Comm comm, MPI_Request* request) const {
     const auto call = [&](auto blocking, auto nonblocking, auto persistent, auto... arguments) -> int {
         if (form_ == Form::blocking) return blocking(arguments..., comm);
         if (form_ == Form::nonblocking) return nonblocking(arguments..., comm, request);
         return persistent(arguments..., comm, MPI_INFO_NULL, request);
     };
-    const auto [in, in_count, in_type, in_counts, in_places, in_bytes, in_types] = arguments_of<large>(send_);
-    const auto [out, out_count, out_type, out_counts, out_places, out_bytes, out_types] = arguments_of<large>(recv_);
-    switch (op_) {
-        case Op::bcast: return call(FORMS(Bcast, Ibcast), in, in_count, in_type, root_);
-        case Op::gather: return call(FORMS(Gather, Igather), in, in_count, in_type, out, out_count, out_type, root_);
-        case Op::gatherv:
-            return call(FORMS(Gatherv, Igatherv), in, in_count, in_type, out, out_counts, out_places, out_type, root_);
-        case Op::scatter: return call(FORMS(Scatter, Iscatter), in, in_count, in_type, out, out_count, out_type, root_);
-        case Op::scatterv:
-            return call(FORMS(Scatterv, Iscatterv), in, in_counts, in_places, in_type, out, out_count, out_type, root_);
-        case Op::allgather: return call(FORMS(Allgather, Iallgather), in, in_count, in_type, out, out_count, out_type);
-        case Op::allgatherv:
-            return call(FORMS(Allgatherv, Iallgatherv), in, in_count, in_type, out, out_counts, out_places, out_type);
-        case Op::alltoall: return call(FORMS(Alltoall, Ialltoall), in, in_count, in_type, out, out_count, out_type);
-        case Op::alltoallv:
-            return call(FORMS(Alltoallv, Ialltoallv), in, in_counts, in_places, in_type, out, out_counts, out_places,
-                        out_type);
-        case Op::alltoallw:
-            return call(FORMS(Alltoallw, Ialltoallw), in, in_counts, in_places, in_types, out, out_counts, out_places,
-                        out_types);
-        case Op::reduce: return call(FORMS(Reduce, Ireduce), in, out, in_count, in_type, reduce_op_, root_);
-        case Op::allreduce: return call(FORMS(Allreduce, Iallreduce), in, out, in_count, in_type, reduce_op_);
-        case Op::reduce_scatter:
-            return call(FORMS(Reduce_scatter, Ireduce_scatter), in, out, in_counts, in_type, reduce_op_);
-        case Op::reduce_scatter_block:
-            return call(FORMS(Reduce_scatter_block, Ireduce_scatter_block), in, out, in_count, in_type, reduce_op_);
-        case Op::scan: return call(FORMS(Scan, Iscan), in, out, in_count, in_type, reduce_op_);
-        case Op::exscan: return call(FORMS(Exscan, Iexscan), in, out, in_count, in_type, reduce_op_);
-        case Op::neighbor_allgather:
-            return call(FORMS(Neighbor_allgather, Ineighbor_allgather), in, in_count, in_type, out, out_count,
-                        out_type);
-        case Op::neighbor_allgatherv:
-            return call(FORMS(Neighbor_allgatherv, Ineighbor_allgatherv), in, in_count, in_type, out, out_counts,
-                        out_places, out_type);
-        case Op::neighbor_alltoall:
-            return call(FORMS(Neighbor_alltoall, Ineighbor_alltoall), in, in_count, in_type, out, out_count, out_type);
-        case Op::neighbor_alltoallv:
-            return call(FORMS(Neighbor_alltoallv, Ineighbor_alltoallv), in, in_counts, in_places, in_type, out,
-                        out_counts, out_places, out_type);
-        case Op::neighbor_alltoallw:
-            return call(FORMS(Neighbor_alltoallw, Ineighbor_alltoallw), in, in_counts, in_bytes, in_types, out,
-                        out_counts, out_bytes, out_types);
-        default: return call(BARRIER_FORMS);
+    [[maybe_unused]] const auto [in, in_count, in_type, in_counts, in_places, in_bytes, in_types] =
+        arguments_of<large>(send_);
+    [[maybe_unused]] const auto [out, out_count, out_type, out_counts, out_places, out_bytes, out_types] =
+        arguments_of<large>(recv_);
+    if constexpr (op == Op::barrier) {
+        return call(BARRIER_FORMS);
+    } else if constexpr (op == Op::bcast) {
+        return call(FORMS(Bcast, Ibcast), in, in_count, in_type, root_);
+    } else if constexpr (op == Op::gather) {
+        return call(FORMS(Gather, Igather), in, in_count, in_type, out, out_count, out_type, root_);
+    } else if constexpr (op == Op::gatherv) {
+        return call(FORMS(Gatherv, Igatherv), in, in_count, in_type, out, out_counts, out_places, out_type, root_);
+    } else if constexpr (op == Op::scatter) {
+        return call(FORMS(Scatter, Iscatter), in, in_count, in_type, out, out_count, out_type, root_);
+    } else if constexpr (op == Op::scatterv) {
+        return call(FORMS(Scatterv, Iscatterv), in, in_counts, in_places, in_type, out, out_count, out_type, root_);
+    } else if constexpr (op == Op::allgather) {
+        return call(FORMS(Allgather, Iallgather), in, in_count, in_type, out, out_count, out_type);
+    } else if constexpr (op == Op::allgatherv) {
+        return call(FORMS(Allgatherv, Iallgatherv), in, in_count, in_type, out, out_counts, out_places, out_type);
+    } else if constexpr (op == Op::alltoall) {
+        return call(FORMS(Alltoall, Ialltoall), in, in_count, in_type, out, out_count, out_type);
+    } else if constexpr (op == Op::alltoallv) {
+        return call(FORMS(Alltoallv, Ialltoallv), in, in_counts, in_places, in_type, out, out_counts, out_places,
+                    out_type);
+    } else if constexpr (op == Op::alltoallw) {
+        return call(FORMS(Alltoallw, Ialltoallw), in, in_counts, in_places, in_types, out, out_counts, out_places,
+                    out_types);
+    } else if constexpr (op == Op::reduce) {
+        return call(FORMS(Reduce, Ireduce), in, out, in_count, in_type, reduce_op_, root_);
+    } else if constexpr (op == Op::allreduce) {
+        return call(FORMS(Allreduce, Iallreduce), in, out, in_count, in_type, reduce_op_);
+    } else if constexpr (op == Op::reduce_scatter) {
+        return call(FORMS(Reduce_scatter, Ireduce_scatter), in, out, in_counts, in_type, reduce_op_);
+    } else if constexpr (op == Op::reduce_scatter_block) {
+        return call(FORMS(Reduce_scatter_block, Ireduce_scatter_block), in, out, in_count, in_type, reduce_op_);
+    } else if constexpr (op == Op::scan) {
+        return call(FORMS(Scan, Iscan), in, out, in_count, in_type, reduce_op_);
+    } else if constexpr (op == Op::exscan) {
+        return call(FORMS(Exscan, Iexscan), in, out, in_count, in_type, reduce_op_);
+    } else if constexpr (op == Op::neighbor_allgather) {
+        return call(FORMS(Neighbor_allgather, Ineighbor_allgather), in, in_count, in_type, out, out_count, out_type);
+    } else if constexpr (op == Op::neighbor_allgatherv) {
+        return call(FORMS(Neighbor_allgatherv, Ineighbor_allgatherv), in, in_count, in_type, out, out_counts,
+                    out_places, out_type);
+    } else if constexpr (op == Op::neighbor_alltoall) {
+        return call(FORMS(Neighbor_alltoall, Ineighbor_alltoall), in, in_count, in_type, out, out_count, out_type);
+    } else if constexpr (op == Op::neighbor_alltoallv) {
+        return call(FORMS(Neighbor_alltoallv, Ineighbor_alltoallv), in, in_counts, in_places, in_type, out, out_counts,
+                    out_places, out_type);
+    } else if constexpr (op == Op::neighbor_alltoallw) {
+        return call(FORMS(Neighbor_alltoallw, Ineighbor_alltoallw), in, in_counts, in_bytes, in_types, out, out_counts,
+                    out_bytes, out_types);
+    } else {
+        static_assert(op == Op::barrier, "every collective of Family::data needs a branch here");
+    }
+}
+
+// Goes through the table of collectives at compile time, so that none of its rows can be left without a branch.
+template <bool large, size_t row>
+int MpiCollective::issue_with_counts(MPI_Comm comm, MPI_Request* request) const {
+    if constexpr (row == op_count) {
+        throw Error{std::string{info(op_).name} + " cannot be replayed"};
+    } else {
+        if constexpr (collective_table[row].family == Family::data) {
+            if (op_ == collective_table[row].op) return issue_as<collective_table[row].op, large>(comm, request);
+        }
+        return issue_with_counts<large, row + 1>(comm, request);
     }
 }
 

@@ -35,8 +35,10 @@ public:
     int issue(MPI_Comm comm, MPI_Request* request) const;
 
 private:
-    template <bool large>
+    template <bool large, size_t row = 0>
     int issue_with_counts(MPI_Comm comm, MPI_Request* request) const;
+    template <Op op, bool large>
+    int issue_as(MPI_Comm comm, MPI_Request* request) const;
 
     Op op_;
     Form form_;

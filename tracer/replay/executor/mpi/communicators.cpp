@@ -161,11 +161,13 @@ int MpiCommunicators::construct(Step step, MPI_Request* request) {
             return MPI_Intercomm_merge(
                 on, std::ranges::count(parent.group_of(static_cast<int32_t>(step.call)), shape.ranks[0]) == 0 ? 1 : 0,
                 made);
-        default: break;
+        case Op::comm_dup:
+        case Op::comm_dup_with_info:
+            if (arguments.form == Form::nonblocking) return MPI_Comm_idup(on, made, request);
+            return arguments.op == Op::comm_dup ? MPI_Comm_dup(on, made)
+                                                : MPI_Comm_dup_with_info(on, MPI_INFO_NULL, made);
+        default: throw Error{std::string{info(arguments.op).name} + " cannot be replayed"};
     }
-    if (arguments.form == Form::nonblocking) return MPI_Comm_idup(on, made, request);
-    return arguments.op == Op::comm_dup_with_info ? MPI_Comm_dup_with_info(on, MPI_INFO_NULL, made)
-                                                  : MPI_Comm_dup(on, made);
 }
 
 int MpiCommunicators::free(Step step) {
