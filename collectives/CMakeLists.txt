@@ -6,7 +6,7 @@ set_target_properties(lockstep_collectives PROPERTIES EXPORT_NAME collectives)
 target_compile_features(lockstep_collectives PUBLIC cxx_std_20)
 target_include_directories(lockstep_collectives
   PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>"
-  PRIVATE src "${PROJECT_SOURCE_DIR}/tracer/capture/include")
+  PRIVATE src "${PROJECT_SOURCE_DIR}/tracer/interface/include")
 target_link_libraries(lockstep_collectives PRIVATE ${CMAKE_DL_LIBS})
 target_link_options(lockstep_collectives PRIVATE -Wl,--no-undefined -Wl,-Bsymbolic-functions)
 set_source_files_properties(src/kernels/host_combine.cpp src/kernels/host_copy.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -36,7 +36,7 @@ endfunction()
 lockstep_install_binaries("${PROJECT_SOURCE_DIR}")
 
 install(DIRECTORY "${PROJECT_BINARY_DIR}/python" DESTINATION "${root}/lib/lockstep" PATTERN __pycache__ EXCLUDE)
-install(DIRECTORY ../collectives/include/ ../tracer/capture/include/ DESTINATION "${root}/include")
+install(DIRECTORY ../collectives/include/ ../tracer/interface/include/ DESTINATION "${root}/include")
 install(DIRECTORY ../docs ../samples DESTINATION "${root}/share/doc/lockstep" USE_SOURCE_PERMISSIONS
         PATTERN __pycache__ EXCLUDE)
 install(FILES ../README.md ../LICENSE DESTINATION "${root}/share/doc/lockstep")

@@ -10,7 +10,7 @@ foreach(abi IN LISTS LOCKSTEP_MPIS)
     set_target_properties(${target} PROPERTIES OUTPUT_NAME ${form}
                           RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/${abi}/${story}")
     target_compile_options(${target} PRIVATE -O0)
-    target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/tracer/capture/include")
+    target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/tracer/interface/include")
     target_link_libraries(${target} PRIVATE Mpi::${abi}::library)
     if(form STREQUAL "fixed")
       target_link_libraries(${target} PRIVATE Lockstep::collectives)

@@ -5,7 +5,7 @@ from pathlib import Path
 from support.jobs import PRELOAD, ROOT, alarms, line_of, query, run
 
 PROGRAMS = Path(__file__).parent / "programs"
-INCLUDE = ROOT / "tracer/capture/include"
+INCLUDE = ROOT / "tracer/interface/include"
 
 
 def build(mpi, name):

@@ -43,7 +43,7 @@ FATAL = marked_faults("fatal_faults.c")
 
 
 def record(mpi, trace, source, *cases, flags=()):
-    program = mpi.compile(HERE / source, f"-I{ROOT}/tracer/capture/include", "-pthread", "-w")
+    program = mpi.compile(HERE / source, f"-I{ROOT}/tracer/interface/include", "-pthread", "-w")
     return mpi.record(trace, 4, program, *cases, flags=flags, cwd=trace.parent)
 
 

@@ -12,7 +12,7 @@ def recorded(tmp_path_factory):
     @functools.cache
     def record(change="none", mpi=MPIS[0], flags=("--payload", "hash")):
         trace = tmp_path_factory.mktemp("run") / f"{change}.db"
-        program = mpi.compile(Path(__file__).with_name("two_runs.c"), f"-I{ROOT}/tracer/capture/include")
+        program = mpi.compile(Path(__file__).with_name("two_runs.c"), f"-I{ROOT}/tracer/interface/include")
         result = mpi.record(trace, 3, program, change, flags=flags)
         assert trace.exists(), result.stderr
         return trace

@@ -83,4 +83,4 @@ def build(mpi, folder, seeds, size, *, faulty=False, transport=True):
     source = folder / "programs.c"
     source.write_text("\n".join(lines) + "\n")
     libraries = [] if transport else [mpi.compile(HERE / "no_transport.c", "-shared", "-fPIC")]
-    return mpi.compile(source, "-w", "-I", jobs.ROOT / "tracer/capture/include", *libraries), expected
+    return mpi.compile(source, "-w", "-I", jobs.ROOT / "tracer/interface/include", *libraries), expected

@@ -5,7 +5,7 @@ from pathlib import Path
 from support import jobs
 
 SOURCE = Path(__file__).with_name("rounds.c")
-INCLUDE = f"-I{jobs.ROOT}/tracer/capture/include"
+INCLUDE = f"-I{jobs.ROOT}/tracer/interface/include"
 SPECIAL_ROUND = 7
 ALLREDUCE = jobs.line_of(SOURCE, "MPI_Allreduce(")
 RECV = jobs.line_of(SOURCE, "MPI_Recv(")

@@ -15,7 +15,7 @@ endfunction()
 file(GLOB front_sources CONFIGURE_DEPENDS front/*.cpp)
 add_library(lockstep_preload SHARED ${front_sources})
 lockstep_guest_library(lockstep_preload)
-target_include_directories(lockstep_preload PRIVATE include "${CMAKE_CURRENT_BINARY_DIR}")
+target_include_directories(lockstep_preload PRIVATE ../interface/include "${CMAKE_CURRENT_BINARY_DIR}")
 target_include_directories(lockstep_preload SYSTEM PRIVATE ${CAPTURE_HEADERS_INCLUDE_DIRS})
 # The symbol table is written to (front/absent_functions.cpp), so it must not share its pages with code.
 target_link_options(lockstep_preload PRIVATE "LINKER:--no-undefined,-z,separate-code")
@@ -35,8 +35,6 @@ foreach(abi IN LISTS LOCKSTEP_MPIS)
   set_target_properties(lockstep_mpi_${abi} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/lockstep")
   add_dependencies(lockstep_preload lockstep_mpi_${abi})
 endforeach()
-
-file(COPY include/lockstep DESTINATION "${PROJECT_BINARY_DIR}/include")
 
 add_subdirectory(repair)
 add_subdirectory(nccl)

@@ -9,16 +9,14 @@
 #include <filesystem>
 #include <sstream>
 
-#include "capture/front/selector.hpp"
-#include "capture/front/variables.hpp"
-#include "capture/repair/names.hpp"
+#include "interface/repair_names.hpp"
+#include "interface/selector.hpp"
+#include "interface/variables.hpp"
 #include "launch/command_line.hpp"
 #include "spool/location.hpp"
 
 namespace lockstep::cli {
 namespace {
-
-namespace variable = capture::variable;
 
 constexpr double default_hang_after_seconds = 60;
 
@@ -85,14 +83,14 @@ void RecordingOptions::validate() const {
     if (!payload_only.empty() && payload == "hash")
         throw Error{"--payload-only chooses data to keep, so it needs --payload full"};
     for (const std::string& item : split_list(payload_only)) {
-        if (capture::Selector selector; !add_selector_item(selector, item)) {
+        if (SelectorItems selector; !add_selector_item(selector, item)) {
             refuse("--payload-only", variable::payload_only, item, "site=FILE:LINE, label=TEXT or seq=FIRST-LAST");
         }
     }
     for (const std::string& name : split_list(repair)) {
-        if (name == "1" || std::ranges::count(capture::repair::names, name) > 0) continue;
+        if (name == "1" || std::ranges::count(lockstep::repair::names, name) > 0) continue;
         std::string known;
-        for (const std::string_view other : capture::repair::names) known += fmt::format(" {}", other);
+        for (const std::string_view other : lockstep::repair::names) known += fmt::format(" {}", other);
         refuse("--repair", variable::repair, name, "names joined by commas, out of" + known);
     }
     if (!max_size.empty()) std::ignore = spool::parse_max_size(max_size);

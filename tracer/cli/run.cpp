@@ -9,11 +9,12 @@
 
 #include "analysis/checker/checked_run.hpp"
 #include "analysis/report.hpp"
-#include "capture/front/variables.hpp"
 #include "cli/command.hpp"
 #include "cli/job_watch.hpp"
 #include "cli/progress.hpp"
 #include "cli/recording_options.hpp"
+#include "interface/launchers.hpp"
+#include "interface/variables.hpp"
 #include "launch/caught_signals.hpp"
 #include "launch/command_line.hpp"
 #include "launch/coverage.hpp"
@@ -80,19 +81,19 @@ void validate(const RunOptions& options) {
 JobOptions traced_job(const RunOptions& options) {
     JobOptions job{.command = options.command, .environment = tracer_environment()};
     job.environment.merge(options.recording.variables());
-    job.environment[capture::variable::supervised] = "1";
+    job.environment[variable::supervised] = "1";
     if (const std::optional<std::string> advice = forward_to_remote_ranks(job)) say(*advice);
     return job;
 }
 
 // For `mpirun -n 4 lockstep run -- ./app`: the ranks record one trace together, as they do after `lockstep env`.
 [[noreturn]] void become_traced_rank(const RunOptions& options) {
-    if (inherited("OMPI_COMM_WORLD_RANK", inherited("PMI_RANK", inherited("SLURM_PROCID"))) == "0") {
+    if (rank_and_size_from(Launchers::of_mpi).value_or(RankAndSize{}).rank == 0) {
         say("started once for each rank, so the job is only recorded. For a report and a watch for hangs, put lockstep "
             "run in front of the launcher.");
     }
     EnvironmentChanges environment = tracer_environment();
-    if (inherited(capture::variable::supervised).empty()) environment.merge(options.recording.variables());
+    if (inherited(variable::supervised).empty()) environment.merge(options.recording.variables());
     become(options.command, environment);
 }
 

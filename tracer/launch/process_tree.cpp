@@ -12,6 +12,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "interface/launchers.hpp"
 #include "launch/command_line.hpp"
 
 namespace lockstep {
@@ -57,9 +58,7 @@ std::vector<pid_t> descendants_of(pid_t ancestor) {
 }
 
 bool started_as_one_of_several_ranks() {
-    if (std::atoi(inherited("OMPI_COMM_WORLD_SIZE", inherited("PMI_SIZE", inherited("SLURM_STEP_NUM_TASKS"))).c_str()) <
-        2)
-        return false;
+    if (rank_and_size_from(Launchers::of_mpi).value_or(RankAndSize{}).size < 2) return false;
     // The variables alone prove nothing: a shell under `srun --pty` has them too.
     const std::string parent = small_text_file("/proc/" + std::to_string(getppid()) + "/comm");
     constexpr std::array launchers{"mpirun", "mpiexec", "orte", "prte", "hydra_pmi_proxy", "slurmstepd"};

@@ -6,7 +6,7 @@ function(lockstep_replay_library name)
 endfunction()
 
 # The plan and the arithmetic, which the planner and the executors share.
-lockstep_replay_library(lockstep_replay_plan SOURCES plan/*.cpp values/*.cpp)
+lockstep_replay_library(lockstep_replay_plan SOURCES plan/*.cpp values/*.cpp DEPENDS lockstep_spool)
 
 lockstep_replay_library(lockstep_replay SOURCES planner/*.cpp run/*.cpp emit/*.cpp
                         DEPENDS lockstep_replay_plan lockstep_analysis lockstep_store lockstep_launch)
@@ -17,7 +17,7 @@ set_source_files_properties(run/launcher.cpp PROPERTIES COMPILE_DEFINITIONS
 # Only executor/mpi sees mpi.h, so only that is compiled once for each MPI.
 lockstep_replay_library(lockstep_replay_executor SOURCES executor/*.cpp
                         DEPENDS lockstep_replay_plan Lockstep::collectives Threads::Threads ${CMAKE_DL_LIBS})
-target_include_directories(lockstep_replay_executor PRIVATE "${PROJECT_SOURCE_DIR}/tracer/capture/include")
+target_include_directories(lockstep_replay_executor PRIVATE "${PROJECT_SOURCE_DIR}/tracer/interface/include")
 file(GLOB sources CONFIGURE_DEPENDS executor/mpi/*.cpp)
 add_custom_target(replay_executors)
 foreach(abi IN LISTS LOCKSTEP_MPIS)

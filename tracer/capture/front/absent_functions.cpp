@@ -17,7 +17,7 @@
 
 #include "capture/front/loaded_module.hpp"
 #include "capture/front/mpi_library.hpp"
-#include "capture/front/variables.hpp"
+#include "interface/variables.hpp"
 
 namespace lockstep::capture {
 namespace {

@@ -86,13 +86,6 @@ std::string environment(const char* name) {
     return value != nullptr ? value : "";
 }
 
-std::optional<int32_t> launcher_rank() {
-    for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "RANK", "SLURM_PROCID"}) {
-        if (const std::string rank = environment(name); !rank.empty()) return std::atoi(rank.c_str());
-    }
-    return std::nullopt;
-}
-
 std::string launcher_run_id(int32_t world_size) {
     char digits[16];
     std::snprintf(digits, sizeof digits, "%08x", static_cast<uint32_t>(hash_text(job_description(world_size))));

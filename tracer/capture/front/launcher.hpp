@@ -1,8 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
+
+#include "interface/launchers.hpp"
 
 // What the job's launcher tells, for a job that `lockstep run` did not start.
 namespace lockstep::capture {
@@ -10,7 +11,6 @@ namespace lockstep::capture {
 // Empty if it is not set.
 [[nodiscard]] std::string environment(const char* name);
 
-[[nodiscard]] std::optional<int32_t> launcher_rank();
 // The same on all ranks of a job without any message, and different for the next job.
 [[nodiscard]] std::string launcher_run_id(int32_t world_size);
 // What the job runs: for an interpreter, its script.

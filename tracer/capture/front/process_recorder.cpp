@@ -17,7 +17,7 @@
 #include "capture/front/sole_reporter.hpp"
 #include "capture/front/thread_numbers.hpp"
 #include "capture/front/unseen_child.hpp"
-#include "capture/front/variables.hpp"
+#include "interface/variables.hpp"
 #include "model/error.hpp"
 #include "model/text.hpp"
 

@@ -5,8 +5,8 @@
 
 #include "capture/front/launcher.hpp"
 #include "capture/front/places.hpp"
-#include "capture/front/selector.hpp"
-#include "capture/front/variables.hpp"
+#include "interface/selector.hpp"
+#include "interface/variables.hpp"
 #include "model/error.hpp"
 
 namespace lockstep::capture {
@@ -22,7 +22,7 @@ bool Selector::names_place(const spool::Place& place, const void* return_address
     if (sites.empty()) return false;
     const Site here = place.frames[0].native ? source_line_of(return_address) : place.frames[0].site;
     return std::ranges::any_of(
-        sites, [&](const Site& site) { return site.line == here.line && is_same_file(here.file, site.file); });
+        sites, [&](const SourceLine& site) { return site.line == here.line && is_same_file(here.file, site.file); });
 }
 
 bool Selector::selects(bool at_named_place, std::string_view label, int64_t seq) const {

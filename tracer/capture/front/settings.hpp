@@ -3,21 +3,17 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "capture/front/recorder.hpp"
+#include "interface/selector.hpp"
 #include "spool/location.hpp"
 #include "spool/place.hpp"
 
 namespace lockstep::capture {
 
 // Which calls keep their data under --payload full: those that any item names, or all if there is none.
-struct Selector {
-    std::vector<Site> sites;
-    std::vector<std::string> labels;
-    std::vector<std::pair<int64_t, int64_t>> seq_ranges;
-
+struct Selector : SelectorItems {
     [[nodiscard]] bool names_place(const spool::Place& place, const void* return_address) const;
     [[nodiscard]] bool selects(bool at_named_place, std::string_view label, int64_t seq) const;
 };

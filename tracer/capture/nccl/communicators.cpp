@@ -1,11 +1,10 @@
 #include "capture/nccl/communicators.hpp"
 
-#include <charconv>
-#include <cstdlib>
-#include <cstring>
 #include <optional>
 #include <utility>
 #include <vector>
+
+#include "interface/launchers.hpp"
 
 namespace lockstep::nccl {
 namespace {
@@ -22,27 +21,6 @@ struct Registry {
 Registry& registry() {
     static auto* const instance = new Registry;
     return *instance;
-}
-
-std::optional<int> number_in(const char* variable) {
-    const char* const text = std::getenv(variable);
-    int number = 0;
-    if (!text || std::from_chars(text, text + std::strlen(text), number).ec != std::errc{}) return std::nullopt;
-    return number;
-}
-
-// The innermost launcher first: torchrun may run under mpirun, and both under Slurm. A batch script itself has
-// SLURM_PROCID too, but only a step has SLURM_STEP_NUM_TASKS.
-std::optional<std::pair<int, int>> launcher_rank_and_size() {
-    constexpr std::pair<const char*, const char*> variables[] = {{"RANK", "WORLD_SIZE"},
-                                                                 {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-                                                                 {"PMI_RANK", "PMI_SIZE"},
-                                                                 {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}};
-    for (const auto& [rank_variable, size_variable] : variables) {
-        const std::optional<int> rank = number_in(rank_variable), size = number_in(size_variable);
-        if (rank && size && *rank >= 0 && *rank < *size) return std::pair{*rank, *size};
-    }
-    return std::nullopt;
 }
 
 void join(int rank, int size, const void* caller) {
@@ -108,7 +86,7 @@ void join_as(int rank, int size, const void* caller) {
 }
 
 void join_if_launched(const void* caller) {
-    if (const auto launched = launcher_rank_and_size()) join(launched->first, launched->second, caller);
+    if (const auto launched = launcher_rank_and_size()) join(launched->rank, launched->size, caller);
 }
 
 void finish_creation(const Creation& creation) {

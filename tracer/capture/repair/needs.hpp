@@ -4,12 +4,15 @@
 #include <string>
 #include <string_view>
 
-#include "capture/repair/names.hpp"
+#include "interface/repair_names.hpp"
 #include "model/fingerprint.hpp"
 #include "rules/meeting.hpp"
 
 // Decides which repairs a call gets, from its fingerprint alone.
 namespace lockstep::capture::repair {
+
+using lockstep::repair::Name;
+using lockstep::repair::names;
 
 class Repairs {
 public:

@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <thread>
 
-#include "capture/front/variables.hpp"
+#include "interface/variables.hpp"
 #include "launch/own_files.hpp"
 #include "launch/tracer_environment.hpp"
 
@@ -81,7 +81,6 @@ void add_open_mpi_defaults(EnvironmentChanges& environment, int32_t ranks) {
 
 // Through `env`, the tracer reaches every rank under any launcher.
 std::vector<std::string> recording_prefix(const std::string& trace_path, const std::string& folder) {
-    namespace variable = capture::variable;
     std::vector<std::string> words{"env"};
     for (const auto& [name, value] : tracer_environment()) words.push_back(name + "=" + value.value_or(""));
     for (const char* name : variable::all) words.push_back(fmt::format("{}=", name));

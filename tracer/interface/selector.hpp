@@ -1,14 +1,26 @@
 #pragma once
 
 #include <charconv>
+#include <cstdint>
 #include <limits>
 #include <optional>
+#include <string>
 #include <string_view>
-
-#include "capture/front/settings.hpp"
+#include <utility>
+#include <vector>
 
 // Reads the items of --payload-only, for the tracer and for `lockstep run`, which checks them before a job starts.
-namespace lockstep::capture {
+namespace lockstep {
+
+struct SelectorItems {
+    struct SourceLine {
+        std::string file;
+        int32_t line = 0;
+    };
+    std::vector<SourceLine> sites;
+    std::vector<std::string> labels;
+    std::vector<std::pair<int64_t, int64_t>> seq_ranges;
+};
 
 [[nodiscard]] inline std::optional<int64_t> whole_number(std::string_view text) {
     int64_t value = 0;
@@ -17,7 +29,7 @@ namespace lockstep::capture {
 }
 
 // Returns whether the item is well formed.
-[[nodiscard]] inline bool add_selector_item(Selector& selector, std::string_view item) {
+[[nodiscard]] inline bool add_selector_item(SelectorItems& selector, std::string_view item) {
     const std::string_view value = item.substr(item.find('=') + 1);
     if (item.starts_with("label=")) {
         selector.labels.emplace_back(value);
@@ -39,4 +51,4 @@ namespace lockstep::capture {
     return true;
 }
 
-}  // namespace lockstep::capture
+}  // namespace lockstep

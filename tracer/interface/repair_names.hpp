@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace lockstep::capture::repair {
+namespace lockstep::repair {
 
 // A call that needs several is reported under the first.
 enum class Name : uint8_t {
@@ -21,4 +21,4 @@ enum class Name : uint8_t {
 inline constexpr std::string_view names[] = {"derived-type",     "large-count",     "aliased",    "device",
                                              "unsigned-min-max", "in-place-reduce", "non-member", "pad"};
 
-}  // namespace lockstep::capture::repair
+}  // namespace lockstep::repair

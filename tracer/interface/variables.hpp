@@ -1,7 +1,7 @@
 #pragma once
 
 // The environment variables that the tracer reads. An empty value counts as unset.
-namespace lockstep::capture::variable {
+namespace lockstep::variable {
 
 inline constexpr const char* trace = "LOCKSTEP_TRACE";
 inline constexpr const char* payload = "LOCKSTEP_PAYLOAD";  // "hash" or "full"
@@ -19,4 +19,4 @@ inline constexpr const char* supervised = "LOCKSTEP_SUPERVISED";
 inline constexpr const char* all[] = {trace,  payload,  payload_only, stacks, guard,
                                       repair, max_size, hang_after,   run_id, supervised};
 
-}  // namespace lockstep::capture::variable
+}  // namespace lockstep::variable
