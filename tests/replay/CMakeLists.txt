@@ -1,3 +1,5 @@
+lockstep_unit_test(replay DEPENDS lockstep_replay_plan)
+
 add_executable(synthetic_traces synthetic_traces.cpp)
 target_compile_options(synthetic_traces PRIVATE -O0)
 target_link_libraries(synthetic_traces PRIVATE lockstep_store)

@@ -70,6 +70,7 @@ using PlanPtr = std::shared_ptr<const Plan>;
 
 // From the mildest to the gravest.
 enum class Outcome : uint8_t { clean, wrong_result, hang, error, crash };
+constexpr Outcome last_of(Outcome) { return Outcome::crash; }
 [[nodiscard]] std::string_view outcome_name(Outcome outcome);
 
 // One element of a result. A value is empty where there is none.

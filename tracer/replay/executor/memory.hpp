@@ -23,9 +23,10 @@ public:
     [[nodiscard]] bool sparse() const { return footprint_.sparse(); }
 
     void clear(const Layout& layout) const;
-    // Says where the buffer was written, if anywhere, and makes that untouched again. Clear the call's own data first.
+    // Describes any bytes that no longer hold the fill pattern, and restores them. Clear the call's own data first.
     [[nodiscard]] std::string find_stray_writes() const;
-    // Where a displacement wrapped, the program had no memory. Touching that must crash here too.
+    // Makes memory before the origin inaccessible. An overflowed displacement points there, and must crash the replay
+    // as it did the program.
     void fence_off_negative_offsets(bool fenced) const;
 
 private:

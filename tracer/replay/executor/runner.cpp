@@ -25,7 +25,7 @@ struct Storage {
     std::optional<GpuMirror> gpu;
 };
 
-// The buffers of a call, from its start to its end; those of a persistent request for good.
+// A call's buffers. They live until it completes, and those of a persistent request until the replay ends.
 struct Buffers {
     Traffic traffic;
     std::array<std::shared_ptr<Storage>, 2> sides;
@@ -34,7 +34,7 @@ struct Buffers {
     [[nodiscard]] Storage* operator[](Side side) const { return sides[static_cast<size_t>(side)].get(); }
 };
 
-// Where ranks disagree, one may be sent as much as the largest buffer holds.
+// The size of the guard zones. Where counts disagree, a rank may be sent as much as the largest buffer holds.
 int64_t guard_bytes(const Plan& plan, const Collective& collective) {
     constexpr int64_t least = 1024;
     constexpr int64_t most = 1 << 22;
@@ -54,8 +54,8 @@ Footprint both(Footprint one, Footprint other) {
 
 class Runner {
 public:
-    Runner(const Plan& plan, Library& library, JournalWriter& journal)
-        : plan_{plan}, library_{library}, journal_{journal} {}
+    Runner(const Plan& plan, Library& library, LogbookWriter& logbook)
+        : plan_{plan}, library_{library}, logbook_{logbook} {}
 
     void take(Step step) {
         const Collective& collective = plan_.collectives[step.collective];
@@ -95,15 +95,15 @@ private:
 
     template <typename Action>
     Failure in_library(const Action& action) {
-        journal_.enter(Phase::in_call);
+        logbook_.enter(Phase::in_call);
         Failure failure = action();
-        journal_.enter(Phase::working);
+        logbook_.enter(Phase::working);
         return failure;
     }
 
     bool has_gpu(Device device) {
         if (device.memory != Memory::cuda && device.memory != Memory::managed) return false;
-        DeviceUse& use = journal_.status.device_use;
+        DeviceUse& use = logbook_.status.device_use;
         if (use == DeviceUse::none) {
             use = !select_gpu(device.ordinal)      ? DeviceUse::no_gpu
                   : library_.takes_device_memory() ? DeviceUse::direct
@@ -130,7 +130,7 @@ private:
         }
         // The stand-ins for operations that MPI lacks run on the host.
         const bool host_only = call.api == Api::corrected || needs_own_operation(call);
-        buffers.on_device = journal_.status.device_use == DeviceUse::direct && !host_only;
+        buffers.on_device = logbook_.status.device_use == DeviceUse::direct && !host_only;
         return buffers;
     }
 
@@ -223,23 +223,23 @@ private:
     }
 
     void report(Step step, CallResult result) {
-        Status& status = journal_.status;
+        Status& status = logbook_.status;
         ++status.calls_done;
         bool listed = wants_report(step);
         focus_reports_ += listed ? 1 : 0;
         if (result.outcome != Outcome::clean) {
-            // A graver failure is always worth telling.
+            // Only the first few failures are reported, and any that is graver than all before it.
             listed = ++status.calls_failed <= most_reports_of_a_kind || result.outcome > gravest_ || listed;
             gravest_ = std::max(gravest_, result.outcome);
         }
         if (result.unlike_recorded == 0) ++status.calls_like_recorded;
         if (result.unlike_recorded > 0) listed = ++status.calls_unlike_recorded <= most_reports_of_a_kind || listed;
-        if (listed) journal_.add({step, std::move(result)});
+        if (listed) logbook_.add({step, std::move(result)});
     }
 
     const Plan& plan_;
     Library& library_;
-    JournalWriter& journal_;
+    LogbookWriter& logbook_;
     std::map<uint32_t, Buffers> buffers_;  // by collective
     std::map<uint32_t, Step> pending_;
     int64_t focus_reports_ = 0;
@@ -248,22 +248,22 @@ private:
 
 }  // namespace
 
-void run_script(const Plan& plan, int32_t rank, Library& library, JournalWriter& journal) {
-    journal.enter(Phase::setting_up);
+void run_script(const Plan& plan, int32_t rank, Library& library, LogbookWriter& logbook) {
+    logbook.enter(Phase::setting_up);
     library.set_up();
-    journal.enter(Phase::working);
-    Runner runner{plan, library, journal};
+    logbook.enter(Phase::working);
+    Runner runner{plan, library, logbook};
     for (const Step step : plan.scripts[rank]) {
         runner.take(step);
-        ++journal.status.step;
+        ++logbook.status.step;
     }
     runner.report_leaks();
     for (const Blockage& blockage : plan.blockages) {
         if (blockage.rank != rank) continue;
-        journal.enter(Phase::blocked);
+        logbook.enter(Phase::blocked);
         library.block(blockage);
     }
-    journal.enter(Phase::done);
+    logbook.enter(Phase::done);
 }
 
 }  // namespace lockstep::replay

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "replay/executor/journal.hpp"
+#include "replay/executor/logbook.hpp"
 #include "replay/plan/plan.hpp"
 
 namespace lockstep::replay {
@@ -33,6 +33,6 @@ public:
 };
 
 // Runs one rank's script, and checks each result.
-void run_script(const Plan& plan, int32_t rank, Library& library, JournalWriter& journal);
+void run_script(const Plan& plan, int32_t rank, Library& library, LogbookWriter& logbook);
 
 }  // namespace lockstep::replay

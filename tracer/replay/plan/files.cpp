@@ -5,135 +5,137 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstring>
 #include <fstream>
+#include <unordered_map>
 
-#include "replay/plan/archive.hpp"
+#include "spool/codec.hpp"
+#include "spool/definitions.hpp"
 
-namespace lockstep {
+// `lockstep replay` and its executor come from one build, so these layouts may change freely.
+namespace lockstep::replay {
+namespace {
 
-void fields(auto& archive, Datatype& type) {
-    archive(type.combiner, type.dtype, type.fortran_order, type.count, type.stride, type.lengths, type.displacements,
-            type.sizes, type.starts, type.children, type.bounds, type.true_bounds, type.signature, type.dense,
-            type.layout_known, type.identity);
-}
+// The plan's arguments are stored as a spool stores fingerprints, with each datatype and count vector once.
+struct PlanFile {
+    std::vector<spool::Definition> definitions;
+    std::vector<spool::Key> arguments;
+    std::string rest;  // the other fields of the Plan, encoded
+};
 
-void fields(auto& archive, BlockRun& run) {
-    archive(run.peers, run.first.count, run.first.displacement, run.first.type, run.displacement_step);
-}
+}  // namespace
+}  // namespace lockstep::replay
 
-void fields(replay::Writer& archive, PeerBlocks& blocks) {
-    archive(std::vector<BlockRun>{blocks.runs().begin(), blocks.runs().end()});
-}
+namespace lockstep::spool {
 
-void fields(replay::Reader& archive, PeerBlocks& blocks) {
-    std::vector<BlockRun> runs;
-    archive(runs);
-    for (const BlockRun& run : runs) blocks.append(run.first, run.peers, run.displacement_step);
-}
+LOCKSTEP_LAYOUT(replay::Communicator, x.name, x.source, x.ranks, x.first_group_size, x.dims, x.periods, x.neighbors);
+LOCKSTEP_LAYOUT(replay::DataRef, x.offset, x.bytes);
+LOCKSTEP_LAYOUT(replay::Call, x.rank, x.passed, x.right, x.made, x.site, x.origin.process, x.origin.index, x.input,
+                x.recorded_result, x.unrecorded, x.changes_input, x.never_waits);
+LOCKSTEP_LAYOUT(replay::Collective, x.comm, x.seq, x.init, x.calls, x.fault, x.stray, x.by_index, x.focus);
+LOCKSTEP_LAYOUT(replay::Step, x.collective, x.call, x.wait);
+LOCKSTEP_LAYOUT(replay::Blockage, x.rank, x.peer, x.sends);
+LOCKSTEP_LAYOUT(replay::Plan, x.world_ranks, x.comms, x.sites, x.collectives, x.scripts, x.blockages);
+LOCKSTEP_LAYOUT(replay::PlanFile, x.definitions, x.arguments, x.rest);
+LOCKSTEP_LAYOUT(replay::ValueRow, x.index, x.recorded, x.replayed, x.expected, x.replayed_wrong, x.recorded_wrong);
+LOCKSTEP_LAYOUT(replay::Report, x.step, x.result.outcome, x.result.detail, x.result.elements, x.result.wrong,
+                x.result.unlike_recorded, x.result.values);
 
-void fields(auto& archive, Tensor& array) {
-    archive(array.shape, array.strides, array.dtype, array.raw_memory, array.name);
-}
+}  // namespace lockstep::spool
 
-void fields(auto& archive, Buffer& buffer) {
-    archive(buffer.count, buffer.type, buffer.blocks, buffer.tensor, buffer.device, buffer.null_address);
-}
-
-void fields(auto& archive, Fingerprint& call) {
-    archive(call.op, call.form, call.api, call.reduce_op, call.root, call.in_place, call.ragged, call.aliased,
-            call.send, call.recv);
-}
-
-void fields(auto& archive, Neighbors& neighbors) { archive(neighbors.sources, neighbors.destinations); }
-
-namespace replay {
-
-void fields(auto& archive, Communicator& comm) {
-    archive(comm.name, comm.source, comm.ranks, comm.first_group_size, comm.dims, comm.periods, comm.neighbors);
-}
-
-void fields(auto& archive, Collective& collective) {
-    archive(collective.comm, collective.seq, collective.init, collective.calls, collective.fault, collective.stray,
-            collective.by_index, collective.focus);
-}
-
-void fields(auto& archive, Plan& plan) {
-    archive(plan.world_ranks, plan.comms, plan.arguments, plan.sites, plan.collectives, plan.scripts, plan.blockages);
-}
-
-void fields(auto& archive, ValueRow& row) {
-    archive(row.index, row.recorded, row.replayed, row.expected, row.replayed_wrong, row.recorded_wrong);
-}
-
-void fields(auto& archive, Report& report) {
-    CallResult& result = report.result;
-    archive(report.step, result.outcome, result.detail, result.elements, result.wrong, result.unlike_recorded,
-            result.values);
-}
-
+namespace lockstep::replay {
 namespace {
 
 std::string plan_path(const std::string& folder) { return folder + "/plan"; }
 
+std::string data_path(const std::string& folder) { return folder + "/data"; }
+
+void write_file(const std::string& path, std::span<const std::byte> bytes) {
+    std::ofstream file{path, std::ios::binary};
+    file.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
+    file.close();
+    if (!file) throw Error{"cannot write the replay's plan to " + path + ": " + std::strerror(errno)};
+}
+
+struct MappedFile {
+    std::span<const std::byte> bytes;
+    std::shared_ptr<const void> owner;
+};
+
+MappedFile map_file(const std::string& path) {
+    const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+    const auto size = static_cast<size_t>(file < 0 ? 0 : lseek(file, 0, SEEK_END));
+    // An empty mapping is refused, and one that reaches past the file's end is not.
+    void* const memory = file < 0 ? MAP_FAILED : mmap(nullptr, size + 1, PROT_READ, MAP_PRIVATE, file, 0);
+    if (memory == MAP_FAILED) {
+        throw Error{"cannot read the replay's plan in " + path + ": " + std::strerror(errno) +
+                    "; every host must be able to reach that folder"};
+    }
+    close(file);
+    return {{static_cast<const std::byte*>(memory), size},
+            std::shared_ptr<void>{memory, [size](void* start) { munmap(start, size + 1); }}};
+}
+
+Plan decode_plan(std::span<const std::byte> bytes) {
+    const auto file = spool::decode<PlanFile>({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+    std::unordered_map<uint64_t, std::string_view> bodies;
+    for (const spool::Definition& definition : file.definitions) bodies[definition.key.value] = definition.body;
+    spool::DefinitionReader reader{[&](spool::Key key) { return std::string{bodies[key.value]}; }};
+    auto plan = spool::decode<Plan>(file.rest);
+    for (const spool::Key key : file.arguments) plan.arguments.push_back(reader.fingerprint(bodies[key.value]));
+    return plan;
+}
+
 }  // namespace
 
-std::string journal_path(const std::string& folder, int32_t rank) { return folder + "/rank-" + std::to_string(rank); }
+std::string logbook_path(const std::string& folder, int32_t rank) { return folder + "/rank-" + std::to_string(rank); }
 
 std::string pulse_path(const std::string& folder) { return folder + "/pulse"; }
 
 void write_plan(const std::string& folder, const Plan& plan) {
-    Writer writer;
-    writer(plan);
-    std::ofstream file{plan_path(folder), std::ios::binary};
-    file << writer.bytes();
-    file.write(reinterpret_cast<const char*>(plan.data.data()), static_cast<std::streamsize>(plan.data.size()));
-    file.close();
-    if (!file) throw Error{"cannot write the replay's plan to " + folder + ": " + std::strerror(errno)};
+    PlanFile file{.rest = spool::encode(plan)};
+    spool::DefinitionWriter writer{[&](const spool::Definition& each) { file.definitions.push_back(each); }};
+    for (const Fingerprint& call : plan.arguments) file.arguments.push_back(writer.define(call));
+    const std::string bytes = spool::encode(file);
+    write_file(plan_path(folder), std::as_bytes(std::span{bytes}));
+    write_file(data_path(folder), plan.data);
 }
 
-// The data stays mapped, so the ranks on one host share it.
 Plan read_plan(const std::string& folder) {
-    const int file = open(plan_path(folder).c_str(), O_RDONLY | O_CLOEXEC);
-    const auto size = static_cast<size_t>(file < 0 ? 0 : lseek(file, 0, SEEK_END));
-    void* const memory = file < 0 ? MAP_FAILED : mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
-    if (memory == MAP_FAILED) {
-        throw Error{"cannot read the plan in " + folder + ": " + std::strerror(errno) +
-                    "; every host must be able to reach that folder"};
-    }
-    close(file);
     Plan plan;
-    plan.data_owner = std::shared_ptr<void>{memory, [size](void* start) { munmap(start, size); }};
-    Reader reader{{static_cast<const char*>(memory), size}};
-    reader(plan);
-    plan.data = std::as_bytes(std::span{reader.rest()});
+    try {
+        plan = decode_plan(map_file(plan_path(folder)).bytes);
+    } catch (const spool::Damage& damage) {
+        throw Error{"the replay's plan in " + plan_path(folder) + " is damaged: " + damage.what()};
+    }
+    // The data stays mapped, so the ranks on one host share it.
+    MappedFile data = map_file(data_path(folder));
+    plan.data = data.bytes;
+    plan.data_owner = std::move(data.owner);
     return plan;
 }
 
-std::string encode(const Report& report) {
-    Writer writer;
-    writer(report);
-    return writer.bytes();
-}
+// Encoded twice, which puts its length in front.
+std::string logbook_entry(const Report& report) { return spool::encode(spool::encode(report)); }
 
-Journal read_journal(const std::string& folder, int32_t rank) {
-    std::ifstream file{journal_path(folder, rank), std::ios::binary};
+Logbook read_logbook(const std::string& folder, int32_t rank) {
+    std::ifstream file{logbook_path(folder, rank), std::ios::binary};
     const std::string bytes{std::istreambuf_iterator<char>{file}, {}};
-    Journal journal;
-    if (bytes.size() < sizeof journal.status) return journal;
-    Reader reader{bytes};
-    reader(journal.status);
-    journal.status.message.back() = '\0';
+    Logbook logbook;
+    if (bytes.size() < sizeof logbook.status) return logbook;
+    std::memcpy(&logbook.status, bytes.data(), sizeof logbook.status);
+    logbook.status.message.back() = '\0';
     try {
-        while (!reader.rest().empty()) {
-            Report report;
-            reader(report);
-            journal.reports.push_back(std::move(report));
+        for (auto entries = std::string_view{bytes}.substr(sizeof logbook.status); !entries.empty();) {
+            std::string report;
+            spool::Decoder{entries}(report);
+            logbook.reports.push_back(spool::decode<Report>(report));
+            entries.remove_prefix(spool::encode(report).size());
         }
-    } catch (const Error&) {
+    } catch (const spool::Damage&) {
         // The rank is still writing its last report, or was ended while it did.
     }
-    return journal;
+    return logbook;
 }
 
-}  // namespace replay
-}  // namespace lockstep
+}  // namespace lockstep::replay

@@ -8,12 +8,12 @@
 #include "replay/plan/plan.hpp"
 #include "replay/replay.hpp"
 
-// A replay has a folder that all its ranks can reach. It holds the plan, and a journal for each rank: a Status, which
-// the rank overwrites as it goes, and then its Reports. Whatever ends a rank, its journal tells how far it got.
+// A replay has a folder that all its ranks can reach. It holds the plan, its data, and a logbook for each rank: a
+// Status and then the rank's Reports. Whatever ends a rank, its logbook tells how far it got.
 namespace lockstep::replay {
 
-[[nodiscard]] std::string journal_path(const std::string& folder, int32_t rank);
-// `lockstep replay` keeps changing this file. Ranks that see it stand still have been abandoned.
+[[nodiscard]] std::string logbook_path(const std::string& folder, int32_t rank);
+// `lockstep replay` keeps changing this file. When it stops changing, that program is dead and the ranks exit.
 [[nodiscard]] std::string pulse_path(const std::string& folder);
 
 void write_plan(const std::string& folder, const Plan& plan);
@@ -31,6 +31,7 @@ enum class Phase : uint8_t {
 
 enum class DeviceUse : uint8_t { none, no_gpu, staged, direct };
 
+// Stored as it lies in memory, because signal handlers overwrite single fields in the file.
 struct Status {
     Phase phase = Phase::absent;
     DeviceUse device_use = DeviceUse::none;
@@ -51,13 +52,14 @@ struct Report {
     CallResult result;
 };
 
-struct Journal {
+struct Logbook {
     Status status;
     std::vector<Report> reports;
 };
 
-[[nodiscard]] std::string encode(const Report& report);
-// A journal that does not exist yet is that of an absent rank.
-[[nodiscard]] Journal read_journal(const std::string& folder, int32_t rank);
+// The bytes that add a report to a logbook.
+[[nodiscard]] std::string logbook_entry(const Report& report);
+// A logbook that does not exist yet is that of an absent rank.
+[[nodiscard]] Logbook read_logbook(const std::string& folder, int32_t rank);
 
 }  // namespace lockstep::replay

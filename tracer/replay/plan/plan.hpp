@@ -24,6 +24,7 @@ enum class Source : uint8_t {
     constructor,  // made by a replayed call
     unused,
 };
+constexpr Source last_of(Source) { return Source::unused; }
 
 struct Communicator {
     std::string name;

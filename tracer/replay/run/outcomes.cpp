@@ -29,21 +29,21 @@ CallResult last_words(const Status& status, const Observation& seen) {
         return {.outcome = Outcome::hang, .detail = fmt::format("no progress for {:g} s", seen.standstill_s)};
     }
     const bool explained = std::ranges::any_of(
-        seen.journals, [](const Journal& other) { return other.status.signal != 0 || other.status.exited; });
+        seen.logbooks, [](const Logbook& other) { return other.status.signal != 0 || other.status.exited; });
     if (explained) return {.outcome = Outcome::hang, .detail = "still waiting when another rank's end stopped the job"};
     return {.outcome = Outcome::crash,
             .detail = fmt::format("the job was aborted, with status {}", seen.ending->exit_status())};
 }
 
 RankResult result_of_rank(const Plan& plan, int32_t rank, const Observation& seen) {
-    const Journal& journal = seen.journals[rank];
-    const Status& status = journal.status;
+    const Logbook& logbook = seen.logbooks[rank];
+    const Status& status = logbook.status;
     RankResult result{.rank = plan.world_ranks[rank],
                       .calls_done = status.calls_done,
                       .calls_failed = status.calls_failed,
                       .calls_like_recorded = status.calls_like_recorded,
                       .calls_unlike_recorded = status.calls_unlike_recorded};
-    for (const Report& report : journal.reports) result.calls.push_back(named(plan, report.step, report.result));
+    for (const Report& report : logbook.reports) result.calls.push_back(named(plan, report.step, report.result));
     if (status.phase != Phase::done) {
         CallResult last = last_words(status, seen);
         const std::vector<Step>& script = plan.scripts[rank];
@@ -79,7 +79,7 @@ void add_missed_results(const Plan& plan, std::vector<RankResult>& ranks) {
     }
 }
 
-// Failures come first, and a rank that has one needs no other example.
+// Drops a rank's clean calls if it has a notable one, and puts the failures first.
 void keep_calls_of_interest(RankResult& rank) {
     const auto is_notable = [](const CallResult& call) {
         return call.outcome != Outcome::clean || call.unlike_recorded > 0;
@@ -90,12 +90,12 @@ void keep_calls_of_interest(RankResult& rank) {
     for (const CallResult& call : rank.calls) rank.outcome = std::max(rank.outcome, call.outcome);
 }
 
-// The first fault of the program's that some rank got to.
+// The first faulty collective that any rank reached.
 std::optional<Kind> fault_reached(const Plan& plan, const Observation& seen) {
     if (plan.orders_conflict || !plan.blockages.empty()) return Kind::deadlock;
     for (int32_t rank = 0; rank < plan.ranks(); ++rank) {
         const std::vector<Step>& script = plan.scripts[rank];
-        for (size_t step = 0; step < script.size() && step <= seen.journals[rank].status.step; ++step) {
+        for (size_t step = 0; step < script.size() && step <= seen.logbooks[rank].status.step; ++step) {
             if (const auto fault = plan.collectives[script[step].collective].fault) return fault;
         }
     }
@@ -128,12 +128,12 @@ bool failed_for_its_operation(const Plan& plan, const Observation& seen) {
                lacks_operation(plan.arguments[call.passed]);
     };
     for (int32_t rank = 0; rank < plan.ranks(); ++rank) {
-        const Journal& journal = seen.journals[rank];
+        const Logbook& logbook = seen.logbooks[rank];
         const std::vector<Step>& script = plan.scripts[rank];
-        if (journal.status.phase != Phase::done && journal.status.step < script.size() &&
-            lacks(script[journal.status.step]))
+        if (logbook.status.phase != Phase::done && logbook.status.step < script.size() &&
+            lacks(script[logbook.status.step]))
             return true;
-        for (const Report& report : journal.reports) {
+        for (const Report& report : logbook.reports) {
             if (report.result.outcome != Outcome::clean && lacks(report.step)) return true;
         }
     }
@@ -210,7 +210,7 @@ std::string_view outcome_name(Outcome outcome) {
 Result result_of(const Plan& plan, const Observation& seen) {
     Result result{.title = plan.title, .changes = plan.changes, .notes = plan.notes};
     for (int32_t rank = 0; rank < plan.ranks(); ++rank) {
-        const Status& status = seen.journals[rank].status;
+        const Status& status = seen.logbooks[rank].status;
         result.ranks.push_back(result_of_rank(plan, rank, seen));
         if (result.library.empty()) result.library = status.message.data();
         const std::string note = device_note(status.device_use);

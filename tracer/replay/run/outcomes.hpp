@@ -10,7 +10,7 @@ namespace lockstep::replay {
 
 // What was last seen of a job.
 struct Observation {
-    std::vector<Journal> journals;    // by rank
+    std::vector<Logbook> logbooks;    // by rank
     std::optional<JobStatus> ending;  // unless the watchdog had to end it
     double standstill_s = 0;
 };

@@ -27,17 +27,17 @@ constexpr Seconds patience_at_start = 120s;
 constexpr Seconds patience_at_exit = 10s;
 
 // The replay's folder. Other hosts do not see this one's /tmp, so under a launcher it lies in the working directory.
-class Folder {
+class ReplayFolder {
 public:
-    explicit Folder(bool shared) {
+    explicit ReplayFolder(bool shared) {
         path_ = std::filesystem::absolute(shared ? "." : inherited("TMPDIR", "/tmp")) / "lockstep-replay-XXXXXX";
         if (mkdtemp(path_.data()) == nullptr) {
             throw Error{fmt::format("cannot make the folder {}: {}", path_, std::strerror(errno))};
         }
     }
-    Folder(const Folder&) = delete;
-    Folder& operator=(const Folder&) = delete;
-    ~Folder() {
+    ReplayFolder(const ReplayFolder&) = delete;
+    ReplayFolder& operator=(const ReplayFolder&) = delete;
+    ~ReplayFolder() {
         std::error_code ignored;
         std::filesystem::remove_all(path_, ignored);
     }
@@ -71,27 +71,27 @@ std::string output_of(const Job& job) {
     return text.size() <= most_bytes ? text : text.substr(text.size() - most_bytes);
 }
 
-bool has_failed(const Journal& journal) {
-    return journal.status.signal != 0 || journal.status.exited ||
-           std::ranges::any_of(journal.reports,
+bool has_failed(const Logbook& logbook) {
+    return logbook.status.signal != 0 || logbook.status.exited ||
+           std::ranges::any_of(logbook.reports,
                                [](const Report& report) { return report.result.outcome == Outcome::error; });
 }
 
-Seconds patience(const std::vector<Journal>& journals, const RunOptions& options) {
+Seconds patience(const std::vector<Logbook>& logbooks, const RunOptions& options) {
     const auto in_phase = [&](Phase phase) {
-        return std::ranges::count(journals, phase, [](const Journal& journal) { return journal.status.phase; });
+        return std::ranges::count(logbooks, phase, [](const Logbook& logbook) { return logbook.status.phase; });
     };
     const Seconds timeout{options.timeout_s};
     if (in_phase(Phase::gave_up) > 0) return 0s;
     // A scheduler may keep the job in its queue for any length of time.
-    if (in_phase(Phase::absent) == std::ssize(journals) && !options.launcher.empty()) return Seconds::max();
+    if (in_phase(Phase::absent) == std::ssize(logbooks) && !options.launcher.empty()) return Seconds::max();
     if (in_phase(Phase::absent) + in_phase(Phase::setting_up) > 0) return std::max(timeout, patience_at_start);
-    if (in_phase(Phase::done) == std::ssize(journals)) return patience_at_exit;
-    return std::ranges::any_of(journals, has_failed) ? std::min(timeout, patience_after_failure) : timeout;
+    if (in_phase(Phase::done) == std::ssize(logbooks)) return patience_at_exit;
+    return std::ranges::any_of(logbooks, has_failed) ? std::min(timeout, patience_after_failure) : timeout;
 }
 
 // Returns once the job has ended, stands still or is cancelled.
-Observation watch(Job& job, Folder& folder, const Plan& plan, const RunOptions& options) {
+Observation watch(Job& job, ReplayFolder& folder, const Plan& plan, const RunOptions& options) {
     size_t all_steps = 1;
     for (const std::vector<Step>& script : plan.scripts) all_steps += script.size();
     const std::chrono::milliseconds interval{std::max(20, plan.ranks() / 4)};
@@ -101,11 +101,11 @@ Observation watch(Job& job, Folder& folder, const Plan& plan, const RunOptions& 
     for (auto last_look = Clock::now(); options.cancel == nullptr || !*options.cancel;) {
         folder.pulse();
         seen.ending = job.wait_for(interval);
-        seen.journals.clear();
+        seen.logbooks.clear();
         uint64_t progress = 0;
         size_t steps = 0;
         for (int32_t rank = 0; rank < plan.ranks(); ++rank) {
-            const Status& status = seen.journals.emplace_back(read_journal(folder.path(), rank)).status;
+            const Status& status = seen.logbooks.emplace_back(read_logbook(folder.path(), rank)).status;
             progress += status.progress;
             steps += status.step;
         }
@@ -114,23 +114,23 @@ Observation watch(Job& job, Folder& folder, const Plan& plan, const RunOptions& 
         last_look = Clock::now();
         seen.standstill_s = progress == last_progress ? seen.standstill_s + passed.count() : 0;
         last_progress = progress;
-        if (seen.ending || Seconds{seen.standstill_s} > patience(seen.journals, options)) break;
+        if (seen.ending || Seconds{seen.standstill_s} > patience(seen.logbooks, options)) break;
     }
-    seen.standstill_s = std::min(seen.standstill_s, patience(seen.journals, options).count());
+    seen.standstill_s = std::min(seen.standstill_s, patience(seen.logbooks, options).count());
     return seen;
 }
 
 void throw_if_it_never_ran(const Observation& seen, const JobOptions& job, const std::string& output) {
-    for (const Journal& journal : seen.journals) {
-        if (journal.status.phase == Phase::gave_up) throw Error{journal.status.message.data()};
+    for (const Logbook& logbook : seen.logbooks) {
+        if (logbook.status.phase == Phase::gave_up) throw Error{logbook.status.message.data()};
     }
-    for (const Journal& journal : seen.journals) {
-        if (journal.status.phase != Phase::absent && journal.status.phase != Phase::setting_up) continue;
+    for (const Logbook& logbook : seen.logbooks) {
+        if (logbook.status.phase != Phase::absent && logbook.status.phase != Phase::setting_up) continue;
         // A rank may crash while a slower one is still starting.
-        const auto crashed = [](const Journal& other) {
+        const auto crashed = [](const Logbook& other) {
             return other.status.signal != 0 && other.status.phase == Phase::in_call;
         };
-        if (std::ranges::any_of(seen.journals, crashed)) return;
+        if (std::ranges::any_of(seen.logbooks, crashed)) return;
         std::string said = output;
         std::ranges::replace(said, '\n', ' ');
         throw Error{
@@ -143,7 +143,7 @@ void throw_if_it_never_ran(const Observation& seen, const JobOptions& job, const
 }  // namespace
 
 Result run(const Plan& plan, const RunOptions& options) {
-    Folder folder{!options.launcher.empty()};
+    ReplayFolder folder{!options.launcher.empty()};
     const JobOptions job_options = job_for(plan, options, folder.path());
     std::optional<Recording> recording;
     if (!options.trace_path.empty()) start_recording(recording, options.trace_path, run_id_of(folder.path()), plan);

@@ -127,23 +127,23 @@ void run_rank(const std::string& folder) {
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
-    JournalWriter journal{folder, rank};
+    LogbookWriter logbook{folder, rank};
     try {
-        journal.set_message(library_name());
-        journal.enter(Phase::working);
+        logbook.set_message(library_name());
+        logbook.enter(Phase::working);
         const Plan plan = read_plan(folder);
         if (size != plan.ranks()) {
             throw Error{"the job has " + std::to_string(size) + " ranks instead of " + std::to_string(plan.ranks()) +
                         "; the launcher may belong to another MPI than " + library_name() + ", which --mpi chooses"};
         }
         MpiLibrary library{plan, rank};
-        run_script(plan, rank, library, journal);
+        run_script(plan, rank, library, logbook);
         library.free_requests();
         free_types_and_ops();
         MPI_Finalize();
     } catch (const std::exception& error) {
-        journal.set_message(error.what());
-        journal.enter(Phase::gave_up);
+        logbook.set_message(error.what());
+        logbook.enter(Phase::gave_up);
         throw;
     }
 }

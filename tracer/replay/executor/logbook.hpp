@@ -9,13 +9,13 @@
 
 namespace lockstep::replay {
 
-// Keeps a rank's journal, also through a crash. A process has one at most.
-class JournalWriter {
+// Keeps a rank's logbook, also through a crash. A process has one at most.
+class LogbookWriter {
 public:
-    JournalWriter(const std::string& folder, int32_t rank);
-    JournalWriter(const JournalWriter&) = delete;
-    JournalWriter& operator=(const JournalWriter&) = delete;
-    ~JournalWriter();
+    LogbookWriter(const std::string& folder, int32_t rank);
+    LogbookWriter(const LogbookWriter&) = delete;
+    LogbookWriter& operator=(const LogbookWriter&) = delete;
+    ~LogbookWriter();
 
     // Changes to it are written with the next phase.
     Status status;

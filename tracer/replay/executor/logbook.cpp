@@ -1,4 +1,4 @@
-#include "replay/executor/journal.hpp"
+#include "replay/executor/logbook.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -21,16 +21,16 @@ constexpr int ticks_per_flush = 25;
 constexpr int flushes_until_abandoned = 60;
 
 // For the handlers of signals and of exit.
-int open_journal = -1;
+int open_logbook = -1;
 
 template <typename Field>
 void write_field(size_t offset, Field value) {
-    [[maybe_unused]] const ssize_t written = pwrite(open_journal, &value, sizeof value, static_cast<off_t>(offset));
+    [[maybe_unused]] const ssize_t written = pwrite(open_logbook, &value, sizeof value, static_cast<off_t>(offset));
 }
 
 // The launcher ends all ranks once one is gone, so this one lets the others finish what they can first.
 void linger() {
-    fdatasync(open_journal);
+    fdatasync(open_logbook);
     sleep(1);
 }
 
@@ -41,7 +41,7 @@ void note_crash(int signal) {
 }
 
 void note_exit() {
-    if (open_journal < 0) return;
+    if (open_logbook < 0) return;
     write_field(offsetof(Status, exited), true);
     linger();
 }
@@ -58,50 +58,51 @@ uint64_t read_pulse(const std::string& path) {
 
 }  // namespace
 
-JournalWriter::JournalWriter(const std::string& folder, int32_t rank)
-    : file_{open(journal_path(folder, rank).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600)} {
+LogbookWriter::LogbookWriter(const std::string& folder, int32_t rank)
+    : file_{open(logbook_path(folder, rank).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600)} {
     if (file_ < 0) {
         throw Error{"cannot write to " + folder + ": " + std::strerror(errno) +
                     "; every host must be able to reach that folder"};
     }
-    open_journal = file_;
+    open_logbook = file_;
     struct sigaction action {};
     action.sa_handler = note_crash;
     action.sa_flags = SA_RESETHAND | SA_NODEFER;
     for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) sigaction(signal, &action, nullptr);
     std::atexit(note_exit);
-    watcher_ = std::thread{&JournalWriter::keep_watch, this, pulse_path(folder)};
+    watcher_ = std::thread{&LogbookWriter::keep_watch, this, pulse_path(folder)};
 }
 
-JournalWriter::~JournalWriter() {
+LogbookWriter::~LogbookWriter() {
     closing_ = true;
     watcher_.join();
-    open_journal = -1;
+    open_logbook = -1;
     close(file_);
 }
 
-void JournalWriter::enter(Phase phase) {
+void LogbookWriter::enter(Phase phase) {
     working_ = phase == Phase::working;
     status.phase = phase;
     status.progress = ++progress_;
     write_field(0, status);
 }
 
-void JournalWriter::set_message(std::string_view text) {
+void LogbookWriter::set_message(std::string_view text) {
     status.message = {};
     text.copy(status.message.data(), status.message.size() - 1);
 }
 
-void JournalWriter::add(const Report& report) {
-    const std::string bytes = encode(report);
+void LogbookWriter::add(const Report& report) {
+    const std::string bytes = logbook_entry(report);
     if (pwrite(file_, bytes.data(), bytes.size(), end_) != std::ssize(bytes)) {
         throw Error{std::string{"cannot write a result: "} + std::strerror(errno)};
     }
     end_ += std::ssize(bytes);
 }
 
-// Long work on a rank's own data is progress too. And if `lockstep replay` is killed, nobody else would end a hang.
-void JournalWriter::keep_watch(const std::string& pulse) {
+// Reports progress while the rank works on its own data, so that this is not taken for a hang. Also ends the rank when
+// the pulse stops, since a killed `lockstep replay` cannot.
+void LogbookWriter::keep_watch(const std::string& pulse) {
     uint64_t last_pulse = 0;
     for (int ticks = 1, silent = 0; !closing_; ++ticks) {
         std::this_thread::sleep_for(tick);
