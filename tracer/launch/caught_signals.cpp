@@ -10,13 +10,13 @@ namespace {
 
 constexpr std::array passed_on{SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
 
-enum class Origin : uint8_t { none, terminal, process };
-std::array<std::atomic<Origin>, NSIG> pending;
+enum class SentBy : uint8_t { none, terminal, process };
+std::array<std::atomic<SentBy>, NSIG> pending;
 
 void note_signal(int number, siginfo_t* details, void* /*context*/) {
-    // When a terminal hangs up, only the session's leader is told.
+    // The terminal sends its signals to the job too, except SIGHUP, which only the session's leader gets.
     const bool typed = details->si_code == SI_KERNEL && number != SIGHUP;
-    pending[number] = typed ? Origin::terminal : Origin::process;
+    pending[number] = typed ? SentBy::terminal : SentBy::process;
 }
 
 bool is_ignored(int number) {
@@ -37,7 +37,8 @@ void catch_signals() {
     for (const int number : passed_on) {
         if (!is_ignored(number)) catch_signal(number);
     }
-    // Caught and never taken, so that the write fails instead. The job would inherit their being ignored.
+    // With a handler, these make a write fail instead of ending this program. SIG_IGN would too, but the job would
+    // inherit it.
     for (const int number : {SIGPIPE, SIGXFSZ}) {
         if (!is_ignored(number)) catch_signal(number);
     }
@@ -48,8 +49,8 @@ void catch_interrupt() { catch_signal(SIGINT); }
 std::vector<CaughtSignal> take_signals() {
     std::vector<CaughtSignal> caught;
     for (const int number : passed_on) {
-        const Origin origin = pending[number].exchange(Origin::none);
-        if (origin != Origin::none) caught.push_back({number, origin == Origin::terminal});
+        const SentBy origin = pending[number].exchange(SentBy::none);
+        if (origin != SentBy::none) caught.push_back({number, origin == SentBy::terminal});
     }
     return caught;
 }

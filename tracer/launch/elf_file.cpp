@@ -77,7 +77,7 @@ bool file_holds_text(const std::string& path, std::string_view text) {
 }
 
 std::vector<NeededLibrary> needed_libraries(const std::string& path) {
-    // This program's loader, because the one that the file names could be anything.
+    // Runs this program's own loader. The one that the file names could be any program.
     const std::optional<ElfFile> self = read_elf("/proc/self/exe");
     if (!self || self->loader.empty()) return {};
     Job loader{{.command = {self->loader, path.starts_with('/') ? path : "./" + path},

@@ -13,7 +13,7 @@ struct ElfFile {
     int machine = 0;
     int bits = 0;
     std::string loader;  // empty for a library and for a statically linked program
-    // Of the symbols that were asked for.
+    // These hold only symbols that read_elf was asked about.
     std::set<std::string> defined;
     std::set<std::string> imported;
 };

@@ -66,8 +66,8 @@ bool mentioned_in_script(const std::vector<std::string>& command) {
     return false;
 }
 
-// Version 4 has two lists, and aborts the job if it meets both: mca_base_env_list, and the one behind its -x option.
-// So the variables join the first if the user has one, and else the second.
+// Open MPI 4 has two lists of variables to forward: mca_base_env_list, and the one that `mpirun -x` adds to. It aborts
+// a job that has both. So the tracer's variables go into the first if the user has set it, and else the second.
 std::optional<std::string> forward_under_open_mpi_4(JobOptions& job, const EnvironmentChanges& variables) {
     const std::string list_variable = fmt::format("OMPI_MCA_{}", open_mpi_list);
     const std::string separator = inherited(list_variable + "_delimiter", ";");

@@ -24,14 +24,15 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-// The keeper's first message. Its second is the command's wait status.
+// The keeper is the command's parent process, which adopts the job's orphans. It sends this down a pipe, and later the
+// command's wait status.
 struct Started {
     pid_t pid = -1;
     int error = 0;
 };
 
 // All that the children need, made beforehand: after a fork in a threaded program they may not allocate.
-struct Plan {
+struct ChildSetup {
     std::vector<char*> arguments;
     std::vector<char*> variables;
     std::array<int, 3> streams{-1, -1, -1};
@@ -69,17 +70,17 @@ void tell(int file, const Value& value) {
     [[maybe_unused]] const ssize_t written = write(file, &value, sizeof value);
 }
 
-[[noreturn]] void become_command(const Plan& plan, int failure_pipe) {
+[[noreturn]] void become_command(const ChildSetup& setup, int failure_pipe) {
     for (int stream = 0; stream < 3; ++stream) {
-        if (plan.streams[stream] >= 0) dup2(plan.streams[stream], stream);
+        if (setup.streams[stream] >= 0) dup2(setup.streams[stream], stream);
     }
     // A signal that is already pending must not run our handler in the job's place.
     for (int number = 1; number < NSIG; ++number) {
         struct sigaction action {};
         if (sigaction(number, nullptr, &action) == 0 && action.sa_handler != SIG_IGN) std::signal(number, SIG_DFL);
     }
-    sigprocmask(SIG_SETMASK, &plan.signal_mask, nullptr);
-    execvpe(plan.arguments[0], plan.arguments.data(), plan.variables.data());
+    sigprocmask(SIG_SETMASK, &setup.signal_mask, nullptr);
+    execvpe(setup.arguments[0], setup.arguments.data(), setup.variables.data());
     tell(failure_pipe, errno);
     _exit(127);
 }
@@ -93,26 +94,26 @@ void close_all_but(int kept) {
 }
 
 // Runs with every signal blocked.
-[[noreturn]] void become_keeper(const Plan& plan) {
+[[noreturn]] void become_keeper(const ChildSetup& setup) {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     prctl(PR_SET_NAME, "lockstep-keeper");
     std::signal(SIGCHLD, SIG_DFL);
-    if (plan.own_session) setsid();
+    if (setup.own_session) setsid();
     Started started;
     std::array<int, 2> failure{};
     if (pipe2(failure.data(), O_CLOEXEC) == 0) started.pid = fork();
-    if (started.pid == 0) become_command(plan, failure[1]);
+    if (started.pid == 0) become_command(setup, failure[1]);
     if (started.pid < 0) {
         started.error = errno;
     } else {
         close(failure[1]);
         receive(failure[0], started.error);
     }
-    close_all_but(plan.news);
-    tell(plan.news, started);
+    close_all_but(setup.news);
+    tell(setup.news, started);
     int status = 0;
     for (pid_t ended = 0; (ended = ::wait(&status)) > 0;) {
-        if (ended == started.pid) tell(plan.news, status);
+        if (ended == started.pid) tell(setup.news, status);
     }
     _exit(0);
 }
@@ -159,27 +160,28 @@ Job::Job(const JobOptions& options) {
     if (options.command.empty()) throw Error{"there is no command to run"};
     std::vector<std::string> words = options.command;
     std::vector<std::string> variables = changed_environment(options.environment);
-    Plan plan{.arguments = pointers_to(words), .variables = pointers_to(variables), .own_session = options.own_session};
+    ChildSetup setup{
+        .arguments = pointers_to(words), .variables = pointers_to(variables), .own_session = options.own_session};
     if (options.capture_output) {
         output_ = capture_file();
         error_ = capture_file();
-        plan.streams = {open("/dev/null", O_RDONLY | O_CLOEXEC), output_, error_};
+        setup.streams = {open("/dev/null", O_RDONLY | O_CLOEXEC), output_, error_};
     }
 
     std::array<int, 2> news{-1, -1};
     Started started;
     if ((!options.capture_output || error_ >= 0) && pipe2(news.data(), O_CLOEXEC) == 0) {
         news_ = news[0];
-        plan.news = news[1];
+        setup.news = news[1];
         sigset_t all;
         sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &plan.signal_mask);
+        pthread_sigmask(SIG_SETMASK, &all, &setup.signal_mask);
         keeper_ = fork();
-        if (keeper_ == 0) become_keeper(plan);
-        pthread_sigmask(SIG_SETMASK, &plan.signal_mask, nullptr);
+        if (keeper_ == 0) become_keeper(setup);
+        pthread_sigmask(SIG_SETMASK, &setup.signal_mask, nullptr);
     }
     if (keeper_ < 0) started.error = errno;
-    for (const int file : {news[1], plan.streams[0]}) {
+    for (const int file : {news[1], setup.streams[0]}) {
         if (file >= 0) close(file);
     }
     if (keeper_ > 0 && !receive(news_, started)) started.error = ECHILD;
@@ -258,7 +260,7 @@ JobStatus Job::end(std::chrono::milliseconds grace) {
     }
     wait_for_leftovers(std::chrono::duration_cast<std::chrono::milliseconds>(deadline - Clock::now()));
 
-    // Again and again, since they may be forking. One that sleeps in a dead file system never goes.
+    // Repeats, since the processes may be forking. It gives up on one that is stuck in a dead file system.
     const auto give_up = Clock::now() + 30s;
     for (auto left = descendants_of(keeper_); !left.empty() && Clock::now() < give_up; left = descendants_of(keeper_)) {
         for (const pid_t process : left) kill(process, SIGKILL);

@@ -14,7 +14,8 @@ std::vector<ListEntry> tracer_list_entries() {
             fmt::format("cannot preload {}, since its path holds ':' or ';'. Move Lockstep elsewhere", library)};
     }
     const ListEntry python{"PYTHONPATH", fmt::format("{0}/site:{0}", own_python_folder())};
-    // AddressSanitizer refuses to start behind another preload, lest that one define malloc. This one does not.
+    // AddressSanitizer refuses to start after another preloaded library, which might define malloc. The tracer does
+    // not.
     const ListEntry sanitizer{"ASAN_OPTIONS", "verify_asan_link_order=0"};
     // The loader splits LD_PRELOAD at spaces too, but not its search path.
     if (library.find(' ') == std::string::npos) return {{"LD_PRELOAD", library}, python, sanitizer};

@@ -27,8 +27,7 @@ uint64_t weight_of(const std::vector<Transfer>& transfers, uint64_t (*peer_weigh
 uint64_t guard_digest(const Fingerprint& call, const Seat& seat) {
     const CollectiveInfo& op = info(call.op);
     const bool in_place = op.in_place == InPlace::all_or_none && call.api == Api::mpi && call.in_place;
-    // On an intercommunicator, ranks pass MPI_ROOT, MPI_PROC_NULL or a number, so roots are compared only by the
-    // transfers.
+    // Between two groups, roots are spelled in three ways, and the transfers tell whether they agree.
     const int32_t root = seat.inter() ? no_root : call.root;
     const uint64_t layout = op.flow == Flow::scatter ? 0 : layout_key(call);
     uint64_t share = ring_factor(seat) *

@@ -114,7 +114,7 @@ public:
     }
 
     Lines communicator(const std::string& name, const Communicator& comm, const std::string& colour,
-                       const std::string& key, const Lines& neighbors) const override {
+                       const std::string& key, const std::optional<GraphCode>& graph) const override {
         Lines lines{fmt::format("MPI_Comm {};", name),
                     fmt::format("MPI_Comm_split(MPI_COMM_WORLD, {}, {}, &{});", colour, key, name)};
         std::string second;
@@ -124,11 +124,11 @@ public:
         } else if (!comm.dims.empty()) {
             second = fmt::format("MPI_Cart_create({0}, {1}, {2}, {3}, 0, &{0});", name, comm.dims.size(),
                                  list(as_text(comm.dims), "int"), list(as_text(comm.periods), "int"));
-        } else if (!neighbors.empty()) {
+        } else if (graph) {
             second = fmt::format(
                 "MPI_Dist_graph_create_adjacent({0}, {1}, {2}, MPI_UNWEIGHTED, {3}, {4}, MPI_UNWEIGHTED, "
                 "MPI_INFO_NULL, 0, &{0});",
-                name, neighbors[0], neighbors[1], neighbors[2], neighbors[3]);
+                name, graph->sources.count, graph->sources.ranks, graph->destinations.count, graph->destinations.ranks);
         }
         if (second.empty()) return lines;
         for (const std::string& line : only_if(name + " != MPI_COMM_NULL", {second})) lines.push_back(line);
@@ -246,7 +246,7 @@ private:
         return fmt::format("check(\"{}\", {});", title, call);
     }
 
-    // Up to the last argument.
+    // The call that makes the type, without its last argument and the closing bracket.
     std::string constructor(const Datatype& type, const Lines& children) const {
         const std::string lengths = list(as_text(type.lengths), "int");
         const std::string places = list(as_text(type.displacements), "MPI_Aint");

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -47,6 +48,17 @@ struct CallCode {
     std::string colour;  // of a constructor
 };
 
+// A rank's neighbours in a graph, in one direction.
+struct NeighborsCode {
+    std::string count;
+    std::string ranks;
+};
+
+struct GraphCode {
+    NeighborsCode sources;
+    NeighborsCode destinations;
+};
+
 // How one language says the things that a reproducer does. Statements come without indentation.
 class Dialect {
 public:
@@ -67,10 +79,10 @@ public:
                                       const std::string& c_type) const = 0;
     [[nodiscard]] virtual Lines datatype(const std::string& name, const Datatype& type, const Lines& children,
                                          bool resize) const = 0;
-    // `colour` and `key` are as for Comm_split. The neighbours are for a graph.
+    // `colour` and `key` are as for Comm_split.
     [[nodiscard]] virtual Lines communicator(const std::string& name, const Communicator& comm,
                                              const std::string& colour, const std::string& key,
-                                             const Lines& neighbors) const = 0;
+                                             const std::optional<GraphCode>& graph) const = 0;
     [[nodiscard]] virtual std::string user_operation() = 0;
 
     [[nodiscard]] virtual Lines array(const ArrayCode& array) = 0;

@@ -80,7 +80,7 @@ public:
     }
 
     Lines communicator(const std::string& name, const Communicator& comm, const std::string& colour,
-                       const std::string& key, const Lines& neighbors) const override {
+                       const std::string& key, const std::optional<GraphCode>& graph) const override {
         Lines lines{fmt::format("{} = MPI.COMM_WORLD.Split({}, {})", name, colour, key)};
         std::string second;
         if (comm.first_group_size > 0) {
@@ -88,8 +88,8 @@ public:
                                  comm.ranks[comm.first_group_size]);
         } else if (!comm.dims.empty()) {
             second = fmt::format("Create_cart({}, {})", list(as_text(comm.dims), ""), list(as_text(comm.periods), ""));
-        } else if (!neighbors.empty()) {
-            second = fmt::format("Create_dist_graph_adjacent({}, {})", neighbors[1], neighbors[3]);
+        } else if (graph) {
+            second = fmt::format("Create_dist_graph_adjacent({}, {})", graph->sources.ranks, graph->destinations.ranks);
         }
         if (!second.empty()) {
             lines.insert(lines.end(), {"if " + name + ":", fmt::format("    {0} = {0}.{1}", name, second)});

@@ -8,7 +8,7 @@ namespace {
 
 using Parties = std::vector<std::pair<std::string, std::vector<int32_t>>>;
 
-// The ranks that share each value, the most numerous last.
+// Groups the ranks by their value. The largest group comes last.
 Parties parties_of(const ByRank<std::string>& values) {
     Parties parties;
     for (const auto& [rank, value] : values) {
@@ -92,24 +92,22 @@ std::string SourceBuilder::datatype(const DatatypePtr& type) {
     return types_[type->identity] = name;
 }
 
-// The number of sources, the sources, the number of destinations and the destinations.
-Lines SourceBuilder::neighbor_lists(const std::string& name, const Communicator& comm) {
-    Lines expressions;
-    for (const bool incoming : {true, false}) {
+GraphCode SourceBuilder::graph_code(const std::string& name, const Communicator& comm) {
+    const auto declare = [&](const std::string& table_name, std::vector<int32_t> Neighbors::*direction) {
         ByRank<Lines> lists;
         ByRank<std::string> sizes;
         for (int32_t member = 0; member < comm.size(); ++member) {
-            Lines list = as_text(incoming ? comm.neighbors[member].sources : comm.neighbors[member].destinations);
+            Lines list = as_text(comm.neighbors[member].*direction);
             std::ranges::replace(list, std::to_string(unknown_rank), dialect_.constant("PROC_NULL"));
             sizes[comm.ranks[member]] = std::to_string(list.size());
             lists[comm.ranks[member]] = list;
         }
-        expressions.push_back(choice(sizes));
-        const Lines lines =
-            table_lines(name + (incoming ? "_sources" : "_destinations"), lists, "int", expressions.emplace_back());
+        NeighborsCode code{.count = choice(sizes)};
+        const Lines lines = table_lines(table_name, lists, "int", code.ranks);
         declarations_.insert(declarations_.end(), lines.begin(), lines.end());
-    }
-    return expressions;
+        return code;
+    };
+    return {declare(name + "_sources", &Neighbors::sources), declare(name + "_destinations", &Neighbors::destinations)};
 }
 
 std::string SourceBuilder::communicator(uint32_t id) {
@@ -129,9 +127,10 @@ std::string SourceBuilder::communicator(uint32_t id) {
     const bool in_order =
         std::ranges::is_sorted(comm.group_of(0)) && std::ranges::is_sorted(comm.group_of(comm.size() - 1));
     declarations_.insert(declarations_.end(), {"", comment(comm.name)});
-    const Lines neighbors = comm.dims.empty() && !comm.neighbors.empty() ? neighbor_lists(name, comm) : Lines{};
+    std::optional<GraphCode> graph;
+    if (comm.dims.empty() && !comm.neighbors.empty()) graph = graph_code(name, comm);
     for (const std::string& line :
-         dialect_.communicator(name, comm, choice(colours), in_order ? "rank" : choice(keys), neighbors)) {
+         dialect_.communicator(name, comm, choice(colours), in_order ? "rank" : choice(keys), graph)) {
         declarations_.push_back(line);
     }
     return comms_[id] = name;

@@ -9,7 +9,7 @@
 
 namespace lockstep::replay {
 
-// Something that each of some ranks has its own of.
+// A value for each of some ranks.
 template <typename Value>
 using ByRank = std::map<int32_t, Value>;
 
@@ -21,7 +21,7 @@ public:
     void add(const Lines& lines) { body_.insert(body_.end(), lines.begin(), lines.end()); }
     // The lines, for these ranks only.
     void add_for(const std::vector<int32_t>& ranks, const Lines& lines);
-    // For each rank its own statement.
+    // Adds a statement for each rank, which only that rank runs.
     void add_for_each(const ByRank<std::string>& statements);
     // Text from a trace, as a comment that it cannot break out of.
     [[nodiscard]] std::string comment(const std::string& text) const;
@@ -37,7 +37,7 @@ public:
 private:
     [[nodiscard]] Lines table_lines(const std::string& name, const ByRank<Lines>& rows, const std::string& c_type,
                                     std::string& expression) const;
-    [[nodiscard]] Lines neighbor_lists(const std::string& name, const Communicator& comm);
+    [[nodiscard]] GraphCode graph_code(const std::string& name, const Communicator& comm);
 
     const Plan& plan_;
     Dialect& dialect_;

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t assumed_count = 16;
 
-// The same elements with no gaps to speak of.
+// A datatype with the same elements, packed apart from the alignment of a structure's members.
 DatatypePtr compacted(const DatatypePtr& type) {
     if (!type || !type->derived()) return type;
     if (type->combiner != Combiner::structure) {
@@ -108,7 +108,7 @@ void note_substitutions(const Fingerprint& call, Draft& draft) {
     if (call.overlaps_pending) draft.note("A call that shared memory with a pending one got buffers of its own.");
 }
 
-// The axes of a datatype that is a regular grid of elements, with strides in bytes.
+// Adds the datatype's axes to the array, with strides in bytes. False if its elements form no regular grid.
 bool add_axes(const Datatype& type, int64_t count, Tensor& array) {
     const auto add = [&](int64_t length, int64_t stride) {
         if (length == 1) return;
@@ -138,7 +138,7 @@ Tensor array_behind(const Buffer& buffer, int64_t elements) {
     return array;
 }
 
-// A repair gives MPI separate buffers, and for a reduction packed ones.
+// Changes the buffers as a repair does: they no longer overlap, and a reduction's are packed.
 void stage_as_repaired(Fingerprint& call) {
     call.aliased = false;
     for (const Side side : {Side::send, Side::recv}) {

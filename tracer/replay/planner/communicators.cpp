@@ -40,7 +40,7 @@ void copy_grid(const Comm& comm, Communicator& copy) {
     }
 }
 
-// A member without a record has the edges that the others name.
+// The edges of a member without a record are worked out from its neighbours' lists.
 void copy_graph(const Comm& comm, Communicator& copy) {
     copy.neighbors.resize(comm.members.size());
     for (int32_t member = 0; member < comm.size(); ++member) {

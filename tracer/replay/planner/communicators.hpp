@@ -8,16 +8,16 @@
 
 namespace lockstep::replay {
 
-// Gives the ranks and communicators of one world of a trace their places in a plan.
+// Copies the ranks and communicators of one world from a trace into a plan.
 class Communicators {
 public:
     Communicators(const Trace& trace, int32_t world, Draft& draft);
 
-    // The plan's copy. A persistent request has the one of the communicator that it was made on.
+    // Its id in the plan. A persistent request gets that of the communicator it was made on.
     uint32_t copy_of(CommId comm);
-    // The one that a constructor gave its caller, or no_id.
+    // The id of the communicator that a constructor gave its caller, or no_id.
     uint32_t made_by(CallRef constructor);
-    // A place for calls from outside, where the trace does not say of what.
+    // Adds a communicator for a rank's call on MPI_COMM_NULL, where the trace does not say which one was meant.
     uint32_t null_communicator(int32_t rank);
 
 private:

@@ -22,7 +22,7 @@ public:
 
     // Equal arguments get one id. It invalidates references to plan.arguments.
     uint32_t intern(Fingerprint arguments);
-    // Each keeps a sentence once, and only counts those beyond a screenful.
+    // These add a sentence to plan.notes or plan.changes, unless it is there. Past a screenful, they only count.
     void note(const std::string& sentence);
     void change(const std::string& sentence);
     // "ranks 0-1,3", as the trace numbers them.
@@ -39,7 +39,7 @@ private:
 [[nodiscard]] Draft extract(const Trace& trace, const Analysis& analysis, const Scope& scope, const Request& request);
 void apply_edits(Draft& draft, std::span<const Edit> edits, const Scope& scope);
 void shrink(Draft& draft, const Scope& scope, const Request& request);
-// Finds each collective's fault and its right arguments, and stands in for ranks that have no record.
+// Finds each collective's fault and its right arguments, and makes up the calls of ranks that have no record.
 void judge(Draft& draft);
 void apply_fixes(Draft& draft, const Request& request);
 // Drops the steps of calls that no longer happen, and places those that were added.

@@ -15,11 +15,19 @@
 namespace lockstep::replay {
 namespace {
 
-using Place = std::pair<CommId, uint32_t>;  // a column of a communicator's alignment
+// A column of a communicator's alignment.
+struct ColumnRef {
+    CommId comm = no_id;
+    uint32_t number = 0;
+    auto operator<=>(const ColumnRef&) const = default;
+};
+
+// The parts of composites that match: each rank's n-th part on one communicator.
+using PartKey = std::pair<CommId, uint32_t>;
 
 // What holds for all collectives that come from one column.
 struct Column {
-    Place place;
+    ColumnRef ref;
     bool focus = false;
     bool stray = false;
     uint32_t init = no_id;
@@ -45,10 +53,11 @@ public:
         : trace_{trace}, analysis_{analysis}, scope_{scope}, request_{request}, comms_{trace, scope.world, draft_} {
         for (const Finding& finding : analysis.findings) {
             if (finding.world != scope.world) continue;
-            if (finding.severity == Severity::error) faulty_places_.emplace(finding.comm, finding.column);
-            if (finding.kind == Kind::extra_call) stray_places_.emplace(finding.comm, finding.column);
+            if (finding.severity == Severity::error) faulty_columns_.insert({finding.comm, finding.column});
+            if (finding.kind == Kind::extra_call) stray_columns_.insert({finding.comm, finding.column});
         }
-        // Only the whole run is sure to hold both groups' calls. Else the intercommunicator is made at the start.
+        // Intercomm_create is replayed only with the whole run, which is sure to hold both groups' calls. Otherwise the
+        // intercommunicator is made before the first call.
         if (request.selection.all) intercomms_ = pair_intercomm_creations(trace, analysis);
         for (const Site& site : trace.sites) draft_.plan.sites.push_back(site.location());
     }
@@ -70,11 +79,11 @@ public:
 
 private:
     // Returns the first collective that the column gave, or no_id.
-    uint32_t add_column(Place place) {
-        const auto [entry, is_new] = columns_.try_emplace(place, no_id);
+    uint32_t add_column(ColumnRef ref) {
+        const auto [entry, is_new] = columns_.try_emplace(ref, no_id);
         if (!is_new) return entry->second;
-        const Comm& comm = trace_.comms[place.first];
-        Column column{.place = place, .focus = is_focus(place), .stray = is_stray(place)};
+        const Comm& comm = trace_.comms[ref.comm];
+        Column column{.ref = ref, .focus = is_focus(ref), .stray = is_stray(ref)};
         if (comm.kind == CommKind::persistent_request) column.init = add_init_of(comm);
         if (!comm.matchable || (comm.kind == CommKind::persistent_request && column.init == no_id)) {
             ++left_out_["calls on communicators or requests whose origin is not in this launch"];
@@ -82,14 +91,14 @@ private:
         }
 
         // A composite is replayed as its parts, which match by their communicator and their order there.
-        std::map<Place, std::vector<CallRef>> matched;
-        const std::vector<CallRef> wholes = analysis_.alignments[place.first].calls_at(trace_, place.second);
+        std::map<PartKey, std::vector<CallRef>> matched;
+        const std::vector<CallRef> wholes = analysis_.alignments[ref.comm].calls_at(trace_, ref.number);
         const bool any_refused = std::ranges::any_of(
             wholes, [&](CallRef whole) { return whole && trace_.fingerprint(whole).refusal != Refusal::none; });
         for (const CallRef whole : wholes) {
             if (!whole || trace_.fingerprint(whole).op == Op::finalize || is_retried(trace_, whole)) continue;
             std::vector<CallRef> parts = parts_of(trace_, whole);
-            if (parts.empty() || stays_whole(whole, place, any_refused)) parts = {whole};
+            if (parts.empty() || stays_whole(whole, ref, any_refused)) parts = {whole};
             std::map<CommId, uint32_t> counts;
             for (const CallRef part : parts) {
                 const CallContext& context = trace_.context(part);
@@ -103,12 +112,13 @@ private:
         return entry->second = first < draft_.plan.collectives.size() ? static_cast<uint32_t>(first) : no_id;
     }
 
-    bool stays_whole(CallRef whole, Place place, bool any_refused) const {
+    bool stays_whole(CallRef whole, ColumnRef ref, bool any_refused) const {
         const Fingerprint& call = trace_.fingerprint(whole);
-        // mpi4py reduces objects with point-to-point calls, so the parts are only a remnant.
+        // mpi4py reduces objects mostly with point-to-point calls, so the recorded parts are not the whole operation.
         if (call.object && info(call.op).reduces()) return true;
-        if (!faulty_places_.contains(place)) return false;
-        // The parts of a corrected collective that refused its arguments are only the ranks finding that out.
+        if (!faulty_columns_.contains(ref)) return false;
+        // A corrected collective that refused its arguments moved no data: its parts only compared the ranks'
+        // arguments.
         if (call.api == Api::corrected)
             return call.op == Op::allreduce || call.op == Op::reduce || call.op == Op::bcast;
         // A refused call has no parts that could match the others'.
@@ -129,19 +139,19 @@ private:
         return no_id;
     }
 
-    bool is_focus(Place place) const {
+    bool is_focus(ColumnRef ref) const {
         return std::ranges::any_of(scope_.focus, [&](ColumnRange range) {
-            return Place{range.comm, range.first} == place;
+            return ColumnRef{range.comm, range.first} == ref;
         });
     }
 
-    // Stray calls may come in a row, of which a finding names the first.
-    bool is_stray(Place place) {
-        const auto [comm, column] = place;
+    // Whether a few ranks make this call and should not. Of several in a row, a finding names only the first.
+    bool is_stray(ColumnRef ref) {
+        const auto [comm, column] = ref;
         const Alignment& alignment = analysis_.alignments[comm];
         int32_t callers = 0;
         int32_t passers_by = 0;
-        bool continues = column > 0 && stray_places_.contains({comm, column - 1});
+        bool continues = column > 0 && stray_columns_.contains({comm, column - 1});
         for (uint32_t member = 0; member < trace_.comms[comm].members.size(); ++member) {
             const std::vector<Alignment::Segment>& row = alignment.row(member);
             const CallRef call = alignment.call_at(trace_, member, column);
@@ -149,19 +159,19 @@ private:
             passers_by += !call && !row.empty() && row.front().column < column && row.back().column > column ? 1 : 0;
             continues = continues && bool{call} == bool{alignment.call_at(trace_, member, column - 1)};
         }
-        if (continues || (passers_by > callers && trace_.source.empty())) stray_places_.insert(place);
-        return stray_places_.contains(place);
+        if (continues || (passers_by > callers && trace_.source.empty())) stray_columns_.insert(ref);
+        return stray_columns_.contains(ref);
     }
 
-    // Whether a member's record simply does not reach this column.
-    bool is_unrecorded(Place place, uint32_t member) const {
-        const Member& who = trace_.comms[place.first].members[member];
+    // Whether a member's call is absent because it was not recorded, and not because the member left it out.
+    bool is_unrecorded(ColumnRef ref, uint32_t member) const {
+        const Member& who = trace_.comms[ref.comm].members[member];
         if (who.process == no_id) return true;
-        const std::vector<Alignment::Segment>& row = analysis_.alignments[place.first].row(member);
-        if (!row.empty() && place.second < row.front().column && who.calls.seq_at(0) > 0) return true;
-        // Other tools' logs skip numbers, so only one that ends early says anything.
-        if (trace_.processes[who.process].imported && !row.empty() && place.second < row.back().column) return true;
-        return faulty_places_.empty() && scope_.finding == nullptr;
+        const std::vector<Alignment::Segment>& row = analysis_.alignments[ref.comm].row(member);
+        if (!row.empty() && ref.number < row.front().column && who.calls.seq_at(0) > 0) return true;
+        // Imported logs omit some calls, so a gap in the middle of one proves nothing.
+        if (trace_.processes[who.process].imported && !row.empty() && ref.number < row.back().column) return true;
+        return faulty_columns_.empty() && scope_.finding == nullptr;
     }
 
     void add_collective(const Column& column, CommId comm, const std::vector<CallRef>& calls) {
@@ -171,12 +181,12 @@ private:
             std::ranges::all_of(calls, [&](CallRef call) { return !call || trace_.fingerprint(call).op == op; });
         const auto intercomm =
             op == Op::intercomm_create ? intercomms_.find({comm, trace_.seq(example)}) : intercomms_.end();
-        if (alike && !is_replayable(op) && intercomm == intercomms_.end() && !faulty_places_.contains(column.place)) {
+        if (alike && !is_replayable(op) && intercomm == intercomms_.end() && !faulty_columns_.contains(column.ref)) {
             ++left_out_[std::string{info(op).name}];
             return;
         }
         Collective collective{.comm = comms_.copy_of(comm),
-                              .seq = analysis_.alignments[column.place.first].seq_of(trace_, column.place.second),
+                              .seq = analysis_.alignments[column.ref.comm].seq_of(trace_, column.ref.number),
                               .init = column.init,
                               .stray = column.stray,
                               .focus = column.focus};
@@ -190,8 +200,8 @@ private:
                 copy_call(calls[member], collective.comm, member, call);
             } else {
                 call.unrecorded =
-                    !column.stray && (comm == column.place.first ? is_unrecorded(column.place, member)
-                                                                 : trace_.comms[comm].members[member].process == no_id);
+                    !column.stray && (comm == column.ref.comm ? is_unrecorded(column.ref, member)
+                                                              : trace_.comms[comm].members[member].process == no_id);
             }
             collective.calls.push_back(call);
         }
@@ -220,7 +230,7 @@ private:
         call.passed = entry->second;
     }
 
-    // Comm_split_type goes by the hosts, so it gives the same again only if there was and is just one.
+    // Comm_split_type splits by host, so its result repeats only if the job ran on one host and the replay does too.
     bool splits_alike_here(uint32_t comm, const Call& call) {
         if (request_.this_machine && call.made != no_id &&
             draft_.plan.comms[call.made].ranks == draft_.plan.comms[comm].ranks) {
@@ -249,7 +259,7 @@ private:
         }
     }
 
-    // It joins the members' call from the same place, where a finding brings the two together.
+    // Adds a call from a rank outside the communicator. With a finding, it joins the members' call of the same flow.
     void add_outsider(CallRef origin) {
         std::vector<Collective>& collectives = draft_.plan.collectives;
         const int32_t rank = trace_.rank(origin);
@@ -320,9 +330,9 @@ private:
     const Request& request_;
     Draft draft_;
     Communicators comms_;
-    std::set<Place> faulty_places_;
-    std::set<Place> stray_places_;
-    std::map<Place, uint32_t> columns_;
+    std::set<ColumnRef> faulty_columns_;
+    std::set<ColumnRef> stray_columns_;
+    std::map<ColumnRef, uint32_t> columns_;
     std::map<std::pair<CommId, int64_t>, CommId> intercomms_;
     std::unordered_map<uint64_t, uint32_t> runnable_;  // by a hash of the fingerprint and the seat
     std::map<std::string, int64_t> left_out_;

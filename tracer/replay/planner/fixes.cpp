@@ -43,7 +43,8 @@ bool all_have_corrected_form(const Plan& plan, Collective& collective) {
     });
 }
 
-// Ranks that differ only in how many rows they have each keep their own.
+// Fixes an Allreduce whose arrays differ only in their number of rows, by reducing each row over the ranks that have
+// it. False if the call is not of that kind.
 bool reduce_by_rows(Draft& draft, Collective& collective) {
     const std::span<Call> members = members_of(draft.plan, collective);
     std::vector<Fingerprint> calls;
@@ -106,7 +107,7 @@ std::string correct(Draft& draft, Collective& collective) {
     return calls[0].op == Op::bcast ? "broadcast" : calls[0].op == Op::reduce ? "reduce" : "all_reduce";
 }
 
-// A count that overflowed stands for more data than a laptop may have.
+// Shortens the arrays if they would not fit in memory, as is likely for a count that overflowed 32 bits.
 void shorten_if_too_large(Draft& draft, Collective& collective, const Request& request) {
     const std::span<Call> members = members_of(draft.plan, collective);
     const Buffer* const whole = draft.plan.arguments[members[0].right].primary();

@@ -64,7 +64,7 @@ bool joins(const Comm& inter, const Comm& one, const Comm& other) {
 std::map<Number, CommId> pair_intercomm_creations(const Trace& trace, const Analysis& analysis) {
     std::map<Number, CommId> made;
     std::map<Number, Creation> unpaired = all_creations(trace, analysis);
-    // Each pair that is certain may settle a doubt about another.
+    // Repeats until nothing changes, since each pair that is found removes a candidate for the others.
     for (size_t left = 0; left != unpaired.size();) {
         left = unpaired.size();
         for (CommId id = 0; id < trace.comms.size(); ++id) {

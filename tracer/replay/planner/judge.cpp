@@ -43,7 +43,8 @@ Verdict judge_arguments(Draft& draft, const Collective& collective) {
     return verdict;
 }
 
-// A rank without a record would have wrapped its count too, and the true one may be beyond this machine.
+// Gives ranks without a record the overflowed count too. They would have passed it, and the true count may not fit in
+// this machine's memory.
 void share_wrapped_count(const Plan& plan, Collective& collective) {
     const auto recorded =
         std::ranges::find_if(collective.calls, [](const Call& call) { return call.happens() && !call.unrecorded; });

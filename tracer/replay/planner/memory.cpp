@@ -51,7 +51,7 @@ Need need_of(const Plan& plan, Step step) {
         need.passing = std::max(
             need.passing,
             copies_to_check * static_cast<Bytes>(layout_of(plan.arguments[call.passed], side, seat).signature().bytes));
-        // Records are listed field by field, also those that only the majority's arguments have.
+        // Data of mixed dtypes takes an ElementRun for each element, in the passed and in the right arguments.
         for (const uint32_t arguments : {call.passed, call.right}) {
             const Signature content =
                 arguments == no_id ? Signature{} : layout_of(plan.arguments[arguments], side, seat).signature();

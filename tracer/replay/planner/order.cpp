@@ -9,7 +9,10 @@ namespace {
 
 size_t key_of(uint32_t collective, bool wait) { return 2 * size_t{collective} + (wait ? 1 : 0); }
 
-// A rank that went on to its end without completing a request has leaked it. Any other was still to wait.
+size_t key_count(const Plan& plan) { return 2 * plan.collectives.size(); }
+
+// A request is leaked if its rank reached Finalize without completing it. A rank that stopped earlier may have meant to
+// wait for it.
 bool leaks_request(const Trace& trace, CallRef call) {
     const Process& process = trace.processes[call.process];
     const CallRef last{call.process, process.calls.size() - 1};
@@ -39,7 +42,8 @@ std::vector<Step> with_waits(Plan& plan, const Trace& trace, const std::vector<S
     return script;
 }
 
-// Calls from several threads, or queued on streams, ran side by side. One thread can only make them in a common order.
+// Calls from several threads, or queued on streams, ran concurrently. The replay has one thread on each rank, so all
+// ranks must make such calls in the same order.
 bool ran_side_by_side(const Plan& plan, const Trace& trace, const std::vector<Step>& calls) {
     return std::ranges::any_of(calls, [&](Step step) {
         const CallRef origin = plan.call_of(step).origin;
@@ -63,7 +67,7 @@ bool has_conflict(const Plan& plan, const std::vector<SharedStep>& merged) {
     return false;
 }
 
-// A rank that frees a communicator early may have been the one whose order prevailed.
+// Drops each Comm_free that reordering has put before another call on the same communicator.
 void drop_early_frees(Plan& plan, std::vector<Step>& script) {
     std::vector<bool> used_later(plan.comms.size());
     for (size_t index = script.size(); index-- > 0;) {
@@ -74,19 +78,19 @@ void drop_early_frees(Plan& plan, std::vector<Step>& script) {
     }
 }
 
-// Gives some ranks all their calls, in the order in which the merged script first has them.
+// Rewrites these ranks' scripts, so that they make their calls in the order of the merged script.
 void reorder(Plan& plan, const std::vector<SharedStep>& merged, const std::vector<int32_t>& ranks) {
     std::vector<bool> chosen(plan.ranks());
     for (const int32_t rank : ranks) {
         chosen[rank] = true;
         plan.scripts[rank].clear();
     }
-    std::vector<bool> to_place(key_of(plan.collectives.size(), false));
+    std::vector<bool> to_place(key_count(plan));
     for (const SharedStep& step : merged) to_place[key_of(step.collective, step.wait)] = true;
     for (const SharedStep& step : merged) {
         if (!to_place[key_of(step.collective, step.wait)]) continue;
         to_place[key_of(step.collective, step.wait)] = false;
-        const bool waits_now = step.wait || !to_place[key_of(step.collective, true)];
+        const bool waits_now = step.wait || !to_place[key_of(step.collective, /*wait=*/true)];
         const std::vector<Call>& calls = plan.collectives[step.collective].calls;
         for (uint32_t index = 0; index < calls.size(); ++index) {
             if (!calls[index].happens() || !chosen[calls[index].rank]) continue;
@@ -130,7 +134,7 @@ void write_scripts(Draft& draft, const Trace& trace, const Scope& scope) {
 }
 
 std::vector<SharedStep> merge_scripts(const Plan& plan) {
-    std::vector<uint32_t> still_to_come(key_of(plan.collectives.size(), false));
+    std::vector<uint32_t> still_to_come(key_count(plan));
     for (const std::vector<Step>& script : plan.scripts) {
         for (const Step step : script) ++still_to_come[key_of(step.collective, step.wait)];
     }

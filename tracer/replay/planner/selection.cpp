@@ -94,7 +94,7 @@ bool is_outside(const Trace& trace, CallRef call) {
            info(trace.fingerprint(call).op).family == Family::data;
 }
 
-// What the members did meanwhile: their first call from the same place.
+// Adds the members' first call from the site where a rank outside the communicator made its call.
 void add_call_of_members(CommId comm, SiteId site, const Trace& trace, const Analysis& analysis, Scope& scope) {
     for (uint32_t column = 0; column < analysis.alignments[comm].columns(); ++column) {
         const CallRef call = any_call(trace, analysis, comm, column);
@@ -102,7 +102,7 @@ void add_call_of_members(CommId comm, SiteId site, const Trace& trace, const Ana
     }
 }
 
-// A finding names one rank's call. Each other suspect has its own, from the same place.
+// Adds each suspect's call from outside the communicator. The finding names one, and the others have the same site.
 void add_outsiders_of(const Finding& finding, const Trace& trace, const Analysis& analysis, Scope& scope) {
     CallRef example = finding.call;
     for (const RankGroup& group : finding.groups) {
@@ -132,7 +132,7 @@ const Finding& find_finding(const Analysis& analysis, int32_t id) {
                             analysis.findings.size())};
 }
 
-// Errors come first. Without one, a warning about a call will do.
+// Prefers the first error, and falls back on a warning about a call.
 const Finding& first_fault(const Analysis& analysis) {
     for (const Finding& finding : analysis.findings) {
         const bool about_a_call = finding.call && finding.kind != Kind::comm_leak && finding.kind != Kind::coverage_gap;

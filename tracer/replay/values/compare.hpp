@@ -9,12 +9,12 @@
 
 namespace lockstep::replay {
 
-// Holds what a rank got, packed, against the right result and the recorded one. The first elements are listed only if
+// Compares a rank's packed result with the right one and the recorded one. The first elements are listed only if
 // something differs or `list_values` asks for it.
 [[nodiscard]] CallResult compare_result(const Plan& plan, Step step, const std::vector<ElementRun>& runs,
                                         std::span<const std::byte> replayed, bool list_values);
 
-// The result of a call that did nothing to its output. It is clean if there is none.
+// The result for a call that left its output buffer untouched. It is clean only if the call has no output.
 [[nodiscard]] CallResult untouched_result(const std::vector<ElementRun>& runs, std::span<const std::byte> output);
 
 }  // namespace lockstep::replay

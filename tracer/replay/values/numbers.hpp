@@ -29,8 +29,8 @@ struct Precision {
 // All whole numbers from 0 to this one fit.
 [[nodiscard]] int64_t largest_whole_number(Dtype dtype);
 
-// Sets each element of `inout` to `in OP inout`. A user-defined operation stands for the maximum, and a mean for the
-// sum that comes before its division.
+// Sets each element of `inout` to `in OP inout`. A user-defined operation takes the maximum. A mean only sums, and the
+// caller divides.
 void combine(ReduceOp op, Dtype dtype, const std::byte* in, std::byte* inout, int64_t elements);
 void divide(Dtype dtype, std::byte* data, int64_t elements, int32_t divisor);
 
