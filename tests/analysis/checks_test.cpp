@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "analysis/inquiry.hpp"
 #include "analysis/scene.hpp"
 #include "analysis/statistics.hpp"
 
@@ -67,6 +68,59 @@ TEST(Hangs, ACrossedOrderThatGotThroughIsAWarning) {
         for (int32_t turn = 0; turn < 4; ++turn) scene.call(turn / 2, call, 1, {.comm = comms[(turn + turn / 2) % 2]});
         scene.finish();
         EXPECT_EQ(scene.findings(), form == Form::blocking ? "warning possible_deadlock 0-1 line 1" : "");
+    }
+}
+
+TEST(Fates, EachProcessHasOne) {
+    const std::pair<Ending, Fate> expected[] = {
+        {{EndKind::exited, 0}, Fate::finished}, {{EndKind::exited, 3}, Fate::failed},
+        {{EndKind::aborted, 0}, Fate::died},    {{EndKind::crashed, 11}, Fate::died},
+        {{EndKind::killed, 9}, Fate::killed},   {{EndKind::guard}, Fate::stopped},
+        {{EndKind::unknown}, Fate::unknown},    {{EndKind::running}, Fate::waiting}};
+    for (const auto& [ending, fate] : expected) {
+        Scene scene{2};
+        scene.call(0, barrier, 1, {.returns = false});
+        scene.process(0).ending = ending;
+        const WaitGraph waits = analyse(scene.trace()).waits;
+        EXPECT_EQ(waits[0].fate, fate) << ending_text(ending);
+        EXPECT_EQ(waits[1].fate, Fate::running);
+    }
+}
+
+TEST(Cases, HoldNoSentencesUntilTheVerdict) {
+    Scene scene{3};
+    for (int32_t rank = 0; rank < 3; ++rank) scene.call(rank, bcast(items(1), rank / 2), 1);
+    const CheckerState state;
+    Inquiry inquiry{scene.trace(), state};
+    const std::vector<Case> cases = inquiry.check_calls().take();
+    ASSERT_EQ(cases.size(), 1U);
+    EXPECT_EQ(cases[0].finding.title + cases[0].finding.message + cases[0].finding.help, "");
+    EXPECT_TRUE(cases[0].finding.groups.empty());
+    const Finding finding = analyse(scene.trace()).findings.at(0);
+    EXPECT_EQ(finding.title, "root mismatch in Bcast #0 on world");
+    EXPECT_EQ(finding.groups.size(), 2U);
+}
+
+TEST(Cases, OneRulesOutAnotherWhicheverIsOpenedFirst) {
+    Scene scene{1};
+    const CheckerState state;
+    const Inquiry inquiry{scene.trace(), state};
+    const auto survives = [&](Unless unless, Charge other, bool other_comes_first) {
+        Casebook book{inquiry.evidence()};
+        Case found = case_of_run({Kind::straggler}, Straggler{});
+        found.unless = unless;
+        if (other_comes_first) book.add(case_of_run(other, {}));
+        book.add(found);
+        if (!other_comes_first) book.add(case_of_run(other, {}));
+        return book.take().size() == 2;
+    };
+    for (const bool first : {true, false}) {
+        EXPECT_FALSE(survives({.error = true}, {Kind::deadlock}, first));
+        EXPECT_TRUE(survives({.error = true}, {Kind::thread_race}, first));
+        EXPECT_FALSE(survives({.error_in_a_call = true}, {Kind::root_mismatch}, first));
+        EXPECT_TRUE(survives({.error_in_a_call = true}, {Kind::deadlock}, first));
+        EXPECT_FALSE(survives({.broken_order = true}, {Kind::missing_rank, Severity::warning}, first));
+        EXPECT_TRUE(survives({.broken_order = true}, {Kind::root_mismatch}, first));
     }
 }
 

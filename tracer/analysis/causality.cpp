@@ -3,13 +3,10 @@
 #include <algorithm>
 #include <numeric>
 
-#include "analysis/call_fields.hpp"
+#include "analysis/thresholds.hpp"
 
 namespace lockstep {
 namespace {
-
-// Ordering compares every case with every other.
-constexpr size_t most_cases = 200;
 
 enum class Order : uint8_t { unrelated, before, together, after };
 
@@ -36,40 +33,62 @@ Order order_of(const Case& one, const Case& other) {
     return before || together ? Order::together : Order::unrelated;
 }
 
-// Of several faults in one call, those in its arguments explain the others.
-int depth_of(const Case& found) {
-    if (breaks_order(found.finding.kind)) return 1;
-    if (found.fallout == Fallout::never) return 0;
-    return found.finding.kind == Kind::died_in_call ? 3 : 2;
+// Of several faults in one call, the one nearest to the program's own mistake comes first.
+enum class Depth : uint8_t { arguments, order, symptom, death };
+
+Depth depth_of(const Case& found) {
+    const KindTraits& traits = traits_of(found.finding.kind);
+    if (traits.breaks_order) return Depth::order;
+    if (found.fallout == Fallout::never) return Depth::arguments;
+    return traits.ends_process ? Depth::death : Depth::symptom;
 }
 
-bool computed_at_run_time(Kind kind) { return kind == Kind::count_mismatch || kind == Kind::shape_mismatch; }
-
-bool explains(const Trace& trace, const Case& cause, const Case& effect, Order order) {
-    const Finding& first = cause.finding;
-    const Finding& second = effect.finding;
-    if (first.severity != Severity::error || first.kind == Kind::request_leak) return false;
-    if (order != Order::before && order != Order::together) return false;
-    if (effect.fallout == Fallout::on_its_ranks ||
-        (effect.fallout == Fallout::on_its_comm && first.comm == second.comm))
-        return true;
-    if (second.kind == Kind::thread_race || second.kind == Kind::repaired) return false;
-    if (breaks_order(first.kind) && first.comm == second.comm) return true;
-    // Every start of a persistent request repeats the fault of its initialisation.
-    const Comm* const comm = second.comm == no_id ? nullptr : &trace.comms[second.comm];
-    if (comm && comm->kind == CommKind::persistent_request && comm->parent == first.comm &&
-        comm->parent_seq == first.seq)
-        return true;
-    // A rank that has gone astray once keeps doing so.
-    const bool same_rank = std::ranges::any_of(
-        second.suspects, [&](int32_t rank) { return std::ranges::binary_search(first.suspects, rank); });
-    if (breaks_order(second.kind)) return same_rank;
-    // A size that is wrong once is wrong again, and garbage that was received turns into sizes.
-    return computed_at_run_time(second.kind) && order == Order::before &&
-           (breaks_order(first.kind) || (computed_at_run_time(first.kind) && first.suspects == second.suspects));
+// Its check says that any such error could have caused it.
+bool is_fallout_of(const Finding& cause, const Case& effect) {
+    return effect.fallout == Fallout::on_its_ranks ||
+           (effect.fallout == Fallout::on_its_comm && cause.comm == effect.finding.comm);
 }
 
-// Always the earliest of those that no other precedes.
+// Calls that are out of step meet the wrong partners.
+bool is_out_of_step_after(const Finding& cause, const Finding& effect) {
+    return traits_of(cause.kind).breaks_order && cause.comm == effect.comm;
+}
+
+// Every start of a persistent request repeats the fault of its initialisation.
+bool starts_faulty_request(const Trace& trace, const Finding& cause, const Finding& effect) {
+    if (effect.comm == no_id) return false;
+    const Comm& request = trace.comms[effect.comm];
+    return request.kind == CommKind::persistent_request && request.parent == cause.comm &&
+           request.parent_seq == cause.seq;
+}
+
+// A rank that has gone astray once keeps doing so.
+bool goes_astray_again(const Finding& cause, const Finding& effect) {
+    return traits_of(effect.kind).breaks_order && std::ranges::any_of(effect.suspects, [&](int32_t rank) {
+               return std::ranges::binary_search(cause.suspects, rank);
+           });
+}
+
+// Garbage that was received turns into sizes, and a size that is wrong once is wrong again.
+bool inherits_wrong_size(const Finding& cause, const Finding& effect) {
+    const bool received_garbage = traits_of(cause.kind).breaks_order;
+    const bool was_wrong_before = traits_of(cause.kind).computed_at_run_time && cause.suspects == effect.suspects;
+    return traits_of(effect.kind).computed_at_run_time && (received_garbage || was_wrong_before);
+}
+
+// `order` is that of the cause, relative to the effect.
+bool explains(const Trace& trace, const Finding& cause, const Case& effect, Order order) {
+    const bool can_be_cause = cause.severity == Severity::error && !traits_of(cause.kind).explains_nothing;
+    const bool came_in_time = order == Order::before || order == Order::together;
+    if (!can_be_cause || !came_in_time) return false;
+    if (is_fallout_of(cause, effect)) return true;
+    const Finding& later = effect.finding;
+    if (traits_of(later.kind).stands_alone) return false;
+    return is_out_of_step_after(cause, later) || starts_faulty_request(trace, cause, later) ||
+           goes_astray_again(cause, later) || (order == Order::before && inherits_wrong_size(cause, later));
+}
+
+// The cases are sorted by severity and time. This takes next the first of those that no other precedes.
 std::vector<size_t> causal_order(const std::vector<std::vector<Order>>& orders, const std::vector<Case>& cases) {
     const auto precedes = [&](size_t one, size_t other) {
         return orders[one][other] == Order::before ||
@@ -111,24 +130,23 @@ void keep_the_first(std::vector<Case>& cases) {
     std::ranges::stable_sort(cases, {}, [](const Case& found) {
         return std::pair{found.finding.severity, found.time_ns};
     });
-    if (cases.size() <= most_cases) return;
+    if (cases.size() <= threshold::most_findings) return;
     // Each severity keeps a share, so that many errors do not hide a gap in the trace.
     const size_t before = cases.size();
     size_t kept[3] = {};
     std::erase_if(cases, [&](const Case& found) {
-        const size_t share = found.finding.severity == Severity::error ? most_cases : most_cases / 4;
+        const size_t share =
+            found.finding.severity == Severity::error ? threshold::most_findings : threshold::most_findings / 4;
         return ++kept[static_cast<size_t>(found.finding.severity)] > share;
     });
     if (cases.size() == before) return;
-    cases.push_back(case_titled(Kind::coverage_gap, Severity::note,
-                                counted(static_cast<int64_t>(before - cases.size()), "later finding") + " left out"));
-    cases.back().finding.message = "Only the earliest findings are listed.";
-    cases.back().finding.help = "mend those first, and run again.";
+    cases.push_back(
+        case_of_run({Kind::coverage_gap, Severity::note}, LeftOut{static_cast<int64_t>(before - cases.size())}));
 }
 
 }  // namespace
 
-std::vector<Finding> order_by_cause(const Trace& trace, std::vector<Case> cases) {
+std::vector<Case> order_by_cause(const Trace& trace, std::vector<Case> cases) {
     keep_the_first(cases);
     for (Case& found : cases) std::ranges::sort(found.marks, {}, &Mark::process);
     std::vector<std::vector<Order>> orders(cases.size(), std::vector<Order>(cases.size()));
@@ -143,9 +161,10 @@ std::vector<Finding> order_by_cause(const Trace& trace, std::vector<Case> cases)
     std::vector<size_t> ordered = causal_order(orders, cases);
     for (auto effect = ordered.begin(); effect != ordered.end(); ++effect) {
         const auto cause = std::find_if(ordered.begin(), effect, [&](size_t earlier) {
+            // What a gap excuses is no error any more, but its fallout is still no finding of its own.
             const bool excused =
                 causes[earlier] != no_cause && cases[earlier].in_doubt && cases[*effect].fallout != Fallout::never;
-            return explains(trace, cases[earlier], cases[*effect], orders[earlier][*effect]) ||
+            return explains(trace, cases[earlier].finding, cases[*effect], orders[earlier][*effect]) ||
                    (excused && orders[earlier][*effect] != Order::unrelated);
         });
         if (cause != effect && causes[*effect] == no_cause)
@@ -156,12 +175,12 @@ std::vector<Finding> order_by_cause(const Trace& trace, std::vector<Case> cases)
     });
     for (size_t place = 0; place < ordered.size(); ++place)
         cases[ordered[place]].finding.id = static_cast<int32_t>(place + 1);
-    std::vector<Finding> findings;
+    std::vector<Case> result;
     for (const size_t index : ordered) {
         if (causes[index] != no_cause) cases[index].finding.follows = cases[causes[index]].finding.id;
-        findings.push_back(std::move(cases[index].finding));
+        result.push_back(std::move(cases[index]));
     }
-    return findings;
+    return result;
 }
 
 }  // namespace lockstep

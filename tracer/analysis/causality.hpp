@@ -7,6 +7,6 @@
 namespace lockstep {
 
 // Puts cases in the report's order, numbers them, and tells consequences from faults of their own.
-[[nodiscard]] std::vector<Finding> order_by_cause(const Trace& trace, std::vector<Case> cases);
+[[nodiscard]] std::vector<Case> order_by_cause(const Trace& trace, std::vector<Case> cases);
 
 }  // namespace lockstep

@@ -5,11 +5,10 @@
 #include <limits>
 #include <unordered_map>
 
+#include "analysis/thresholds.hpp"
+
 namespace lockstep {
 namespace {
-
-// Hosts that share no synchronising call are left on their wall clocks, which are taken to be this close.
-constexpr int64_t wall_clock_error_ns = 1'000'000'000;
 
 using Solved = std::unordered_map<uint64_t, ClockCorrection>;
 
@@ -79,7 +78,8 @@ std::vector<ClockCorrection> align_clocks(const Trace& trace, const std::vector<
     std::vector<ClockCorrection> corrections;
     for (const Process& process : trace.processes) {
         const auto found = solved.find(process.clock);
-        corrections.push_back(found == solved.end() ? ClockCorrection{0, wall_clock_error_ns} : found->second);
+        corrections.push_back(found == solved.end() ? ClockCorrection{0, threshold::wall_clock_error_ns}
+                                                    : found->second);
     }
     return corrections;
 }

@@ -3,23 +3,9 @@
 #include "analysis/causality.hpp"
 #include "analysis/checks/checks.hpp"
 #include "analysis/clocks.hpp"
-#include "analysis/help.hpp"
+#include "analysis/wording/wording.hpp"
 
 namespace lockstep {
-namespace {
-
-using Check = void (*)(const Evidence&, Casebook&);
-
-// What these find keeps its calls from being forgotten.
-constexpr Check checks_of_calls[] = {check_arguments, check_library_errors, check_order,        check_membership,
-                                     check_payloads,  check_request_leaks,  check_comm_leaks,   check_swapped_sites,
-                                     check_threads,   check_repairs,        check_crossed_order};
-
-// These look at how the run stands now.
-constexpr Check checks_of_the_present[] = {check_deadlocks, check_deaths, check_coverage, check_interruption,
-                                           check_stragglers};
-
-}  // namespace
 
 Inquiry::Inquiry(const Trace& trace, const CheckerState& state)
     : likenesses_{trace}, matchings_(trace.comms.size()), evidence_{trace, analysis_, likenesses_, matchings_, state} {
@@ -29,12 +15,12 @@ Inquiry::Inquiry(const Trace& trace, const CheckerState& state)
             align(trace, comm, likenesses_, earlier ? &earlier->lineup : nullptr, matchings_[comm]));
     }
     analysis_.clocks = align_clocks(trace, analysis_.alignments, matchings_);
-    analysis_.waits.resize(trace.processes.size());
+    analysis_.waits = fates_of(trace);
 }
 
 Casebook Inquiry::check_calls() {
     Casebook book{evidence_};
-    for (const Check check : checks_of_calls) check(evidence_, book);
+    for (Check* const check : checks_of_calls) check(evidence_, book);
     return book;
 }
 
@@ -46,11 +32,9 @@ Analysis Inquiry::standings() && {
 Analysis Inquiry::verdict() && {
     analysis_.waits = build_wait_graph(evidence_.trace, analysis_);
     Casebook book = check_calls();
-    for (const Check check : checks_of_the_present) check(evidence_, book);
-    analysis_.findings = order_by_cause(evidence_.trace, book.take());
-    for (Finding& finding : analysis_.findings) {
-        if (finding.help.empty()) finding.help = help_for(evidence_.trace, finding);
-    }
+    for (Check* const check : checks_of_the_present) check(evidence_, book);
+    for (const Case& found : order_by_cause(evidence_.trace, book.take()))
+        analysis_.findings.push_back(put_into_words(evidence_, found));
     return std::move(analysis_);
 }
 

@@ -5,13 +5,13 @@
 #include <map>
 #include <tuple>
 
+#include "analysis/thresholds.hpp"
 #include "model/text.hpp"
 
 namespace lockstep {
 namespace {
 
 constexpr std::chrono::seconds rate_window{2};
-constexpr int64_t standstill_after_ns = 2'000'000'000;
 constexpr int64_t largest_cycle_spelled_out = 6;
 
 std::vector<Crowd> group_by_place(const Trace& trace, const WaitGraph& waits) {
@@ -41,17 +41,16 @@ int64_t standstill_ns(const Trace& trace, const WaitGraph& waits) {
     bool anyone_waits = false;
     for (ProcessId id = 0; id < waits.size(); ++id) {
         const Process& process = trace.processes[id];
-        if (process.ending.kind != EndKind::running) continue;
-        if (waits[id].blocked) {
+        if (waits[id].fate == Fate::waiting) {
             anyone_waits = true;
             quiet_ns = std::min(quiet_ns, waits[id].for_ns);
-        } else if (!process.calls.empty()) {
+        } else if (waits[id].fate == Fate::running && !process.calls.empty()) {
             const CallIndex last = process.calls.size() - 1;
             const int64_t active_ns = process.calls.exit_ns(last).value_or(process.calls.enter_ns(last));
             quiet_ns = std::min(quiet_ns, process.last_seen_ns - active_ns);
         }
     }
-    return anyone_waits && quiet_ns >= standstill_after_ns ? quiet_ns : 0;
+    return anyone_waits && quiet_ns >= threshold::shown_standstill_ns ? quiet_ns : 0;
 }
 
 }  // namespace
@@ -64,8 +63,7 @@ std::vector<Crowd> gather_crowds(const Trace& trace, const WaitGraph& waits) {
     }
     for (Crowd& crowd : crowds) {
         const ProcessId first = crowd.processes.front();
-        const bool died_in_call =
-            trace.processes[first].ending.kind != EndKind::running && waits[first].waits_for.empty();
+        const bool died_in_call = !is_alive(waits[first].fate) && waits[first].waits_for.empty();
         crowd.absent = (!waits[first].blocked || died_in_call) &&
                        std::ranges::any_of(crowd.processes, [&](ProcessId process) { return awaited[process]; });
     }
@@ -90,7 +88,7 @@ std::vector<Crowd> gather_crowds(const Trace& trace, const WaitGraph& waits) {
 
 std::string whereabouts(const Trace& trace, const WaitGraph& waits, ProcessId process) {
     const Ending ending = trace.processes[process].ending;
-    return (ending.kind == EndKind::running ? "" : ending_text(ending) + " ") + waits[process].text;
+    return (is_alive(waits[process].fate) ? "" : ending_text(ending) + " ") + waits[process].text;
 }
 
 std::string process_ranges(const Trace& trace, std::span<const ProcessId> processes) {

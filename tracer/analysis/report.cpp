@@ -94,8 +94,7 @@ std::string groups_text(const Trace& trace, const Finding& finding, bool colour)
     TextTable table;
     for (size_t row = 0; row < groups.size(); ++row) table.add(cells[row], is_suspect(finding, groups[row]) ? "1" : "");
     if (hidden_ranks > 0) table.add({"and " + counted(static_cast<int64_t>(hidden_ranks), "more rank")});
-    const bool rows_should_agree = kind_name(finding.kind).ends_with("mismatch") &&
-                                   finding.kind != Kind::payload_mismatch && finding.call &&
+    const bool rows_should_agree = traits_of(finding.kind).rows_should_agree && finding.call &&
                                    info(trace.fingerprint(finding.call).op).blocks == Blocks::equal;
     if (rows_should_agree && hidden_ranks == 0 && groups.size() > 1 && is_suspect(finding, groups.back())) {
         std::vector<std::string> carets = caret_cells(cells.front(), cells.back());
@@ -130,10 +129,10 @@ std::string summary_text(const Trace& trace, const Analysis& analysis, const Rep
 std::string bad_endings_text(const Trace& trace, const Analysis& analysis) {
     std::map<std::string, std::vector<int32_t>> by_text;
     for (ProcessId id = 0; id < trace.processes.size() && by_text.size() < most_rows; ++id) {
-        const Ending ending = trace.processes[id].ending;
-        const bool bad = ending.kind == EndKind::crashed || ending.kind == EndKind::aborted ||
-                         (ending.kind == EndKind::exited && ending.code != 0);
-        if (bad) by_text[ending_text(ending) + " " + analysis.waits[id].text].push_back(trace.processes[id].rank);
+        const Process& process = trace.processes[id];
+        const Standing& standing = analysis.waits[id];
+        if (ended_badly(standing.fate))
+            by_text[ending_text(process.ending) + " " + standing.text].push_back(process.rank);
     }
     std::string text;
     for (auto& [what, ranks] : by_text) {
@@ -191,14 +190,14 @@ std::string standstill_text(const Trace& trace, const Analysis& analysis) {
         const Process& process = trace.processes[id];
         const Standing& standing = analysis.waits[id];
         // Earlier launches of the run are over.
-        if (process.ending.kind == EndKind::exited && process.world != trace.processes.back().world) continue;
+        const bool exited = standing.fate == Fate::finished || standing.fate == Fate::failed;
+        if (exited && process.world != trace.processes.back().world) continue;
         std::vector<int32_t> awaited;
         for (const ProcessId other : standing.waits_for) awaited.push_back(trace.processes[other].rank);
         std::ranges::sort(awaited);
-        const std::string where = process.ending.kind != EndKind::running
-                                      ? ending_text(process.ending) + " " + standing.text
-                                  : standing.blocked ? standing.text
-                                                     : "in no collective; last seen " + standing.text;
+        const std::string where = !is_alive(standing.fate) ? ending_text(process.ending) + " " + standing.text
+                                  : standing.blocked       ? standing.text
+                                                           : "in no collective; last seen " + standing.text;
         Row& row = rows[{where, awaited.empty()
                                     ? ""
                                     : std::string{"waits for "} +

@@ -1,10 +1,63 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 
 // The numbers that decide verdicts and bound the checker's memory, each with its reason.
 namespace lockstep::threshold {
+
+// Waits.
+
+// A shorter wait proves nothing: the message that ends it may be under way. The next four follow from this one.
+inline constexpr int64_t lasting_wait_ns = 750'000'000;
+
+// Ranks begin to wait at different moments. Once one has waited this long, a wait that they share has usually lasted.
+inline constexpr int64_t noticeable_wait_ns = lasting_wait_ns * 4 / 3;
+
+// A job is not diagnosed as hung before it has been still for this long, whatever --hang-after says.
+inline constexpr int64_t shortest_standstill_ns = 2 * lasting_wait_ns;
+
+// The live monitors show a standstill from here on, so that they do not flicker at every slow step.
+inline constexpr int64_t shown_standstill_ns = 2 * noticeable_wait_ns;
+
+// A process whose last sign of life is no older than this counts as alive.
+inline constexpr int64_t longest_silence_ns = 2 * lasting_wait_ns;
+
+// Hosts that share no synchronising call are left on their wall clocks, which are taken to be this close.
+inline constexpr int64_t wall_clock_error_ns = 1'000'000'000;
+
+// Findings.
+
+// A straggler must have held the others up for long enough to matter, and stand out among the ranks and within the run.
+inline constexpr int64_t least_straggling_ns = 1'000'000'000;
+[[nodiscard]] constexpr int64_t stragglers_share_of_waiting(int64_t all_waiting_ns) { return all_waiting_ns / 3 * 2; }
+[[nodiscard]] constexpr int64_t stragglers_share_of_run(int64_t run_ns) { return run_ns / 10; }
+
+// Programs keep a few communicators from one line on purpose. More than this is a loop that does not free them.
+inline constexpr int64_t most_live_comms = 100;
+
+// Two calls that disagree with the others' count as swapped only this close together. Further on, it may be chance.
+inline constexpr uint32_t furthest_swap_columns = 8;
+
+// A member that makes this many calls from one place is in a loop.
+inline constexpr int calls_that_make_a_habit = 2;
+
+// Clean-up code that runs inside MPI_Finalize makes few calls, so the search for an earlier Finalize stops here.
+inline constexpr uint32_t most_calls_inside_finalize = 256;
+
+// Putting findings in causal order compares each with every other.
+inline constexpr size_t most_findings = 200;
+
+// When a large job falls apart, every rank may end differently. These bound the deadlocks and the deaths of a run, and
+// the early ends on one communicator.
+inline constexpr size_t most_outcomes = 32;
+inline constexpr size_t most_early_ends = 16;
+
+// Listing all that each process waits for would take the square of the number of ranks.
+inline constexpr size_t most_awaited = 16;
+
+// Lining calls up.
 
 // How many columns of a communicator make about this many calls, within limits.
 [[nodiscard]] constexpr uint32_t columns_for(uint32_t calls, int32_t members, uint32_t least, uint32_t most) {
@@ -33,6 +86,11 @@ inline constexpr uint32_t outlook_calls = 30;
 // Shifts up to this length are always tried. In a loop, some longer one nearly always fits by chance, so those are
 // tried only where nothing else does.
 inline constexpr uint32_t short_shift_calls = 64;
+
+// Where both calls come from one line, it takes this many matches after a shift to believe in it.
+inline constexpr uint32_t convincing_matches = 3;
+
+// The checker's rounds.
 
 // The checker takes this many new calls at a time, or fewer where they would need more than `round_bytes` of memory.
 // A page is as large as a round.

@@ -7,10 +7,11 @@
 #include <utility>
 
 #include "analysis/analysis.hpp"
-#include "analysis/call_fields.hpp"
 #include "analysis/cycles.hpp"
 #include "analysis/matching/lanes.hpp"
-#include "model/text.hpp"
+#include "analysis/thresholds.hpp"
+#include "analysis/wording/places.hpp"
+#include "model/back_ends.hpp"
 #include "rules/compare.hpp"
 
 namespace lockstep {
@@ -24,11 +25,12 @@ struct Need {
     bool unknown = false;  // something that is not in the trace may meet it
 };
 
+// A process, as the graph sees it.
 struct Node {
     std::vector<uint32_t> needs;
-    bool any = false;
-    bool free = false;  // it is not blocked, or something unlisted may release it
-    bool gone = false;
+    bool any = false;      // one of its needs is enough
+    bool free = false;     // it is not blocked, or something unlisted may release it
+    bool gone = false;     // it has ended outside any call, and so releases nobody
     int64_t since_ns = 0;  // both on the corrected clock
     int64_t until_ns = 0;
 };
@@ -49,15 +51,32 @@ bool has_free_thread(const Process& process, const std::set<uint32_t>& blocked_t
     return process.threads_call && (busy_elsewhere != 0 || blocked_threads.size() < threads_of(process).size());
 }
 
-// PyTorch ends a long wait with an error.
+// The blocking collective that each of a process's threads never returned from, the latest first.
+std::vector<CallRef> unfinished_calls(const Trace& trace, ProcessId id) {
+    const Process& process = trace.processes[id];
+    std::vector<CallRef> calls;
+    if (!process.exits_known || has_gap(process, GapKind::cut_short)) return calls;
+    std::set<uint32_t> threads = threads_of(process);
+    for (CallRef call{id, process.calls.size()}; call.index-- > 0 && !threads.empty();) {
+        const CallContext& context = trace.context(call);
+        if (context.nesting == Nesting::part || threads.erase(context.thread) == 0) continue;
+        const Fingerprint& arguments = trace.fingerprint(call);
+        const bool blocks = arguments.form == Form::blocking || arguments.form == Form::persistent_init;
+        if (blocks && !process.calls.finished(call.index) && info(arguments.op).family != Family::local)
+            calls.push_back(call);
+    }
+    return calls;
+}
+
+// The last call before the clean-up, if its back end gave up waiting in it. It counts as still blocking.
 CallRef abandoned_call(const Trace& trace, ProcessId id) {
     const Process& process = trace.processes[id];
     for (CallRef call{id, process.calls.size()}; call.index-- > 0;) {
         if (info(trace.fingerprint(call).op).family == Family::closing) continue;
         const CallDetail* const detail = trace.detail(call);
         const bool gave_up = detail && detail->error && detail->error->error_class == ErrorClass::other;
-        return gave_up && trace.fingerprint(call).api == Api::torch && trace.context(call).comm != no_id ? call
-                                                                                                         : CallRef{};
+        const bool timed_out = gave_up && back_end_of(trace.fingerprint(call)).times_out;
+        return timed_out && trace.context(call).comm != no_id ? call : CallRef{};
     }
     return {};
 }
@@ -65,7 +84,7 @@ CallRef abandoned_call(const Trace& trace, ProcessId id) {
 class GraphBuilder {
 public:
     GraphBuilder(const Trace& trace, const Analysis& analysis)
-        : trace_{trace}, analysis_{analysis}, nodes_(trace.processes.size()), standings_(trace.processes.size()) {
+        : trace_{trace}, analysis_{analysis}, nodes_(trace.processes.size()), standings_{analysis.waits} {
         for (ProcessId id = 0; id < trace.processes.size(); ++id) {
             by_rank_[{trace.processes[id].world, trace.processes[id].rank}] = id;
         }
@@ -137,19 +156,6 @@ private:
         return add({.on = {peer->second}});
     }
 
-    [[nodiscard]] std::string wait_text(ProcessId id, const Wait& wait) const {
-        std::string text = "in " + wait.function + at_site(trace_, wait.site);
-        if (wait.targets.empty()) return text;
-        const WaitTarget& first = wait.targets.front();
-        const std::string peer = first.peer == unknown_rank ? "any rank" : "rank " + std::to_string(first.peer);
-        if (first.kind == WaitKind::receive) text += ", for a message from " + peer;
-        if (first.kind == WaitKind::send) text += ", sending to " + peer;
-        if (first.kind == WaitKind::collective && first.call != no_id)
-            text += ", for " + call_name(trace_, {id, first.call});
-        if (first.kind != WaitKind::collective && first.tag >= 0) text += " with tag " + std::to_string(first.tag);
-        return wait.targets.size() == 1 ? text : text + " and " + std::to_string(wait.targets.size() - 1) + " more";
-    }
-
     void place(ProcessId id) {
         const Process& process = trace_.processes[id];
         Standing& standing = standings_[id];
@@ -171,31 +177,29 @@ private:
         if (!unfinished.empty()) {
             standing.call = unfinished.front();
             standing.site = trace_.context(standing.call).site;
-            standing.text = "in " + call_name_and_site(trace_, standing.call);
             since_ns = trace_.enter_ns(standing.call);
         }
+        const Wait* shown_wait = nullptr;
         for (const Wait& wait : process.waits) {
             // A wait inside a composite call is that call's business.
             if (!blocked_threads.insert(wait.thread).second) continue;
             for (const WaitTarget& target : wait.targets) node.needs.push_back(need_of_target(id, target));
             node.any |= wait.any;
             node.free |= wait.targets.empty() || (wait.any && wait.incomplete);
-            if (!standing.text.empty()) continue;
+            if (!unfinished.empty() || shown_wait) continue;
             const auto collective = std::ranges::find(wait.targets, WaitKind::collective, &WaitTarget::kind);
             if (collective != wait.targets.end() && collective->call != no_id) standing.call = {id, collective->call};
             standing.site = wait.site;
-            standing.text = wait_text(id, wait);
+            shown_wait = &wait;
             since_ns = wait.since_ns;
         }
 
         standing.blocked = !blocked_threads.empty();
-        if (!standing.blocked) {
-            standing.text =
-                standing.call ? "after " + call_name_and_site(trace_, standing.call) : "before its first collective";
+        if (standing.blocked && standing.fate == Fate::running) standing.fate = Fate::waiting;
+        standing.text = place_text(trace_, id, standing, shown_wait);
+        if (!standing.blocked)
             since_ns = standing.call ? trace_.exit_ns(standing.call).value_or(trace_.enter_ns(standing.call)) : 0;
-        }
-        const EndKind end = process.ending.kind;
-        node.gone = !standing.blocked && (end == EndKind::exited || end == EndKind::crashed || end == EndKind::aborted);
+        node.gone = !standing.blocked && ended_by_itself(standing.fate);
         node.any |= blocked_threads.size() > 1;
         node.free |= !standing.blocked || has_free_thread(process, blocked_threads);
         if (has_gap(process, GapKind::cut_short) || has_gap(process, GapKind::untraced))
@@ -267,7 +271,8 @@ private:
                 until_ns = std::min(until_ns, nodes_[id].until_ns);
             }
             // A dump has no duration, but is only taken after a long wait.
-            const bool lasted = until_ns - since_ns >= lasting_wait_ns || trace_.processes[members.front()].imported;
+            const bool lasted =
+                until_ns - since_ns >= threshold::lasting_wait_ns || trace_.processes[members.front()].imported;
             for (const ProcessId id : members) {
                 standings_[id].in_cycle = lasted;
                 standings_[id].cycle = lasted ? members.front() : no_id;
@@ -276,12 +281,11 @@ private:
     }
 
     void list_awaited(ProcessId id) {
-        constexpr size_t most_listed = 16;
         Standing& standing = standings_[id];
         for (const uint32_t need : nodes_[id].needs) {
             standing.any |= needs_[need].any && nodes_[id].needs.size() == 1;
             for (const ProcessId other : needs_[need].on) {
-                if (standing.waits_for.size() == most_listed) return;
+                if (standing.waits_for.size() == threshold::most_awaited) return;
                 const bool listed = std::ranges::count(standing.waits_for, other) > 0;
                 if (!listed && (other != id || !needs_[need].any)) standing.waits_for.push_back(other);
             }
@@ -299,22 +303,6 @@ private:
 };
 
 }  // namespace
-
-std::vector<CallRef> unfinished_calls(const Trace& trace, ProcessId id) {
-    const Process& process = trace.processes[id];
-    std::vector<CallRef> calls;
-    if (!process.exits_known || has_gap(process, GapKind::cut_short)) return calls;
-    std::set<uint32_t> threads = threads_of(process);
-    for (CallRef call{id, process.calls.size()}; call.index-- > 0 && !threads.empty();) {
-        const CallContext& context = trace.context(call);
-        if (context.nesting == Nesting::part || threads.erase(context.thread) == 0) continue;
-        const Fingerprint& arguments = trace.fingerprint(call);
-        const bool blocks = arguments.form == Form::blocking || arguments.form == Form::persistent_init;
-        if (blocks && !process.calls.finished(call.index) && info(arguments.op).family != Family::local)
-            calls.push_back(call);
-    }
-    return calls;
-}
 
 WaitGraph build_wait_graph(const Trace& trace, const Analysis& analysis) {
     return GraphBuilder{trace, analysis}.build();

@@ -8,6 +8,7 @@
 
 #include "analysis/checker/checked_run.hpp"
 #include "analysis/report.hpp"
+#include "analysis/thresholds.hpp"
 #include "model/error.hpp"
 #include "model/text.hpp"
 #include "spool/location.hpp"
@@ -15,14 +16,13 @@
 namespace lockstep::cli {
 namespace {
 
-// Ranks that have waited for each other only briefly may have a message on its way.
-constexpr double shortest_standstill_seconds = 1.5;
+constexpr double shortest_standstill_seconds = 1e-9 * threshold::shortest_standstill_ns;
 
 // A job that only computes is at no standstill. Nor is one that seemed still because another program was folding it.
 bool has_lasting_wait(const Analysis& analysis) {
-    constexpr int64_t second_ns = 1'000'000'000;
-    return std::ranges::any_of(analysis.waits,
-                               [](const Standing& rank) { return rank.blocked && rank.for_ns >= second_ns; });
+    return std::ranges::any_of(analysis.waits, [](const Standing& rank) {
+        return rank.blocked && rank.for_ns >= threshold::noticeable_wait_ns;
+    });
 }
 
 // A launcher sometimes hangs after such a rank, although all its ranks are gone.

@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "model/back_ends.hpp"
 #include "model/hash.hpp"
 #include "model/text.hpp"
 
@@ -68,7 +69,7 @@ Fields compare_arguments(const Fingerprint& a, const Fingerprint& b) {
     if (!fields.empty()) return fields;
     compare(fields, "root", root_text(a.root), root_text(b.root));
     compare(fields, "reduce_op", reduce_op_name(a.reduce_op), reduce_op_name(b.reduce_op));
-    if (a.api == Api::mpi && b.api == Api::mpi) {
+    if (back_end_of(a).has_mpi_arguments && back_end_of(b).has_mpi_arguments) {
         compare(fields, "in_place", a.in_place ? "yes" : "no", b.in_place ? "yes" : "no");
     }
     compare(fields, "settings", a.settings, b.settings);

@@ -1,67 +1,13 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
-#include <iterator>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "model/ids.hpp"
+#include "model/kinds.hpp"
 
 namespace lockstep {
-
-enum class Kind : uint8_t {
-    op_mismatch,
-    count_mismatch,
-    shape_mismatch,
-    dtype_mismatch,
-    root_mismatch,
-    reduce_op_mismatch,
-    in_place_mismatch,
-    layout_mismatch,
-    missing_rank,
-    extra_call,
-    deadlock,
-    not_member,
-    invalid_argument,
-    count_overflow,
-    op_on_derived_type,
-    buffer_overlap,
-    buffer_modified,
-    payload_mismatch,
-    request_leak,
-    died_in_call,
-    device_mismatch,
-    site_mismatch,
-    thread_race,
-    possible_deadlock,
-    non_finite,
-    comm_leak,
-    coverage_gap,
-    repaired,
-    straggler,
-};
-constexpr Kind last_of(Kind) { return Kind::straggler; }
-
-inline constexpr std::string_view kind_names[] = {
-    "op_mismatch",        "count_mismatch",    "shape_mismatch",   "dtype_mismatch",    "root_mismatch",
-    "reduce_op_mismatch", "in_place_mismatch", "layout_mismatch",  "missing_rank",      "extra_call",
-    "deadlock",           "not_member",        "invalid_argument", "count_overflow",    "op_on_derived_type",
-    "buffer_overlap",     "buffer_modified",   "payload_mismatch", "request_leak",      "died_in_call",
-    "device_mismatch",    "site_mismatch",     "thread_race",      "possible_deadlock", "non_finite",
-    "comm_leak",          "coverage_gap",      "repaired",         "straggler",
-};
-static_assert(std::size(kind_names) == static_cast<size_t>(last_of(Kind{})) + 1, "every Kind needs a name");
-
-[[nodiscard]] constexpr std::string_view kind_name(Kind kind) { return kind_names[static_cast<size_t>(kind)]; }
-
-// An error is a proven fault.
-enum class Severity : uint8_t { error, warning, note };
-
-[[nodiscard]] constexpr std::string_view severity_name(Severity severity) {
-    return severity == Severity::error ? "error" : severity == Severity::warning ? "warning" : "note";
-}
 
 // Ranks that did the same thing.
 struct RankGroup {

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "model/back_ends.hpp"
 #include "model/hash.hpp"
+#include "model/repairs.hpp"
 #include "model/text.hpp"
 #include "rules/amounts.hpp"
 #include "rules/own_arguments.hpp"
@@ -52,7 +54,7 @@ std::optional<Fault> check_in_place(const Meeting& meeting) {
     return must_agree(
         meeting, Kind::in_place_mismatch,
         [](const Fingerprint& call) -> std::optional<uint64_t> {
-            const bool binds = call.api == Api::mpi && !call.object && call.repair.empty();
+            const bool binds = back_end_of(call).has_mpi_arguments && !call.object && call.repair.empty();
             if (!binds || info(call.op).in_place != InPlace::all_or_none) return std::nullopt;
             return call.in_place;
         },
@@ -138,8 +140,7 @@ std::optional<Fault> check_data(const Meeting& meeting) {
         })) {
         return std::nullopt;
     }
-    if (any_call([](const Fingerprint& call) { return call.repair.ends_with("pad"); }))
-        return check_padded_dtypes(meeting);
+    if (any_call(pads_short_buffers)) return check_padded_dtypes(meeting);
     std::optional<Fault> amounts = check_amounts(meeting);
     if (amounts && amounts->severity == Severity::error) return amounts;
     if (auto layouts = check_layouts(meeting)) return layouts;
@@ -151,10 +152,9 @@ std::optional<Fault> check_data(const Meeting& meeting) {
 }  // namespace
 
 uint64_t operation_key(const Fingerprint& call) {
-    // PyTorch and NCCL queue every call alike, whether or not the caller then waits for it.
-    const Form form = call.api == Api::mpi ? call.form : Form::blocking;
-    // PyTorch has one call for equal and unequal blocks.
-    const Flow flow = call.api == Api::torch ? info(call.op).flow : Flow::none;
+    const BackEnd& back_end = back_end_of(call);
+    const Form form = back_end.has_requests ? call.form : Form::blocking;
+    const Flow flow = back_end.one_call_for_any_blocks ? info(call.op).flow : Flow::none;
     return hash_of(flow == Flow::none ? call.op : Op::unknown, flow, form, call.object,
                    call.api == Api::corrected && call.repair.empty());
 }

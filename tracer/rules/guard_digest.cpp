@@ -1,5 +1,6 @@
 #include "rules/guard_digest.hpp"
 
+#include "model/back_ends.hpp"
 #include "model/hash.hpp"
 #include "rules/compare.hpp"
 #include "rules/own_arguments.hpp"
@@ -26,7 +27,7 @@ uint64_t weight_of(const std::vector<Transfer>& transfers, uint64_t (*peer_weigh
 
 uint64_t guard_digest(const Fingerprint& call, const Seat& seat) {
     const CollectiveInfo& op = info(call.op);
-    const bool in_place = op.in_place == InPlace::all_or_none && call.api == Api::mpi && call.in_place;
+    const bool in_place = op.in_place == InPlace::all_or_none && back_end_of(call).has_mpi_arguments && call.in_place;
     // Between two groups, roots are spelled in three ways, and the transfers tell whether they agree.
     const int32_t root = seat.inter() ? no_root : call.root;
     const uint64_t layout = op.flow == Flow::scatter ? 0 : layout_key(call);

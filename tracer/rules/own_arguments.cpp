@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "model/back_ends.hpp"
 #include "model/text.hpp"
 #include "rules/tensors.hpp"
 
@@ -156,7 +157,7 @@ std::optional<OwnFault> check_own_arguments(const Fingerprint& call, const Seat&
     }
     if (auto fault = check_root(call, seat)) return fault;
     if (call.refusal != Refusal::none) return OwnFault{Kind::invalid_argument, "passed arguments that were refused"};
-    if (call.api == Api::mpi && !call.object && info(call.op).family == Family::data) {
+    if (back_end_of(call).has_mpi_arguments && !call.object && info(call.op).family == Family::data) {
         if (auto fault = check_mpi_arguments(call, seat)) return fault;
     }
     if (reads_through_gaps(call)) {

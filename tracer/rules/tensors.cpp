@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "model/back_ends.hpp"
 #include "model/hash.hpp"
 #include "model/text.hpp"
 #include "rules/poll.hpp"
@@ -95,7 +96,8 @@ bool scrambles_own_result(const Fingerprint& call) {
 }
 
 bool reads_through_gaps(const Fingerprint& call) {
-    const Tensor* const array = call.api == Api::torch && elementwise(call) ? flat_array(call.primary()) : nullptr;
+    const Tensor* const array =
+        back_end_of(call).assumes_dense_arrays && elementwise(call) ? flat_array(call.primary()) : nullptr;
     if (!array || array->strides.size() != array->shape.size() || call.only_enqueued) return false;
     uint64_t span = 1;
     for (size_t axis = 0; axis < array->shape.size(); ++axis) {
@@ -161,7 +163,8 @@ std::optional<Fault> check_devices(const Meeting& meeting) {
         const Buffer* const buffer = call ? call->primary() : nullptr;
         if (!buffer || !buffer->tensor || buffer->tensor->elements() == 0) continue;
         // Under MPI, a root often keeps on the host what the others keep on their devices.
-        if (call->api != Api::torch && meeting.seat(member).root_member(call->root) == member) continue;
+        if (!back_end_of(*call).needs_one_device_kind && meeting.seat(member).root_member(call->root) == member)
+            continue;
         const Memory memory = buffer->device.memory;
         if (memory != Memory::unknown && memory != Memory::managed) poll.vote(member, memory == Memory::cuda);
     }

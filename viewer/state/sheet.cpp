@@ -4,6 +4,7 @@
 #include <limits>
 #include <unordered_map>
 
+#include "analysis/thresholds.hpp"
 #include "model/hash.hpp"
 #include "viewer/state/call_text.hpp"
 #include "viewer/state/slots.hpp"
@@ -226,10 +227,9 @@ private:
 
     // What sets a process apart, besides its calls.
     [[nodiscard]] uint64_t fate_of(ProcessId id) const {
-        constexpr int64_t noticeable_wait_ns = 1'000'000'000;
         const Process& process = trace_.processes[id];
         const Standing& standing = run_.analysis.waits[id];
-        const bool held_up = standing.blocked && (!run_.running || standing.for_ns >= noticeable_wait_ns);
+        const bool held_up = standing.blocked && (!run_.running || standing.for_ns >= threshold::noticeable_wait_ns);
         return hash_of(process.world, process.ending.kind, process.ending.code, run_.blame[id], held_up,
                        held_up ? standing.site : no_id);
     }

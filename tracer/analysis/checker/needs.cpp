@@ -40,7 +40,6 @@ Needs::Needs(const Evidence& evidence, std::span<const Case> cases, std::span<co
     for (const Case& found : cases) {
         if (found.finding.comm != no_id) named_[found.finding.comm] = true;
         pin(found.finding.call, 1, true);
-        for (const RankGroup& group : found.finding.groups) pin(group.call);
         for (const Mark& mark : found.marks) pin({mark.process, mark.index});
     }
     for (const Occurrence& occurrence : counted) pin(occurrence.call, occurrence.columns, true);
@@ -99,7 +98,6 @@ void Needs::add_lane_ends(CommId id, Runs& runs) const {
 
 // Blame on a tie goes by whether a member makes a call never, once or more often.
 void Needs::add_examples(CommId id, Runs& runs) const {
-    constexpr int examples_of_each = 2;
     const Trace& trace = evidence_.trace;
     const Comm& comm = trace.comms[id];
     std::set<int64_t> columns;
@@ -112,7 +110,7 @@ void Needs::add_examples(CommId id, Runs& runs) const {
             if (well_known[context % well_known.size()] == context) continue;
             const CallRef call{member.process, index};
             int& count = examples[hash_of(evidence_.likenesses.of(call).place, trace.context(call).thread)];
-            if (count == examples_of_each) {
+            if (count == threshold::calls_that_make_a_habit) {
                 well_known[context % well_known.size()] = context;
                 continue;
             }

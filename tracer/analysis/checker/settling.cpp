@@ -7,6 +7,7 @@
 #include "analysis/checks/turns.hpp"
 #include "analysis/inquiry.hpp"
 #include "analysis/thresholds.hpp"
+#include "model/back_ends.hpp"
 
 namespace lockstep {
 namespace {
@@ -68,7 +69,7 @@ private:
                 const uint32_t column = alignment(comm).column_of(trace_, call);
                 if (column == no_id) continue;
                 const uint32_t age = alignment(comm).columns() - column;
-                if (trace_.fingerprint(call).api == Api::mpi ||
+                if (back_end_of(trace_.fingerprint(call)).has_requests ||
                     age <= threshold::window_columns(trace_.comms[comm].size()))
                     found[comm].push_back(column);
             }

@@ -1,10 +1,7 @@
 #include <algorithm>
-#include <map>
 
-#include "analysis/call_fields.hpp"
 #include "analysis/checks/checks.hpp"
 #include "analysis/thresholds.hpp"
-#include "model/text.hpp"
 #include "rules/own_arguments.hpp"
 
 namespace lockstep {
@@ -22,7 +19,8 @@ bool same_place(const Evidence& evidence, const std::vector<CallRef>& calls) {
 }
 
 // A rank that hangs at once leaves no later calls to line up, but earlier rounds of a loop still give a hint.
-std::string hint_from_history(const Evidence& evidence, const Comm& comm, const std::vector<CallRef>& calls) {
+void add_hint_from_history(const Evidence& evidence, const Comm& comm, const std::vector<CallRef>& calls,
+                           BrokenRule& broken) {
     const uint32_t furthest_back = threshold::history_columns(comm.size());
     const auto place_at = [&](const Member& member, uint32_t position) {
         return evidence.likenesses.of({member.process, member.calls.calls()[position]}).place;
@@ -33,20 +31,19 @@ std::string hint_from_history(const Evidence& evidence, const Comm& comm, const 
     for (uint32_t then = now; then-- > 1 && now - then < furthest_back;) {
         if (place_at(member, then - 1) != place_at(member, now - 1) || place_at(member, then) == 0) continue;
         const CallRef usual{member.process, member.calls.calls()[then]};
-        std::vector<int32_t> others;
+        Ranks others;
         int64_t present = 0;
         for (const CallRef call : calls) {
             present += call ? 1 : 0;
             if (call && evidence.likenesses.of(call).place != place_at(member, then))
                 others.push_back(evidence.trace.rank(call));
         }
-        if (others.empty() || std::ssize(others) == present) return "";
+        if (others.empty() || std::ssize(others) == present) return;
         std::ranges::sort(others);
-        return "The last time round, " + call_fields(evidence.trace, usual)[Field::operation] +
-               at_site(evidence.trace, evidence.trace.context(usual).site) + " came here, so " + ranks_text(others) +
-               " probably skipped it, put it off or made an extra call.";
+        broken.usual_call = usual;
+        broken.unusual_ranks = std::move(others);
+        return;
     }
-    return "";
 }
 
 // One rank may make as single calls what another makes as the parts of a composite: a C rank among Python ranks.
@@ -60,7 +57,7 @@ bool parts_match_single_calls(const Evidence& evidence, const Comm& comm, const 
         flat[member].index = parts.calls()[*position];
     }
     const bool all_finished = std::ranges::all_of(comm.members, [&](const Member& member) {
-        return member.process != no_id && finalizing(evidence.trace, member.process) && !member.calls.empty();
+        return member.process != no_id && evidence.standing(member.process).finalizing && !member.calls.empty();
     });
     if (flat == calls || !all_finished || Judge{evidence.trace, comm}.verdict(flat)) return false;
     const auto numbered = [](const Member& member) {
@@ -74,20 +71,24 @@ bool parts_match_single_calls(const Evidence& evidence, const Comm& comm, const 
 // The call that a suspect made in this one's place, if the others then made the two the other way round.
 CallRef swapped_with(const Evidence& evidence, CommId id, uint32_t column, const std::vector<CallRef>& calls,
                      int32_t suspect) {
-    constexpr uint32_t furthest = 8;
-    const auto alike = [&](CallRef one, CallRef other) {
-        return one && other && evidence.likenesses.of(one).gist == evidence.likenesses.of(other).gist &&
-               evidence.likenesses.of(one).place == evidence.likenesses.of(other).place;
-    };
     const auto other = std::ranges::find_if(calls, [&](CallRef call) {
         return call && evidence.likenesses.of(call).place != evidence.likenesses.of(calls[suspect]).place;
     });
     const Alignment& alignment = evidence.analysis.alignments[id];
-    for (uint32_t later = column + 1; other != calls.end() && later <= column + furthest; ++later) {
+    for (uint32_t later = column + 1; other != calls.end() && later <= column + threshold::furthest_swap_columns;
+         ++later) {
         const CallRef put_off = alignment.call_at(evidence.trace, suspect, later);
-        if (alike(put_off, *other) &&
-            alike(calls[suspect], alignment.call_at(evidence.trace, other - calls.begin(), later)))
+        if (evidence.look_alike(put_off, *other) &&
+            evidence.look_alike(calls[suspect], alignment.call_at(evidence.trace, other - calls.begin(), later)))
             return put_off;
+    }
+    return {};
+}
+
+CallRef first_refused(const Evidence& evidence, const std::vector<CallRef>& calls, const Members& suspects) {
+    for (const int32_t suspect : suspects) {
+        const CallError* const error = evidence.error(calls[suspect]);
+        if (error && !error->text.empty()) return calls[suspect];
     }
     return {};
 }
@@ -101,44 +102,22 @@ void open_faults(const Evidence& evidence, Casebook& book, CommId id, const Faul
         const CallRef call = calls[member];
         const bool own = check_own_arguments(evidence.trace.fingerprint(call), seat_of(comm, member)).has_value();
         const bool between_places = !own && !same_place(evidence, calls);
-        const bool is_error = fault.severity == Severity::error;
+        const bool may_be_misordered = between_places && fault.severity == Severity::error;
         const CallRef put_off =
-            between_places && is_error ? swapped_with(evidence, id, faulty.column, calls, member) : CallRef{};
+            may_be_misordered ? swapped_with(evidence, id, faulty.column, calls, member) : CallRef{};
         const Kind kind = put_off ? Kind::op_mismatch : fault.kind;
-        Case* const found = book.open(kind, fault.severity, call, world_ranks(comm, fault.suspects));
+        Case* const found = book.open({kind, fault.severity}, call, world_ranks(comm, fault.suspects));
         if (!found) continue;
-        Finding& finding = found->finding;
-        finding.message = fault.message;
         if (kind == Kind::op_mismatch && had_trouble(evidence, comm, fault.suspects))
             found->fallout = Fallout::on_its_ranks;
         found->in_doubt = between_places;
-        if (kind == Kind::op_mismatch)
-            finding.title = "operation mismatch at #" + std::to_string(finding.seq) + " on " + comm.name;
         add_column(evidence, *found, fault.suspects);
-        if (put_off) {
-            finding.message += " Two calls are swapped: rank " + std::to_string(evidence.trace.rank(call)) +
-                               " made the other as " + call_name_and_site(evidence.trace, put_off) + ".";
-            return;
-        }
-        const std::string hint = between_places && is_error ? hint_from_history(evidence, comm, calls) : "";
-        if (!hint.empty()) finding.notes.push_back(hint);
-        for (const int32_t suspect : fault.suspects) {
-            const CallError* const error = evidence.error(calls[suspect]);
-            if (!error || error->text.empty()) continue;
-            finding.notes.push_back(sentence("rank " + std::to_string(evidence.trace.rank(calls[suspect])) +
-                                             " was told: " + error->text.substr(0, error->text.find('\n'))));
-            break;
-        }
+        auto& broken = found->particulars.emplace<BrokenRule>(BrokenRule{fault.message, put_off});
+        // The column's other faults come from the swap too.
+        if (put_off) return;
+        if (may_be_misordered) add_hint_from_history(evidence, comm, calls, broken);
+        broken.refused_call = first_refused(evidence, calls, fault.suspects);
     }
-}
-
-// A file that will not open is no fault of the program's, and neither is a peer's death.
-bool blames_arguments(const Evidence& evidence, CallRef call, const CallError& error) {
-    const Fingerprint& arguments = evidence.trace.fingerprint(call);
-    const CallContext& context = evidence.trace.context(call);
-    if (context.comm == no_id || context.nesting == Nesting::part) return false;
-    if (arguments.op == Op::file_open || evidence.trace.comms[context.comm].kind == CommKind::file) return false;
-    return error.error_class != ErrorClass::other || arguments.api == Api::corrected;
 }
 
 }  // namespace
@@ -146,46 +125,6 @@ bool blames_arguments(const Evidence& evidence, CallRef call, const CallError& e
 void check_arguments(const Evidence& evidence, Casebook& book) {
     for (CommId comm = 0; comm < evidence.matchings.size(); ++comm) {
         for (const FaultyColumn& faulty : evidence.matchings[comm].faulty) open_faults(evidence, book, comm, faulty);
-    }
-}
-
-void check_library_errors(const Evidence& evidence, Casebook& book) {
-    const Trace& trace = evidence.trace;
-    std::map<std::pair<CommId, uint32_t>, std::vector<CallRef>> by_column;
-    for (ProcessId process = 0; process < trace.processes.size(); ++process) {
-        for (const auto& [index, detail] : trace.processes[process].details) {
-            const CallRef call{process, index};
-            if (!detail.error || !blames_arguments(evidence, call, *detail.error)) continue;
-            const CommId comm = trace.context(call).comm;
-            by_column[{comm, evidence.analysis.alignments[comm].column_of(trace, call)}].push_back(call);
-        }
-    }
-    for (const auto& [column, calls] : by_column) {
-        const auto [comm, place] = column;
-        const std::vector<CallRef> met = evidence.analysis.alignments[comm].calls_at(trace, place);
-        Judge judge{trace, trace.comms[comm]};
-        if (has_error(judge.verdict(met))) continue;
-        // Programs try what a back end may lack, and fall back on all ranks alike.
-        if (trace.fingerprint(calls.front()).api == Api::torch && calls.size() == met.size()) continue;
-        const CallError& error = *evidence.error(calls.front());
-        std::vector<int32_t> members;
-        for (const CallRef call : calls) members.push_back(static_cast<int32_t>(trace.context(call).member));
-        std::ranges::sort(members);
-        const std::vector<int32_t> ranks = world_ranks(trace.comms[comm], members);
-        const Kind kind = error.error_class == ErrorClass::truncated ? Kind::count_mismatch : Kind::invalid_argument;
-        // Libraries also report a truncation on some calls whose amounts agree. If that ended the rank, it died in the
-        // call.
-        const bool unfounded = kind == Kind::count_mismatch && std::ranges::count(met, CallRef{}) == 0 &&
-                               !trace.fingerprint(calls.front()).object;
-        if (unfounded && evidence.analysis.waits[calls.front().process].blocked && !trace.exit_ns(calls.front()))
-            continue;
-        Case* const found = book.open(kind, unfounded ? Severity::warning : Severity::error, calls.front(), ranks);
-        if (!found) continue;
-        found->fallout = Fallout::on_its_ranks;
-        found->finding.message = sentence("the call failed on " + ranks_text(ranks) + (error.text.empty() ? "" : ": ") +
-                                          error.text.substr(0, error.text.find('\n')));
-        if (unfounded) found->finding.message += " The amounts agree on all ranks, so the library may be at fault.";
-        add_column(evidence, *found, members);
     }
 }
 

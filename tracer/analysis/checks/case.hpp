@@ -1,12 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
+#include <optional>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "analysis/checks/evidence.hpp"
+#include "analysis/checks/particulars.hpp"
 #include "model/finding.hpp"
 
 namespace lockstep {
@@ -21,39 +21,50 @@ struct Mark {
 // Which earlier errors could have caused a finding, besides those that put its communicator out of step.
 enum class Fallout : uint8_t { never, on_its_comm, on_its_ranks };
 
-// A finding, with what it takes to put it in causal order.
+// A case is dropped if any check finds one of these, whichever of the two ran first.
+struct Unless {
+    bool error = false;
+    bool error_in_a_call = false;  // as opposed to an outcome, such as a deadlock
+    bool broken_order = false;
+};
+
+// A kind, at its usual severity or another.
+struct Charge {
+    Kind kind = Kind::op_mismatch;
+    Severity severity = info(kind).severity;
+};
+
+// The facts of a finding, with what it takes to put it in causal order and into words.
 struct Case {
-    Finding finding;
+    Finding finding;  // without its title, message, groups, notes and help
+    Particulars particulars;
+    bool proven = false;  // it was opened as an error, even if a gap in the trace has since made it a warning
+
+    // The report shows either the whole column with these suspects in it, or these calls, or neither.
+    std::optional<Members> column_suspects;
+    std::vector<CallRef> suspect_calls;
+
     int64_t time_ns = 0;
     std::vector<Mark> marks;
     Fallout fallout = Fallout::never;
     bool in_doubt = false;  // calls that went untraced could have caused it
+    Unless unless;
 };
 
-// Whether a communicator's calls are out of step after a fault of this kind.
-[[nodiscard]] constexpr bool breaks_order(Kind kind) {
-    return kind == Kind::op_mismatch || kind == Kind::missing_rank || kind == Kind::extra_call;
-}
-
-// A case about one call. The title is the kind and the call's name.
-[[nodiscard]] Case case_of_call(const Evidence& evidence, Kind kind, Severity severity, CallRef call);
+[[nodiscard]] Case case_of_call(const Evidence& evidence, Charge charge, CallRef call, Particulars particulars = {});
 // A case about no call in particular.
-[[nodiscard]] Case case_titled(Kind kind, Severity severity, std::string title);
+[[nodiscard]] Case case_of_run(Charge charge, Particulars particulars);
 
-// What to say about a member beside its call, or in place of it. Members with other remarks form other groups.
-using Remark = std::function<std::string(uint32_t member, CallRef call)>;
-
-// Adds the column of the case's call: the suspects, given as members, a group for each way of calling, and what came
-// before and after.
-void add_column(const Evidence& evidence, Case& found, std::span<const int32_t> suspects, const Remark& remark = {});
-// Makes the call's rank a suspect, in a group with those that did the same.
-void add_suspect(const Evidence& evidence, Case& found, CallRef call, const std::string& remark = {});
+// Makes the case one about the whole column of its call, with these members as the suspects.
+void add_column(const Evidence& evidence, Case& found, std::span<const int32_t> suspects);
+// Makes the call's rank a suspect.
+void add_suspect(const Evidence& evidence, Case& found, CallRef call);
 
 // Whether one of some members got an error from a call or ended badly, which may have changed its course.
 [[nodiscard]] bool had_trouble(const Evidence& evidence, const Comm& comm, std::span<const int32_t> members);
-// "in Recv at a.c:7", "exited with status 1"
-[[nodiscard]] std::string whereabouts(const Evidence& evidence, ProcessId process);
-// The world ranks of some members, ascending.
-[[nodiscard]] std::vector<int32_t> world_ranks(const Comm& comm, std::span<const int32_t> members);
+[[nodiscard]] Ranks world_ranks(const Comm& comm, std::span<const int32_t> members);
+[[nodiscard]] Ranks ranks_of(const Trace& trace, std::span<const ProcessId> processes);
+// Those who made some calls on one communicator.
+[[nodiscard]] Members members_of(const Trace& trace, std::span<const CallRef> calls);
 
 }  // namespace lockstep

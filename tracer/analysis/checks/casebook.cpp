@@ -8,7 +8,7 @@ namespace lockstep {
 namespace {
 
 // Later calls can turn an extra call into a missing one, and it is still the same fault.
-Kind counted_as(Kind kind) { return breaks_order(kind) ? Kind::op_mismatch : kind; }
+Kind counted_as(Kind kind) { return traits_of(kind).breaks_order ? Kind::op_mismatch : kind; }
 
 uint64_t fault_at(const Evidence& evidence, CallRef call) {
     const Likeness& likeness = evidence.likenesses.of(call);
@@ -29,11 +29,10 @@ size_t Casebook::start_tally(Kind kind) {
     return tallies_.size() - 1;
 }
 
-Case* Casebook::open(Kind kind, Severity severity, CallRef call, std::span<const int32_t> suspect_ranks,
-                     uint32_t columns) {
-    const Occurrence occurrence{call, times_of(kind, call), columns};
+Case* Casebook::open(Charge charge, CallRef call, std::span<const int32_t> suspect_ranks, uint32_t columns) {
+    const Occurrence occurrence{call, times_of(charge.kind, call), columns};
     if (occurrence.times == 0) return nullptr;
-    const uint64_t fault = hash_of(kind, severity, fault_at(evidence_, call));
+    const uint64_t fault = hash_of(charge.kind, charge.severity, fault_at(evidence_, call));
     uint64_t by_suspects = hash_of(fault, 1);
     for (const int32_t rank : suspect_ranks) by_suspects = hash_of(by_suspects, rank);
     const uint64_t keys[] = {hash_of(fault, 0, evidence_.trace.context(call).comm), by_suspects};
@@ -50,35 +49,42 @@ Case* Casebook::open(Kind kind, Severity severity, CallRef call, std::span<const
         cases_[same->second.found].finding.repeats += occurrence.times;
         return nullptr;
     }
-    const Entry entry{cases_.size(), start_tally(kind)};
+    const Entry entry{cases_.size(), start_tally(charge.kind)};
     for (const uint64_t key : keys) entries_[key] = entry;
     tallies_.back().occurrences.push_back(occurrence);
-    Case& found = cases_.emplace_back(case_of_call(evidence_, kind, severity, call));
+    Case& found = cases_.emplace_back(case_of_call(evidence_, charge, call));
     found.finding.repeats = occurrence.times - 1;
     return &found;
 }
 
-bool Casebook::has_broken_order() const {
-    return std::ranges::any_of(cases_, [](const Case& found) { return breaks_order(found.finding.kind); });
+std::vector<Case> Casebook::take() {
+    Unless seen;
+    for (const Case& found : cases_) {
+        const KindTraits& traits = traits_of(found.finding.kind);
+        seen.error |= found.proven;
+        seen.error_in_a_call |= found.proven && !traits.is_outcome;
+        seen.broken_order |= traits.breaks_order;
+    }
+    std::erase_if(cases_, [&](const Case& found) {
+        return (found.unless.error && seen.error) || (found.unless.error_in_a_call && seen.error_in_a_call) ||
+               (found.unless.broken_order && seen.broken_order);
+    });
+    return std::move(cases_);
 }
 
-bool Casebook::has_errors() const {
-    return std::ranges::any_of(cases_, [](const Case& found) { return found.finding.severity == Severity::error; });
-}
-
-Case* Gathering::add(Severity severity, CallRef call, uint64_t variant) {
+Case* Gathering::add(Charge charge, CallRef call, uint64_t variant) {
     const Evidence& evidence = book_.evidence_;
-    const int64_t times = book_.times_of(kind_, call);
+    const int64_t times = book_.times_of(charge.kind, call);
     if (times == 0) return nullptr;
     const uint64_t key = hash_of(fault_at(evidence, call), variant);
     const auto [entry, is_new] = cases_.try_emplace(key);
     Case& found = entry->second;
-    if (is_new) found = case_of_call(evidence, kind_, severity, call);
+    if (is_new) found = case_of_call(evidence, charge, call);
     if (found.finding.call.process == call.process) found.finding.repeats += is_new ? times - 1 : times;
 
     const auto [tally, first_of_process] = tallies_.try_emplace(hash_of(key, call.process));
     if (first_of_process) {
-        tally->second = book_.start_tally(kind_);
+        tally->second = book_.start_tally(charge.kind);
         add_suspect(evidence, found, call);
     }
     book_.tallies_[tally->second].occurrences.push_back({call, times});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <span>
 #include <unordered_map>
@@ -29,15 +30,13 @@ public:
 
     // A new case about a call, for the caller to fill in before it opens the next. Null if an earlier case has this
     // kind and place, and this communicator or these suspects; that case then counts one more repeat.
-    [[nodiscard]] Case* open(Kind kind, Severity severity, CallRef call, std::span<const int32_t> suspect_ranks,
-                             uint32_t columns = 1);
+    [[nodiscard]] Case* open(Charge charge, CallRef call, std::span<const int32_t> suspect_ranks, uint32_t columns = 1);
     // For a fault that cannot recur.
     void add(Case found) { cases_.push_back(std::move(found)); }
 
-    [[nodiscard]] bool has_errors() const;
-    [[nodiscard]] bool has_broken_order() const;
     [[nodiscard]] const std::vector<Tally>& tallies() const { return tallies_; }
-    [[nodiscard]] std::vector<Case> take() { return std::move(cases_); }
+    // Leaves out the cases that others rule out, by their `unless`.
+    [[nodiscard]] std::vector<Case> take();
 
 private:
     friend class Gathering;
@@ -56,20 +55,19 @@ private:
     std::unordered_map<uint64_t, Entry> entries_;
 };
 
-// For faults that ranks commit each on its own. It makes one case of all at one place, with their ranks as suspects,
-// and counts the repeats on the first of them.
+// For faults that a rank commits whatever the others do. All that happen at one place make one case, with their ranks
+// as the suspects. Its repeats are those of the first rank.
 class Gathering {
 public:
-    Gathering(Casebook& book, Kind kind) : book_{book}, kind_{kind} {}
+    explicit Gathering(Casebook& book) : book_{book} {}
 
-    // Calls with different variants make different cases. Returns the case if it is new.
-    Case* add(Severity severity, CallRef call, uint64_t variant = 0);
+    // All calls must have one kind. Those with different variants make different cases. Returns the case if it is new.
+    Case* add(Charge charge, CallRef call, uint64_t variant = 0);
     // Lets the caller finish each case, and enters it in the book.
     void close(const std::function<void(Case&)>& finish = {});
 
 private:
     Casebook& book_;
-    Kind kind_;
     std::map<uint64_t, Case> cases_;
     std::unordered_map<uint64_t, size_t> tallies_;  // by case and process
 };

@@ -2,33 +2,36 @@
 
 #include "analysis/checks/casebook.hpp"
 
-// Each check reads the evidence and opens cases. inquiry.cpp lists the ones that run.
+// Each check reads the evidence and opens cases. It writes no sentence, and does not look at what others have found.
 namespace lockstep {
 
-// arguments.cpp: what the rules found in a column, and errors from the library that they do not explain
-void check_arguments(const Evidence& evidence, Casebook& book);
-void check_library_errors(const Evidence& evidence, Casebook& book);
-// order.cpp: skipped and extra calls, and ranks that stopped early
-void check_order(const Evidence& evidence, Casebook& book);
-// membership.cpp
-void check_membership(const Evidence& evidence, Casebook& book);
-// payloads.cpp
-void check_payloads(const Evidence& evidence, Casebook& book);
-// endings.cpp
-void check_deadlocks(const Evidence& evidence, Casebook& book);
-void check_deaths(const Evidence& evidence, Casebook& book);
-// leaks.cpp
-void check_request_leaks(const Evidence& evidence, Casebook& book);
-void check_comm_leaks(const Evidence& evidence, Casebook& book);
-// turns.cpp: calls that agree, but were probably not meant for each other
-void check_swapped_sites(const Evidence& evidence, Casebook& book);
-void check_threads(const Evidence& evidence, Casebook& book);
-// crossed_order.cpp
-void check_crossed_order(const Evidence& evidence, Casebook& book);
-// remarks.cpp: no faults, but worth knowing
-void check_coverage(const Evidence& evidence, Casebook& book);
-void check_repairs(const Evidence& evidence, Casebook& book);
-void check_interruption(const Evidence& evidence, Casebook& book);
-void check_stragglers(const Evidence& evidence, Casebook& book);
+using Check = void(const Evidence& evidence, Casebook& book);
+
+Check check_arguments;       // what the rules found in a column
+Check check_library_errors;  // those that the rules do not explain
+Check check_order;           // skipped and extra calls, and ranks that stopped early
+Check check_membership;
+Check check_payloads;
+Check check_request_leaks;
+Check check_comm_leaks;
+Check check_swapped_sites;
+Check check_threads;
+Check check_repairs;
+Check check_crossed_order;
+
+// The checker runs these in every round, and keeps the calls that their cases name.
+inline constexpr Check* checks_of_calls[] = {
+    check_arguments,  check_library_errors, check_order,   check_membership, check_payloads,     check_request_leaks,
+    check_comm_leaks, check_swapped_sites,  check_threads, check_repairs,    check_crossed_order};
+
+Check check_deadlocks;
+Check check_deaths;
+Check check_coverage;
+Check check_interruption;
+Check check_stragglers;
+
+// These look at how the run stands now, and run only for a verdict.
+inline constexpr Check* checks_of_the_present[] = {check_deadlocks, check_deaths, check_coverage, check_interruption,
+                                                   check_stragglers};
 
 }  // namespace lockstep

@@ -1,10 +1,9 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "analysis/call_fields.hpp"
 #include "analysis/checks/checks.hpp"
+#include "model/back_ends.hpp"
 #include "model/hash.hpp"
-#include "model/text.hpp"
 
 namespace lockstep {
 namespace {
@@ -12,11 +11,10 @@ namespace {
 bool blocks(const Trace& trace, const CallContext& context) {
     const Fingerprint& arguments = trace.fingerprints[context.fingerprint];
     return context.comm != no_id && context.nesting != Nesting::part && arguments.form == Form::blocking &&
-           arguments.api != Api::torch && !arguments.only_enqueued && info(arguments.op).family != Family::closing &&
-           trace.comms[context.comm].matchable;
+           !is_queued(arguments) && info(arguments.op).family != Family::closing && trace.comms[context.comm].matchable;
 }
 
-// Processes that go through the same communicators in the same order are held alike. Marks the first of each kind.
+// Processes that go through the same communicators in the same order would block alike, so one can stand for all.
 std::vector<bool> one_of_each_order(const Trace& trace) {
     std::unordered_set<uint64_t> orders;
     std::vector<bool> chosen;
@@ -145,21 +143,20 @@ bool has_one_whole_order(const Process& process) {
 void check_crossed_order(const Evidence& evidence, Casebook& book) {
     const Trace& trace = evidence.trace;
     const auto shared = std::ranges::count_if(trace.comms, [](const Comm& comm) { return comm.size() > 1; });
-    // Once calls are out of step, their positions no longer say which belong together.
-    const bool hung = book.has_errors() && std::ranges::any_of(evidence.analysis.waits, &Standing::blocked);
     const auto is_refused = [](const Fingerprint& call) { return call.refusal != Refusal::none; };
-    if (shared < 2 || hung || std::ranges::any_of(trace.fingerprints, is_refused) || book.has_broken_order() ||
+    if (shared < 2 || std::ranges::any_of(trace.fingerprints, is_refused) ||
         std::ranges::any_of(evidence.matchings, &Matching::interrupted) ||
         !std::ranges::all_of(trace.processes, has_one_whole_order))
         return;
     if (StrictRun{trace, one_of_each_order(trace)}.all_got_through()) return;
     const std::vector<CallRef> cycle = StrictRun{trace, std::vector<bool>(trace.processes.size(), true)}.cycle();
     if (cycle.empty()) return;
-    Case found = case_of_call(evidence, Kind::possible_deadlock, Severity::warning, cycle.front());
-    for (const CallRef call : cycle) add_suspect(evidence, found, call, "first calls " + call_name(trace, call));
-    found.finding.message = sentence(ranks_text(found.finding.suspects) +
-                                     " make blocking calls on several communicators in different orders") +
-                            " That only works as long as one of these calls returns before all ranks have entered it.";
+    Case found = case_of_call(evidence, {Kind::possible_deadlock}, cycle.front(), CrossedOrder{});
+    for (const CallRef call : cycle) add_suspect(evidence, found, call);
+    // Once calls are out of step, or a fault has made the job hang, their positions no longer say which belong
+    // together.
+    found.unless.broken_order = true;
+    found.unless.error_in_a_call = std::ranges::any_of(evidence.analysis.waits, &Standing::blocked);
     book.add(std::move(found));
 }
 

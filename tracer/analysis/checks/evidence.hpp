@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -18,6 +19,21 @@ struct Evidence {
     const CheckerState& state;               // what came before these calls
 
     [[nodiscard]] const Process& process(CallRef call) const { return trace.processes[call.process]; }
+    [[nodiscard]] const Standing& standing(ProcessId id) const { return analysis.waits[id]; }
+    [[nodiscard]] Fate fate(ProcessId id) const { return standing(id).fate; }
+    [[nodiscard]] bool any_process(Fate wanted) const {
+        return std::ranges::count(analysis.waits, wanted, &Standing::fate) > 0;
+    }
+    // The collective that a process is blocked in or waits on, as opposed to its last one before a point-to-point call.
+    [[nodiscard]] CallRef blocking_collective(ProcessId id) const {
+        const CallRef call = standing(id).call;
+        return standing(id).blocked && call && (!trace.exit_ns(call) || error(call)) ? call : CallRef{};
+    }
+    // Whether two calls come from one place, and have the same gist.
+    [[nodiscard]] bool look_alike(CallRef one, CallRef other) const {
+        return one && other && likenesses.of(one).gist == likenesses.of(other).gist &&
+               likenesses.of(one).place == likenesses.of(other).place;
+    }
     // On the corrected clock.
     [[nodiscard]] int64_t entered_ns(CallRef call) const {
         return trace.enter_ns(call) + analysis.clocks[call.process].offset_ns;

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <map>
 
-#include "analysis/call_fields.hpp"
 #include "analysis/checks/checks.hpp"
+#include "analysis/thresholds.hpp"
+#include "model/back_ends.hpp"
 #include "model/hash.hpp"
-#include "model/text.hpp"
 
 namespace lockstep {
 namespace {
@@ -18,7 +18,7 @@ CallRef constructor_of(const Trace& trace, const Comm& comm, ProcessId process) 
 }
 
 bool needs_completion(const Fingerprint& call) {
-    return call.api == Api::mpi && (call.form == Form::nonblocking || call.form == Form::persistent_start);
+    return back_end_of(call).has_requests && (call.form == Form::nonblocking || call.form == Form::persistent_start);
 }
 
 }  // namespace
@@ -26,28 +26,26 @@ bool needs_completion(const Fingerprint& call) {
 // Every request must be complete before MPI_Finalize (MPI-4.1 11.2.2).
 void check_request_leaks(const Evidence& evidence, Casebook& book) {
     const Trace& trace = evidence.trace;
-    Gathering leaks{book, Kind::request_leak};
+    Gathering leaks{book};
     for (ProcessId id = 0; id < trace.processes.size(); ++id) {
         const Process& process = trace.processes[id];
-        if (!finalizing(trace, id) || !process.exits_known) continue;
+        if (!evidence.standing(id).finalizing || !process.exits_known) continue;
         for (CallRef call{id, 0}; call.index < process.calls.size(); ++call.index) {
             if (process.calls.finished(call.index) || !needs_completion(trace.fingerprint(call))) continue;
             // Its completion may be among the calls that were lost after it.
             if (!process.losses.empty() && process.losses.back() > call.index) continue;
-            if (!evidence.error(call) && trace.context(call).comm != no_id) leaks.add(Severity::error, call);
+            if (!evidence.error(call) && trace.context(call).comm != no_id) leaks.add({Kind::request_leak}, call);
         }
     }
     leaks.close([&](Case& found) {
         found.in_doubt = true;
         // A rank that fails may leave in a hurry.
         if (evidence.process(found.finding.call).ending.code != 0) found.fallout = Fallout::on_its_ranks;
-        found.finding.message = sentence(ranks_text(found.finding.suspects) +
-                                         " reached MPI_Finalize without a Wait or Test that completed it");
+        found.particulars = RequestLeak{};
     });
 }
 
 void check_comm_leaks(const Evidence& evidence, Casebook& book) {
-    constexpr int64_t most_live = 100;
     const Trace& trace = evidence.trace;
     struct Live {
         int64_t count = 0;
@@ -68,25 +66,20 @@ void check_comm_leaks(const Evidence& evidence, Casebook& book) {
     }
     std::map<uint64_t, Case> cases;
     for (const auto& [key, live] : by_place) {
-        if (live.count <= most_live) continue;
+        if (live.count <= threshold::most_live_comms) continue;
         const Comm& comm = trace.comms[live.latest];
         const auto [entry, added] = cases.try_emplace(key.first);
         Finding& finding = entry->second.finding;
         if (added) {
-            entry->second =
-                case_titled(Kind::comm_leak, Severity::warning, "communicator leak" + at_site(trace, comm.site));
+            entry->second = case_of_run({Kind::comm_leak}, CommLeak{live.count});
             finding.world = comm.world;
             finding.comm = live.latest;
-            finding.message = std::to_string(live.count) + " communicators made there were not freed.";
             finding.call = constructor_of(trace, comm, key.second);
-            finding.groups.push_back(
-                {.call = finding.call, .remark = finding.call ? "" : trace.sites[comm.site].description()});
         }
         finding.suspects.push_back(trace.processes[key.second].rank);
     }
     for (auto& [place, found] : cases) {
         std::ranges::sort(found.finding.suspects);
-        found.finding.groups.front().ranks = found.finding.suspects;
         book.add(std::move(found));
     }
 }

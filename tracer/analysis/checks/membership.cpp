@@ -1,9 +1,8 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "analysis/call_fields.hpp"
 #include "analysis/checks/checks.hpp"
-#include "model/text.hpp"
+#include "model/back_ends.hpp"
 
 namespace lockstep {
 namespace {
@@ -59,46 +58,22 @@ CallRef fruitless_constructor(const Trace& trace, CallRef outsider) {
 CommId likely_group(const Evidence& evidence, CallRef outsider, CallRef constructor) {
     const Trace& trace = evidence.trace;
     if (const CallRef call = members_call(evidence, outsider)) return trace.context(call).comm;
+    const BackEnd& back_end = back_end_of(trace.fingerprint(outsider));
     for (auto id = static_cast<CommId>(trace.comms.size()); id-- > 0;) {
         const Comm& comm = trace.comms[id];
         const bool made_there =
             constructor ? comm.parent == trace.context(constructor).comm && comm.parent_seq == trace.seq(constructor)
-                        : comm.kind == CommKind::torch_group && trace.fingerprint(outsider).api == Api::torch;
+                        : back_end.ignores_outsiders && comm.kind == back_end.group_kind;
         if (made_there && leaves_out(comm, trace, outsider.process)) return id;
     }
     return no_id;
-}
-
-void describe_group(const Evidence& evidence, Finding& finding) {
-    const Trace& trace = evidence.trace;
-    const CallRef constructor = fruitless_constructor(trace, finding.call);
-    const std::string call = call_name(trace, finding.call);
-    const std::string callers = ranks_text(finding.suspects);
-    finding.comm = likely_group(evidence, finding.call, constructor);
-    if (finding.comm == no_id) {
-        finding.message = sentence(callers + " called " + call + " on a null communicator");
-        if (constructor) finding.message += " " + call_name_and_site(trace, constructor) + " had left it out.";
-        return;
-    }
-    const Comm& comm = trace.comms[finding.comm];
-    std::vector<int32_t> members;
-    for (const Member& member : comm.members) {
-        if (member.world_rank != unknown_rank) members.push_back(member.world_rank);
-    }
-    std::ranges::sort(members);
-    finding.title += " on " + comm.name;
-    finding.message = sentence(
-        callers + " called " + call + " on " + comm.name + ", which " +
-        (std::ssize(members) == comm.size() ? "has only " : "has " + counted(comm.size(), "member") + ", among them ") +
-        ranks_text(members));
-    if (comm.site != no_id) finding.message += " The group was made" + at_site(trace, comm.site) + ".";
 }
 
 }  // namespace
 
 void check_membership(const Evidence& evidence, Casebook& book) {
     const Trace& trace = evidence.trace;
-    Gathering outsiders{book, Kind::not_member};
+    Gathering outsiders{book};
     for (ProcessId id = 0; id < trace.processes.size(); ++id) {
         const Process& process = trace.processes[id];
         if (std::ranges::none_of(process.contexts,
@@ -106,15 +81,14 @@ void check_membership(const Evidence& evidence, Casebook& book) {
             continue;
         for (CallRef call{id, 0}; call.index < process.calls.size(); ++call.index) {
             if (!from_outside(trace, trace.context(call))) continue;
-            // PyTorch allows the call, and does nothing.
-            outsiders.add(trace.fingerprint(call).api == Api::torch ? Severity::warning : Severity::error, call);
+            const bool allowed = back_end_of(trace.fingerprint(call)).ignores_outsiders;
+            outsiders.add({Kind::not_member, allowed ? Severity::warning : Severity::error}, call);
         }
     }
     outsiders.close([&](Case& found) {
-        describe_group(evidence, found.finding);
-        if (found.finding.severity == Severity::warning) {
-            found.finding.notes.emplace_back("PyTorch ignored the call there, and left its output untouched.");
-        }
+        const CallRef constructor = fruitless_constructor(trace, found.finding.call);
+        found.finding.comm = likely_group(evidence, found.finding.call, constructor);
+        found.particulars = Outsider{constructor};
     });
 }
 

@@ -2,7 +2,7 @@
 #include <map>
 
 #include "analysis/checks/checks.hpp"
-#include "model/text.hpp"
+#include "model/repairs.hpp"
 #include "rules/poll.hpp"
 #include "rules/transfers.hpp"
 
@@ -53,14 +53,11 @@ void check_delivery(const Evidence& evidence, Casebook& book, const Comm& comm, 
         }
     }
     if (receivers.empty()) return;
-    const std::vector<int32_t> ranks = world_ranks(comm, receivers);
-    Case* const found = book.open(Kind::payload_mismatch, Severity::error, calls[receivers.front()], ranks);
+    const Ranks ranks = world_ranks(comm, receivers);
+    Case* const found = book.open({Kind::payload_mismatch}, calls[receivers.front()], ranks);
     if (!found) return;
     found->fallout = Fallout::on_its_comm;
-    found->finding.message = "What rank " + std::to_string(trace.rank(calls[receivers.front()])) +
-                             " received from rank " + std::to_string(trace.rank(calls[first_sender])) +
-                             " is not what was sent.";
-    if (ranks.size() > 1) found->finding.message += " In all, " + ranks_text(ranks) + " got wrong data.";
+    found->particulars = WrongDelivery{trace.rank(calls[first_sender]), ranks};
     add_column(evidence, *found, receivers);
 }
 
@@ -76,16 +73,12 @@ void check_results(const Evidence& evidence, Casebook& book, const Comm& comm, c
     const Fingerprint& call = evidence.trace.fingerprint(calls[suspects.front()]);
     const NumberKind number = call.primary() ? info(call.primary()->dtype()).kind : NumberKind::none;
     const bool exact = number != NumberKind::floating && number != NumberKind::complex && number != NumberKind::none;
-    const std::vector<int32_t> ranks = world_ranks(comm, suspects);
+    const Ranks ranks = world_ranks(comm, suspects);
     Case* const found =
-        book.open(Kind::payload_mismatch, exact ? Severity::error : Severity::note, calls[suspects.front()], ranks);
+        book.open({Kind::payload_mismatch, exact ? Severity::error : Severity::note}, calls[suspects.front()], ranks);
     if (!found) return;
     found->fallout = Fallout::on_its_comm;
-    found->finding.message = poll.majority() ? sentence(ranks_text(ranks) + " got another result than the others")
-                                             : "The ranks got different results.";
-    if (!exact)
-        found->finding.message +=
-            " MPI allows that for floating point, but ranks that branch on the result may part ways.";
+    found->particulars = DifferentResults{ranks, poll.majority() != nullptr, !exact};
     add_column(evidence, *found, suspects);
 }
 
@@ -97,11 +90,10 @@ void check_changed_inputs(const Evidence& evidence, Casebook& book, const Comm& 
         if (payload && payload->input_changed) suspects.push_back(member);
     }
     if (suspects.empty()) return;
-    const std::vector<int32_t> ranks = world_ranks(comm, suspects);
-    Case* const found = book.open(Kind::buffer_modified, Severity::error, calls[suspects.front()], ranks);
+    const Ranks ranks = world_ranks(comm, suspects);
+    Case* const found = book.open({Kind::buffer_modified}, calls[suspects.front()], ranks);
     if (!found) return;
-    found->finding.message =
-        sentence(ranks_text(ranks) + " changed the send buffer between the start of the call and its completion");
+    found->particulars = ChangedInput{ranks};
     add_column(evidence, *found, suspects);
 }
 
@@ -116,6 +108,7 @@ bool overlapped_in_flight(const Trace& trace, CallRef call) {
     return false;
 }
 
+// An infinity is a proper input to a minimum or maximum, where it stands for "no value".
 bool feeds_non_finite(const Trace& trace, CallRef call, const Payload& payload) {
     const ReduceOp op = trace.fingerprint(call).reduce_op;
     const bool is_identity =
@@ -138,7 +131,8 @@ void check_non_finite(const Evidence& evidence, Casebook& book) {
     for (const auto& [world, first] : first_of_world) {
         const CallRef shown =
             trace.parent(first) && trace.context(trace.parent(first)).comm != no_id ? trace.parent(first) : first;
-        Case found = case_of_call(evidence, Kind::non_finite, Severity::warning, shown);
+        Case found =
+            case_of_call(evidence, {Kind::non_finite}, shown, NonFinite{trace.detail(first)->payload->input_has_nan});
         std::vector<int32_t> suspects;
         for (uint32_t member = 0;
              found.finding.column != no_id && member < trace.comms[found.finding.comm].members.size(); ++member) {
@@ -150,9 +144,6 @@ void check_non_finite(const Evidence& evidence, Casebook& book) {
         }
         found.fallout = Fallout::on_its_comm;
         add_column(evidence, found, suspects);
-        found.finding.message = sentence(ranks_text(found.finding.suspects) + " passed in " +
-                                         (trace.detail(first)->payload->input_has_nan ? "a NaN" : "an infinity") +
-                                         ", the first in any collective");
         book.add(std::move(found));
     }
 }
@@ -180,7 +171,7 @@ void check_payloads(const Evidence& evidence, Casebook& book) {
             const bool matched = comm.matchable && !matching.unsure.contains(reader.column()) &&
                                  reader.column() < matching.clean_columns;
             const Fingerprint& call = trace.fingerprint(*any);
-            if (!matched || call.object || call.ragged || call.repair.ends_with("pad")) continue;
+            if (!matched || call.object || call.ragged || pads_short_buffers(call)) continue;
             if (std::ranges::any_of(calls, padded)) continue;
             const CollectiveInfo& op = info(call.op);
             if (op.flow == Flow::allreduce) check_results(evidence, book, comm, calls);

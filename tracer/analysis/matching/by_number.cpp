@@ -48,7 +48,7 @@ uint32_t NumberMatcher::unbroken_calls(const Walk& walk, uint32_t member) const 
     return end - std::min(end, walk.positions[member]);
 }
 
-// Returns whether a member with a call in the cursor is adrift.
+// Returns whether the cursor has a call that can be placed only by its number.
 bool NumberMatcher::notice_losses() {
     bool any_adrift = false;
     for (uint32_t member = 0; member < cursor_.members(); ++member) {

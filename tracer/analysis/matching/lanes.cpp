@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "analysis/matching/likeness.hpp"
+#include "analysis/thresholds.hpp"
+#include "model/back_ends.hpp"
 
 namespace lockstep {
 namespace {
@@ -18,10 +20,10 @@ bool has_composites(const Trace& trace, const Member& member) {
 
 // Clean-up code may make calls from inside MPI_Finalize, and then it is a call like any other.
 bool calls_follow_finalize(const Trace& trace, const Member& member) {
-    constexpr uint32_t most_such_calls = 256;
     const std::span<const CallIndex> calls = member.calls.calls();
     if (calls.size() < 2) return false;
-    const auto earlier = calls.first(calls.size() - 1).last(std::min<size_t>(calls.size() - 1, most_such_calls));
+    const auto earlier =
+        calls.first(calls.size() - 1).last(std::min<size_t>(calls.size() - 1, threshold::most_calls_inside_finalize));
     return std::ranges::any_of(earlier, [&](CallIndex call) { return closes(trace, {member.process, call}); });
 }
 
@@ -89,10 +91,9 @@ LaneLayout lay_out_lanes(const Trace& trace, const Comm& comm, std::span<const u
         const bool end_lost = !process.losses.empty() && std::ranges::count(bounds.losses, bounds.length) > 0;
         std::erase_if(bounds.losses, [&](uint32_t position) { return position >= bounds.length; });
         bounds.witness = !end_lost && (bounds.closing || !has_gap(process, GapKind::cut_short));
-        // PyTorch and NCCL outlive MPI.
-        const bool of_mpi = comm.kind != CommKind::torch_group && comm.kind != CommKind::nccl;
-        bounds.closed = bounds.witness && (bounds.closing || process.ending.kind == EndKind::exited ||
-                                           (of_mpi && closings_last && finalizing(trace, member.process)));
+        bounds.closed =
+            bounds.witness && (bounds.closing || process.ending.kind == EndKind::exited ||
+                               (!outlives_mpi(comm.kind) && closings_last && finalizing(trace, member.process)));
         const bool freed = bounds.closing && trace.fingerprint({member.process, calls.back()}).op != Op::finalize;
         bounds.complete = freed || process.ending.kind != EndKind::running;
     }

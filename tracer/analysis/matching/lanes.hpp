@@ -17,11 +17,11 @@ namespace lockstep {
 
 // What is known of a member's lane, before any call is compared.
 struct LaneBounds {
-    uint32_t length = 0;           // less its closing call
+    uint32_t length = 0;           // not counting its closing call
     bool closing = false;          // its last call frees, closes or finalizes
     bool closed = false;           // the rank has provably made all its calls
     bool complete = false;         // its record will not grow, whether or not the rank got to the end
-    bool witness = false;          // the record is whole at its end, so a later call that is not in it was not made
+    bool witness = false;          // nothing is missing at its end, so a later call that is not in it was not made
     std::vector<uint32_t> losses;  // the positions before which calls are missing, ascending
 };
 
@@ -32,7 +32,7 @@ struct LaneLayout {
     bool by_seq = false;  // the source left out calls all along, so only their numbers tell which belong together
 };
 
-// `settled` gives for each member the number of calls that have been lined up before, and that may be an excerpt.
+// `settled` says how many of each member's calls were lined up in earlier rounds. Gaps among those are no losses.
 [[nodiscard]] LaneLayout lay_out_lanes(const Trace& trace, const Comm& comm, std::span<const uint32_t> settled);
 
 }  // namespace lockstep

@@ -44,7 +44,7 @@ public:
           best_merit_{best_outlook_.score, -1, -imbalance({})} {}
 
     Shift run() {
-        // One line with other arguments is most likely just that, unless a shift also evens out the lanes' ends.
+        // Two calls from one line are most likely one call with wrong arguments, unless a shift evens out the lanes.
         if (same_line_ && (!best_outlook_.refuted || imbalance({}) == 0)) return {};
         try_short_shifts();
         if (const auto surplus = static_cast<uint32_t>(imbalance({})); surplus > threshold::short_shift_calls) {
@@ -119,13 +119,13 @@ private:
     }
 
     void consider(Shift shift) {
-        constexpr uint32_t convincing_matches = 3;
         if (!rejoins(shift)) return;
         const Outlook seen = outlook(shift.reference, shift.other);
         if (seen.score < best_merit_.score) return;
-        if (same_line_ && (seen.refuted || seen.matches < convincing_matches || imbalance(shift) >= imbalance({})))
+        if (same_line_ &&
+            (seen.refuted || seen.matches < threshold::convincing_matches || imbalance(shift) >= imbalance({})))
             return;
-        // Habit chooses among shifts, but is no reason for one.
+        // The loop's last round breaks a tie between shifts, but does not justify a shift by itself.
         const bool habit = best_ && keeps_its_habit(shift.reference > 0 ? reference_ : other_) &&
                            !keeps_its_habit(shift.reference > 0 ? other_ : reference_);
         const Merit merit{seen.score, -int64_t{shift.length()}, -imbalance(shift), habit};

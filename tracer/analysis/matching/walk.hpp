@@ -33,13 +33,13 @@ struct Walk {
     // A walk that starts where this one stands, for trying an explanation out.
     [[nodiscard]] Walk branch() const;
     void rewind(uint32_t to_column);
-    // Takes the branch's way from the column where it started.
+    // Replaces this walk's columns with the branch's, from the column where that started.
     void follow(const Walk& branch, uint32_t from_column);
 };
 
 // What the aligner must know to go on from a column, besides the walk.
 struct Bearings {
-    std::vector<bool> adrift;    // by member: its calls do not join up with the others', and only their numbers tell
+    std::vector<bool> adrift;    // by member: it lost calls, so its later ones are placed by their numbers
     uint32_t parted_at = no_id;  // as in Edit, for an edit that may come
     bool interrupted = false;    // some calls have been placed by their numbers
 };

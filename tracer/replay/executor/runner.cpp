@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 
+#include "model/back_ends.hpp"
 #include "replay/executor/gpu.hpp"
 #include "replay/executor/memory.hpp"
 #include "replay/values/compare.hpp"
@@ -88,9 +89,9 @@ private:
     [[nodiscard]] Seat seat(Step step) const {
         return plan_.comms[plan_.collectives[step.collective].comm].seat(static_cast<int32_t>(step.call));
     }
-    // PyTorch warns about a call from outside the group, and does nothing.
     [[nodiscard]] bool skipped(Step step) const {
-        return plan_.is_outsider(plan_.collectives[step.collective], step.call) && arguments(step).api == Api::torch;
+        return plan_.is_outsider(plan_.collectives[step.collective], step.call) &&
+               back_end_of(arguments(step)).ignores_outsiders;
     }
 
     template <typename Action>

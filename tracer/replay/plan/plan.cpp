@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "model/back_ends.hpp"
 #include "model/text.hpp"
 
 namespace lockstep::replay {
@@ -45,7 +46,8 @@ bool needs_own_operation(const Fingerprint& call) {
     const bool arithmetic = call.reduce_op >= ReduceOp::sum && call.reduce_op <= ReduceOp::mean;
     if (!arithmetic || buffer == nullptr || !buffer->type || buffer->type->derived()) return false;
     const Dtype dtype = buffer->type->dtype;
-    return is_foreign_to_mpi(dtype) || (call.api != Api::mpi && (dtype == Dtype::boolean || dtype == Dtype::byte));
+    return is_foreign_to_mpi(dtype) ||
+           (!back_end_of(call).has_mpi_arguments && (dtype == Dtype::boolean || dtype == Dtype::byte));
 }
 
 std::string arguments_text(const Fingerprint& call) {
@@ -64,7 +66,7 @@ std::string arguments_text(const Fingerprint& call) {
     }
     if (call.reduce_op != ReduceOp::none) add(std::string{reduce_op_name(call.reduce_op)});
     if (call.root != no_root) add("root " + root_text(call.root));
-    if (call.in_place && call.api == Api::mpi) add("in place");
+    if (call.in_place && back_end_of(call).has_mpi_arguments) add("in place");
     return text;
 }
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <climits>
 
+#include "model/back_ends.hpp"
+
 namespace lockstep::replay {
 namespace {
 
@@ -56,7 +58,8 @@ void replace_unusable_layouts(Fingerprint& call, Side side, const Seat& seat, Dr
 void fill_in_buffer(Fingerprint& call, Side side, const Seat& seat, Draft& draft) {
     Buffer& buffer = *buffer_of(call, side);
     const bool typed_blocks = info(call.op).blocks == Blocks::typed && buffer.blocks;
-    const bool may_be_null = call.api == Api::mpi && call.refusal == Refusal::none && buffer.count != unknown_count;
+    const bool may_be_null =
+        back_end_of(call).has_mpi_arguments && call.refusal == Refusal::none && buffer.count != unknown_count;
     if (buffer.type ? buffer.type->combiner == Combiner::basic && buffer.type->dtype == Dtype::unknown
                     : !typed_blocks && !may_be_null) {
         const bool known = buffer.dtype() != Dtype::unknown && buffer.dtype() != Dtype::mixed;
@@ -94,8 +97,8 @@ void substitute_operation(Fingerprint& call, Draft& draft) {
 }
 
 void note_substitutions(const Fingerprint& call, Draft& draft) {
-    if (call.api == Api::torch) draft.note("torch.distributed calls were replayed as the equivalent MPI calls.");
-    if (call.api == Api::nccl) draft.note("NCCL calls were replayed as the equivalent MPI calls.");
+    if (const BackEnd& back_end = back_end_of(call); !back_end.runs_on_mpi)
+        draft.note(std::string{back_end.interface} + " calls were replayed as the equivalent MPI calls.");
     if (call.reduce_op == ReduceOp::user) {
         draft.note("A user-defined operation was replaced by one that takes the maximum of each element.");
     } else if (needs_own_operation(call) && call.api != Api::corrected) {
@@ -255,9 +258,9 @@ Fingerprint runnable(Fingerprint call, const Seat& seat, Draft& draft) {
         if (!seat.inter()) draft.note("Where the trace has no reduction operation, sum was used.");
     }
     const bool away_from_root = op.in_place == InPlace::at_root && role_of(call, seat) != Role::root;
-    if (op.flow == Flow::broadcast || (call.api != Api::mpi && away_from_root)) call.in_place = false;
+    if (op.flow == Flow::broadcast || (!back_end_of(call).has_mpi_arguments && away_from_root)) call.in_place = false;
     // Other libraries allow what MPI calls aliasing.
-    if (call.api != Api::mpi) call.aliased = false;
+    if (!back_end_of(call).has_mpi_arguments) call.aliased = false;
     const Sides wanted = significant_sides(call.op, role_of(call, seat), call.in_place);
     if (call.primary() == nullptr && (wanted.send || wanted.recv)) call.send.emplace();
     if (op.flow == Flow::reduce_scatter && !call.send) std::swap(call.send, call.recv);

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "analysis/matching/lanes.hpp"
+#include "model/back_ends.hpp"
 #include "model/error.hpp"
 #include "model/hash.hpp"
 #include "replay/planner/arguments.hpp"
@@ -205,7 +206,7 @@ private:
             }
             collective.calls.push_back(call);
         }
-        if (trace_.fingerprint(example).api != Api::mpi) use_one_spelling(collective);
+        if (!back_end_of(trace_.fingerprint(example)).has_mpi_arguments) use_one_spelling(collective);
         draft_.plan.collectives.push_back(std::move(collective));
     }
 

@@ -4,6 +4,8 @@
 #include <map>
 #include <set>
 
+#include "model/back_ends.hpp"
+
 namespace lockstep::replay {
 namespace {
 
@@ -47,7 +49,7 @@ std::vector<Step> with_waits(Plan& plan, const Trace& trace, const std::vector<S
 bool ran_side_by_side(const Plan& plan, const Trace& trace, const std::vector<Step>& calls) {
     return std::ranges::any_of(calls, [&](Step step) {
         const CallRef origin = plan.call_of(step).origin;
-        return trace.fingerprint(origin).api == Api::torch || trace.fingerprint(origin).only_enqueued ||
+        return is_queued(trace.fingerprint(origin)) ||
                trace.context(origin).thread != trace.context(plan.call_of(calls[0]).origin).thread;
     });
 }

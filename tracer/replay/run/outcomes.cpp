@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "model/back_ends.hpp"
 #include "model/text.hpp"
 #include "replay/plan/layout.hpp"
 
@@ -124,7 +125,7 @@ bool lacks_operation(const Fingerprint& call) {
 bool failed_for_its_operation(const Plan& plan, const Observation& seen) {
     const auto lacks = [&](Step step) {
         const Call& call = plan.call_of(step);
-        return call.happens() && plan.arguments[call.passed].api == Api::mpi &&
+        return call.happens() && back_end_of(plan.arguments[call.passed]).has_mpi_arguments &&
                lacks_operation(plan.arguments[call.passed]);
     };
     for (int32_t rank = 0; rank < plan.ranks(); ++rank) {

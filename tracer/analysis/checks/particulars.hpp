@@ -1,0 +1,149 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "model/process.hpp"
+
+// What a check knows about a case beyond its kind, call and suspects. analysis/wording has the sentences for each.
+namespace lockstep {
+
+using Ranks = std::vector<int32_t>;    // world ranks, ascending
+using Members = std::vector<int32_t>;  // indexes in Comm::members, ascending
+
+// A column's arguments break one of tracer/rules.
+struct BrokenRule {
+    std::string message;   // the rule's own, which the guard prints too
+    CallRef swapped_with;  // the suspect's later call, if it made the two in the wrong order
+    CallRef usual_call;    // what came at this point in the loop's last round, if only some ranks make it now
+    Ranks unusual_ranks;   // those that do not
+    CallRef refused_call;  // a suspect's, that got an error with a text
+};
+
+// The library failed the call, for a reason that no rule finds.
+struct LibraryError {
+    Ranks ranks;
+    bool amounts_agree = false;  // although it reported a truncation
+};
+
+enum class Blame : uint8_t { having, lacking, both };
+
+// Some members made a call, and others did not.
+struct Absence {
+    enum class Sequel : uint8_t { none, out_of_step, log_ends, gave_up };
+
+    Members having;
+    Members lacking;
+    uint32_t column = 0;  // where the lacking ones have no call
+    uint32_t length = 1;  // in columns
+    Blame blame = Blame::lacking;
+    Sequel sequel = Sequel::none;
+    int64_t waited_ns = 0;  // before the others gave up
+};
+
+// The members' numbers of calls differ after calls that nobody has seen.
+struct UnseenCause {
+    Ranks having;
+    Ranks lacking;
+    int64_t noticed_at_seq = no_seq;
+};
+
+// The finding's communicator is the group that was probably meant, if any.
+struct Outsider {
+    CallRef constructor;  // the call that gave the rank no communicator
+};
+
+struct WrongDelivery {
+    int32_t sender = 0;  // a world rank; the receiver made the case's call
+    Ranks receivers;
+};
+
+struct DifferentResults {
+    Ranks dissenters;
+    bool has_majority = false;
+    bool may_be_rounding = false;
+};
+
+struct ChangedInput {
+    Ranks ranks;
+};
+
+struct NonFinite {
+    bool nan = false;  // else an infinity
+};
+
+struct RequestLeak {};
+
+struct CommLeak {
+    int64_t count = 0;
+};
+
+struct SwappedSites {};
+
+struct OverlappingThreads {
+    CallRef earlier;  // had not returned when the case's call began
+};
+
+struct ThreadsOutOfTurn {};
+
+struct CrossedOrder {};
+
+struct Repair {
+    std::string name;
+};
+
+struct Deadlock {
+    std::vector<std::vector<ProcessId>> crowds;  // those that stand at one place, ascending
+    Ranks bystanders;                            // stuck, but not part of the cause
+};
+
+struct Death {
+    enum class Arguments : uint8_t { not_cleared, agree, agree_so_far };
+
+    std::vector<ProcessId> processes;
+    Arguments arguments = Arguments::not_cleared;
+};
+
+// The job was killed from outside.
+struct Interruption {};
+
+struct Straggler {
+    int64_t last_arrivals = 0;
+    int64_t caused_ns = 0;
+};
+
+// The trace itself says what it lacks.
+struct RecordedGap {
+    Gap gap;
+    Ranks ranks;
+};
+
+struct UnrecordedRanks {
+    Ranks ranks;
+    bool may_not_have_started = false;
+};
+
+// The checker went on without one member's calls.
+struct LateRecord {
+    CommId comm = no_id;
+};
+
+struct LogEndsEarly {
+    Ranks ranks;
+    CallRef next_call;  // of the others
+};
+
+// There were too many findings to list.
+struct LeftOut {
+    int64_t findings = 0;
+};
+
+using Particulars =
+    std::variant<BrokenRule, LibraryError, Absence, UnseenCause, Outsider, WrongDelivery, DifferentResults,
+                 ChangedInput, NonFinite, RequestLeak, CommLeak, SwappedSites, OverlappingThreads, ThreadsOutOfTurn,
+                 CrossedOrder, Repair, Deadlock, Death, Interruption, Straggler, RecordedGap, UnrecordedRanks,
+                 LateRecord, LogEndsEarly, LeftOut>;
+
+}  // namespace lockstep

@@ -1,0 +1,89 @@
+#include "analysis/wording/story.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "model/text.hpp"
+
+namespace lockstep {
+namespace {
+
+// What became of a rank after a call.
+struct Sequel {
+    bool is_deed = true;  // else a state, whose words follow "is", "were" and the like
+    std::string words;
+
+    auto operator<=>(const Sequel&) const = default;
+};
+
+constexpr const char* went_on = "went on";
+
+bool went_on_without_returning(const Evidence& evidence, CallRef call) {
+    const Process& process = evidence.process(call);
+    const bool blocks = evidence.trace.fingerprint(call).form == Form::blocking;
+    const bool has_later_calls = call.index + 1 < process.calls.size();
+    return blocks && has_later_calls && process.exits_known && !process.imported && !process.calls.finished(call.index);
+}
+
+Sequel sequel_of(const Evidence& evidence, CallRef call) {
+    const Standing& standing = evidence.standing(call.process);
+    const Ending ending = evidence.process(call).ending;
+    const bool was_last = standing.call == call;
+    if (standing.fate == Fate::stopped) return {.is_deed = false, .words = "stopped by the guard"};
+    if (ended_badly(standing.fate) && (was_last || evidence.error(call)))
+        return {.words = "then " + ending_text(ending)};
+    if (standing.blocked && was_last) return {.is_deed = false, .words = "still waiting"};
+    if (evidence.error(call)) return {.words = "got an error"};
+    if (went_on_without_returning(evidence, call)) return {.words = "went on without returning from it"};
+    return {.words = ended_badly(standing.fate) ? "later " + ending_text(ending) : went_on};
+}
+
+std::string clause_of(const Evidence& evidence, const Comm& comm, const Members& members, const Sequel& sequel) {
+    const bool present = is_alive(evidence.fate(comm.members[members.front()].process));
+    const bool one = members.size() == 1;
+    const char* const to_be = present ? (one ? "is " : "are ") : (one ? "was " : "were ");
+    return ranks_text(world_ranks(comm, members)) + " " + (sequel.is_deed ? "" : to_be) + sequel.words;
+}
+
+std::string what_came_after(const Evidence& evidence, const Finding& finding, const Members& suspects) {
+    const Comm& comm = evidence.trace.comms[finding.comm];
+    const std::vector<CallRef> calls =
+        evidence.analysis.alignments[finding.comm].calls_at(evidence.trace, finding.column);
+    const auto is_suspect = [&](int32_t member) { return std::ranges::binary_search(suspects, member); };
+    std::map<Sequel, Members> by_sequel;
+    for (int32_t member = 0; member < comm.size(); ++member) {
+        const bool told_by_message = traits_of(finding.kind).ends_process && is_suspect(member);
+        if (!calls[member] || told_by_message || evidence.fate(calls[member].process) == Fate::unknown) continue;
+        by_sequel[sequel_of(evidence, calls[member])].push_back(member);
+    }
+    if (by_sequel.size() == 1 && by_sequel.begin()->first.words == went_on)
+        return std::ssize(by_sequel.begin()->second) == comm.size() ? "No rank got an error, and all went on." : "";
+    std::string text;
+    for (const auto& [sequel, members] : by_sequel) {
+        const bool leads = is_suspect(members.front());
+        if (!text.empty()) text.insert(leads ? 0 : text.size(), "; ");
+        text.insert(leads ? 0 : text.size(), clause_of(evidence, comm, members, sequel));
+    }
+    return sentence(text);
+}
+
+std::string what_came_before(const Evidence& evidence, const Finding& finding) {
+    const Matching& matching = evidence.matchings[finding.comm];
+    const uint32_t column = finding.column;
+    if (column > matching.clean_columns || column == 0 || matching.unsure.contains(column - 1)) return "";
+    const Alignment& alignment = evidence.analysis.alignments[finding.comm];
+    const std::vector<CallRef> before = alignment.calls_at(evidence.trace, column - 1);
+    if (std::ranges::count(before, CallRef{}) > 0) return "";
+    return "All ranks agreed up to #" + std::to_string(alignment.seq_of(evidence.trace, column - 1)) + ".";
+}
+
+}  // namespace
+
+std::string story_of(const Evidence& evidence, const Case& found) {
+    if (!found.proven || !found.column_suspects) return "";
+    const std::string before = what_came_before(evidence, found.finding);
+    const std::string after = what_came_after(evidence, found.finding, *found.column_suspects);
+    return before + (before.empty() || after.empty() ? "" : " ") + after;
+}
+
+}  // namespace lockstep

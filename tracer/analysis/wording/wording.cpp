@@ -1,0 +1,307 @@
+#include "analysis/wording/wording.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/call_fields.hpp"
+#include "analysis/wording/help.hpp"
+#include "analysis/wording/places.hpp"
+#include "analysis/wording/rows.hpp"
+#include "analysis/wording/story.hpp"
+#include "model/back_ends.hpp"
+#include "model/text.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr size_t most_waiters_named = 6;
+
+std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
+
+const char* gap_words(GapKind kind) {
+    switch (kind) {
+        case GapKind::untraced: return "some calls are not in the trace";
+        case GapKind::history_dropped: return "the oldest calls were dropped";
+        case GapKind::cut_short: return "the record ends early";
+        case GapKind::detail: break;
+    }
+    return "some detail is not in the trace";
+}
+
+// There is one `tell` for each of the Particulars. It writes the message, and whatever else differs from the usual: a
+// title of the kind's words and the call's name, rows of the case's calls, and the kind's help.
+class Wording {
+public:
+    Wording(const Evidence& evidence, const Case& found)
+        : evidence_{evidence}, trace_{evidence.trace}, case_{found}, finding_{found.finding} {}
+
+    Finding write() && {
+        if (finding_.call) entitle(call_name(trace_, finding_.call));
+        finding_.help = help_for(trace_, finding_);
+        if (std::string story = story_of(evidence_, case_); !story.empty()) note(std::move(story));
+        std::visit([this](const auto& particulars) { tell(particulars); }, case_.particulars);
+        if (finding_.groups.empty()) finding_.groups = rows_of(evidence_, case_, remark_);
+        return std::move(finding_);
+    }
+
+private:
+    void entitle(const std::string& subject) {
+        finding_.title = std::string{info(finding_.kind).title} + " " + subject;
+    }
+    // Adds a sentence to the message.
+    void say(const std::string& words) { finding_.message += (finding_.message.empty() ? "" : " ") + words; }
+    void note(std::string words) { finding_.notes.push_back(std::move(words)); }
+
+    [[nodiscard]] const Comm& comm() const { return trace_.comms[finding_.comm]; }
+    [[nodiscard]] std::string suspects() const { return ranks_text(finding_.suspects); }
+    [[nodiscard]] std::string rank_of(CallRef call) const { return "rank " + std::to_string(trace_.rank(call)); }
+    [[nodiscard]] std::string thread_of(CallRef call) const {
+        return call ? "thread " + std::to_string(trace_.context(call).thread) : "";
+    }
+    [[nodiscard]] std::string operation_and_site(CallRef call) const {
+        return call_fields(trace_, call)[Field::operation] + at_site(trace_, trace_.context(call).site);
+    }
+    [[nodiscard]] std::string whereabouts(ProcessId process) const {
+        return fate_and_place(trace_.processes[process], evidence_.standing(process));
+    }
+
+    void tell(const BrokenRule& fault) {
+        if (finding_.kind == Kind::op_mismatch) entitle("#" + std::to_string(finding_.seq) + " on " + comm().name);
+        say(fault.message);
+        if (fault.swapped_with) {
+            say("Two calls are swapped: " + rank_of(finding_.call) + " made the other as " +
+                call_name_and_site(trace_, fault.swapped_with) + ".");
+        }
+        if (fault.usual_call) {
+            note("The last time round, " + operation_and_site(fault.usual_call) + " came here, so " +
+                 ranks_text(fault.unusual_ranks) + " probably skipped it, put it off or made an extra call.");
+        }
+        if (const CallRef call = fault.refused_call)
+            note(sentence(rank_of(call) + " was told: " + first_line(evidence_.error(call)->text)));
+    }
+
+    void tell(const LibraryError& error) {
+        const std::string& text = evidence_.error(finding_.call)->text;
+        say(sentence("the call failed on " + ranks_text(error.ranks) + (text.empty() ? "" : ": ") + first_line(text)));
+        if (error.amounts_agree) say("The amounts agree on all ranks, so the library may be at fault.");
+    }
+
+    void tell(const Absence& absence) {
+        const std::string having = ranks_text(world_ranks(comm(), absence.having));
+        const std::string lacking = ranks_text(world_ranks(comm(), absence.lacking));
+        std::string calls = operation_and_site(finding_.call);
+        if (absence.length > 1) calls += " and " + counted(absence.length - 1, "call") + " after it";
+        say(sentence(absence.blame == Blame::lacking ? lacking + " did not call " + calls + ", as " + having + " did"
+                                                     : "only " + having + " called " + calls));
+        if (absence.blame == Blame::both) say("Either that is an extra call, or " + lacking + " skipped it.");
+        remark_ = [this, &absence](uint32_t member, CallRef own) -> std::string {
+            if (own || !std::ranges::binary_search(absence.lacking, static_cast<int32_t>(member))) return "";
+            const CallRef next = evidence_.analysis.alignments[finding_.comm].call_from(trace_, member, absence.column);
+            return "no such call; " +
+                   (next ? "went on to " + operation_and_site(next) : whereabouts(comm().members[member].process));
+        };
+        switch (absence.sequel) {
+            case Absence::Sequel::none: return;
+            case Absence::Sequel::out_of_step:
+                return note("From here on, the ranks' calls were out of step, so trouble may have shown only later.");
+            case Absence::Sequel::log_ends: return note("The log of " + lacking + " may just have been saved early.");
+            case Absence::Sequel::gave_up:
+                return note("The others gave up after " + duration_text(absence.waited_ns) + ".");
+        }
+    }
+
+    void tell(const UnseenCause& unseen) {
+        finding_.title = "ranks out of step on " + comm().name + " by #" + std::to_string(unseen.noticed_at_seq);
+        say(sentence(ranks_text(unseen.lacking) + " and " + ranks_text(unseen.having) +
+                     " have made different numbers of calls"));
+        say("The call that was skipped or added may be among those that were dropped before they could be checked.");
+        finding_.help = "run the job again with a larger --max-size, so that the call is seen.";
+    }
+
+    void tell(const Outsider& outsider) {
+        if (const BackEnd& back_end = back_end_of(trace_.fingerprint(finding_.call)); back_end.ignores_outsiders)
+            note(std::string{back_end.name} + " ignored the call there, and left its output untouched.");
+        const std::string deed = suspects() + " called " + call_name(trace_, finding_.call);
+        if (finding_.comm == no_id) {
+            say(sentence(deed + " on a null communicator"));
+            if (outsider.constructor) say(call_name_and_site(trace_, outsider.constructor) + " had left it out.");
+            return;
+        }
+        Ranks known;
+        for (const Member& member : comm().members) {
+            if (member.world_rank != unknown_rank) known.push_back(member.world_rank);
+        }
+        std::ranges::sort(known);
+        const std::string has = std::ssize(known) == comm().size()
+                                    ? "has only "
+                                    : "has " + counted(comm().size(), "member") + ", among them ";
+        finding_.title += " on " + comm().name;
+        say(sentence(deed + " on " + comm().name + ", which " + has + ranks_text(known)));
+        if (comm().site != no_id) say("The group was made" + at_site(trace_, comm().site) + ".");
+    }
+
+    void tell(const WrongDelivery& delivery) {
+        say("What " + rank_of(finding_.call) + " received from rank " + std::to_string(delivery.sender) +
+            " is not what was sent.");
+        if (delivery.receivers.size() > 1) say("In all, " + ranks_text(delivery.receivers) + " got wrong data.");
+    }
+
+    void tell(const DifferentResults& results) {
+        say(results.has_majority ? sentence(ranks_text(results.dissenters) + " got another result than the others")
+                                 : "The ranks got different results.");
+        if (results.may_be_rounding)
+            say("MPI allows that for floating point, but ranks that branch on the result may part ways.");
+    }
+
+    void tell(const ChangedInput& change) {
+        say(sentence(ranks_text(change.ranks) +
+                     " changed the send buffer between the start of the call and its completion"));
+    }
+
+    void tell(const NonFinite& value) {
+        say(sentence(suspects() + " passed in " + (value.nan ? "a NaN" : "an infinity") +
+                     ", the first in any collective"));
+    }
+
+    void tell(const RequestLeak&) {
+        say(sentence(suspects() + " reached MPI_Finalize without a Wait or Test that completed it"));
+    }
+
+    void tell(const CommLeak& leak) {
+        finding_.title = std::string{info(finding_.kind).title} + at_site(trace_, comm().site);
+        say(std::to_string(leak.count) + " communicators made there were not freed.");
+        finding_.groups.push_back(
+            {finding_.suspects, finding_.call, finding_.call ? "" : trace_.sites[comm().site].description()});
+    }
+
+    void tell(const SwappedSites&) {
+        const bool all = case_.column_suspects && std::ssize(*case_.column_suspects) == comm().size();
+        say(all ? "The ranks made the same calls in different orders."
+                : sentence(suspects() + " made the same calls as the others, but in another order"));
+        say("The arguments agree, so unrelated data was mixed without an error.");
+    }
+
+    void tell(const OverlappingThreads& overlap) {
+        say(sentence("on " + suspects() + ", " + thread_of(finding_.call) + " entered this call while " +
+                     thread_of(overlap.earlier) + " was still in " + call_name_and_site(trace_, overlap.earlier)));
+        remark_ = [this](uint32_t, CallRef call) { return thread_of(call); };
+    }
+
+    void tell(const ThreadsOutOfTurn&) {
+        say("The threads take turns on this communicator in different orders on different ranks.");
+        remark_ = [this](uint32_t, CallRef call) { return thread_of(call); };
+    }
+
+    void tell(const CrossedOrder&) {
+        say(sentence(suspects() + " make blocking calls on several communicators in different orders"));
+        say("That only works as long as one of these calls returns before all ranks have entered it.");
+        remark_ = [this](uint32_t, CallRef call) { return "first calls " + call_name(trace_, call); };
+    }
+
+    void tell(const Repair& repair) { say("The call went through the repair \"" + repair.name + "\"."); }
+
+    // "rank 0 waits for ranks 1-2 in Barrier"; empty if it waits for none of `among`.
+    [[nodiscard]] std::string whom_it_awaits(ProcessId id, const std::vector<ProcessId>& among) const {
+        const Standing& standing = evidence_.standing(id);
+        std::vector<ProcessId> awaited = standing.waits_for;
+        std::erase_if(awaited, [&](ProcessId other) { return !std::ranges::binary_search(among, other); });
+        if (awaited.empty()) return "";
+        const CallRef call = evidence_.blocking_collective(id);
+        const std::string in_function = call ? "in " + call_fields(trace_, call)[Field::operation]
+                                             : standing.text.substr(0, standing.text.find(' ', sizeof "in"));
+        return "rank " + std::to_string(trace_.processes[id].rank) + " waits for " +
+               (standing.any && awaited.size() > 1 ? "any of " : "") + ranks_text(ranks_of(trace_, awaited)) + " " +
+               in_function;
+    }
+
+    // The rows say where the ranks stand, and the message says whom they wait for.
+    void tell(const Deadlock& deadlock) {
+        std::vector<ProcessId> all;
+        for (const std::vector<ProcessId>& crowd : deadlock.crowds) all.insert(all.end(), crowd.begin(), crowd.end());
+        std::ranges::sort(all);
+        entitle((all.size() == 1 ? "of " : "between ") + ranks_text(ranks_of(trace_, all)));
+        std::string clauses;
+        for (const std::vector<ProcessId>& crowd : deadlock.crowds) {
+            const ProcessId first = crowd.front();
+            const Standing& standing = evidence_.standing(first);
+            finding_.groups.push_back({ranks_of(trace_, crowd), evidence_.blocking_collective(first),
+                                       standing.blocked ? standing.text : whereabouts(first)});
+            const std::string clause = finding_.groups.size() <= most_waiters_named ? whom_it_awaits(first, all) : "";
+            clauses += (clauses.empty() || clause.empty() ? "" : "; ") + clause;
+        }
+        say(sentence(clauses));
+        if (!deadlock.bystanders.empty()) note("Also held up: " + ranks_text(deadlock.bystanders) + ".");
+    }
+
+    // "Rank 1 crashed with SIGSEGV and rank 3 aborted inside the call."
+    void tell(const Death& death) {
+        std::map<std::string, std::vector<ProcessId>> by_ending;
+        for (const ProcessId id : death.processes) by_ending[ending_text(trace_.processes[id].ending)].push_back(id);
+        std::string deaths;
+        for (const auto& [ending, processes] : by_ending)
+            deaths += (deaths.empty() ? "" : " and ") + ranks_text(ranks_of(trace_, processes)) + " " + ending;
+        say(sentence(deaths + " inside the call"));
+        if (const CallError* const error = evidence_.error(finding_.call); error && !error->text.empty())
+            say(sentence("the library said: " + first_line(error->text)));
+        if (death.arguments == Death::Arguments::agree) say("The arguments agree on all ranks.");
+        if (death.arguments == Death::Arguments::agree_so_far) say("The arguments agree on the ranks that had come.");
+    }
+
+    void tell(const Interruption&) {
+        finding_.title = "the job was ended before it finished";
+        finding_.groups = rows_of_endings(evidence_);
+        say("The calls agree as far as they got.");
+        finding_.help = "if the job hung, look at the ranks that were in no call; if not, at whatever ended it.";
+    }
+
+    void tell(const Straggler& straggler) {
+        entitle(suspects());
+        say("It came last to " + counted(straggler.last_arrivals, "collective") + ", and held the others up for " +
+            duration_text(straggler.caused_ns) + ".");
+    }
+
+    void tell(const RecordedGap& recorded) {
+        entitle(gap_words(recorded.gap.kind));
+        if (!recorded.ranks.empty()) finding_.title += " (" + ranks_text(recorded.ranks) + ")";
+        say(recorded.gap.text);
+    }
+
+    void tell(const UnrecordedRanks& unrecorded) {
+        const std::string who = ranks_text(unrecorded.ranks);
+        entitle("no record of " + who);
+        say(sentence("the calls of " + who + " could not be checked"));
+        if (unrecorded.may_not_have_started) say("The job may have ended while it was starting there.");
+        say(trace_.source.empty() ? "If a host kept its spool on a disk of its own, add it with lockstep merge."
+                                  : "Import the files of all ranks together.");
+    }
+
+    void tell(const LateRecord& late) {
+        entitle(gap_words(GapKind::detail));
+        say("Some calls on " + trace_.comms[late.comm].name +
+            " were not compared, because one rank's record of them came long after the others', or has gaps.");
+    }
+
+    void tell(const LogEndsEarly& log) {
+        finding_.title = "the log of " + ranks_text(log.ranks) + " ends early";
+        say("It ends before " + call_name(trace_, log.next_call) +
+            ", and the others went on, so it was probably saved early.");
+    }
+
+    void tell(const LeftOut& left_out) {
+        finding_.title = counted(left_out.findings, "later finding") + " left out";
+        say("Only the earliest findings are listed.");
+        finding_.help = "mend those first, and run again.";
+    }
+
+    const Evidence& evidence_;
+    const Trace& trace_;
+    const Case& case_;
+    Finding finding_;
+    Remark remark_;
+};
+
+}  // namespace
+
+Finding put_into_words(const Evidence& evidence, const Case& found) { return Wording{evidence, found}.write(); }
+
+}  // namespace lockstep
