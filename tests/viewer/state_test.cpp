@@ -8,20 +8,20 @@
 #include "model/error.hpp"
 #include "viewer/generated_run.hpp"
 #include "viewer/state/axis.hpp"
+#include "viewer/state/columns.hpp"
 #include "viewer/state/comparison.hpp"
 #include "viewer/state/lanes.hpp"
-#include "viewer/state/slots.hpp"
 
 namespace lockstep::viewer {
 namespace {
 
 using Nodes = std::vector<uint32_t>;
 
-TEST(Slots, DisjointCommunicatorsShareASlot) {
-    EXPECT_EQ(assign_slots({{0, 1, 3}, {0, 2, 3}}, 5), (Nodes{0, 1, 1, 2, no_id}));
+TEST(Columns, DisjointCommunicatorsShareASlot) {
+    EXPECT_EQ(assign_columns({{0, 1, 3}, {0, 2, 3}}, 5), (Nodes{0, 1, 1, 2, no_id}));
 }
 
-TEST(Slots, NoRouteHasTwoNodesInOneSlotWhateverTheOrder) {
+TEST(Columns, NoRouteHasTwoNodesInOneSlotWhateverTheOrder) {
     std::mt19937 random{7};
     for (int round = 0; round < 300; ++round) {
         const bool same_order = round % 2 == 0;
@@ -32,11 +32,11 @@ TEST(Slots, NoRouteHasTwoNodesInOneSlotWhateverTheOrder) {
             }
             if (!same_order) std::ranges::shuffle(route, random);
         }
-        const Nodes slots = assign_slots(routes, 12);
+        const Nodes columns = assign_columns(routes, 12);
         for (const Nodes& route : routes) {
             std::set<uint32_t> used{no_id};
-            for (const uint32_t node : route) ASSERT_TRUE(used.insert(slots[node]).second) << round;
-            ASSERT_TRUE(!same_order || std::ranges::is_sorted(route, {}, [&](uint32_t node) { return slots[node]; }));
+            for (const uint32_t node : route) ASSERT_TRUE(used.insert(columns[node]).second) << round;
+            ASSERT_TRUE(!same_order || std::ranges::is_sorted(route, {}, [&](uint32_t node) { return columns[node]; }));
         }
     }
 }
@@ -74,9 +74,9 @@ TEST(Comparison, MarksOnlyTheDimensionThatDiffers) {
 TEST(Lanes, AlikeRanksFoldAndTheSuspectIsPinnedOnTop) {
     const viewer::Run run{std::make_shared<Trace>(generated_run(100, 50))};
     const Sheet sheet{run, {}};
-    EXPECT_EQ(sheet.slots.size(), 50U);
-    EXPECT_EQ(sheet.slots[1].comms, 4);
-    EXPECT_EQ(sheet.marked_slots, Nodes{37});
+    EXPECT_EQ(sheet.columns.size(), 50U);
+    EXPECT_EQ(sheet.columns[1].comms, 4);
+    EXPECT_EQ(sheet.marked_columns, Nodes{37});
 
     const Lanes lanes{run, sheet, true, {}};
     ASSERT_EQ(lanes.all.size(), 2U);
@@ -88,14 +88,14 @@ TEST(Lanes, AlikeRanksFoldAndTheSuspectIsPinnedOnTop) {
 
 TEST(Sheet, EachKindOfTermNarrowsIt) {
     const viewer::Run run{std::make_shared<Trace>(generated_run(40, 50))};
-    const auto slots = [&](std::string_view text) { return Sheet{run, Filter::parse(text)}.slots.size(); };
-    EXPECT_EQ(slots("op:allreduce"), 20U);
-    EXPECT_EQ(slots("op:allreduce comm:row"), 10U);
-    EXPECT_EQ(slots("op:bcast op:barrier"), 20U);
-    EXPECT_EQ(slots("site:train.cpp:30"), 10U);
-    EXPECT_EQ(slots("label:gather"), 10U);
-    EXPECT_EQ(slots("world barrier"), 10U);
-    EXPECT_EQ(slots("rank:400"), 0U);
+    const auto columns = [&](std::string_view text) { return Sheet{run, Filter::parse(text)}.columns.size(); };
+    EXPECT_EQ(columns("op:allreduce"), 20U);
+    EXPECT_EQ(columns("op:allreduce comm:row"), 10U);
+    EXPECT_EQ(columns("op:bcast op:barrier"), 20U);
+    EXPECT_EQ(columns("site:train.cpp:30"), 10U);
+    EXPECT_EQ(columns("label:gather"), 10U);
+    EXPECT_EQ(columns("world barrier"), 10U);
+    EXPECT_EQ(columns("rank:400"), 0U);
 }
 
 TEST(Run, CountsTheCallsEnteredFromAnyHint) {

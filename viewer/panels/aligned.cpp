@@ -15,7 +15,7 @@ constexpr float narrowest_cell_with_text = 44;
 constexpr float most_cells = 12000;  // in one frame, which only a huge window reaches
 constexpr float most_cells_with_text = 2500;
 
-// Made-up names all start with the world's.
+// The names that Lockstep gives to unnamed communicators start with MPI_COMM_WORLD, which is too long for the ruler.
 std::string short_name(const Comm& comm) {
     constexpr std::string_view world = "MPI_COMM_WORLD";
     return comm.name.starts_with(world) ? "world" + comm.name.substr(world.size()) : comm.name;
@@ -36,8 +36,8 @@ public:
         area_.lay_out(reveal != Reveal::none);
         cell_width_ = static_cast<float>(area_.pixels_per_unit());
         first_ = static_cast<uint32_t>(axis_.first());
-        end_ =
-            static_cast<uint32_t>(std::min<double>(std::ceil(axis_.last()), static_cast<double>(sheet_.slots.size())));
+        end_ = static_cast<uint32_t>(
+            std::min<double>(std::ceil(axis_.last()), static_cast<double>(sheet_.columns.size())));
         const auto cells = static_cast<float>(axis_.width()) * static_cast<float>(area_.lanes.size());
         separate_ = cell_width_ >= px(narrowest_cell) && cells <= most_cells;
         with_text_ = cell_width_ >= px(narrowest_cell_with_text) && cells <= most_cells_with_text;
@@ -56,23 +56,23 @@ private:
     Reveal place_axis() {
         Viewport& viewport = session_.aligned;
         const double width = area_.plot.size().x;
-        const auto slots = static_cast<double>(sheet_.slots.size());
+        const auto columns = static_cast<double>(sheet_.columns.size());
         const double usual = std::max(1.0, std::round(width / px(usual_cell_width)));
-        axis_.set_limits(0, slots, width / px(widest_cell), usual);
+        axis_.set_limits(0, columns, width / px(widest_cell), usual);
         const bool first_time = !std::exchange(viewport.placed, true);
         if (first_time) axis_.show(0, usual);
         const Reveal reveal = std::exchange(viewport.reveal, Reveal::none);
-        const double slot = session_.selection().slot;
+        const double column = session_.selection().column;
         if (session_.following) {
-            axis_.reveal(slots - 1, slots);
-        } else if (slot != no_id && reveal == Reveal::jump) {
+            axis_.reveal(columns - 1, columns);
+        } else if (column != no_id && reveal == Reveal::jump) {
             const bool legible = axis_.width() <= width / px(narrowest_cell_with_text);
-            if (first_time || !legible || slot < axis_.first() || slot + 1 > axis_.last()) {
+            if (first_time || !legible || column < axis_.first() || column + 1 > axis_.last()) {
                 axis_.show(0, std::min(axis_.width(), usual));
-                axis_.show(std::floor(slot + 1 - axis_.width() * 0.55), axis_.width());
+                axis_.show(std::floor(column + 1 - axis_.width() * 0.55), axis_.width());
             }
-        } else if (slot != no_id && reveal == Reveal::scroll) {
-            axis_.reveal(slot, slot + 1);
+        } else if (column != no_id && reveal == Reveal::scroll) {
+            axis_.reveal(column, column + 1);
         }
         return reveal;
     }
@@ -86,19 +86,19 @@ private:
         return lacking > 0 ? lane.between(start, start + px(4)) : lane.between(left, right);
     }
 
-    [[nodiscard]] Rect cell_of(const Rect& lane, uint32_t slot) const {
+    [[nodiscard]] Rect cell_of(const Rect& lane, uint32_t column) const {
         const float gap = cell_width_ >= px(narrowest_cell_with_text) ? px(2) : 0;
-        Rect cell = span_of(lane, slot, slot + 1).inset(gap, px(lane.height() >= px(30) ? 3 : 2));
+        Rect cell = span_of(lane, column, column + 1).inset(gap, px(lane.height() >= px(30) ? 3 : 2));
         if (gap == 0 && separate_) cell.right -= px(1);
         return cell;
     }
 
     void paint_selection_band() const {
         const Selection& selection = session_.selection();
-        if (selection.slot == no_id) return;
-        const uint32_t other = selection.is_range() ? selection.anchor_slot : selection.slot;
+        if (selection.column == no_id) return;
+        const uint32_t other = selection.is_range() ? selection.anchor_column : selection.column;
         const Rect all{0, area_.ruler.top, 0, area_.plot.bottom};
-        const Rect band = span_of(all, std::min(selection.slot, other), std::max(selection.slot, other) + 1);
+        const Rect band = span_of(all, std::min(selection.column, other), std::max(selection.column, other) + 1);
         fill(band, faded(palette().accent, 0.14F));
         describe::drawn("selection", "", band);
     }
@@ -111,7 +111,7 @@ private:
             stride = turn % 3 == 1 ? stride / 2 * 5 : stride * 2;
         }
         for (uint32_t index = first_ / stride * stride; index < end_; index += stride) {
-            const Slot& slot = sheet_.slots[index];
+            const Column& column = sheet_.columns[index];
             Rect label = area_.ruler.between(area_.x_of(index), area_.x_of(index + stride)).inset(0, px(2));
             if (stride > 1) vertical_line(label.left, Rect{area_.ruler}.inset(0, px(6)), palette().hovered);
             label = label.inset(px(stride > 1 ? 4 : 8), 0);
@@ -119,16 +119,16 @@ private:
                 label.left = area_.plot.left + px(4);
             }
             if (label.left < area_.plot.left) continue;
-            const CommId comm = run_.trace.context(slot.call).comm;
-            const Finding* finding = stride == 1 ? run_.finding(slot.finding) : nullptr;
+            const CommId comm = run_.trace.context(column.call).comm;
+            const Finding* finding = stride == 1 ? run_.finding(column.finding) : nullptr;
             const int64_t seq =
-                finding != nullptr && finding->comm == comm && finding->column == run_.column_of(slot.call)
+                finding != nullptr && finding->comm == comm && finding->column == run_.comm_column_of(column.call)
                     ? finding->seq
-                    : run_.trace.seq(slot.call);
+                    : run_.trace.seq(column.call);
             if (many_comms || comm == no_id) {
-                const std::string name = slot.comms > 1  ? quantity(slot.comms, "communicator")
-                                         : comm == no_id ? "no communicator"
-                                                         : short_name(run_.trace.comms[comm]);
+                const std::string name = column.comms > 1 ? quantity(column.comms, "communicator")
+                                         : comm == no_id  ? "no communicator"
+                                                          : short_name(run_.trace.comms[comm]);
                 paint_text(label.cut_bottom(px(15)), name, palette().faint, Font::small);
             }
             if (comm == no_id) continue;
@@ -140,19 +140,19 @@ private:
 
     void paint_lane(const LaneArea::Placed& placed) {
         const std::span<const Cell> all = placed.row.cells;
-        const std::span<const Cell> cells{std::ranges::lower_bound(all, first_, {}, &Cell::slot),
-                                          std::ranges::lower_bound(all, end_, {}, &Cell::slot)};
+        const std::span<const Cell> cells{std::ranges::lower_bound(all, first_, {}, &Cell::column),
+                                          std::ranges::lower_bound(all, end_, {}, &Cell::column)};
         if (separate_) {
             for (const Cell& cell : cells) paint_cell(placed, cell);
         } else {
             paint_bars(placed.rect.inset(0, px(placed.rect.height() >= px(30) ? 3 : 2)), cells);
         }
         visit_thinned(
-            placed.row.marks, first_, end_, separate_ ? 0 : resolution(), [](const Mark& mark) { return mark.slot; },
+            placed.row.marks, first_, end_, separate_ ? 0 : resolution(), [](const Mark& mark) { return mark.column; },
             [&](const Mark& mark) { paint_mark(placed, mark); });
     }
 
-    // How many slots are told apart no further.
+    // How many columns merge into the smallest shape that is drawn.
     [[nodiscard]] double resolution() const {
         const float lanes = static_cast<float>(area_.lanes.size());
         return std::max(px(3), lanes * area_.plot.width() / (2 * most_cells)) / cell_width_;
@@ -166,12 +166,12 @@ private:
             size_t last = first;
             while (last + 1 < cells.size()) {
                 const size_t next = std::min(last + stride, cells.size() - 1);
-                const bool gapless = cells[next].slot - cells[last].slot < next - last + stride;
-                if (!gapless && cells[last + 1].slot - cells[last].slot > stride) break;
+                const bool gapless = cells[next].column - cells[last].column < next - last + stride;
+                if (!gapless && cells[last + 1].column - cells[last].column > stride) break;
                 last = gapless ? next : last + 1;
             }
-            const float left = area_.x_of(cells[first].slot);
-            const Rect bar = lane.between(left, std::max(left + 1, area_.x_of(cells[last].slot + 1)));
+            const float left = area_.x_of(cells[first].column);
+            const Rect bar = lane.between(left, std::max(left + 1, area_.x_of(cells[last].column + 1)));
             fill(bar, colour);
             describe::drawn("bar", "", bar);
             first = last + 1;
@@ -196,10 +196,10 @@ private:
         const CallRef call{placed.lane.process, cell.call};
         const FingerprintId id = run_.trace.context(call).fingerprint;
         const Fingerprint& arguments = run_.trace.fingerprints[id];
-        const Rect rect = cell_of(placed.rect, cell.slot);
+        const Rect rect = cell_of(placed.rect, cell.column);
         const Colour colour = colour_of(arguments.op);
         if (!with_text_) return fill(rect, mix(palette().canvas, colour, 0.4F));
-        if (placed.row.mark_at(cell.slot) != nullptr) return;
+        if (placed.row.mark_at(cell.column) != nullptr) return;
 
         describe::drawn("cell", operation_name(arguments), rect);
         fill(rect, mix(palette().canvas, colour, 0.2F), px(3));
@@ -211,7 +211,7 @@ private:
         if (open) hatch(Rect{rect}.cut_right(px(8)), palette().waiting);
         const auto [text, is_new] = argument_texts_.try_emplace(id);
         if (is_new) text->second = arguments_text(arguments);
-        const bool varies = placed.lane.count > 1 && sheet_.slots[cell.slot].varies;
+        const bool varies = placed.lane.count > 1 && sheet_.columns[cell.column].varies;
         paint_texts(rect, operation_name(arguments),
                     failed   ? "failed"
                     : varies ? "varies by rank"
@@ -220,7 +220,7 @@ private:
     }
 
     void paint_mark(const LaneArea::Placed& placed, const Mark& mark) const {
-        const Rect rect = cell_of(placed.rect, mark.slot);
+        const Rect rect = cell_of(placed.rect, mark.column);
         const Finding* finding = run_.finding(mark.finding);
         const Colour colour = colour_of(run_, mark);
         const float rounding = with_text_ ? px(3) : 0;
@@ -246,50 +246,50 @@ private:
 
     void paint_selected_cell() const {
         const Selection& selection = session_.selection();
-        if (selection.slot == no_id || session_.lanes().lane_of[selection.process] == no_id) return;
+        if (selection.column == no_id || session_.lanes().lane_of[selection.process] == no_id) return;
         const RankLane& lane = session_.lanes().all[session_.lanes().lane_of[selection.process]];
         for (const LaneArea::Placed& placed : area_.lanes) {
             if (&placed.lane != &lane) continue;
-            outline(cell_of(placed.rect, selection.slot).inset(-px(2), -px(2)), palette().text, px(2), px(4));
+            outline(cell_of(placed.rect, selection.column).inset(-px(2), -px(2)), palette().text, px(2), px(4));
         }
     }
 
     void paint_minimap() const {
         const Rect& map = area_.minimap;
-        const auto slots = static_cast<double>(sheet_.slots.size());
-        const auto blocks = static_cast<uint32_t>(std::min<double>(slots, map.width() / px(3)));
+        const auto columns = static_cast<double>(sheet_.columns.size());
+        const auto blocks = static_cast<uint32_t>(std::min<double>(columns, map.width() / px(3)));
         for (uint32_t block = 0; block < blocks; ++block) {
-            const double first = std::floor(slots * block / blocks);
-            const Op op = run_.trace.fingerprint(sheet_.slots[static_cast<size_t>(first)].call).op;
-            fill(map.between(area_.minimap_x_of(first), area_.minimap_x_of(std::floor(slots * (block + 1) / blocks))),
+            const double first = std::floor(columns * block / blocks);
+            const Op op = run_.trace.fingerprint(sheet_.columns[static_cast<size_t>(first)].call).op;
+            fill(map.between(area_.minimap_x_of(first), area_.minimap_x_of(std::floor(columns * (block + 1) / blocks))),
                  mix(palette().canvas, colour_of(op), 0.3F));
         }
         area_.frame_minimap();
         visit_thinned(
-            sheet_.marked_slots, 0, slots, slots * px(3) / map.size().x, [](uint32_t slot) { return slot; },
-            [&](uint32_t slot) {
-                const Colour colour = colour_of(run_, {.finding = sheet_.slots[slot].finding});
-                vertical_line(area_.minimap_x_of(slot + 0.5), map.inset(0, -px(3)), colour, 3);
+            sheet_.marked_columns, 0, columns, columns * px(3) / map.size().x, [](uint32_t column) { return column; },
+            [&](uint32_t column) {
+                const Colour colour = colour_of(run_, {.finding = sheet_.columns[column].finding});
+                vertical_line(area_.minimap_x_of(column + 0.5), map.inset(0, -px(3)), colour, 3);
             });
         paint_text(area_.legend.between(area_.legend.left + px(22), area_.legend.right),
-                   quantity(std::ssize(sheet_.slots), "column"), palette().faint, Font::small);
+                   quantity(std::ssize(sheet_.columns), "column"), palette().faint, Font::small);
     }
 
     void handle_pointer() {
         const LaneArea::Placed* placed = area_.hovered;
         const double position = area_.position_at(ImGui::GetMousePos().x);
         if (placed == nullptr || position < 0) return;
-        // A mark is drawn wider than its slot when zoomed out, and is then what the pointer means.
+        // A mark is drawn wider than its column when zoomed out, and is then what the pointer means.
         const double reach = separate_ ? 0 : px(4) / cell_width_;
-        const auto near = std::ranges::lower_bound(placed->row.marks, std::floor(position - reach), {}, &Mark::slot);
-        const Mark* mark = near != placed->row.marks.end() && near->slot <= position + reach ? &*near : nullptr;
-        const uint32_t slot = mark != nullptr ? mark->slot : static_cast<uint32_t>(position);
+        const auto near = std::ranges::lower_bound(placed->row.marks, std::floor(position - reach), {}, &Mark::column);
+        const Mark* mark = near != placed->row.marks.end() && near->column <= position + reach ? &*near : nullptr;
+        const uint32_t column = mark != nullptr ? mark->column : static_cast<uint32_t>(position);
         if (mark != nullptr) {
             tooltip(call_tooltip(session_, placed->lane, mark->call, mark));
-        } else if (const Cell* cell = placed->row.cell_at(slot)) {
+        } else if (const Cell* cell = placed->row.cell_at(column)) {
             tooltip(call_tooltip(session_, placed->lane, {placed->lane.process, cell->call}, nullptr));
         }
-        if (area_.clicked) session_.select_cell(placed->lane.process, slot, app_.shift_held);
+        if (area_.clicked) session_.select_cell(placed->lane.process, column, app_.shift_held);
     }
 
     App& app_;
@@ -299,7 +299,7 @@ private:
     Axis& axis_;
     LaneArea area_;
     float cell_width_ = 1;
-    uint32_t first_ = 0;  // the slots in view
+    uint32_t first_ = 0;  // the columns in view
     uint32_t end_ = 0;
     bool separate_ = false;
     bool with_text_ = false;

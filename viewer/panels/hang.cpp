@@ -114,13 +114,13 @@ void draw_card(Session& session, size_t index, const Rect& card) {
     const std::string state = std::string{role} + (standing.blocked ? " " + duration_text(crowd.for_ns) : "");
     paint_text(first.cut_right(text_width(state, Font::small) + px(6)), state, colour, Font::small, Align::right);
     paint_text(first, ranks, guilty ? colour : palette().text, Font::bold);
-    // The place goes on a line of its own.
+    // The site goes on a line of its own.
     const std::string_view text = standing.text;
-    const size_t place = std::min(text.rfind(" at "), text.size());
-    paint_text(content.cut_top(px(19)), text.substr(0, place), palette().text);
+    const size_t site = std::min(text.rfind(" at "), text.size());
+    paint_text(content.cut_top(px(19)), text.substr(0, site), palette().text);
     const Ending ending = run.trace.processes[crowd.processes.front()].ending;
     if (content.height() >= px(14)) {
-        paint_next(content, text.substr(std::min(place + 1, text.size())), palette().dim);
+        paint_next(content, text.substr(std::min(site + 1, text.size())), palette().dim);
         if (ending.kind != EndKind::running && text_width(ending_text(ending), Font::small) <= content.width()) {
             paint_text(content, ending_text(ending), palette().faint, Font::small, Align::right);
         }

@@ -9,7 +9,7 @@
 namespace lockstep::viewer {
 namespace {
 
-// It differs in lightness all the way, so it needs no colour vision.
+// The scale goes from dark to light, so that colour-blind users can read it too.
 Colour heat(float share) { return mix(palette().panel, palette().waiting, share); }
 
 void paint_key(Rect& row, const HeatMap& map) {

@@ -66,7 +66,7 @@ void draw_heads(Session& session, const Comparison& comparison, Rect row, float 
         if (head.width() >= text_width(remark, Font::small)) paint_text(head, remark, fault, Font::small);
         if (mouse.hovered) tooltip(capitalised(column.ranks) + "\nClick to select the first of these.");
         if (mouse.clicked && !column.processes.empty())
-            session.select_cell(column.processes.front(), session.selection().slot);
+            session.select_cell(column.processes.front(), session.selection().column);
     }
     ImGui::SetCursorScreenPos(below);
 }

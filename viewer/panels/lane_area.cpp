@@ -172,8 +172,8 @@ void LaneArea::paint_name(const Placed& placed) {
     if (mouse.clicked && (lane.count > 1 || (can_close && fold_place.contains(ImGui::GetMousePos())))) {
         toggled_ = &lane;
     } else if (mouse.clicked) {
-        const uint32_t slot = session_.selection().slot;
-        slot != no_id ? session_.select_cell(lane.process, slot) : session_.select_standing(lane.process);
+        const uint32_t column = session_.selection().column;
+        column != no_id ? session_.select_cell(lane.process, column) : session_.select_standing(lane.process);
     }
 
     if (blame != nullptr)
@@ -205,7 +205,7 @@ void LaneArea::frame_minimap() const {
 }
 
 bool paint_why_empty(const Session& session, const Rect& area) {
-    if (!session.sheet().slots.empty()) return false;
+    if (!session.sheet().columns.empty()) return false;
     if (session.run().call_count > 0) {
         paint_notice(area, "No call passes the filter", "Esc clears the filter; ] and [ choose another communicator.");
     } else if (session.run().running || session.following) {

@@ -90,7 +90,7 @@ void draw_details(App& app, Rect area) {
     if (const Selection& selection = session.selection(); selection.call) {
         paint_next(bar, call_name(session.run().trace, selection.call), palette().text, Font::bold);
         if (selection.is_range()) {
-            const int64_t others = std::abs(int64_t{selection.slot} - selection.anchor_slot);
+            const int64_t others = std::abs(int64_t{selection.column} - selection.anchor_column);
             paint_next(bar, "and " + quantity(others, "more column"), palette().dim);
         }
     }

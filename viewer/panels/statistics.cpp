@@ -94,7 +94,7 @@ std::vector<Branch> open_branches(const Trace& trace, const std::set<CommId>& cl
     return branches;
 }
 
-std::string origin_of(const Trace& trace, const Comm& comm) {
+std::string comm_tooltip(const Trace& trace, const Comm& comm) {
     std::vector<int32_t> ranks;
     for (const Member& member : comm.members) {
         if (member.world_rank != unknown_rank) ranks.push_back(member.world_rank);
@@ -121,7 +121,7 @@ void draw_communicators(Document& document, Rect area) {
             row.rect,
             {comm.name, grouped(comm.size()), grouped(session.run().analysis.alignments[branch.comm].columns())},
             px(column_width), branch.comm == session.only_comm() ? palette().accent : palette().text, Font::small);
-        if (row.hovered) tooltip(origin_of(trace, comm));
+        if (row.hovered) tooltip(comm_tooltip(trace, comm));
         if (!row.clicked) return;
         if (!branch.has_children || ImGui::GetMousePos().x > handle.right) {
             session.set_only_comm(branch.comm);

@@ -253,7 +253,7 @@ private:
         const Selection& selection = session_.selection();
         if (selection.call && selection.process == selection.call.process &&
             session_.lanes().lane_of[selection.process] == session_.lanes().lane_of[placed.lane.process]) {
-            const Cell* own = selection.slot == no_id ? nullptr : placed.row.cell_at(selection.slot);
+            const Cell* own = selection.column == no_id ? nullptr : placed.row.cell_at(selection.column);
             const Rect rect =
                 rect_of(placed.rect, own != nullptr ? CallRef{placed.lane.process, own->call} : selection.call);
             outline(rect.inset(-px(3), -px(3)), palette().text, px(1), px(2));
@@ -353,11 +353,11 @@ private:
             if (area_.clicked) session_.seek(static_cast<int64_t>(area_.position_at(point.x)));
             return;
         }
-        const uint32_t slot = area_.hovered->row.slot_of(call.index);
-        tooltip(call_tooltip(session_, area_.hovered->lane, call, area_.hovered->row.mark_at(slot)));
+        const uint32_t column = area_.hovered->row.column_of(call.index);
+        tooltip(call_tooltip(session_, area_.hovered->lane, call, area_.hovered->row.mark_at(column)));
         if (!area_.clicked) return;
-        slot != no_id ? session_.select_cell(call.process, slot, app_.shift_held)
-                      : session_.select_call(call, Reveal::scroll);
+        column != no_id ? session_.select_cell(call.process, column, app_.shift_held)
+                        : session_.select_call(call, Reveal::scroll);
     }
 
     App& app_;

@@ -4,7 +4,7 @@
 
 namespace lockstep::viewer {
 
-// The visible stretch of something that can be zoomed and panned: slots, or nanoseconds.
+// The visible stretch of something that can be zoomed and panned: columns, or nanoseconds.
 class Axis {
 public:
     [[nodiscard]] double first() const { return first_; }

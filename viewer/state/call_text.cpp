@@ -42,15 +42,15 @@ std::string culprit_text(const Run& run, const Finding& finding) {
     if (finding.suspects.empty()) return {};
     std::string who = ranks_text(finding.suspects);
     if (finding.kind == Kind::deadlock) {
-        // Each stands at a line of its own.
-        std::string places;
+        // The ranks of a deadlock wait at different lines, so each is named with its own.
+        std::string sites;
         for (const int32_t rank : std::span{finding.suspects}.first(std::min<size_t>(finding.suspects.size(), 2))) {
             const ProcessId process = run.process_of(finding.world, rank);
-            places += (places.empty() ? "rank " : ", rank ") + std::to_string(rank) +
-                      (process == no_id ? "" : at_site(run.trace, run.analysis.waits[process].site));
+            sites += (sites.empty() ? "rank " : ", rank ") + std::to_string(rank) +
+                     (process == no_id ? "" : at_site(run.trace, run.analysis.waits[process].site));
         }
-        return finding.suspects.size() > 2 ? places + " and " + grouped(std::ssize(finding.suspects) - 2) + " more"
-                                           : places;
+        return finding.suspects.size() > 2 ? sites + " and " + grouped(std::ssize(finding.suspects) - 2) + " more"
+                                           : sites;
     }
     const Site* site = finding.call ? run.trace.site(finding.call) : nullptr;
     if (site == nullptr) return who;

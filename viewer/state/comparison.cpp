@@ -68,7 +68,7 @@ bool is_about(Kind kind, Field field) {
 
 // Every member's call in the collective that `call` is in, by rank. Only the call itself if it is in none.
 std::map<int32_t, Entry> entries_beside(const Run& run, CallRef call) {
-    const uint32_t column = run.column_of(call);
+    const uint32_t column = run.comm_column_of(call);
     if (column == no_id) return {{run.trace.rank(call), {run.trace.rank(call), call.process, call}}};
     const CommId comm = run.trace.context(call).comm;
     const std::vector<Member>& members = run.trace.comms[comm].members;
@@ -98,9 +98,10 @@ std::vector<Entry> gather_entries(const Run& run, const Selection& selection, co
         const auto found = entries.find(run.trace.rank(call));
         return found != entries.end() && found->second.call == call;
     };
-    // The finding knows what those did who are not in this collective. Its repeats have only their own calls.
+    // The finding's groups tell what the ranks outside this collective did. That holds for the fault's first
+    // occurrence only, not for its repeats.
     const bool first_time =
-        finding != nullptr && (!finding->call || holds(finding->call) || run.column_of(finding->call) == no_id);
+        finding != nullptr && (!finding->call || holds(finding->call) || run.comm_column_of(finding->call) == no_id);
     for (size_t index = 0; first_time && index < finding->groups.size(); ++index) {
         const RankGroup& group = finding->groups[index];
         const bool elsewhere = group.call && !holds(group.call);
@@ -109,7 +110,7 @@ std::vector<Entry> gather_entries(const Run& run, const Selection& selection, co
         for (const int32_t rank : group.ranks) {
             Entry& entry = entries.try_emplace(rank, Entry{rank, run.process_of(finding->world, rank)}).first->second;
             entry.remark = group.remark;
-            if (!entry.call && group.call && run.column_of(group.call) == no_id) {
+            if (!entry.call && group.call && run.comm_column_of(group.call) == no_id) {
                 entry.call = marked_call(run, entry.process, finding->id, group.call);
             }
             if (!elsewhere || entry.call) continue;

@@ -32,14 +32,14 @@ public:
     }
 
 private:
-    // The first mark on a place stays.
+    // A cell keeps its first mark, which is that of the gravest finding.
     void add(ProcessId process, Mark mark) {
         if (process == no_id || !mark.call) return;
         if (const CallRef whole = trace_.parent(mark.call)) mark.call = whole;
-        const uint32_t column = run_.column_of(mark.call);
-        const uint64_t place = column == no_id ? hash_of(process, mark.call.index)
-                                               : hash_of(process, trace_.context(mark.call).comm, column);
-        if (marked_.insert(place).second) marks_[process].push_back(mark);
+        const uint32_t column = run_.comm_column_of(mark.call);
+        const uint64_t cell = column == no_id ? hash_of(process, mark.call.index)
+                                              : hash_of(process, trace_.context(mark.call).comm, column);
+        if (marked_.insert(cell).second) marks_[process].push_back(mark);
     }
 
     [[nodiscard]] CallRef any_call(CommId comm, uint32_t column) const {
@@ -71,7 +71,7 @@ private:
         explained_.insert(hash_of(finding.comm, finding.column));
     }
 
-    // A finding names only one call for a group of ranks, so the others' are found by their place in the program.
+    // A finding names only one call for a group of ranks, so the others' are found by their site.
     void mark_calls_outside_columns(const Finding& finding) {
         const auto outside = [&](CallRef call) {
             return call && (finding.column == no_id || trace_.context(call).comm == no_id) &&
@@ -100,7 +100,7 @@ private:
         }
     }
 
-    // A finding only counts its repeats. Asking the rules again tells where they are.
+    // A finding says how often its fault recurred, but not where. So later calls from its site are compared again.
     void mark_repeats(CommId id, const std::vector<const Finding*>& repeating) {
         const Comm& comm = trace_.comms[id];
         const Alignment& alignment = run_.analysis.alignments[id];
@@ -108,13 +108,13 @@ private:
         std::vector<Participant> participants(comm.members.size());
         std::vector<CallRef> calls(comm.members.size());
         for (uint32_t column = 0; column < alignment.columns(); ++column) {
-            const auto from_its_place = [&](const Finding* finding) {
+            const auto from_its_site = [&](const Finding* finding) {
                 const CallContext& first = trace_.context(finding->call);
                 const CallRef call =
                     column > finding->column ? alignment.call_at(trace_, first.member, column) : CallRef{};
                 return call && trace_.context(call).site == first.site;
             };
-            if (std::ranges::none_of(repeating, from_its_place)) continue;
+            if (std::ranges::none_of(repeating, from_its_site)) continue;
             uint64_t meeting = 0;
             for (uint32_t member = 0; member < calls.size(); ++member) {
                 const CallRef call = calls[member] = alignment.call_at(trace_, member, column);

@@ -36,7 +36,7 @@ std::optional<Signature> amount_for(const std::vector<Transfer>& transfers, int3
 }  // namespace
 
 Matrix matrix_of(const Run& run, const Selection& selection) {
-    const uint32_t column = selection.call ? run.column_of(selection.call) : no_id;
+    const uint32_t column = selection.call ? run.comm_column_of(selection.call) : no_id;
     if (column == no_id || info(run.trace.fingerprint(selection.call).op).blocks == Blocks::equal) return {};
     const CommId id = run.trace.context(selection.call).comm;
     const Comm& comm = run.trace.comms[id];

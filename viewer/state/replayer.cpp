@@ -15,7 +15,7 @@ namespace {
 std::vector<replay::ColumnRange> selected_ranges(const Run& run, const Sheet& sheet, const Selection& selection) {
     std::map<CommId, replay::ColumnRange> by_comm;
     const auto add = [&](CallRef call) {
-        const uint32_t column = run.column_of(call);
+        const uint32_t column = run.comm_column_of(call);
         if (column == no_id) return;
         const CommId comm = run.trace.context(call).comm;
         replay::ColumnRange& range = by_comm.try_emplace(comm, replay::ColumnRange{comm, column, column}).first->second;
@@ -25,9 +25,9 @@ std::vector<replay::ColumnRange> selected_ranges(const Run& run, const Sheet& sh
     add(selection.call);
     for (ProcessId process = 0; selection.is_range() && process < sheet.rows.size(); ++process) {
         const std::span<const Cell> cells = sheet.rows[process].cells;
-        const auto [first, last] = std::minmax(selection.slot, selection.anchor_slot);
-        for (auto cell = std::ranges::lower_bound(cells, first, {}, &Cell::slot);
-             cell != cells.end() && cell->slot <= last; ++cell) {
+        const auto [first, last] = std::minmax(selection.column, selection.anchor_column);
+        for (auto cell = std::ranges::lower_bound(cells, first, {}, &Cell::column);
+             cell != cells.end() && cell->column <= last; ++cell) {
             add({process, cell->call});
         }
     }
@@ -64,7 +64,7 @@ bool Replayer::allows(const Session& session, ReplayScope scope) {
     const Selection& selection = session.selection();
     if (scope == ReplayScope::finding) return selection.finding != 0 && selection.call && !selection.is_range();
     if (scope == ReplayScope::whole_run) return true;
-    return selection.call && (selection.is_range() || session.run().column_of(selection.call) != no_id);
+    return selection.call && (selection.is_range() || session.run().comm_column_of(selection.call) != no_id);
 }
 
 ReplayScope Replayer::scope(const Session& session) const {

@@ -59,7 +59,7 @@ ProcessId Run::process_of(int32_t world, int32_t rank) const {
     return found != by_rank_.end() && key(*found) == std::pair{world, rank} ? *found : no_id;
 }
 
-uint32_t Run::column_of(CallRef call) const {
+uint32_t Run::comm_column_of(CallRef call) const {
     const CallContext& context = trace.context(call);
     if (context.comm == no_id || context.nesting == Nesting::part) return no_id;
     return analysis.alignments[context.comm].column_of(trace, call);

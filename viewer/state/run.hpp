@@ -13,12 +13,12 @@ namespace lockstep::viewer {
 
 enum class MarkKind : uint8_t { fault, extra, missing };
 
-// A place where one process stands out.
+// A call that one process got wrong, made in excess or left out.
 struct Mark {
     MarkKind kind = MarkKind::fault;
-    CallRef call;           // the process's own; where that is missing, a peer's
-    int32_t finding = 0;    // the id of the finding that tells of it, or 0
-    uint32_t slot = no_id;  // set in a Sheet
+    CallRef call;             // the process's own; where that is missing, a peer's
+    int32_t finding = 0;      // the id of the finding that tells of it, or 0
+    uint32_t column = no_id;  // set in a Sheet
 };
 
 // A trace with all that is known about it. It never changes, so any thread may read it.
@@ -45,7 +45,7 @@ struct Run {
     [[nodiscard]] ProcessId process_of(int32_t world, int32_t rank) const;
     [[nodiscard]] const std::vector<ProcessId>& in_rank_order() const { return by_rank_; }
     // The column of a call in its communicator's Alignment, or no_id.
-    [[nodiscard]] uint32_t column_of(CallRef call) const;
+    [[nodiscard]] uint32_t comm_column_of(CallRef call) const;
     [[nodiscard]] int64_t enter_ns(CallRef call) const { return trace.enter_ns(call) + offset_ns(call.process); }
     [[nodiscard]] std::optional<int64_t> exit_ns(CallRef call) const;
     // The exit, or for a call that never returned the last that is known of its process.

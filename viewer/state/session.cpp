@@ -50,10 +50,10 @@ void Session::adopt(const Snapshot& before) {
         selection_ = {.finding = selection_.finding};
     }
     if (before.run && before.run != status_.snapshot.run) carry_finding_over(*before.run);
-    selection_.slot = slot_of(selection_);
-    if (selection_.anchor_slot >= sheet().slots.size()) selection_.anchor_slot = no_id;
+    selection_.column = column_of(selection_);
+    if (selection_.anchor_column >= sheet().columns.size()) selection_.anchor_column = no_id;
     if (before.sheet && before.sheet->filter != sheet().filter) {
-        selection_.anchor_slot = no_id;
+        selection_.anchor_column = no_id;
         aligned.reveal = Reveal::jump;
         lane_scroll = 0;
     }
@@ -83,24 +83,24 @@ void Session::carry_finding_over(const Run& before) {
     }
 }
 
-uint32_t Session::slot_of(const Selection& selection) const {
+uint32_t Session::column_of(const Selection& selection) const {
     if (!selection.call) return no_id;
     const CallRef whole = run().trace.parent(selection.call);
     const CallRef call = whole ? whole : selection.call;
-    const uint32_t slot = sheet().rows[call.process].slot_of(call.index);
-    if (slot != no_id || selection.process == no_id) return slot;
+    const uint32_t column = sheet().rows[call.process].column_of(call.index);
+    if (column != no_id || selection.process == no_id) return column;
     for (const Mark& mark : sheet().rows[selection.process].marks) {
-        if (mark.call == call) return mark.slot;
+        if (mark.call == call) return mark.column;
     }
     return no_id;
 }
 
 void Session::select(Selection selection, Reveal reveal) {
-    if (selection.slot == no_id) selection.slot = slot_of(selection);
-    if (selection.finding == 0 && selection.slot != no_id) {
-        // A slot may hold several communicators' collectives, of which only one is at fault.
-        const Mark* mark = sheet().rows[selection.process].mark_at(selection.slot);
-        const Finding* here = run().finding(sheet().slots[selection.slot].finding);
+    if (selection.column == no_id) selection.column = column_of(selection);
+    if (selection.finding == 0 && selection.column != no_id) {
+        // A column may hold several communicators' collectives, of which only one is at fault.
+        const Mark* mark = sheet().rows[selection.process].mark_at(selection.column);
+        const Finding* here = run().finding(sheet().columns[selection.column].finding);
         if (mark != nullptr) {
             selection.finding = mark->finding;
         } else if (here != nullptr && selection.call && here->comm == run().trace.context(selection.call).comm) {
@@ -135,16 +135,17 @@ void Session::select_call(CallRef call, Reveal reveal) {
     select({.process = call.process, .call = whole ? whole : call}, reveal);
 }
 
-void Session::select_cell(ProcessId process, uint32_t slot, bool extend) {
-    if (slot >= sheet().slots.size()) return;
+void Session::select_cell(ProcessId process, uint32_t column, bool extend) {
+    if (column >= sheet().columns.size()) return;
     const Row& row = sheet().rows[process];
-    Selection selection{.process = process, .call = sheet().slots[slot].call, .slot = slot};
-    if (const Cell* cell = row.cell_at(slot)) {
+    Selection selection{.process = process, .call = sheet().columns[column].call, .column = column};
+    if (const Cell* cell = row.cell_at(column)) {
         selection.call = {process, cell->call};
-    } else if (const Mark* mark = row.mark_at(slot)) {
+    } else if (const Mark* mark = row.mark_at(column)) {
         selection.call = mark->call;
     }
-    if (extend) selection.anchor_slot = selection_.anchor_slot != no_id ? selection_.anchor_slot : selection_.slot;
+    if (extend)
+        selection.anchor_column = selection_.anchor_column != no_id ? selection_.anchor_column : selection_.column;
     select(selection, Reveal::scroll);
 }
 
@@ -163,14 +164,15 @@ void Session::step_finding(int direction) {
 }
 
 void Session::step_call(int direction, bool extend) {
-    if (lanes_.all.empty() || sheet().slots.empty()) return;
+    if (lanes_.all.empty() || sheet().columns.empty()) return;
     const bool shown = selection_.process != no_id && lanes_.lane_of[selection_.process] != no_id;
     const ProcessId process = shown ? selection_.process : lanes_.all.front().process;
     const Row& row = sheet().rows[process];
-    int64_t slot =
-        selection_.slot != no_id ? int64_t{selection_.slot} + direction : static_cast<int64_t>(aligned.axis.first());
-    for (; slot >= 0 && slot < std::ssize(sheet().slots); slot += direction) {
-        if (row.cell_at(slot) != nullptr || row.mark_at(slot) != nullptr) return select_cell(process, slot, extend);
+    int64_t column = selection_.column != no_id ? int64_t{selection_.column} + direction
+                                                : static_cast<int64_t>(aligned.axis.first());
+    for (; column >= 0 && column < std::ssize(sheet().columns); column += direction) {
+        if (row.cell_at(column) != nullptr || row.mark_at(column) != nullptr)
+            return select_cell(process, column, extend);
     }
 }
 
@@ -179,13 +181,14 @@ void Session::step_lane(int distance) {
     const uint32_t lane = selection_.process == no_id ? no_id : lanes_.lane_of[selection_.process];
     const int64_t next =
         lane == no_id ? 0 : std::clamp<int64_t>(int64_t{lane} + distance, 0, std::ssize(lanes_.all) - 1);
-    const uint32_t slot = selection_.slot != no_id ? selection_.slot : static_cast<uint32_t>(aligned.axis.first());
-    select_cell(lanes_.all[next].process, slot);
+    const uint32_t column =
+        selection_.column != no_id ? selection_.column : static_cast<uint32_t>(aligned.axis.first());
+    select_cell(lanes_.all[next].process, column);
 }
 
 bool Session::go_to_seq(int64_t seq) {
     const Trace& trace = run().trace;
-    // A suspect's numbers may have slipped, so the others' count first.
+    // A rank that skipped or added a call numbers the later ones differently, so a rank without marks is preferred.
     const auto find_on = [&](CommId comm) {
         CallRef found;
         for (const Member& member : trace.comms[comm].members) {

@@ -19,10 +19,10 @@ struct Selection {
     ProcessId process = no_id;
     CallRef call;  // the process's own, or a peer's where it has none
     int32_t finding = 0;
-    uint32_t slot = no_id;         // no_id if the filter hides the call
-    uint32_t anchor_slot = no_id;  // the other end of a range
+    uint32_t column = no_id;         // no_id if the filter hides the call
+    uint32_t anchor_column = no_id;  // the other end of a range
 
-    [[nodiscard]] bool is_range() const { return slot != no_id && anchor_slot != no_id && anchor_slot != slot; }
+    [[nodiscard]] bool is_range() const { return column != no_id && anchor_column != no_id && anchor_column != column; }
     bool operator==(const Selection&) const = default;
 };
 
@@ -32,7 +32,7 @@ enum class Reveal : uint8_t { none, scroll, jump };
 struct Viewport {
     Axis axis;
     Reveal reveal = Reveal::jump;
-    bool placed = false;  // it has had its first zoom
+    bool placed = false;  // false until the view has chosen its first zoom
 };
 
 // One open trace: what is selected, and which part is in view.
@@ -59,7 +59,7 @@ public:
 
     void select_finding(int32_t id);
     void select_call(CallRef call, Reveal reveal);
-    void select_cell(ProcessId process, uint32_t slot, bool extend = false);
+    void select_cell(ProcessId process, uint32_t column, bool extend = false);
     // Selects the call that a process is in, or made last.
     void select_standing(ProcessId process);
     void clear_selection() { selection_ = {}; }
@@ -100,7 +100,7 @@ private:
     void adopt(const Snapshot& before);
     void carry_finding_over(const Run& before);
     void select(Selection selection, Reveal reveal);
-    [[nodiscard]] uint32_t slot_of(const Selection& selection) const;
+    [[nodiscard]] uint32_t column_of(const Selection& selection) const;
     void fold_lanes();
 
     std::vector<std::string> paths_;
@@ -108,7 +108,7 @@ private:
     SourceStatus status_;
     Lanes lanes_;
     Selection selection_;
-    bool selected_unasked_ = true;  // so a new finding may take the selection
+    bool selected_unasked_ = true;  // the user has not chosen yet, so a new finding may take the selection
     std::optional<bool> fold_;
     std::set<ProcessId> opened_;
     Filter filter_;

@@ -7,7 +7,7 @@
 #include "analysis/thresholds.hpp"
 #include "model/hash.hpp"
 #include "viewer/state/call_text.hpp"
-#include "viewer/state/slots.hpp"
+#include "viewer/state/columns.hpp"
 
 namespace lockstep::viewer {
 namespace {
@@ -42,9 +42,9 @@ public:
         sheet_.rows.resize(trace_.processes.size());
         route_of_.resize(trace_.processes.size(), no_id);
         for (ProcessId process = 0; process < trace_.processes.size(); ++process) add_process(process);
-        const std::vector<uint32_t> slot_of = assign_slots(route_nodes_, static_cast<uint32_t>(nodes_.size()));
-        describe_slots(slot_of);
-        fill_rows(slot_of);
+        const std::vector<uint32_t> column_of = assign_columns(route_nodes_, static_cast<uint32_t>(nodes_.size()));
+        describe_columns(column_of);
+        fill_rows(column_of);
     }
 
 private:
@@ -57,7 +57,7 @@ private:
     struct ContextFacts {
         bool shown = false;
         uint32_t arguments = 0;
-        uint64_t place = 0;
+        uint64_t operation_and_site = 0;
     };
 
     uint32_t arguments_of(FingerprintId id) {
@@ -66,7 +66,7 @@ private:
     }
 
     [[nodiscard]] uint32_t node_of(CallRef call) const {
-        const uint32_t column = run_.column_of(call);
+        const uint32_t column = run_.comm_column_of(call);
         return column == no_id ? no_id : first_node_[trace_.context(call).comm] + column;
     }
 
@@ -87,7 +87,8 @@ private:
         const CommId comm = trace_.context(peers_call).comm;
         const auto membership = std::ranges::lower_bound(memberships_[process], std::pair{comm, 0U});
         const std::vector<Alignment::Segment>& row = run_.analysis.alignments[comm].row(membership->second);
-        const auto next = std::ranges::upper_bound(row, run_.column_of(peers_call), {}, &Alignment::Segment::column);
+        const auto next =
+            std::ranges::upper_bound(row, run_.comm_column_of(peers_call), {}, &Alignment::Segment::column);
         return next == row.end() ? no_id : trace_.comms[comm].members[membership->second].calls.calls()[next->position];
     }
 
@@ -117,11 +118,11 @@ private:
         std::ranges::sort(marked_calls);
         std::ranges::sort(holes);
         trace_route(id, marked_calls, holes);
-        // For now a mark's slot holds its node.
+        // Columns are not assigned yet, so Mark::column holds the node until fill_rows replaces it.
         for (Mark& mark : row.marks) {
-            mark.slot = mark.kind == MarkKind::missing ? node_of(mark.call) : node_at_[mark.call.index];
+            mark.column = mark.kind == MarkKind::missing ? node_of(mark.call) : node_at_[mark.call.index];
         }
-        std::erase_if(row.marks, [](const Mark& mark) { return mark.slot == no_id; });
+        std::erase_if(row.marks, [](const Mark& mark) { return mark.column == no_id; });
     }
 
     void trace_route(ProcessId id, const std::vector<CallIndex>& marked_calls,
@@ -158,7 +159,8 @@ private:
                 nodes_.emplace_back();
             }
             step(node_at_[call], call);
-            if (call < compared_calls_) behaviour = chain(behaviour, facts.place + (is_marked ? facts.arguments : 0));
+            if (call < compared_calls_)
+                behaviour = chain(behaviour, facts.operation_and_site + (is_marked ? facts.arguments : 0));
 
             Node& node = nodes_[node_at_[call]];
             if (!node.call || (node.by_suspect && !suspect)) {
@@ -179,28 +181,28 @@ private:
         route_calls_.push_back(calls_);
     }
 
-    void describe_slots(const std::vector<uint32_t>& slot_of) {
+    void describe_columns(const std::vector<uint32_t>& column_of) {
         std::vector<uint32_t> arguments;
         for (uint32_t id = 0; id < nodes_.size(); ++id) {
-            const uint32_t index = slot_of[id];
+            const uint32_t index = column_of[id];
             if (index == no_id) continue;
-            if (index >= sheet_.slots.size()) {
-                sheet_.slots.resize(index + 1);
+            if (index >= sheet_.columns.size()) {
+                sheet_.columns.resize(index + 1);
                 arguments.resize(index + 1);
             }
             const Node& node = nodes_[id];
-            Slot& slot = sheet_.slots[index];
-            if (!slot.call) slot.call = node.call;
+            Column& column = sheet_.columns[index];
+            if (!column.call) column.call = node.call;
             const bool on_a_comm = trace_.context(node.call).comm != no_id;
-            if (on_a_comm && slot.comms < std::numeric_limits<uint16_t>::max()) ++slot.comms;
+            if (on_a_comm && column.comms < std::numeric_limits<uint16_t>::max()) ++column.comms;
             if (node.arguments == 0) continue;
-            slot.varies |= node.varies || (arguments[index] != 0 && arguments[index] != node.arguments);
+            column.varies |= node.varies || (arguments[index] != 0 && arguments[index] != node.arguments);
             arguments[index] = node.arguments;
         }
     }
 
     // Returns each route's index in the sheet's distinct cells.
-    std::vector<size_t> make_cells(const std::vector<uint32_t>& slot_of) {
+    std::vector<size_t> make_cells(const std::vector<uint32_t>& column_of) {
         std::unordered_map<uint64_t, size_t> distinct;
         std::vector<size_t> cells_of;
         std::vector<Cell> cells;
@@ -212,11 +214,11 @@ private:
             uint64_t layout = 0;
             for (size_t step = 0; step < nodes.size(); ++step) {
                 if (calls[step] == no_id) continue;
-                cells.push_back({slot_of[nodes[step]], calls[step]});
-                content = chain(content, uint64_t{cells.back().slot} << 32 | calls[step]);
-                if (calls[step] < compared_calls_) layout = chain(layout, cells.back().slot + 1);
+                cells.push_back({column_of[nodes[step]], calls[step]});
+                content = chain(content, uint64_t{cells.back().column} << 32 | calls[step]);
+                if (calls[step] < compared_calls_) layout = chain(layout, cells.back().column + 1);
             }
-            if (!std::ranges::is_sorted(cells, {}, &Cell::slot)) std::ranges::sort(cells, {}, &Cell::slot);
+            if (!std::ranges::is_sorted(cells, {}, &Cell::column)) std::ranges::sort(cells, {}, &Cell::column);
             const auto [known, is_new] = distinct.try_emplace(content, sheet_.distinct_cells.size());
             if (is_new) sheet_.distinct_cells.push_back(cells);
             cells_of.push_back(known->second);
@@ -225,7 +227,7 @@ private:
         return cells_of;
     }
 
-    // What sets a process apart, besides its calls.
+    // Processes share a lane only if they ended alike, wait alike and have the same blame.
     [[nodiscard]] uint64_t fate_of(ProcessId id) const {
         const Process& process = trace_.processes[id];
         const Standing& standing = run_.analysis.waits[id];
@@ -234,25 +236,25 @@ private:
                        held_up ? standing.site : no_id);
     }
 
-    void fill_rows(const std::vector<uint32_t>& slot_of) {
-        const std::vector<size_t> cells_of = make_cells(slot_of);
-        std::vector<bool> has_mark(sheet_.slots.size());
+    void fill_rows(const std::vector<uint32_t>& column_of) {
+        const std::vector<size_t> cells_of = make_cells(column_of);
+        std::vector<bool> has_mark(sheet_.columns.size());
         for (ProcessId id = 0; id < sheet_.rows.size(); ++id) {
             Row& row = sheet_.rows[id];
             if (!row.shown) continue;
             row.cells = sheet_.distinct_cells[cells_of[route_of_[id]]];
             row.behaviour = hash_of(row.behaviour, layouts_[route_of_[id]], fate_of(id));
-            for (Mark& mark : row.marks) mark.slot = slot_of[mark.slot];
-            std::ranges::sort(row.marks, {}, &Mark::slot);
+            for (Mark& mark : row.marks) mark.column = column_of[mark.column];
+            std::ranges::sort(row.marks, {}, &Mark::column);
             for (const Mark& mark : row.marks) {
-                row.behaviour = hash_of(row.behaviour, mark.slot, mark.kind, mark.finding);
-                has_mark[mark.slot] = true;
-                int32_t& first = sheet_.slots[mark.slot].finding;
+                row.behaviour = hash_of(row.behaviour, mark.column, mark.kind, mark.finding);
+                has_mark[mark.column] = true;
+                int32_t& first = sheet_.columns[mark.column].finding;
                 if (mark.finding != 0 && (first == 0 || mark.finding < first)) first = mark.finding;
             }
         }
-        for (uint32_t slot = 0; slot < has_mark.size(); ++slot) {
-            if (has_mark[slot]) sheet_.marked_slots.push_back(slot);
+        for (uint32_t column = 0; column < has_mark.size(); ++column) {
+            if (has_mark[column]) sheet_.marked_columns.push_back(column);
         }
     }
 
@@ -279,21 +281,21 @@ private:
 
 }  // namespace
 
-const Cell* Row::cell_at(uint32_t slot) const {
-    const auto found = std::ranges::lower_bound(cells, slot, {}, &Cell::slot);
-    return found != cells.end() && found->slot == slot ? &*found : nullptr;
+const Cell* Row::cell_at(uint32_t column) const {
+    const auto found = std::ranges::lower_bound(cells, column, {}, &Cell::column);
+    return found != cells.end() && found->column == column ? &*found : nullptr;
 }
 
-const Mark* Row::mark_at(uint32_t slot) const {
-    const auto found = std::ranges::lower_bound(marks, slot, {}, &Mark::slot);
-    return found != marks.end() && found->slot == slot ? &*found : nullptr;
+const Mark* Row::mark_at(uint32_t column) const {
+    const auto found = std::ranges::lower_bound(marks, column, {}, &Mark::column);
+    return found != marks.end() && found->column == column ? &*found : nullptr;
 }
 
-uint32_t Row::slot_of(CallIndex call) const {
+uint32_t Row::column_of(CallIndex call) const {
     // Cells are in the order of their calls too, unless ranks disagreed on the order of their communicators.
     auto found = std::partition_point(cells.begin(), cells.end(), [&](const Cell& cell) { return cell.call < call; });
     if (found == cells.end() || found->call != call) found = std::ranges::find(cells, call, &Cell::call);
-    return found == cells.end() ? no_id : found->slot;
+    return found == cells.end() ? no_id : found->column;
 }
 
 Sheet::Sheet(const Run& run, const Filter& chosen) : filter{chosen}, sieve{run.trace, chosen} {

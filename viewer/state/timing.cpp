@@ -38,7 +38,7 @@ Timing::Timing(const Run& run)
 }
 
 int64_t Timing::waited_until_ns(const Run& run, CallRef call) const {
-    const uint32_t column = run.column_of(call);
+    const uint32_t column = run.comm_column_of(call);
     return column == no_id ? run.enter_ns(call) : waited_until_ns(run, call, run.trace.context(call).comm, column);
 }
 

@@ -16,11 +16,11 @@ Axis& axis(App& app) {
     return (session(app).view == View::timeline ? session(app).timeline : session(app).aligned).axis;
 }
 
-// About the selection if it is in view.
+// Zooms around the selection if it is in view, else around the middle.
 void zoom(App& app, double factor) {
     const Session& current = session(app);
     const Selection& selection = current.selection();
-    double anchor = selection.slot + 0.5;
+    double anchor = selection.column + 0.5;
     if (current.view == View::timeline) anchor = static_cast<double>(current.playhead_ns);
     Axis& shown = axis(app);
     if (!selection.call || anchor < shown.first() || anchor > shown.last()) anchor = shown.first() + shown.width() / 2;
@@ -52,7 +52,7 @@ void toggle_selected_lane(App& app) {
     }
 }
 
-// All together, then each in turn.
+// Cycles from all communicators together through each one alone.
 void step_comm(App& app, int direction) {
     const auto choices = static_cast<int64_t>(session(app).run().trace.comms.size()) + 1;
     const int64_t current = session(app).only_comm() == no_id ? 0 : session(app).only_comm() + 1;

@@ -1,4 +1,4 @@
-#include "viewer/state/slots.hpp"
+#include "viewer/state/columns.hpp"
 
 #include <algorithm>
 #include <unordered_set>
@@ -12,7 +12,7 @@ namespace {
 class Walk {
 public:
     Walk(const std::vector<std::vector<uint32_t>>& routes, uint32_t node_count)
-        : routes_{routes}, walkers_(routes.size()), nodes_(node_count), slots_(node_count, no_id) {
+        : routes_{routes}, walkers_(routes.size()), nodes_(node_count), columns_(node_count, no_id) {
         for (uint32_t route = 0; route < routes.size(); ++route) {
             for (const uint32_t node : routes[route]) ++nodes_[node].awaited;
             ready_.push_back(route);
@@ -28,18 +28,19 @@ public:
             } else if (walkers_[unfinished].position == routes_[unfinished].size()) {
                 ++unfinished;
             } else {
-                // A cycle. No one else may use this slot, since those who have yet to arrive need it too.
-                reserved_.insert(slot_count_);
-                place(routes_[unfinished][walkers_[unfinished].position], slot_count_);
+                // The routes wait for each other in a cycle. Break it by giving this node a column that no other node
+                // may take, since the routes that have yet to reach the node will need it free.
+                reserved_.insert(column_count_);
+                place(routes_[unfinished][walkers_[unfinished].position], column_count_);
             }
         }
-        return std::move(slots_);
+        return std::move(columns_);
     }
 
 private:
     struct Walker {
         uint32_t position = 0;
-        uint32_t free_slot = 0;
+        uint32_t free_column = 0;
         uint32_t next_waiting = no_id;
     };
     struct Node {
@@ -50,7 +51,7 @@ private:
     void advance(uint32_t route) {
         Walker& walker = walkers_[route];
         const std::vector<uint32_t>& steps = routes_[route];
-        while (walker.position < steps.size() && slots_[steps[walker.position]] != no_id) ++walker.position;
+        while (walker.position < steps.size() && columns_[steps[walker.position]] != no_id) ++walker.position;
         if (walker.position == steps.size()) return;
 
         const uint32_t id = steps[walker.position];
@@ -59,19 +60,19 @@ private:
         node.first_waiting = route;
         if (--node.awaited > 0) return;
 
-        uint32_t slot = 0;
+        uint32_t column = 0;
         for (uint32_t each = route; each != no_id; each = walkers_[each].next_waiting) {
-            slot = std::max(slot, walkers_[each].free_slot);
+            column = std::max(column, walkers_[each].free_column);
         }
-        while (!reserved_.empty() && reserved_.contains(slot)) ++slot;
-        place(id, slot);
+        while (!reserved_.empty() && reserved_.contains(column)) ++column;
+        place(id, column);
     }
 
-    void place(uint32_t node, uint32_t slot) {
-        slots_[node] = slot;
-        slot_count_ = std::max(slot_count_, slot + 1);
+    void place(uint32_t node, uint32_t column) {
+        columns_[node] = column;
+        column_count_ = std::max(column_count_, column + 1);
         for (uint32_t each = nodes_[node].first_waiting; each != no_id; each = walkers_[each].next_waiting) {
-            walkers_[each].free_slot = slot + 1;
+            walkers_[each].free_column = column + 1;
             ready_.push_back(each);
         }
     }
@@ -79,15 +80,15 @@ private:
     const std::vector<std::vector<uint32_t>>& routes_;
     std::vector<Walker> walkers_;
     std::vector<Node> nodes_;
-    std::vector<uint32_t> slots_;
+    std::vector<uint32_t> columns_;
     std::vector<uint32_t> ready_;
     std::unordered_set<uint32_t> reserved_;
-    uint32_t slot_count_ = 0;
+    uint32_t column_count_ = 0;
 };
 
 }  // namespace
 
-std::vector<uint32_t> assign_slots(const std::vector<std::vector<uint32_t>>& routes, uint32_t node_count) {
+std::vector<uint32_t> assign_columns(const std::vector<std::vector<uint32_t>>& routes, uint32_t node_count) {
     return Walk{routes, node_count}.finish();
 }
 
