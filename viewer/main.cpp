@@ -57,13 +57,9 @@ public:
         const int height = options_.width != 0 ? options_.height : 720;
         window_.draw_off_screen(width, height);
         window_.set_scale(options_.scale != 0 ? options_.scale : height >= 2000 ? 2 : 1);
-        for (app_.update(0); app_.document() != nullptr; app_.update(0)) {
-            const SourceStatus& status = app_.document()->session.status();
-            if (!status.error.empty()) throw Error{status.error};
-            if (status.snapshot.timing) break;
-            window_.wait_for_events(-1);
-        }
+        wait_for_source();
         if (!apply_start_options()) throw Error{app_.message};
+        wait_for_source();
         for (int frame = 0; frame <= settling_frames; ++frame) build_frame("");
         window_.present();
         window_.save_picture(options_.screenshot);
@@ -99,6 +95,15 @@ public:
     }
 
 private:
+    void wait_for_source() {
+        for (app_.update(0); app_.document() != nullptr; app_.update(0)) {
+            const Session& session = app_.document()->session;
+            if (!session.status().error.empty()) throw Error{session.status().error};
+            if (session.status().snapshot.timing && !session.travelling()) break;
+            window_.wait_for_events(-1);
+        }
+    }
+
     // Returns false, with a message, if the trace does not have what they ask for.
     bool apply_start_options() {
         if (!app_.loaded() || std::exchange(started_, true)) return true;

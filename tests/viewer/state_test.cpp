@@ -17,6 +17,11 @@ namespace {
 
 using Nodes = std::vector<uint32_t>;
 
+viewer::Run run_of(int32_t ranks, int64_t collectives) {
+    const CheckedRun checked{generated_run(ranks, collectives)};
+    return {checked.verdict(), checked.verdict()};
+}
+
 TEST(Columns, DisjointCommunicatorsShareASlot) {
     EXPECT_EQ(assign_columns({{0, 1, 3}, {0, 2, 3}}, 5), (Nodes{0, 1, 1, 2, no_id}));
 }
@@ -72,7 +77,7 @@ TEST(Comparison, MarksOnlyTheDimensionThatDiffers) {
 }
 
 TEST(Lanes, AlikeRanksFoldAndTheSuspectIsPinnedOnTop) {
-    const viewer::Run run{std::make_shared<Trace>(generated_run(100, 50))};
+    const viewer::Run run = run_of(100, 50);
     const Sheet sheet{run, {}};
     EXPECT_EQ(sheet.columns.size(), 50U);
     EXPECT_EQ(sheet.columns[1].comms, 4);
@@ -87,7 +92,7 @@ TEST(Lanes, AlikeRanksFoldAndTheSuspectIsPinnedOnTop) {
 }
 
 TEST(Sheet, EachKindOfTermNarrowsIt) {
-    const viewer::Run run{std::make_shared<Trace>(generated_run(40, 50))};
+    const viewer::Run run = run_of(40, 50);
     const auto columns = [&](std::string_view text) { return Sheet{run, Filter::parse(text)}.columns.size(); };
     EXPECT_EQ(columns("op:allreduce"), 20U);
     EXPECT_EQ(columns("op:allreduce comm:row"), 10U);
@@ -99,7 +104,7 @@ TEST(Sheet, EachKindOfTermNarrowsIt) {
 }
 
 TEST(Run, CountsTheCallsEnteredFromAnyHint) {
-    const viewer::Run run{std::make_shared<Trace>(generated_run(2, 200))};
+    const viewer::Run run = run_of(2, 200);
     for (const CallIndex call : {0U, 1U, 77U, 199U}) {
         for (const CallIndex hint : {0U, 76U, 78U, 200U, 5000U}) {
             EXPECT_EQ(run.calls_entered(0, run.enter_ns({0, call}), hint), call + 1);

@@ -46,6 +46,7 @@ public:
             paint_selection_band();
             paint_ruler();
             for (const LaneArea::Placed& lane : area_.lanes) paint_lane(lane);
+            for (const LaneArea::Placed& lane : area_.lanes) paint_omissions(lane);
             paint_selected_cell();
         }
         paint_minimap();
@@ -104,7 +105,7 @@ private:
     }
 
     void paint_ruler() const {
-        const bool many_comms = run_.trace.comms.size() > 1 && sheet_.filter.comm == no_id;
+        const bool many_comms = run_.trace.comms.size() > 1 && session_.only_comm() == no_id;
         const float label_width = px(many_comms ? 110 : 64);
         uint32_t stride = 1;
         for (int turn = 0; static_cast<float>(stride) * cell_width_ < label_width; ++turn) {
@@ -150,6 +151,19 @@ private:
         visit_thinned(
             placed.row.marks, first_, end_, separate_ ? 0 : resolution(), [](const Mark& mark) { return mark.column; },
             [&](const Mark& mark) { paint_mark(placed, mark); });
+    }
+
+    void paint_omissions(const LaneArea::Placed& placed) const {
+        const std::span<const Cell> cells = placed.row.cells;
+        const auto column_after = [&](const Omission& omission) {
+            const auto next = std::ranges::lower_bound(cells, omission.next_call, {}, &Cell::call);
+            return next == cells.end() ? no_id : next->column;
+        };
+        visit_thinned(run_.omissions[placed.lane.process], std::max(first_, 1U), end_, px(24) / cell_width_,
+                      column_after, [&](const Omission& omission) {
+                          const float x = area_.x_of(column_after(omission));
+                          area_.paint_omission(placed.rect.between(x - px(5), x + px(5)), omission);
+                      });
     }
 
     // How many columns merge into the smallest shape that is drawn.

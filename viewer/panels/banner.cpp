@@ -25,10 +25,9 @@ void draw_standstill(Session& session, Rect area) {
                Font::bold, 12);
     const Run& run = session.run();
     const Crowd& crowd = run.crowds.front();
-    paint_next(row,
-               capitalised(processes_text(run.trace, crowd.processes)) + ": " +
-                   whereabouts(run.trace, run.analysis.waits, crowd.processes.front()),
-               palette().text);
+    paint_next(
+        row, capitalised(processes_text(run.trace, crowd.processes)) + ": " + run.whereabouts(crowd.processes.front()),
+        palette().text);
 }
 
 void draw_all_clear(const Run& run, bool standstill, Rect area) {
@@ -66,7 +65,7 @@ void draw_banner(App& app, Rect area) {
     const Touch mouse = touch("verdict", row);
     if (mouse.clicked) session.select_finding(finding->id);
     if (mouse.hovered) tooltip(capitalised(finding->title) + "\n" + finding->message + "\nClick to go there.");
-    const std::string culprit = capitalised(culprit_text(run, *finding));
+    const std::string culprit = capitalised(culprit_text(run, finding->id));
     if (culprit.empty()) return paint_next(row, capitalised(finding->title), palette().text, Font::title);
     const float room = std::max(row.width() * 0.55F, row.width() - text_width(finding->title) - px(16));
     row.cut_left(paint_text(Rect{row}.cut_left(room), culprit, palette().text, Font::title) + px(14));

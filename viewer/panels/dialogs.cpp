@@ -32,7 +32,7 @@ void draw_help_group(Rect& column, std::string_view menu) {
 }
 
 bool draw_help() {
-    Overlay overlay{"Keys and mouse", 960, 610};
+    Overlay overlay{"Keys and mouse", 960, 652};
     const float width = overlay.content.width() / 3;
     Rect first = overlay.content.cut_left(width);
     Rect second = overlay.content.cut_left(width);
@@ -68,7 +68,7 @@ bool draw_go_to(App& app) {
     const auto [end, error] = std::from_chars(digits.begin(), digits.end(), seq);
     const bool is_number = error == std::errc{} && end == digits.end();
     if (is_number && app.document()->session.go_to_seq(seq)) return true;
-    app.dialog_error = is_number ? "No call has that number." : "Type a number, such as 38.";
+    app.dialog_error = is_number ? no_such_seq : "Type a number, such as 38.";
     app.focus = Focus::dialog;
     return false;
 }

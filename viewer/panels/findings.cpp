@@ -24,7 +24,7 @@ void draw_entry(Session& session, const Finding& finding) {
     if (finding.repeats > 0) aside += "  ×" + grouped(finding.repeats + 1);
     paint_text(first.cut_right(text_width(aside, Font::small)), aside, palette().dim, Font::small);
     paint_text(first, std::to_string(finding.id) + ". " + kind_text(finding.kind), palette().text, Font::bold);
-    const std::string culprit = culprit_text(session.run(), finding);
+    const std::string culprit = culprit_text(session.run(), finding.id);
     paint_text(row.rect, culprit.empty() ? finding.title : culprit, palette().dim, Font::small);
     if (row.hovered && !selected) tooltip(capitalised(finding.title) + "\n" + finding.message);
     if (row.clicked) session.select_finding(finding.id);

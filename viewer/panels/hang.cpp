@@ -75,7 +75,7 @@ void paint_waits(const Run& run, const std::vector<Rect>& cards, const Rect& are
                 via = {via.x + (other.y - one.y) * aside, via.y - (other.x - one.x) * aside};
             }
             const auto in_cycle = [&](size_t crowd) {
-                return run.analysis.waits[run.crowds[crowd].processes.front()].in_cycle;
+                return run.standing(run.crowds[crowd].processes.front()).in_cycle;
             };
             const bool cycle = in_cycle(from) && in_cycle(to);
             paint_arrow(cards[from], cards[to], via, cycle ? palette().error : palette().dim, px(cycle ? 3 : 2),
@@ -92,7 +92,7 @@ void paint_waits(const Run& run, const std::vector<Rect>& cards, const Rect& are
 void draw_card(Session& session, size_t index, const Rect& card) {
     const Run& run = session.run();
     const Crowd& crowd = run.crowds[index];
-    const Standing& standing = run.analysis.waits[crowd.processes.front()];
+    const Standing& standing = run.standing(crowd.processes.front());
     const bool guilty = crowd.absent || standing.in_cycle;
     const bool among_themselves = std::ranges::binary_search(crowd.waits_for, index);
     const std::string_view role = crowd.absent        ? "absent"
@@ -118,23 +118,22 @@ void draw_card(Session& session, size_t index, const Rect& card) {
     const std::string_view text = standing.text;
     const size_t site = std::min(text.rfind(" at "), text.size());
     paint_text(content.cut_top(px(19)), text.substr(0, site), palette().text);
-    const Ending ending = run.trace.processes[crowd.processes.front()].ending;
+    const Ending ending = run.verdict.trace.processes[crowd.processes.front()].ending;
     if (content.height() >= px(14)) {
         paint_next(content, text.substr(std::min(site + 1, text.size())), palette().dim);
         if (ending.kind != EndKind::running && text_width(ending_text(ending), Font::small) <= content.width()) {
             paint_text(content, ending_text(ending), palette().faint, Font::small, Align::right);
         }
     }
-    if (mouse.hovered)
-        tooltip(capitalised(ranks) + "\n" + whereabouts(run.trace, run.analysis.waits, crowd.processes.front()));
+    if (mouse.hovered) tooltip(capitalised(ranks) + "\n" + run.whereabouts(crowd.processes.front()));
     if (mouse.clicked) session.select_standing(crowd.processes.front());
 }
 
 std::string headline_of(const Run& run) {
     const Crowd& first = run.crowds.front();
-    const Standing& standing = run.analysis.waits[first.processes.front()];
+    const Standing& standing = run.standing(first.processes.front());
     if (std::ranges::any_of(run.crowds,
-                            [&](const Crowd& crowd) { return run.analysis.waits[crowd.processes.front()].in_cycle; })) {
+                            [&](const Crowd& crowd) { return run.standing(crowd.processes.front()).in_cycle; })) {
         return "These ranks wait for each other in a cycle.";
     }
     if (first.absent) return "The others wait for " + processes_text(run.trace, first.processes) + ".";

@@ -29,15 +29,17 @@ void draw_heat_map(Session& session, const Timing& timing, Rect area) {
     area = area.inset(px(12), 0);
     Rect title = area.cut_top(px(34));
     paint_key(title, map);
-    paint_text(title, "Share of time spent waiting", palette().text, Font::bold);
+    paint_text(title, run.part.is_whole() ? "Share of time spent waiting" : "Waiting in this part", palette().text,
+               Font::bold);
 
     area.bottom = std::min(area.bottom, area.top + px(44) * static_cast<float>(map.bands) + px(22));
     const Rect labels = area.cut_left(text_width(std::to_string(run.rank_count), Font::small) + px(40));
     const Rect times = area.cut_bottom(px(22));
     const int64_t span_ns = run.last_ns - run.first_ns;
-    paint_text(times, "0", palette().dim, Font::small);
-    paint_text(times, duration_text(span_ns / 2), palette().dim, Font::small, Align::centre);
-    paint_text(times, duration_text(span_ns), palette().dim, Font::small, Align::right);
+    const int64_t before_ns = run.first_ns - run.start_ns;
+    paint_text(times, before_ns == 0 ? "0" : duration_text(before_ns), palette().dim, Font::small);
+    paint_text(times, duration_text(before_ns + span_ns / 2), palette().dim, Font::small, Align::centre);
+    paint_text(times, duration_text(before_ns + span_ns), palette().dim, Font::small, Align::right);
     if (area.empty()) return;
 
     const auto x_of = [&](uint32_t slice) { return area.left + std::round(area.width() * slice / HeatMap::slices); };
@@ -71,7 +73,7 @@ void draw_heat_map(Session& session, const Timing& timing, Rect area) {
     const auto time_ns = static_cast<int64_t>(share * static_cast<double>(span_ns));
     tooltip(fmt::format("{}\nWaiting for {:.3g}% of the time around {}. Click to select the call.",
                         capitalised(processes_text(run.trace, ranks_of(band))), map.at(band, slice) * 100,
-                        duration_text(time_ns)));
+                        duration_text(before_ns + time_ns)));
     const ProcessId process = ranks_of(band).front();
     const CallIndex entered = run.calls_entered(process, run.first_ns + time_ns);
     if (mouse.clicked && entered > 0) session.select_call({process, entered - 1}, Reveal::jump);

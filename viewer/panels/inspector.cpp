@@ -122,9 +122,11 @@ void draw_inspector(App& app, Rect area) {
     Document& document = *app.document();
     const Comparison& comparison = document.inspection.comparison();
     if (comparison.columns.empty()) {
+        const Finding* finding = document.session.run().finding_in_verdict(document.session.selection().finding);
         return paint_notice(area,
-                            document.session.selected_finding() != nullptr ? "This finding is about no single call"
-                                                                           : "No call is selected",
+                            finding == nullptr ? "No call is selected"
+                            : finding->call    ? "This finding is in another part of the run"
+                                               : "This finding is about no single call",
                             "Click a call to compare its arguments across the ranks.");
     }
     if (document.session.selection().call) {

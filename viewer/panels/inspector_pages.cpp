@@ -156,7 +156,7 @@ void draw_call(const Session& session, const Rect& area) {
     fact("rank", fmt::format("{}, thread {}", process.rank, run.trace.context(call).thread));
     fact("process", process.host.empty() ? "" : fmt::format("{} on {}", process.pid, process.host));
     if (process.times_known) {
-        fact("entered", duration_text(run.enter_ns(call) - run.first_ns) + " into the run");
+        fact("entered", duration_text(run.enter_ns(call) - run.start_ns) + " into the run");
         if (run.exit_ns(call)) fact("took", duration_text(run.end_ns(call) - run.enter_ns(call)));
         if (session.timing() != nullptr) {
             fact("waited", duration_text(session.timing()->waited_until_ns(run, call) - run.enter_ns(call)));
@@ -180,7 +180,7 @@ void draw_call(const Session& session, const Rect& area) {
         const CallRef each{call.process, part};
         fact("part", call_name(run.trace, each) + "  " + arguments_text(run.trace.fingerprint(each)));
     }
-    fact("the rank", whereabouts(run.trace, run.analysis.waits, call.process));
+    fact("the rank", run.whereabouts(call.process));
     fact("library", process.library);
 }
 

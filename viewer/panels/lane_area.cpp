@@ -16,15 +16,16 @@ std::string label_of(const Run& run, const RankLane& lane) {
 
 // "in Allreduce #38 · 4.2 s", or how it ended.
 std::string fate_of(const Run& run, ProcessId id) {
-    const Process& process = run.trace.processes[id];
-    const Standing& standing = run.analysis.waits[id];
+    if (id >= run.verdict.trace.processes.size()) return "running";
+    const Process& process = run.verdict.trace.processes[id];
+    const Standing& standing = run.standing(id);
     // "crashed with SIGABRT" would not fit.
     if (process.ending.kind == EndKind::crashed) return "crashed: " + signal_name(process.ending.code);
     if (process.ending.kind != EndKind::running) return ending_text(process.ending);
     if (!standing.blocked) return "running";
     const std::string time = duration_text(standing.for_ns);
     if (!process.waits.empty()) return time + " in " + process.waits.front().function;
-    return standing.call ? time + " in " + operation_name(run.trace.fingerprint(standing.call)) : time;
+    return standing.call ? time + " in " + operation_name(run.verdict.trace.fingerprint(standing.call)) : time;
 }
 
 }  // namespace
@@ -161,8 +162,7 @@ void LaneArea::paint_name(const Placed& placed) {
         const std::string where = lane.count > 1 ? quantity(lane.count, "rank") + " that behave alike. Click to unfold."
                                   : process.host.empty() ? ""
                                                          : process.host + ", process " + std::to_string(process.pid);
-        tooltip(capitalised(label) + "\n" + whereabouts(run.trace, run.analysis.waits, lane.process) +
-                (where.empty() ? "" : "\n" + where));
+        tooltip(capitalised(label) + "\n" + run.whereabouts(lane.process) + (where.empty() ? "" : "\n" + where));
     }
 
     const Rect fold_place = rect.cut_left(px(22));
@@ -195,6 +195,22 @@ void LaneArea::paint_name(const Placed& placed) {
 // The lanes are rebuilt only once nothing refers to them.
 LaneArea::~LaneArea() {
     if (toggled_ != nullptr) session_.toggle_lane(*toggled_);
+}
+
+void LaneArea::paint_omission(const Rect& rect, const Omission& omission) const {
+    const Rect seen = rect.within(plot);
+    if (seen.empty()) return;
+    const std::string text = quantity(omission.calls, "call") + " not shown";
+    describe::drawn("omission", text, seen);
+    fill(seen, palette().panel);
+    hatch(seen, palette().dim);
+    const Rect label = seen.inset((seen.width() - text_width(text, Font::small)) / 2 - px(6), 0).middle(px(18));
+    if (label.width() < seen.width()) {
+        fill(label, palette().panel, px(3));
+        paint_text(label, text, palette().text, Font::small, Align::centre);
+    }
+    if (plot_hovered_ && seen.contains(ImGui::GetMousePos()))
+        tooltip(text + "\nThey are in another part of the run, or were dropped to stay within --max-size.");
 }
 
 void LaneArea::frame_minimap() const {

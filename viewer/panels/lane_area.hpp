@@ -25,6 +25,8 @@ public:
     void lay_out(bool reveal_selected_lane);
     // Paints the visible stretch over what the view has put into the minimap.
     void frame_minimap() const;
+    // Sets two calls apart that only look adjacent.
+    void paint_omission(const Rect& rect, const Omission& omission) const;
 
     [[nodiscard]] float x_of(double position) const;
     [[nodiscard]] double position_at(float x) const { return axis_.first() + (x - plot.left) / pixels_per_unit(); }

@@ -65,10 +65,12 @@ void draw_menus(App& app, Rect bar, bool close_menus) {
 }
 
 void draw_view(App& app, Rect area) {
+    Session& session = app.document()->session;
     draw_toolbar(app, area.cut_top(px(34)));
+    if (!session.run().part.is_whole() && session.view != View::hang) draw_part_bar(session, area.cut_top(px(32)));
     fill(area, palette().canvas);
     const Clip clip{area};
-    switch (app.document()->session.view) {
+    switch (session.view) {
         case View::aligned: return draw_aligned(app, area);
         case View::timeline: return draw_timeline(app, area);
         case View::hang: return draw_hang(app, area);

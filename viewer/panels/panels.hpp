@@ -21,6 +21,7 @@ void describe_state(const App& app);
 void draw_banner(App& app, Rect area);
 void draw_findings(App& app, Rect area);
 void draw_toolbar(App& app, Rect area);
+void draw_part_bar(Session& session, Rect area);
 void draw_aligned(App& app, Rect area);
 void draw_timeline(App& app, Rect area);
 void draw_hang(App& app, Rect area);

@@ -25,8 +25,8 @@ void paint_state(const Rect& tile, Activity activity) {
 }
 
 std::string moment_text(const Run& run, ProcessId process, const Moment& moment) {
-    if (moment.activity == Activity::ended) return whereabouts(run.trace, run.analysis.waits, process);
-    if (!moment.call) return "before its first call";
+    if (moment.activity == Activity::ended) return run.whereabouts(process);
+    if (!moment.call) return run.part.index == 0 ? "before its first call" : "before its first call in this part";
     return (moment.activity == Activity::working ? "after " : "in ") + call_name_and_site(run.trace, moment.call);
 }
 
@@ -40,7 +40,8 @@ void draw_scrubber(Session& session, const Rect& track) {
         session.following = false;
     }
     const auto x_of = [&](int64_t time_ns) {
-        return track.left + track.width() * static_cast<float>(static_cast<double>(time_ns - run.first_ns) / span);
+        return track.left +
+               track.width() * static_cast<float>(std::max(0.0, static_cast<double>(time_ns - run.first_ns)) / span);
     };
     const Rect bar = track.middle(px(6));
     fill(bar, palette().hovered, px(3));
@@ -75,7 +76,7 @@ void draw_transport(Session& session, Rect row) {
     if (button_right(row, "Slower")) session.change_speed(0.5);
     const Run& run = session.run();
     paint_text(row.cut_left(px(150)),
-               duration_text(session.playhead_ns - run.first_ns) + " of " + duration_text(run.last_ns - run.first_ns),
+               duration_text(session.playhead_ns - run.start_ns) + " of " + duration_text(run.last_ns - run.start_ns),
                palette().text, Font::body, Align::centre);
     if (row.width() > px(40)) draw_scrubber(session, row.inset(px(12), 0));
 }

@@ -46,7 +46,7 @@ void draw_controls(App& app, Rect row) {
     const std::pair<ReplayScope, std::string> scopes[] = {
         {ReplayScope::finding, "Finding " + std::to_string(session.selection().finding)},
         {ReplayScope::calls, session.selection().is_range() ? "Selected range" : "Selected call"},
-        {ReplayScope::whole_run, "Whole run"}};
+        {ReplayScope::all_shown, session.run().part.is_whole() ? "Whole run" : "This part"}};
     for (const auto& [scope, name] : scopes) {
         if (!Replayer::allows(session, scope)) continue;
         if (button_left(row, name, scope == replayer.scope(session) ? Look::chosen : Look::quiet))

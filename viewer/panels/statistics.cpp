@@ -37,7 +37,10 @@ void paint_share(Rect row, int64_t total_ns, int64_t waiting_ns, int64_t largest
     fill(bar.cut_left(static_cast<float>(total_ns - waiting_ns) * pixels_per_ns), faded(palette().transfer, 0.8F));
 }
 
-void draw_times(Session& session, Rect area, std::string_view name, const std::vector<TimeRow>& rows) {
+void draw_times(Session& session, const Timing& timing, Rect area, std::string_view name,
+                std::vector<TimeRow> Statistics::*table) {
+    const std::vector<TimeRow>& rows = timing.whole_run.*table;
+    const std::vector<TimeRow>& shown_rows = timing.statistics.*table;
     draw_heading(area, {name, "calls", "data", "time", "waiting"});
     draw_rows(area, rows.size(), [&](size_t index, ListRow& row) {
         const TimeRow& times = rows[index];
@@ -46,9 +49,13 @@ void draw_times(Session& session, Rect area, std::string_view name, const std::v
                       {times.name, grouped(times.calls), bytes_text(times.bytes), duration_text(times.total_ns),
                        duration_text(times.waiting_ns)},
                       px(column_width), palette().text, Font::small);
-        if (row.hovered)
-            tooltip(times.name + "\nThe longest took " + duration_text(times.longest_ns) + ". Click to select it.");
-        if (row.clicked) session.select_call(times.longest, Reveal::jump);
+        if (!row.hovered && !row.clicked) return;
+        const auto shown = std::ranges::find(shown_rows, times.name, &TimeRow::name);
+        const std::string_view hint = shown == shown_rows.end()               ? "None of these calls is shown."
+                                      : shown->longest_ns == times.longest_ns ? "Click to select it."
+                                                                              : "Click for the longest that is shown.";
+        tooltip(times.name + "\nThe longest took " + duration_text(times.longest_ns) + ". " + std::string{hint});
+        if (row.clicked && shown != shown_rows.end()) session.select_call(shown->longest, Reveal::jump);
     });
 }
 
@@ -56,8 +63,8 @@ void draw_ranks(Session& session, const Timing& timing, Rect area) {
     draw_heading(area, {"rank", "came last", "held up", "time", "waiting"});
     draw_rows(area, timing.by_delay_caused.size(), [&](size_t index, ListRow& row) {
         const ProcessId process = timing.by_delay_caused[index];
-        const RankTime& times = timing.statistics.ranks[process];
-        paint_share(row.rect, times.total_ns, times.waiting_ns, timing.statistics.span_ns);
+        const RankTime& times = timing.whole_run.ranks[process];
+        paint_share(row.rect, times.total_ns, times.waiting_ns, timing.whole_run.span_ns);
         paint_columns(row.rect,
                       {processes_text(session.run().trace, {&process, 1}), grouped(times.last_arrivals),
                        duration_text(times.caused_ns), duration_text(times.total_ns), duration_text(times.waiting_ns)},
@@ -73,7 +80,7 @@ struct Branch {
     bool has_children;
 };
 
-std::vector<Branch> open_branches(const Trace& trace, const std::set<CommId>& closed) {
+std::vector<Branch> open_branches(const Trace& trace, const std::set<int64_t>& closed) {
     const auto count = static_cast<CommId>(trace.comms.size());
     // Lists of siblings, with the roots as the children of one past the last.
     std::vector<CommId> first_child(count + 1, no_id);
@@ -89,7 +96,7 @@ std::vector<Branch> open_branches(const Trace& trace, const std::set<CommId>& cl
         if (comm == no_id) continue;
         branches.push_back({comm, depth, first_child[comm] != no_id});
         pending.emplace_back(next_sibling[comm], depth);
-        if (!closed.contains(comm)) pending.emplace_back(first_child[comm], depth + 1);
+        if (!closed.contains(trace.comms[comm].number)) pending.emplace_back(first_child[comm], depth + 1);
     }
     return branches;
 }
@@ -105,7 +112,7 @@ std::string comm_tooltip(const Trace& trace, const Comm& comm) {
            "\nClick to show only its calls.";
 }
 
-void draw_communicators(Document& document, Rect area) {
+void draw_communicators(Document& document, const Timing& timing, Rect area) {
     Session& session = document.session;
     const Trace& trace = session.run().trace;
     const std::vector<Branch> branches = open_branches(trace, document.closed_comms);
@@ -113,21 +120,20 @@ void draw_communicators(Document& document, Rect area) {
     draw_rows(area, branches.size(), [&](size_t index, ListRow& row) {
         const Branch& branch = branches[index];
         const Comm& comm = trace.comms[branch.comm];
-        const bool closed = document.closed_comms.contains(branch.comm);
+        const bool closed = document.closed_comms.contains(comm.number);
         row.rect.cut_left(px(14) * static_cast<float>(std::min(branch.depth, 8)));
         const Rect handle = row.rect.cut_left(px(16));
         if (branch.has_children) paint_icon(handle.centre(), closed ? Icon::closed : Icon::open, palette().dim, 9);
-        paint_columns(
-            row.rect,
-            {comm.name, grouped(comm.size()), grouped(session.run().analysis.alignments[branch.comm].columns())},
-            px(column_width), branch.comm == session.only_comm() ? palette().accent : palette().text, Font::small);
+        paint_columns(row.rect, {comm.name, grouped(comm.size()), grouped(timing.collectives[branch.comm])},
+                      px(column_width), branch.comm == session.only_comm() ? palette().accent : palette().text,
+                      Font::small);
         if (row.hovered) tooltip(comm_tooltip(trace, comm));
         if (!row.clicked) return;
         if (!branch.has_children || ImGui::GetMousePos().x > handle.right) {
             session.set_only_comm(branch.comm);
             session.view = View::aligned;
-        } else if (!document.closed_comms.insert(branch.comm).second) {
-            document.closed_comms.erase(branch.comm);
+        } else if (!document.closed_comms.insert(comm.number).second) {
+            document.closed_comms.erase(comm.number);
         }
     });
 }
@@ -151,11 +157,12 @@ void draw_statistics(App& app, Rect area) {
             document.statistics_page = page;
         }
     }
+    if (!session.run().part.is_whole()) paint_text(pages, "whole run", palette().dim, Font::small, Align::right);
     switch (document.statistics_page) {
-        case StatisticsPage::operation: draw_times(session, table, "operation", timing->statistics.by_op); break;
-        case StatisticsPage::site: draw_times(session, table, "site", timing->statistics.by_site); break;
+        case StatisticsPage::operation: draw_times(session, *timing, table, "operation", &Statistics::by_op); break;
+        case StatisticsPage::site: draw_times(session, *timing, table, "site", &Statistics::by_site); break;
         case StatisticsPage::rank: draw_ranks(session, *timing, table); break;
-        case StatisticsPage::communicator: draw_communicators(document, table); break;
+        case StatisticsPage::communicator: draw_communicators(document, *timing, table); break;
     }
     draw_heat_map(session, *timing, area);
 }

@@ -58,7 +58,10 @@ void describe_state(const App& app) {
     const Axis& axis = (session.view == View::timeline ? session.timeline : session.aligned).axis;
     state("trace", session.title());
     state("filter", session.filter_text());
-    state("busy", session.status().task);
+    state("busy", session.travelling() ? "Loading" : session.status().task);
+    state("part", std::to_string(run.part.index + 1));
+    state("parts", std::to_string(run.part.count));
+    state("shown", std::to_string(run.calls_shown));
     state("view", view_names[static_cast<size_t>(session.view)]);
     state("calls", std::to_string(run.call_count));
     state("running", run.running ? "yes" : "no");
@@ -67,7 +70,7 @@ void describe_state(const App& app) {
     state("call", selection.call ? call_name(run.trace, selection.call) : "");
     state("first", fmt::format("{:.3f}", axis.first()));
     state("width", fmt::format("{:.3f}", axis.width()));
-    state("playhead", std::to_string(session.playhead_ns - run.first_ns));
+    state("playhead", std::to_string(session.playhead_ns - run.start_ns));
     state("playing", session.playing ? "yes" : "no");
     const ReplayOutcome* outcome = app.document()->replayer.outcome();
     state("replay", app.document()->replayer.task() != nullptr ? "running"

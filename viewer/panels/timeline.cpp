@@ -55,12 +55,13 @@ private:
 
     Reveal place_axis() {
         Viewport& viewport = session_.timeline;
-        const auto first = static_cast<double>(run_.first_ns);
+        // A few calls from long before the rest would squeeze those into a corner, so they count only when visited.
+        const auto first = static_cast<double>(session_.playhead_ns < run_.first_ns ? run_.earliest_ns : run_.first_ns);
         const auto last = static_cast<double>(run_.last_ns);
         const bool first_time = !std::exchange(viewport.placed, true);
         const bool showed_all = first_time || axis_.shows_all();
         // The margin leaves room for how each rank ended.
-        const double margin = std::min(0.3F, px(run_.running ? 30 : 150) / area_.plot.size().x);
+        const double margin = std::min(0.3F, px(run_.running || !run_.part.is_last() ? 30 : 150) / area_.plot.size().x);
         const double widest = (last - first) / (1 - margin);
         axis_.set_limits(first, last + margin * (showed_all ? widest : std::min(widest, axis_.width())),
                          narrowest_view_ns, widest);
@@ -87,7 +88,7 @@ private:
         const double least_step = px(110) / area_.pixels_per_unit();
         double step = std::pow(10, std::floor(std::log10(least_step)));
         for (int turn = 0; step < least_step; ++turn) step *= turn == 1 ? 2.5 : 2;
-        const auto origin = static_cast<double>(run_.first_ns);
+        const auto origin = static_cast<double>(run_.start_ns);
         const Rect labels = Rect{area_.ruler}.cut_top(px(21));
         for (auto tick = static_cast<int64_t>((axis_.first() - origin) / step);; ++tick) {
             const double time = static_cast<double>(tick) * step;
@@ -111,14 +112,18 @@ private:
             return;
         }
         const int64_t offset_ns = run_.analysis.clocks[id].offset_ns;
+        // Steps are counted from the first call, so their numbers are known only while no call is left out.
+        const auto name_of = [&](const Step& step) {
+            const CallIndex call = std::min(step.next_call, std::max(1U, process.calls.size()) - 1);
+            return process.number_of(call) == call ? fmt::format("step {}", &step - process.steps.data()) : "step";
+        };
         visit_thinned(
             process.steps, axis_.first(), axis_.last(), px(70) / area_.pixels_per_unit(),
             [&](const Step& step) { return static_cast<double>(step.time_ns + offset_ns); },
             [&](const Step& step) {
                 const float x = x_of(step.time_ns + offset_ns);
                 vertical_line(x, {0, flags.top + px(2), 0, area_.plot.bottom}, faded(palette().good, 0.3F));
-                paint_text(flags.between(x + px(4), x + px(68)), fmt::format("step {}", &step - process.steps.data()),
-                           palette().good, Font::small);
+                paint_text(flags.between(x + px(4), x + px(68)), name_of(step), palette().good, Font::small);
             });
     }
 
@@ -166,8 +171,19 @@ private:
         for (size_t span = 0; timing_ != nullptr && span < timing_->long_spans[id].size(); ++span) {
             paint_call(placed, {id, timing_->long_spans[id][span]});
         }
+        paint_omissions(placed);
         paint_marks(placed);
-        paint_ending(placed);
+        if (run_.part.is_last()) paint_ending(placed);
+    }
+
+    void paint_omissions(const LaneArea::Placed& placed) const {
+        const ProcessId id = placed.lane.process;
+        for (const Omission& omission : run_.omissions[id]) {
+            const Rect rect = track_of(placed.rect, false)
+                                  .between(x_of(run_.end_ns({id, omission.next_call - 1})),
+                                           x_of(run_.enter_ns({id, omission.next_call})));
+            if (rect.width() >= px(3)) area_.paint_omission(rect, omission);
+        }
     }
 
     // Many calls as one column: how much of the time went to waiting and to transfer, judged by the first few.

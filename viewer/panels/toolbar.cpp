@@ -1,6 +1,5 @@
 // The views' tabs, and the controls that the Aligned and Timeline views share.
 #include "viewer/panels/panels.hpp"
-#include "viewer/ui/commands.hpp"
 
 namespace lockstep::viewer {
 namespace {
@@ -35,7 +34,7 @@ void draw_toolbar(App& app, Rect area) {
     area.cut_left(px(2));
     area.cut_right(px(8));
     const bool hangs = std::ranges::any_of(run.crowds, [&](const Crowd& crowd) {
-        return run.analysis.waits[crowd.processes.front()].blocked &&
+        return run.standing(crowd.processes.front()).blocked &&
                (!run.running || session.status().snapshot.pulse.standstill_ns > 0);
     });
     for (size_t index = 0; index < std::size(view_names); ++index) {
@@ -48,14 +47,14 @@ void draw_toolbar(App& app, Rect area) {
     // What does not fit a narrow window is still in the menus.
     area.cut_left(px(8));
     if (area.width() > px(400)) {
-        if (button_right(area, "Fit")) fit_view(app);
-        explain("Show the whole run (f)");
+        if (button_right(area, "Fit")) session.axis().fit();
+        explain(run.part.is_whole() ? "Show the whole run (f)" : "Show all of this part (f)");
         if (button_right(area, "Fold", session.folded() ? Look::chosen : Look::plain)) session.toggle_folding();
         explain("Ranks that behave alike share a lane (u)");
     }
     if (run.running && area.width() > px(200)) {
         if (button_right(area, "Follow", session.following ? Look::chosen : Look::plain)) {
-            session.following ? void(session.following = false) : follow_job(app);
+            session.following ? void(session.following = false) : session.go_to_end();
         }
         explain("Keep the newest calls in view (End)");
     }

@@ -1,11 +1,14 @@
 #include "viewer/state/app.hpp"
 
+#include <utility>
+
 namespace lockstep::viewer {
 
 void App::update(double elapsed_s) {
     Document* current = document();
     if (current == nullptr) return;
     current->session.update(elapsed_s);
+    if (!current->session.news.empty()) tell(std::exchange(current->session.news, {}));
     current->replayer.update();
     if (loaded() && !current->remembered && current->session.paths().size() == 1) {
         settings.remember(current->session.paths().front());

@@ -32,7 +32,7 @@ struct Document {
     InspectorPage inspector_page = InspectorPage::source;
     StatisticsPage statistics_page = StatisticsPage::operation;
     int32_t finding_in_view = 0;          // the one that the list last scrolled to
-    std::set<CommId> closed_comms;        // in the communicator tree
+    std::set<int64_t> closed_comms;       // in the communicator tree, by Comm::number
     std::optional<size_t> replayed_rank;  // the one whose values are shown
     bool remembered = false;
 };

@@ -29,6 +29,8 @@ public:
     }
     void fit() { show(lowest_, widest_); }
     void pan(double distance) { show(first_ + distance, width_); }
+    // For when all positions have moved. The next set_limits keeps it in range.
+    void shift(double distance) { first_ = std::max(0.0, first_ + distance); }
     void centre(double position) { show(position - width_ / 2, width_); }
     // Keeps `anchor` where it is on the screen.
     void zoom(double factor, double anchor) {

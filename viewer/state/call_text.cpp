@@ -38,7 +38,9 @@ std::string disputed_argument(const Trace& trace, CallRef call, Kind kind) {
     return arguments_text(arguments);
 }
 
-std::string culprit_text(const Run& run, const Finding& finding) {
+std::string culprit_text(const Run& run, int32_t finding_id) {
+    const Trace& trace = run.verdict.trace;
+    const Finding& finding = *run.finding_in_verdict(finding_id);
     if (finding.suspects.empty()) return {};
     std::string who = ranks_text(finding.suspects);
     if (finding.kind == Kind::deadlock) {
@@ -47,14 +49,14 @@ std::string culprit_text(const Run& run, const Finding& finding) {
         for (const int32_t rank : std::span{finding.suspects}.first(std::min<size_t>(finding.suspects.size(), 2))) {
             const ProcessId process = run.process_of(finding.world, rank);
             sites += (sites.empty() ? "rank " : ", rank ") + std::to_string(rank) +
-                     (process == no_id ? "" : at_site(run.trace, run.analysis.waits[process].site));
+                     (process == no_id ? "" : at_site(trace, run.standing(process).site));
         }
         return finding.suspects.size() > 2 ? sites + " and " + grouped(std::ssize(finding.suspects) - 2) + " more"
                                            : sites;
     }
-    const Site* site = finding.call ? run.trace.site(finding.call) : nullptr;
+    const Site* site = finding.call ? trace.site(finding.call) : nullptr;
     if (site == nullptr) return who;
-    const bool own_call = std::ranges::binary_search(finding.suspects, run.trace.rank(finding.call));
+    const bool own_call = std::ranges::binary_search(finding.suspects, trace.rank(finding.call));
     const bool missed = finding.kind == Kind::missing_rank;
     return who + (own_call ? " at " : missed ? " missed the call at " : ", call at ") + site->description();
 }

@@ -16,7 +16,7 @@ namespace lockstep::viewer {
 // The argument that a finding of this kind is about: "root 2", "max", "Fortran order".
 [[nodiscard]] std::string disputed_argument(const Trace& trace, CallRef call, Kind kind);
 // "rank 2 at train.py:88 in step"; empty if the finding suspects no one.
-[[nodiscard]] std::string culprit_text(const Run& run, const Finding& finding);
+[[nodiscard]] std::string culprit_text(const Run& run, int32_t finding_id);
 // "12,345"
 [[nodiscard]] std::string grouped(int64_t number);
 // "1 rank", "1,024 ranks"

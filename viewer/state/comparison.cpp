@@ -101,7 +101,8 @@ std::vector<Entry> gather_entries(const Run& run, const Selection& selection, co
     // The finding's groups tell what the ranks outside this collective did. That holds for the fault's first
     // occurrence only, not for its repeats.
     const bool first_time =
-        finding != nullptr && (!finding->call || holds(finding->call) || run.comm_column_of(finding->call) == no_id);
+        finding != nullptr && (finding->call ? holds(finding->call) || run.comm_column_of(finding->call) == no_id
+                                             : !run.finding_in_verdict(finding->id)->call);
     for (size_t index = 0; first_time && index < finding->groups.size(); ++index) {
         const RankGroup& group = finding->groups[index];
         const bool elsewhere = group.call && !holds(group.call);
@@ -251,6 +252,14 @@ void add_line(Comparison& comparison, const std::vector<Group>& groups, std::str
     comparison.lines.push_back(std::move(line));
 }
 
+// As a deadlock does, if one rank made its last call long before the others.
+bool reaches_into_other_parts(const Run& run, const Finding& finding) {
+    const Finding& judged = *run.finding_in_verdict(finding.id);
+    if (judged.call && !finding.call) return false;
+    return std::ranges::any_of(judged.groups,
+                               [&](const RankGroup& group) { return group.call && !run.shown_call(group.call); });
+}
+
 }  // namespace
 
 std::vector<TextRange> differing_words(std::string_view text, std::string_view reference) {
@@ -272,6 +281,11 @@ std::vector<TextRange> differing_words(std::string_view text, std::string_view r
 
 Comparison compare_selection(const Run& run, const Selection& selection) {
     const Finding* finding = run.finding(selection.finding);
+    if (finding != nullptr && selection.call == finding->call && reaches_into_other_parts(run, *finding)) {
+        const CallRef call = run.finding_in_verdict(finding->id)->call;
+        return compare_selection(Run{run.verdict_owner, run.verdict_owner},
+                                 {.process = selection.process, .call = call, .finding = finding->id});
+    }
     std::vector<Group> groups = group_entries(run, selection, finding);
     put_in_order(groups);
     Comparison comparison{.columns_left_out = groups.size() - std::min(groups.size(), most_columns)};

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <charconv>
 
+#include "analysis/checker/checked_run.hpp"
 #include "model/error.hpp"
 
 namespace lockstep::viewer {
@@ -86,9 +87,12 @@ Filter Filter::parse(std::string_view text) {
     return filter;
 }
 
+CommId Filter::only_comm(const Trace& trace) const { return comm ? comm_numbered(trace, *comm) : no_id; }
+
 Sieve::Sieve(const Trace& trace, const Filter& filter) : trace_{trace}, ranks_{filter.ranks} {
     const auto want = [&](bool wanted, Conditions condition) { wanted_ |= wanted ? condition : 0; };
-    want(filter.comm != no_id, chosen_comm);
+    const CommId only_comm = filter.only_comm(trace);
+    want(only_comm != no_id, chosen_comm);
     want(!filter.comms.empty(), comm_term);
     want(!filter.ops.empty(), op_term);
     want(!filter.sites.empty(), site_term);
@@ -105,7 +109,7 @@ Sieve::Sieve(const Trace& trace, const Filter& filter) : trace_{trace}, ranks_{f
         return met;
     };
     for (const Comm& comm : trace.comms) comms_.push_back(met_by(comm.name, filter.comms, comm_term));
-    if (filter.comm < comms_.size()) comms_[filter.comm] |= chosen_comm;
+    if (only_comm != no_id) comms_[only_comm] |= chosen_comm;
     for (const Site& site : trace.sites) sites_.push_back(met_by(site.description(), filter.sites, site_term));
     for (const std::string& label : trace.labels) labels_.push_back(met_by(label, filter.labels, label_term));
     for (const CollectiveInfo& row : collective_table) {

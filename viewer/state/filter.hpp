@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -17,13 +18,15 @@ using RankRanges = std::vector<std::pair<int32_t, int32_t>>;
 
 // Which calls to show. Terms with the same key are alternatives, and different keys must all hold.
 struct Filter {
-    CommId comm = no_id;  // all together if no_id
+    std::optional<int64_t> comm;  // its Comm::number
     RankRanges ranks;
     std::vector<std::string> comms, ops, sites, labels;
     std::vector<std::string> words;  // each must be in the communicator, operation, site or label
 
     // Reads `rank:0-3 comm:row op:allreduce site:halo.c label:"first step" word`. Throws Error.
     [[nodiscard]] static Filter parse(std::string_view text);
+    // no_id for all together, which also holds in a part that lacks the chosen one.
+    [[nodiscard]] CommId only_comm(const Trace& trace) const;
     bool operator==(const Filter&) const = default;
 };
 

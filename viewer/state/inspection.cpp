@@ -57,7 +57,8 @@ const Payload* payload_of(const Trace& trace, CallRef call) {
 void Inspection::update(const Session& session) {
     const Run& run = session.run();
     if (run_.lock().get() != &run || selection_ != session.selection()) {
-        if (selection_.call != session.selection().call) {
+        if (const CallKey call = key_of(run.trace, session.selection().call); call != call_) {
+            call_ = call;
             frame = 0;
             scroll_source = true;
         }
@@ -79,15 +80,15 @@ void Inspection::update(const Session& session) {
         has_values_ = payload != nullptr && (payload->input_key != 0 || payload->output_key != 0);
     }
     if (reading_ && reading_->done()) reading_.reset();
-    if (has_values_ && !reading_ && (!values_ || values_->call != selection_.call)) read_values(session);
+    if (has_values_ && !reading_ && (!values_ || values_->call != call_)) read_values(session);
 }
 
 void Inspection::read_values(const Session& session) {
-    values_ = std::make_shared<RecordedValues>(RecordedValues{.call = selection_.call});
-    const auto read = [values = values_, run = session.status().snapshot.run,
+    values_ = std::make_shared<RecordedValues>(RecordedValues{.call = call_});
+    const auto read = [values = values_, selected = selection_.call, run = session.status().snapshot.run,
                        read_data = session.data_reader()](Task::Control&) {
-        const Fingerprint& call = run->trace.fingerprint(values->call);
-        const Payload& payload = *payload_of(run->trace, values->call);
+        const Fingerprint& call = run->trace.fingerprint(selected);
+        const Payload& payload = *payload_of(run->trace, selected);
         values->input = sample_of(read_data, payload.input_key, call.primary());
         values->result = sample_of(read_data, payload.output_key, call.recv ? &*call.recv : call.primary());
     };
@@ -101,7 +102,7 @@ bool Inspection::offers(InspectorPage page) const {
 }
 
 const RecordedValues* Inspection::values() const {
-    return !reading_ && values_ && values_->call == selection_.call ? values_.get() : nullptr;
+    return !reading_ && values_ && values_->call == call_ ? values_.get() : nullptr;
 }
 
 const SourceFile& Inspection::source(const Session& session, const Site& site) {

@@ -25,7 +25,7 @@ struct DataSample {
 };
 
 struct RecordedValues {
-    CallRef call;
+    CallKey call;
     DataSample input;
     DataSample result;
 };
@@ -56,6 +56,7 @@ private:
     Wake wake_;
     std::weak_ptr<const Run> run_;
     Selection selection_;
+    CallKey call_;
     Comparison comparison_;
     Matrix matrix_;
     std::vector<SiteId> stack_;

@@ -15,16 +15,14 @@ public:
     explicit Marker(const Run& run) : run_{run}, trace_{run.trace}, marks_(trace_.processes.size()) {}
 
     std::vector<std::vector<Mark>> mark_all() && {
-        std::unordered_map<CommId, std::vector<const Finding*>> repeating;
+        std::unordered_map<CommId, std::vector<Recurrence>> repeating;
         for (const Finding& finding : run_.analysis.findings) {
             if (finding.severity == Severity::note) continue;
-            if (finding.repeats > 0 && finding.column != no_id && finding.call && finding.comm != no_id &&
-                trace_.context(finding.call).comm == finding.comm) {
-                repeating[finding.comm].push_back(&finding);
-            }
+            if (const std::optional<Recurrence> later = recurrence_of(finding))
+                repeating[finding.comm].push_back(*later);
             if (finding.kind == Kind::deadlock) mark_waiting_calls(finding);
             if (finding.comm != no_id && finding.column != no_id) mark_column(finding);
-            mark_calls_outside_columns(finding);
+            mark_calls_outside_columns(*run_.finding_in_verdict(finding.id));
         }
         for (const auto& [comm, findings] : repeating) mark_repeats(comm, findings);
         for (CommId comm = 0; comm < trace_.comms.size(); ++comm) mark_holes(comm);
@@ -32,6 +30,37 @@ public:
     }
 
 private:
+    // Where in this part a finding's fault may recur.
+    struct Recurrence {
+        const Finding* finding = nullptr;
+        uint32_t member = 0;
+        SiteId site = no_id;
+        uint32_t first_column = 0;
+    };
+
+    // no_id if the call has none, or if no call in this part is from there.
+    [[nodiscard]] SiteId shown_site(CallRef call_in_verdict) const {
+        if (const CallRef call = run_.shown_call(call_in_verdict)) return trace_.context(call).site;
+        const Site* site = run_.verdict.trace.site(call_in_verdict);
+        const auto found = site != nullptr ? std::ranges::find(trace_.sites, *site) : trace_.sites.end();
+        return found == trace_.sites.end() ? no_id : static_cast<SiteId>(found - trace_.sites.begin());
+    }
+
+    [[nodiscard]] bool is_in_earlier_part(CallRef call_in_verdict) const {
+        const Process& process = trace_.processes[call_in_verdict.process];
+        return !run_.shown_call(call_in_verdict) && !process.calls.empty() &&
+               key_of(run_.verdict.trace, call_in_verdict).number < process.number_of(process.calls.size() - 1);
+    }
+
+    [[nodiscard]] std::optional<Recurrence> recurrence_of(const Finding& finding) const {
+        const Finding& first = *run_.finding_in_verdict(finding.id);
+        if (first.repeats == 0 || first.column == no_id || !first.call || finding.comm == no_id) return std::nullopt;
+        const CallContext& context = run_.verdict.trace.context(first.call);
+        const bool starts_here = finding.column != no_id;
+        if (context.comm != first.comm || (!starts_here && !is_in_earlier_part(first.call))) return std::nullopt;
+        return Recurrence{&finding, context.member, shown_site(first.call), starts_here ? finding.column + 1 : 0};
+    }
+
     // A cell keeps its first mark, which is that of the gravest finding.
     void add(ProcessId process, Mark mark) {
         if (process == no_id || !mark.call) return;
@@ -53,7 +82,7 @@ private:
         for (const int32_t rank : finding.suspects) {
             const ProcessId process = run_.process_of(finding.world, rank);
             if (process == no_id) continue;
-            const CallRef call = run_.analysis.waits[process].call;
+            const CallRef call = run_.shown_call(run_.standing(process).call);
             if (call && !trace_.exit_ns(call)) add(process, {.call = call, .finding = finding.id});
         }
     }
@@ -73,27 +102,29 @@ private:
 
     // A finding names only one call for a group of ranks, so the others' are found by their site.
     void mark_calls_outside_columns(const Finding& finding) {
-        const auto outside = [&](CallRef call) {
-            return call && (finding.column == no_id || trace_.context(call).comm == no_id) &&
-                   std::ranges::binary_search(finding.suspects, trace_.rank(call));
+        const Trace& judged = run_.verdict.trace;
+        const auto by_suspect = [&](CallRef call) {
+            return call && std::ranges::binary_search(finding.suspects, judged.rank(call));
         };
-        if (outside(finding.call)) add(finding.call.process, {.call = finding.call, .finding = finding.id});
+        if (by_suspect(finding.call) && (finding.column == no_id || judged.context(finding.call).comm == no_id))
+            add(finding.call.process, {.call = run_.shown_call(finding.call), .finding = finding.id});
         for (const RankGroup& group : finding.groups) {
-            if (!outside(group.call) || trace_.context(group.call).comm != no_id) continue;
+            if (!by_suspect(group.call) || judged.context(group.call).comm != no_id) continue;
+            if (!run_.shown_call(group.call) && (finding.repeats == 0 || !is_in_earlier_part(group.call))) continue;
             for (const int32_t rank : group.ranks) {
                 const ProcessId process = run_.process_of(finding.world, rank);
-                if (process != no_id) mark_calls_like(group.call, process, finding);
+                if (process != no_id)
+                    mark_calls_like(shown_site(group.call), judged.fingerprint(group.call).op, process, finding);
             }
         }
     }
 
-    void mark_calls_like(CallRef model, ProcessId process, const Finding& finding) {
+    void mark_calls_like(SiteId site, Op op, ProcessId process, const Finding& finding) {
         const Process& caller = trace_.processes[process];
         int64_t left = finding.repeats + 1;
         for (CallIndex index = 0; index < caller.calls.size() && left > 0; ++index) {
             const CallContext& context = caller.context_of(index);
-            if (context.comm == no_id && context.site == trace_.context(model).site &&
-                trace_.fingerprints[context.fingerprint].op == trace_.fingerprint(model).op) {
+            if (context.comm == no_id && context.site == site && trace_.fingerprints[context.fingerprint].op == op) {
                 add(process, {.call = {process, index}, .finding = finding.id});
                 --left;
             }
@@ -101,18 +132,17 @@ private:
     }
 
     // A finding says how often its fault recurred, but not where. So later calls from its site are compared again.
-    void mark_repeats(CommId id, const std::vector<const Finding*>& repeating) {
+    void mark_repeats(CommId id, const std::vector<Recurrence>& repeating) {
         const Comm& comm = trace_.comms[id];
         const Alignment& alignment = run_.analysis.alignments[id];
         std::unordered_map<uint64_t, std::vector<Fault>> verdicts;
         std::vector<Participant> participants(comm.members.size());
         std::vector<CallRef> calls(comm.members.size());
         for (uint32_t column = 0; column < alignment.columns(); ++column) {
-            const auto from_its_site = [&](const Finding* finding) {
-                const CallContext& first = trace_.context(finding->call);
+            const auto from_its_site = [&](const Recurrence& fault) {
                 const CallRef call =
-                    column > finding->column ? alignment.call_at(trace_, first.member, column) : CallRef{};
-                return call && trace_.context(call).site == first.site;
+                    column >= fault.first_column ? alignment.call_at(trace_, fault.member, column) : CallRef{};
+                return call && trace_.context(call).site == fault.site;
             };
             if (std::ranges::none_of(repeating, from_its_site)) continue;
             uint64_t meeting = 0;
@@ -131,15 +161,15 @@ private:
     }
 
     void mark_repeat(const Fault& fault, const std::vector<CallRef>& calls, uint32_t column,
-                     const std::vector<const Finding*>& repeating) {
+                     const std::vector<Recurrence>& repeating) {
         for (const int32_t member : fault.suspects) {
             const CallRef call = calls[member];
             if (!call) continue;
-            const auto first = std::ranges::find_if(repeating, [&](const Finding* finding) {
-                return finding->kind == fault.kind && finding->column < column &&
-                       trace_.context(finding->call).site == trace_.context(call).site;
+            const auto first = std::ranges::find_if(repeating, [&](const Recurrence& each) {
+                return each.finding->kind == fault.kind && column >= each.first_column &&
+                       each.site == trace_.context(call).site;
             });
-            if (first != repeating.end()) add(call.process, {.call = call, .finding = (*first)->id});
+            if (first != repeating.end()) add(call.process, {.call = call, .finding = first->finding->id});
         }
     }
 

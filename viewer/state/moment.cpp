@@ -3,7 +3,7 @@
 namespace lockstep::viewer {
 
 Moment moment_of(const Run& run, const Timing* timing, ProcessId process, int64_t time_ns, CallIndex hint) {
-    Moment moment{.since_ns = run.first_ns, .calls_entered = run.calls_entered(process, time_ns, hint)};
+    Moment moment{.since_ns = run.earliest_ns, .calls_entered = run.calls_entered(process, time_ns, hint)};
     if (moment.calls_entered == 0) return moment;
     const CallRef latest{process, moment.calls_entered - 1};
     const CallRef whole = run.trace.parent(latest);

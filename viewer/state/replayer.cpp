@@ -37,6 +37,21 @@ std::vector<replay::ColumnRange> selected_ranges(const Run& run, const Sheet& sh
     return ranges;
 }
 
+// A replay is one launch: that of the selected call, or else the first.
+std::vector<replay::ColumnRange> ranges_of_part(const Run& run, const Selection& selection) {
+    std::optional<int32_t> world;
+    if (selection.call) world = run.trace.processes[selection.call.process].world;
+    std::vector<replay::ColumnRange> ranges;
+    for (CommId comm = 0; comm < run.trace.comms.size(); ++comm) {
+        const uint32_t columns = run.analysis.alignments[comm].columns();
+        if (columns == 0 || run.trace.comms[comm].world != world.value_or(run.trace.comms[comm].world)) continue;
+        world = run.trace.comms[comm].world;
+        ranges.push_back({comm, 0, columns - 1});
+    }
+    if (ranges.empty()) throw Error{"this part has no calls on a communicator"};
+    return ranges;
+}
+
 std::vector<replay::Edit> parse_edits(const ArgumentEdits& edits, int32_t rank_count) {
     std::string text;
     for (const auto& [key, value] : {std::pair{"count", edits.count}, std::pair{"dtype", edits.dtype},
@@ -63,7 +78,7 @@ Replayer::~Replayer() {
 bool Replayer::allows(const Session& session, ReplayScope scope) {
     const Selection& selection = session.selection();
     if (scope == ReplayScope::finding) return selection.finding != 0 && selection.call && !selection.is_range();
-    if (scope == ReplayScope::whole_run) return true;
+    if (scope == ReplayScope::all_shown) return true;
     return selection.call && (selection.is_range() || session.run().comm_column_of(selection.call) != no_id);
 }
 
@@ -71,7 +86,7 @@ ReplayScope Replayer::scope(const Session& session) const {
     for (const ReplayScope each : {wanted_scope, ReplayScope::finding, ReplayScope::calls}) {
         if (allows(session, each)) return each;
     }
-    return ReplayScope::whole_run;
+    return ReplayScope::all_shown;
 }
 
 Replayer::Planner Replayer::planner(const Session& session) const {
@@ -81,8 +96,12 @@ Replayer::Planner Replayer::planner(const Session& session) const {
         replay::Request request{.edits = parse_edits(typed, run.rank_count), .fixed = fixed};
         if (chosen == ReplayScope::finding) request.selection.finding = selection.finding;
         if (chosen == ReplayScope::calls) request.selection.ranges = selected_ranges(run, *snapshot.sheet, selection);
-        request.selection.all = chosen == ReplayScope::whole_run;
-        return replay::make_plan(run.trace, run.analysis, request, read_data);
+        if (chosen == ReplayScope::all_shown && !run.part.is_whole())
+            request.selection.ranges = ranges_of_part(run, selection);
+        request.selection.all = chosen == ReplayScope::all_shown && run.part.is_whole();
+        // A finding may need calls beyond the edge of the part, and the verdict has them all.
+        const Excerpt& calls = chosen == ReplayScope::finding && !run.part.is_whole() ? run.verdict : *run.shown_owner;
+        return replay::make_plan(calls.trace, calls.analysis, request, read_data);
     };
 }
 

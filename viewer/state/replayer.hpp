@@ -17,7 +17,8 @@ struct ArgumentEdits {
     std::string ranks, count, dtype, root, op;
 };
 
-enum class ReplayScope : uint8_t { finding, calls, whole_run };
+// `all_shown` is the whole run, or of a long one the part that is shown.
+enum class ReplayScope : uint8_t { finding, calls, all_shown };
 
 struct ReplayOutcome {
     std::optional<replay::Result> before;  // as recorded, beside a fixed run

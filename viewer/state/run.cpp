@@ -6,33 +6,59 @@
 
 namespace lockstep::viewer {
 
-Run::Run(std::shared_ptr<const Trace> recorded)
-    : owner{std::move(recorded)},
-      trace{*owner},
-      analysis{analyse(trace)},
+namespace {
+
+std::vector<Omission> omissions_of(const Process& process) {
+    std::vector<Omission> omissions;
+    const std::span<const NumberSet::Run> runs = process.numbers.runs();
+    for (size_t next = 1; next < runs.size(); ++next)
+        omissions.push_back({process.index_of(runs[next].first), runs[next].first - runs[next - 1].end});
+    return omissions;
+}
+
+// The first call of the longest stretch that has no large omission in it.
+CallIndex start_of_bulk(const Process& process, const std::vector<Omission>& omissions) {
+    constexpr int64_t large_omission_calls = 1000;
+    CallIndex start = 0, best_start = 0, best_length = 0;
+    const auto end_stretch = [&](CallIndex end) {
+        if (end - start > best_length) {
+            best_start = start;
+            best_length = end - start;
+        }
+        start = end;
+    };
+    for (const Omission& omission : omissions) {
+        if (omission.calls >= large_omission_calls) end_stretch(omission.next_call);
+    }
+    end_stretch(process.calls.size());
+    return best_start;
+}
+
+}  // namespace
+
+Run::Run(std::shared_ptr<const Excerpt> shown, std::shared_ptr<const Excerpt> judged, Part which)
+    : shown_owner{std::move(shown)},
+      verdict_owner{std::move(judged)},
+      part{which},
+      trace{shown_owner->trace},
+      analysis{shown_owner->analysis},
+      verdict{*verdict_owner},
       blame(trace.processes.size()),
-      crowds{gather_crowds(trace, analysis.waits)},
-      call_count{trace.call_count()},
+      crowds{gather_crowds(verdict.trace, verdict.analysis.waits)},
+      call_count{verdict.trace.call_count()},
       rank_count{trace.rank_count()},
-      running{trace.running()},
+      running{verdict.trace.running()},
       by_rank_(trace.processes.size()) {
     std::iota(by_rank_.begin(), by_rank_.end(), 0);
     std::ranges::sort(by_rank_, {}, [&](ProcessId id) {
         return std::pair{trace.processes[id].world, trace.processes[id].rank};
     });
 
-    if (call_count > 0) {
-        first_ns = std::numeric_limits<int64_t>::max();
-        last_call_ns = last_ns = std::numeric_limits<int64_t>::min();
-        for (ProcessId process = 0; process < trace.processes.size(); ++process) {
-            if (trace.processes[process].calls.empty()) continue;
-            first_ns = std::min(first_ns, enter_ns({process, 0}));
-            last_ns = std::max(last_ns, last_seen_ns(process));
-            last_call_ns = std::max(last_call_ns, end_ns({process, trace.processes[process].calls.size() - 1}));
-            if (analysis.waits[process].blocked) last_call_ns = std::max(last_call_ns, last_seen_ns(process));
-        }
-        last_ns = std::max(last_ns, first_ns + 1);
+    for (const Process& process : trace.processes) {
+        calls_shown += process.calls.size();
+        omissions.push_back(omissions_of(process));
     }
+    if (calls_shown > 0) find_times();
 
     for (const Finding& each : analysis.findings) {
         if (each.follows != 0 || each.severity == Severity::note) continue;
@@ -42,6 +68,47 @@ Run::Run(std::shared_ptr<const Trace> recorded)
         }
     }
     marks = find_marks(*this);
+}
+
+void Run::find_times() {
+    earliest_ns = std::numeric_limits<int64_t>::max();
+    last_call_ns = last_ns = std::numeric_limits<int64_t>::min();
+    ProcessId busiest = 0;
+    for (ProcessId process = 0; process < trace.processes.size(); ++process) {
+        const CallLog& calls = trace.processes[process].calls;
+        if (calls.empty()) continue;
+        if (calls.size() > trace.processes[busiest].calls.size()) busiest = process;
+        earliest_ns = std::min(earliest_ns, enter_ns({process, 0}));
+        last_call_ns = std::max(last_call_ns, end_ns({process, calls.size() - 1}));
+        if (!part.is_last()) continue;
+        last_ns = std::max(last_ns, last_seen_ns(process));
+        if (standing(process).blocked) last_call_ns = std::max(last_call_ns, last_seen_ns(process));
+    }
+    const CallIndex bulk = start_of_bulk(trace.processes[busiest], omissions[busiest]);
+    first_ns = trace.processes[busiest].number_of(bulk) == 0 ? earliest_ns : enter_ns({busiest, bulk});
+    last_ns = std::max({last_ns, last_call_ns, first_ns + 1});
+
+    // The verdict holds each process's first call.
+    start_ns = earliest_ns;
+    for (ProcessId process = 0; process < verdict.trace.processes.size(); ++process) {
+        if (!verdict.trace.processes[process].calls.empty())
+            start_ns = std::min(start_ns, verdict.trace.enter_ns({process, 0}) + offset_ns(process));
+    }
+}
+
+const Finding* Run::finding_in_verdict(int32_t id) const {
+    return finding(id) != nullptr ? &verdict.analysis.findings[id - 1] : nullptr;
+}
+
+// A part is read after the verdict, so it may know of processes that have only just started.
+const Standing& Run::standing(ProcessId process) const {
+    static const Standing unknown;
+    return process < verdict.analysis.waits.size() ? verdict.analysis.waits[process] : unknown;
+}
+
+std::string Run::whereabouts(ProcessId process) const {
+    if (process >= verdict.trace.processes.size()) return "just started";
+    return lockstep::whereabouts(verdict.trace, verdict.analysis.waits, process);
 }
 
 const Finding* Run::finding(int32_t id) const {

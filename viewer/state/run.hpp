@@ -3,11 +3,13 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "analysis/analysis.hpp"
 #include "analysis/pulse.hpp"
 #include "model/trace.hpp"
+#include "viewer/state/parts.hpp"
 
 namespace lockstep::viewer {
 
@@ -21,24 +23,48 @@ struct Mark {
     uint32_t column = no_id;  // set in a Sheet
 };
 
-// A trace with all that is known about it. It never changes, so any thread may read it.
-struct Run {
-    explicit Run(std::shared_ptr<const Trace> recorded);
+// Calls that a process made between two that are shown. They are in another part, or the size cap has dropped them.
+struct Omission {
+    CallIndex next_call = 0;
+    int64_t calls = 0;
+};
 
-    std::shared_ptr<const Trace> owner;
+// A run's verdict, and the part of its calls that is shown. It never changes, so any thread may read it.
+struct Run {
+    Run(std::shared_ptr<const Excerpt> shown, std::shared_ptr<const Excerpt> judged, Part which = {});
+
+    std::shared_ptr<const Excerpt> shown_owner, verdict_owner;
+    Part part;
+    // Every CallRef, CommId and SiteId in the viewer is of this trace, unless it is read from `verdict`.
     const Trace& trace;
-    Analysis analysis;
-    std::vector<std::vector<Mark>> marks;  // by ProcessId
-    std::vector<int32_t> blame;            // by ProcessId: the first error or warning that suspects it, or 0
+    // It lists all findings of the run, but those in other parts have no calls. Its `waits` only tell how the part
+    // ends: use standing().
+    const Analysis& analysis;
+    const Excerpt& verdict;
+    std::vector<std::vector<Omission>> omissions;  // by ProcessId
+    std::vector<std::vector<Mark>> marks;          // by ProcessId
+    std::vector<int32_t> blame;                    // by ProcessId: the first error or warning that suspects it, or 0
     std::vector<Crowd> crowds;
-    int64_t call_count = 0;
+    int64_t call_count = 0;  // of the whole run
+    int64_t calls_shown = 0;
     int32_t rank_count = 0;
     bool running = false;
-    int64_t first_ns = 0;  // like all times here, on the corrected clock
+    // Times are on the corrected clock.
+    int64_t start_ns = 0;     // of the whole run
+    int64_t earliest_ns = 0;  // of the shown calls, a few of which may be from long before the rest
+    int64_t first_ns = 0;     // where the rest begin
     int64_t last_ns = 1;
     int64_t last_call_ns = 0;  // when the last call ended, or was last seen unfinished
 
     [[nodiscard]] const Finding* finding(int32_t id) const;
+    [[nodiscard]] const Finding* finding_in_verdict(int32_t id) const;
+    // Where a process stands at the end of the whole run. Its call and site are those of `verdict`.
+    [[nodiscard]] const Standing& standing(ProcessId process) const;
+    [[nodiscard]] std::string whereabouts(ProcessId process) const;
+    // False if the call is in another part.
+    [[nodiscard]] CallRef shown_call(CallRef call_in_verdict) const {
+        return same_call(call_in_verdict, verdict.trace, trace);
+    }
     // The first error or warning.
     [[nodiscard]] const Finding* gravest() const;
     // no_id if that rank left no record.
@@ -55,6 +81,7 @@ struct Run {
     [[nodiscard]] CallIndex calls_entered(ProcessId process, int64_t time_ns, CallIndex hint = 0) const;
 
 private:
+    void find_times();
     [[nodiscard]] int64_t offset_ns(ProcessId process) const { return analysis.clocks[process].offset_ns; }
 
     std::vector<ProcessId> by_rank_;  // sorted by world and rank

@@ -11,10 +11,6 @@ namespace {
 constexpr size_t most_unfolded_ranks = 8;
 constexpr double playback_duration_s = 20;
 
-bool holds(const Trace& trace, CallRef call) {
-    return call.process < trace.processes.size() && call.index < trace.processes[call.process].calls.size();
-}
-
 }  // namespace
 
 Session::Session(std::vector<std::string> paths, bool wait, Wake wake)
@@ -31,25 +27,26 @@ void Session::update(double elapsed_s) {
     const Snapshot before = std::exchange(status_, source_.status()).snapshot;
     if (!loaded()) return;
     if (before.sheet != status_.snapshot.sheet) adopt(before);
+    if (travelling() && status_.snapshot.request == awaited_request_) {
+        timeline.placed = timeline.placed && before.run->part.index == run().part.index;
+        std::exchange(on_arrival_, nullptr)();
+    }
+    if (!travelling()) tell_source_where_to_stay();
     if (!playing) return;
     const double share = elapsed_s * playback_speed / playback_duration_s;
     const double step_ns = std::max(1.0, share * static_cast<double>(run().last_ns - run().first_ns));
     seek(playhead_ns + static_cast<int64_t>(step_ns));
-    playing = playhead_ns < run().last_ns || run().running;
+    playing = playhead_ns < run().last_ns || (run().running && run().part.is_last());
 }
 
 void Session::adopt(const Snapshot& before) {
     fold_lanes();
     if (!before.run) {
-        following = run().running || run().trace.processes.empty();
+        following = (run().running && run().part.is_last()) || run().trace.processes.empty();
         playhead_ns = run().first_ns;
         if (run().gravest() != nullptr && run().gravest()->kind == Kind::deadlock) view = View::hang;
     }
-    if (selection_.process >= run().trace.processes.size() ||
-        (selection_.call && !holds(run().trace, selection_.call))) {
-        selection_ = {.finding = selection_.finding};
-    }
-    if (before.run && before.run != status_.snapshot.run) carry_finding_over(*before.run);
+    if (before.run && before.run != status_.snapshot.run) carry_place_over(before);
     selection_.column = column_of(selection_);
     if (selection_.anchor_column >= sheet().columns.size()) selection_.anchor_column = no_id;
     if (before.sheet && before.sheet->filter != sheet().filter) {
@@ -59,28 +56,21 @@ void Session::adopt(const Snapshot& before) {
     }
 
     const Finding* gravest = run().gravest();
-    if (selected_unasked_ && gravest != nullptr && gravest->id != selection_.finding) {
+    if (selected_unasked_ && !travelling() && gravest != nullptr && gravest->id != selection_.finding) {
         // A warning is no reason to stop following a job.
         const bool keep_following = following && run().running && gravest->severity != Severity::error;
-        select_finding(gravest->id);
+        keep_following ? select_finding_here(gravest->id) : select_finding(gravest->id);
         selected_unasked_ = true;
         following = keep_following;
     }
-    // With nothing at fault, the Inspector starts on the first call.
-    if (!before.run && gravest == nullptr && !following) step_call(1, false);
+    if (!before.run && gravest == nullptr && !following) choose_first_selection();
     seek(following ? run().last_ns : playhead_ns);
 }
 
-// Findings are numbered afresh whenever a running job is checked.
-void Session::carry_finding_over(const Run& before) {
-    const Finding* old = before.finding(std::exchange(selection_.finding, 0));
-    if (old == nullptr) return;
-    for (const Finding& finding : run().analysis.findings) {
-        if (finding.kind == old->kind && finding.comm == old->comm && finding.seq == old->seq) {
-            selection_.finding = finding.id;
-            return;
-        }
-    }
+// With nothing at fault, the Inspector starts on the first call, or on the last if the first ones are not shown.
+void Session::choose_first_selection() {
+    const bool from_the_start = run().part.is_whole() && run().first_ns == run().earliest_ns;
+    from_the_start ? step_call(1, false) : select_column(no_id, sheet().columns.size() - 1);
 }
 
 uint32_t Session::column_of(const Selection& selection) const {
@@ -116,6 +106,19 @@ void Session::select(Selection selection, Reveal reveal) {
 }
 
 void Session::select_finding(int32_t id) {
+    const Finding* judged = run().finding_in_verdict(id);
+    if (judged == nullptr) return;
+    select_finding_here(id);
+    if (!judged->call || (selection_.call && !travelling())) return;
+    // A refresh may give the finding another id on the way.
+    travel_to(judged->call, [this] {
+        const bool unasked = selected_unasked_;
+        select_finding_here(selection_.finding);
+        selected_unasked_ = unasked;
+    });
+}
+
+void Session::select_finding_here(int32_t id) {
     const Finding* finding = run().finding(id);
     if (finding == nullptr) return;
     Selection selection{.process = finding->call.process, .call = finding->call, .finding = id};
@@ -150,7 +153,14 @@ void Session::select_cell(ProcessId process, uint32_t column, bool extend) {
 }
 
 void Session::select_standing(ProcessId process) {
-    select({.process = process, .call = run().analysis.waits[process].call}, Reveal::jump);
+    select_standing_here(process);
+    const CallRef call = run().standing(process).call;
+    if (call && (!selection_.call || travelling())) travel_to(call, [this, process] { select_standing_here(process); });
+}
+
+void Session::select_standing_here(ProcessId process) {
+    if (process >= run().trace.processes.size()) return;
+    select({.process = process, .call = run().shown_call(run().standing(process).call)}, Reveal::jump);
     if (selection_.finding == 0) selection_.finding = run().blame[process];
 }
 
@@ -186,42 +196,21 @@ void Session::step_lane(int distance) {
     select_cell(lanes_.all[next].process, column);
 }
 
-bool Session::go_to_seq(int64_t seq) {
-    const Trace& trace = run().trace;
-    // A rank that skipped or added a call numbers the later ones differently, so a rank without marks is preferred.
-    const auto find_on = [&](CommId comm) {
-        CallRef found;
-        for (const Member& member : trace.comms[comm].members) {
-            const std::optional<uint32_t> position = member.calls.position_of_seq(seq);
-            if (!position || !sheet().rows[member.process].shown) continue;
-            const CallRef call{member.process, member.calls.calls()[*position]};
-            if (run().marks[member.process].empty()) return call;
-            if (!found) found = call;
-        }
-        return found;
-    };
-    const CommId preferred =
-        filter_.comm != no_id || !selection_.call ? filter_.comm : trace.context(selection_.call).comm;
-    CallRef call = preferred < trace.comms.size() ? find_on(preferred) : CallRef{};
-    for (CommId comm = 0; !call && filter_.comm == no_id && comm < trace.comms.size(); ++comm) call = find_on(comm);
-    select_call(call, Reveal::jump);
-    return static_cast<bool>(call);
-}
-
 void Session::set_filter_text(std::string text) {
     filter_text_ = std::move(text);
     filter_error_.clear();
     try {
-        const CommId comm = filter_.comm;
+        const std::optional<int64_t> comm = filter_.comm;
         filter_ = Filter::parse(filter_text_);
-        set_only_comm(comm);
+        filter_.comm = comm;
+        source_.set_filter(filter_);
     } catch (const Error& error) {
         filter_error_ = error.what();
     }
 }
 
 void Session::set_only_comm(CommId comm) {
-    filter_.comm = comm;
+    filter_.comm = comm == no_id ? std::nullopt : std::optional{run().trace.comms[comm].number};
     source_.set_filter(filter_);
 }
 
@@ -244,7 +233,7 @@ void Session::toggle_lane(const RankLane& lane) {
 
 void Session::fold_lanes() { lanes_ = Lanes{run(), sheet(), folded(), opened_}; }
 
-void Session::seek(int64_t time_ns) { playhead_ns = std::clamp(time_ns, run().first_ns, run().last_ns); }
+void Session::seek(int64_t time_ns) { playhead_ns = std::clamp(time_ns, run().earliest_ns, run().last_ns); }
 
 void Session::toggle_playing() {
     playing = !playing;
@@ -254,7 +243,7 @@ void Session::toggle_playing() {
 
 void Session::step_playhead(int direction) {
     playing = following = false;
-    int64_t nearest_ns = direction > 0 ? run().last_ns : run().first_ns;
+    int64_t nearest_ns = direction > 0 ? run().last_ns : run().earliest_ns;
     const auto consider = [&](int64_t time_ns) {
         if ((time_ns - playhead_ns) * direction > 0 && (nearest_ns - time_ns) * direction > 0) nearest_ns = time_ns;
     };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <set>
 #include <string>
 #include <vector>
@@ -35,7 +36,9 @@ struct Viewport {
     bool placed = false;  // false until the view has chosen its first zoom
 };
 
-// One open trace: what is selected, and which part is in view.
+inline constexpr std::string_view no_such_seq = "No call has that number.";
+
+// One open trace: what is selected, and what is in view.
 class Session {
 public:
     Session(std::vector<std::string> paths, bool wait, Wake wake);
@@ -57,6 +60,9 @@ public:
     [[nodiscard]] const Selection& selection() const { return selection_; }
     [[nodiscard]] const Finding* selected_finding() const { return run().finding(selection_.finding); }
 
+    [[nodiscard]] Axis& axis() { return (view == View::timeline ? timeline : aligned).axis; }
+
+    // This and select_standing first load the part that has the call.
     void select_finding(int32_t id);
     void select_call(CallRef call, Reveal reveal);
     void select_cell(ProcessId process, uint32_t column, bool extend = false);
@@ -66,12 +72,20 @@ public:
     void step_finding(int direction);
     void step_call(int direction, bool extend);
     void step_lane(int distance);
-    // Looks on the communicator of the filter or the selection, else on the first that has it. False if none has.
+    // Looks on the communicator of the filter or the selection, else on the first that has it. False if none has; if
+    // other parts must be searched first, `news` says so later.
     bool go_to_seq(int64_t seq);
+    void go_to_start();
+    // Also follows a running job.
+    void go_to_end();
+    void go_to_part(size_t index, bool at_its_end = false);
+    void step_part(int direction);
+    // Whether another part is being loaded.
+    [[nodiscard]] bool travelling() const { return on_arrival_ != nullptr; }
 
     [[nodiscard]] const std::string& filter_text() const { return filter_text_; }
     [[nodiscard]] const std::string& filter_error() const { return filter_error_; }
-    [[nodiscard]] CommId only_comm() const { return filter_.comm; }
+    [[nodiscard]] CommId only_comm() const { return filter_.only_comm(run().trace); }
     void set_filter_text(std::string text);
     void set_only_comm(CommId comm);
 
@@ -94,11 +108,23 @@ public:
     bool show_consequences = false;
     int64_t playhead_ns = 0;
     bool playing = false;
-    double playback_speed = 1;  // at 1, the whole run takes 20 s
+    double playback_speed = 1;  // at 1, all that is shown takes 20 s
+    std::string news;           // for the status bar
 
 private:
     void adopt(const Snapshot& before);
+    void choose_first_selection();
+    void travel(PartChoice destination, std::function<void()> on_arrival);
+    void travel_to(CallRef call_in_verdict, std::function<void()> on_arrival);
+    void tell_source_where_to_stay();
+    void carry_place_over(const Snapshot& before);
     void carry_finding_over(const Run& before);
+    [[nodiscard]] uint32_t leftmost_column(const Sheet& shown) const;
+    void select_finding_here(int32_t id);
+    void select_standing_here(ProcessId process);
+    // On that process's lane if it is shown, else on the first.
+    void select_column(ProcessId process, size_t column);
+    bool select_seq(int64_t seq, std::optional<int64_t> comm_number);
     void select(Selection selection, Reveal reveal);
     [[nodiscard]] uint32_t column_of(const Selection& selection) const;
     void fold_lanes();
@@ -106,6 +132,8 @@ private:
     std::vector<std::string> paths_;
     Source source_;
     SourceStatus status_;
+    uint64_t awaited_request_ = 0;
+    std::function<void()> on_arrival_;
     Lanes lanes_;
     Selection selection_;
     bool selected_unasked_ = true;  // the user has not chosen yet, so a new finding may take the selection

@@ -34,7 +34,7 @@ public:
         arguments_.resize(trace_.fingerprints.size());
         // Ranks of a running job are never at the same call, so they are compared as far as all have come.
         for (const Process& process : trace_.processes) {
-            if (run.running) compared_calls_ = std::min(compared_calls_, process.calls.size());
+            if (run.running && run.part.is_last()) compared_calls_ = std::min(compared_calls_, process.calls.size());
         }
     }
 
@@ -95,7 +95,7 @@ private:
     void add_process(ProcessId id) {
         const Process& process = trace_.processes[id];
         Row& row = sheet_.rows[id];
-        const CommId only = sheet_.filter.comm;
+        const CommId only = sheet_.filter.only_comm(trace_);
         row.shown = sheet_.sieve.passes(process) &&
                     (only == no_id ||
                      std::ranges::binary_search(memberships_[id], only, {}, &std::pair<CommId, uint32_t>::first));
@@ -230,7 +230,7 @@ private:
     // Processes share a lane only if they ended alike, wait alike and have the same blame.
     [[nodiscard]] uint64_t fate_of(ProcessId id) const {
         const Process& process = trace_.processes[id];
-        const Standing& standing = run_.analysis.waits[id];
+        const Standing& standing = run_.standing(id);
         const bool held_up = standing.blocked && (!run_.running || standing.for_ns >= threshold::noticeable_wait_ns);
         return hash_of(process.world, process.ending.kind, process.ending.code, run_.blame[id], held_up,
                        held_up ? standing.site : no_id);

@@ -7,8 +7,10 @@
 #include <condition_variable>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "formats/import.hpp"
+#include "store/database.hpp"
 #include "store/trace_file.hpp"
 
 namespace lockstep::viewer {
@@ -62,6 +64,19 @@ public:
         changed_.notify_all();
     }
 
+    uint64_t request_part(PartChoice choice) {
+        const std::scoped_lock lock{mutex_};
+        choice_ = std::move(choice);
+        if (status_.error.empty()) status_.task = "Loading";
+        changed_.notify_all();
+        return ++request_;
+    }
+
+    void stay_on(PartChoice choice) {
+        const std::scoped_lock lock{mutex_};
+        choice_ = std::move(choice);
+    }
+
     std::optional<std::vector<std::byte>> read_data(uint64_t key) const {
         const std::scoped_lock lock{file_mutex_};
         return file_ ? file_->read_data(key) : std::nullopt;
@@ -95,11 +110,17 @@ private:
         return filter_;
     }
 
-    // Returns early for a new filter.
+    std::pair<PartChoice, uint64_t> latest_request() const {
+        const std::scoped_lock lock{mutex_};
+        return {choice_, request_};
+    }
+
+    // Returns early for a new filter or a request for a part.
     void pause(Clock::duration duration) {
         std::unique_lock lock{mutex_};
-        changed_.wait_for(lock, duration,
-                          [&] { return cancelled_ || (shown_.sheet && shown_.sheet->filter != filter_); });
+        changed_.wait_for(lock, duration, [&] {
+            return cancelled_ || request_ != shown_.request || (shown_.sheet && shown_.sheet->filter != filter_);
+        });
         if (cancelled_) throw Cancelled{};
     }
 
@@ -115,45 +136,52 @@ private:
             last_report = Clock::now();
             report(task, fraction);
         };
-        std::shared_ptr<const Trace> trace;
         if (paths_.size() == 1 && is_trace(path)) {
-            auto file = std::make_shared<TraceFile>(path, progress);
+            auto file = std::make_unique<TraceFile>(path, progress);
             const std::scoped_lock lock{file_mutex_};
             file_ = std::move(file);
-            trace = take_trace();
         } else {
             ImportSummary summary;
-            trace = std::make_shared<Trace>(import_logs(paths_, progress, &summary));
+            Trace trace = import_logs(paths_, progress, &summary);
             publish([&] { status_.notes = summary.notes; });
+            report("Checking", 1);
+            imported_.emplace(std::move(trace));
         }
-
-        report("Checking", 1);
-        shown_ = snapshot_of(std::move(trace));
+        load_part();
         show("Measuring time");
-        shown_.timing = std::make_shared<Timing>(*shown_.run);
+        measure_time();
         show();
     }
 
-    // A trace that may still grow is copied, so that frames never wait for a refresh.
-    std::shared_ptr<const Trace> take_trace() {
-        const Trace& trace = file_->trace();
+    const CheckedRun& checked() const { return file_ ? file_->run() : *imported_; }
+
+    bool may_grow() const {
+        const Trace& trace = checked().verdict()->trace;
         // Between two launches of one run no process is running, but the spool is there.
-        following_ = trace.running() || exists(paths_.front() + ".spool") || (wait_ && trace.processes.empty());
-        if (following_) return std::make_shared<Trace>(trace);
-        return {file_, &trace};
+        return file_ && (trace.running() || exists(paths_.front() + ".spool") || (wait_ && trace.processes.empty()));
     }
 
-    Snapshot snapshot_of(std::shared_ptr<const Trace> trace) {
-        auto run = std::make_shared<const Run>(std::move(trace));
-        return {.run = run,
-                .sheet = std::make_shared<Sheet>(*run, filter()),
-                .pulse = meter_.measure(run->trace, run->analysis.waits)};
+    // Leaves the timing out.
+    void load_part() {
+        const auto [choice, request] = latest_request();
+        const bool growing = may_grow();
+        const Parts parts{checked(), growing};
+        const size_t index = std::min(choice(parts), parts.last());
+        auto run = std::make_shared<const Run>(parts.load(index), checked().verdict(), Part{index, parts.count()});
+        shown_ = {.run = run, .sheet = std::make_shared<Sheet>(*run, filter()), .pulse = pulse(), .request = request};
+        following_ = growing && !refresh_failed_;
     }
+
+    void measure_time() { shown_.timing = std::make_shared<Timing>(*shown_.run, checked()); }
+
+    Pulse pulse() { return meter_.measure(checked().verdict()->trace, checked().verdict()->analysis.waits); }
 
     void show(std::string_view next_task = {}) {
         publish([&] {
             status_.snapshot = shown_;
-            status_.task = shown_.sheet->filter == filter_ ? next_task : "Filtering";
+            status_.task = shown_.request != request_        ? "Loading"
+                           : shown_.sheet->filter != filter_ ? "Filtering"
+                                                             : next_task;
         });
     }
 
@@ -163,7 +191,12 @@ private:
         for (Clock::duration rest = 200ms;;) {
             pause(following_ ? rest : 1h);
             const Clock::time_point start = Clock::now();
-            if (following_) follow();
+            if (following_) refresh();
+            if (shown_.run->verdict_owner != checked().verdict() || shown_.request != latest_request().second) {
+                reload();
+            } else if (following_) {
+                show_if_slowed();
+            }
             if (const Filter wanted = filter(); wanted != shown_.sheet->filter) {
                 shown_.sheet = std::make_shared<Sheet>(*shown_.run, wanted);
                 show();
@@ -174,25 +207,31 @@ private:
         }
     }
 
-    void follow() {
-        std::shared_ptr<const Trace> trace;
+    void refresh() {
         try {
             const std::scoped_lock lock{file_mutex_};
-            if (file_->refresh()) trace = take_trace();
+            file_->refresh();
         } catch (const std::exception& error) {
             following_ = false;
+            refresh_failed_ = true;
             fail(std::string{"stopped following the job: "} + error.what());
         }
-        if (!trace) {
-            const Pulse pulse = meter_.measure(shown_.run->trace, shown_.run->analysis.waits);
-            const bool slowed = pulse.calls_per_second != shown_.pulse.calls_per_second;
-            shown_.pulse = pulse;
-            if (slowed) show();
+    }
+
+    void reload() {
+        try {
+            load_part();
+        } catch (const store::Busy&) {
+            // The job's fold holds the file. The snapshot stays outdated, so the next turn loads the part.
             return;
         }
-        shown_ = snapshot_of(std::move(trace));
-        shown_.timing = std::make_shared<Timing>(*shown_.run);
+        measure_time();
         show();
+    }
+
+    void show_if_slowed() {
+        const Pulse before = std::exchange(shown_.pulse, pulse());
+        if (before.calls_per_second != shown_.pulse.calls_per_second) show();
     }
 
     const std::vector<std::string> paths_;
@@ -202,15 +241,19 @@ private:
     // The worker's own.
     Snapshot shown_;
     PulseMeter meter_;
+    std::optional<CheckedRun> imported_;
     bool following_ = false;
+    bool refresh_failed_ = false;
 
     mutable std::mutex file_mutex_;
-    std::shared_ptr<TraceFile> file_;
+    std::unique_ptr<TraceFile> file_;
 
     mutable std::mutex mutex_;
     std::condition_variable changed_;
     SourceStatus status_;
     Filter filter_;
+    PartChoice choice_ = &Parts::to_open;
+    uint64_t request_ = 0;
     bool cancelled_ = false;
 };
 
@@ -224,6 +267,10 @@ Source::~Source() { worker_->cancel(); }
 SourceStatus Source::status() const { return worker_->status(); }
 
 void Source::set_filter(const Filter& filter) { worker_->set_filter(filter); }
+
+uint64_t Source::request_part(PartChoice choice) { return worker_->request_part(std::move(choice)); }
+
+void Source::stay_on(PartChoice choice) { worker_->stay_on(std::move(choice)); }
 
 DataReader Source::data_reader() const {
     return [worker = worker_](uint64_t key) { return worker->read_data(key); };

@@ -23,6 +23,7 @@ struct Snapshot {
     std::shared_ptr<const Sheet> sheet;
     std::shared_ptr<const Timing> timing;  // null for a moment after loading
     Pulse pulse;
+    uint64_t request = 0;  // the latest request for a part that it answers
 };
 
 struct SourceStatus {
@@ -45,6 +46,10 @@ public:
 
     [[nodiscard]] SourceStatus status() const;
     void set_filter(const Filter& filter);
+    // Loads that part, and returns the Snapshot::request that will have it.
+    uint64_t request_part(PartChoice choice);
+    // Says which part the next refreshes of a running job are to load.
+    void stay_on(PartChoice choice);
     // Reads recorded data. It may be used on any thread, also after this object is gone.
     [[nodiscard]] DataReader data_reader() const;
 

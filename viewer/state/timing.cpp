@@ -25,15 +25,34 @@ std::vector<CallIndex> find_long_spans(const Run& run, ProcessId process) {
     return longest;
 }
 
+int64_t collectives_on(const Comm& comm, const CheckedRun& checked) {
+    const auto& [trace, analysis] = *checked.verdict();
+    const CommId id = comm_numbered(trace, comm.number);
+    const auto forgotten = checked.totals().by_comm.find(comm.number);
+    const int64_t callers = comm.size() - std::ranges::count(comm.members, no_id, &Member::process);
+    const bool has_totals = forgotten != checked.totals().by_comm.end() && callers > 0;
+    return (id == no_id ? 0 : analysis.alignments[id].columns()) +
+           (has_totals ? (forgotten->second.calls + callers - 1) / callers : 0);
+}
+
 }  // namespace
 
-Timing::Timing(const Run& run)
-    : statistics{compute_statistics(run.trace, run.analysis)}, by_delay_caused{run.in_rank_order()} {
+Timing::Timing(const Run& run, const CheckedRun& checked)
+    : statistics{compute_statistics(run.trace, run.analysis)},
+      whole_run{checked.statistics()},
+      by_delay_caused{run.in_rank_order()} {
+    whole_run.last_entry_ns.clear();
+    whole_run.ranks.resize(run.trace.processes.size());
+    // The totals do not list every freed communicator.
+    for (CommId comm = 0; comm < run.trace.comms.size(); ++comm) {
+        collectives.push_back(
+            std::max<int64_t>(collectives_on(run.trace.comms[comm], checked), run.analysis.alignments[comm].columns()));
+    }
     for (ProcessId process = 0; process < run.trace.processes.size(); ++process) {
         long_spans.push_back(find_long_spans(run, process));
     }
     std::ranges::stable_sort(by_delay_caused, std::greater{},
-                             [&](ProcessId process) { return statistics.ranks[process].caused_ns; });
+                             [&](ProcessId process) { return whole_run.ranks[process].caused_ns; });
     fill_heat_map(run);
 }
 
@@ -45,8 +64,8 @@ int64_t Timing::waited_until_ns(const Run& run, CallRef call) const {
 int64_t Timing::waited_until_ns(const Run& run, CallRef call, CommId comm, uint32_t column) const {
     const int64_t enter_ns = run.enter_ns(call);
     const int64_t end_ns = run.end_ns(call);
-    const Standing& standing = run.analysis.waits[call.process];
-    if (standing.call == call && !standing.waits_for.empty() && !run.trace.exit_ns(call)) return end_ns;
+    const Standing& standing = run.standing(call.process);
+    if (!standing.waits_for.empty() && !run.trace.exit_ns(call) && run.shown_call(standing.call) == call) return end_ns;
     const std::vector<int64_t>& last_entries = statistics.last_entry_ns[comm];
     if (column >= last_entries.size() || last_entries[column] <= enter_ns) return enter_ns;
     return std::max(enter_ns, std::min(last_entries[column] - statistics.clock_error_ns, end_ns));

@@ -8,7 +8,7 @@
 
 namespace lockstep::viewer {
 
-// The share of their time that ranks spent waiting, by band of ranks and slice of the run.
+// The share of their time that ranks spent waiting, by band of ranks and slice of the part that is shown.
 struct HeatMap {
     static constexpr uint32_t most_bands = 128;
     static constexpr uint32_t slices = 128;
@@ -23,9 +23,11 @@ struct HeatMap {
 
 // Where a run's time went. It takes a pass over every call, so it arrives after the first picture.
 struct Timing {
-    explicit Timing(const Run& run);
+    Timing(const Run& run, const CheckedRun& checked);
 
-    Statistics statistics;
+    Statistics statistics;             // of the part that is shown
+    Statistics whole_run;              // for the tables; its calls are those of the verdict
+    std::vector<int64_t> collectives;  // by CommId, in the whole run
     HeatMap waiting;
     // By ProcessId: the longest of the calls that were still going on when the next one began.
     std::vector<std::vector<CallIndex>> long_spans;

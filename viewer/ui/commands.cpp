@@ -12,9 +12,7 @@ namespace {
 
 Session& session(App& app) { return app.document()->session; }
 
-Axis& axis(App& app) {
-    return (session(app).view == View::timeline ? session(app).timeline : session(app).aligned).axis;
-}
+Axis& axis(App& app) { return session(app).axis(); }
 
 // Zooms around the selection if it is in view, else around the middle.
 void zoom(App& app, double factor) {
@@ -35,11 +33,6 @@ void pan(App& app, double screens) {
 void step(App& app, int direction, bool extend) {
     Session& current = session(app);
     current.view == View::playback ? current.step_playhead(direction) : current.step_call(direction, extend);
-}
-
-void go_to_start(App& app) {
-    pan(app, -1e18);
-    session(app).seek(session(app).run().first_ns);
 }
 
 void scale_text(App& app, float change) { app.settings.zoom = std::clamp(app.settings.zoom + change, 0.5F, 3.0F); }
@@ -97,7 +90,7 @@ void next_replay_scope(App& app) {
     Replayer& replayer = app.document()->replayer;
     replayer.wanted_scope = replayer.scope(session(app));
     do {
-        turn(replayer.wanted_scope, ReplayScope::whole_run);
+        turn(replayer.wanted_scope, ReplayScope::all_shown);
     } while (!Replayer::allows(session(app), replayer.wanted_scope));
 }
 
@@ -151,9 +144,11 @@ constexpr Command table[] = {
     {"Go", "Zoom out", "s -", [](App& app) { zoom(app, 1 / 1.6); }},
     {"Go", "Pan left", "a", [](App& app) { pan(app, -0.25); }},
     {"Go", "Pan right", "d", [](App& app) { pan(app, 0.25); }},
-    {"Go", "Fit the whole run", "f", fit_view},
-    {"Go", "Start", "Home", go_to_start},
-    {"Go", "End, and follow the job", "End", follow_job},
+    {"Go", "Fit the run, or its part", "f", [](App& app) { axis(app).fit(); }},
+    {"Go", "Earlier part of a long run", "<", [](App& app) { session(app).step_part(-1); }},
+    {"Go", "Later part of a long run", ">", [](App& app) { session(app).step_part(1); }},
+    {"Go", "Start", "Home", [](App& app) { session(app).go_to_start(); }},
+    {"Go", "End, and follow the job", "End", [](App& app) { session(app).go_to_end(); }},
 
     {"Run", "Play or pause", "Space",
      [](App& app) {
@@ -164,7 +159,7 @@ constexpr Command table[] = {
     {"Run", "Play slower", ",", [](App& app) { session(app).change_speed(0.5); }},
     {"Run", "Replay", "r", [](App& app) { start_replay(app, false); }},
     {"Run", "Replay fixed", "R", [](App& app) { start_replay(app, true); }},
-    {"Run", "Finding, calls or whole run", "x", next_replay_scope},
+    {"Run", "Finding, calls or all shown", "x", next_replay_scope},
     {"Run", "The next rank's values", "v", next_replayed_rank},
     {"Run", "Edit the arguments", "e", edit_arguments},
     {"Run", "Open the replay's trace", "o", [](App& app) { app.open_replay_trace(); }},
@@ -192,10 +187,11 @@ void press_key(App& app, std::string_view key) {
 }
 
 void copy_finding(App& app) {
-    const Finding* finding = session(app).selected_finding();
+    const Run& run = session(app).run();
+    const Finding* finding = run.finding_in_verdict(session(app).selection().finding);
     if (finding == nullptr) return app.tell("No finding is selected.");
     const ReportOptions options{.trace_path = session(app).paths().front()};
-    ImGui::SetClipboardText(finding_text(session(app).run().trace, *finding, options).c_str());
+    ImGui::SetClipboardText(finding_text(run.verdict.trace, *finding, options).c_str());
     app.tell("Copied finding " + std::to_string(finding->id) + ".");
 }
 
@@ -203,13 +199,5 @@ void start_replay(App& app, bool fixed) {
     app.document()->details = Details::replay;
     app.document()->replayer.start(session(app), fixed);
 }
-
-void follow_job(App& app) {
-    pan(app, 1e18);
-    session(app).following = session(app).run().running;
-    session(app).seek(session(app).run().last_ns);
-}
-
-void fit_view(App& app) { axis(app).fit(); }
 
 }  // namespace lockstep::viewer

@@ -22,7 +22,5 @@ void press_key(App& app, std::string_view key);
 // What both a key and a button do.
 void copy_finding(App& app);
 void start_replay(App& app, bool fixed);
-void follow_job(App& app);
-void fit_view(App& app);
 
 }  // namespace lockstep::viewer

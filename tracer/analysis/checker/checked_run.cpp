@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "analysis/inquiry.hpp"
 
@@ -9,26 +10,40 @@ namespace lockstep {
 namespace {
 
 // The same finding in terms of another excerpt.
-Finding moved(Finding finding, const Trace& from, const Excerpt& to) {
-    const auto move = [&](CallRef& call) {
-        if (call)
-            call.index = to.trace.processes[call.process].index_of(from.processes[call.process].number_of(call.index));
-        if (!call) call = {};
-    };
-    move(finding.call);
-    for (RankGroup& group : finding.groups) move(group.call);
-    if (finding.comm != no_id) {
-        const int64_t number = from.comms[finding.comm].number;
-        const auto comm = std::ranges::lower_bound(to.trace.comms, number, {}, &Comm::number);
-        const bool there = comm != to.trace.comms.end() && comm->number == number;
-        finding.comm = there ? static_cast<CommId>(comm - to.trace.comms.begin()) : no_id;
+Finding moved(Finding finding, const Excerpt& from, const Excerpt& to) {
+    finding.call = same_call(finding.call, from.trace, to.trace);
+    for (RankGroup& group : finding.groups) group.call = same_call(group.call, from.trace, to.trace);
+    if (finding.comm == no_id) return finding;
+    const Alignment& alignment = from.analysis.alignments[finding.comm];
+    finding.comm = comm_numbered(to.trace, from.trace.comms[finding.comm].number);
+    const uint32_t column = std::exchange(finding.column, no_id);
+    if (column == no_id || finding.comm == no_id) return finding;
+    for (const CallRef call : alignment.calls_at(from.trace, column)) {
+        if (const CallRef there = same_call(call, from.trace, to.trace)) {
+            finding.column = to.analysis.alignments[finding.comm].column_of(to.trace, there);
+            break;
+        }
     }
-    const bool has_column = finding.column != no_id && finding.call && finding.comm != no_id;
-    finding.column = has_column ? to.analysis.alignments[finding.comm].column_of(to.trace, finding.call) : no_id;
     return finding;
 }
 
 }  // namespace
+
+CallKey key_of(const Trace& trace, CallRef call) {
+    return call ? CallKey{call.process, trace.processes[call.process].number_of(call.index)} : CallKey{};
+}
+
+CallRef same_call(CallRef call, const Trace& from, const Trace& to) {
+    if (!call || call.process >= to.processes.size()) return {};
+    const CallIndex index = to.processes[call.process].index_of(key_of(from, call).number);
+    return index == no_id ? CallRef{} : CallRef{call.process, index};
+}
+
+CommId comm_numbered(const Trace& trace, int64_t number) {
+    const auto comm = std::ranges::lower_bound(trace.comms, number, {}, &Comm::number);
+    return comm != trace.comms.end() && comm->number == number ? static_cast<CommId>(comm - trace.comms.begin())
+                                                               : no_id;
+}
 
 CheckedRun::CheckedRun(Trace whole) {
     Analysis analysis = analyse(whole);
@@ -47,17 +62,37 @@ Statistics CheckedRun::statistics() const {
     return compute_statistics(verdict_->trace, verdict_->analysis, checker_.state().totals);
 }
 
+Trace CheckedRun::sample() const {
+    constexpr size_t processes = 4;
+    constexpr int64_t stretches = 16;
+    constexpr int64_t stretch_calls = 256;
+    Selection calls(source_.stored.size());
+    for (size_t process = 0; process < calls.size(); process += (calls.size() + processes - 1) / processes) {
+        const NumberSet& stored = source_.stored[process];
+        for (int64_t stretch = 0; stretch < stretches && !stored.empty(); ++stretch) {
+            const CallNumber first = stored.at(stored.size() * stretch / stretches);
+            calls[process].add(first, first + stretch_calls);
+        }
+    }
+    return source_.load(calls, {});
+}
+
 Page CheckedRun::full_page(size_t index) const {
     return index < shelf_.count ? shelf_.read(index) : new_pages_[index - shelf_.count];
 }
 
-size_t CheckedRun::page_of(CallRef call) const {
-    const CallNumber number = verdict_->trace.processes[call.process].number_of(call.index);
+size_t CheckedRun::page_of(CallKey call) const {
     return *std::ranges::partition_point(std::views::iota(size_t{0}, page_count()), [&](size_t index) {
         if (index == full_pages()) return false;
         const Selection judged = full_page(index).judged;
-        return call.process >= judged.size() || !judged[call.process].contains(number);
+        return call.process >= judged.size() || !judged[call.process].contains(call.number);
     });
+}
+
+int64_t CheckedRun::calls_on_last_page() const {
+    int64_t count = 0;
+    for (const NumberSet& calls : calls_between(full_pages(), page_count())) count += calls.size();
+    return count;
 }
 
 std::map<int64_t, NumberSet::Run> CheckedRun::seqs_in(size_t page) const {
@@ -85,6 +120,12 @@ bool CheckedRun::verdict_is_whole() const {
            std::ranges::all_of(verdict_->trace.processes, [](const Process& each) { return each.calls_left_out == 0; });
 }
 
+NumberSet CheckedRun::comms_of_verdict() const {
+    NumberSet comms;
+    for (const Comm& comm : verdict_->trace.comms) comms.add(comm.number);
+    return comms;
+}
+
 std::shared_ptr<const Excerpt> CheckedRun::line_up(const Selection& calls, const NumberSet& more_comms) const {
     const auto excerpt = std::make_shared<Excerpt>(Excerpt{source_.load(calls, more_comms)});
     CheckerState afresh;
@@ -92,7 +133,7 @@ std::shared_ptr<const Excerpt> CheckedRun::line_up(const Selection& calls, const
         afresh.comms[comm.number].lineup = {.walk = Walk{comm.members.size()}, .whole_columns = true};
     excerpt->analysis = Inquiry{excerpt->trace, afresh}.standings();
     for (const Finding& finding : verdict_->analysis.findings)
-        excerpt->analysis.findings.push_back(moved(finding, verdict_->trace, *excerpt));
+        excerpt->analysis.findings.push_back(moved(finding, *verdict_, *excerpt));
     return excerpt;
 }
 
@@ -105,14 +146,16 @@ std::shared_ptr<const Excerpt> CheckedRun::page(size_t index) const {
     return verdict_is_whole() ? verdict_ : line_up(calls_between(index, index + 1), {});
 }
 
+std::shared_ptr<const Excerpt> CheckedRun::pages(size_t first, size_t end) const {
+    return verdict_is_whole() ? verdict_ : line_up(calls_between(first, end), comms_of_verdict());
+}
+
 std::shared_ptr<const Excerpt> CheckedRun::pages_with_verdict(size_t first, size_t end) const {
     if (verdict_is_whole()) return verdict_;
     Selection calls = calls_between(first, end);
     for (ProcessId process = 0; process < calls.size(); ++process)
         calls[process] = calls[process] | verdict_->trace.processes[process].numbers;
-    NumberSet comms;
-    for (const Comm& comm : verdict_->trace.comms) comms.add(comm.number);
-    return line_up(calls, comms);
+    return line_up(calls, comms_of_verdict());
 }
 
 }  // namespace lockstep

@@ -8,6 +8,18 @@
 
 namespace lockstep {
 
+// Names a call whichever excerpt is in memory.
+struct CallKey {
+    ProcessId process = no_id;
+    CallNumber number = 0;
+    bool operator==(const CallKey&) const = default;
+};
+[[nodiscard]] CallKey key_of(const Trace& trace, CallRef call);
+// The same call in another excerpt of the run; false if it is not there.
+[[nodiscard]] CallRef same_call(CallRef call, const Trace& from, const Trace& to);
+// no_id if no communicator in the excerpt has this Comm::number.
+[[nodiscard]] CommId comm_numbered(const Trace& trace, int64_t number);
+
 // The pages that a checker filled earlier, oldest first.
 struct PageShelf {
     size_t count = 0;
@@ -26,16 +38,24 @@ public:
     [[nodiscard]] const std::shared_ptr<const Excerpt>& verdict() const { return verdict_; }
     // Of every call that was checked, also those that the size cap has dropped since.
     [[nodiscard]] Statistics statistics() const;
+    // The sums of the calls that the verdict does not hold.
+    [[nodiscard]] const Totals& totals() const { return checker_.state().totals; }
+    // A few thousand calls from all over a run of several pages, which tell how much memory its calls take.
+    [[nodiscard]] Trace sample() const;
 
     // At least one.
     [[nodiscard]] size_t page_count() const { return full_pages() + 1; }
     // The page of a call in the verdict.
-    [[nodiscard]] size_t page_of(CallRef call) const;
+    [[nodiscard]] size_t page_of(CallRef call) const { return page_of(key_of(verdict_->trace, call)); }
+    [[nodiscard]] size_t page_of(CallKey call) const;
+    [[nodiscard]] int64_t calls_on_last_page() const;
     // Empty where the page may have calls of any communicator and number.
     [[nodiscard]] std::map<int64_t, NumberSet::Run> seqs_in(size_t page) const;
     [[nodiscard]] std::shared_ptr<const Trace> calls_of(size_t page) const;
     // One page, lined up. Findings on other pages have no calls.
     [[nodiscard]] std::shared_ptr<const Excerpt> page(size_t index) const;
+    // The same for adjacent pages, with all the verdict's communicators.
+    [[nodiscard]] std::shared_ptr<const Excerpt> pages(size_t first, size_t end) const;
     // These pages and the verdict's calls, lined up.
     [[nodiscard]] std::shared_ptr<const Excerpt> pages_with_verdict(size_t first, size_t end) const;
     [[nodiscard]] std::shared_ptr<const Excerpt> whole() const { return pages_with_verdict(0, page_count()); }
@@ -45,6 +65,7 @@ private:
     [[nodiscard]] Page full_page(size_t index) const;
     [[nodiscard]] Selection calls_between(size_t first_page, size_t end_page) const;
     [[nodiscard]] bool verdict_is_whole() const;
+    [[nodiscard]] NumberSet comms_of_verdict() const;
     [[nodiscard]] std::shared_ptr<const Excerpt> line_up(const Selection& calls, const NumberSet& more_comms) const;
 
     Checker checker_;
