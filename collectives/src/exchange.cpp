@@ -76,15 +76,15 @@ void run_exchange(const Call& call, const Exchange& exchange) {
     const std::vector<Stream> outgoing = streams_of(exchange.sends);
     const std::vector<Stream> incoming = streams_of(exchange.receives);
 
-    steps.prepare = [&](int64_t step, Slot& slot) {
+    steps.prepare = [&](int64_t step, StepBuffers& buffers) {
         for (const auto& [block, tiling] : outgoing) {
-            if (step < tiling.count()) address(slot.send(tiling.box(block.view, step)), block);
+            if (step < tiling.count()) address(buffers.send(tiling.box(block.view, step)), block);
         }
         for (const auto& [block, tiling] : incoming) {
-            if (step < tiling.count()) address(slot.receive(tiling.box(block.view, step)), block);
+            if (step < tiling.count()) address(buffers.receive(tiling.box(block.view, step)), block);
         }
     };
-    steps.communicate = [&](Slot& slot) { call.transport().exchange(slot.sends, slot.receives); };
+    steps.communicate = [&](StepBuffers& buffers) { call.transport().exchange(buffers.sends, buffers.receives); };
     const auto sample = [](const std::vector<Stream>& streams) {
         return streams.empty() ? TensorView{} : streams[0].block.view;
     };
@@ -107,13 +107,13 @@ void broadcast_tensor(const Call& call, const TensorView& tensor) {
         .count = tiling.count(),
         .slot_bytes = padded_bytes(tiling.box_elements() * item),
         .prepare =
-            [&](int64_t step, Slot& slot) {
+            [&](int64_t step, StepBuffers& buffers) {
                 const TensorView box = tiling.box(ordered, step);
-                call.at_root() ? slot.send(box) : slot.receive(box);
+                call.at_root() ? buffers.send(box) : buffers.receive(box);
             },
         .communicate =
-            [&](Slot& slot) {
-                const Message& chunk = call.at_root() ? slot.sends[0] : slot.receives[0];
+            [&](StepBuffers& buffers) {
+                const Message& chunk = call.at_root() ? buffers.sends[0] : buffers.receives[0];
                 call.transport().broadcast(chunk.data, chunk.bytes, call.root());
             },
     });
@@ -134,8 +134,9 @@ void share_blocks(const Call& call, const TensorView& joined, std::span<const in
     Stage{joined, {}, call.transport().reads_gpu_memory(), call.options().stream}.run({
         .count = 1,
         .slot_bytes = padded_bytes(joined.bytes()),
-        .prepare = [&](int64_t, Slot& slot) { slot.update(joined, joined); },
-        .communicate = [&](Slot& slot) { call.transport().all_gather(slot.receives[0].data, block_bytes); },
+        .prepare = [&](int64_t, StepBuffers& buffers) { buffers.update(joined, joined); },
+        .communicate =
+            [&](StepBuffers& buffers) { call.transport().all_gather(buffers.receives[0].data, block_bytes); },
     });
 }
 

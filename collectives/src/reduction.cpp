@@ -131,34 +131,36 @@ void reduce_in_chunks(const Call& call, const TensorView& input, const TensorVie
 
     Steps steps{.count = tiling.count(),
                 .slot_bytes = padded_bytes(tiling.box_elements() * size_of(dtype)),
-                .prepare = [&](int64_t step, Slot& slot) { slot.update(tiling.box(input, step), output_box(step)); }};
+                .prepare = [&](int64_t step, StepBuffers& buffers) {
+                    buffers.update(tiling.box(input, step), output_box(step));
+                }};
     std::optional<OwnReducer> own;
     if (!native_form(1, dtype, reduction.op)) {
         own.emplace(transport, stage, dtype, reduction, tiling.box_elements());
-        steps.communicate = [&](Slot& slot) { own->reduce(slot.receives[0]); };
+        steps.communicate = [&](StepBuffers& buffers) { own->reduce(buffers.receives[0]); };
     } else if (reduction.root != Reduction::everywhere) {
         steps.slot_bytes *= 2;
-        steps.prepare = [&](int64_t step, Slot& slot) {
-            slot.send(tiling.box(input, step));
-            if (!output.absent()) slot.receive(output_box(step), input.data() == output.data());
+        steps.prepare = [&](int64_t step, StepBuffers& buffers) {
+            buffers.send(tiling.box(input, step));
+            if (!output.absent()) buffers.receive(output_box(step), input.data() == output.data());
         };
-        steps.communicate = [&](Slot& slot) {
-            void* const result = output.absent() ? nullptr : slot.receives[0].data;
-            transport.reduce(slot.sends[0].data, result, native(slot.sends[0]), reduction.root);
-            if (result) divide(slot.receives[0]);
+        steps.communicate = [&](StepBuffers& buffers) {
+            void* const result = output.absent() ? nullptr : buffers.receives[0].data;
+            transport.reduce(buffers.sends[0].data, result, native(buffers.sends[0]), reduction.root);
+            if (result) divide(buffers.receives[0]);
         };
     } else if (tiling.count() > 1 && keeps_a_chunk_in_flight(call, ranks)) {
-        steps.communicate = [&](Slot& slot) {
-            transport.start_all_reduce(slot.receives[0].data, native(slot.receives[0]));
+        steps.communicate = [&](StepBuffers& buffers) {
+            transport.start_all_reduce(buffers.receives[0].data, native(buffers.receives[0]));
         };
-        steps.complete = [&](Slot& slot) {
+        steps.complete = [&](StepBuffers& buffers) {
             transport.finish_all_reduce();
-            divide(slot.receives[0]);
+            divide(buffers.receives[0]);
         };
     } else {
-        steps.communicate = [&](Slot& slot) {
-            transport.all_reduce(slot.receives[0].data, native(slot.receives[0]));
-            divide(slot.receives[0]);
+        steps.communicate = [&](StepBuffers& buffers) {
+            transport.all_reduce(buffers.receives[0].data, native(buffers.receives[0]));
+            divide(buffers.receives[0]);
         };
     }
     stage.run(steps);
@@ -244,25 +246,25 @@ void reduce_blocks(const Call& call, const TensorView& input, std::span<const in
 
     Stage stage{input, output, transport.reads_gpu_memory(), call.options().stream};
     const Scratch pieces = stage.wire_scratch(own_tiling.box_elements() * size_of(dtype) * call.size());
-    steps.prepare = [&](int64_t step, Slot& slot) {
+    steps.prepare = [&](int64_t step, StepBuffers& buffers) {
         for (int peer = 0; peer < call.size(); ++peer) {
             if (step >= tilings[peer].count()) continue;
             const TensorView box = tilings[peer].box(blocks[peer].view, step);
             if (peer == call.rank()) {
-                slot.update(box, own_tiling.box(output, step));
+                buffers.update(box, own_tiling.box(output, step));
             } else {
-                slot.send(box).peer = peer;
+                buffers.send(box).peer = peer;
             }
         }
     };
-    steps.communicate = [&](Slot& slot) {
-        if (slot.receives.empty()) return transport.exchange(slot.sends, {});
-        const Message& own = slot.receives[0];
+    steps.communicate = [&](StepBuffers& buffers) {
+        if (buffers.receives.empty()) return transport.exchange(buffers.sends, {});
+        const Message& own = buffers.receives[0];
         std::vector<Message> arrivals;
         for (int peer = 0; peer < call.size(); ++peer) {
             if (peer != call.rank()) arrivals.push_back({pieces.data() + peer * own.bytes, own.bytes, peer});
         }
-        transport.exchange(slot.sends, arrivals);
+        transport.exchange(buffers.sends, arrivals);
         stage.copy_wire(pieces.data() + call.rank() * own.bytes, own.data, own.bytes);
         stage.combine({pieces.data(), own.data, own.bytes / size_of(dtype), call.size(), call.size(), dtype, op});
     };

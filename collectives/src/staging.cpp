@@ -28,8 +28,9 @@ void copy_through_the_host(const TensorView& from, const TensorView& to, void* s
     Stage{from, to, false, stream}.run({
         .count = tiling.count(),
         .slot_bytes = padded_bytes(tiling.box_elements() * size_of(from.dtype())),
-        .prepare = [&](int64_t step, Slot& slot) { slot.update(tiling.box(from, step), tiling.box(to, step)); },
-        .communicate = [](Slot&) {},
+        .prepare = [&](int64_t step,
+                       StepBuffers& buffers) { buffers.update(tiling.box(from, step), tiling.box(to, step)); },
+        .communicate = [](StepBuffers&) {},
     });
 }
 
@@ -43,27 +44,27 @@ Scratch upload(std::span<const int64_t> rows, int ordinal, void* stream) {
 
 }  // namespace
 
-TensorView Slot::take_wire_for(const TensorView& box) {
+TensorView StepBuffers::take_wire_for(const TensorView& box) {
     if (!scratch_.data()) scratch_ = stage_->wire_scratch(stage_->slot_bytes_);
     char* const data = scratch_.data() + used_bytes_;
     used_bytes_ += padded_bytes(box.bytes());
     return dense_like(box, data, stage_->wire_memory_ == Memory::gpu ? cuda(stage_->ordinal_) : cpu);
 }
 
-Message& Slot::send(const TensorView& input) {
+Message& StepBuffers::send(const TensorView& input) {
     if (stage_->usable_as_wire(input)) return sends.emplace_back(Message{input.data(), input.bytes()});
     const TensorView wire = take_wire_for(input);
     stage_->load(input, wire, *this);
     return sends.emplace_back(Message{wire.data(), wire.bytes()});
 }
 
-Message& Slot::receive(const TensorView& output, bool apart) {
+Message& StepBuffers::receive(const TensorView& output, bool apart) {
     if (!apart && stage_->usable_as_wire(output)) return receives.emplace_back(Message{output.data(), output.bytes()});
     due_.push_back({take_wire_for(output), output});
     return receives.emplace_back(Message{due_.back().wire.data(), output.bytes()});
 }
 
-Message& Slot::update(const TensorView& input, const TensorView& output) {
+Message& StepBuffers::update(const TensorView& input, const TensorView& output) {
     // A transfer from the GPU is asynchronous only into pinned memory.
     const bool in_output = !output.absent() && stage_->usable_as_wire(output) && input.on_gpu() == output.on_gpu();
     const TensorView wire = in_output ? output : take_wire_for(input);
@@ -74,7 +75,7 @@ Message& Slot::update(const TensorView& input, const TensorView& output) {
 
 Stage::Stage(const TensorView& input, const TensorView& output, bool transport_reads_gpu_memory, void* stream)
     : stream_{stream} {
-    for (Slot& slot : slots_) slot.stage_ = this;
+    for (StepBuffers& buffers : step_buffers_) buffers.stage_ = this;
     if (!uses_gpu(input) && !uses_gpu(output)) return;
     ordinal_ = (uses_gpu(input) ? input : output).device().device_id;
     device_.emplace(ordinal_);
@@ -82,8 +83,8 @@ Stage::Stage(const TensorView& input, const TensorView& output, bool transport_r
 }
 
 Stage::~Stage() {
-    for (const Slot& slot : slots_) {
-        if (slot.event_) gpu().destroy_event(slot.event_);
+    for (const StepBuffers& buffers : step_buffers_) {
+        if (buffers.event_) gpu().destroy_event(buffers.event_);
     }
 }
 
@@ -91,28 +92,28 @@ void Stage::run(const Steps& steps) {
     slot_bytes_ = steps.slot_bytes;
     const int64_t ahead = device_ ? 1 : 0;
     const int64_t behind = steps.complete ? 1 : 0;
-    const auto slot_of = [&](int64_t step) -> Slot& { return slots_[step % (ahead + 1 + behind)]; };
+    const auto slot_of = [&](int64_t step) -> StepBuffers& { return step_buffers_[step % (ahead + 1 + behind)]; };
     const auto exists = [&](int64_t step) { return step >= 0 && step < steps.count; };
 
     for (int64_t step = -ahead; step < steps.count + behind; ++step) {
         if (exists(step + ahead)) {
-            Slot& slot = slot_of(step + ahead);
-            slot.sends.clear();
-            slot.receives.clear();
-            slot.due_.clear();
-            slot.used_bytes_ = 0;
-            steps.prepare(step + ahead, slot);
-            mark(slot);
+            StepBuffers& buffers = slot_of(step + ahead);
+            buffers.sends.clear();
+            buffers.receives.clear();
+            buffers.due_.clear();
+            buffers.used_bytes_ = 0;
+            steps.prepare(step + ahead, buffers);
+            mark(buffers);
         }
         if (exists(step)) {
             settle(slot_of(step));
             steps.communicate(slot_of(step));
         }
         if (exists(step - behind)) {
-            Slot& slot = slot_of(step - behind);
-            if (steps.complete) steps.complete(slot);
-            for (const Slot::Due& due : slot.due_) store(due.wire, due.output);
-            mark(slot);
+            StepBuffers& buffers = slot_of(step - behind);
+            if (steps.complete) steps.complete(buffers);
+            for (const StepBuffers::Due& due : buffers.due_) store(due.wire, due.output);
+            mark(buffers);
         }
     }
     if (device_) gpu().wait_for_stream(stream_);
@@ -146,10 +147,10 @@ TensorView Stage::bounce_for(const TensorView& box) {
     return dense_like(box, bounce_.data(), box.device());
 }
 
-void Stage::load(const TensorView& box, const TensorView& wire, const Slot& slot) {
+void Stage::load(const TensorView& box, const TensorView& wire, const StepBuffers& buffers) {
     if (box.on_gpu() == wire.on_gpu()) {
-        // The GPU may still be reading the slot's last result.
-        if (!box.on_gpu()) settle(slot);
+        // The GPU may still be reading the last result in these buffers.
+        if (!box.on_gpu()) settle(buffers);
         return enqueue_copy(box, wire, stream_);
     }
     const TensorView packed = box.contiguous() ? box : bounce_for(box);
@@ -164,14 +165,14 @@ void Stage::store(const TensorView& wire, const TensorView& box) {
     if (!box.contiguous()) enqueue_copy(packed, box, stream_);
 }
 
-void Stage::mark(Slot& slot) {
+void Stage::mark(StepBuffers& buffers) {
     if (!device_) return;
-    if (!slot.event_) slot.event_ = gpu().create_event();
-    gpu().record(slot.event_, stream_);
+    if (!buffers.event_) buffers.event_ = gpu().create_event();
+    gpu().record(buffers.event_, stream_);
 }
 
-void Stage::settle(const Slot& slot) const {
-    if (slot.event_) gpu().wait_for_event(slot.event_);
+void Stage::settle(const StepBuffers& buffers) const {
+    if (buffers.event_) gpu().wait_for_event(buffers.event_);
 }
 
 void copy(const TensorView& from, const TensorView& to, void* stream) {

@@ -17,7 +17,7 @@ namespace lockstep::collectives {
 class Stage;
 
 // The buffers of one step.
-class Slot {
+class StepBuffers {
 public:
     // Each adds one message to `sends` or `receives`, and returns it to be addressed.
     Message& send(const TensorView& input);
@@ -42,16 +42,16 @@ private:
     Scratch scratch_;
     int64_t used_bytes_ = 0;
     std::vector<Due> due_;
-    void* event_ = nullptr;  // follows the last GPU work on this slot's memory
+    void* event_ = nullptr;  // follows the last GPU work on these buffers
 };
 
 struct Steps {
     int64_t count = 0;
     int64_t slot_bytes = 0;  // the sum of padded_bytes over one step's boxes
-    std::function<void(int64_t step, Slot& slot)> prepare;
-    std::function<void(Slot& slot)> communicate;
+    std::function<void(int64_t step, StepBuffers& buffers)> prepare;
+    std::function<void(StepBuffers& buffers)> communicate;
     // If given, it runs only once the next step has begun to communicate.
-    std::function<void(Slot& slot)> complete;
+    std::function<void(StepBuffers& buffers)> complete;
 };
 
 [[nodiscard]] constexpr int64_t padded_bytes(int64_t bytes) { return (bytes + 63) / 64 * 64; }
@@ -73,14 +73,14 @@ public:
     void combine(const CombinePlan& plan) const;
 
 private:
-    friend class Slot;
+    friend class StepBuffers;
 
     [[nodiscard]] bool usable_as_wire(const TensorView& box) const;
     [[nodiscard]] TensorView bounce_for(const TensorView& box);
-    void load(const TensorView& box, const TensorView& wire, const Slot& slot);
+    void load(const TensorView& box, const TensorView& wire, const StepBuffers& buffers);
     void store(const TensorView& wire, const TensorView& box);
-    void mark(Slot& slot);
-    void settle(const Slot& slot) const;
+    void mark(StepBuffers& buffers);
+    void settle(const StepBuffers& buffers) const;
 
     std::optional<DeviceScope> device_;
     int ordinal_ = 0;
@@ -88,7 +88,7 @@ private:
     void* stream_;
     int64_t slot_bytes_ = 0;
     Scratch bounce_;  // GPU memory between a strided box and the pinned wire; the stream orders its uses
-    std::array<Slot, 3> slots_;
+    std::array<StepBuffers, 3> step_buffers_;
 };
 
 // Copies `rows` rows between tensors on one device. An empty list stands for the rows 0, 1, 2 and so on.

@@ -34,7 +34,7 @@ public:
     }
 
     [[nodiscard]] CallSource source() const {
-        CallSource made{.load_within = [this](const Selection& calls, const NumberSet& comms, int64_t) {
+        CallSource made{.load_within = [this](const CallSet& calls, const NumberSet& comms, int64_t) {
             return excerpt(calls, comms);
         }};
         for (ProcessId id = 0; id < ends_.size(); ++id) made.stored.push_back(NumberSet{0, ends_[id]} - lost_[id]);
@@ -42,7 +42,7 @@ public:
     }
 
 private:
-    [[nodiscard]] Trace excerpt(const Selection& selected, const NumberSet& more_comms) const {
+    [[nodiscard]] Trace excerpt(const CallSet& selected, const NumberSet& more_comms) const {
         Trace part{.fingerprints = whole_.fingerprints, .sites = whole_.sites};
         std::vector<CommId> comm_ids(whole_.comms.size(), no_id);
         for (ProcessId id = 0; id < ends_.size(); ++id) {
@@ -91,7 +91,7 @@ private:
 
     Trace whole_;
     std::vector<CallNumber> ends_;
-    Selection lost_;
+    CallSet lost_;
 };
 
 CheckedRun check_in_pieces(GrowingRun& run, uint32_t seed) {

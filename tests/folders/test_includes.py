@@ -16,10 +16,10 @@ STANDS_ON = {
     "spool": ["model"],
     "launch": ["interface", "model"],
     "capture": ["collectives", "rules", "spool"],
-    "store": ["spool"],
     "analysis": ["rules"],
-    "formats": ["analysis", "store"],
-    "replay": ["analysis", "collectives", "launch", "store"],
+    "store": ["analysis", "spool"],
+    "formats": ["store"],
+    "replay": ["collectives", "launch", "store"],
     "cli": ["formats", "replay"],
     "viewer": ["formats", "replay"],
 }

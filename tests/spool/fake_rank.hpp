@@ -12,9 +12,9 @@ inline Fingerprint allreduce(int64_t count) {
     return {.op = Op::allreduce, .reduce_op = ReduceOp::sum, .send = buffer, .recv = buffer};
 }
 
-inline spool::PlacePtr line(int32_t number) {
+inline spool::CallSitePtr line(int32_t number) {
     const Site site{"train.py", number, "step"};
-    return spool::make_place({&site, 1});
+    return spool::make_call_site({&site, 1});
 }
 
 // A rank's recorder without MPI.
@@ -23,7 +23,7 @@ struct FakeRank {
         if (options.run_id.empty()) options.run_id = "run-1";
         if (options.launch.empty()) options.launch = "test";
         writer = spool::Writer::open(options);
-        world = writer->open_channel(
+        world = writer->open_comm_end(
             {.identity = 1, .name = "MPI_COMM_WORLD", .member = options.rank, .size = options.world_size});
         usual = {world, allreduce(1), line(10)};
     }
@@ -39,7 +39,7 @@ struct FakeRank {
     }
 
     std::unique_ptr<spool::Writer> writer;
-    spool::ChannelPtr world;
+    spool::CommEndPtr world;
     spool::Context usual;
     int64_t seq = 0;
 };

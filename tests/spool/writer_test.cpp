@@ -89,16 +89,17 @@ TEST_P(SpoolWriter, KeepsEveryCallOfThreadsThatRace) {
     constexpr int64_t threads = 4;
     constexpr int64_t calls = 10'000;
     FakeRank rank{options()};
-    const PlacePtr place = line(4);
+    const CallSitePtr call_site = line(4);
     std::vector<std::jthread> running;
     for (uint32_t thread = 0; thread < threads; ++thread) {
         running.emplace_back([&, thread] {
-            Context context{.channel = rank.world, .fingerprint = allreduce(1), .place = place, .thread = thread};
+            Context context{
+                .comm_end = rank.world, .fingerprint = allreduce(1), .call_site = call_site, .thread = thread};
             WaitSlot& slot = *rank.writer->take_wait_slot(thread);
             for (int64_t call = 0; call < calls; ++call) {
-                if (call % 100 == 0) context = {rank.world, allreduce(call), place};
+                if (call % 100 == 0) context = {rank.world, allreduce(call), call_site};
                 const Position entry = rank.writer->enter(context, thread * calls + call);
-                rank.writer->describe_wait(slot, "Wait", place.get());
+                rank.writer->describe_wait(slot, "Wait", call_site.get());
                 slot.begin(rank.writer->ticks(), false, false);
                 slot.end();
                 rank.writer->exit(entry);
@@ -132,7 +133,7 @@ TEST_P(SpoolWriter, ShowsAWaitWithoutGrowing) {
     WaitSlot& slot = *rank.writer->take_wait_slot(3);
     const uintmax_t size = fs::file_size(file());
     for (int tag = 0; tag <= 10'000; ++tag) {
-        rank.writer->describe_wait(slot, "Recv", rank.usual.place.get());
+        rank.writer->describe_wait(slot, "Recv", rank.usual.call_site.get());
         slot.add(WaitKind::receive, 5, tag, rank.world.get());
         slot.begin(rank.writer->ticks(), false, false);
     }

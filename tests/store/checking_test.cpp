@@ -34,7 +34,7 @@ public:
             events_.emplace(trace.enter_ns(call), call);
             if (const auto exit_ns = trace.exit_ns(call)) events_.emplace(*exit_ns, call);
         }
-        for (CommId comm = 0; comm < test::lasting_comms; ++comm) channel(comm);
+        for (CommId comm = 0; comm < test::lasting_comms; ++comm) comm_end(comm);
         log_.thaw();
     }
 
@@ -60,18 +60,18 @@ public:
 
 private:
     struct OpenComm {
-        spool::ChannelPtr channel;
+        spool::CommEndPtr comm_end;
         std::map<ContextId, spool::Context> contexts;
     };
 
-    spool::ChannelPtr channel(CommId id) {
-        spool::ChannelPtr& known = comms_[id].channel;
+    spool::CommEndPtr comm_end(CommId id) {
+        spool::CommEndPtr& known = comms_[id].comm_end;
         if (known || id == no_id) return known;
         const Comm& comm = trace_.comms[id];
         const auto member = std::ranges::find(comm.members, id_, &Member::process);
         if (member == comm.members.end()) return nullptr;
-        known = std::make_shared<spool::Channel>(
-            spool::Channel{.identity = comm.identity,
+        known = std::make_shared<spool::CommEnd>(
+            spool::CommEnd{.identity = comm.identity,
                            .name = comm.name,
                            .member = static_cast<int32_t>(member - comm.members.begin()),
                            .size = comm.size()});
@@ -84,9 +84,9 @@ private:
         const auto [entry, added] =
             comms_[shared.comm].contexts.try_emplace(trace_.processes[id_].calls.context(call.index));
         if (added) {
-            entry->second = {.channel = channel(shared.comm),
+            entry->second = {.comm_end = comm_end(shared.comm),
                              .fingerprint = trace_.fingerprint(call),
-                             .place = spool::make_place({trace_.site(call), 1}),
+                             .call_site = spool::make_call_site({trace_.site(call), 1}),
                              .nesting = shared.nesting};
         }
         return entry->second;

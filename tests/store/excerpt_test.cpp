@@ -30,7 +30,7 @@ std::vector<std::byte> data_of(int64_t round) { return std::vector<std::byte>(20
 
 class Excerpt : public ::testing::Test {
 protected:
-    [[nodiscard]] Trace load(const Selection& calls, const NumberSet& comms = {}) const {
+    [[nodiscard]] Trace load(const CallSet& calls, const NumberSet& comms = {}) const {
         return load_excerpt(*open_trace_database(path), calls, comms);
     }
     [[nodiscard]] NumberSet stored() const { return stored_calls(*open_trace_database(path)).at(0); }
@@ -186,8 +186,8 @@ TEST_F(Excerpt, KeptCallsOutliveTheirHistoryWithAllThatTheyNeed) {
     std::map<int64_t, std::string> before;
     for (int64_t round = 1; round < 2000; ++round) {
         const auto identity = static_cast<uint64_t>(2 * round);
-        const auto parent = rank.writer->open_channel({.identity = identity, .parent = 1, .made_at = line(9000)});
-        const auto child = rank.writer->open_channel({.identity = identity + 1, .parent = identity});
+        const auto parent = rank.writer->open_comm_end({.identity = identity, .parent = 1, .made_at = line(9000)});
+        const auto child = rank.writer->open_comm_end({.identity = identity + 1, .parent = identity});
         spool::Context context{child, allreduce(round), line(static_cast<int32_t>(round % 300))};
         rank.writer->step();
         const spool::Position entry = rank.writer->enter(context, 0);

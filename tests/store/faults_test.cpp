@@ -120,11 +120,11 @@ TEST_F(Faults, SigkillOfARankLosesNoCallThatWasEntered) {
             std::vector<std::jthread> running;
             for (uint32_t thread = 0; thread < threads; ++thread) {
                 running.emplace_back([&, thread] {
-                    spool::Context context{.channel = rank.writer->open_channel({.identity = 10 + thread}),
+                    spool::Context context{.comm_end = rank.writer->open_comm_end({.identity = 10 + thread}),
                                            .thread = thread};
                     for (int64_t seq = 0; seq < 100'000; ++seq) {
                         if (seq % 50 == 0)
-                            context = {.channel = context.channel, .fingerprint = allreduce(seq), .thread = thread};
+                            context = {.comm_end = context.comm_end, .fingerprint = allreduce(seq), .thread = thread};
                         const spool::Position entry = rank.writer->enter(context, seq);
                         entered[thread] = seq + 1;
                         rank.writer->exit(entry);

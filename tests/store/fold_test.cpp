@@ -187,7 +187,7 @@ TEST_F(Fold, KeepsTheTraceWithinTheCapWhateverTheJobMakes) {
     FakeRank rank{{.trace = path, .max_bytes = cap}};
     constexpr int rounds = 6000;
     for (int round = 0; round < rounds; ++round) {
-        const auto copy = rank.writer->open_channel({.identity = 2U + round, .parent = 1, .parent_seq = round});
+        const auto copy = rank.writer->open_comm_end({.identity = 2U + round, .parent = 1, .parent_seq = round});
         spool::Context context{copy, allreduce(round), line(round), std::to_string(round)};
         const spool::Position entry = rank.writer->enter(context, 0);
         rank.writer->payload(entry, {.input_key = rank.writer->store_data(noise(100, round))});
@@ -329,7 +329,7 @@ TEST_F(Fold, ListsTheRanksOfAMissingSpoolWithoutAProcess) {
 TEST_F(Fold, KeepsRanksApartThatClaimOnePlaceInACommunicator) {
     for (const int32_t number : {0, 1}) {
         FakeRank rank{{.trace = path, .rank = number, .world_size = 2}};
-        rank.call({rank.writer->open_channel({.identity = 9}), allreduce(1)});
+        rank.call({rank.writer->open_comm_end({.identity = 9}), allreduce(1)});
     }
     const Trace trace = TraceFile{path}.trace();
     EXPECT_NE(trace.context({0, 0}).comm, trace.context({1, 0}).comm);

@@ -27,7 +27,7 @@ Fingerprint strided_alltoallv(int32_t rank) {
 
 void call_with_data(FakeRank& rank) {
     const Site frames[] = {{"halo.py", 7, "exchange"}, {"train.py", 30, "main"}};
-    Context context{rank.world, strided_alltoallv(rank.world->member), make_place(frames), awkward_label};
+    Context context{rank.world, strided_alltoallv(rank.world->member), make_call_site(frames), awkward_label};
     const Position entry = rank.enter(context);
     Payload payload{.sent = {1, 2, ~uint64_t{0}}, .input_key = rank.writer->store_data(rich_job_data())};
     rank.writer->payload(entry, payload);
@@ -38,12 +38,12 @@ void call_with_data(FakeRank& rank) {
 }
 
 void call_composite(FakeRank& rank) {
-    Context whole{.channel = rank.world,
+    Context whole{.comm_end = rank.world,
                   .fingerprint = {.op = Op::bcast, .root = 0, .object = true},
                   .nesting = Nesting::composite};
     const Position entry = rank.writer->enter(whole, rank.seq);
     for (const int64_t count : {1, 455}) {
-        rank.call({.channel = rank.world, .fingerprint = allreduce(count), .nesting = Nesting::part});
+        rank.call({.comm_end = rank.world, .fingerprint = allreduce(count), .nesting = Nesting::part});
     }
     whole.fingerprint.send = Buffer{.count = 455, .type = basic_datatype(Dtype::byte)};
     whole.changed();
@@ -56,23 +56,23 @@ void record_rank(const std::string& trace, int32_t number) {
         {.trace = trace, .rank = number, .world_size = 3, .library = "Some MPI", .host = number < 2 ? "a" : "b"}};
     Writer& writer = *rank.writer;
     rank.call({rank.world, {.op = Op::comm_split}, line(5)});
-    const ChannelPtr part = writer.open_channel({.identity = number == 1 ? 2U : 3U,
-                                                 .member = number == 0 ? 1 : 0,
-                                                 .size = number == 1 ? 1 : 2,
-                                                 .parent = rank.world->identity,
-                                                 .parent_seq = 0,
-                                                 .made_by = Op::comm_split,
-                                                 .made_at = line(5),
-                                                 .neighbors = std::make_shared<Neighbors>(Neighbors{{0, -1}, {-1, 0}}),
-                                                 .cartesian_dims = {number == 1 ? 1 : 2},
-                                                 .cartesian_periods = {true}});
-    Context started{.channel = part, .fingerprint = {.op = Op::barrier, .form = Form::nonblocking}, .thread = 2};
+    const CommEndPtr part = writer.open_comm_end({.identity = number == 1 ? 2U : 3U,
+                                                  .member = number == 0 ? 1 : 0,
+                                                  .size = number == 1 ? 1 : 2,
+                                                  .parent = rank.world->identity,
+                                                  .parent_seq = 0,
+                                                  .made_by = Op::comm_split,
+                                                  .made_at = line(5),
+                                                  .neighbors = std::make_shared<Neighbors>(Neighbors{{0, -1}, {-1, 0}}),
+                                                  .cartesian_dims = {number == 1 ? 1 : 2},
+                                                  .cartesian_periods = {true}});
+    Context started{.comm_end = part, .fingerprint = {.op = Op::barrier, .form = Form::nonblocking}, .thread = 2};
     const Position request = writer.enter(started, 0);
     rank.calls(100);
     writer.step();
     call_with_data(rank);
     call_composite(rank);
-    if (number == 1) writer.rename_channel(*part, "alone");
+    if (number == 1) writer.rename_comm_end(*part, "alone");
     writer.add_library("NCCL", true);
     writer.gap({GapKind::detail, "Something is not shown."});
     if (number == 2) {

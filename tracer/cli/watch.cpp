@@ -122,7 +122,7 @@ private:
 };
 
 // For a pipe or a file: findings and standstills as they arise, and where the ranks stand every few seconds.
-class Journal {
+class PipedWatch {
 public:
     void note(const WatchOptions& options, const Look& look) {
         constexpr std::chrono::seconds between_tables{10};
@@ -162,13 +162,13 @@ void follow(const WatchOptions& options, TraceFile& file, PulseMeter& meter) {
     const char* terminal = std::getenv("TERM");
     std::optional<Screen> screen;
     if (isatty(STDOUT_FILENO) == 1 && terminal != nullptr && std::string_view{terminal} != "dumb") screen.emplace();
-    Journal journal;
+    PipedWatch piped;
     for (Clock::time_point start = Clock::now(); may_go_on(options, file.run().verdict()->trace);) {
         const Look look = look_at(file.run(), meter);
         if (screen) {
             Screen::show(whole_picture(options, look, Screen::rows() / 2, wants_colour(STDOUT_FILENO)));
         } else {
-            journal.note(options, look);
+            piped.note(options, look);
         }
         // However large the job, at least half of the time is left to it.
         if (!rest(std::max<Seconds>(Seconds{options.interval_s}, Clock::now() - start))) return;

@@ -44,6 +44,6 @@ private:
 };
 
 // Some of a run's calls: for each ProcessId, their CallNumbers. A process past the end has none.
-using Selection = std::vector<NumberSet>;
+using CallSet = std::vector<NumberSet>;
 
 }  // namespace lockstep

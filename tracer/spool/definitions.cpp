@@ -116,9 +116,9 @@ Key DefinitionWriter::define(const Fingerprint& fingerprint) {
     return key;
 }
 
-Key DefinitionWriter::define(const Place& place) {
-    const Key key{place.identity};
-    if (defined_.insert(key.value).second) sink_({DefinitionKind::place, key, encode(place.frames)});
+Key DefinitionWriter::define(const CallSite& call_site) {
+    const Key key{call_site.identity};
+    if (defined_.insert(key.value).second) sink_({DefinitionKind::call_site, key, encode(call_site.frames)});
     return key;
 }
 

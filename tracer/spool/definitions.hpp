@@ -27,7 +27,7 @@ public:
     explicit DefinitionWriter(Sink sink) : sink_{std::move(sink)} {}
 
     Key define(const Fingerprint& fingerprint);
-    Key define(const Place& place);
+    Key define(const CallSite& call_site);
     void forget() { defined_.clear(); }
 
 private:

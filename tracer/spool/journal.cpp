@@ -71,7 +71,7 @@ void Journal::add(RecordKind kind, const std::string& body) {
 void Journal::start_segment() {
     log_.start_segment();
     definitions_.forget();
-    channels_.clear();
+    comm_ends_.clear();
     context_numbers_.clear();
     batch_.clear();
     add(RecordKind::clock, encode(read_clock_pair(use_counter_)));
@@ -81,9 +81,9 @@ void Journal::start_segment() {
     for (const Gap& gap : gaps_) {
         if (has_room()) add(RecordKind::gap, encode(gap));
     }
-    forget_closed_channels();
-    for (const std::weak_ptr<Channel>& open : open_channels_) {
-        if (const ChannelPtr channel = open.lock(); channel && has_room()) add_channel(*channel);
+    forget_closed_comm_ends();
+    for (const std::weak_ptr<CommEnd>& open : open_comm_ends_) {
+        if (const CommEndPtr comm_end = open.lock(); comm_end && has_room()) add_comm_end(*comm_end);
     }
     if (batch_.size() > log_.room()) throw Failure{EMSGSIZE};
     log_.append(batch_);
@@ -103,23 +103,23 @@ void Journal::write_batch(Fill fill) {
     }
 }
 
-void Journal::add_channel(const Channel& channel) {
-    channels_.insert(hash_of(channel.identity, channel.member));
-    ChannelRecord record{.identity = {channel.identity},
-                         .kind = channel.kind,
-                         .name = channel.name,
-                         .member = channel.member,
-                         .size = channel.size,
-                         .first_group_size = channel.first_group_size,
-                         .world_ranks = runs_of(channel.world_ranks),
-                         .parent_seq = channel.parent_seq,
-                         .made_by = channel.made_by,
-                         .matchable = channel.matchable,
-                         .cartesian = {channel.cartesian_dims, channel.cartesian_periods}};
-    if (channel.parent) record.parent = Key{*channel.parent};
-    if (channel.made_at) record.place = definitions_.define(*channel.made_at);
-    if (channel.neighbors) record.neighbors = *channel.neighbors;
-    add(RecordKind::channel, encode(record));
+void Journal::add_comm_end(const CommEnd& comm_end) {
+    comm_ends_.insert(hash_of(comm_end.identity, comm_end.member));
+    CommEndRecord record{.identity = {comm_end.identity},
+                         .kind = comm_end.kind,
+                         .name = comm_end.name,
+                         .member = comm_end.member,
+                         .size = comm_end.size,
+                         .first_group_size = comm_end.first_group_size,
+                         .world_ranks = runs_of(comm_end.world_ranks),
+                         .parent_seq = comm_end.parent_seq,
+                         .made_by = comm_end.made_by,
+                         .matchable = comm_end.matchable,
+                         .cartesian = {comm_end.cartesian_dims, comm_end.cartesian_periods}};
+    if (comm_end.parent) record.parent = Key{*comm_end.parent};
+    if (comm_end.made_at) record.call_site = definitions_.define(*comm_end.made_at);
+    if (comm_end.neighbors) record.neighbors = *comm_end.neighbors;
+    add(RecordKind::comm_end, encode(record));
 }
 
 Key Journal::add_fingerprint(const Fingerprint& fingerprint) {
@@ -141,11 +141,11 @@ void Journal::add_context(Context& context) {
                          .label = context.label.substr(0, log_.ring().segment_slots * sizeof(Slot) / 8),
                          .thread = context.thread,
                          .nesting = context.nesting};
-    if (context.place) record.place = definitions_.define(*context.place);
-    if (const Channel* channel = context.channel.get()) {
-        if (!channels_.contains(hash_of(channel->identity, channel->member))) add_channel(*channel);
-        record.channel = Key{channel->identity};
-        record.member = channel->member;
+    if (context.call_site) record.call_site = definitions_.define(*context.call_site);
+    if (const CommEnd* comm_end = context.comm_end.get()) {
+        if (!comm_ends_.contains(hash_of(comm_end->identity, comm_end->member))) add_comm_end(*comm_end);
+        record.comm_end = Key{comm_end->identity};
+        record.member = comm_end->member;
     }
     const auto [known, added] = context_numbers_.try_emplace(checksum(encode(record)), next_context_);
     if (added) {
@@ -175,26 +175,26 @@ void Journal::amend(Position call, Context& context) {
     });
 }
 
-void Journal::define(const Place& place) {
-    write_batch([&] { definitions_.define(place); });
-    place.defined_until.store(log_.next() + log_.room(), std::memory_order_relaxed);
+void Journal::define(const CallSite& call_site) {
+    write_batch([&] { definitions_.define(call_site); });
+    call_site.defined_until.store(log_.next() + log_.room(), std::memory_order_relaxed);
 }
 
-void Journal::forget_closed_channels() {
-    std::erase_if(open_channels_, [](const std::weak_ptr<Channel>& channel) { return channel.expired(); });
+void Journal::forget_closed_comm_ends() {
+    std::erase_if(open_comm_ends_, [](const std::weak_ptr<CommEnd>& comm_end) { return comm_end.expired(); });
 }
 
-void Journal::open(const ChannelPtr& channel) {
-    if (open_channels_.size() == open_channels_.capacity()) {
-        forget_closed_channels();
-        open_channels_.reserve(2 * open_channels_.size());
+void Journal::open(const CommEndPtr& comm_end) {
+    if (open_comm_ends_.size() == open_comm_ends_.capacity()) {
+        forget_closed_comm_ends();
+        open_comm_ends_.reserve(2 * open_comm_ends_.size());
     }
-    open_channels_.push_back(channel);
-    announce(*channel);
+    open_comm_ends_.push_back(comm_end);
+    announce(*comm_end);
 }
 
-void Journal::announce(const Channel& channel) {
-    write_batch([&] { add_channel(channel); });
+void Journal::announce(const CommEnd& comm_end) {
+    write_batch([&] { add_comm_end(comm_end); });
 }
 
 void Journal::add_gap(const Gap& gap) {

@@ -22,9 +22,9 @@ public:
     Position enter(Context& context, int64_t seq, uint64_t ticks);
     void mark(Tag tag, Position call, uint64_t ticks);
     void amend(Position call, Context& context);
-    void define(const Place& place);
-    void open(const ChannelPtr& channel);
-    void announce(const Channel& channel);
+    void define(const CallSite& call_site);
+    void open(const CommEndPtr& comm_end);
+    void announce(const CommEnd& comm_end);
     void add_gap(const Gap& gap);
     void add_library(std::string_view library, bool threads_call);
     void write(RecordKind kind, const std::string& body);
@@ -40,10 +40,10 @@ private:
     void start_segment();
     [[nodiscard]] Position batch_end() const { return log_.next() + batch_.size(); }
     void add(RecordKind kind, const std::string& body);
-    void add_channel(const Channel& channel);
+    void add_comm_end(const CommEnd& comm_end);
     Key add_fingerprint(const Fingerprint& fingerprint);
     void add_context(Context& context);
-    void forget_closed_channels();
+    void forget_closed_comm_ends();
 
     Log& log_;
     bool use_counter_;
@@ -52,11 +52,11 @@ private:
     // What every segment repeats.
     LibraryRecord library_;
     std::vector<Gap> gaps_;
-    std::vector<std::weak_ptr<Channel>> open_channels_;
+    std::vector<std::weak_ptr<CommEnd>> open_comm_ends_;
 
     // What this segment holds.
     DefinitionWriter definitions_;
-    std::unordered_set<uint64_t> channels_;
+    std::unordered_set<uint64_t> comm_ends_;
     std::unordered_map<uint64_t, uint64_t> context_numbers_;
 
     uint64_t next_context_ = 0;

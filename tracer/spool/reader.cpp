@@ -36,7 +36,7 @@ RawWait wait_in(const WaitSlot& slot) {
                  .since_ticks = slot.since(),
                  .any = (flags & WaitSlot::any_flag) != 0,
                  .incomplete = (flags & WaitSlot::incomplete_flag) != 0 || count > WaitSlot::most_targets};
-    if (const uint64_t place = slot.get(WaitSlot::place); place != 0) wait.place = Key{place};
+    if (const uint64_t call_site = slot.get(WaitSlot::call_site); call_site != 0) wait.call_site = Key{call_site};
     for (size_t index = 0; index < std::min<uint64_t>(count, WaitSlot::most_targets); ++index) {
         const size_t word = WaitSlot::first_target + index * WaitSlot::words_per_target;
         const uint64_t address = slot.get(word);
@@ -44,7 +44,7 @@ RawWait wait_in(const WaitSlot& slot) {
         wait.targets.push_back({.kind = std::min(static_cast<WaitKind>(rest & 3), WaitKind::collective),
                                 .peer = static_cast<int32_t>(address >> 32),
                                 .tag = static_cast<int32_t>(address),
-                                .channel = (rest & 4) != 0 ? std::optional{Key{slot.get(word + 1)}} : std::nullopt,
+                                .comm_end = (rest & 4) != 0 ? std::optional{Key{slot.get(word + 1)}} : std::nullopt,
                                 .call = (rest >> 3) - 1});
     }
     return wait;

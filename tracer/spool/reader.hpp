@@ -37,12 +37,12 @@ struct RawWait {
         WaitKind kind = WaitKind::receive;
         int32_t peer = unknown_rank;
         int32_t tag = -1;
-        std::optional<Key> channel;
+        std::optional<Key> comm_end;
         Position call = no_position;
     };
     std::string function;
     uint32_t thread = 0;
-    std::optional<Key> place;
+    std::optional<Key> call_site;
     uint64_t since_ticks = 0;
     bool any = false;
     bool incomplete = false;

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "model/trace.hpp"
+#include "spool/call_site.hpp"
 #include "spool/clock.hpp"
 #include "spool/codec.hpp"
-#include "spool/place.hpp"
 #include "spool/slot.hpp"
 
 // The records of a spool's log that take more than one slot. Traces hold some of them too. A new kind goes last, and
@@ -22,7 +22,7 @@ enum class RecordKind : uint8_t {
     skip,  // the rest of the segment is unused
     clock,
     definition,
-    channel,
+    comm_end,
     context,
     error,
     payload,
@@ -39,8 +39,8 @@ inline constexpr int record_kind_bits = 8;
 }
 
 // Content that is stored once and referred to by its key. See definitions.hpp.
-enum class DefinitionKind : uint8_t { datatype, blocks, fingerprint, place };
-constexpr DefinitionKind last_of(DefinitionKind) { return DefinitionKind::place; }
+enum class DefinitionKind : uint8_t { datatype, blocks, fingerprint, call_site };
+constexpr DefinitionKind last_of(DefinitionKind) { return DefinitionKind::call_site; }
 struct Definition {
     DefinitionKind kind = DefinitionKind::datatype;
     Key key;
@@ -65,7 +65,7 @@ struct Cartesian {
     std::vector<bool> periods;
 };
 
-struct ChannelRecord {
+struct CommEndRecord {
     Key identity;
     CommKind kind = CommKind::intra;
     std::string name;
@@ -76,7 +76,7 @@ struct ChannelRecord {
     std::optional<Key> parent;
     int64_t parent_seq = no_seq;
     Op made_by = Op::unknown;
-    std::optional<Key> place;
+    std::optional<Key> call_site;
     bool matchable = true;
     std::optional<Neighbors> neighbors;
     Cartesian cartesian;
@@ -85,10 +85,10 @@ struct ChannelRecord {
 // Contexts are numbered through the whole log. Each serves in its own segment only.
 struct ContextRecord {
     uint64_t number = 0;
-    std::optional<Key> channel;
+    std::optional<Key> comm_end;
     int32_t member = 0;
     Key fingerprint;
-    std::optional<Key> place;
+    std::optional<Key> call_site;
     std::string label;
     uint32_t thread = 0;
     Nesting nesting = Nesting::single;
@@ -123,9 +123,10 @@ LOCKSTEP_LAYOUT(Frame, x.site, x.native, x.build_id);
 LOCKSTEP_LAYOUT(RankRun, x.first, x.step, x.count);
 LOCKSTEP_LAYOUT(Neighbors, x.sources, x.destinations);
 LOCKSTEP_LAYOUT(Cartesian, x.dims, x.periods);
-LOCKSTEP_LAYOUT(ChannelRecord, x.identity, x.kind, x.name, x.member, x.size, x.first_group_size, x.world_ranks,
-                x.parent, x.parent_seq, x.made_by, x.place, x.matchable, x.neighbors, x.cartesian);
-LOCKSTEP_LAYOUT(ContextRecord, x.number, x.channel, x.member, x.fingerprint, x.place, x.label, x.thread, x.nesting);
+LOCKSTEP_LAYOUT(CommEndRecord, x.identity, x.kind, x.name, x.member, x.size, x.first_group_size, x.world_ranks,
+                x.parent, x.parent_seq, x.made_by, x.call_site, x.matchable, x.neighbors, x.cartesian);
+LOCKSTEP_LAYOUT(ContextRecord, x.number, x.comm_end, x.member, x.fingerprint, x.call_site, x.label, x.thread,
+                x.nesting);
 LOCKSTEP_LAYOUT(CallError, x.error_class, x.code, x.text);
 LOCKSTEP_LAYOUT(Payload, x.sent, x.received, x.input_changed, x.input_has_nan, x.input_has_infinity, x.input_key,
                 x.output_key);

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "model/process.hpp"
-#include "spool/channel.hpp"
+#include "spool/comm_end.hpp"
 #include "spool/slot.hpp"
 
 namespace lockstep::spool {
@@ -18,15 +18,15 @@ class WaitSlot {
 public:
     static constexpr size_t most_targets = 40;
 
-    // A receive or send on the channel, which may be null, or the nonblocking collective `call`.
-    void add(WaitKind kind, int32_t peer, int32_t tag, const Channel* channel, Position call = no_position) noexcept {
+    // A receive or send on the comm end, which may be null, or the nonblocking collective `call`.
+    void add(WaitKind kind, int32_t peer, int32_t tag, const CommEnd* comm_end, Position call = no_position) noexcept {
         const uint64_t count = get(target_count);
         set(target_count, count + 1);
         if (count >= most_targets) return;
         const size_t target = first_target + count * words_per_target;
         set(target, uint64_t{static_cast<uint32_t>(peer)} << 32 | static_cast<uint32_t>(tag));
-        set(target + 1, channel != nullptr ? channel->identity : 0);
-        set(target + 2, (call + 1) << 3 | (channel != nullptr ? 4 : 0) | static_cast<uint64_t>(kind));
+        set(target + 1, comm_end != nullptr ? comm_end->identity : 0);
+        set(target + 2, (call + 1) << 3 | (comm_end != nullptr ? 4 : 0) | static_cast<uint64_t>(kind));
     }
     // The time comes from Writer::ticks. Targets that did not fit make the wait incomplete.
     void begin(uint64_t ticks, bool any, bool incomplete) noexcept {
@@ -47,7 +47,7 @@ public:
         since_ticks,
         last_ticks,
         owner,
-        place,
+        call_site,
         flags,
         target_count,
         function,
@@ -64,13 +64,13 @@ private:
     friend class Writer;
 
     void set(size_t word, uint64_t value) noexcept { words_[word].store(value, std::memory_order_relaxed); }
-    void describe(std::string_view name, uint64_t place_identity) noexcept {
+    void describe(std::string_view name, uint64_t call_site_identity) noexcept {
         uint64_t letters[2] = {};
         std::memcpy(letters, name.data(), std::min(name.size(), sizeof letters));
         end();
         set(function, letters[0]);
         set(function + 1, letters[1]);
-        set(place, place_identity);
+        set(call_site, call_site_identity);
         set(target_count, 0);
     }
 

@@ -173,19 +173,19 @@ Writer::~Writer() { close(); }
 
 bool Writer::recording() const noexcept { return !state_->stopped.load(std::memory_order_relaxed); }
 
-ChannelPtr Writer::open_channel(Channel channel) noexcept {
-    ChannelPtr opened;
+CommEndPtr Writer::open_comm_end(CommEnd comm_end) noexcept {
+    CommEndPtr opened;
     state_->exclusively([&] {
-        opened = std::make_shared<Channel>(std::move(channel));
+        opened = std::make_shared<CommEnd>(std::move(comm_end));
         state_->journal.open(opened);
     });
     return opened;
 }
 
-void Writer::rename_channel(Channel& channel, std::string_view name) noexcept {
+void Writer::rename_comm_end(CommEnd& comm_end, std::string_view name) noexcept {
     state_->exclusively([&] {
-        channel.name = name;
-        state_->journal.announce(channel);
+        comm_end.name = name;
+        state_->journal.announce(comm_end);
     });
 }
 
@@ -199,8 +199,8 @@ void Writer::mark_slowly(Tag tag, Position call, uint64_t when) noexcept {
     state_->exclusively([&] { state_->journal.mark(tag, call, when); });
 }
 
-void Writer::define_slowly(const Place& place) noexcept {
-    state_->exclusively([&] { state_->journal.define(place); });
+void Writer::define_slowly(const CallSite& call_site) noexcept {
+    state_->exclusively([&] { state_->journal.define(call_site); });
 }
 
 void Writer::fail(Position call, const CallError& error) noexcept {

@@ -11,10 +11,10 @@
 
 #include "model/fingerprint.hpp"
 #include "model/process.hpp"
-#include "spool/channel.hpp"
+#include "spool/call_site.hpp"
 #include "spool/clock.hpp"
+#include "spool/comm_end.hpp"
 #include "spool/location.hpp"
-#include "spool/place.hpp"
 #include "spool/slot.hpp"
 #include "spool/wait_slot.hpp"
 #include "spool/window.hpp"
@@ -46,9 +46,9 @@ struct WriterOptions {
 
 // All that the calls of a loop share. One thread at a time may use it. After changing a field, call changed().
 struct Context {
-    ChannelPtr channel;  // null for a call on no communicator
+    CommEndPtr comm_end;  // null for a call on no communicator
     Fingerprint fingerprint;
-    PlacePtr place;  // may be null
+    CallSitePtr call_site;  // may be null
     std::string label;
     uint32_t thread = 0;
     Nesting nesting = Nesting::single;
@@ -73,10 +73,10 @@ public:
     [[nodiscard]] bool recording() const noexcept;
 
     // Null once the recording has stopped.
-    [[nodiscard]] ChannelPtr open_channel(Channel channel) noexcept;
-    void rename_channel(Channel& channel, std::string_view name) noexcept;
+    [[nodiscard]] CommEndPtr open_comm_end(CommEnd comm_end) noexcept;
+    void rename_comm_end(CommEnd& comm_end, std::string_view name) noexcept;
 
-    // `seq` is ignored without a channel.
+    // `seq` is ignored without a comm end.
     Position enter(Context& context, int64_t seq) noexcept {
         const Position position = window_.reserve(context.defined_until);
         if (position == no_position) [[unlikely]] {
@@ -113,11 +113,12 @@ public:
     // A thread takes a slot before its first wait, keeps it, and releases it when it ends. Null if none is free.
     [[nodiscard]] WaitSlot* take_wait_slot(uint32_t thread) noexcept;
     // Follow it with WaitSlot::add for each target and then WaitSlot::begin.
-    void describe_wait(WaitSlot& slot, std::string_view function, const Place* place) noexcept {
-        if (place != nullptr && window_.head() >= place->defined_until.load(std::memory_order_relaxed)) [[unlikely]] {
-            define_slowly(*place);
+    void describe_wait(WaitSlot& slot, std::string_view function, const CallSite* call_site) noexcept {
+        if (call_site != nullptr && window_.head() >= call_site->defined_until.load(std::memory_order_relaxed))
+            [[unlikely]] {
+            define_slowly(*call_site);
         }
-        slot.describe(function, place != nullptr ? place->identity : 0);
+        slot.describe(function, call_site != nullptr ? call_site->identity : 0);
     }
 
     // The first ending holds. Calls may still follow it. Safe in a signal handler.
@@ -145,7 +146,7 @@ private:
     }
     Position enter_slowly(Context& context, int64_t seq) noexcept;
     void mark_slowly(Tag tag, Position call, uint64_t when) noexcept;
-    void define_slowly(const Place& place) noexcept;
+    void define_slowly(const CallSite& call_site) noexcept;
 
     Window window_;
     bool use_counter_ = false;

@@ -107,10 +107,10 @@ void append_page(Database& database, const Page& page) {
     database.run("INSERT INTO pages(body) VALUES(?)", {Blob{pack(page)}});
 }
 
-void join_emptied_pages(Database& database, const Selection& stored) {
+void join_emptied_pages(Database& database, const CallSet& stored) {
     // The newest stays, so that its id is not given out again.
     while (const auto id = database.number("SELECT min(id) FROM pages HAVING min(id) < max(id)")) {
-        const Selection judged = read_page(database, *id).judged;
+        const CallSet judged = read_page(database, *id).judged;
         int64_t calls = 0;
         for (size_t process = 0; process < std::min(judged.size(), stored.size()); ++process)
             calls += (judged[process] & stored[process]).size();

@@ -23,6 +23,6 @@ void forget_checker_state(Database& database);
 [[nodiscard]] Page read_page(Database& database, int64_t id);
 void append_page(Database& database, const Page& page);
 // Joins the oldest pages to the next, as far as dropped history has left them nearly empty.
-void join_emptied_pages(Database& database, const Selection& stored);
+void join_emptied_pages(Database& database, const CallSet& stored);
 
 }  // namespace lockstep::store

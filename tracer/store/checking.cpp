@@ -11,7 +11,7 @@ namespace {
 
 CallSource source_of(Database& database) {
     return {.stored = stored_calls(database),
-            .load_within = [&database](const Selection& calls, const NumberSet& comms,
+            .load_within = [&database](const CallSet& calls, const NumberSet& comms,
                                        int64_t most_bytes) { return load_excerpt(database, calls, comms, most_bytes); },
             .imported = !read_run(database).source.empty()};
 }
@@ -128,8 +128,7 @@ void check_new_calls(Database& database, const Progress& progress) {
 CheckedRun read_checked_run(const std::shared_ptr<SharedDatabase>& shared, bool spool_remains) {
     return reading(*shared, [&](Database& now) {
         CallSource source = source_of(now);
-        source.load_within = [shared, spool_remains](const Selection& calls, const NumberSet& comms,
-                                                     int64_t most_bytes) {
+        source.load_within = [shared, spool_remains](const CallSet& calls, const NumberSet& comms, int64_t most_bytes) {
             return reading(*shared, [&](Database& database) {
                 Trace trace = load_excerpt(database, calls, comms, most_bytes);
                 if (!spool_remains) end_processes_without_spool(database, trace);

@@ -36,7 +36,7 @@ CommId CommLoader::add(CommRow row) {
              .kind = row.kind,
              .name = row.name.empty() ? "comm " + std::to_string(row.id) : std::move(row.name),
              .parent_seq = row.parent_seq,
-             .site = content_.place(row.place).site,
+             .site = content_.call_site(row.call_site).site,
              .matchable = row.matchable,
              .members = std::vector<Member>(row.size),
              .first_group_size = row.first_group_size,

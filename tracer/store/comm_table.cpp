@@ -12,15 +12,15 @@ constexpr size_t longest_made_up_name = 72;
 // Processes that contradict each other about a communicator cannot share it. The later one gets one of its own.
 Key private_identity(const ProcessRow& process, Key identity) { return {hash_of(identity.value, process.file.value)}; }
 
-std::vector<int32_t> world_ranks_of(const ProcessRow& process, const spool::ChannelRecord& channel) {
-    std::vector<spool::RankRun> runs = channel.world_ranks;
-    const bool is_world = !channel.parent && channel.size == process.facts.world_size &&
-                          channel.member == process.facts.rank && channel.first_group_size == 0;
-    if (runs.empty() && is_world && channel.name == "MPI_COMM_WORLD")
-        runs = {{0, 1, static_cast<uint32_t>(channel.size)}};
+std::vector<int32_t> world_ranks_of(const ProcessRow& process, const spool::CommEndRecord& comm_end) {
+    std::vector<spool::RankRun> runs = comm_end.world_ranks;
+    const bool is_world = !comm_end.parent && comm_end.size == process.facts.world_size &&
+                          comm_end.member == process.facts.rank && comm_end.first_group_size == 0;
+    if (runs.empty() && is_world && comm_end.name == "MPI_COMM_WORLD")
+        runs = {{0, 1, static_cast<uint32_t>(comm_end.size)}};
     std::vector<int32_t> ranks;
     for (const auto& [first, step, count] : runs) {
-        if (count > channel.size - ranks.size()) throw Damage{"a communicator has more members than its size"};
+        if (count > comm_end.size - ranks.size()) throw Damage{"a communicator has more members than its size"};
         for (int64_t index = 0; index < count; ++index) {
             const int64_t rank = first + index * step;
             ranks.push_back(rank >= 0 && rank < spool::most_ranks ? static_cast<int32_t>(rank) : unknown_rank);
@@ -59,22 +59,23 @@ std::optional<CommRow> CommTable::joined(const ProcessRow& process, Key identity
     return std::nullopt;
 }
 
-CommRow CommTable::create(const ProcessRow& process, const spool::ChannelRecord& channel, Key identity) {
+CommRow CommTable::create(const ProcessRow& process, const spool::CommEndRecord& comm_end, Key identity) {
     CommRow comm{.id = database_.number("SELECT max(id) + 1 FROM communicators").value_or(0),
                  .world = process.facts.world,
                  .identity = identity,
-                 .kind = channel.kind,
-                 .parent_seq = channel.parent_seq,
-                 .made_by = channel.made_by,
-                 .place = channel.place,
-                 .matchable = identity.value == channel.identity.value,
-                 .size = channel.size,
-                 .first_group_size = channel.first_group_size,
-                 .cartesian = channel.cartesian};
+                 .kind = comm_end.kind,
+                 .parent_seq = comm_end.parent_seq,
+                 .made_by = comm_end.made_by,
+                 .call_site = comm_end.call_site,
+                 .matchable = identity.value == comm_end.identity.value,
+                 .size = comm_end.size,
+                 .first_group_size = comm_end.first_group_size,
+                 .cartesian = comm_end.cartesian};
     check_comm(comm);
-    if (const auto parent = channel.parent ? joined(process, *channel.parent) : std::nullopt) comm.parent = parent->id;
+    if (const auto parent = comm_end.parent ? joined(process, *comm_end.parent) : std::nullopt)
+        comm.parent = parent->id;
     int32_t member = 0;
-    for (const int32_t rank : world_ranks_of(process, channel)) {
+    for (const int32_t rank : world_ranks_of(process, comm_end)) {
         if (rank != unknown_rank) {
             write_member(database_, {comm.id, member, rank, roster_.process_with_rank(comm.world, rank)});
         }
@@ -83,27 +84,27 @@ CommRow CommTable::create(const ProcessRow& process, const spool::ChannelRecord&
     return comm;
 }
 
-CommRow CommTable::join(const ProcessRow& process, const spool::ChannelRecord& channel) {
-    if (channel.member < 0 || channel.member >= channel.size) throw Damage{"a rank lies outside its communicator"};
-    check_neighbors(channel.neighbors, channel.size);
-    for (const Key identity : {channel.identity, private_identity(process, channel.identity)}) {
+CommRow CommTable::join(const ProcessRow& process, const spool::CommEndRecord& comm_end) {
+    if (comm_end.member < 0 || comm_end.member >= comm_end.size) throw Damage{"a rank lies outside its communicator"};
+    check_neighbors(comm_end.neighbors, comm_end.size);
+    for (const Key identity : {comm_end.identity, private_identity(process, comm_end.identity)}) {
         const std::optional<CommRow> known = find(process.facts.world, identity);
-        CommRow comm = known ? *known : create(process, channel, identity);
-        const std::optional<MemberRow> member = member_of(comm, channel.member);
+        CommRow comm = known ? *known : create(process, comm_end, identity);
+        const std::optional<MemberRow> member = member_of(comm, comm_end.member);
         const bool taken = member && member->joined;
-        if (comm.size != channel.size || (taken && member->process != process.id)) continue;
+        if (comm.size != comm_end.size || (taken && member->process != process.id)) continue;
 
         // Members may name it differently. The lowest one's name stands.
-        const bool renamed = !channel.name.empty() && channel.member <= comm.named_by.value_or(channel.member) &&
-                             (channel.name != comm.name || comm.named_by != channel.member);
+        const bool renamed = !comm_end.name.empty() && comm_end.member <= comm.named_by.value_or(comm_end.member) &&
+                             (comm_end.name != comm.name || comm.named_by != comm_end.member);
         if (taken && !renamed) return comm;
         if (renamed) {
-            comm.name = channel.name;
-            comm.named_by = channel.member;
+            comm.name = comm_end.name;
+            comm.named_by = comm_end.member;
         }
-        comm.matchable = comm.matchable && channel.matchable;
+        comm.matchable = comm.matchable && comm_end.matchable;
         write_comm(database_, ++revision_, comm);
-        write_member(database_, {comm.id, channel.member, process.facts.rank, process.id, true, channel.neighbors});
+        write_member(database_, {comm.id, comm_end.member, process.facts.rank, process.id, true, comm_end.neighbors});
         return comm;
     }
     throw Damage{"a rank contradicts itself about a communicator"};

@@ -16,7 +16,7 @@ public:
         : database_{database}, revision_{revision}, first_revision_{revision}, roster_{roster} {}
 
     // Notes that the process is a member, and returns the communicator. Saying so again is harmless.
-    CommRow join(const ProcessRow& process, const spool::ChannelRecord& channel);
+    CommRow join(const ProcessRow& process, const spool::CommEndRecord& comm_end);
     // The communicator with this identity that the process has joined, as this member if one is given.
     [[nodiscard]] std::optional<CommRow> joined(const ProcessRow& process, Key identity,
                                                 std::optional<int32_t> member = std::nullopt);
@@ -28,7 +28,7 @@ public:
 private:
     [[nodiscard]] std::optional<CommRow> find(int32_t world, Key identity);
     [[nodiscard]] std::optional<MemberRow> member_of(const CommRow& comm, int32_t member);
-    CommRow create(const ProcessRow& process, const spool::ChannelRecord& channel, Key identity);
+    CommRow create(const ProcessRow& process, const spool::CommEndRecord& comm_end, Key identity);
     [[nodiscard]] std::string made_up_name(const CommRow& comm);
 
     Database& database_;

@@ -19,12 +19,12 @@ SiteId ContentLoader::site(const Site& site) {
     return intern(sites_, spool::checksum(spool::encode(site)), trace_.sites, site);
 }
 
-ContentLoader::PlaceIds ContentLoader::place(std::optional<Key> key) {
+ContentLoader::CallSiteIds ContentLoader::call_site(std::optional<Key> key) {
     if (!key) return {};
-    if (const auto known = places_.find(key->value); known != places_.end()) return known->second;
-    const std::optional<ResolvedPlace> stored = read_place(database_, *key);
+    if (const auto known = call_sites_.find(key->value); known != call_sites_.end()) return known->second;
+    const std::optional<ResolvedCallSite> stored = read_call_site(database_, *key);
     if (!stored) return {};
-    PlaceIds ids;
+    CallSiteIds ids;
     if (stored->site) ids.site = site(*stored->site);
     if (!stored->stack.empty()) {
         std::vector<SiteId> frames;
@@ -32,7 +32,7 @@ ContentLoader::PlaceIds ContentLoader::place(std::optional<Key> key) {
         for (const Site& frame : stored->stack) content = hash_of(content, frames.emplace_back(site(frame)));
         ids.stack = intern(stacks_, content, trace_.stacks, frames);
     }
-    return places_[key->value] = ids;
+    return call_sites_[key->value] = ids;
 }
 
 LabelId ContentLoader::label(const std::string& text) {

@@ -16,12 +16,12 @@ class ContentLoader {
 public:
     ContentLoader(Database& database, Trace& trace);
 
-    struct PlaceIds {
+    struct CallSiteIds {
         SiteId site = no_id;
         StackId stack = no_id;
     };
     FingerprintId fingerprint(Key key);
-    PlaceIds place(std::optional<Key> key);
+    CallSiteIds call_site(std::optional<Key> key);
     LabelId label(const std::string& text);
 
 private:
@@ -32,7 +32,7 @@ private:
     spool::DefinitionReader definitions_;
     // By key or by a hash of the content.
     std::unordered_map<uint64_t, uint32_t> fingerprints_, sites_, stacks_, labels_;
-    std::unordered_map<uint64_t, PlaceIds> places_;
+    std::unordered_map<uint64_t, CallSiteIds> call_sites_;
 };
 
 }  // namespace lockstep::store

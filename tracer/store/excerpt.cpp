@@ -113,7 +113,7 @@ private:
     ContextId load_context(int64_t number) {
         scales_.count_context();
         const ContextRow row = read_context(database_, id_, number);
-        const auto [site, stack] = content_.place(row.place);
+        const auto [site, stack] = content_.call_site(row.call_site);
         const CallContext context{.comm = comms_.load(row.comm),
                                   .member = row.comm ? static_cast<uint32_t>(row.member) : 0,
                                   .fingerprint = content_.fingerprint(row.fingerprint),
@@ -122,7 +122,7 @@ private:
                                   .label = content_.label(row.label),
                                   .thread = row.thread,
                                   .nesting = row.nesting};
-        require(!row.place || site != no_id || stack != no_id, "a call's site is missing");
+        require(!row.call_site || site != no_id || stack != no_id, "a call's site is missing");
         require(!row.comm || (context.comm != no_id && row.member < trace_.comms[context.comm].size() &&
                               trace_.comms[context.comm].members[row.member].process == id_),
                 "a call is on a communicator that its rank does not belong to");
@@ -199,8 +199,9 @@ private:
     }
 
     void add_wait(const StoredWait& stored) {
-        Wait& wait = process_.waits.emplace_back(Wait{stored.function, stored.thread, content_.place(stored.place).site,
-                                                      pending_.time(stored.since_ns), stored.any, stored.incomplete});
+        Wait& wait =
+            process_.waits.emplace_back(Wait{stored.function, stored.thread, content_.call_site(stored.call_site).site,
+                                             pending_.time(stored.since_ns), stored.any, stored.incomplete});
         for (const auto& [kind, peer, tag, comm, call] : stored.targets) {
             require(peer >= unknown_rank && peer < spool::most_ranks, "a rank waits for an impossible rank");
             const CallIndex index = call ? process_.index_of(*call) : no_id;
@@ -226,8 +227,8 @@ private:
     std::unordered_map<uint64_t, ContextId> contexts_by_content_;
 };
 
-std::vector<Pending> load_facts(Database& database, const Selection& calls, Trace& trace) {
-    const Selection stored = stored_calls(database);
+std::vector<Pending> load_facts(Database& database, const CallSet& calls, Trace& trace) {
+    const CallSet stored = stored_calls(database);
     std::vector<Pending> all;
     all.reserve(stored.size());
     trace.processes.reserve(stored.size());
@@ -248,7 +249,7 @@ std::vector<Pending> load_facts(Database& database, const Selection& calls, Trac
 
 }  // namespace
 
-Trace load_excerpt(Database& database, const Selection& calls, const NumberSet& more_comms, int64_t most_bytes) {
+Trace load_excerpt(Database& database, const CallSet& calls, const NumberSet& more_comms, int64_t most_bytes) {
     RunRow run = read_run(database);
     Trace trace{.run_id = std::move(run.run_id),
                 .command = std::move(run.command),

@@ -18,7 +18,7 @@ namespace lockstep::store {
 //
 // Every index in the result is in range. Call it inside a transaction. It throws Damage, and TooHeavy soon after
 // the result has outgrown `most_bytes`.
-[[nodiscard]] Trace load_excerpt(Database& database, const Selection& calls, const NumberSet& more_comms,
+[[nodiscard]] Trace load_excerpt(Database& database, const CallSet& calls, const NumberSet& more_comms,
                                  int64_t most_bytes = any_bytes);
 
 }  // namespace lockstep::store

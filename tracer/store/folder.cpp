@@ -21,9 +21,9 @@ namespace {
 namespace fs = std::filesystem;
 
 // One pass over the spool files.
-class Folder {
+class FoldPass {
 public:
-    Folder(Database& database, Symbols& symbols, const FoldOptions& options)
+    FoldPass(Database& database, Symbols& symbols, const FoldOptions& options)
         : database_{database}, symbols_{symbols}, options_{options} {}
 
     FoldResult run(const FileLister& list_files) {
@@ -252,7 +252,7 @@ std::vector<std::string> spool_files(const std::string& folder) {
 
 FoldResult fold_files(Database& database, const FileLister& list_files, Symbols& symbols, const FoldOptions& options) {
     try {
-        return Folder{database, symbols, options}.run(list_files);
+        return FoldPass{database, symbols, options}.run(list_files);
     } catch (const Damage& damage) {
         throw damaged(database.path(), damage.what());
     }

@@ -59,7 +59,7 @@ public:
           }} {}
 
     void add(const ContextRow& context) {
-        if (context.place) keys_.insert(context.place->value);
+        if (context.call_site) keys_.insert(context.call_site->value);
         if (keys_.insert(context.fingerprint.value).second) {
             static_cast<void>(definitions_.fingerprint(read_fingerprint(database_, context.fingerprint)));
         }
@@ -67,7 +67,7 @@ public:
             const std::optional<CommRow> comm = find_comm(database_, *id);
             if (!comm) break;
             keys_.insert(comm->identity.value);
-            if (comm->place) keys_.insert(comm->place->value);
+            if (comm->call_site) keys_.insert(comm->call_site->value);
             id = comm->parent;
         }
     }
@@ -174,11 +174,11 @@ std::vector<CallNumber> numbers_by_process(Database& database, const char* selec
 
 }  // namespace
 
-Selection stored_calls(Database& database) {
+CallSet stored_calls(Database& database) {
     const std::vector<CallNumber> firsts =
         numbers_by_process(database, "SELECT id, first_call FROM processes ORDER BY id");
     const std::vector<CallNumber> ends = call_ends(database);
-    Selection stored(firsts.size());
+    CallSet stored(firsts.size());
     for (Rows rows = database.query("SELECT * FROM kept ORDER BY process, first_call"); rows.next();) {
         const int64_t process = rows.integer(0, std::ssize(stored) - 1);
         const int64_t first = rows.integer(stored[process].end(), firsts[process]);
@@ -205,10 +205,10 @@ std::vector<CallNumber> history_limits(Database& database) {
         database, "SELECT id, coalesce(call, 0) FROM processes LEFT JOIN limits ON process = id ORDER BY id");
 }
 
-void drop_history(Database& database, const Selection& keep, const Selection& with_data) {
-    const Selection stored = stored_calls(database);
+void drop_history(Database& database, const CallSet& keep, const CallSet& with_data) {
+    const CallSet stored = stored_calls(database);
     const std::vector<CallNumber> ends = call_ends(database);
-    const auto part = [](const Selection& calls, size_t process) {
+    const auto part = [](const CallSet& calls, size_t process) {
         return process < calls.size() ? calls[process] : NumberSet{};
     };
     std::vector<Drop> drops;

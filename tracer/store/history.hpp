@@ -12,7 +12,7 @@
 namespace lockstep::store {
 
 // For each process, the numbers of the calls that are in the file.
-[[nodiscard]] Selection stored_calls(Database& database);
+[[nodiscard]] CallSet stored_calls(Database& database);
 // For each process, how many calls have been folded: the number that its next one will get.
 [[nodiscard]] std::vector<CallNumber> call_ends(Database& database);
 
@@ -22,7 +22,7 @@ namespace lockstep::store {
 [[nodiscard]] std::vector<CallNumber> history_limits(Database& database);
 // Deletes the calls that are due or were kept before, other than those in `keep`, and all that only they need.
 // Recorded data is large, so it stays only for the calls in `with_data`.
-void drop_history(Database& database, const Selection& keep, const Selection& with_data);
+void drop_history(Database& database, const CallSet& keep, const CallSet& with_data);
 
 // Where one of a spool's segments begins in the trace.
 struct SegmentMark {

@@ -29,7 +29,7 @@ constexpr size_t most_gaps = 256;
 constexpr uint64_t bytes_per_call = 28;
 uint64_t bytes_in_trace(const Item& record) {
     const uint64_t overhead =
-        record.kind() == RecordKind::definition || record.kind() == RecordKind::channel ? 128 : 24;
+        record.kind() == RecordKind::definition || record.kind() == RecordKind::comm_end ? 128 : 24;
     constexpr uint64_t most_lost_to_pages = 2048;
     return record.body.size() + std::min(record.body.size() / 4, most_lost_to_pages) + overhead;
 }
@@ -180,8 +180,8 @@ private:
                 if (!spool::defines_known_kind(item.body)) return;
                 define(decode<spool::Definition>(item.body));
                 break;
-            case RecordKind::channel:
-                uses_.push_back(tables_.comms.join(process_, decode<spool::ChannelRecord>(item.body)).identity);
+            case RecordKind::comm_end:
+                uses_.push_back(tables_.comms.join(process_, decode<spool::CommEndRecord>(item.body)).identity);
                 break;
             case RecordKind::context: add_context(decode<spool::ContextRecord>(item.body)); break;
             case RecordKind::error: add_detail<CallError>(item); break;
@@ -215,15 +215,16 @@ private:
             if (!database_.number("SELECT 1 FROM fingerprints WHERE key = ?", {key})) {
                 write_fingerprint(database_, key, definitions_.fingerprint(definition.body), definition.body);
             }
-        } else if (definition.kind != spool::DefinitionKind::place) {
+        } else if (definition.kind != spool::DefinitionKind::call_site) {
             write_part(database_, key, std::move(definition.body));
-        } else if (!has_place(key)) {
-            write_place(database_, key, tables_.symbols.resolve(decode<std::vector<spool::Frame>>(definition.body)));
+        } else if (!has_call_site(key)) {
+            write_call_site(database_, key,
+                            tables_.symbols.resolve(decode<std::vector<spool::Frame>>(definition.body)));
         }
         uses_.push_back(key);
     }
 
-    bool has_place(Key key) { return database_.number("SELECT 1 FROM places WHERE key = ?", {key}).has_value(); }
+    bool has_call_site(Key key) { return database_.number("SELECT 1 FROM places WHERE key = ?", {key}).has_value(); }
 
     void add_context(spool::ContextRecord record) {
         const auto number = static_cast<int64_t>(record.number);
@@ -232,11 +233,17 @@ private:
         if (number < mark_.next_context || number > largest_number || (number > mark_.next_context && !first)) {
             throw Damage{"a call's description is missing"};
         }
-        ContextRow row{
-            process_.id,   number,        std::nullopt, 0, record.fingerprint, record.place, std::move(record.label),
-            record.thread, record.nesting};
-        if (record.channel) {
-            const std::optional<CommRow> comm = tables_.comms.joined(process_, *record.channel, record.member);
+        ContextRow row{process_.id,
+                       number,
+                       std::nullopt,
+                       0,
+                       record.fingerprint,
+                       record.call_site,
+                       std::move(record.label),
+                       record.thread,
+                       record.nesting};
+        if (record.comm_end) {
+            const std::optional<CommRow> comm = tables_.comms.joined(process_, *record.comm_end, record.member);
             if (!comm) throw Damage{"a call is on an unknown communicator"};
             row.comm = comm->id;
             row.member = record.member;
@@ -318,11 +325,11 @@ private:
     }
 
     void add_wait(const spool::RawWait& raw) {
-        StoredWait wait{raw.function, raw.thread, raw.place, time_of(raw.since_ticks), raw.any, raw.incomplete};
-        for (const auto& [kind, peer, tag, channel, entry] : raw.targets) {
+        StoredWait wait{raw.function, raw.thread, raw.call_site, time_of(raw.since_ticks), raw.any, raw.incomplete};
+        for (const auto& [kind, peer, tag, comm_end, entry] : raw.targets) {
             StoredTarget& target = wait.targets.emplace_back(
                 StoredTarget{kind, peer >= 0 && peer < spool::most_ranks ? peer : unknown_rank, tag});
-            if (const auto comm = channel ? tables_.comms.joined(process_, *channel) : std::nullopt)
+            if (const auto comm = comm_end ? tables_.comms.joined(process_, *comm_end) : std::nullopt)
                 target.comm = comm->id;
             target.call = calls_.open_call(entry);
             // A collective that has completed is no longer waited for.

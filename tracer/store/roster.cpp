@@ -24,7 +24,7 @@ Roster::Roster(Database& database) {
     }
 }
 
-void Roster::note_place(const ProcessRow& process) {
+void Roster::note_call_site(const ProcessRow& process) {
     const int32_t world = process.facts.world;
     by_file_[process.file.value] = process.id;
     by_rank_[hash_of(world, process.facts.rank)] = process.id;
@@ -34,7 +34,7 @@ void Roster::note_place(const ProcessRow& process) {
 }
 
 void Roster::add(const ProcessRow& process) {
-    note_place(process);
+    note_call_site(process);
     unfinished_.push_back(!process.bookmark.empty());
 }
 
@@ -48,7 +48,7 @@ std::vector<ProcessRow> Roster::admit(std::vector<ProcessRow> newcomers) {
             worlds, [&](int32_t world) { return process_with_rank(world, process.facts.rank).has_value(); });
         process.facts.world = lacking != worlds.end() ? *lacking : world_count_;
         process.clock_offset_ns = find(clock_offsets_, process.facts.clock).value_or(process.clock_offset_ns);
-        note_place(process);
+        note_call_site(process);
         admitted.push_back(std::move(process));
     }
     std::ranges::sort(admitted, {}, [](const ProcessRow& row) { return std::pair{row.facts.world, row.facts.rank}; });

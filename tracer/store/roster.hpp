@@ -27,7 +27,7 @@ public:
     [[nodiscard]] bool unfinished(int64_t id) const { return unfinished_[id]; }
 
 private:
-    void note_place(const ProcessRow& process);
+    void note_call_site(const ProcessRow& process);
     void add(const ProcessRow& process);
 
     std::vector<bool> unfinished_;

@@ -154,7 +154,7 @@ CommRow read_comm(Rows& row) {
                  .parent = row.optional_integer(),
                  .parent_seq = row.integer(),
                  .made_by = row.enumerator<Op>(),
-                 .place = row.optional_key(),
+                 .call_site = row.optional_key(),
                  .matchable = row.flag(),
                  .size = rank_count(row),
                  .first_group_size = small(row),
@@ -178,7 +178,7 @@ void write_comm(Database& database, int64_t revision, const CommRow& comm) {
     const auto cartesian = comm.cartesian.dims.empty() ? std::nullopt : std::optional{comm.cartesian};
     database.run("REPLACE INTO communicators VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                  {comm.id, revision, comm.world, comm.identity, comm.kind, comm.name, comm.named_by, comm.parent,
-                  comm.parent_seq, comm.made_by, comm.place, comm.matchable, comm.size, comm.first_group_size,
+                  comm.parent_seq, comm.made_by, comm.call_site, comm.matchable, comm.size, comm.first_group_size,
                   Blob{pack(cartesian)}});
 }
 
@@ -208,7 +208,7 @@ ContextRow read_context(Rows& row) {
             .comm = row.optional_integer(),
             .member = small(row, 0),
             .fingerprint = row.key(),
-            .place = row.optional_key(),
+            .call_site = row.optional_key(),
             .label = row.text(),
             .thread = static_cast<uint32_t>(row.integer(0, no_id)),
             .nesting = row.enumerator<Nesting>()};
@@ -222,20 +222,20 @@ ContextRow read_context(Database& database, int64_t process, int64_t number) {
 
 void write_context(Database& database, const ContextRow& context) {
     database.run("INSERT INTO contexts VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                 {context.process, context.number, context.comm, context.member, context.fingerprint, context.place,
+                 {context.process, context.number, context.comm, context.member, context.fingerprint, context.call_site,
                   null_if_empty(context.label), context.thread, context.nesting});
 }
 
-std::optional<ResolvedPlace> read_place(Database& database, Key key) {
+std::optional<ResolvedCallSite> read_call_site(Database& database, Key key) {
     Rows row = database.query("SELECT body FROM places WHERE key = ?", {key});
-    return row.next() ? std::optional{unpack<ResolvedPlace>(row.bytes())} : std::nullopt;
+    return row.next() ? std::optional{unpack<ResolvedCallSite>(row.bytes())} : std::nullopt;
 }
 
-void write_place(Database& database, Key key, const ResolvedPlace& place) {
-    const std::string location = place.site ? place.site->location() : "";
-    const std::string function = place.site ? place.site->function : "";
+void write_call_site(Database& database, Key key, const ResolvedCallSite& call_site) {
+    const std::string location = call_site.site ? call_site.site->location() : "";
+    const std::string function = call_site.site ? call_site.site->function : "";
     database.run("INSERT OR IGNORE INTO places VALUES(?, ?, ?, ?)",
-                 {key, null_if_empty(location), null_if_empty(function), Blob{pack(place)}});
+                 {key, null_if_empty(location), null_if_empty(function), Blob{pack(call_site)}});
 }
 
 std::string read_part(Database& database, Key key) {

@@ -36,7 +36,7 @@ struct StoredTarget {
 struct StoredWait {
     std::string function;
     uint32_t thread = 0;
-    std::optional<Key> place;
+    std::optional<Key> call_site;
     int64_t since_ns = 0;
     bool any = false;
     bool incomplete = false;
@@ -72,7 +72,7 @@ struct CommRow {
     std::optional<int64_t> parent;
     int64_t parent_seq = no_seq;
     Op made_by = Op::unknown;
-    std::optional<Key> place;
+    std::optional<Key> call_site;
     bool matchable = true;
     int32_t size = 0;
     int32_t first_group_size = 0;
@@ -106,7 +106,7 @@ struct ContextRow {
     std::optional<int64_t> comm;
     int32_t member = 0;
     Key fingerprint;
-    std::optional<Key> place;
+    std::optional<Key> call_site;
     std::string label;
     uint32_t thread = 0;
     Nesting nesting = Nesting::single;
@@ -116,12 +116,12 @@ struct ContextRow {
 [[nodiscard]] ContextRow read_context(Database& database, int64_t process, int64_t number);
 void write_context(Database& database, const ContextRow& context);
 
-struct ResolvedPlace {
+struct ResolvedCallSite {
     std::optional<Site> site;
     std::vector<Site> stack;
 };
-[[nodiscard]] std::optional<ResolvedPlace> read_place(Database& database, Key key);
-void write_place(Database& database, Key key, const ResolvedPlace& place);
+[[nodiscard]] std::optional<ResolvedCallSite> read_call_site(Database& database, Key key);
+void write_call_site(Database& database, Key key, const ResolvedCallSite& call_site);
 
 // A datatype or a count vector.
 [[nodiscard]] std::string read_part(Database& database, Key key);
@@ -133,6 +133,6 @@ void write_fingerprint(Database& database, Key key, const Fingerprint& fingerpri
 
 namespace lockstep::spool {
 LOCKSTEP_LAYOUT(store::StoredTarget, x.kind, x.peer, x.tag, x.comm, x.call);
-LOCKSTEP_LAYOUT(store::StoredWait, x.function, x.thread, x.place, x.since_ns, x.any, x.incomplete, x.targets);
-LOCKSTEP_LAYOUT(store::ResolvedPlace, x.site, x.stack);
+LOCKSTEP_LAYOUT(store::StoredWait, x.function, x.thread, x.call_site, x.since_ns, x.any, x.incomplete, x.targets);
+LOCKSTEP_LAYOUT(store::ResolvedCallSite, x.site, x.stack);
 }  // namespace lockstep::spool

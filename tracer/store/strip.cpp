@@ -17,7 +17,7 @@ namespace {
 
 // A key is a checksum of the data too, and would promise data that is not there.
 void remove_data_keys(Database& database) {
-    const Selection stored = stored_calls(database);
+    const CallSet stored = stored_calls(database);
     for (size_t process = 0; process < stored.size(); ++process) {
         EventTable events{database, static_cast<int64_t>(process)};
         // Some are read and then written, since SQLite does not say what a query sees of changes made while it runs.

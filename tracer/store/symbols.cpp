@@ -27,8 +27,9 @@ int find_local_debug_file(Dwfl_Module* module, void** user, const char* name, Dw
     int descriptor = dwfl_build_id_find_debuginfo(module, user, name, base, file, link, link_checksum, found);
     if (file == nullptr || link == nullptr) return descriptor;
     const std::filesystem::path folder = std::filesystem::path{file}.parent_path();
-    for (const std::filesystem::path& place : {folder, folder / ".debug", "/usr/lib/debug" / folder.relative_path()}) {
-        if (descriptor < 0 && place / link != file) descriptor = open_ordinary_file(place / link);
+    for (const std::filesystem::path& call_site :
+         {folder, folder / ".debug", "/usr/lib/debug" / folder.relative_path()}) {
+        if (descriptor < 0 && call_site / link != file) descriptor = open_ordinary_file(call_site / link);
     }
     return descriptor;
 }
@@ -173,8 +174,8 @@ private:
 Symbols::Symbols() = default;
 Symbols::~Symbols() = default;
 
-ResolvedPlace Symbols::resolve(const std::vector<spool::Frame>& frames) {
-    ResolvedPlace place;
+ResolvedCallSite Symbols::resolve(const std::vector<spool::Frame>& frames) {
+    ResolvedCallSite call_site;
     for (const auto& [raw, native, build_id] : frames) {
         std::vector<Site> sites{raw};
         if (native) {
@@ -182,15 +183,15 @@ ResolvedPlace Symbols::resolve(const std::vector<spool::Frame>& frames) {
             if (!module) module = std::make_unique<Module>(raw.module, build_id);
             sites = module->sites(raw);
         }
-        if (!place.site) {
+        if (!call_site.site) {
             // A wrapper inlined from a system header is not where the user would look.
             const auto own =
                 std::ranges::find_if(sites, [](const Site& site) { return !site.file.starts_with("/usr/include/"); });
-            place.site = own != sites.end() ? *own : sites.front();
+            call_site.site = own != sites.end() ? *own : sites.front();
         }
-        if (frames.size() > 1) place.stack.insert(place.stack.end(), sites.begin(), sites.end());
+        if (frames.size() > 1) call_site.stack.insert(call_site.stack.end(), sites.begin(), sites.end());
     }
-    return place;
+    return call_site;
 }
 
 }  // namespace lockstep::store

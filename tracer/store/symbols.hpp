@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "spool/place.hpp"
+#include "spool/call_site.hpp"
 #include "store/rows.hpp"
 
 namespace lockstep::store {
@@ -17,7 +17,7 @@ public:
     ~Symbols();
 
     // Inlined calls become frames of their own. A module that is missing or has been rebuilt gives only an offset.
-    [[nodiscard]] ResolvedPlace resolve(const std::vector<spool::Frame>& frames);
+    [[nodiscard]] ResolvedCallSite resolve(const std::vector<spool::Frame>& frames);
 
 private:
     class Module;

@@ -90,33 +90,33 @@ private:
 
     // Each member joins again, as it did in its spool.
     void copy_comm(const CommRow& comm) {
-        spool::ChannelRecord channel{.identity = comm.identity,
-                                     .kind = comm.kind,
-                                     .size = comm.size,
-                                     .first_group_size = comm.first_group_size,
-                                     .parent_seq = comm.parent_seq,
-                                     .made_by = comm.made_by,
-                                     .place = comm.place,
-                                     .matchable = comm.matchable,
-                                     .cartesian = comm.cartesian};
+        spool::CommEndRecord comm_end{.identity = comm.identity,
+                                      .kind = comm.kind,
+                                      .size = comm.size,
+                                      .first_group_size = comm.first_group_size,
+                                      .parent_seq = comm.parent_seq,
+                                      .made_by = comm.made_by,
+                                      .call_site = comm.call_site,
+                                      .matchable = comm.matchable,
+                                      .cartesian = comm.cartesian};
         if (const auto parent = source_.number("SELECT identity FROM communicators WHERE id = ?", {comm.parent})) {
-            channel.parent = Key{static_cast<uint64_t>(*parent)};
+            comm_end.parent = Key{static_cast<uint64_t>(*parent)};
         }
         std::vector<MemberRow> members;
         for (Rows rows = source_.query(LOCKSTEP_SELECT_MEMBERS "WHERE comm = ? ORDER BY member", {comm.id});
              rows.next();) {
             const int32_t next = members.empty() ? 0 : members.back().member + 1;
             const MemberRow& member = members.emplace_back(read_member(rows, comm.size));
-            channel.world_ranks.push_back({unknown_rank, 0, static_cast<uint32_t>(member.member - next)});
-            channel.world_ranks.push_back({static_cast<int32_t>(member.world_rank.value_or(unknown_rank)), 0, 1});
+            comm_end.world_ranks.push_back({unknown_rank, 0, static_cast<uint32_t>(member.member - next)});
+            comm_end.world_ranks.push_back({static_cast<int32_t>(member.world_rank.value_or(unknown_rank)), 0, 1});
         }
         for (const MemberRow& member : members) {
             const ProcessRow* process = copied(member.process);
             if (process == nullptr || !member.joined) continue;
-            channel.member = member.member;
-            channel.name = comm.named_by ? comm.name : "";
-            channel.neighbors = member.neighbors;
-            comm_ids_[{comm.id, member.process.value_or(0)}] = comms_.join(*process, channel).id;
+            comm_end.member = member.member;
+            comm_end.name = comm.named_by ? comm.name : "";
+            comm_end.neighbors = member.neighbors;
+            comm_ids_[{comm.id, member.process.value_or(0)}] = comms_.join(*process, comm_end).id;
         }
     }
 
@@ -132,7 +132,7 @@ private:
     }
 
     void copy_chunks() {
-        const Selection stored = stored_calls(source_);
+        const CallSet stored = stored_calls(source_);
         for (const auto& [old_id, process] : processes_) {
             ChunkTable{source_, old_id}.copy(stored.at(old_id), {target_, process.id}, run_.revision);
         }

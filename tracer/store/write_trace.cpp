@@ -51,17 +51,17 @@ private:
         }
     }
 
-    std::optional<Key> place(SiteId site, StackId stack = no_id) {
+    std::optional<Key> call_site(SiteId site, StackId stack = no_id) {
         if (site == no_id && stack == no_id) return std::nullopt;
-        const auto [known, added] = place_keys_.try_emplace(hash_of(site, stack));
+        const auto [known, added] = call_site_keys_.try_emplace(hash_of(site, stack));
         if (!added) return known->second;
-        ResolvedPlace resolved;
+        ResolvedCallSite resolved;
         if (site != no_id) resolved.site = trace_.sites.at(site);
         if (stack != no_id) {
             for (const SiteId frame : trace_.stacks.at(stack)) resolved.stack.push_back(trace_.sites.at(frame));
         }
         known->second = {spool::checksum(spool::encode(resolved))};
-        write_place(database_, known->second, resolved);
+        write_call_site(database_, known->second, resolved);
         return known->second;
     }
 
@@ -76,7 +76,7 @@ private:
                     .named_by = 0,
                     .parent = optional_id(comm.parent),
                     .parent_seq = comm.parent_seq,
-                    .place = place(comm.site),
+                    .call_site = call_site(comm.site),
                     .matchable = comm.matchable,
                     .size = comm.size(),
                     .first_group_size = comm.first_group_size,
@@ -100,7 +100,7 @@ private:
         copy_facts(process, row.facts);
         for (const Wait& wait : process.waits) {
             StoredWait& stored = row.waits.emplace_back(
-                StoredWait{wait.function, wait.thread, place(wait.site), wait.since_ns, wait.any, wait.incomplete});
+                StoredWait{wait.function, wait.thread, call_site(wait.site), wait.since_ns, wait.any, wait.incomplete});
             for (const auto& [kind, peer, tag, comm, call] : wait.targets) {
                 stored.targets.push_back({kind, peer, tag, optional_id(comm), optional_id(call)});
             }
@@ -122,7 +122,7 @@ private:
                                       .comm = optional_id(context.comm),
                                       .member = static_cast<int32_t>(context.member),
                                       .fingerprint = fingerprint_keys_.at(context.fingerprint),
-                                      .place = place(context.site, context.stack),
+                                      .call_site = call_site(context.site, context.stack),
                                       .label = context.label == no_id ? "" : trace_.labels.at(context.label),
                                       .thread = context.thread,
                                       .nesting = context.nesting});
@@ -163,7 +163,7 @@ private:
     const Trace& trace_;
     int64_t revision_ = 0;
     std::vector<Key> fingerprint_keys_;
-    std::unordered_map<uint64_t, Key> place_keys_;
+    std::unordered_map<uint64_t, Key> call_site_keys_;
 };
 
 }  // namespace

@@ -103,16 +103,16 @@ public:
           journal_{log_, false, {"generated"}} {}
 
     void run() {
-        const ChannelPtr world = open({.identity = 1, .name = "MPI_COMM_WORLD", .member = rank_, .size = job_.ranks});
+        const CommEndPtr world = open({.identity = 1, .name = "MPI_COMM_WORLD", .member = rank_, .size = job_.ranks});
         Context split = at(10, world, {.op = Op::comm_split});
         call(split);
-        const ChannelPtr half = open({.identity = 2U + rank_ % 2,
+        const CommEndPtr half = open({.identity = 2U + rank_ % 2,
                                       .member = rank_ / 2,
                                       .size = (job_.ranks + 1 - rank_ % 2) / 2,
                                       .parent = world->identity,
                                       .parent_seq = 0,
                                       .made_by = Op::comm_split,
-                                      .made_at = split.place});
+                                      .made_at = split.call_site});
         const int64_t count = std::stoi(job_.options.at("fault")) == rank_ ? 77 : 100;
         Context recurring = at(29, world, allreduce(count));
         const int64_t period = std::stoll(job_.options.at("fault_every"));
@@ -135,27 +135,27 @@ public:
     }
 
 private:
-    ChannelPtr open(Channel channel) {
-        auto opened = std::make_shared<Channel>(std::move(channel));
+    CommEndPtr open(CommEnd comm_end) {
+        auto opened = std::make_shared<CommEnd>(std::move(comm_end));
         journal_.open(opened);
         return opened;
     }
 
-    static Context at(int32_t line, const ChannelPtr& channel, Fingerprint fingerprint) {
+    static Context at(int32_t line, const CommEndPtr& comm_end, Fingerprint fingerprint) {
         const Site site{"solver.c", line, "solve"};
-        return {channel, std::move(fingerprint), make_place({&site, 1})};
+        return {comm_end, std::move(fingerprint), make_call_site({&site, 1})};
     }
 
     // Without the three that end the job.
     [[nodiscard]] int64_t calls_left() const { return job_.calls - 3 - made_; }
 
-    static std::vector<Context> solver_calls(const ChannelPtr& world, const ChannelPtr& half) {
+    static std::vector<Context> solver_calls(const CommEndPtr& world, const CommEndPtr& half) {
         return {at(20, world, allreduce(1)), at(21, half, allreduce(1000)), at(22, world, allreduce(1)),
                 at(23, world, {.op = Op::bcast, .root = 0, .send = doubles(64)}), at(24, world, {.op = Op::barrier})};
     }
 
     // What makes the pattern's next few calls: at least one, and no more than are left.
-    std::function<void()> round_of(const std::string& pattern, const ChannelPtr& world, const ChannelPtr& half) {
+    std::function<void()> round_of(const std::string& pattern, const CommEndPtr& world, const CommEndPtr& half) {
         const auto in_turn = [this](std::vector<Context> loop) {
             return [this, loop = std::move(loop), turn = size_t{0}]() mutable { call(loop[turn++ % loop.size()]); };
         };
@@ -190,18 +190,18 @@ private:
         };
     }
 
-    void use_a_copy(const ChannelPtr& world) {
+    void use_a_copy(const CommEndPtr& world) {
         if (calls_left() < 3) return call(at(23, world, {.op = Op::barrier}));
         const int64_t seq = next_seq_[world->identity];
         Context dup = at(20, world, {.op = Op::comm_dup});
         call(dup);
-        const ChannelPtr copy = open({.identity = hash_of(world->identity, seq),
+        const CommEndPtr copy = open({.identity = hash_of(world->identity, seq),
                                       .member = rank_,
                                       .size = job_.ranks,
                                       .parent = world->identity,
                                       .parent_seq = seq,
                                       .made_by = Op::comm_dup,
-                                      .made_at = dup.place});
+                                      .made_at = dup.call_site});
         call(at(21, copy, allreduce(1)));
         call(at(22, copy, {.op = Op::comm_free}));
         next_seq_.erase(copy->identity);
@@ -215,7 +215,7 @@ private:
     Position enter(Context& context) {
         ++made_;
         const Position entry =
-            journal_.enter(context, next_seq_[context.channel->identity]++, due_ns() + noise() % 100'000);
+            journal_.enter(context, next_seq_[context.comm_end->identity]++, due_ns() + noise() % 100'000);
         log_.thaw();
         return entry;
     }

@@ -66,7 +66,7 @@ Trace CheckedRun::sample() const {
     constexpr size_t processes = 4;
     constexpr int64_t stretches = 16;
     constexpr int64_t stretch_calls = 256;
-    Selection calls(source_.stored.size());
+    CallSet calls(source_.stored.size());
     for (size_t process = 0; process < calls.size(); process += (calls.size() + processes - 1) / processes) {
         const NumberSet& stored = source_.stored[process];
         for (int64_t stretch = 0; stretch < stretches && !stored.empty(); ++stretch) {
@@ -84,7 +84,7 @@ Page CheckedRun::full_page(size_t index) const {
 size_t CheckedRun::page_of(CallKey call) const {
     return *std::ranges::partition_point(std::views::iota(size_t{0}, page_count()), [&](size_t index) {
         if (index == full_pages()) return false;
-        const Selection judged = full_page(index).judged;
+        const CallSet judged = full_page(index).judged;
         return call.process >= judged.size() || !judged[call.process].contains(call.number);
     });
 }
@@ -101,15 +101,15 @@ std::map<int64_t, NumberSet::Run> CheckedRun::seqs_in(size_t page) const {
     return full_page(page).seqs;
 }
 
-Selection CheckedRun::calls_between(size_t first_page, size_t end_page) const {
-    Selection calls;
+CallSet CheckedRun::calls_between(size_t first_page, size_t end_page) const {
+    CallSet calls;
     if (end_page <= full_pages()) {
         calls = full_page(end_page - 1).judged;
     } else {
         for (const NumberSet& stored : source_.stored) calls.emplace_back(0, stored.end());
     }
     calls.resize(source_.stored.size());
-    const Selection earlier = first_page > 0 ? full_page(first_page - 1).judged : Selection{};
+    const CallSet earlier = first_page > 0 ? full_page(first_page - 1).judged : CallSet{};
     for (ProcessId process = 0; process < std::min(earlier.size(), calls.size()); ++process)
         calls[process] = calls[process] - earlier[process];
     return calls;
@@ -126,7 +126,7 @@ NumberSet CheckedRun::comms_of_verdict() const {
     return comms;
 }
 
-std::shared_ptr<const Excerpt> CheckedRun::line_up(const Selection& calls, const NumberSet& more_comms) const {
+std::shared_ptr<const Excerpt> CheckedRun::line_up(const CallSet& calls, const NumberSet& more_comms) const {
     const auto excerpt = std::make_shared<Excerpt>(Excerpt{source_.load(calls, more_comms)});
     CheckerState afresh;
     for (const Comm& comm : excerpt->trace.comms)
@@ -152,7 +152,7 @@ std::shared_ptr<const Excerpt> CheckedRun::pages(size_t first, size_t end) const
 
 std::shared_ptr<const Excerpt> CheckedRun::pages_with_verdict(size_t first, size_t end) const {
     if (verdict_is_whole()) return verdict_;
-    Selection calls = calls_between(first, end);
+    CallSet calls = calls_between(first, end);
     for (ProcessId process = 0; process < calls.size(); ++process)
         calls[process] = calls[process] | verdict_->trace.processes[process].numbers;
     return line_up(calls, comms_of_verdict());

@@ -63,10 +63,10 @@ public:
 private:
     [[nodiscard]] size_t full_pages() const { return shelf_.count + new_pages_.size(); }
     [[nodiscard]] Page full_page(size_t index) const;
-    [[nodiscard]] Selection calls_between(size_t first_page, size_t end_page) const;
+    [[nodiscard]] CallSet calls_between(size_t first_page, size_t end_page) const;
     [[nodiscard]] bool verdict_is_whole() const;
     [[nodiscard]] NumberSet comms_of_verdict() const;
-    [[nodiscard]] std::shared_ptr<const Excerpt> line_up(const Selection& calls, const NumberSet& more_comms) const;
+    [[nodiscard]] std::shared_ptr<const Excerpt> line_up(const CallSet& calls, const NumberSet& more_comms) const;
 
     Checker checker_;
     CallSource source_;

@@ -13,7 +13,7 @@ namespace {
 
 int64_t sum_of(const std::vector<int64_t>& counts) { return std::reduce(counts.begin(), counts.end()); }
 
-int64_t size_of(const Selection& calls) {
+int64_t size_of(const CallSet& calls) {
     return std::transform_reduce(calls.begin(), calls.end(), int64_t{0}, std::plus{}, std::mem_fn(&NumberSet::size));
 }
 
@@ -52,8 +52,8 @@ std::vector<int64_t> Checker::shares_of(std::vector<int64_t> unread, int64_t rou
     return shares;
 }
 
-Selection Checker::kept_and_next(const CallSource& source, const std::vector<int64_t>& next_calls) const {
-    Selection selected = state_.kept;
+CallSet Checker::kept_and_next(const CallSource& source, const std::vector<int64_t>& next_calls) const {
+    CallSet selected = state_.kept;
     selected.resize(source.stored.size());
     for (ProcessId process = 0; process < selected.size(); ++process) {
         if (next_calls[process] == 0) continue;
@@ -64,7 +64,7 @@ Selection Checker::kept_and_next(const CallSource& source, const std::vector<int
     return selected;
 }
 
-Trace Checker::load(const CallSource& source, const Selection& selected, bool every_comm, int64_t most_bytes) const {
+Trace Checker::load(const CallSource& source, const CallSet& selected, bool every_comm, int64_t most_bytes) const {
     const NumberSet all{0, std::numeric_limits<int64_t>::max()};
     Trace trace = source.load_within(selected, every_comm ? all - state_.retired_comms : NumberSet{}, most_bytes);
     if (!state_.fits(trace)) throw MisfitState{};
@@ -99,7 +99,7 @@ bool Checker::take_round(const CallSource& source, int64_t least_calls, int64_t 
 void Checker::settle_round(const CallSource& source, int64_t round_calls) {
     const std::vector<int64_t> unread = unread_calls(source);
     const std::vector<int64_t> shares = shares_of(unread, std::min(round_calls, state_.calls_that_fit));
-    const Selection selected = kept_and_next(source, shares);
+    const CallSet selected = kept_and_next(source, shares);
     const bool could_be_smaller = state_.calls_that_fit > threshold::least_round_calls;
     const Trace trace =
         load(source, selected, shares == unread, could_be_smaller ? 2 * threshold::round_bytes : any_bytes);
@@ -127,10 +127,10 @@ std::optional<Page> Checker::take_full_page(int64_t page_calls) {
     return page;
 }
 
-Selection Checker::calls_needed(const CallSource& source) const { return kept_and_next(source, unread_calls(source)); }
+CallSet Checker::calls_needed(const CallSource& source) const { return kept_and_next(source, unread_calls(source)); }
 
 Excerpt Checker::judge(const CallSource& source) const {
-    const Selection selected =
+    const CallSet selected =
         waits_for_laggard_ ? kept_and_next(source, std::vector<int64_t>(source.stored.size())) : calls_needed(source);
     Excerpt excerpt{load(source, selected, true)};
     excerpt.analysis = Inquiry{excerpt.trace, state_}.verdict();

@@ -13,13 +13,13 @@ namespace lockstep {
 
 // A run's calls, as they are at one moment.
 struct CallSource {
-    Selection stored;
+    CallSet stored;
     // All processes, with these of their calls, the communicators that those need, and these further ones.
     // It may throw TooHeavy.
-    std::function<Trace(const Selection& calls, const NumberSet& more_comms, int64_t most_bytes)> load_within;
+    std::function<Trace(const CallSet& calls, const NumberSet& more_comms, int64_t most_bytes)> load_within;
     bool imported = false;  // another tool's log, whose numbers may have gaps; it is judged whole
 
-    [[nodiscard]] Trace load(const Selection& calls, const NumberSet& more_comms) const {
+    [[nodiscard]] Trace load(const CallSet& calls, const NumberSet& more_comms) const {
         return load_within(calls, more_comms, any_bytes);
     }
 };
@@ -48,7 +48,7 @@ public:
     // The verdict, with the kept calls and the unread ones. Call it once take_round has returned false.
     [[nodiscard]] Excerpt judge(const CallSource& source) const;
     // The calls that the size cap must spare.
-    [[nodiscard]] Selection calls_needed(const CallSource& source) const;
+    [[nodiscard]] CallSet calls_needed(const CallSource& source) const;
 
     [[nodiscard]] double fraction_read(const CallSource& source) const;
     [[nodiscard]] const CheckerState& state() const { return state_; }
@@ -57,8 +57,8 @@ private:
     [[nodiscard]] CallNumber read(ProcessId process) const;
     [[nodiscard]] std::vector<int64_t> unread_calls(const CallSource& source) const;
     [[nodiscard]] std::vector<int64_t> shares_of(std::vector<int64_t> unread, int64_t round_calls) const;
-    [[nodiscard]] Selection kept_and_next(const CallSource& source, const std::vector<int64_t>& next_calls) const;
-    [[nodiscard]] Trace load(const CallSource& source, const Selection& selected, bool every_comm,
+    [[nodiscard]] CallSet kept_and_next(const CallSource& source, const std::vector<int64_t>& next_calls) const;
+    [[nodiscard]] Trace load(const CallSource& source, const CallSet& selected, bool every_comm,
                              int64_t most_bytes = any_bytes) const;
     void settle_round(const CallSource& source, int64_t round_calls);
 

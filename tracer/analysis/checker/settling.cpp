@@ -23,7 +23,7 @@ public:
     }
 
     // It reads the state to the end, through the evidence, and so changes it last.
-    void run(Casebook book, const Selection& selected) {
+    void run(Casebook book, const CallSet& selected) {
         const std::vector<NumberSet> unfinished = unfinished_columns();
         for (CommId comm = 0; comm < trace_.comms.size(); ++comm) judge_columns(comm, unfinished[comm]);
         for (ProcessId process = 0; process < trace_.processes.size(); ++process) judge_loose_calls(process);
@@ -228,7 +228,7 @@ private:
         return process.numbers.empty() ? numbers : numbers & process.numbers;
     }
 
-    void store_statuses(const Selection& selected) {
+    void store_statuses(const CallSet& selected) {
         const size_t processes = trace_.processes.size();
         state_.read.resize(processes);
         state_.kept.resize(processes);
@@ -278,7 +278,7 @@ std::vector<ProcessId> laggards(const Evidence& evidence) {
 
 }  // namespace
 
-std::vector<ProcessId> settle(const Trace& excerpt, const Selection& selected, CheckerState& state) {
+std::vector<ProcessId> settle(const Trace& excerpt, const CallSet& selected, CheckerState& state) {
     Inquiry inquiry{excerpt, state};
     Settling{inquiry.evidence(), state}.run(inquiry.check_calls(), selected);
     return laggards(inquiry.evidence());

@@ -34,7 +34,7 @@ struct CommState {
 struct Page {
     int64_t calls = 0;
     std::map<int64_t, NumberSet::Run> seqs;  // by Comm::number, or no_comm; empty if they are too many to list
-    Selection judged;                        // the calls of this page and all earlier ones
+    CallSet judged;                          // the calls of this page and all earlier ones
 
     static constexpr int64_t no_comm = -1;
     static constexpr size_t most_comms_listed = 256;
@@ -47,9 +47,9 @@ struct Page {
 // A column's calls are all in one state, so the kept calls line up among themselves as they did among all.
 struct CheckerState {
     std::vector<CallNumber> read;  // by ProcessId: the first call that has not been read
-    Selection kept;                // those not forgotten
-    Selection unjudged;
-    Selection shown;  // the kept calls that findings are about
+    CallSet kept;                  // those not forgotten
+    CallSet unjudged;
+    CallSet shown;  // the kept calls that findings are about
 
     std::map<int64_t, CommState> comms;  // by Comm::number
     NumberSet retired_comms;             // freed, and forgotten with all their calls

@@ -59,7 +59,12 @@ bool parts_match_single_calls(const Evidence& evidence, const Comm& comm, const 
     const bool all_finished = std::ranges::all_of(comm.members, [&](const Member& member) {
         return member.process != no_id && evidence.standing(member.process).finalizing && !member.calls.empty();
     });
-    if (flat == calls || !all_finished || Judge{evidence.trace, comm}.verdict(flat)) return false;
+    if (flat == calls || Judge{evidence.trace, comm}.verdict(flat)) return false;
+    // Only the end shows whether they made as many calls. Until then it is enough that these have returned.
+    if (!all_finished) {
+        return evidence.trace.running() &&
+               std::ranges::all_of(calls, [&](CallRef call) { return !call || evidence.trace.exit_ns(call); });
+    }
     const auto numbered = [](const Member& member) {
         const int64_t last_part = member.parts.empty() ? no_seq : member.parts.seq_at(member.parts.size() - 1);
         return std::max(last_part, member.calls.seq_at(member.calls.size() - 1));

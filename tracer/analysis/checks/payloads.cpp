@@ -3,6 +3,7 @@
 
 #include "analysis/checks/checks.hpp"
 #include "model/repairs.hpp"
+#include "rules/geometry.hpp"
 #include "rules/poll.hpp"
 #include "rules/transfers.hpp"
 
@@ -25,10 +26,10 @@ bool comparable(const Transfer& sent, const Transfer& received) {
 }
 
 void check_delivery(const Evidence& evidence, Casebook& book, const Comm& comm, const std::vector<CallRef>& calls,
-                    Flow flow) {
+                    Op op) {
     const Trace& trace = evidence.trace;
-    const bool sends_blocks = flow == Flow::scatter || flow == Flow::alltoall || flow == Flow::neighbor_alltoall;
-    const bool receives_blocks = flow != Flow::broadcast && flow != Flow::scatter;
+    const bool sends_blocks = per_peer(op, Side::send);
+    const bool receives_blocks = per_peer(op, Side::recv);
     std::vector<Transfers> transfers(calls.size());
     std::vector<const Payload*> payloads(calls.size());
     for (uint32_t member = 0; member < calls.size(); ++member) {
@@ -175,7 +176,7 @@ void check_payloads(const Evidence& evidence, Casebook& book) {
             if (std::ranges::any_of(calls, padded)) continue;
             const CollectiveInfo& op = info(call.op);
             if (op.flow == Flow::allreduce) check_results(evidence, book, comm, calls);
-            if (!op.reduces()) check_delivery(evidence, book, comm, calls, op.flow);
+            if (!op.reduces()) check_delivery(evidence, book, comm, calls, call.op);
         }
     }
     check_non_finite(evidence, book);

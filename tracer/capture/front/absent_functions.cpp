@@ -78,11 +78,11 @@ void unbind_weak_references(const LoadedModule& module, const LoadedModule& own)
         const LoadedModule::Symbol& symbol = module.symbol_of(relocation);
         if (ELF64_ST_BIND(symbol.st_info) != STB_WEAK || symbol.st_shndx != SHN_UNDEF) continue;
         if (!is_mpi_hook(module.name_of(symbol)) && !is_nccl_hook(module.name_of(symbol))) continue;
-        const uintptr_t place = module.base() + relocation.r_offset;
+        const uintptr_t call_site = module.base() + relocation.r_offset;
         uintptr_t bound = 0;
-        std::memcpy(&bound, reinterpret_cast<const void*>(place), sizeof bound);
+        std::memcpy(&bound, reinterpret_cast<const void*>(call_site), sizeof bound);
         if (std::ranges::count(hidden, bound - relocation.r_addend - own.base(), &HiddenHook::value) > 0) {
-            module.overwrite(place, relocation.r_addend);
+            module.overwrite(call_site, relocation.r_addend);
         }
     }
 }

@@ -6,6 +6,7 @@
 #include "capture/front/process_recorder.hpp"
 #include "lockstep/composite.h"
 #include "model/hash.hpp"
+#include "rules/geometry.hpp"
 
 namespace lockstep::capture {
 namespace {
@@ -48,38 +49,36 @@ Fingerprint fingerprint_of(const lockstep_composite& given, int32_t size) {
                      .in_place = given.in_place != 0,
                      .ragged = given.ragged != 0,
                      .settings = or_empty(given.settings)};
-    const Flow flow = info(call.op).flow;
     if (info(call.op).rooted()) call.root = given.root;
     for (size_t row = 0; row < reduce_op_count; ++row) {
         const auto candidate = static_cast<ReduceOp>(row);
         if (reduce_op_name(candidate) == or_empty(given.reduce_op)) call.reduce_op = candidate;
     }
-    const bool sends_blocks = flow == Flow::scatter || flow == Flow::alltoall || flow == Flow::reduce_scatter;
-    const bool receives_blocks = flow == Flow::gather || flow == Flow::allgather || flow == Flow::alltoall;
-    call.send = buffer_of(given.send, sends_blocks && !call.ragged ? size : 1);
-    call.recv = buffer_of(given.recv, receives_blocks && !call.ragged ? size : 1);
+    const auto blocks = [&](lockstep::Side side) { return per_peer(call.op, side) && !call.ragged ? size : 1; };
+    call.send = buffer_of(given.send, blocks(lockstep::Side::send));
+    call.recv = buffer_of(given.recv, blocks(lockstep::Side::recv));
     return call;
 }
 
-ChannelPtr channel_of(const lockstep_composite& given) {
-    if (given.comm == nullptr) return this_thread.outer.channel != nullptr ? *this_thread.outer.channel : nullptr;
-    return mpi_is_bound && back_end.channel_at != nullptr ? back_end.channel_at(given.comm) : nullptr;
+CommEndPtr comm_end_of(const lockstep_composite& given) {
+    if (given.comm == nullptr) return this_thread.outer.comm_end != nullptr ? *this_thread.outer.comm_end : nullptr;
+    return mpi_is_bound && back_end.comm_end_at != nullptr ? back_end.comm_end_at(given.comm) : nullptr;
 }
 
 // False if the call is not shown.
 bool begin_composite(const lockstep_composite* given) {
     if (given == nullptr || given->size < sizeof *given) return false;
     if (this_thread.composite_depth > 0 || this_thread.outer.suppressed > 0) return false;
-    ChannelPtr channel = channel_of(*given);
-    if (!channel) return false;
-    Fingerprint call = fingerprint_of(*given, channel->size);
-    const Origin* origin = this_thread.outer.origin;
-    const uint64_t key = hash_of(origin != nullptr ? origin->key : reinterpret_cast<uintptr_t>(given->site),
-                                 reinterpret_cast<uintptr_t>(channel.get()), call.identity());
+    CommEndPtr comm_end = comm_end_of(*given);
+    if (!comm_end) return false;
+    Fingerprint call = fingerprint_of(*given, comm_end->size);
+    const ScriptSite* script_site = this_thread.outer.script_site;
+    const uint64_t key = hash_of(script_site != nullptr ? script_site->key : reinterpret_cast<uintptr_t>(given->site),
+                                 reinterpret_cast<uintptr_t>(comm_end.get()), call.identity());
     auto& known = recorder().thread_log().prepared_composites;
     if (known.size() >= most_prepared_composites) known.clear();
     PreparedPtr& prepared = known[key];
-    if (!prepared) prepared = recorder().prepare(std::move(channel), std::move(call), {.return_address = given->site});
+    if (!prepared) prepared = recorder().prepare(std::move(comm_end), std::move(call), {.return_address = given->site});
     if (prepared) recorder().begin_composite(*prepared);
     return prepared != nullptr;
 }

@@ -106,8 +106,8 @@ protected:
 
 struct BackEnd {
     // From an MPI_Comm's value, and from its address.
-    ChannelPtr (*channel_of)(uintptr_t comm) = nullptr;
-    ChannelPtr (*channel_at)(const void* comm) = nullptr;
+    CommEndPtr (*comm_end_of)(uintptr_t comm) = nullptr;
+    CommEndPtr (*comm_end_at)(const void* comm) = nullptr;
 };
 
 // A back end exports this as lockstep_back_end_v1. It fills in the hooks.

@@ -60,8 +60,8 @@ int call_hidden(Hidden& hidden, const Words& words) {
     ++thread.outer.mpi_calls;
     if (invocation.hook->handler == nullptr) return pass_through(invocation);
     invocation.thread = &thread;
-    invocation.site = thread.outer.origin != nullptr ? thread.outer.origin->key
-                                                     : reinterpret_cast<uintptr_t>(invocation.return_address);
+    invocation.site = thread.outer.script_site != nullptr ? thread.outer.script_site->key
+                                                          : reinterpret_cast<uintptr_t>(invocation.return_address);
     try {
         return invocation.hook->handler(invocation);
     } catch (const std::exception& error) {

@@ -231,8 +231,9 @@ void* ProcessRecorder::mpi_symbol(const char* name) noexcept { return find_mpi_s
 
 std::string_view ProcessRecorder::mpi_name() noexcept { return loaded_mpi_name(); }
 
-ChannelPtr ProcessRecorder::mpi_channel(uintptr_t comm) noexcept {
-    return safely([&] { return mpi_is_bound && back_end.channel_of != nullptr ? back_end.channel_of(comm) : nullptr; });
+CommEndPtr ProcessRecorder::mpi_comm_end(uintptr_t comm) noexcept {
+    return safely(
+        [&] { return mpi_is_bound && back_end.comm_end_of != nullptr ? back_end.comm_end_of(comm) : nullptr; });
 }
 
 bool ProcessRecorder::cuda_loaded() noexcept { return cuda_driver_loaded(); }

@@ -11,21 +11,21 @@
 
 #include "capture/front/back_end.hpp"
 #include "capture/front/busy_threads.hpp"
+#include "capture/front/call_sites.hpp"
 #include "capture/front/error_stream.hpp"
 #include "capture/front/kept_errno.hpp"
 #include "capture/front/payload.hpp"
-#include "capture/front/places.hpp"
 #include "capture/front/settings.hpp"
 #include "spool/writer.hpp"
 
 namespace lockstep::capture {
 
-struct Origin {
+struct ScriptSite {
     uint64_t key = 0;  // no return address has its top bit set
-    spool::PlacePtr place;
+    spool::CallSitePtr call_site;
 };
 
-struct Channel {
+struct CommEnd {
     // A locked instruction waits for the library's last stores to reach the other ranks, so it is avoided where it can
     // be.
     int64_t take_seq() {
@@ -38,11 +38,11 @@ struct Channel {
     std::atomic<int64_t> next_seq = 0;
     bool concurrent = true;  // several threads may call at once
     int32_t size = 1;
-    spool::ChannelPtr spooled;  // null when nothing is recorded
+    spool::CommEndPtr spooled;  // null when nothing is recorded
 };
 
 struct Prepared : std::enable_shared_from_this<Prepared> {
-    ChannelPtr channel;
+    CommEndPtr comm_end;
     // The thread whose plain calls `context` describes. A label, a stack or a composite makes a call less than plain.
     uint32_t plain_for = no_id;
     bool at_selected_site = false;
@@ -59,7 +59,7 @@ struct ThreadLog {
     std::string label;
     std::vector<std::pair<const void*, Tensor>> arrays;
     spool::WaitSlot* wait_slot = nullptr;
-    Places places;
+    CallSites call_sites;
 
     PreparedPtr composite;
     Call composite_call;
@@ -90,7 +90,7 @@ public:
     Hook* hook_named(std::string_view name) noexcept override;
     void* mpi_symbol(const char* name) noexcept override;
     std::string_view mpi_name() noexcept override;
-    ChannelPtr mpi_channel(uintptr_t comm) noexcept override;
+    CommEndPtr mpi_comm_end(uintptr_t comm) noexcept override;
     bool cuda_loaded() noexcept override;
     Device device_of(const void* address) noexcept override;
     void start_helper_threads(const std::function<void()>& start) override;
@@ -99,15 +99,15 @@ public:
     Thread& thread() noexcept override;
     ThreadLog& thread_log();
     OuterCall& outer_call() noexcept override;
-    OriginPtr make_origin(std::span<const Site> frames) noexcept override;
+    ScriptSitePtr make_script_site(std::span<const Site> frames) noexcept override;
     Array make_array(Tensor tensor, Device device) noexcept override;
     void annotate_array(const void* address, Tensor tensor);
     const Tensor* annotated_array(const void* address) noexcept override;
     void label_next_call(std::string_view label) noexcept override;
     void step() noexcept override;
-    ChannelPtr open_channel(const ChannelInfo& info) noexcept override;
-    void rename_channel(Channel& channel, std::string_view name) noexcept override;
-    PreparedPtr prepare(ChannelPtr channel, Fingerprint call, Caller caller) noexcept override;
+    CommEndPtr open_comm_end(const CommEndInfo& info) noexcept override;
+    void rename_comm_end(CommEnd& comm_end, std::string_view name) noexcept override;
+    PreparedPtr prepare(CommEndPtr comm_end, Fingerprint call, Caller caller) noexcept override;
     Call enter(Prepared& call) noexcept override;
     void exit(Call call) noexcept override;
     void fail(Call call, const CallError& error) noexcept override;
@@ -145,7 +145,7 @@ private:
     void free_locks_after_fork() noexcept;
     void run_lockstep(std::vector<std::string> arguments);
     void list_offered_targets() noexcept;
-    [[nodiscard]] const spool::PlacePtr& place_of(Caller caller);
+    [[nodiscard]] const spool::CallSitePtr& call_site_of(Caller caller);
     Call enter_as(Prepared& call, int64_t seq, Nesting nesting) noexcept;
     [[nodiscard]] uint64_t keep_data(const Reading& reading);
 

@@ -34,11 +34,11 @@ void end_thread_log(void* /*unused*/) {
     return *this_thread.log;
 }
 
-int64_t next_seq(const Prepared& call) { return call.channel ? call.channel->next_seq.load() : no_seq; }
+int64_t next_seq(const Prepared& call) { return call.comm_end ? call.comm_end->next_seq.load() : no_seq; }
 
 [[gnu::always_inline]] inline void add_target(spool::WaitSlot& slot, const Awaited& target) {
-    slot.add(target.kind, target.peer, target.tag, target.channel != nullptr ? target.channel->spooled.get() : nullptr,
-             target.call.index);
+    slot.add(target.kind, target.peer, target.tag,
+             target.comm_end != nullptr ? target.comm_end->spooled.get() : nullptr, target.call.index);
 }
 
 Nesting usual_nesting() { return this_thread.composite_depth > 0 ? Nesting::part : Nesting::single; }
@@ -62,11 +62,12 @@ ThreadLog& ProcessRecorder::thread_log() { return this_thread.log != nullptr ? *
 
 OuterCall& ProcessRecorder::outer_call() noexcept { return this_thread.outer; }
 
-OriginPtr ProcessRecorder::make_origin(std::span<const Site> frames) noexcept {
+ScriptSitePtr ProcessRecorder::make_script_site(std::span<const Site> frames) noexcept {
     return safely([&] {
-        spool::PlacePtr place = spool::make_place(settings().stacks || frames.empty() ? frames : frames.first(1));
-        const uint64_t key = (place ? place->identity : 0) | uint64_t{1} << 63;
-        return std::make_shared<const Origin>(Origin{key, std::move(place)});
+        spool::CallSitePtr call_site =
+            spool::make_call_site(settings().stacks || frames.empty() ? frames : frames.first(1));
+        const uint64_t key = (call_site ? call_site->identity : 0) | uint64_t{1} << 63;
+        return std::make_shared<const ScriptSite>(ScriptSite{key, std::move(call_site)});
     });
 }
 
@@ -106,20 +107,21 @@ void ProcessRecorder::step() noexcept {
     if (writer() != nullptr) writer()->step();
 }
 
-const spool::PlacePtr& ProcessRecorder::place_of(Caller caller) {
-    const Origin* origin = caller.origin != nullptr ? caller.origin : this_thread.outer.origin;
-    return origin != nullptr ? origin->place : thread_log().places.site(caller.return_address);
+const spool::CallSitePtr& ProcessRecorder::call_site_of(Caller caller) {
+    const ScriptSite* script_site = caller.script_site != nullptr ? caller.script_site : this_thread.outer.script_site;
+    return script_site != nullptr ? script_site->call_site : thread_log().call_sites.site(caller.return_address);
 }
 
-ChannelPtr ProcessRecorder::open_channel(const ChannelInfo& info) noexcept {
+CommEndPtr ProcessRecorder::open_comm_end(const CommEndInfo& info) noexcept {
     return safely([&] {
-        auto channel = std::make_shared<Channel>();
-        channel->size = info.size;
-        channel->concurrent = threads_call_ || info.kind == CommKind::torch_group || info.kind == CommKind::nccl;
-        if (writer() == nullptr) return channel;
+        auto comm_end = std::make_shared<CommEnd>();
+        comm_end->size = info.size;
+        comm_end->concurrent = threads_call_ || info.kind == CommKind::torch_group || info.kind == CommKind::nccl;
+        if (writer() == nullptr) return comm_end;
         const bool has_parent = info.parent && info.parent->spooled;
-        const bool has_maker = info.made_by.origin != nullptr || info.made_by.return_address != nullptr || has_parent;
-        channel->spooled = writer()->open_channel({
+        const bool has_maker =
+            info.made_by.script_site != nullptr || info.made_by.return_address != nullptr || has_parent;
+        comm_end->spooled = writer()->open_comm_end({
             .identity = info.identity,
             .kind = info.kind,
             .name = info.name,
@@ -130,35 +132,36 @@ ChannelPtr ProcessRecorder::open_channel(const ChannelInfo& info) noexcept {
             .parent = has_parent ? std::optional{info.parent->spooled->identity} : std::nullopt,
             .parent_seq = info.parent_seq,
             .made_by = info.constructor,
-            .made_at = has_maker ? place_of(info.made_by) : nullptr,
+            .made_at = has_maker ? call_site_of(info.made_by) : nullptr,
             .matchable = info.matchable,
             .neighbors = info.neighbors,
             .cartesian_dims = info.cartesian_dims,
             .cartesian_periods = info.cartesian_periods,
         });
-        return channel;
+        return comm_end;
     });
 }
 
-void ProcessRecorder::rename_channel(Channel& channel, std::string_view name) noexcept {
-    if (channel.spooled) writer()->rename_channel(*channel.spooled, name);
+void ProcessRecorder::rename_comm_end(CommEnd& comm_end, std::string_view name) noexcept {
+    if (comm_end.spooled) writer()->rename_comm_end(*comm_end.spooled, name);
 }
 
-PreparedPtr ProcessRecorder::prepare(ChannelPtr channel, Fingerprint call, Caller caller) noexcept {
+PreparedPtr ProcessRecorder::prepare(CommEndPtr comm_end, Fingerprint call, Caller caller) noexcept {
     return safely([&] {
         auto prepared = std::make_shared<Prepared>();
-        const spool::PlacePtr& place = place_of(caller);
-        prepared->context = {channel ? channel->spooled : nullptr, std::move(call), place};
-        prepared->channel = std::move(channel);
-        if (place && place->frames[0].native) prepared->return_address = caller.return_address;
-        prepared->at_selected_site = place && configuration_.selector.names_place(*place, caller.return_address);
+        const spool::CallSitePtr& call_site = call_site_of(caller);
+        prepared->context = {comm_end ? comm_end->spooled : nullptr, std::move(call), call_site};
+        prepared->comm_end = std::move(comm_end);
+        if (call_site && call_site->frames[0].native) prepared->return_address = caller.return_address;
+        prepared->at_selected_site =
+            call_site && configuration_.selector.names_place(*call_site, caller.return_address);
         return prepared;
     });
 }
 
 Call ProcessRecorder::enter(Prepared& call) noexcept {
     // Numbers go on when recording has stopped, since the guard compares them.
-    const int64_t seq = call.channel ? call.channel->take_seq() : no_seq;
+    const int64_t seq = call.comm_end ? call.comm_end->take_seq() : no_seq;
     const ThreadLog* log = this_thread.log;
     if (log == nullptr || !log->plain || call.plain_for != log->number) [[unlikely]] {
         return enter_as(call, seq, usual_nesting());
@@ -178,13 +181,14 @@ Call ProcessRecorder::enter(Prepared& call) noexcept {
 
         spool::Context& context = call.context;
         const bool wants_stack = settings().stacks && call.return_address != nullptr;
-        const spool::PlacePtr& place = wants_stack ? log.places.stack(call.return_address) : context.place;
+        const spool::CallSitePtr& call_site =
+            wants_stack ? log.call_sites.stack(call.return_address) : context.call_site;
         if (context.thread != log.number || context.nesting != nesting || context.label != label ||
-            context.place != place) {
+            context.call_site != call_site) {
             context.thread = log.number;
             context.nesting = nesting;
             context.label = std::move(label);
-            context.place = place;
+            context.call_site = call_site;
             context.changed();
             call.amended.reset();
         }
@@ -279,7 +283,7 @@ void ProcessRecorder::begin_wait(const Blocked& wait) noexcept {
         spool::WaitSlot& slot = *log.wait_slot;
         // A wait that goes on with fewer targets keeps its beginning.
         const uint64_t since = slot.since() != 0 ? slot.since() : writer()->ticks();
-        writer()->describe_wait(slot, wait.function, place_of(wait.caller).get());
+        writer()->describe_wait(slot, wait.function, call_site_of(wait.caller).get());
         for (const Awaited& target : wait.targets) add_target(slot, target);
         slot.begin(since, wait.any, wait.incomplete);
     });

@@ -27,9 +27,9 @@ struct Settings {
     int64_t hang_after_ns = 60'000'000'000;
 };
 
-// A place in interpreted code, from make_origin. Keep it for the next call from that place.
-struct Origin;
-using OriginPtr = std::shared_ptr<const Origin>;
+// A place in interpreted code, from make_script_site. Keep it for the next call from that place.
+struct ScriptSite;
+using ScriptSitePtr = std::shared_ptr<const ScriptSite>;
 
 // The array behind a buffer, from make_array. Keep it for the next call with such an array.
 struct Array {
@@ -39,29 +39,30 @@ struct Array {
 };
 
 // One rank's end of a communicator. It counts the calls, and closes with its last reference.
-struct Channel;
-using ChannelPtr = std::shared_ptr<Channel>;
+struct CommEnd;
+using CommEndPtr = std::shared_ptr<CommEnd>;
 
 // One per thread, at a fixed address. An outer layer sets the pointers before it calls down and puts the old values
 // back afterwards; what they point to must last that long.
 struct OuterCall {
-    const Origin* origin = nullptr;  // replaces the return address in every hook, Waits and constructors too
+    const ScriptSite* script_site = nullptr;  // replaces the return address in every hook, Waits and constructors too
     // By MPI's argument position; a broadcast's buffer is `send`. Insignificant sides are dropped, and with
     // MPI_IN_PLACE the remaining array goes to the remaining side. The parts of a composite ignore both.
     const Array* send = nullptr;
     const Array* recv = nullptr;
-    const ChannelPtr* channel = nullptr;  // for a composite from composite.h that names no MPI communicator
+    const CommEndPtr* comm_end = nullptr;  // for a composite from composite.h that names no MPI communicator
     uint32_t suppressed = 0;  // while above 0, an outer layer records the call and the hooks below pass it through
     uint64_t mpi_calls = 0;   // counts the MPI hooks entered, which tells whether a binding reached MPI
 };
 
-// Where a call came from: the origin if there is one, else the thread's OuterCall::origin, else the return address.
+// Where a call came from: the script site if there is one, else the thread's OuterCall::script site, else the return
+// address.
 struct Caller {
-    const Origin* origin = nullptr;
+    const ScriptSite* script_site = nullptr;
     const void* return_address = nullptr;
 };
 
-struct ChannelInfo {
+struct CommEndInfo {
     uint64_t identity = 0;  // the same on all members
     CommKind kind = CommKind::intra;
     std::string name;  // may be empty
@@ -69,14 +70,14 @@ struct ChannelInfo {
     int32_t size = 1;
     int32_t first_group_size = 0;
     std::vector<int32_t> world_ranks;  // of all members; may be empty, since the fold can rebuild it
-    ChannelPtr parent;
+    CommEndPtr parent;
     int64_t parent_seq = no_seq;
     Caller made_by;
     bool matchable = true;
     std::shared_ptr<const Neighbors> neighbors;
     std::vector<int32_t> cartesian_dims;
     std::vector<bool> cartesian_periods;
-    Op constructor = Op::unknown;  // goes into the name that an unnamed channel gets
+    Op constructor = Op::unknown;  // goes into the name that an unnamed comm end gets
 };
 
 // A call ready to be entered any number of times, by one thread at a time. Preparing is slow and entering is fast.
@@ -109,7 +110,7 @@ struct Awaited {
     WaitKind kind = WaitKind::receive;
     int32_t peer = unknown_rank;
     int32_t tag = -1;
-    const Channel* channel = nullptr;
+    const CommEnd* comm_end = nullptr;
     Call call;
 };
 
@@ -144,7 +145,7 @@ public:
     virtual void fold_if_unsupervised() noexcept = 0;
 
     // These work before join too. Frames come innermost first; only the first is kept without --stacks.
-    [[nodiscard]] virtual OriginPtr make_origin(std::span<const Site> frames) noexcept = 0;
+    [[nodiscard]] virtual ScriptSitePtr make_script_site(std::span<const Site> frames) noexcept = 0;
     [[nodiscard]] virtual Array make_array(Tensor tensor, Device device) noexcept = 0;
     [[nodiscard]] virtual OuterCall& outer_call() noexcept = 0;
     [[nodiscard]] virtual Device device_of(const void* address) noexcept = 0;
@@ -155,18 +156,18 @@ public:
     virtual void warn(std::string_view text) noexcept = 0;
     virtual void gap(const Gap& gap) noexcept = 0;
 
-    [[nodiscard]] virtual ChannelPtr open_channel(const ChannelInfo& info) noexcept = 0;
-    virtual void rename_channel(Channel& channel, std::string_view name) noexcept = 0;
-    // The channel is null for a local call and for a call from outside the group.
-    [[nodiscard]] virtual PreparedPtr prepare(ChannelPtr channel, Fingerprint call, Caller caller) noexcept = 0;
-    // Takes the channel's next number and the thread's label. Inside a composite, the call is a part of it.
+    [[nodiscard]] virtual CommEndPtr open_comm_end(const CommEndInfo& info) noexcept = 0;
+    virtual void rename_comm_end(CommEnd& comm_end, std::string_view name) noexcept = 0;
+    // The comm end is null for a local call and for a call from outside the group.
+    [[nodiscard]] virtual PreparedPtr prepare(CommEndPtr comm_end, Fingerprint call, Caller caller) noexcept = 0;
+    // Takes the comm end's next number and the thread's label. Inside a composite, the call is a part of it.
     virtual Call enter(Prepared& call) noexcept = 0;
     // The call returned or completed, on any thread. Record its error and payload first.
     virtual void exit(Call call) noexcept = 0;
     virtual void fail(Call call, const CallError& error) noexcept = 0;
 
-    // The channel of an MPI_Comm handle (its value, not its address); null for MPI_COMM_NULL and before MPI_Init.
-    [[nodiscard]] virtual ChannelPtr mpi_channel(uintptr_t comm) noexcept = 0;
+    // The comm end of an MPI_Comm handle (its value, not its address); null for MPI_COMM_NULL and before MPI_Init.
+    [[nodiscard]] virtual CommEndPtr mpi_comm_end(uintptr_t comm) noexcept = 0;
     // Until the matching end, this thread's calls are parts. Inner composites are ignored. `amended` replaces the
     // fingerprint, for sizes that only show at the end.
     virtual void begin_composite(Prepared& call) noexcept = 0;

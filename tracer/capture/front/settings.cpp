@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "capture/front/call_sites.hpp"
 #include "capture/front/launcher.hpp"
-#include "capture/front/places.hpp"
 #include "interface/selector.hpp"
 #include "interface/variables.hpp"
 #include "model/error.hpp"
@@ -18,9 +18,9 @@ bool is_same_file(std::string_view path, std::string_view named) {
 
 }  // namespace
 
-bool Selector::names_place(const spool::Place& place, const void* return_address) const {
+bool Selector::names_place(const spool::CallSite& call_site, const void* return_address) const {
     if (sites.empty()) return false;
-    const Site here = place.frames[0].native ? source_line_of(return_address) : place.frames[0].site;
+    const Site here = call_site.frames[0].native ? source_line_of(return_address) : call_site.frames[0].site;
     return std::ranges::any_of(
         sites, [&](const SourceLine& site) { return site.line == here.line && is_same_file(here.file, site.file); });
 }

@@ -5,48 +5,51 @@
 namespace lockstep::capture {
 namespace {
 
-int refuse_count(const Invocation& invocation, const Arguments& arguments, const Plan& plan) {
-    Description refused = plan.description;
+int refuse_count(const Invocation& invocation, const Arguments& arguments, const KnownCall& known_call) {
+    Description refused = known_call.description;
     refused.call.refusal = Refusal::count_overflow;
-    if (const PreparedPtr prepared = plan_for(invocation, plan.comm, std::move(refused)).prepared) {
+    if (const PreparedPtr prepared = known_call_for(invocation, known_call.comm, std::move(refused)).prepared) {
         host->refuse(*prepared, describe_error(MPI_ERR_COUNT));
     }
     return raise_error(arguments.comm, MPI_ERR_COUNT);
 }
 
-int run_repair(const Invocation& invocation, const Arguments& arguments, const Plan& plan) {
+int run_repair(const Invocation& invocation, const Arguments& arguments, const KnownCall& known_call) {
     const Unrecorded unrecorded{invocation};
-    return plan.repair->run(arguments, plan.description.call);
+    return known_call.repair->run(arguments, known_call.description.call);
 }
 
-int run_blocking(const Invocation& invocation, const Arguments& arguments, Plan& plan) {
-    const TracedCall traced{invocation, plan};
+int run_blocking(const Invocation& invocation, const Arguments& arguments, KnownCall& known_call) {
+    const TracedCall traced{invocation, known_call};
     const Addresses at{arguments.send.address, arguments.recv.address};
     Payload payload;
-    host->record_input(traced.call(), payload, plan.description.input.region(at));
+    host->record_input(traced.call(), payload, known_call.description.input.region(at));
     traced.guard();
-    const int code = plan.repair != nullptr ? run_repair(invocation, arguments, plan) : invocation.forward();
-    if (code == MPI_SUCCESS) host->record_output(traced.call(), payload, plan.description.output.region(at), {});
+    const int code =
+        known_call.repair != nullptr ? run_repair(invocation, arguments, known_call) : invocation.forward();
+    if (code == MPI_SUCCESS) host->record_output(traced.call(), payload, known_call.description.output.region(at), {});
     return traced.finish(code);
 }
 
-int run_with_request(const Invocation& invocation, Plan& plan, std::unique_ptr<CollectiveRequest> pending,
+int run_with_request(const Invocation& invocation, KnownCall& known_call, std::unique_ptr<CollectiveRequest> pending,
                      const MPI_Request* request) {
     const bool persistent = invocation.hook->form == Form::persistent_init;
     int code = MPI_SUCCESS;
     if (is_suppressed(invocation)) {
         code = invocation.forward();
     } else {
-        const TracedCall traced{invocation, plan};
-        pending->plan = plan.shared_from_this();
+        const TracedCall traced{invocation, known_call};
+        pending->known_call = known_call.shared_from_this();
         pending->call = traced.call();
         if (!persistent) {
-            host->record_input(pending->call, pending->payload, plan.description.input.region(pending->addresses));
+            host->record_input(pending->call, pending->payload,
+                               known_call.description.input.region(pending->addresses));
         }
         code = invocation.forward();
         if (code != MPI_SUCCESS || persistent) traced.finish(code);
-        if (code == MPI_SUCCESS && persistent && plan.comm) {
-            pending->made = open_copy(CommKind::persistent_request, {plan.comm.get(), pending->call.seq, &invocation});
+        if (code == MPI_SUCCESS && persistent && known_call.comm) {
+            pending->made =
+                open_copy(CommKind::persistent_request, {known_call.comm.get(), pending->call.seq, &invocation});
         }
     }
     if (code == MPI_SUCCESS) {
@@ -58,24 +61,24 @@ int run_with_request(const Invocation& invocation, Plan& plan, std::unique_ptr<C
 // `next_word` is the position of the first argument that the blocking form lacks.
 [[gnu::noinline]] int run(Invocation& invocation, const Arguments& arguments, size_t next_word) {
     if (is_suppressed(invocation) && !invocation.hook->narrowed) return invocation.forward();
-    Plan& plan = plan_for(invocation, arguments);
-    const bool repaired = plan.repair != nullptr && !is_suppressed(invocation);
+    KnownCall& known_call = known_call_for(invocation, arguments);
+    const bool repaired = known_call.repair != nullptr && !is_suppressed(invocation);
     if (invocation.hook->narrowed && !repaired && !std::in_range<int>(arguments.recv.count)) {
-        return refuse_count(invocation, arguments, plan);
+        return refuse_count(invocation, arguments, known_call);
     }
     const Form form = invocation.hook->form;
     if (form == Form::blocking) {
-        return is_suppressed(invocation) ? invocation.forward() : run_blocking(invocation, arguments, plan);
+        return is_suppressed(invocation) ? invocation.forward() : run_blocking(invocation, arguments, known_call);
     }
     auto pending = std::make_unique<CollectiveRequest>();
     pending->addresses = {arguments.send.address, arguments.recv.address};
     // A persistent call has an info before its request.
     const Word request = invocation.words[form == Form::persistent_init ? next_word + 1 : next_word];
-    return run_with_request(invocation, plan, std::move(pending), from_word<const MPI_Request*>(request));
+    return run_with_request(invocation, known_call, std::move(pending), from_word<const MPI_Request*>(request));
 }
 
-[[gnu::noinline]] int run_plain(const Invocation& invocation, Plan& plan) {
-    const TracedCall traced{invocation, plan};
+[[gnu::noinline]] int run_plain(const Invocation& invocation, KnownCall& known_call) {
+    const TracedCall traced{invocation, known_call};
     traced.guard();
     return traced.finish(invocation.forward());
 }
@@ -98,15 +101,15 @@ Arguments rooted(Data send, Count send_count, Type send_type, Data recv, Count r
 }
 
 template <typename Count>
-Arguments gatherv(Data send, Count send_count, Type send_type, Data recv, const Count* counts, const Count* places,
+Arguments gatherv(Data send, Count send_count, Type send_type, Data recv, const Count* counts, const Count* call_sites,
                   Type recv_type, int root, MPI_Comm comm) {
-    return {{send, send_count, send_type}, {recv, 0, recv_type, counts, places}, {}, root, comm};
+    return {{send, send_count, send_type}, {recv, 0, recv_type, counts, call_sites}, {}, root, comm};
 }
 
 template <typename Count>
-Arguments scatterv(Data send, const Count* counts, const Count* places, Type send_type, Data recv, Count recv_count,
+Arguments scatterv(Data send, const Count* counts, const Count* call_sites, Type send_type, Data recv, Count recv_count,
                    Type recv_type, int root, MPI_Comm comm) {
-    return {{send, 0, send_type, counts, places}, {recv, recv_count, recv_type}, {}, root, comm};
+    return {{send, 0, send_type, counts, call_sites}, {recv, recv_count, recv_type}, {}, root, comm};
 }
 
 template <typename Count>
@@ -116,9 +119,9 @@ Arguments to_all(Data send, Count send_count, Type send_type, Data recv, Count r
 }
 
 template <typename Count>
-Arguments allgatherv(Data send, Count send_count, Type send_type, Data recv, const Count* counts, const Count* places,
-                     Type recv_type, MPI_Comm comm) {
-    return gatherv(send, send_count, send_type, recv, counts, places, recv_type, 0, comm);
+Arguments allgatherv(Data send, Count send_count, Type send_type, Data recv, const Count* counts,
+                     const Count* call_sites, Type recv_type, MPI_Comm comm) {
+    return gatherv(send, send_count, send_type, recv, counts, call_sites, recv_type, 0, comm);
 }
 
 template <typename Count>
@@ -129,9 +132,9 @@ Arguments alltoallv(Data send, const Count* send_counts, const Count* send_place
             .comm = comm};
 }
 
-template <typename Count, typename Place>
-Arguments alltoallw(Data send, const Count* send_counts, const Place* send_places, const Type* send_types, Data recv,
-                    const Count* recv_counts, const Place* recv_places, const Type* recv_types, MPI_Comm comm) {
+template <typename Count, typename CallSite>
+Arguments alltoallw(Data send, const Count* send_counts, const CallSite* send_places, const Type* send_types, Data recv,
+                    const Count* recv_counts, const CallSite* recv_places, const Type* recv_types, MPI_Comm comm) {
     return {.send = {send, 0, {}, send_counts, send_places, send_types},
             .recv = {recv, 0, {}, recv_counts, recv_places, recv_types},
             .comm = comm};
@@ -167,9 +170,9 @@ template <auto signature>
     constexpr size_t words = arity(signature);
     // Read twice, so that on the usual path the arguments never leave the registers.
     const auto arguments = [&] { return read_words(signature, invocation.words, std::make_index_sequence<words>{}); };
-    Plan* plan = repeated_plan(invocation, arguments());
-    if (plan != nullptr && plan->plain && !is_suppressed(invocation)) [[likely]] {
-        return run_plain(invocation, *plan);
+    KnownCall* known_call = repeated_call(invocation, arguments());
+    if (known_call != nullptr && known_call->plain && !is_suppressed(invocation)) [[likely]] {
+        return run_plain(invocation, *known_call);
     }
     return run(invocation, arguments(), words);
 }

@@ -8,17 +8,17 @@
 namespace lockstep::capture {
 namespace {
 
-using Opener = CommunicatorPtr (*)(MPI_Comm made, const Birth& birth);
+using Opener = MpiCommPtr (*)(MPI_Comm made, const Birth& birth);
 
 int construct(Invocation& invocation, MPI_Comm parent, const MPI_Comm* made, std::string settings = {},
               Opener open = open_child) {
     if (is_suppressed(invocation)) return invocation.forward();
-    const TracedCall traced{invocation, control_plan(invocation, find_communicator(parent), std::move(settings))};
+    const TracedCall traced{invocation, known_control_call(invocation, find_communicator(parent), std::move(settings))};
     traced.guard();
     const int code = invocation.forward();
-    const Communicator* known_parent = traced.plan().comm.get();
+    const MpiComm* known_parent = traced.known_call().comm.get();
     if (code == MPI_SUCCESS && known_parent != nullptr && *made != MPI_COMM_NULL) {
-        const CommunicatorPtr comm = open(*made, {known_parent, traced.call().seq, &invocation});
+        const MpiCommPtr comm = open(*made, {known_parent, traced.call().seq, &invocation});
         if (comm) bind_handle(*made, comm);
     }
     return traced.finish(code);
@@ -38,7 +38,7 @@ int connection(Invocation& invocation) {
                      "root=" + std::to_string(from_word<int>(words[0])));
 }
 
-CommunicatorPtr open_duplicate(MPI_Comm /*made*/, const Birth& birth) { return open_copy(CommKind::intra, birth); }
+MpiCommPtr open_duplicate(MPI_Comm /*made*/, const Birth& birth) { return open_copy(CommKind::intra, birth); }
 
 template <size_t result_word>
 int duplicate(Invocation& invocation, MPI_Comm parent) {
@@ -47,14 +47,14 @@ int duplicate(Invocation& invocation, MPI_Comm parent) {
 
 int start_duplicate(Invocation& invocation, MPI_Comm parent, const MPI_Comm* made, const MPI_Request* request) {
     if (is_suppressed(invocation)) return invocation.forward();
-    const TracedCall traced{invocation, control_plan(invocation, find_communicator(parent))};
+    const TracedCall traced{invocation, known_control_call(invocation, find_communicator(parent))};
     const int code = invocation.forward();
-    if (code != MPI_SUCCESS || !traced.plan().comm) return traced.finish(code);
+    if (code != MPI_SUCCESS || !traced.known_call().comm) return traced.finish(code);
     auto pending = std::make_unique<CollectiveRequest>();
-    pending->plan = traced.plan().shared_from_this();
+    pending->known_call = traced.known_call().shared_from_this();
     pending->call = traced.call();
     // The handle is there at once, but MPI allows no use of it before the request is complete.
-    pending->made = open_copy(CommKind::intra, {traced.plan().comm.get(), traced.call().seq, &invocation});
+    pending->made = open_copy(CommKind::intra, {traced.known_call().comm.get(), traced.call().seq, &invocation});
     pending->made_handle = *made;
     add_request(request, {.collective = std::move(pending)});
     return code;
@@ -89,7 +89,7 @@ int cart_create(Invocation& invocation, MPI_Comm parent, int axes, const int* di
 }
 
 int cart_sub(Invocation& invocation, MPI_Comm parent, const int* kept, const MPI_Comm* made) {
-    const CommunicatorPtr known = find_communicator(parent);
+    const MpiCommPtr known = find_communicator(parent);
     const int axes = known ? static_cast<int>(known->cartesian_dims.size()) : 0;
     return construct(invocation, parent, made, "remain_dims=" + joined(axes, kept, true));
 }
@@ -106,17 +106,17 @@ int intercomm_create(Invocation& invocation, MPI_Comm local, int leader, MPI_Com
 
 // These are collective over the new group only, so each is the first call on what it makes.
 int construct_from_members(Invocation& invocation, std::shared_ptr<const Members> members, uint64_t tag,
-                           const Communicator* parent, const MPI_Comm* made) {
+                           const MpiComm* parent, const MPI_Comm* made) {
     if (is_suppressed(invocation) || !members) return invocation.forward();
-    const CommunicatorPtr comm = open_by_members(std::move(members), tag, {parent, no_seq, &invocation});
-    const TracedCall traced{invocation, control_plan(invocation, comm)};
+    const MpiCommPtr comm = open_by_members(std::move(members), tag, {parent, no_seq, &invocation});
+    const TracedCall traced{invocation, known_control_call(invocation, comm)};
     const int code = invocation.forward();
     if (code == MPI_SUCCESS && *made != MPI_COMM_NULL) bind_handle(*made, comm);
     return traced.finish(code);
 }
 
 int create_group(Invocation& invocation, MPI_Comm parent, MPI_Group group, int tag, const MPI_Comm* made) {
-    const CommunicatorPtr known = find_communicator(parent);
+    const MpiCommPtr known = find_communicator(parent);
     if (!known) return construct(invocation, parent, made);
     return construct_from_members(invocation, members_of(group, MPI_GROUP_NULL), hash_of(known->identity, tag),
                                   known.get(), made);
@@ -136,7 +136,7 @@ int create_from_groups(Invocation& invocation, MPI_Group local, int /*leader*/, 
 
 int control(Invocation& invocation, MPI_Comm comm) {
     if (is_suppressed(invocation)) return invocation.forward();
-    const TracedCall traced{invocation, control_plan(invocation, find_communicator(comm))};
+    const TracedCall traced{invocation, known_control_call(invocation, find_communicator(comm))};
     traced.guard();
     return traced.finish(invocation.forward());
 }
@@ -147,8 +147,8 @@ int release(Invocation& invocation, const MPI_Comm* comm) {
 
 int set_name(Invocation& invocation, MPI_Comm comm, const char* name) {
     const int code = invocation.forward();
-    const CommunicatorPtr known = code == MPI_SUCCESS ? find_communicator(comm) : nullptr;
-    if (known && known->channel) host->rename_channel(*known->channel, name);
+    const MpiCommPtr known = code == MPI_SUCCESS ? find_communicator(comm) : nullptr;
+    if (known && known->comm_end) host->rename_comm_end(*known->comm_end, name);
     return code;
 }
 

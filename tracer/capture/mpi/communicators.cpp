@@ -15,7 +15,7 @@ constexpr uint64_t world_identity = hash_text("MPI_COMM_WORLD");
 // Above this size only a communicator's first rank records all members, which keeps a trace linear in the ranks.
 constexpr int32_t most_members_listed_by_all = 64;
 
-Lasting<HandleMap<CommunicatorPtr>> lasting_known_communicators;
+Lasting<HandleMap<MpiCommPtr>> lasting_known_communicators;
 auto& known_communicators = lasting_known_communicators.value;
 MPI_Group world_group{};
 std::atomic<bool> mpi_is_up = false;
@@ -52,7 +52,7 @@ std::shared_ptr<const Members> members_of(MPI_Comm handle) {
     return members;
 }
 
-void read_cartesian(MPI_Comm handle, Communicator& comm, Neighbors& neighbors) {
+void read_cartesian(MPI_Comm handle, MpiComm& comm, Neighbors& neighbors) {
     int axes = 0;
     PMPI_Cartdim_get(handle, &axes);
     if (axes == 0) return;
@@ -68,7 +68,7 @@ void read_cartesian(MPI_Comm handle, Communicator& comm, Neighbors& neighbors) {
     neighbors.destinations = neighbors.sources;
 }
 
-void read_topology(MPI_Comm handle, Communicator& comm) {
+void read_topology(MPI_Comm handle, MpiComm& comm) {
     int topology = MPI_UNDEFINED;
     if (!comm.members->two_groups()) PMPI_Topo_test(handle, &topology);
     if (topology == MPI_UNDEFINED) return;
@@ -102,7 +102,7 @@ CommKind kind_of(const Members& members) { return members.two_groups() ? CommKin
 
 bool has_strangers(const Members& members) { return std::ranges::count(members.world_ranks, unknown_rank) > 0; }
 
-CommunicatorPtr open(Communicator comm, CommKind kind, const Birth& birth, std::string name = {}) {
+MpiCommPtr open(MpiComm comm, CommKind kind, const Birth& birth, std::string name = {}) {
     const Members& members = *comm.members;
     if (has_strangers(members)) {
         comm.matchable = false;
@@ -111,7 +111,7 @@ CommunicatorPtr open(Communicator comm, CommKind kind, const Birth& birth, std::
                    "are recorded, but neither compared nor guarded."});
     }
     const bool lists_members = members.member == 0 || members.size() <= most_members_listed_by_all;
-    comm.channel = host->open_channel({
+    comm.comm_end = host->open_comm_end({
         .identity = comm.identity,
         .kind = kind,
         .name = std::move(name),
@@ -119,7 +119,7 @@ CommunicatorPtr open(Communicator comm, CommKind kind, const Birth& birth, std::
         .size = members.size(),
         .first_group_size = members.first_group_size,
         .world_ranks = lists_members ? members.world_ranks : std::vector<int32_t>{},
-        .parent = birth.parent != nullptr ? birth.parent->channel : nullptr,
+        .parent = birth.parent != nullptr ? birth.parent->comm_end : nullptr,
         .parent_seq = birth.parent_seq,
         .made_by = birth.invocation != nullptr ? birth.invocation->caller() : Caller{},
         .matchable = comm.matchable,
@@ -128,7 +128,7 @@ CommunicatorPtr open(Communicator comm, CommKind kind, const Birth& birth, std::
         .cartesian_periods = comm.cartesian_periods,
         .constructor = birth.invocation != nullptr ? birth.invocation->hook->op : Op::unknown,
     });
-    return std::make_shared<Communicator>(std::move(comm));
+    return std::make_shared<MpiComm>(std::move(comm));
 }
 
 uint64_t nth_use(uint64_t key) {
@@ -139,9 +139,9 @@ uint64_t nth_use(uint64_t key) {
 }
 
 // A handle whose constructor went past the hooks.
-CommunicatorPtr adopt(MPI_Comm handle) {
+MpiCommPtr adopt(MPI_Comm handle) {
     const ErrorsReturn tolerant;
-    Communicator comm{.members = members_of(handle)};
+    MpiComm comm{.members = members_of(handle)};
     if (!comm.members) return nullptr;
     const CommKind kind = kind_of(*comm.members);
     if (handle == MPI_COMM_SELF) {
@@ -179,7 +179,7 @@ void set_world_group(MPI_Group world) {
 }
 
 void register_predefined_communicators() {
-    Communicator world{.identity = world_identity, .members = capture::members_of(world_group, MPI_GROUP_NULL)};
+    MpiComm world{.identity = world_identity, .members = capture::members_of(world_group, MPI_GROUP_NULL)};
     bind_handle(MPI_COMM_WORLD, open(std::move(world), CommKind::intra, {}, "MPI_COMM_WORLD"));
 }
 
@@ -188,18 +188,18 @@ void forget_communicators() {
     ++handle_epoch;
 }
 
-CommunicatorPtr find_communicator(MPI_Comm handle) {
+MpiCommPtr find_communicator(MPI_Comm handle) {
     if (!mpi_is_up || handle == MPI_COMM_NULL || to_word(handle) == 0) return nullptr;
-    if (CommunicatorPtr known = known_communicators.find(handle)) return known;
+    if (MpiCommPtr known = known_communicators.find(handle)) return known;
     static std::recursive_mutex adoption;
     const std::lock_guard lock{adoption};
-    if (CommunicatorPtr known = known_communicators.find(handle)) return known;
-    CommunicatorPtr adopted = adopt(handle);
+    if (MpiCommPtr known = known_communicators.find(handle)) return known;
+    MpiCommPtr adopted = adopt(handle);
     if (adopted) bind_handle(handle, adopted);
     return adopted;
 }
 
-void bind_handle(MPI_Comm handle, const CommunicatorPtr& comm) {
+void bind_handle(MPI_Comm handle, const MpiCommPtr& comm) {
     comm->handle = handle;
     if (handle != MPI_COMM_WORLD && handle != MPI_COMM_SELF) PMPI_Comm_set_attr(handle, attribute_key, nullptr);
     known_communicators.insert(handle, comm);
@@ -224,8 +224,8 @@ std::shared_ptr<const Members> members_of(MPI_Group local, MPI_Group remote) {
     return std::make_shared<const Members>(std::move(members));
 }
 
-CommunicatorPtr open_child(MPI_Comm made, const Birth& birth) {
-    Communicator comm{.matchable = birth.parent->matchable, .members = members_of(made)};
+MpiCommPtr open_child(MPI_Comm made, const Birth& birth) {
+    MpiComm comm{.matchable = birth.parent->matchable, .members = members_of(made)};
     if (!comm.members) return nullptr;
     comm.identity = hash_of(birth.parent->identity, birth.parent_seq, comm.members->world_ranks[0]);
     read_topology(made, comm);
@@ -233,11 +233,11 @@ CommunicatorPtr open_child(MPI_Comm made, const Birth& birth) {
     return open(std::move(comm), kind, birth);
 }
 
-CommunicatorPtr open_copy(CommKind kind, const Birth& birth) {
-    const Communicator& parent = *birth.parent;
-    Communicator comm{.identity = hash_of(parent.identity, birth.parent_seq, parent.members->world_ranks[0]),
-                      .matchable = parent.matchable,
-                      .members = parent.members};
+MpiCommPtr open_copy(CommKind kind, const Birth& birth) {
+    const MpiComm& parent = *birth.parent;
+    MpiComm comm{.identity = hash_of(parent.identity, birth.parent_seq, parent.members->world_ranks[0]),
+                 .matchable = parent.matchable,
+                 .members = parent.members};
     if (kind != CommKind::file && kind != CommKind::window) {
         comm.neighbors = parent.neighbors;
         comm.cartesian_dims = parent.cartesian_dims;
@@ -246,13 +246,13 @@ CommunicatorPtr open_copy(CommKind kind, const Birth& birth) {
     return open(std::move(comm), kind == CommKind::intra ? kind_of(*parent.members) : kind, birth);
 }
 
-CommunicatorPtr open_by_members(std::shared_ptr<const Members> members, uint64_t tag, const Birth& birth) {
+MpiCommPtr open_by_members(std::shared_ptr<const Members> members, uint64_t tag, const Birth& birth) {
     const CommKind kind = kind_of(*members);
     const uint64_t identity = nth_use(hash_of(members->identity(), tag));
     return open({.identity = identity, .members = std::move(members)}, kind, birth);
 }
 
-CommunicatorPtr open_intercommunicator(MPI_Comm made, const Birth& birth) {
+MpiCommPtr open_intercommunicator(MPI_Comm made, const Birth& birth) {
     std::shared_ptr<const Members> members = members_of(made);
     // The tag counts only at the leaders.
     return members ? open_by_members(std::move(members), 0, birth) : nullptr;

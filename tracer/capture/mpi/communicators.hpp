@@ -29,7 +29,7 @@ struct Members {
 };
 
 // Anything with an order of collective calls: a communicator, a file, a window or a persistent request.
-struct Communicator {
+struct MpiComm {
     MPI_Comm handle = MPI_COMM_NULL;  // of a communicator proper, once it can be used
     uint64_t identity = 0;
     bool matchable = true;
@@ -37,18 +37,18 @@ struct Communicator {
     std::shared_ptr<const Neighbors> neighbors;
     std::vector<int32_t> cartesian_dims;
     std::vector<bool> cartesian_periods;
-    ChannelPtr channel;
+    CommEndPtr comm_end;
     std::unordered_set<uint64_t> harmless_digests;  // sums that the guard has looked into
 
     [[nodiscard]] Seat seat() const {
         return {members->member, members->size(), members->first_group_size, neighbors.get(), !cartesian_dims.empty()};
     }
 };
-using CommunicatorPtr = std::shared_ptr<Communicator>;
+using MpiCommPtr = std::shared_ptr<MpiComm>;
 
 // The call that makes a communicator.
 struct Birth {
-    const Communicator* parent = nullptr;
+    const MpiComm* parent = nullptr;
     int64_t parent_seq = no_seq;
     const Invocation* invocation = nullptr;
 };
@@ -58,9 +58,9 @@ void set_world_group(MPI_Group world);
 void register_predefined_communicators();
 
 // Null for MPI_COMM_NULL, for a handle that MPI rejects, and outside MPI's lifetime.
-[[nodiscard]] CommunicatorPtr find_communicator(MPI_Comm handle);
+[[nodiscard]] MpiCommPtr find_communicator(MPI_Comm handle);
 // From now until the handle is freed, find_communicator gives this.
-void bind_handle(MPI_Comm handle, const CommunicatorPtr& comm);
+void bind_handle(MPI_Comm handle, const MpiCommPtr& comm);
 void forget_communicators();
 
 // Null if this rank is no member. `remote` is MPI_GROUP_NULL unless there are two groups.
@@ -68,11 +68,11 @@ void forget_communicators();
 
 // Each gives the same identity on all members, without a message.
 // For what a collective call on the parent made.
-[[nodiscard]] CommunicatorPtr open_child(MPI_Comm made, const Birth& birth);
+[[nodiscard]] MpiCommPtr open_child(MPI_Comm made, const Birth& birth);
 // For what has the parent's members and topology: a copy, a file, a window or a persistent request.
-[[nodiscard]] CommunicatorPtr open_copy(CommKind kind, const Birth& birth);
+[[nodiscard]] MpiCommPtr open_copy(CommKind kind, const Birth& birth);
 // For what is known only by its members, a tag, and how often these have been used before.
-[[nodiscard]] CommunicatorPtr open_by_members(std::shared_ptr<const Members> members, uint64_t tag, const Birth& birth);
-[[nodiscard]] CommunicatorPtr open_intercommunicator(MPI_Comm made, const Birth& birth);
+[[nodiscard]] MpiCommPtr open_by_members(std::shared_ptr<const Members> members, uint64_t tag, const Birth& birth);
+[[nodiscard]] MpiCommPtr open_intercommunicator(MPI_Comm made, const Birth& birth);
 
 }  // namespace lockstep::capture

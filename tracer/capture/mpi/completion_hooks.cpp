@@ -14,8 +14,8 @@ enum class Blocking : uint8_t { never, until_all, until_any };
 // A wait for any of many requests usually ends at once, so its targets are looked up only if it lasts.
 class OfferedTargets final : public LateTargets {
 public:
-    OfferedTargets(std::span<const MPI_Request> handles, const MPI_Request* places)
-        : handles_{handles}, places_{places} {
+    OfferedTargets(std::span<const MPI_Request> handles, const MPI_Request* call_sites)
+        : handles_{handles}, call_sites_{call_sites} {
         host->offer_targets(*this);
     }
     ~OfferedTargets() { host->withdraw_targets(*this); }
@@ -23,25 +23,25 @@ public:
     OfferedTargets& operator=(const OfferedTargets&) = delete;
 
     bool list(const std::function<void(const Awaited&)>& add) const override {
-        return list_targets(handles_, places_, add);
+        return list_targets(handles_, call_sites_, add);
     }
 
 private:
     std::span<const MPI_Request> handles_;
-    const MPI_Request* places_;
+    const MPI_Request* call_sites_;
 };
 
 // One Wait or Test. It remembers the handles, which MPI overwrites.
 class Completion {
 public:
-    Completion(Invocation& invocation, int count, const MPI_Request* places, Blocking blocks)
+    Completion(Invocation& invocation, int count, const MPI_Request* call_sites, Blocking blocks)
         : thread_{mpi_thread(invocation)},
           outer_call_{thread_.current_call},
           scratch_{std::move(thread_.completion_scratch)},
           waiting_{invocation},
-          places_{places},
+          call_sites_{call_sites},
           waits_{blocks != Blocking::never} {
-        scratch_.handles.assign(places, places + (places != nullptr ? std::max(count, 0) : 0));
+        scratch_.handles.assign(call_sites, call_sites + (call_sites != nullptr ? std::max(count, 0) : 0));
         if (blocks == Blocking::until_any && scratch_.handles.size() > most_listed_at_once) {
             wait_for_any_of_many(invocation);
             return;
@@ -61,7 +61,7 @@ public:
     void complete(int index) const {
         if (index < 0 || std::cmp_greater_equal(index, scratch_.handles.size())) return;
         MPI_Request handle = scratch_.handles[index];
-        if (handle != MPI_REQUEST_NULL) complete_request(handle, &places_[index], MPI_SUCCESS, waits_);
+        if (handle != MPI_REQUEST_NULL) complete_request(handle, &call_sites_[index], MPI_SUCCESS, waits_);
     }
     void complete_all() const {
         for (size_t index = 0; index < scratch_.handles.size(); ++index) complete(static_cast<int>(index));
@@ -72,9 +72,9 @@ public:
         for (size_t index = 0; !succeeded() && index < scratch_.handles.size(); ++index) {
             MPI_Request handle = scratch_.handles[index];
             const bool only_one = scratch_.handles.size() == 1;
-            if (handle == MPI_REQUEST_NULL || (places_[index] == handle && !only_one)) continue;
+            if (handle == MPI_REQUEST_NULL || (call_sites_[index] == handle && !only_one)) continue;
             const bool in_status = statuses != MPI_STATUSES_IGNORE && code_ == MPI_ERR_IN_STATUS;
-            complete_request(handle, &places_[index], in_status ? statuses[index].MPI_ERROR : code_, waits_);
+            complete_request(handle, &call_sites_[index], in_status ? statuses[index].MPI_ERROR : code_, waits_);
         }
         return code_;
     }
@@ -82,7 +82,7 @@ public:
 private:
     [[gnu::noinline]] void wait_for_any_of_many(const Invocation& invocation) {
         waiting_.show({}, /*any=*/true, /*incomplete=*/true);
-        const OfferedTargets offered{scratch_.handles, places_};
+        const OfferedTargets offered{scratch_.handles, call_sites_};
         code_ = invocation.forward();
     }
 
@@ -108,7 +108,7 @@ private:
     void show_targets(Blocking blocks) {
         std::vector<PendingTarget>& pending = scratch_.pending;
         pending.clear();
-        const bool incomplete = !list_targets({places_, scratch_.handles.size()}, pending);
+        const bool incomplete = !list_targets({call_sites_, scratch_.handles.size()}, pending);
         if (pending.empty() && !incomplete) return;
         show(blocks == Blocking::until_any, incomplete);
         // A peer whose message has come is no longer waited for, and must not be drawn into a deadlock. Waitall does
@@ -132,7 +132,7 @@ private:
     uint64_t outer_call_;
     CompletionScratch scratch_;  // borrowed, since a callback inside the call may complete requests too
     Waiting waiting_;
-    const MPI_Request* places_;
+    const MPI_Request* call_sites_;
     bool waits_;
     int code_ = MPI_SUCCESS;
 };

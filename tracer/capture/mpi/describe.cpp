@@ -24,13 +24,13 @@ struct SideShape {
     }
 };
 
-SideShape shape_of_side(Op op, lockstep::Side side, const Communicator* comm) {
+SideShape shape_of_side(Op op, lockstep::Side side, const MpiComm* comm) {
     if (comm == nullptr) return {.per_peer = per_peer(op, side)};
     const Seat seat = comm->seat();
     return {per_peer(op, side), block_count(op, side, seat), neighbors_of(op, side, seat)};
 }
 
-int32_t recorded_root(int root, const Communicator* comm) {
+int32_t recorded_root(int root, const MpiComm* comm) {
     // The constants are small negative numbers, and anywhere else just a wrong rank.
     if (comm == nullptr || !comm->members->two_groups()) return root;
     return root == MPI_ROOT ? root_is_here : root == MPI_PROC_NULL ? root_is_groupmate : root;
@@ -53,7 +53,7 @@ std::shared_ptr<const PeerBlocks> read_blocks(const CollectiveInfo& row, const S
     return blocks;
 }
 
-Buffer read_buffer(const CollectiveInfo& row, const Side& side, const SideShape& shape, const Communicator* comm) {
+Buffer read_buffer(const CollectiveInfo& row, const Side& side, const SideShape& shape, const MpiComm* comm) {
     Buffer buffer;
     if (row.blocks != Blocks::typed) buffer.type = find_datatype(side.type);
     if (!shape.per_peer || row.blocks == Blocks::equal) {
@@ -168,7 +168,7 @@ bool Description::aliased_at(Addresses at) const {
            !info(call.op).between_neighbors();
 }
 
-Description describe(Op op, Form form, const Arguments& arguments, const Communicator* comm, const Thread& thread) {
+Description describe(Op op, Form form, const Arguments& arguments, const MpiComm* comm, const Thread& thread) {
     const CollectiveInfo& row = info(op);
     Description result{.call = {.op = op, .form = form}};
     Fingerprint& call = result.call;

@@ -54,7 +54,7 @@ struct Description {
 };
 
 // Reads the significant arguments, and only those. `comm` is null for MPI_COMM_NULL.
-[[nodiscard]] Description describe(Op op, Form form, const Arguments& arguments, const Communicator* comm,
+[[nodiscard]] Description describe(Op op, Form form, const Arguments& arguments, const MpiComm* comm,
                                    const Thread& thread);
 
 }  // namespace lockstep::capture

@@ -8,7 +8,7 @@
 namespace lockstep::capture {
 namespace {
 
-using Objects = HandleMap<CommunicatorPtr>;
+using Objects = HandleMap<MpiCommPtr>;
 Lasting<Objects> lasting_files;
 auto& files = lasting_files.value;
 Lasting<Objects> lasting_windows;
@@ -24,24 +24,23 @@ template <typename Handle>
 int open(Invocation& invocation, MPI_Comm comm, Objects& objects, CommKind kind, const Handle* made,
          std::string settings = {}) {
     if (is_suppressed(invocation)) return invocation.forward();
-    const TracedCall traced{invocation, control_plan(invocation, find_communicator(comm), std::move(settings))};
+    const TracedCall traced{invocation, known_control_call(invocation, find_communicator(comm), std::move(settings))};
     traced.guard();
     const int code = forward_unrecorded(invocation);
-    if (code == MPI_SUCCESS && traced.plan().comm) {
-        objects.insert(*made, open_copy(kind, {traced.plan().comm.get(), traced.call().seq, &invocation}));
+    if (code == MPI_SUCCESS && traced.known_call().comm) {
+        objects.insert(*made, open_copy(kind, {traced.known_call().comm.get(), traced.call().seq, &invocation}));
     }
     return traced.finish(code);
 }
 
 // A call on an unknown handle is left out: the handle is null or stale, or its opening was not recorded.
-int use(Invocation& invocation, CommunicatorPtr object, std::string settings = {},
-        const MPI_Request* request = nullptr) {
+int use(Invocation& invocation, MpiCommPtr object, std::string settings = {}, const MPI_Request* request = nullptr) {
     if (is_suppressed(invocation) || !object) return invocation.forward();
-    const TracedCall traced{invocation, control_plan(invocation, std::move(object), std::move(settings))};
+    const TracedCall traced{invocation, known_control_call(invocation, std::move(object), std::move(settings))};
     const int code = forward_unrecorded(invocation);
     if (code != MPI_SUCCESS || request == nullptr) return traced.finish(code);
     auto pending = std::make_unique<CollectiveRequest>();
-    pending->plan = traced.plan().shared_from_this();
+    pending->known_call = traced.known_call().shared_from_this();
     pending->call = traced.call();
     add_request(request, {.collective = std::move(pending)});
     return code;
@@ -50,7 +49,7 @@ int use(Invocation& invocation, CommunicatorPtr object, std::string settings = {
 template <typename Handle>
 int close(Invocation& invocation, Objects& objects, const Handle* handle) {
     if (handle == nullptr) return invocation.forward();
-    CommunicatorPtr object = objects.find(*handle);
+    MpiCommPtr object = objects.find(*handle);
     // Beforehand, since another thread may get the same handle as soon as it is free.
     const Handle closed = *handle;
     objects.erase(closed);

@@ -97,13 +97,13 @@ GuardWatch& watch_of(MpiThread& thread) {
 // part sums to zero.
 constexpr int seq_bits = 16;
 
-uint64_t share_of(const Plan& plan, int64_t seq) {
-    const Members& members = *plan.comm->members;
+uint64_t share_of(const KnownCall& known_call, int64_t seq) {
+    const Members& members = *known_call.comm->members;
     const uint64_t seq_factor = members.member == 0 ? 1 - members.size() : 1;
-    return (plan.digest << seq_bits) + seq_factor * scramble(seq + 1);
+    return (known_call.digest << seq_bits) + seq_factor * scramble(seq + 1);
 }
 
-uint64_t sum_over_members(uint64_t share, const Communicator& comm) {
+uint64_t sum_over_members(uint64_t share, const MpiComm& comm) {
     using Allreduce = int(const void*, void*, int, MPI_Datatype, MPI_Op, MPI_Comm);
     static auto* const allreduce = optional_function<Allreduce>("PMPI_Allreduce");
     uint64_t sum = 0;
@@ -116,14 +116,14 @@ uint64_t sum_over_members(uint64_t share, const Communicator& comm) {
 }
 
 // What the first member needs to know about each of the others.
-std::string encode_call(const Plan& plan) {
+std::string encode_call(const KnownCall& known_call) {
     std::vector<uint64_t> keys;
     std::vector<std::string> bodies;
     spool::DefinitionWriter{[&](const spool::Definition& definition) {
         keys.push_back(definition.key.value);
         bodies.push_back(definition.body);
-    }}.define(plan.description.call);
-    const Neighbors neighbors = plan.comm->neighbors ? *plan.comm->neighbors : Neighbors{};
+    }}.define(known_call.description.call);
+    const Neighbors neighbors = known_call.comm->neighbors ? *known_call.comm->neighbors : Neighbors{};
     spool::Encoder encoder;
     encoder(keys, bodies, neighbors.sources, neighbors.destinations);
     return std::move(encoder.bytes);
@@ -140,7 +140,7 @@ void decode_call(std::string_view bytes, Fingerprint& call, Neighbors& neighbors
 }
 
 // The first error among the calls, or nothing.
-std::string judge(const Communicator& comm, std::string_view calls, std::span<const int> lengths) try {
+std::string judge(const MpiComm& comm, std::string_view calls, std::span<const int> lengths) try {
     std::vector<Fingerprint> fingerprints(lengths.size());
     std::vector<Neighbors> neighbors(lengths.size());
     std::vector<Participant> members;
@@ -159,20 +159,20 @@ std::string judge(const Communicator& comm, std::string_view calls, std::span<co
 }
 
 // Collects the calls at the first member, and tells all what it found.
-std::string look_into(const Plan& plan) {
-    const Members& members = *plan.comm->members;
-    MPI_Comm all = plan.comm->handle;
-    if (members.two_groups()) PMPI_Intercomm_merge(plan.comm->handle, members.in_second_group() ? 1 : 0, &all);
-    const std::string own = encode_call(plan);
+std::string look_into(const KnownCall& known_call) {
+    const Members& members = *known_call.comm->members;
+    MPI_Comm all = known_call.comm->handle;
+    if (members.two_groups()) PMPI_Intercomm_merge(known_call.comm->handle, members.in_second_group() ? 1 : 0, &all);
+    const std::string own = encode_call(known_call);
     const int own_length = static_cast<int>(own.size());
     std::vector<int> lengths(members.size());
-    std::vector<int> places(members.size());
+    std::vector<int> call_sites(members.size());
     PMPI_Gather(&own_length, 1, MPI_INT, lengths.data(), 1, MPI_INT, 0, all);
-    std::exclusive_scan(lengths.begin(), lengths.end(), places.begin(), 0);
-    std::string calls(places.back() + lengths.back(), '\0');
-    PMPI_Gatherv(own.data(), own_length, MPI_BYTE, calls.data(), lengths.data(), places.data(), MPI_BYTE, 0, all);
+    std::exclusive_scan(lengths.begin(), lengths.end(), call_sites.begin(), 0);
+    std::string calls(call_sites.back() + lengths.back(), '\0');
+    PMPI_Gatherv(own.data(), own_length, MPI_BYTE, calls.data(), lengths.data(), call_sites.data(), MPI_BYTE, 0, all);
 
-    std::string verdict = members.member == 0 ? judge(*plan.comm, calls, lengths) : "";
+    std::string verdict = members.member == 0 ? judge(*known_call.comm, calls, lengths) : "";
     int verdict_length = static_cast<int>(verdict.size());
     PMPI_Bcast(&verdict_length, 1, MPI_INT, 0, all);
     verdict.resize(verdict_length);
@@ -181,21 +181,21 @@ std::string look_into(const Plan& plan) {
     return verdict;
 }
 
-[[noreturn]] void stop_job(const Plan& plan, int64_t seq, const std::string& fault) {
+[[noreturn]] void stop_job(const KnownCall& known_call, int64_t seq, const std::string& fault) {
     std::fflush(nullptr);
-    host->report_guard_stop("the guard stops the job before " + call_text(plan.description.call.op, seq) + ": " +
+    host->report_guard_stop("the guard stops the job before " + call_text(known_call.description.call.op, seq) + ": " +
                             fault);
     int has_world = 0;
     PMPI_Initialized(&has_world);
-    PMPI_Abort(has_world != 0 ? MPI_COMM_WORLD : plan.comm->handle, 1);
+    PMPI_Abort(has_world != 0 ? MPI_COMM_WORLD : known_call.comm->handle, 1);
     _exit(1);
 }
 
 }  // namespace
 
-void guard_call(MpiThread& thread, const Plan& plan, int64_t seq) {
-    Communicator& comm = *plan.comm;
-    const Op op = plan.description.call.op;
+void guard_call(MpiThread& thread, const KnownCall& known_call, int64_t seq) {
+    MpiComm& comm = *known_call.comm;
+    const Op op = known_call.description.call.op;
     // Ranks may rightly wait any time in Finalize for one that still writes its results.
     const uint64_t crossing = op == Op::finalize ? 0 : 1;
     GuardWatch& watch = watch_of(thread);
@@ -203,15 +203,15 @@ void guard_call(MpiThread& thread, const Plan& plan, int64_t seq) {
     watch.op.store(op, std::memory_order_relaxed);
     watch.seq.store(seq, std::memory_order_relaxed);
     watch.crossings.store(crossings + crossing, std::memory_order_release);
-    const uint64_t sum = sum_over_members(share_of(plan, seq), comm);
+    const uint64_t sum = sum_over_members(share_of(known_call, seq), comm);
     watch.crossings.store(crossings + 2 * crossing, std::memory_order_release);
 
     if (sum == 0) return;
     if (sum % (1 << seq_bits) != 0) {
-        stop_job(plan, seq, "the ranks have made different numbers of calls on its communicator.");
+        stop_job(known_call, seq, "the ranks have made different numbers of calls on its communicator.");
     }
     if (comm.harmless_digests.contains(sum)) return;
-    if (const std::string fault = look_into(plan); !fault.empty()) stop_job(plan, seq, fault);
+    if (const std::string fault = look_into(known_call); !fault.empty()) stop_job(known_call, seq, fault);
     comm.harmless_digests.insert(sum);
 }
 

@@ -16,9 +16,9 @@ void attach_one(const std::string& name, const HookRow& row, Handler handler) {
     if (hook->next != nullptr) hook->handler = handler;
 }
 
-ChannelPtr channel_for(MPI_Comm comm) {
-    const CommunicatorPtr found = find_communicator(comm);
-    return found ? found->channel : nullptr;
+CommEndPtr comm_end_for(MPI_Comm comm) {
+    const MpiCommPtr found = find_communicator(comm);
+    return found ? found->comm_end : nullptr;
 }
 
 }  // namespace
@@ -43,8 +43,8 @@ extern "C" __attribute__((visibility("default"))) void lockstep_back_end_v1(Host
     attach_lifetime_hooks();
     attach_point_to_point_hooks();
     attach_completion_hooks();
-    back_end.channel_of = [](uintptr_t comm) { return channel_for(from_word<MPI_Comm>(comm)); };
-    back_end.channel_at = [](const void* comm) { return channel_for(*static_cast<const MPI_Comm*>(comm)); };
+    back_end.comm_end_of = [](uintptr_t comm) { return comm_end_for(from_word<MPI_Comm>(comm)); };
+    back_end.comm_end_at = [](const void* comm) { return comm_end_for(*static_cast<const MPI_Comm*>(comm)); };
 }
 
 }  // namespace lockstep::capture

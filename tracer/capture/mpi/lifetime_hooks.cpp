@@ -31,7 +31,7 @@ int enter_finalize(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*extr
         host->gap({GapKind::untraced, "MPI_Finalize was called through PMPI, so other calls may be missing too."});
         return MPI_SUCCESS;
     }
-    finalize_call->emplace(*finalizing, control_plan(*finalizing, find_communicator(MPI_COMM_WORLD))).guard();
+    finalize_call->emplace(*finalizing, known_control_call(*finalizing, find_communicator(MPI_COMM_WORLD))).guard();
     return MPI_SUCCESS;
 } catch (const std::exception& error) {
     host->give_up(error);
@@ -102,7 +102,7 @@ int session_finalize(Invocation& invocation) {
 }
 
 int abort(Invocation& invocation, MPI_Comm /*comm*/, int status) {
-    const TracedCall traced{invocation, control_plan(invocation, nullptr)};
+    const TracedCall traced{invocation, known_control_call(invocation, nullptr)};
     host->note_ending({EndKind::aborted, status});
     return traced.finish(invocation.forward());
 }

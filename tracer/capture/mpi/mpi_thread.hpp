@@ -12,13 +12,13 @@
 namespace lockstep::capture {
 
 // All that is worked out once for a call that a thread repeats.
-struct Plan : std::enable_shared_from_this<Plan> {
+struct KnownCall : std::enable_shared_from_this<KnownCall> {
     PreparedPtr prepared;
     bool plain = false;  // it blocks, and needs no conversion, repair or payload
     bool guarded = false;
     uint64_t digest = 0;
     const Repair* repair = nullptr;
-    CommunicatorPtr comm;  // null for a local call and for MPI_COMM_NULL
+    MpiCommPtr comm;  // null for a local call and for MPI_COMM_NULL
     Description description;
 };
 
@@ -67,7 +67,7 @@ struct RawCall {
 struct RecentCall {
     RawCall raw;
     Addresses addresses;
-    Plan* plan = nullptr;
+    KnownCall* known_call = nullptr;
 
     // Whether the same arguments, with their buffers elsewhere, give the same fingerprint.
     [[nodiscard]] bool holds_at(Addresses at) const;
@@ -95,12 +95,12 @@ struct MpiThread {
 
     // Two levels: by raw arguments, which takes a few comparisons, and by fingerprint.
     std::array<RecentCall, 256> recent;
-    std::unordered_map<uint64_t, std::shared_ptr<Plan>> plans;
+    std::unordered_map<uint64_t, std::shared_ptr<KnownCall>> known_calls;
 
     // For point-to-point calls.
     MPI_Comm last_handle{};
     uint64_t last_epoch = 0;
-    CommunicatorPtr last_comm;
+    MpiCommPtr last_comm;
     CompletionScratch completion_scratch;
 };
 
@@ -109,9 +109,9 @@ struct MpiThread {
     return invocation.thread->mpi != nullptr ? *invocation.thread->mpi : start_mpi_thread(*invocation.thread);
 }
 
-// A plan lasts while a call is in progress on the thread; keep shared_from_this() for longer.
-[[nodiscard]] Plan& plan_for(const Invocation& invocation, CommunicatorPtr comm, Description description);
-[[nodiscard]] Plan& plan_for(const Invocation& invocation, const Arguments& arguments);
+// A known call lasts while a call is in progress on the thread; keep shared_from_this() for longer.
+[[nodiscard]] KnownCall& known_call_for(const Invocation& invocation, MpiCommPtr comm, Description description);
+[[nodiscard]] KnownCall& known_call_for(const Invocation& invocation, const Arguments& arguments);
 
 // How many unfinished collectives a new call's buffers must be compared with.
 inline std::atomic<size_t> unfinished_collectives = 0;
@@ -120,16 +120,17 @@ inline std::atomic<size_t> unfinished_collectives = 0;
     return unfinished_collectives.load(std::memory_order_relaxed) > 0 && overlaps_unfinished_collective(call, at);
 }
 
-// The plan of a call that the thread has made before, or null. This is the usual path.
-[[nodiscard, gnu::always_inline]] inline Plan* repeated_plan(const Invocation& invocation, const Arguments& arguments) {
+// The known call of a call that the thread has made before, or null. This is the usual path.
+[[nodiscard, gnu::always_inline]] inline KnownCall* repeated_call(const Invocation& invocation,
+                                                                  const Arguments& arguments) {
     const Thread& thread = *invocation.thread;
     if (thread.mpi == nullptr || thread.has_annotated_arrays) return nullptr;
     const RawCall raw{invocation, arguments};
     const Addresses at{arguments.send.address, arguments.recv.address};
     const RecentCall& recent = thread.mpi->recent[raw.slot()];
     const bool repeats = recent.raw == raw && (recent.addresses == at || recent.holds_at(at)) &&
-                         !overlaps_pending(recent.plan->description, at);
-    return repeats ? recent.plan : nullptr;
+                         !overlaps_pending(recent.known_call->description, at);
+    return repeats ? recent.known_call : nullptr;
 }
 
 }  // namespace lockstep::capture

@@ -5,7 +5,7 @@
 namespace lockstep::capture {
 namespace {
 
-const CommunicatorPtr& communicator_for(const Invocation& invocation, MPI_Comm handle) {
+const MpiCommPtr& communicator_for(const Invocation& invocation, MPI_Comm handle) {
     MpiThread& thread = mpi_thread(invocation);
     const uint64_t epoch = handle_epoch.load(std::memory_order_relaxed);
     if (thread.last_handle != handle || thread.last_epoch != epoch) {
@@ -16,16 +16,16 @@ const CommunicatorPtr& communicator_for(const Invocation& invocation, MPI_Comm h
     return thread.last_comm;
 }
 
-Awaited message(WaitKind kind, const Communicator& comm, int peer, int tag) {
+Awaited message(WaitKind kind, const MpiComm& comm, int peer, int tag) {
     return {.kind = kind,
             .peer = comm.members->world_rank_of_peer(peer),
             .tag = tag == MPI_ANY_TAG ? -1 : tag,
-            .channel = comm.channel.get()};
+            .comm_end = comm.comm_end.get()};
 }
 
 // Either peer may be MPI_PROC_NULL.
 int exchange(Invocation& invocation, int destination, int send_tag, int source, int receive_tag, MPI_Comm handle) {
-    const Communicator* comm = communicator_for(invocation, handle).get();
+    const MpiComm* comm = communicator_for(invocation, handle).get();
     if (comm == nullptr) return invocation.forward();
     std::array<Awaited, 2> targets;
     size_t count = 0;
@@ -68,7 +68,7 @@ template <WaitKind kind, bool persistent>
 int post(Invocation& invocation, Data, Count, Type, int peer, int tag, MPI_Comm handle, const MPI_Request* request) {
     const int code = invocation.forward();
     if (code != MPI_SUCCESS) return code;
-    if (const CommunicatorPtr& comm = communicator_for(invocation, handle)) {
+    if (const MpiCommPtr& comm = communicator_for(invocation, handle)) {
         // A request to MPI_PROC_NULL is known, and never active.
         add_request(request, {.persistent = persistent && peer != MPI_PROC_NULL,
                               .active = !persistent && peer != MPI_PROC_NULL,

@@ -13,8 +13,8 @@ namespace {
 
 struct Entry {
     Request request;
-    const MPI_Request* place = nullptr;  // where the program got the handle
-    uint64_t merged = 0;                 // earlier messages that this entry also stands for
+    const MPI_Request* call_site = nullptr;  // where the program got the handle
+    uint64_t merged = 0;                     // earlier messages that this entry also stands for
 };
 
 struct Footprint {
@@ -39,11 +39,11 @@ struct Table {
     std::vector<Footprint> footprints;
 
     // Among requests with one handle: the one from this place, else the oldest collective, else the oldest.
-    Entries::iterator find(MPI_Request handle, const MPI_Request* place) {
+    Entries::iterator find(MPI_Request handle, const MPI_Request* call_site) {
         auto best = entries.end();
         auto entry = entries.lower_bound(to_word(handle));
         for (int tries = 0; tries < most_tries && entry != entries.end() && entry->first == to_word(handle); ++tries) {
-            if (entry->second.place == place) return entry;
+            if (entry->second.call_site == call_site) return entry;
             if (best == entries.end() || (entry->second.request.collective && !best->second.request.collective)) {
                 best = entry;
             }
@@ -53,13 +53,13 @@ struct Table {
     }
     // A message whose handle comes again is over, though the program may never wait for it. So that such messages do
     // not pile up, a new one takes the entry of one from the same place, or of any if the handle has several.
-    Entry* entry_to_share(Entries::iterator after, MPI_Request handle, const MPI_Request* place) {
+    Entry* entry_to_share(Entries::iterator after, MPI_Request handle, const MPI_Request* call_site) {
         int messages = 0;
         for (int tries = 0; tries < most_tries && after != entries.begin(); ++tries) {
             if ((--after)->first != to_word(handle)) break;
             Entry& entry = after->second;
             if (entry.request.collective || entry.request.persistent) continue;
-            if (entry.place == place || ++messages == most_messages_per_handle) return &entry;
+            if (entry.call_site == call_site || ++messages == most_messages_per_handle) return &entry;
         }
         return nullptr;
     }
@@ -76,8 +76,8 @@ struct Table {
         return request;
     }
     void add_footprint(const CollectiveRequest& request) {
-        if (!request.plan) return;
-        const Description& call = request.plan->description;
+        if (!request.known_call) return;
+        const Description& call = request.known_call->description;
         const Footprint footprint{&request, call.input.certain_range(request.addresses),
                                   call.output.certain_range(request.addresses)};
         if (footprint.read.empty() && footprint.written.empty()) return;
@@ -106,8 +106,8 @@ Lasting<Table> lasting_table;
 auto& table = lasting_table.value;
 
 void record_completion(CollectiveRequest& request, int code, bool waited) {
-    if (!request.plan) return;
-    const Description& description = request.plan->description;
+    if (!request.known_call) return;
+    const Description& description = request.known_call->description;
     if (code != MPI_SUCCESS) {
         host->fail(request.call, describe_error(code));
     } else if (host->settings().payload != PayloadMode::none && !request.shares_handle) {
@@ -123,12 +123,12 @@ void record_completion(CollectiveRequest& request, int code, bool waited) {
     if (request.made_handle != MPI_COMM_NULL && code == MPI_SUCCESS) bind_handle(request.made_handle, request.made);
 }
 
-void settle(MPI_Request handle, const MPI_Request* place, int code, bool waited, bool released) {
+void settle(MPI_Request handle, const MPI_Request* call_site, int code, bool waited, bool released) {
     Request taken;
     CollectiveRequest* finished = nullptr;
     {
         const std::lock_guard lock{table.mutex};
-        const auto entry = table.find(handle, place);
+        const auto entry = table.find(handle, call_site);
         if (entry == table.entries.end()) return;
         Request& request = entry->second.request;
         if (std::exchange(request.active, false)) finished = request.collective.get();
@@ -139,12 +139,12 @@ void settle(MPI_Request handle, const MPI_Request* place, int code, bool waited,
 }
 
 template <typename Visit>
-bool visit_targets(std::span<const MPI_Request> handles, const MPI_Request* places, const Visit& visit) {
+bool visit_targets(std::span<const MPI_Request> handles, const MPI_Request* call_sites, const Visit& visit) {
     bool all_known = true;
     const std::lock_guard lock{table.mutex};
     for (const MPI_Request& handle : handles) {
         if (handle == MPI_REQUEST_NULL) continue;
-        const auto entry = table.find(handle, places + (&handle - handles.data()));
+        const auto entry = table.find(handle, call_sites + (&handle - handles.data()));
         if (entry == table.entries.end()) {
             all_known = false;
             continue;
@@ -153,9 +153,11 @@ bool visit_targets(std::span<const MPI_Request> handles, const MPI_Request* plac
         if (!request.active) continue;
         if (!request.collective) {
             visit({handle, request.message});
-        } else if (const Plan* plan = request.collective->plan.get(); plan != nullptr && plan->comm) {
-            const Awaited call{
-                .kind = WaitKind::collective, .channel = plan->comm->channel.get(), .call = request.collective->call};
+        } else if (const KnownCall* known_call = request.collective->known_call.get();
+                   known_call != nullptr && known_call->comm) {
+            const Awaited call{.kind = WaitKind::collective,
+                               .comm_end = known_call->comm->comm_end.get(),
+                               .call = request.collective->call};
             // Not every library can tell the status of a persistent collective.
             visit({handle, call, !request.persistent});
         } else {
@@ -194,33 +196,33 @@ void start_request(const Invocation& invocation, const MPI_Request* handle) {
     if (entry == table.entries.end() || !entry->second.request.persistent) return;
     entry->second.request.active = true;
     CollectiveRequest* request = entry->second.request.collective.get();
-    if (request == nullptr || !request->plan) return;
+    if (request == nullptr || !request->known_call) return;
     table.remove_footprint(request);
     lock.unlock();
 
-    Description description = request->plan->description;
+    Description description = request->known_call->description;
     description.call.form = Form::persistent_start;
     description.call.overlaps_pending = overlaps_pending(description, request->addresses);
-    request->plan = plan_for(invocation, request->made, std::move(description)).shared_from_this();
-    request->call = request->plan->prepared ? host->enter(*request->plan->prepared) : Call{};
+    request->known_call = known_call_for(invocation, request->made, std::move(description)).shared_from_this();
+    request->call = request->known_call->prepared ? host->enter(*request->known_call->prepared) : Call{};
     if (host->settings().payload != PayloadMode::none) {
         request->payload = {};
         host->record_input(request->call, request->payload,
-                           request->plan->description.input.region(request->addresses));
+                           request->known_call->description.input.region(request->addresses));
     }
     lock.lock();
     table.add_footprint(*request);
 }
 
-void complete_request(MPI_Request handle, const MPI_Request* place, int code, bool waited) {
-    settle(handle, place, code, waited, true);
+void complete_request(MPI_Request handle, const MPI_Request* call_site, int code, bool waited) {
+    settle(handle, call_site, code, waited, true);
 }
 
 void note_request_done(MPI_Request handle) { settle(handle, nullptr, MPI_SUCCESS, false, false); }
 
-void free_request(MPI_Request handle, const MPI_Request* place) {
+void free_request(MPI_Request handle, const MPI_Request* call_site) {
     const std::lock_guard lock{table.mutex};
-    const auto entry = table.find(handle, place);
+    const auto entry = table.find(handle, call_site);
     if (entry == table.entries.end()) return;
     table.remove_footprint(entry->second.request.collective.get());
     if (Table::drop_one(entry->second)) table.take(entry);
@@ -230,9 +232,9 @@ bool list_targets(std::span<const MPI_Request> handles, std::vector<PendingTarge
     return visit_targets(handles, handles.data(), [&](const PendingTarget& pending) { targets.push_back(pending); });
 }
 
-bool list_targets(std::span<const MPI_Request> handles, const MPI_Request* places,
+bool list_targets(std::span<const MPI_Request> handles, const MPI_Request* call_sites,
                   const std::function<void(const Awaited&)>& add) {
-    return visit_targets(handles, places, [&](const PendingTarget& pending) { add(pending.target); });
+    return visit_targets(handles, call_sites, [&](const PendingTarget& pending) { add(pending.target); });
 }
 
 bool overlaps_unfinished_collective(const Description& call, Addresses at) {

@@ -14,13 +14,13 @@
 namespace lockstep::capture {
 
 struct CollectiveRequest {
-    std::shared_ptr<Plan> plan;  // null if the call is not recorded
+    std::shared_ptr<KnownCall> known_call;  // null if the call is not recorded
     Addresses addresses;
     Call call;
     Payload payload;
     // Then nothing tells which Wait gives its buffers back to the program.
     std::atomic<bool> shares_handle = false;
-    CommunicatorPtr made;  // a persistent request's own channel, or what Comm_idup makes
+    MpiCommPtr made;  // a persistent request's own comm end, or what Comm_idup makes
     MPI_Comm made_handle = MPI_COMM_NULL;
 };
 
@@ -30,22 +30,22 @@ struct Request {
     std::unique_ptr<CollectiveRequest> collective;
     // For a point-to-point request.
     Awaited message;
-    CommunicatorPtr comm;
+    MpiCommPtr comm;
 };
 
 void add_request(const MPI_Request* handle, Request request);
 // Records the start of a persistent request.
 void start_request(const Invocation& invocation, const MPI_Request* handle);
 // `handle` is what `place` held before it was completed or freed.
-void complete_request(MPI_Request handle, const MPI_Request* place, int code, bool waited);
+void complete_request(MPI_Request handle, const MPI_Request* call_site, int code, bool waited);
 // The operation is over, but the program still holds the request.
 void note_request_done(MPI_Request handle);
-void free_request(MPI_Request handle, const MPI_Request* place);
+void free_request(MPI_Request handle, const MPI_Request* call_site);
 
 // Appends what these requests wait for. False if some are not known.
 bool list_targets(std::span<const MPI_Request> handles, std::vector<PendingTarget>& targets);
 // The same for any thread to call. `handles` is a copy of `places`, which MPI may be writing to.
-bool list_targets(std::span<const MPI_Request> handles, const MPI_Request* places,
+bool list_targets(std::span<const MPI_Request> handles, const MPI_Request* call_sites,
                   const std::function<void(const Awaited&)>& add);
 
 }  // namespace lockstep::capture

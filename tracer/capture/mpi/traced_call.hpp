@@ -11,10 +11,10 @@ namespace lockstep::capture {
 // A call from its entry in the trace until its hook returns.
 class TracedCall {
 public:
-    TracedCall(const Invocation& invocation, Plan& plan)
+    TracedCall(const Invocation& invocation, KnownCall& known_call)
         : thread_{mpi_thread(invocation)},
-          plan_{plan},
-          call_{plan.prepared ? host->enter(*plan.prepared) : Call{}},
+          known_call_{known_call},
+          call_{known_call.prepared ? host->enter(*known_call.prepared) : Call{}},
           outer_call_{thread_.current_call} {
         thread_.current_call = call_.index;
         ++thread_.calls_in_progress;
@@ -27,9 +27,9 @@ public:
     TracedCall& operator=(const TracedCall&) = delete;
 
     [[nodiscard]] Call call() const { return call_; }
-    [[nodiscard]] Plan& plan() const { return plan_; }
+    [[nodiscard]] KnownCall& known_call() const { return known_call_; }
     void guard() const {
-        if (plan_.guarded) guard_call(thread_, plan_, call_.seq);
+        if (known_call_.guarded) guard_call(thread_, known_call_, call_.seq);
     }
     int finish(int code) const {
         if (code != MPI_SUCCESS) host->fail(call_, describe_error(code));
@@ -39,7 +39,7 @@ public:
 
 private:
     MpiThread& thread_;
-    Plan& plan_;
+    KnownCall& known_call_;
     Call call_;
     uint64_t outer_call_;
 };
@@ -60,11 +60,12 @@ private:
     return invocation.thread->outer.suppressed > 0;
 }
 
-// The plan of a call that moves no data. `settings` are the arguments that all ranks must pass alike.
-[[nodiscard]] inline Plan& control_plan(const Invocation& invocation, CommunicatorPtr comm, std::string settings = {}) {
+// The known call of a call that moves no data. `settings` are the arguments that all ranks must pass alike.
+[[nodiscard]] inline KnownCall& known_control_call(const Invocation& invocation, MpiCommPtr comm,
+                                                   std::string settings = {}) {
     const Hook& hook = *invocation.hook;
-    return plan_for(invocation, std::move(comm),
-                    {.call = {.op = hook.op, .form = hook.form, .settings = std::move(settings)}});
+    return known_call_for(invocation, std::move(comm),
+                          {.call = {.op = hook.op, .form = hook.form, .settings = std::move(settings)}});
 }
 
 }  // namespace lockstep::capture

@@ -49,7 +49,7 @@ Fingerprint describe(const Arguments& given, Sides sides, bool in_place, Device 
     return call;
 }
 
-capture::Call enter(Communicator& comm, const Arguments& given, const void* caller) {
+capture::Call enter(NcclComm& comm, const Arguments& given, const void* caller) {
     constexpr size_t most_prepared = 4096;
     const Role role = given.root == comm.rank ? Role::root : Role::peer;
     const bool in_place =
@@ -60,7 +60,7 @@ capture::Call enter(Communicator& comm, const Arguments& given, const void* call
     const Device send = sides.send && given.count > 0 ? recorder().device_of(input) : Device{};
     const Device recv = sides.recv && given.count > 0 ? recorder().device_of(given.recv) : Device{};
     const auto prepare = [&] {
-        return recorder().prepare(comm.channel, describe(given, sides, in_place, send, recv, comm.size),
+        return recorder().prepare(comm.comm_end, describe(given, sides, in_place, send, recv, comm.size),
                                   {.return_address = caller});
     };
 
@@ -78,7 +78,7 @@ template <typename Signature, typename... Passed>
 Result traced(Real<Signature>& real, const void* caller, Comm* handle, const Arguments& given, Passed... passed) {
     capture::Call call;
     attempt([&] {
-        const CommunicatorPtr comm = seen_from_above() ? nullptr : find_communicator(handle);
+        const NcclCommPtr comm = seen_from_above() ? nullptr : find_communicator(handle);
         if (comm) call = enter(*comm, given, caller);
     });
     const Result result = real(caller, passed...);

@@ -26,7 +26,7 @@ Creation from_id(Comm** made, uint64_t identity, int rank, int size, const void*
 }
 
 // Not recorded if its parent is not.
-Creation child_of(const CommunicatorPtr& parent, Comm* parent_handle, Comm** made, const void* caller) {
+Creation child_of(const NcclCommPtr& parent, Comm* parent_handle, Comm** made, const void* caller) {
     return {.result = made, .parent = parent_handle, .caller = caller, .recorded = parent != nullptr};
 }
 
@@ -113,12 +113,12 @@ LOCKSTEP_NCCL_HOOK ncclCommSplit(Comm* comm, int color, int key, Comm** made, Co
     Creation creation{.recorded = false};
     capture::Call call;
     attempt([&] {
-        const CommunicatorPtr parent = seen_from_above() ? nullptr : find_communicator(comm);
+        const NcclCommPtr parent = seen_from_above() ? nullptr : find_communicator(comm);
         creation = child_of(parent, comm, color == no_color ? nullptr : made, caller);
         if (!parent) return;
         const std::lock_guard lock{parent->mutex};
         const Fingerprint split{.op = Op::comm_split, .api = Api::nccl};
-        const capture::PreparedPtr prepared = recorder().prepare(parent->channel, split, {.return_address = caller});
+        const capture::PreparedPtr prepared = recorder().prepare(parent->comm_end, split, {.return_address = caller});
         if (prepared) call = recorder().enter(*prepared);
         creation.identity = hash_of(parent->identity, Op::comm_split, parent->splits++, color);
         creation.parent_seq = call.seq;
@@ -138,7 +138,7 @@ LOCKSTEP_NCCL_HOOK ncclCommShrink(Comm* comm, int* excluded, int excluded_count,
     const void* const caller = __builtin_return_address(0);
     Creation creation{.caller = caller, .recorded = false};
     attempt([&] {
-        const CommunicatorPtr parent = seen_from_above() ? nullptr : find_communicator(comm);
+        const NcclCommPtr parent = seen_from_above() ? nullptr : find_communicator(comm);
         creation = child_of(parent, comm, made, caller);
         if (!parent || !excluded) return;
         uint64_t set = 0;

@@ -12,7 +12,7 @@ namespace {
 struct Registry {
     std::mutex mutex;
     // Null for those that an outer layer records.
-    std::unordered_map<Comm*, CommunicatorPtr> communicators;
+    std::unordered_map<Comm*, NcclCommPtr> communicators;
     std::vector<Creation> unfinished;
     bool joined = false;
 };
@@ -36,10 +36,10 @@ void join(int rank, int size, const void* caller) {
     }
 }
 
-CommunicatorPtr open(const Creation& creation, Comm* handle) {
+NcclCommPtr open(const Creation& creation, Comm* handle) {
     static Real<CommUserRank> user_rank{"ncclCommUserRank"};
     static Real<CommCount> count{"ncclCommCount"};
-    auto made = std::make_shared<Communicator>();
+    auto made = std::make_shared<NcclComm>();
     made->identity = creation.identity;
     made->rank = creation.rank;
     made->size = creation.size;
@@ -49,20 +49,20 @@ CommunicatorPtr open(const Creation& creation, Comm* handle) {
             {GapKind::untraced, "Calls on an NCCL communicator that did not tell its rank are not recorded."});
         return nullptr;
     }
-    const CommunicatorPtr parent = creation.parent ? find_communicator(creation.parent) : nullptr;
-    made->channel = recorder().open_channel({.identity = made->identity,
-                                             .kind = CommKind::nccl,
-                                             .member = made->rank,
-                                             .size = made->size,
-                                             .parent = parent ? parent->channel : nullptr,
-                                             .parent_seq = creation.parent_seq,
-                                             .made_by = {.return_address = creation.caller}});
+    const NcclCommPtr parent = creation.parent ? find_communicator(creation.parent) : nullptr;
+    made->comm_end = recorder().open_comm_end({.identity = made->identity,
+                                               .kind = CommKind::nccl,
+                                               .member = made->rank,
+                                               .size = made->size,
+                                               .parent = parent ? parent->comm_end : nullptr,
+                                               .parent_seq = creation.parent_seq,
+                                               .made_by = {.return_address = creation.caller}});
     return made;
 }
 
 }  // namespace
 
-CommunicatorPtr find_communicator(Comm* handle) {
+NcclCommPtr find_communicator(Comm* handle) {
     {
         const std::lock_guard lock{registry().mutex};
         const auto [entry, is_new] = registry().communicators.try_emplace(handle);
@@ -92,7 +92,7 @@ void join_if_launched(const void* caller) {
 void finish_creation(const Creation& creation) {
     // NCCL's own thread may be writing it.
     Comm* const handle = __atomic_load_n(creation.result, __ATOMIC_ACQUIRE);
-    CommunicatorPtr made = handle && creation.recorded ? open(creation, handle) : nullptr;
+    NcclCommPtr made = handle && creation.recorded ? open(creation, handle) : nullptr;
     const std::lock_guard lock{registry().mutex};
     if (handle) {
         registry().communicators[handle] = std::move(made);

@@ -25,8 +25,8 @@ void attempt(const Work& work) noexcept {
 }
 
 // One rank of a communicator. A process may have several.
-struct Communicator {
-    capture::ChannelPtr channel;
+struct NcclComm {
+    capture::CommEndPtr comm_end;
     uint64_t identity = 0;
     int rank = 0;
     int size = 1;
@@ -36,7 +36,7 @@ struct Communicator {
     std::unordered_map<uint64_t, uint64_t> shrinks;  // by the set of excluded ranks
     std::unordered_map<uint64_t, capture::PreparedPtr> prepared;
 };
-using CommunicatorPtr = std::shared_ptr<Communicator>;
+using NcclCommPtr = std::shared_ptr<NcclComm>;
 
 // A communicator that NCCL has been asked for.
 struct Creation {
@@ -51,7 +51,7 @@ struct Creation {
 };
 
 // Null if calls on it are not to be recorded here.
-[[nodiscard]] CommunicatorPtr find_communicator(Comm* handle);
+[[nodiscard]] NcclCommPtr find_communicator(Comm* handle);
 void forget_communicator(Comm* handle);
 
 // Gives the process its rank, unless MPI or PyTorch has: the launcher's, or else this one.

@@ -12,6 +12,7 @@
 #include "capture/repair/needs.hpp"
 #include "capture/repair/reissue.hpp"
 #include "capture/repair/staging.hpp"
+#include "rules/geometry.hpp"
 
 namespace lockstep::capture {
 namespace repair {
@@ -62,18 +63,11 @@ int neighbor_count(MPI_Comm comm, int rank, bool sending) {
     return sending ? destinations : sources;
 }
 
-// How many blocks one side of a call has.
-int block_count(Flow flow, bool sending, MPI_Comm comm, const Seat& seat) {
-    switch (flow) {
-        case Flow::gather:
-        case Flow::allgather: return sending ? 1 : seat.peers();
-        case Flow::scatter: return sending ? seat.peers() : 1;
-        case Flow::alltoall: return seat.peers();
-        case Flow::reduce_scatter: return !sending ? 1 : seat.inter() ? seat.first_group_size : seat.size;
-        case Flow::neighbor_allgather: return sending ? 1 : neighbor_count(comm, seat.member, false);
-        case Flow::neighbor_alltoall: return neighbor_count(comm, seat.member, sending);
-        default: return 1;
-    }
+// A repair's seat does not list its neighbours.
+int blocks_in(Op op, bool sending, MPI_Comm comm, const Seat& seat) {
+    const lockstep::Side side = sending ? lockstep::Side::send : lockstep::Side::recv;
+    const bool by_neighbor = info(op).between_neighbors() && per_peer(op, side);
+    return by_neighbor ? neighbor_count(comm, seat.member, sending) : block_count(op, side, seat);
 }
 
 MPI_Datatype mpi_type_of(Dtype dtype) {
@@ -119,7 +113,7 @@ public:
           dtype_{flips_ ? signed_like(type_.signature.dtype) : type_.signature.dtype} {}
 
     int run() {
-        const int blocks = block_count(info(call_.op).flow, true, arguments_.comm, seat_);
+        const int blocks = blocks_in(call_.op, true, arguments_.comm, seat_);
         const bool counted = call_.op == Op::reduce_scatter;
         const int64_t input_items = !call_.send ? 0
                                     : counted   ? call_.send->blocks->total_count()
@@ -207,7 +201,7 @@ int stage_and_run(const Arguments& arguments, const Fingerprint& call) {
     const Seat seat = seat_in(arguments.comm);
     const Repairs repairs = repairs_for(call, seat, library(), allowed_repairs());
     const auto touched = [&](const Buffer& buffer, bool sending) {
-        return touched_bytes(buffer, block_count(row.flow, sending, arguments.comm, seat), !row.reduces());
+        return touched_bytes(buffer, blocks_in(call.op, sending, arguments.comm, seat), !row.reduces());
     };
     const auto unreachable = [&](const Buffer& buffer) {
         return repairs.has(Name::device) && buffer.device.memory == Memory::cuda;

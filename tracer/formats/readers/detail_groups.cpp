@@ -56,13 +56,13 @@ public:
     }
 
 private:
-    struct Place {
+    struct Membership {
         int32_t rank = unknown_rank;
         size_t index = 0;
-        auto operator<=>(const Place&) const = default;
+        auto operator<=>(const Membership&) const = default;
     };
 
-    ChainedCall& at(Place place) { return calls_[place.rank][place.index]; }
+    ChainedCall& at(Membership place) { return calls_[place.rank][place.index]; }
     void note_rank(int32_t rank) { run_.world_size = std::max(run_.world_size, rank + 1); }
 
     void sort_calls_by_rank() {
@@ -87,7 +87,7 @@ private:
         return renumbered_ ? unknown_rank : call.group_rank;
     }
 
-    Place append(int32_t rank, const DetailCall& call) {
+    Membership append(int32_t rank, const DetailCall& call) {
         std::vector<ChainedCall>& own = calls_[rank];
         const int64_t seq = call.seq == no_seq ? static_cast<int64_t>(own.size()) : call.seq;
         own.push_back({call.group_rank == unknown_rank ? rank : call.group_rank, seq, call.description});
@@ -95,13 +95,13 @@ private:
         return {rank, own.size() - 1};
     }
 
-    std::optional<Place> find_call(int32_t rank, const DetailCall& wanted) {
+    std::optional<Membership> find_call(int32_t rank, const DetailCall& wanted) {
         const auto own = calls_.find(rank);
         const size_t size = own == calls_.end() ? 0 : own->second.size();
         for (size_t index = size; index-- > size - std::min(size, error_lookback);) {
             const ChainedCall& call = own->second[index];
             const bool same_rank = wanted.group_rank == unknown_rank || call.group_rank == wanted.group_rank;
-            if (same_rank && (wanted.seq == no_seq || call.seq == wanted.seq)) return Place{rank, index};
+            if (same_rank && (wanted.seq == no_seq || call.seq == wanted.seq)) return Membership{rank, index};
         }
         return std::nullopt;
     }
@@ -111,8 +111,8 @@ private:
         const DetailCall& own = records_.errors[id].own;
         const int32_t rank = world_rank(own);
         if ((own.rank != unknown_rank) != with_prefix || rank == unknown_rank) return;
-        const std::optional<Place> logged = find_call(rank, own);
-        const Place place = logged ? *logged : append(rank, own);
+        const std::optional<Membership> logged = find_call(rank, own);
+        const Membership place = logged ? *logged : append(rank, own);
         if (at(place).error != no_id) return;
         at(place).error = id;
         refused_.insert(place);
@@ -189,7 +189,7 @@ private:
 
     // An error also tells of a peer's call, whose own lines may be missing.
     void place_peers() {
-        for (const Place place : std::set{refused_}) {
+        for (const Membership place : std::set{refused_}) {
             const DetailError& error = records_.errors[at(place).error];
             const uint32_t group = group_of_chain_[at(place).chain];
             if (!error.peer || group == no_id) continue;
@@ -198,7 +198,7 @@ private:
             const int32_t rank = members[error.peer->group_rank];
             DetailCall peer = *error.peer;
             if (!error.garbled_peer.empty()) peer.seq = at(place).seq;
-            std::optional<Place> found = find_call(rank, peer);
+            std::optional<Membership> found = find_call(rank, peer);
             if (!found && error.garbled_peer.empty()) {
                 if (peer.seq == no_seq) peer.seq = at(place).seq;
                 found = append(rank, peer);
@@ -222,8 +222,8 @@ private:
 
     // Calls that PyTorch refused under one number met each other, even where their subgroup is otherwise unknown.
     void group_refused_calls() {
-        std::map<int64_t, std::set<Place>> by_seq;
-        for (const Place place : refused_) {
+        std::map<int64_t, std::set<Membership>> by_seq;
+        for (const Membership place : refused_) {
             const DetailError& error = records_.errors[at(place).error];
             if (group_of_chain_[at(place).chain] == no_id && error.peer) by_seq[at(place).seq].insert(place);
         }
@@ -232,25 +232,25 @@ private:
             std::vector<int32_t> members;
             int32_t last_group_rank = unknown_rank;
             bool one_group = places.size() > 1;
-            for (const Place place : places) {
+            for (const Membership place : places) {
                 one_group &= std::exchange(last_group_rank, at(place).group_rank) < at(place).group_rank;
                 one_group &= members.empty() || members.back() != place.rank;
                 members.push_back(place.rank);
             }
             if (!one_group) continue;
             const uint32_t group = add_subgroup(members);
-            for (const Place place : places) group_of_call_[place] = group;
+            for (const Membership place : places) group_of_call_[place] = group;
         }
     }
 
     // The launcher may have stopped the peer before it printed its own error.
-    void add_silent_peer(std::set<Place>& places, int64_t seq) {
+    void add_silent_peer(std::set<Membership>& places, int64_t seq) {
         const std::optional<DetailCall>& peer = records_.errors[at(*places.begin()).error].peer;
-        const auto is_peer = [&](Place place) { return peer && at(place).group_rank == peer->group_rank; };
+        const auto is_peer = [&](Membership place) { return peer && at(place).group_rank == peer->group_rank; };
         if (!peer || std::ranges::any_of(places, is_peer)) return;
-        std::vector<Place> candidates;
+        std::vector<Membership> candidates;
         for (const auto& [rank, own] : calls_) {
-            const Place last{rank, own.size() - 1};
+            const Membership last{rank, own.size() - 1};
             if (is_peer(last) && own.back().seq == seq && own.back().description == peer->description) {
                 candidates.push_back(last);
             }
@@ -258,7 +258,7 @@ private:
         if (candidates.size() == 1) places.insert(candidates.front());
     }
 
-    uint32_t group_of(Place place) {
+    uint32_t group_of(Membership place) {
         if (const auto refused = group_of_call_.find(place); refused != group_of_call_.end()) return refused->second;
         uint32_t& group = group_of_chain_[at(place).chain];
         if (group == no_id) group = run_.add_unmatched_group("unnamed group", place.rank);
@@ -301,14 +301,14 @@ private:
     // Says what PyTorch reported, wherever the checks cannot find it again.
     void describe_errors() {
         std::set<int64_t> described;
-        for (const Place place : refused_) {
+        for (const Membership place : refused_) {
             const std::string text = unexplained_error(place);
             if (text.empty() || described.size() == most_error_gaps) continue;
             if (described.insert(at(place).seq).second) run_.gaps.push_back({GapKind::untraced, text});
         }
     }
 
-    std::string unexplained_error(Place place) {
+    std::string unexplained_error(Membership place) {
         const DetailError& error = records_.errors[at(place).error];
         const Fingerprint& own = fingerprint(error.own.description);
         const std::vector<int32_t>& members = run_.groups[group_of(place)].ranks;
@@ -343,9 +343,9 @@ private:
     CallsByRank calls_;
     Chains chains_;
     std::vector<uint32_t> group_of_chain_;
-    std::set<Place> refused_;
-    std::map<Place, Place> peers_;
-    std::map<Place, uint32_t> group_of_call_;
+    std::set<Membership> refused_;
+    std::map<Membership, Membership> peers_;
+    std::map<Membership, uint32_t> group_of_call_;
 };
 
 }  // namespace

@@ -62,7 +62,7 @@ private:
         int32_t rank = unknown_rank;
     };
 
-    struct Place {
+    struct Membership {
         uint32_t actor = 0;
         uint32_t group = no_id;
         bool numbered_by_op_count = false;
@@ -239,7 +239,7 @@ private:
             process.exits_known = false;
         }
         for (const NcclCall& call : records_.calls) {
-            Place& place = places_[call.handle];
+            Membership& place = places_[call.handle];
             const int32_t rank = actors_[place.actor].rank;
             if (place.group == no_id) {
                 place.group = run_.add_unmatched_group("unnamed comm", rank);
@@ -268,7 +268,7 @@ private:
 
     NcclRecords records_;
     std::vector<Counting> countings_;  // by handle
-    std::vector<Place> places_;        // by handle
+    std::vector<Membership> places_;   // by handle
     std::vector<Actor> actors_;
     std::vector<std::vector<uint32_t>> communicators_;
     int32_t largest_size_ = 0;

@@ -113,7 +113,7 @@ public:
         return lines;
     }
 
-    Lines communicator(const std::string& name, const Communicator& comm, const std::string& colour,
+    Lines communicator(const std::string& name, const PlannedComm& comm, const std::string& colour,
                        const std::string& key, const std::optional<GraphCode>& graph) const override {
         Lines lines{fmt::format("MPI_Comm {};", name),
                     fmt::format("MPI_Comm_split(MPI_COMM_WORLD, {}, {}, &{});", colour, key, name)};

@@ -80,7 +80,7 @@ public:
     [[nodiscard]] virtual Lines datatype(const std::string& name, const Datatype& type, const Lines& children,
                                          bool resize) const = 0;
     // `colour` and `key` are as for Comm_split.
-    [[nodiscard]] virtual Lines communicator(const std::string& name, const Communicator& comm,
+    [[nodiscard]] virtual Lines communicator(const std::string& name, const PlannedComm& comm,
                                              const std::string& colour, const std::string& key,
                                              const std::optional<GraphCode>& graph) const = 0;
     [[nodiscard]] virtual std::string user_operation() = 0;

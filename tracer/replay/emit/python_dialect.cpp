@@ -79,7 +79,7 @@ public:
         return {fmt::format("{} = {}.Commit()", name, made)};
     }
 
-    Lines communicator(const std::string& name, const Communicator& comm, const std::string& colour,
+    Lines communicator(const std::string& name, const PlannedComm& comm, const std::string& colour,
                        const std::string& key, const std::optional<GraphCode>& graph) const override {
         Lines lines{fmt::format("{} = MPI.COMM_WORLD.Split({}, {})", name, colour, key)};
         std::string second;

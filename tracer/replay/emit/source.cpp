@@ -92,7 +92,7 @@ std::string SourceBuilder::datatype(const DatatypePtr& type) {
     return types_[type->identity] = name;
 }
 
-GraphCode SourceBuilder::graph_code(const std::string& name, const Communicator& comm) {
+GraphCode SourceBuilder::graph_code(const std::string& name, const PlannedComm& comm) {
     const auto declare = [&](const std::string& table_name, std::vector<int32_t> Neighbors::*direction) {
         ByRank<Lines> lists;
         ByRank<std::string> sizes;
@@ -111,7 +111,7 @@ GraphCode SourceBuilder::graph_code(const std::string& name, const Communicator&
 }
 
 std::string SourceBuilder::communicator(uint32_t id) {
-    const Communicator& comm = plan_.comms[id];
+    const PlannedComm& comm = plan_.comms[id];
     if (comm.source == Source::world) return dialect_.constant("COMM_WORLD");
     if (comm.source == Source::self) return dialect_.constant("COMM_SELF");
     if (const auto known = comms_.find(id); known != comms_.end()) return known->second;

@@ -37,7 +37,7 @@ public:
 private:
     [[nodiscard]] Lines table_lines(const std::string& name, const ByRank<Lines>& rows, const std::string& c_type,
                                     std::string& expression) const;
-    [[nodiscard]] GraphCode graph_code(const std::string& name, const Communicator& comm);
+    [[nodiscard]] GraphCode graph_code(const std::string& name, const PlannedComm& comm);
 
     const Plan& plan_;
     Dialect& dialect_;

@@ -28,7 +28,7 @@ struct PlanFile {
 
 namespace lockstep::spool {
 
-LOCKSTEP_LAYOUT(replay::Communicator, x.name, x.source, x.ranks, x.first_group_size, x.dims, x.periods, x.neighbors);
+LOCKSTEP_LAYOUT(replay::PlannedComm, x.name, x.source, x.ranks, x.first_group_size, x.dims, x.periods, x.neighbors);
 LOCKSTEP_LAYOUT(replay::DataRef, x.offset, x.bytes);
 LOCKSTEP_LAYOUT(replay::Call, x.rank, x.passed, x.right, x.made, x.site, x.origin.process, x.origin.index, x.input,
                 x.recorded_result, x.unrecorded, x.changes_input, x.never_waits);

@@ -7,17 +7,17 @@
 
 namespace lockstep::replay {
 
-int32_t Communicator::member_of(int32_t rank) const {
+int32_t PlannedComm::member_of(int32_t rank) const {
     const auto found = std::ranges::find(ranks, rank);
     return found == ranks.end() ? unknown_rank : static_cast<int32_t>(found - ranks.begin());
 }
 
-std::span<const int32_t> Communicator::group_of(int32_t member) const {
+std::span<const int32_t> PlannedComm::group_of(int32_t member) const {
     const std::span<const int32_t> all{ranks};
     return member < first_group_size ? all.first(first_group_size) : all.subspan(first_group_size);
 }
 
-Seat Communicator::seat(int32_t member) const {
+Seat PlannedComm::seat(int32_t member) const {
     if (member >= size()) member = 0;
     return {member, size(), first_group_size, neighbors.empty() ? nullptr : &neighbors[member], !dims.empty()};
 }

@@ -26,7 +26,7 @@ enum class Source : uint8_t {
 };
 constexpr Source last_of(Source) { return Source::unused; }
 
-struct Communicator {
+struct PlannedComm {
     std::string name;
     Source source = Source::set_up;
     std::vector<int32_t> ranks;    // by member
@@ -94,7 +94,7 @@ struct Blockage {
 
 struct Plan {
     std::vector<int32_t> world_ranks;  // by rank: what it was in the trace
-    std::vector<Communicator> comms;
+    std::vector<PlannedComm> comms;
     std::vector<Fingerprint> arguments;
     std::vector<std::string> sites;
     std::vector<Collective> collectives;

@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t most_ranks = 1 << 22;
 
 // For each dimension, the neighbour below and then the one above (MPI-4.1 8.6).
-Neighbors cartesian_neighbors(const Communicator& comm, int32_t member) {
+Neighbors cartesian_neighbors(const PlannedComm& comm, int32_t member) {
     std::vector<int32_t> around;
     int32_t step = comm.size();
     for (size_t axis = 0; axis < comm.dims.size(); ++axis) {
@@ -28,7 +28,7 @@ Neighbors cartesian_neighbors(const Communicator& comm, int32_t member) {
     return {around, around};
 }
 
-void copy_grid(const Comm& comm, Communicator& copy) {
+void copy_grid(const Comm& comm, PlannedComm& copy) {
     int64_t places = 1;
     for (const int32_t length : comm.cartesian_dims) places = std::clamp<int64_t>(places * length, 0, most_ranks + 1);
     if (places != comm.size()) throw Error{fmt::format("the grid of {} does not fit its size", comm.name)};
@@ -41,7 +41,7 @@ void copy_grid(const Comm& comm, Communicator& copy) {
 }
 
 // The edges of a member without a record are worked out from its neighbours' lists.
-void copy_graph(const Comm& comm, Communicator& copy) {
+void copy_graph(const Comm& comm, PlannedComm& copy) {
     copy.neighbors.resize(comm.members.size());
     for (int32_t member = 0; member < comm.size(); ++member) {
         const Neighbors* const edges = comm.members[member].neighbors.get();
@@ -85,7 +85,7 @@ Communicators::Communicators(const Trace& trace, int32_t world, Draft& draft) : 
 }
 
 // One process may own several ranks of an NCCL communicator, and a member that left no record has no world rank.
-void Communicators::place_members(const Comm& comm, Communicator& copy) {
+void Communicators::place_members(const Comm& comm, PlannedComm& copy) {
     std::unordered_map<int32_t, int32_t> seen;
     for (const Member& member : comm.members) seen[member.world_rank] = 0;
     auto spare = ranks_without_record_.begin();
@@ -112,7 +112,7 @@ uint32_t Communicators::copy_of(CommId id) {
     if (!is_new) return entry->second;
 
     const Comm& comm = trace_.comms[id];
-    Communicator copy{.name = comm.name, .first_group_size = comm.first_group_size};
+    PlannedComm copy{.name = comm.name, .first_group_size = comm.first_group_size};
     place_members(comm, copy);
     if (!comm.cartesian_dims.empty()) {
         copy_grid(comm, copy);

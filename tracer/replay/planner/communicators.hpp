@@ -21,7 +21,7 @@ public:
     uint32_t null_communicator(int32_t rank);
 
 private:
-    void place_members(const Comm& comm, Communicator& copy);
+    void place_members(const Comm& comm, PlannedComm& copy);
 
     const Trace& trace_;
     Draft& draft_;

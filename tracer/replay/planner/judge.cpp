@@ -17,7 +17,7 @@ struct Verdict {
 };
 
 Verdict judge_arguments(Draft& draft, const Collective& collective) {
-    const Communicator& comm = draft.plan.comms[collective.comm];
+    const PlannedComm& comm = draft.plan.comms[collective.comm];
     Verdict verdict;
     std::vector<const Fingerprint*> calls;
     std::vector<Participant> members;

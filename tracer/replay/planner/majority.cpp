@@ -45,7 +45,7 @@ bool same_operation(const Fingerprint* call, const Fingerprint& model) {
     return call != nullptr && call->op == model.op && call->form == model.form;
 }
 
-Agreement agree(const Communicator& comm, std::span<const Fingerprint* const> calls) {
+Agreement agree(const PlannedComm& comm, std::span<const Fingerprint* const> calls) {
     Ballot<const Fingerprint*> operations;
     for (const Fingerprint* call : calls) {
         if (call != nullptr) operations.vote(hash_of(call->op, call->form), call);
@@ -68,7 +68,7 @@ Agreement agree(const Communicator& comm, std::span<const Fingerprint* const> ca
             in_place.winner(false), dtypes.winner(Dtype::byte)};
 }
 
-int32_t root_argument(const Communicator& comm, int32_t member, int32_t root_member) {
+int32_t root_argument(const PlannedComm& comm, int32_t member, int32_t root_member) {
     const Seat seat = comm.seat(member);
     if (!seat.inter()) return root_member;
     if (member == root_member) return root_is_here;
@@ -109,7 +109,7 @@ Signature signature_of(const PeerBlock& block) {
 }
 
 // Blocks that must be equally long get the same number. Nothing for one that nobody sends.
-std::optional<uint64_t> block_key(const Communicator& comm, int32_t member, const Fingerprint& call, Side side,
+std::optional<uint64_t> block_key(const PlannedComm& comm, int32_t member, const Fingerprint& call, Side side,
                                   int32_t index) {
     const CollectiveInfo& op = info(call.op);
     const Seat seat = comm.seat(member);
@@ -133,7 +133,7 @@ int32_t distinct_blocks(Op op, Side side, const Seat& seat) {
 
 using Ballots = std::map<uint64_t, Ballot<PeerBlock>>;
 
-Ballots vote_on_blocks(const Communicator& comm, std::span<const Fingerprint* const> calls, const Agreement& agreed) {
+Ballots vote_on_blocks(const PlannedComm& comm, std::span<const Fingerprint* const> calls, const Agreement& agreed) {
     Ballots ballots;
     for (const Side side : {Side::send, Side::recv}) {
         for (int32_t member = 0; member < comm.size(); ++member) {
@@ -163,7 +163,7 @@ bool ascends(const Layout& layout) {
     return true;
 }
 
-void conform_side(Fingerprint& call, Side side, const Communicator& comm, int32_t member, const Ballots& ballots) {
+void conform_side(Fingerprint& call, Side side, const PlannedComm& comm, int32_t member, const Ballots& ballots) {
     Buffer& buffer = *buffer_of(call, side);
     const Seat seat = comm.seat(member);
     const bool one_type = has_count_vector(call.op, side) && info(call.op).blocks == Blocks::counted;
@@ -198,7 +198,7 @@ void conform_side(Fingerprint& call, Side side, const Communicator& comm, int32_
 
 }  // namespace
 
-std::vector<Fingerprint> majority_arguments(const Communicator& comm, std::span<const Fingerprint* const> calls) {
+std::vector<Fingerprint> majority_arguments(const PlannedComm& comm, std::span<const Fingerprint* const> calls) {
     const Agreement agreed = agree(comm, calls);
     const Ballots ballots = vote_on_blocks(comm, calls, agreed);
     std::vector<Fingerprint> right;

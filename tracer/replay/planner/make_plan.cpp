@@ -37,7 +37,7 @@ void choose_sources(Plan& plan) {
     std::vector<int32_t> everyone(plan.ranks());
     std::iota(everyone.begin(), everyone.end(), 0);
     for (size_t id = 0; id < plan.comms.size(); ++id) {
-        Communicator& comm = plan.comms[id];
+        PlannedComm& comm = plan.comms[id];
         if (comm.source == Source::world && comm.ranks != everyone) comm.source = Source::set_up;
         if (comm.source == Source::set_up && !used[id]) comm.source = Source::unused;
     }

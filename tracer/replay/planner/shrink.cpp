@@ -27,7 +27,7 @@ public:
 // The first pair of ranks, with this member as the receiver, that disagree on what one sends the other.
 bool add_disagreeing_sender(const Plan& plan, const Collective& collective, int32_t member, int32_t only_sender,
                             Choice& choice) {
-    const Communicator& comm = plan.comms[collective.comm];
+    const PlannedComm& comm = plan.comms[collective.comm];
     if (!collective.calls[member].happens()) return false;
     const Fingerprint& call = plan.arguments[collective.calls[member].passed];
     if (!call.recv || info(call.op).blocks == Blocks::equal || info(call.op).reduces()) return false;
@@ -50,7 +50,7 @@ bool add_disagreeing_sender(const Plan& plan, const Collective& collective, int3
 }
 
 void add_partner(const Plan& plan, const Collective& collective, int32_t suspect, Choice& choice) {
-    const Communicator& comm = plan.comms[collective.comm];
+    const PlannedComm& comm = plan.comms[collective.comm];
     const int32_t member = comm.member_of(suspect);
     if (member == unknown_rank || add_disagreeing_sender(plan, collective, member, unknown_rank, choice)) return;
     for (int32_t receiver = 0; receiver < comm.size(); ++receiver) {
@@ -60,7 +60,7 @@ void add_partner(const Plan& plan, const Collective& collective, int32_t suspect
 
 // Keeps a call's root, and a member of each group of an intercommunicator.
 void add_anchors(const Plan& plan, const Collective& collective, Choice& choice) {
-    const Communicator& comm = plan.comms[collective.comm];
+    const PlannedComm& comm = plan.comms[collective.comm];
     for (int32_t member = 0; member < comm.size() && choice.ranks.size() < most_ranks_unasked; ++member) {
         const Call& call = collective.calls[member];
         const int32_t root =
@@ -126,8 +126,8 @@ struct Survivors {
 
 // A Cartesian grid that loses members becomes a graph. A graph matches the edges between two ranks in order, so the
 // receive blocks from below and from above change places.
-Communicator shrunk_comm(const Communicator& comm, const std::vector<int32_t>& new_ranks, Survivors& survivors) {
-    Communicator result{.name = comm.name, .source = comm.source};
+PlannedComm shrunk_comm(const PlannedComm& comm, const std::vector<int32_t>& new_ranks, Survivors& survivors) {
+    PlannedComm result{.name = comm.name, .source = comm.source};
     survivors.renumbered.assign(comm.size(), unknown_rank);
     for (int32_t member = 0; member < comm.size(); ++member) {
         if (new_ranks[comm.ranks[member]] == unknown_rank) continue;
@@ -171,7 +171,7 @@ std::vector<int32_t> kept_blocks(Op op, Side side, const Seat& seat, const Survi
 }
 
 // Nothing if the call's root is gone.
-std::optional<Fingerprint> shrunk_call(Fingerprint call, const Seat& seat, const Communicator& comm,
+std::optional<Fingerprint> shrunk_call(Fingerprint call, const Seat& seat, const PlannedComm& comm,
                                        const Survivors& survivors) {
     if (const int32_t root = seat.root_member(call.root); root != unknown_rank && call.root >= 0) {
         if (survivors.renumbered[root] == unknown_rank) return std::nullopt;
@@ -199,9 +199,9 @@ std::optional<Fingerprint> shrunk_call(Fingerprint call, const Seat& seat, const
 }
 
 // Returns false if the collective's calls had to be dropped.
-bool shrink_collective(Draft& draft, Collective& collective, const Communicator& before, const Survivors& survivors,
+bool shrink_collective(Draft& draft, Collective& collective, const PlannedComm& before, const Survivors& survivors,
                        const std::vector<int32_t>& new_ranks) {
-    const Communicator& comm = draft.plan.comms[collective.comm];
+    const PlannedComm& comm = draft.plan.comms[collective.comm];
     const Fingerprint* const example = draft.plan.any_arguments(collective);
     const bool moves_data = example != nullptr && info(example->op).family == Family::data;
     bool whole = (moves_data || collective.focus) && comm.size() > 0 &&
@@ -242,7 +242,7 @@ void shrink(Draft& draft, const Scope& scope, const Request& request) {
     std::vector<int32_t> new_ranks(plan.ranks(), unknown_rank);
     for (int32_t rank = 0; rank < std::ssize(kept); ++rank) new_ranks[kept[rank]] = rank;
 
-    const std::vector<Communicator> before = plan.comms;
+    const std::vector<PlannedComm> before = plan.comms;
     std::vector<Survivors> survivors(before.size());
     for (size_t comm = 0; comm < before.size(); ++comm) {
         plan.comms[comm] = shrunk_comm(before[comm], new_ranks, survivors[comm]);

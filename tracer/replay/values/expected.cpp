@@ -28,7 +28,7 @@ std::optional<Input> right_input(const Plan& plan, uint32_t collective, int32_t 
 }
 
 bool copy_blocks(const Plan& plan, Step step, const Fingerprint& call, const Layout& output, Expected& result) {
-    const Communicator& comm = plan.comms[plan.collectives[step.collective].comm];
+    const PlannedComm& comm = plan.comms[plan.collectives[step.collective].comm];
     const auto size = static_cast<int64_t>(result.data.size());
     int64_t start = 0;
     for (int32_t block = 0; block < std::ssize(output.blocks) && start < size; ++block) {

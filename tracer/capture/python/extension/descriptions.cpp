@@ -53,8 +53,8 @@ Tensor tensor_from(PyObject* array) {
 }
 
 Device device_from(PyObject* array) {
-    const Items place{Items{array}[4]};
-    return {enumerator<Memory>(memory_names, place[0]), static_cast<int16_t>(integer_of(place[1]))};
+    const Items device{Items{array}[4]};
+    return {enumerator<Memory>(memory_names, device[0]), static_cast<int16_t>(integer_of(device[1]))};
 }
 
 Buffer buffer_from(PyObject* side) {

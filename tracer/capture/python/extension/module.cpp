@@ -39,14 +39,14 @@ struct Entered {
     Payload payload;
 };
 
-const Origin* origin_in(PyObject* handle) {
-    const OriginPtr* const origin = optional_in<OriginPtr>(handle);
-    return origin ? origin->get() : nullptr;
+const ScriptSite* script_site_in(PyObject* handle) {
+    const ScriptSitePtr* const script_site = optional_in<ScriptSitePtr>(handle);
+    return script_site ? script_site->get() : nullptr;
 }
 
-ChannelPtr channel_in(PyObject* handle) {
-    const ChannelPtr* const channel = optional_in<ChannelPtr>(handle);
-    return channel ? *channel : nullptr;
+CommEndPtr comm_end_in(PyObject* handle) {
+    const CommEndPtr* const comm_end = optional_in<CommEndPtr>(handle);
+    return comm_end ? *comm_end : nullptr;
 }
 
 int32_t int32_of(PyObject* object) { return static_cast<int32_t>(integer_of(object)); }
@@ -65,8 +65,9 @@ PyObject* load(Arguments arguments) {
 
 PyObject* settings(Arguments) {
     const Settings& given = recorder().settings();
-    return Py_BuildValue("(NNNd)", PyBool_FromLong(given.payload != PayloadMode::none), PyBool_FromLong(given.stacks),
-                         PyBool_FromLong(given.guard), static_cast<double>(given.hang_after_ns) / 1e9);
+    return Py_BuildValue("{sNsNsNsd}", "payload", PyBool_FromLong(given.payload != PayloadMode::none), "stacks",
+                         PyBool_FromLong(given.stacks), "guard", PyBool_FromLong(given.guard), "hang_after_s",
+                         static_cast<double>(given.hang_after_ns) / 1e9);
 }
 
 PyObject* join(Arguments arguments) {
@@ -102,11 +103,11 @@ PyObject* gap(Arguments arguments) {
     return none();
 }
 
-PyObject* make_origin(Arguments arguments) {
+PyObject* make_script_site(Arguments arguments) {
     const Items frames{arguments[0]};
     std::vector<Site> sites;
     for (Py_ssize_t depth = 0; depth < frames.size(); ++depth) sites.push_back(site_from(frames[depth]));
-    return handle_for(recorder().make_origin(sites));
+    return handle_for(recorder().make_script_site(sites));
 }
 
 PyObject* make_array(Arguments arguments) {
@@ -115,7 +116,7 @@ PyObject* make_array(Arguments arguments) {
 
 PyObject* make_fingerprint(Arguments arguments) { return handle_for(fingerprint_from(arguments[0])); }
 
-PyObject* place_of(Arguments arguments) {
+PyObject* device_of(Arguments arguments) {
     static PyObject* const host = Py_BuildValue("(si)", memory_name(Memory::host), -1);
     const Device device = recorder().device_of(address_of(arguments[0]));
     if (device.memory != Memory::host) return Py_BuildValue("(si)", memory_name(device.memory), int{device.ordinal});
@@ -124,28 +125,28 @@ PyObject* place_of(Arguments arguments) {
 }
 
 PyObject* open_group(Arguments arguments) {
-    return handle_for(recorder().open_channel({.identity = hash_text(text_of(arguments[0])),
-                                               .kind = CommKind::torch_group,
-                                               .name = text_of(arguments[1]),
-                                               .member = int32_of(arguments[2]),
-                                               .size = int32_of(arguments[3]),
-                                               .world_ranks = integers_of<int32_t>(arguments[4]),
-                                               .parent = channel_in(arguments[5]),
-                                               .made_by = {origin_in(arguments[6])}}));
+    return handle_for(recorder().open_comm_end({.identity = hash_text(text_of(arguments[0])),
+                                                .kind = CommKind::torch_group,
+                                                .name = text_of(arguments[1]),
+                                                .member = int32_of(arguments[2]),
+                                                .size = int32_of(arguments[3]),
+                                                .world_ranks = integers_of<int32_t>(arguments[4]),
+                                                .parent = comm_end_in(arguments[5]),
+                                                .made_by = {script_site_in(arguments[6])}}));
 }
 
-PyObject* mpi_channel(Arguments arguments) {
-    ChannelPtr channel = recorder().mpi_channel(mpi_handle_of(arguments[0]));
-    return channel ? handle_for(std::move(channel)) : none();
+PyObject* mpi_comm_end(Arguments arguments) {
+    CommEndPtr comm_end = recorder().mpi_comm_end(mpi_handle_of(arguments[0]));
+    return comm_end ? handle_for(std::move(comm_end)) : none();
 }
 
-PyObject* mpi_channel_id(Arguments arguments) {
-    return PyLong_FromVoidPtr(recorder().mpi_channel(mpi_handle_of(arguments[0])).get());
+PyObject* mpi_comm_end_id(Arguments arguments) {
+    return PyLong_FromVoidPtr(recorder().mpi_comm_end(mpi_handle_of(arguments[0])).get());
 }
 
 PyObject* prepare(Arguments arguments) {
     PreparedPtr prepared =
-        recorder().prepare(channel_in(arguments[0]), fingerprint_from(arguments[1]), {origin_in(arguments[2])});
+        recorder().prepare(comm_end_in(arguments[0]), fingerprint_from(arguments[1]), {script_site_in(arguments[2])});
     return prepared ? handle_for(std::move(prepared)) : none();
 }
 
@@ -224,12 +225,12 @@ PyObject* record_output(Arguments arguments) {
 
 PyObject* begin_wait(Arguments arguments) {
     const std::string function = text_of(arguments[0]);
-    Blocked wait{.function = function, .caller = {origin_in(arguments[1])}, .incomplete = arguments[2] == Py_None};
+    Blocked wait{.function = function, .caller = {script_site_in(arguments[1])}, .incomplete = arguments[2] == Py_None};
     Awaited target;
     if (!wait.incomplete) {
         const Items items{arguments[2]};
         const Entered* const entered = optional_in<Entered>(items[4]);
-        target = {wait_kind_from(items[0]), int32_of(items[2]), int32_of(items[3]), channel_in(items[1]).get(),
+        target = {wait_kind_from(items[0]), int32_of(items[2]), int32_of(items[3]), comm_end_in(items[1]).get(),
                   entered ? entered->call : Call{}};
         wait.targets = {&target, 1};
     }
@@ -248,27 +249,27 @@ PyObject* call_with(PyObject* function, PyObject* positional, PyObject* keywords
 }
 
 PyObject* call_mpi(Arguments arguments) {
-    const Origin* const origin = origin_in(arguments[0]);
+    const ScriptSite* const script_site = script_site_in(arguments[0]);
     const Array* const send = optional_in<Array>(arguments[1]);
     const Array* const recv = optional_in<Array>(arguments[2]);
     OuterCall& outer = recorder().outer_call();
     const OuterCall before = outer;
-    outer.origin = origin;
+    outer.script_site = script_site;
     outer.send = send;
     outer.recv = recv;
     PyObject* const result = call_with(arguments[3], arguments[4], arguments[5]);
-    outer.origin = before.origin;
+    outer.script_site = before.script_site;
     outer.send = before.send;
     outer.recv = before.recv;
     if (!result) last_call_reached_mpi = outer.mpi_calls != before.mpi_calls;
     return result;
 }
 
-PyObject* set_last_origin(Arguments arguments) {
+PyObject* set_last_script_site(Arguments arguments) {
     // It must outlive the interpreter.
-    static OriginPtr& kept = *new OriginPtr;
-    kept = value_in<OriginPtr>(arguments[0]);
-    Py_AtExit([] { attached->outer_call().origin = kept.get(); });
+    static ScriptSitePtr& kept = *new ScriptSitePtr;
+    kept = value_in<ScriptSitePtr>(arguments[0]);
+    Py_AtExit([] { attached->outer_call().script_site = kept.get(); });
     return none();
 }
 
@@ -283,14 +284,14 @@ PyObject* call_unseen(Arguments arguments) {
 }
 
 PyObject* call_on_group(Arguments arguments) {
-    const Origin* const origin = origin_in(arguments[0]);
-    const ChannelPtr* const channel = optional_in<ChannelPtr>(arguments[1]);
+    const ScriptSite* const script_site = script_site_in(arguments[0]);
+    const CommEndPtr* const comm_end = optional_in<CommEndPtr>(arguments[1]);
     OuterCall& outer = recorder().outer_call();
-    const Origin* const origin_before = std::exchange(outer.origin, origin);
-    const ChannelPtr* const channel_before = std::exchange(outer.channel, channel);
+    const ScriptSite* const script_site_before = std::exchange(outer.script_site, script_site);
+    const CommEndPtr* const comm_end_before = std::exchange(outer.comm_end, comm_end);
     PyObject* const result = PyObject_CallObject(arguments[2], arguments[3]);
-    outer.origin = origin_before;
-    outer.channel = channel_before;
+    outer.script_site = script_site_before;
+    outer.comm_end = comm_end_before;
     return result;
 }
 
@@ -371,13 +372,13 @@ PyMethodDef methods[] = {
     method<step, 0>("step"),
     method<warn, 1>("warn"),
     method<gap, 2>("gap"),
-    method<make_origin, 1>("make_origin"),
+    method<make_script_site, 1>("make_script_site"),
     method<make_array, 1>("make_array"),
     method<make_fingerprint, 1>("make_fingerprint"),
-    method<place_of, 1>("place_of"),
+    method<device_of, 1>("device_of"),
     method<open_group, 7>("open_group"),
-    method<mpi_channel, 1>("mpi_channel"),
-    method<mpi_channel_id, 1>("mpi_channel_id"),
+    method<mpi_comm_end, 1>("mpi_comm_end"),
+    method<mpi_comm_end_id, 1>("mpi_comm_end_id"),
     method<prepare, 3>("prepare"),
     method<enter, 1>("enter"),
     method<leave, 2>("leave"),
@@ -392,7 +393,7 @@ PyMethodDef methods[] = {
     method<begin_wait, 3>("begin_wait"),
     method<end_wait, 0>("end_wait"),
     method<call_mpi, 6>("call_mpi"),
-    method<set_last_origin, 1>("set_last_origin"),
+    method<set_last_script_site, 1>("set_last_script_site"),
     method<reached_mpi, 0>("reached_mpi"),
     method<call_unseen, 3>("call_unseen"),
     method<call_on_group, 4>("call_on_group"),

@@ -1,15 +1,15 @@
 """The recorder in liblockstep.so. Arguments are positional only; tracer/capture/front/recorder.hpp has the rules."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NewType
+from typing import Any, NewType, TypedDict
 
-from lockstep.hooks.descriptions import Array, Awaited, Description, Failure, Place, Side
+from lockstep.hooks.descriptions import Array, Awaited, Description, Device, Failure, Side
 
 # Opaque handles.
-Origin = NewType("Origin", object)
+ScriptSite = NewType("ScriptSite", object)
 ArrayHandle = NewType("ArrayHandle", object)
 Fingerprint = NewType("Fingerprint", object)
-Channel = NewType("Channel", object)
+CommEnd = NewType("CommEnd", object)
 Prepared = NewType("Prepared", object)
 Call = NewType("Call", object)
 
@@ -17,9 +17,14 @@ def attach_loaded() -> bool:
     """Finds liblockstep.so if the process has it. All else but `load` needs it."""
 
 def load(path: str) -> None: ...
-def settings() -> tuple[bool, bool, bool, float]:
-    """--payload, --stacks, --guard and --hang-after."""
 
+class _Settings(TypedDict):
+    payload: bool
+    stacks: bool
+    guard: bool
+    hang_after_s: float
+
+def settings() -> _Settings: ...
 def join(rank: int, world_size: int, library: str) -> None: ...
 def recording() -> bool: ...
 def world_rank() -> int: ...
@@ -28,24 +33,24 @@ def label(text: str) -> None: ...
 def step() -> None: ...
 def warn(text: str) -> None: ...
 def gap(kind: str, text: str) -> None: ...
-def make_origin(frames: Sequence[tuple[str, int, str]]) -> Origin: ...
+def make_script_site(frames: Sequence[tuple[str, int, str]]) -> ScriptSite: ...
 def make_array(array: Array) -> ArrayHandle: ...
 def make_fingerprint(description: Description) -> Fingerprint: ...
-def place_of(address: int) -> Place: ...
+def device_of(address: int) -> Device: ...
 def open_group(
     identity: str,
     name: str,
     member: int,
     size: int,
     world_ranks: Sequence[int],
-    parent: Channel | None,
-    origin: Origin | None,
-) -> Channel: ...
-def mpi_channel(handle: int) -> Channel | None: ...
-def mpi_channel_id(handle: int) -> int:
-    """Tells channels apart for as long as they, or calls prepared on them, are kept. 0 for none."""
+    parent: CommEnd | None,
+    script_site: ScriptSite | None,
+) -> CommEnd: ...
+def mpi_comm_end(handle: int) -> CommEnd | None: ...
+def mpi_comm_end_id(handle: int) -> int:
+    """Tells comm ends apart for as long as they, or calls prepared on them, are kept. 0 for none."""
 
-def prepare(channel: Channel | None, description: Description, origin: Origin | None) -> Prepared | None: ...
+def prepare(comm_end: CommEnd | None, description: Description, script_site: ScriptSite | None) -> Prepared | None: ...
 def enter(prepared: Prepared | None) -> Call: ...
 def leave(call: Call, after_wait: bool) -> None: ...
 def fail(call: Call, failure: Failure) -> None: ...
@@ -60,22 +65,22 @@ def note_pickle_written(size: int) -> None: ...
 def note_pickle_read(size: int) -> None: ...
 def record_input(call: Call, address: int, side: Side, peers: int) -> None: ...
 def record_output(call: Call, address: int, side: Side | None, peers: int) -> None: ...
-def begin_wait(function: str, origin: Origin | None, awaited: Awaited | None) -> None:
+def begin_wait(function: str, script_site: ScriptSite | None, awaited: Awaited | None) -> None:
     """None stands for things that cannot be listed."""
 
 def end_wait() -> None: ...
 def call_mpi(
-    origin: Origin | None,
+    script_site: ScriptSite | None,
     send: ArrayHandle | None,
     recv: ArrayHandle | None,
     function: Callable[..., Any],
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
 ) -> Any:
-    """Calls the function, and gives the MPI calls that it makes this origin and these arrays."""
+    """Calls the function, and gives the MPI calls that it makes this script site and these arrays."""
 
-def set_last_origin(origin: Origin) -> None:
-    """Gives this origin to the MPI calls of C exit handlers that are already registered with the interpreter."""
+def set_last_script_site(script_site: ScriptSite) -> None:
+    """Gives this script site to the MPI calls of C exit handlers that are already registered with the interpreter."""
 
 def reached_mpi() -> bool:
     """Whether this thread's last `call_mpi` that raised had got as far as an MPI hook."""
@@ -84,9 +89,9 @@ def call_unseen(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dic
     """Calls the function, and has the MPI and NCCL hooks pass its calls through."""
 
 def call_on_group(
-    origin: Origin | None, channel: Channel | None, function: Callable[..., Any], args: tuple[Any, ...]
+    script_site: ScriptSite | None, comm_end: CommEnd | None, function: Callable[..., Any], args: tuple[Any, ...]
 ) -> Any:
-    """Calls the function, and gives a composite that it begins this origin, and this channel if it names no other."""
+    """Calls the function, and gives a composite that it begins this script site, and this comm end if it names no other."""
 
 def preceded_by(hook: Callable[..., Any], function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that calls both in turn. It has no frame, so a warning from `function` names the same line."""

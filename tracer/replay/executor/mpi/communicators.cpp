@@ -20,7 +20,7 @@ std::vector<int> with_null_ranks(std::vector<int> neighbors) {
     return neighbors;
 }
 
-int create_grid(MPI_Comm parent, const Communicator& grid, MPI_Comm* made) {
+int create_grid(MPI_Comm parent, const PlannedComm& grid, MPI_Comm* made) {
     return MPI_Cart_create(parent, size_of(grid.dims), address_of(grid.dims), address_of(grid.periods), 0, made);
 }
 
@@ -35,7 +35,7 @@ int create_adjacent(MPI_Comm parent, const Neighbors* neighbors, MPI_Comm* made)
                                           made);
 }
 
-int create_graph(MPI_Comm parent, const Communicator& graph, MPI_Comm* made) {
+int create_graph(MPI_Comm parent, const PlannedComm& graph, MPI_Comm* made) {
     std::vector<int> ends;
     std::vector<int> edges;
     for (int32_t member = 0; member < graph.size(); ++member) {
@@ -48,7 +48,7 @@ int create_graph(MPI_Comm parent, const Communicator& graph, MPI_Comm* made) {
 }
 
 // The dimensions of a grid that a slice of it keeps: those along which its members differ, and enough of length one.
-std::vector<int> kept_dimensions(const Communicator& grid, const Communicator& slice) {
+std::vector<int> kept_dimensions(const PlannedComm& grid, const PlannedComm& slice) {
     std::vector<int> kept(grid.dims.size());
     int32_t step = grid.size();
     size_t next = 0;
@@ -88,7 +88,7 @@ public:
 MpiCommunicators::MpiCommunicators(const Plan& plan, int32_t rank)
     : plan_{plan}, rank_{rank}, handles_(plan.comms.size(), MPI_COMM_NULL) {}
 
-MPI_Comm MpiCommunicators::build(const Communicator& comm) const {
+MPI_Comm MpiCommunicators::build(const PlannedComm& comm) const {
     const int32_t member = comm.member_of(rank_);
     const Seat seat = comm.seat(std::max(member, 0));
     MPI_Comm group = MPI_COMM_NULL;
@@ -111,7 +111,7 @@ MPI_Comm MpiCommunicators::build(const Communicator& comm) const {
 
 void MpiCommunicators::set_up() {
     for (size_t id = 0; id < handles_.size(); ++id) {
-        const Communicator& comm = plan_.comms[id];
+        const PlannedComm& comm = plan_.comms[id];
         if (comm.source == Source::world) handles_[id] = MPI_COMM_WORLD;
         if (comm.source == Source::self) handles_[id] = MPI_COMM_SELF;
         if (comm.source == Source::set_up) handles_[id] = build(comm);
@@ -127,18 +127,18 @@ int MpiCommunicators::construct(Step step, MPI_Request* request) {
     const Collective& collective = plan_.collectives[step.collective];
     const Call& call = plan_.call_of(step);
     const Fingerprint& arguments = plan_.arguments[call.passed];
-    const Communicator& parent = plan_.comms[collective.comm];
-    const Communicator* const child = call.made != no_id ? &plan_.comms[call.made] : nullptr;
+    const PlannedComm& parent = plan_.comms[collective.comm];
+    const PlannedComm* const child = call.made != no_id ? &plan_.comms[call.made] : nullptr;
     MPI_Comm* const made = child != nullptr && child->source == Source::constructor
                                ? &handles_[call.made]
                                : &unused_.emplace_back(MPI_COMM_NULL);
     const int32_t member = child != nullptr ? child->member_of(rank_) : unknown_rank;
     // All ranks describe a topology, also those that it leaves out.
     const auto sibling = std::ranges::find_if(collective.calls, [](const Call& each) { return each.made != no_id; });
-    const Communicator lone{.ranks = {parent.ranks[0]}, .dims = {1}, .periods = {0}};
-    const Communicator& shape = child != nullptr                    ? *child
-                                : sibling != collective.calls.end() ? plan_.comms[sibling->made]
-                                                                    : lone;
+    const PlannedComm lone{.ranks = {parent.ranks[0]}, .dims = {1}, .periods = {0}};
+    const PlannedComm& shape = child != nullptr                    ? *child
+                               : sibling != collective.calls.end() ? plan_.comms[sibling->made]
+                                                                   : lone;
 
     MPI_Comm on = of(step);
     switch (arguments.op) {

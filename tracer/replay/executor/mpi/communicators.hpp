@@ -23,7 +23,7 @@ public:
     int free(Step step);
 
 private:
-    [[nodiscard]] MPI_Comm build(const Communicator& comm) const;
+    [[nodiscard]] MPI_Comm build(const PlannedComm& comm) const;
 
     const Plan& plan_;
     int32_t rank_;

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Optional
 
 from lockstep import _capture
 from lockstep.hooks.cache import remember
-from lockstep.hooks.descriptions import UNKNOWN_PLACE, Array, Place, strides_unless_c_order
+from lockstep.hooks.descriptions import UNKNOWN_DEVICE, Array, Device, strides_unless_c_order
 from lockstep.hooks.trouble import report_once
 
 if TYPE_CHECKING:
@@ -48,9 +48,9 @@ def _in_elements(byte_strides: Sequence[int] | None, item_bytes: int) -> tuple[i
     return tuple(stride // max(item_bytes, 1) for stride in byte_strides or ())
 
 
-def _describe(shape: Sequence[int], strides: Sequence[int], dtype: str, place: Place = UNKNOWN_PLACE) -> Known:
+def _describe(shape: Sequence[int], strides: Sequence[int], dtype: str, device: Device = UNKNOWN_DEVICE) -> Known:
     # MPI follows the count and datatype, never the strides.
-    array = Array(tuple(shape), strides_unless_c_order(shape, strides), dtype, raw_memory=True, place=place)
+    array = Array(tuple(shape), strides_unless_c_order(shape, strides), dtype, raw_memory=True, device=device)
     return _known.get(array) or remember(_known, array, (array, _capture.make_array(array)))
 
 
@@ -99,12 +99,12 @@ def _read_buffer(owner: Any) -> Known | None:
 def _read_cuda_array(array: Any) -> Known:
     interface = array.__cuda_array_interface__
     kind, item_bytes = interface["typestr"][1], int(interface["typestr"][2:])
-    place = _capture.place_of(interface["data"][0])
-    if place[0] in ("host", "unknown"):
+    device = _capture.device_of(interface["data"][0])
+    if device[0] in ("host", "unknown"):
         # The driver does not know the address, as with an empty array or on ROCm.
-        place = ("cuda", getattr(getattr(array, "device", None), "id", 0))
+        device = ("cuda", getattr(getattr(array, "device", None), "id", 0))
     strides = _in_elements(interface.get("strides"), item_bytes)
-    return _describe(interface["shape"], strides, _dtype_name(kind, item_bytes), place)
+    return _describe(interface["shape"], strides, _dtype_name(kind, item_bytes), device)
 
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
@@ -130,8 +130,8 @@ def _read_dlpack(array: Any) -> Known:
     address = _capsule_pointer(capsule, name) + (_DL_VERSIONED_HEADER.size if name == b"dltensor_versioned" else 0)
     *_, ndim, code, bits, _, shape, strides = _DL_TENSOR.unpack(ctypes.string_at(address, _DL_TENSOR.size))
     dtype = _DLPACK_NAMES.get(code) or f"{_DLPACK_KINDS.get(code, 'unknown')}{bits}"
-    place = UNKNOWN_PLACE if memory is None else (memory, -1 if memory == "pinned" else ordinal)
-    return _describe(_int64s_at(shape, ndim), _int64s_at(strides, ndim), dtype, place)
+    device = UNKNOWN_DEVICE if memory is None else (memory, -1 if memory == "pinned" else ordinal)
+    return _describe(_int64s_at(shape, ndim), _int64s_at(strides, ndim), dtype, device)
 
 
 def _read_other(array: Any) -> Known | None:

@@ -1,4 +1,4 @@
-"""Gives the corrected collectives the user's line, and on a PyTorch group its channel. They record themselves."""
+"""Gives the corrected collectives the user's line, and on a PyTorch group its comm end. They record themselves."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from lockstep import _capture
-from lockstep.hooks.origins import origin_of
+from lockstep.hooks.script_sites import script_site_of
 
 
 def install(native: Any) -> None:
@@ -15,12 +15,12 @@ def install(native: Any) -> None:
 
     @functools.wraps(invoke)
     def hook(function: Any, group: Any, *arguments: Any) -> Any:
-        channel = None
+        comm_end = None
         if getattr(group, "process_group", None) is not None:
             from lockstep.hooks.torch_distributed.groups import group_of
 
             recorded = group_of(group.process_group)
-            channel = recorded.channel if recorded else None
-        return _capture.call_on_group(origin_of(sys._getframe()), channel, invoke, (function, group, *arguments))
+            comm_end = recorded.comm_end if recorded else None
+        return _capture.call_on_group(script_site_of(sys._getframe()), comm_end, invoke, (function, group, *arguments))
 
     native.invoke = hook

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from lockstep._capture import Call, Channel
+    from lockstep._capture import Call, CommEnd
 
 # The kind of memory (unknown, host, pinned, managed or cuda), and the device's ordinal or -1.
-Place = tuple[str, int]
+Device = tuple[str, int]
 # Leaves it to the tracer, which asks the CUDA driver about the address.
-UNKNOWN_PLACE: Place = ("unknown", -1)
+UNKNOWN_DEVICE: Device = ("unknown", -1)
 
 # The roots on an intercommunicator that are no rank, as in model/fingerprint.hpp.
 ROOT_IS_HERE = -(2**31) + 1
@@ -23,7 +23,7 @@ class Array(NamedTuple):
     strides: Sequence[int]  # in elements; empty for C order
     dtype: str
     raw_memory: bool  # the library reads it in memory order, ignoring the strides
-    place: Place = UNKNOWN_PLACE
+    device: Device = UNKNOWN_DEVICE
 
 
 class Side(NamedTuple):
@@ -56,7 +56,7 @@ class Failure(NamedTuple):
 
 class Awaited(NamedTuple):
     kind: str  # receive, send or collective
-    channel: Channel
+    comm_end: CommEnd
     peer: int = -1  # a world rank
     tag: int = -1
     call: Call | None = None

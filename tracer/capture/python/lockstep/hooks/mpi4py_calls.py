@@ -18,11 +18,11 @@ from lockstep._capture import call_mpi
 from lockstep.hooks.arrays import read_message
 from lockstep.hooks.cache import remember
 from lockstep.hooks.descriptions import ROOT_IS_GROUPMATE, ROOT_IS_HERE, Description, Side, failure_of
-from lockstep.hooks.origins import origin_of
+from lockstep.hooks.script_sites import script_site_of
 from lockstep.hooks.trouble import report_once
 
 if TYPE_CHECKING:
-    from lockstep._capture import Fingerprint, Origin, Prepared
+    from lockstep._capture import Fingerprint, Prepared, ScriptSite
 
 Method = Callable[..., Any]
 
@@ -44,7 +44,7 @@ _PARAMETERS: dict[str, tuple[str, ...]] = {
 # Where the whole input goes to each peer, its size is the count.
 _SENDS_WHOLE_INPUT = re.compile(r"bcast|(all)?reduce|(ex)?scan|(neighbor_)?(all)?gatherv?")
 # Methods that only need the user's line: constructors, the other collectives, and whatever may block.
-_NEEDS_ORIGIN = re.compile(
+_NEEDS_SCRIPT_SITE = re.compile(
     r"(?i)i?dup.*|clone|create(?!_keyval|_errhandler).*|split.*|sub|merge|spawn.*|accept|connect|disconnect|free|abort"
     r"|i?[bsr]?send(recv.*)?|i?recv|m?probe|wait.*|start(all)?|open|close|allocate.*|fence|sync|preallocate"
     r"|set_(info|size|view|atomicity)|seek_shared|.*_all(_begin|_end)?|.*_ordered.*"
@@ -106,7 +106,9 @@ def _refused_side(op: str, message: Any) -> Side | None:
     return Side(array.dtype, count if count.bit_length() < 64 else None, array=array)
 
 
-def _record_refusal(op: str, form: str, comm: Any, given: dict[str, Any], origin: Origin | None, error: Any) -> None:
+def _record_refusal(
+    op: str, form: str, comm: Any, given: dict[str, Any], script_site: ScriptSite | None, error: Any
+) -> None:
     """Records a call that mpi4py raised an error for before MPI saw it."""
     if not _capture.recording() or not isinstance(comm, MPI.Comm) or MPI.Is_finalized():
         return
@@ -115,7 +117,7 @@ def _record_refusal(op: str, form: str, comm: Any, given: dict[str, Any], origin
     send = _refused_side(op, given.get("recvbuf") if in_place else message)
     call = _describe(op, form, comm, given)._replace(send=send, in_place=in_place)
     if comm == MPI.COMM_NULL:
-        _capture.refuse(_capture.prepare(None, call, origin), failure_of(error, "comm"))
+        _capture.refuse(_capture.prepare(None, call, script_site), failure_of(error, "comm"))
         return
     sides = (send, _refused_side(op, given.get("recvbuf")))
     too_large = any(
@@ -125,8 +127,8 @@ def _record_refusal(op: str, form: str, comm: Any, given: dict[str, Any], origin
         too_large and (isinstance(error, MPI.Exception) or "count" in str(error))
     )
     call = call._replace(refusal="count_overflow" if overflows else "invalid_argument")
-    channel = _capture.mpi_channel(MPI._handleof(comm))
-    _capture.refuse(_capture.prepare(channel, call, origin), failure_of(error, "argument"))
+    comm_end = _capture.mpi_comm_end(MPI._handleof(comm))
+    _capture.refuse(_capture.prepare(comm_end, call, script_site), failure_of(error, "argument"))
 
 
 def _with_arrays(method: Method, op: str, form: str) -> Method:
@@ -135,15 +137,17 @@ def _with_arrays(method: Method, op: str, form: str) -> Method:
     get_frame = sys._getframe
 
     def hook(*args: Any, **kwargs: Any) -> Any:
-        origin = origin_of(get_frame().f_back)
+        script_site = script_site_of(get_frame().f_back)
         send = read_message(args[1] if len(args) > 1 else kwargs.get(send_name)) if send_name else None
         recv = read_message(args[2] if len(args) > 2 else kwargs.get(recv_name)) if recv_name else None
         try:
-            return call_mpi(origin, send and send[1], recv and recv[1], method, args, kwargs)
+            return call_mpi(script_site, send and send[1], recv and recv[1], method, args, kwargs)
         except Exception as error:
             if args and not _capture.reached_mpi():
                 try:
-                    _record_refusal(op, form, args[0], {**dict(zip(parameters, args[1:])), **kwargs}, origin, error)
+                    _record_refusal(
+                        op, form, args[0], {**dict(zip(parameters, args[1:])), **kwargs}, script_site, error
+                    )
                 except Exception as own_error:
                     report_once("detail", "A call that mpi4py refused is not recorded", own_error)
             raise
@@ -152,10 +156,10 @@ def _with_arrays(method: Method, op: str, form: str) -> Method:
 
 
 def _prepare_object_call(
-    op: str, comm: Any, given: dict[str, Any], origin: Origin | None
+    op: str, comm: Any, given: dict[str, Any], script_site: ScriptSite | None
 ) -> tuple[Prepared | None, Description, Fingerprint]:
     call = _describe(op, "blocking", comm, given)._replace(object=True)
-    prepared = _capture.prepare(_capture.mpi_channel(MPI._handleof(comm)), call, origin)
+    prepared = _capture.prepare(_capture.mpi_comm_end(MPI._handleof(comm)), call, script_site)
     return prepared, call, _capture.make_fingerprint(call)
 
 
@@ -170,21 +174,21 @@ def as_one_call(method: Method, op: str) -> Method:
     get_frame, handle_of = sys._getframe, MPI._handleof
 
     def hook(*args: Any, **kwargs: Any) -> Any:
-        origin = origin_of(get_frame().f_back)
+        script_site = script_site_of(get_frame().f_back)
         try:
             given = dict(zip(options, args[2:]), **kwargs) if len(args) > 2 else kwargs
             reduce_op = _reduce_op_name(given["op"]) if "op" in given else None
-            key = (op, _capture.mpi_channel_id(handle_of(args[0])), origin, given.get("root"), reduce_op)
+            key = (op, _capture.mpi_comm_end_id(handle_of(args[0])), script_site, given.get("root"), reduce_op)
             prepared, call, fingerprint = _object_calls.get(key) or remember(
-                _object_calls, key, _prepare_object_call(op, args[0], given, origin)
+                _object_calls, key, _prepare_object_call(op, args[0], given, script_site)
             )
         except Exception:
             prepared = None  # mpi4py is about to say what is wrong with the arguments
         if prepared is None:
-            return call_mpi(origin, None, None, method, args, kwargs)
+            return call_mpi(script_site, None, None, method, args, kwargs)
         _capture.begin_object_call(prepared)
         try:
-            result = call_mpi(origin, None, None, method, args, kwargs)
+            result = call_mpi(script_site, None, None, method, args, kwargs)
         except BaseException as error:
             _end_failed_object_call(call, args[0], error)
             raise
@@ -194,9 +198,9 @@ def as_one_call(method: Method, op: str) -> Method:
     return hook
 
 
-def _with_origin(method: Method) -> Method:
+def _with_script_site(method: Method) -> Method:
     def hook(*args: Any, **kwargs: Any) -> Any:
-        return call_mpi(origin_of(sys._getframe().f_back), None, None, method, args, kwargs)
+        return call_mpi(script_site_of(sys._getframe().f_back), None, None, method, args, kwargs)
 
     return hook
 
@@ -204,7 +208,7 @@ def _with_origin(method: Method) -> Method:
 def _hook_for(name: str, method: Method, of_communicator: bool) -> Method | None:
     collective = _collective_named(name) if of_communicator else None
     if collective is None:
-        return _with_origin(method) if _NEEDS_ORIGIN.fullmatch(name) else None
+        return _with_script_site(method) if _NEEDS_SCRIPT_SITE.fullmatch(name) else None
     if name[0].isupper() or name == "barrier":
         return _with_arrays(method, *collective)
     return as_one_call(method, collective[0])
@@ -262,6 +266,6 @@ def install(module: ModuleType) -> None:
     _reduce_op_names.update((MPI._handleof(getattr(MPI, name)), name.lower()) for name in _REDUCE_OPS)
     for name in _CLASSES:
         _hook_class(getattr(MPI, name))
-    MPI.Finalize = functools.update_wrapper(_with_origin(MPI.Finalize), MPI.Finalize)
-    _capture.set_last_origin(_capture.make_origin([("<interpreter exit>", 0, "")]))
+    MPI.Finalize = functools.update_wrapper(_with_script_site(MPI.Finalize), MPI.Finalize)
+    _capture.set_last_script_site(_capture.make_script_site([("<interpreter exit>", 0, "")]))
     _measure_pickles()

@@ -17,7 +17,7 @@ from typing import Any
 
 from lockstep import _capture
 from lockstep.hooks.descriptions import Description
-from lockstep.hooks.origins import current_origin, origin_of
+from lockstep.hooks.script_sites import current_script_site, script_site_of
 from lockstep.hooks.torch_distributed import completion, groups, kernels, operations
 from lockstep.hooks.trouble import cannot_hook, report_once
 
@@ -46,7 +46,7 @@ def _hook_group_creation(make_group: Function) -> Function:
     signature = inspect.signature(make_group)
 
     def hook(*args: Any, **kwargs: Any) -> Any:
-        origin = current_origin()
+        script_site = current_script_site()
         try:
             given = signature.bind(*args, **kwargs).arguments
             group = groups.open_group(
@@ -56,7 +56,7 @@ def _hook_group_creation(make_group: Function) -> Function:
                 given["global_ranks_in_group"],
                 str(given["backend"]),
                 given["store"],
-                origin,
+                script_site,
             )
         except Exception as error:
             report_once("detail", "Where PyTorch's groups were made is not recorded", error)
@@ -64,7 +64,7 @@ def _hook_group_creation(make_group: Function) -> Function:
         _hook_calls()
         if group is None:
             return make_group(*args, **kwargs)
-        _capture.begin_wait("init_process_group" if group.is_default else "new_group", origin, None)
+        _capture.begin_wait("init_process_group" if group.is_default else "new_group", script_site, None)
         try:
             made = _capture.call_unseen(make_group, args, kwargs)
         finally:
@@ -101,7 +101,7 @@ def _record_call_from_outside(op_name: str) -> None:
         caller = sys._getframe(1)
         call = operations.describe_outsider(op_name, caller.f_locals, _OBJECT_COLLECTIVES)
         if call is not None:
-            _capture.leave(_capture.enter(_capture.prepare(None, call, origin_of(caller))), False)
+            _capture.leave(_capture.enter(_capture.prepare(None, call, script_site_of(caller))), False)
     except Exception as error:
         report_once("detail", "Calls from outside a PyTorch group are not recorded", error)
 
@@ -123,7 +123,7 @@ def _as_one_call(c10d: Any, op: str, function: Function) -> Function:
     def hook(*args: Any, **kwargs: Any) -> Any:
         try:
             group, call = _describe_object_call(c10d, op, dict(zip(parameters, args), **kwargs))
-            prepared = group.prepare(call, origin_of(sys._getframe().f_back)) if group else None
+            prepared = group.prepare(call, script_site_of(sys._getframe().f_back)) if group else None
         except Exception:
             prepared = None  # PyTorch is about to say what is wrong with the arguments
         if prepared is None:

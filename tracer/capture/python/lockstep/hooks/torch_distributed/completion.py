@@ -20,12 +20,12 @@ from typing import TYPE_CHECKING, Any
 
 from lockstep import _capture
 from lockstep.hooks.descriptions import Awaited, Failure, failure_of
-from lockstep.hooks.origins import origin_of
+from lockstep.hooks.script_sites import script_site_of
 from lockstep.hooks.torch_distributed import payload
 from lockstep.hooks.torch_distributed.operations import address_of
 
 if TYPE_CHECKING:
-    from lockstep._capture import Call, Channel
+    from lockstep._capture import Call, CommEnd
 
 # Who waits for a call: PyTorch's Python function before it returns, the program with Work.wait, a functional
 # collective's wait_tensor, or code that the hooks cannot see.
@@ -36,15 +36,15 @@ _LONGEST_PAUSE_S = 0.05
 # An output may be read only where it is waited for, so --payload leaves a call to its wait for this long.
 _HELD_FOR_PAYLOAD_S = 5
 
-_with_payload = _capture.settings()[0]
+_with_payload = _capture.settings()["payload"]
 
 
 class Pending:
-    __slots__ = ("addresses", "call", "channel", "held_until", "output", "waiter")
+    __slots__ = ("addresses", "call", "comm_end", "held_until", "output", "waiter")
 
-    def __init__(self, call: Call, channel: Channel, waiter: int, output: payload.Data | None) -> None:
+    def __init__(self, call: Call, comm_end: CommEnd, waiter: int, output: payload.Data | None) -> None:
         self.call = call
-        self.channel = channel
+        self.comm_end = comm_end
         self.waiter = waiter
         self.output = output
         self.held_until = time.monotonic() + _HELD_FOR_PAYLOAD_S if output and waiter != UNSEEN else 0
@@ -168,7 +168,7 @@ def wait_for(work: Any, wait: Callable[..., Any], args: tuple[Any, ...], kwargs:
     is_late = pending.waiter == PROGRAM
     if is_late:
         _capture.begin_wait(
-            "wait", origin_of(sys._getframe()), Awaited("collective", pending.channel, call=pending.call)
+            "wait", script_site_of(sys._getframe()), Awaited("collective", pending.comm_end, call=pending.call)
         )
     try:
         result = wait(*args, **kwargs)
@@ -205,7 +205,7 @@ def install() -> None:
         awaited = _messages.pop(work, None)
         if awaited is None:
             return wait(*args, **kwargs)
-        _capture.begin_wait("send" if awaited.kind == "send" else "recv", origin_of(sys._getframe()), awaited)
+        _capture.begin_wait("send" if awaited.kind == "send" else "recv", script_site_of(sys._getframe()), awaited)
         try:
             return wait(*args, **kwargs)
         finally:

@@ -1,4 +1,4 @@
-"""PyTorch's process groups as channels of the recorder."""
+"""PyTorch's process groups as comm ends of the recorder."""
 
 from __future__ import annotations
 
@@ -12,23 +12,23 @@ from typing import TYPE_CHECKING, Any
 from lockstep import _capture
 from lockstep.hooks.cache import remember
 from lockstep.hooks.descriptions import Description
-from lockstep.hooks.origins import current_origin
+from lockstep.hooks.script_sites import current_script_site
 from lockstep.hooks.torch_distributed import completion
 from lockstep.hooks.torch_distributed.guard import Guard
 from lockstep.hooks.trouble import report_once
 
 if TYPE_CHECKING:
-    from lockstep._capture import Channel, Origin, Prepared
+    from lockstep._capture import CommEnd, Prepared, ScriptSite
 
 # The MPI hooks record the first, and the others never leave the process.
 _UNRECORDED_BACKENDS = ("mpi", "fake", "threaded")
 
-_guarding = _capture.settings()[2]
+_guarding = _capture.settings()["guard"]
 
 
 class Group:
-    def __init__(self, channel: Channel, member: int, ranks: Sequence[int], backend: str, is_default: bool) -> None:
-        self.channel = channel
+    def __init__(self, comm_end: CommEnd, member: int, ranks: Sequence[int], backend: str, is_default: bool) -> None:
+        self.comm_end = comm_end
         self.member = member
         self.ranks = list(ranks)  # in the default group
         self.size = len(ranks)
@@ -36,12 +36,14 @@ class Group:
         self.is_default = is_default
         self.world_ranks: Sequence[int] = ()  # in the trace, where they are known to be the same
         self.guard: Guard | None = None
-        self.plans: dict[Any, Any] = {}
-        self._prepared: dict[tuple[Description, Origin | None], Prepared | None] = {}
+        self.known_calls: dict[Any, Any] = {}
+        self._prepared: dict[tuple[Description, ScriptSite | None], Prepared | None] = {}
 
-    def prepare(self, call: Description, origin: Origin | None) -> Prepared | None:
-        key = (call, origin)
-        return self._prepared.get(key) or remember(self._prepared, key, _capture.prepare(self.channel, call, origin))
+    def prepare(self, call: Description, script_site: ScriptSite | None) -> Prepared | None:
+        key = (call, script_site)
+        return self._prepared.get(key) or remember(
+            self._prepared, key, _capture.prepare(self.comm_end, call, script_site)
+        )
 
     def uses_gloo(self, device_type: str) -> bool:
         """A backend is one name, a list such as "cpu:gloo,cuda:nccl", or "undefined" for each device's default."""
@@ -88,7 +90,13 @@ def _port_of(store: Any) -> Any:
 
 
 def open_group(
-    name: str, member: int | None, size: int, ranks: Sequence[int], backend: str, store: Any, origin: Origin | None
+    name: str,
+    member: int | None,
+    size: int,
+    ranks: Sequence[int],
+    backend: str,
+    store: Any,
+    script_site: ScriptSite | None,
 ) -> Group | None:
     """`ranks` is empty for the default group. None if the group's calls are not to be recorded here."""
     if member is None or backend.lower() in _UNRECORDED_BACKENDS:
@@ -105,9 +113,9 @@ def open_group(
     world_ranks = list(ranks) if default_seat == _world.joined_as else []
     identity = f"{_world.identity} {name} {list(ranks)}"
     title = "default_pg" if is_default else f"pg_{name[:8]}"
-    parent_channel = parent.channel if parent else None
-    channel = _capture.open_group(identity, title, member, size, world_ranks, parent_channel, origin)
-    group = Group(channel, member, ranks, backend, is_default)
+    parent_comm_end = parent.comm_end if parent else None
+    comm_end = _capture.open_group(identity, title, member, size, world_ranks, parent_comm_end, script_site)
+    group = Group(comm_end, member, ranks, backend, is_default)
     group.world_ranks = world_ranks
     if _guarding:
         group.guard = Guard(store, identity, title, member, group.ranks)
@@ -134,7 +142,7 @@ def _open_existing(process_group: Any) -> Group | None:
         [] if is_default else _c10d.get_process_group_ranks(process_group),
         str(_c10d.get_backend(process_group)),
         _c10d._get_default_store(),
-        current_origin(),
+        current_script_site(),
     )
 
 

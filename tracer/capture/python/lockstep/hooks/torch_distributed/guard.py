@@ -26,7 +26,7 @@ _FIRST_PATIENCE_S = 2.0
 _QUICK_POLLS = 20
 _LONGEST_PAUSE_S = 0.02
 
-_hang_after_s = _capture.settings()[3]
+_hang_after_s = _capture.settings()["hang_after_s"]
 
 
 class Guard:

@@ -12,6 +12,7 @@ from lockstep._capture import call_unseen
 from lockstep.hooks.descriptions import Awaited, Description
 from lockstep.hooks.torch_distributed import completion, groups, payload
 from lockstep.hooks.torch_distributed.completion import AT_ONCE, UNSEEN, WAIT_TENSOR, Pending
+from lockstep.hooks.torch_distributed.known_calls import KnownCalls, keys_below_backend_select
 from lockstep.hooks.torch_distributed.operations import (
     OPERATORS,
     POINT_TO_POINT,
@@ -19,13 +20,12 @@ from lockstep.hooks.torch_distributed.operations import (
     address_of,
     tensors_in,
 )
-from lockstep.hooks.torch_distributed.plans import Planner, keys_below_backend_select
 from lockstep.hooks.trouble import report_once
 
 Kernel = Callable[..., Any]
 
 _NO_KEYWORDS: dict[str, Any] = {}
-_with_payload = _capture.settings()[0]
+_with_payload = _capture.settings()["payload"]
 # Kernels stay registered for as long as their library lives.
 _libraries: list[Any] = []
 
@@ -40,36 +40,36 @@ def _collective_kernel(overload: Any, operator: Operator) -> Kernel:
     distributed = sys.modules["torch"].distributed
     unbox_group, unbox_work = distributed.ProcessGroup.unbox, distributed.Work.unbox
     redispatch, below = _redispatch_of(overload), keys_below_backend_select()
-    planner = Planner(overload, operator)
+    known_calls = KnownCalls(overload, operator)
 
     def kernel(keys: Any, *args: Any) -> Any:
-        process_group = unbox_group(args[planner.group_at])
+        process_group = unbox_group(args[known_calls.group_at])
         group = groups.known.get(id(process_group)) or groups.group_of(process_group)
         if group is None:
             return redispatch(keys & below, *args)
         try:
-            plan = planner.plan_for(group, keys, args, sys._getframe().f_back)
+            known_call = known_calls.known_call_for(group, keys, args, sys._getframe().f_back)
         except Exception as error:
             report_once("detail", f"Some calls of {overload} are recorded without their arguments", error)
-            plan = planner.plan_without_arguments(group, keys)
-        if plan.prepared is None:
-            return redispatch(plan.keys_below, *args)
+            known_call = known_calls.known_call_without_arguments(group, keys)
+        if known_call.prepared is None:
+            return redispatch(known_call.keys_below, *args)
 
-        call = _capture.enter(plan.prepared)
-        output = _record_input(call, operator, plan.description, args, group) if _with_payload else None
+        call = _capture.enter(known_call.prepared)
+        output = _record_input(call, operator, known_call.description, args, group) if _with_payload else None
         try:
             if group.guard is not None:
-                group.guard.check(plan.description, waits=plan.waiter == AT_ONCE)
-            result = call_unseen(redispatch, (plan.keys_below, *args), _NO_KEYWORDS)
+                group.guard.check(known_call.description, waits=known_call.waiter == AT_ONCE)
+            result = call_unseen(redispatch, (known_call.keys_below, *args), _NO_KEYWORDS)
         except BaseException as error:
             completion.end_call(call, error)
             raise
-        if result is None or plan.description.only_enqueued:
+        if result is None or known_call.description.only_enqueued:
             completion.end_call(call, None)
             return result
         try:
-            pending = Pending(call, group.channel, plan.waiter, output)
-            if plan.waiter in (WAIT_TENSOR, UNSEEN):
+            pending = Pending(call, group.comm_end, known_call.waiter, output)
+            if known_call.waiter in (WAIT_TENSOR, UNSEEN):
                 pending.addresses = [address_of(tensor) for tensor in tensors_in(args[0])]
             completion.watch(unbox_work(result[1] if type(result) is tuple else result), pending)
         except Exception as error:
@@ -125,7 +125,7 @@ def _hook_messages(process_group_class: Any, name: str, kind: str) -> None:
         if work is not None:
             has_peer = len(args) == 3 and 0 <= args[1] < len(group.world_ranks)
             peer = group.world_ranks[args[1]] if has_peer else -1
-            completion.watch_message(work, Awaited(kind, group.channel, peer, args[-1] if len(args) > 1 else -1))
+            completion.watch_message(work, Awaited(kind, group.comm_end, peer, args[-1] if len(args) > 1 else -1))
         return work
 
     setattr(process_group_class, name, hook)

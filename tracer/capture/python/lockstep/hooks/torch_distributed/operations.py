@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from lockstep import _capture
 from lockstep.hooks.arrays import torch_dtype_name
-from lockstep.hooks.descriptions import UNKNOWN_PLACE, Array, Description, Place, Side, strides_unless_c_order
+from lockstep.hooks.descriptions import UNKNOWN_DEVICE, Array, Description, Device, Side, strides_unless_c_order
 
 
 class Operator(NamedTuple):
@@ -81,20 +81,20 @@ def address_of(tensor: Any) -> int:
         return 0
 
 
-def _place_of(tensor: Any) -> Place:
+def _device_of(tensor: Any) -> Device:
     """The driver knows what PyTorch does not say: whether memory is pinned or managed."""
-    by_driver = _capture.place_of(address_of(tensor))
+    by_driver = _capture.device_of(address_of(tensor))
     if tensor.device.type == "cpu":
         return by_driver if by_driver[0] in ("pinned", "managed") else ("host", -1)
     if tensor.device.type == "cuda":
         return "managed" if by_driver[0] == "managed" else "cuda", tensor.device.index or 0
-    return UNKNOWN_PLACE
+    return UNKNOWN_DEVICE
 
 
 def _array_of(tensor: Any, raw_memory: bool) -> Array:
     strides = strides_unless_c_order(tensor.shape, tensor.stride()) if is_strided(tensor) else ()
     raw_memory = raw_memory and is_strided(tensor)
-    return Array(tuple(tensor.shape), strides, torch_dtype_name(tensor.dtype), raw_memory, _place_of(tensor))
+    return Array(tuple(tensor.shape), strides, torch_dtype_name(tensor.dtype), raw_memory, _device_of(tensor))
 
 
 def _stacked(tensors: Sequence[Any], raw_memory: bool) -> Array:

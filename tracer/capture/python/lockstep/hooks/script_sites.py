@@ -13,7 +13,7 @@ from lockstep import _capture
 from lockstep.hooks.cache import remember
 
 if TYPE_CHECKING:
-    from lockstep._capture import Origin
+    from lockstep._capture import ScriptSite
 
 # Whose code a frame runs. The site is the innermost frame of the lowest kind, so a program that is itself an
 # installed package still gets its own lines.
@@ -26,22 +26,22 @@ _STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
 _INSTALLED_SCRIPTS = sysconfig.get_path("scripts")
 _MOST_FRAMES = 64
 
-_with_stacks = _capture.settings()[1]
+_with_stacks = _capture.settings()["stacks"]
 
 
 class _Code:
     """What is known about a code object. Holding it keeps its id from being used again."""
 
-    __slots__ = ("code", "kind", "origins")
+    __slots__ = ("code", "kind", "script_sites")
 
     def __init__(self, frame: FrameType) -> None:
         self.code = frame.f_code
         self.kind = _kind_of(frame)
-        self.origins: dict[int, Origin] = {}  # by instruction
+        self.script_sites: dict[int, ScriptSite] = {}  # by instruction
 
 
 _codes: dict[int, _Code] = {}
-_stacks: dict[tuple[tuple[_Code, int], ...], Origin] = {}
+_stacks: dict[tuple[tuple[_Code, int], ...], ScriptSite] = {}
 
 
 def _kind_of(frame: FrameType) -> int:
@@ -84,15 +84,15 @@ def _main_threads_frame() -> FrameType | None:
     return _outside_plumbing(sys._current_frames().get(threading.main_thread().ident or 0))
 
 
-def _stack_from(innermost: FrameType) -> Origin:
+def _stack_from(innermost: FrameType) -> ScriptSite:
     frames = [innermost]
     while frames[-1].f_back is not None and len(frames) < _MOST_FRAMES:
         frames.append(frames[-1].f_back)
     key = tuple((_known(frame), frame.f_lasti) for frame in frames)
-    return _stacks.get(key) or remember(_stacks, key, _capture.make_origin([_site_of(frame) for frame in frames]))
+    return _stacks.get(key) or remember(_stacks, key, _capture.make_script_site([_site_of(frame) for frame in frames]))
 
 
-def origin_of(caller: FrameType | None) -> Origin | None:
+def script_site_of(caller: FrameType | None) -> ScriptSite | None:
     """The place in the user's program that led to this frame."""
     known = caller and _codes.get(id(caller.f_code))
     frame = caller
@@ -103,11 +103,11 @@ def origin_of(caller: FrameType | None) -> Origin | None:
         return None
     if _with_stacks:
         return _stack_from(frame)
-    origin = known.origins.get(frame.f_lasti)
-    if origin is None:
-        origin = known.origins[frame.f_lasti] = _capture.make_origin([_site_of(frame)])
-    return origin
+    script_site = known.script_sites.get(frame.f_lasti)
+    if script_site is None:
+        script_site = known.script_sites[frame.f_lasti] = _capture.make_script_site([_site_of(frame)])
+    return script_site
 
 
-def current_origin() -> Origin | None:
-    return origin_of(sys._getframe())
+def current_script_site() -> ScriptSite | None:
+    return script_site_of(sys._getframe())

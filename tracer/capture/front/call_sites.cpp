@@ -1,4 +1,4 @@
-#include "capture/front/places.hpp"
+#include "capture/front/call_sites.hpp"
 
 #include <dlfcn.h>
 #include <elfutils/libdwfl.h>
@@ -15,7 +15,7 @@ namespace lockstep::capture {
 namespace {
 
 constexpr int most_frames = 96;
-constexpr size_t most_places = 1 << 16;
+constexpr size_t most_call_sites = 1 << 16;
 
 // libunwind is far faster than the C library, but linking it would replace the unwinder for the job's exceptions.
 using Backtrace = int(void**, int);
@@ -27,19 +27,19 @@ Backtrace* find_unwinder() {
 
 }  // namespace
 
-const spool::PlacePtr& Places::find(std::span<const void* const> frames) {
+const spool::CallSitePtr& CallSites::find(std::span<const void* const> frames) {
     uint64_t key = 0;
     for (const void* frame : frames) key = scramble(key + reinterpret_cast<uintptr_t>(frame));
-    if (known_.size() >= most_places) {
+    if (known_.size() >= most_call_sites) {
         recent_ = {};
         known_.clear();
     }
-    const auto [place, is_new] = known_.try_emplace(key);
-    if (is_new && frames[0] != nullptr) place->second = spool::make_place(frames);
-    return place->second;
+    const auto [call_site, is_new] = known_.try_emplace(key);
+    if (is_new && frames[0] != nullptr) call_site->second = spool::make_call_site(frames);
+    return call_site->second;
 }
 
-const spool::PlacePtr& Places::stack(const void* return_address) {
+const spool::CallSitePtr& CallSites::stack(const void* return_address) {
     static Backtrace* const unwind = find_unwinder();
     void* frames[most_frames];
     void** const end = frames + std::max(unwind(frames, most_frames), 0);

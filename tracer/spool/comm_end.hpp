@@ -8,12 +8,12 @@
 
 #include "model/collectives.hpp"
 #include "model/comm.hpp"
-#include "spool/place.hpp"
+#include "spool/call_site.hpp"
 
 namespace lockstep::spool {
 
 // One rank's end of a communicator.
-struct Channel {
+struct CommEnd {
     uint64_t identity = 0;  // the same on all members
     CommKind kind = CommKind::intra;
     std::string name;  // if empty, the fold makes one up
@@ -24,13 +24,13 @@ struct Channel {
     std::optional<uint64_t> parent;    // its identity
     int64_t parent_seq = no_seq;
     Op made_by = Op::unknown;  // the constructor, where known; it goes into a made-up name
-    PlacePtr made_at;
+    CallSitePtr made_at;
     bool matchable = true;
     std::shared_ptr<const Neighbors> neighbors;
     std::vector<int32_t> cartesian_dims;
     std::vector<bool> cartesian_periods;
 };
-// From Writer::open_channel. The channel closes with its last reference.
-using ChannelPtr = std::shared_ptr<Channel>;
+// From Writer::open_comm_end. The comm end closes with its last reference.
+using CommEndPtr = std::shared_ptr<CommEnd>;
 
 }  // namespace lockstep::spool

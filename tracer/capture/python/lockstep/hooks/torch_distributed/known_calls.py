@@ -8,23 +8,23 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lockstep import _capture
-from lockstep._capture import place_of
+from lockstep._capture import device_of
 from lockstep.hooks.cache import remember
 from lockstep.hooks.descriptions import Description
-from lockstep.hooks.origins import origin_of
+from lockstep.hooks.script_sites import script_site_of
 from lockstep.hooks.torch_distributed.completion import AT_ONCE, PROGRAM, UNSEEN, WAIT_TENSOR
 from lockstep.hooks.torch_distributed.groups import Group
 from lockstep.hooks.torch_distributed.operations import Operator, describe, tensors_in
 from lockstep.hooks.trouble import report_once
 
 if TYPE_CHECKING:
-    from lockstep._capture import Origin, Prepared
+    from lockstep._capture import Prepared, ScriptSite
 
 _PUBLIC_FUNCTIONS = "torch.distributed.distributed_c10d"
 _NO_ARGUMENTS: Mapping[str, Any] = {}
 
 
-class Plan(NamedTuple):
+class KnownCall(NamedTuple):
     description: Description
     prepared: Prepared | None  # None if the call is not to be recorded
     waiter: int
@@ -42,7 +42,7 @@ def _layout_of(argument: Any) -> Any:
     if argument.is_meta:
         return "meta"
     try:
-        return argument.shape, argument.stride(), argument.dtype, argument.device, place_of(argument.data_ptr())
+        return argument.shape, argument.stride(), argument.dtype, argument.device, device_of(argument.data_ptr())
     except RuntimeError:
         return argument.shape, argument.dtype, argument.device, argument.layout
 
@@ -62,7 +62,7 @@ def _unboxed_reduce_op(boxed: Any) -> int | None:
         return None
 
 
-class Planner:
+class KnownCalls:
     def __init__(self, overload: Any, operator: Operator) -> None:
         self._operator = operator
         self._names = names = [argument.name for argument in overload._schema.arguments]
@@ -78,8 +78,8 @@ class Planner:
         reduce_ops = sys.modules["torch"].distributed.ReduceOp.RedOpType.__members__.values()
         self._reduce_ops = {id(member): int(member) for member in reduce_ops}
 
-    def plan_for(self, group: Group, keys: Any, args: Sequence[Any], caller: FrameType | None) -> Plan:
-        origin = origin_of(caller)
+    def known_call_for(self, group: Group, keys: Any, args: Sequence[Any], caller: FrameType | None) -> KnownCall:
+        script_site = script_site_of(caller)
         module = caller.f_globals.get("__name__") if caller else "torch.autograd"
         if caller and module == _PUBLIC_FUNCTIONS:
             given: Mapping[str, Any] = caller.f_locals
@@ -93,7 +93,7 @@ class Planner:
                 reduce_op = _unboxed_reduce_op(args[self._reduce_op_at])
         key = (
             self,
-            origin,
+            script_site,
             waiter,
             reduce_op,
             self._root_at and args[self._root_at],
@@ -101,22 +101,30 @@ class Planner:
             _layout_of(args[0]),
             _layout_of(args[1]) if self.group_at == 2 else None,
         )
-        plan: Plan | None = group.plans.get(key)
-        return plan or remember(group.plans, key, self._new_plan(group, keys, args, reduce_op, waiter, origin))
+        known_call: KnownCall | None = group.known_calls.get(key)
+        return known_call or remember(
+            group.known_calls, key, self._learn_call(group, keys, args, reduce_op, waiter, script_site)
+        )
 
-    def _new_plan(
-        self, group: Group, keys: Any, args: Sequence[Any], reduce_op: int | None, waiter: int, origin: Origin | None
-    ) -> Plan:
+    def _learn_call(
+        self,
+        group: Group,
+        keys: Any,
+        args: Sequence[Any],
+        reduce_op: int | None,
+        waiter: int,
+        script_site: ScriptSite | None,
+    ) -> KnownCall:
         tensors = tensors_in(list(args[: self.group_at]))
         device_type = tensors[0].device.type if tensors else "cpu"
         options = {**dict(zip(self._names, args)), "reduce_op": reduce_op}
         call = describe(self._operator, args, options, group.member, group.size, group.uses_gloo(device_type))
         call = call._replace(form="nonblocking" if waiter == PROGRAM else "blocking")
         # Tracing and shape inference send meta tensors this way, and those reach no backend.
-        prepared = None if device_type == "meta" else _capture.prepare(group.channel, call, origin)
-        return Plan(call, prepared, waiter, keys & self._below)
+        prepared = None if device_type == "meta" else _capture.prepare(group.comm_end, call, script_site)
+        return KnownCall(call, prepared, waiter, keys & self._below)
 
-    def plan_without_arguments(self, group: Group, keys: Any) -> Plan:
+    def known_call_without_arguments(self, group: Group, keys: Any) -> KnownCall:
         """For a call that cannot be described. It still takes its number, or all later ones would seem wrong."""
         call = Description(self._operator.op, "torch", only_enqueued=True)
-        return Plan(call, group.prepare(call, None), UNSEEN, keys & self._below)
+        return KnownCall(call, group.prepare(call, None), UNSEEN, keys & self._below)

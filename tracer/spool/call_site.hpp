@@ -20,15 +20,15 @@ struct Frame {
 };
 
 // Where a call came from. Making one is slow, so keep it. It needs no Writer, and any thread may use it.
-struct Place {
+struct CallSite {
     std::vector<Frame> frames;  // innermost first; more than one make a stack
     uint64_t identity = 0;
     mutable std::atomic<Position> defined_until = 0;  // the Writer's
 };
-using PlacePtr = std::shared_ptr<const Place>;
+using CallSitePtr = std::shared_ptr<const CallSite>;
 
 // Both take the innermost frame first, and give null for no frames.
-[[nodiscard]] PlacePtr make_place(std::span<const void* const> return_addresses);
-[[nodiscard]] PlacePtr make_place(std::span<const Site> frames);
+[[nodiscard]] CallSitePtr make_call_site(std::span<const void* const> return_addresses);
+[[nodiscard]] CallSitePtr make_call_site(std::span<const Site> frames);
 
 }  // namespace lockstep::spool

@@ -1,4 +1,4 @@
-#include "spool/place.hpp"
+#include "spool/call_site.hpp"
 
 #include <elf.h>
 #include <link.h>
@@ -54,33 +54,33 @@ int locate(dl_phdr_info* module, size_t /*size*/, void* frame_pointer) {
     return 0;
 }
 
-PlacePtr place_of(std::vector<Frame> frames) {
+CallSitePtr call_site_of(std::vector<Frame> frames) {
     if (frames.empty()) return nullptr;
-    auto place = std::make_shared<Place>();
+    auto call_site = std::make_shared<CallSite>();
     for (const auto& [site, native, build_id] : frames) {
-        place->identity = hash_of(place->identity, hash_text(site.file), site.line, hash_text(site.function),
-                                  hash_text(site.module), site.offset, native, hash_text(build_id));
+        call_site->identity = hash_of(call_site->identity, hash_text(site.file), site.line, hash_text(site.function),
+                                      hash_text(site.module), site.offset, native, hash_text(build_id));
     }
-    place->frames = std::move(frames);
-    return place;
+    call_site->frames = std::move(frames);
+    return call_site;
 }
 
 }  // namespace
 
-PlacePtr make_place(std::span<const void* const> return_addresses) {
+CallSitePtr make_call_site(std::span<const void* const> return_addresses) {
     std::vector<Frame> frames;
     for (const void* address : return_addresses) {
         Frame& frame = frames.emplace_back();
         frame.site.offset = reinterpret_cast<uintptr_t>(address);
         frame.native = dl_iterate_phdr(locate, &frame) != 0;
     }
-    return place_of(std::move(frames));
+    return call_site_of(std::move(frames));
 }
 
-PlacePtr make_place(std::span<const Site> frames) {
+CallSitePtr make_call_site(std::span<const Site> frames) {
     std::vector<Frame> interpreted;
     for (const Site& site : frames) interpreted.push_back({.site = site});
-    return place_of(std::move(interpreted));
+    return call_site_of(std::move(interpreted));
 }
 
 }  // namespace lockstep::spool
