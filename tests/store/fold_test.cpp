@@ -187,8 +187,11 @@ TEST_F(Fold, KeepsTheTraceWithinTheCapWhateverTheJobMakes) {
     FakeRank rank{{.trace = path, .max_bytes = cap}};
     constexpr int rounds = 6000;
     for (int round = 0; round < rounds; ++round) {
-        const auto copy = rank.writer->open_comm_end({.identity = 2U + round, .parent = 1, .parent_seq = round});
-        spool::Context context{copy, allreduce(round), line(round), std::to_string(round)};
+        const CommKind kind = round % 2 == 0 ? CommKind::intra : CommKind::persistent_request;
+        const auto made =
+            rank.writer->open_comm_end({.identity = 2U + round, .kind = kind, .parent = 1, .parent_seq = round});
+        const Fingerprint call = kind == CommKind::intra ? Fingerprint{.op = Op::comm_free} : allreduce(round);
+        spool::Context context{made, call, line(round), std::to_string(round)};
         const spool::Position entry = rank.writer->enter(context, 0);
         rank.writer->payload(entry, {.input_key = rank.writer->store_data(noise(100, round))});
         rank.writer->exit(entry);
@@ -204,7 +207,7 @@ TEST_F(Fold, KeepsTheTraceWithinTheCapWhateverTheJobMakes) {
     EXPECT_LE(fs::file_size(path), cap);
     EXPECT_TRUE(has_gap(process, GapKind::history_dropped));
     EXPECT_GT(process.calls.size(), 400U);
-    EXPECT_EQ(file.trace().fingerprint({0, 0}).primary()->count, rounds - process.calls.size());
+    EXPECT_EQ(file.trace().fingerprint({0, process.calls.size() - 401}).primary()->count, rounds - 401);
     EXPECT_EQ(file.read_data(payload_of(file.trace(), {0, process.calls.size() - 1}).input_key),
               noise(100, rounds - 1));
 }
@@ -244,7 +247,7 @@ TEST_F(Fold, FollowsAWriterThatKeepsLappingIt) {
         for (int round = 0; round < seed_count(20); ++round) {
             ASSERT_EQ(fold(path).problems, std::vector<std::string>{});
             live.refresh();
-            for (const Comm& comm : live.trace().comms) ASSERT_TRUE(comm.members[0].calls.consecutive());
+            for (const Comm& comm : live.trace().comms) ASSERT_TRUE(comm.members[0].calls.rising());
         }
     }
     rank.calls(1);

@@ -104,6 +104,10 @@ inline constexpr int64_t calls_worth_settling = 1 << 14;
 // The newest freed communicators are remembered, because a call on a null communicator is explained by them.
 inline constexpr size_t remembered_freed_comms = 64;
 
+// No call shows that a persistent request is freed, so the oldest idle ones beyond this many are forgotten. If one is
+// started again, its calls are matched by their numbers.
+inline constexpr size_t remembered_idle_requests = 128;
+
 // Statistics add up the freed communicators beyond this many, since a loop may make millions.
 inline constexpr size_t listed_freed_comms = 1000;
 

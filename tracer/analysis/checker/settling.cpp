@@ -114,7 +114,11 @@ private:
             if (std::ranges::any_of(reader.calls(), [&](CallRef call) { return call && was_judged(call); }))
                 earlier.add(reader.column());
         }
-        if (const NumberSet fresh = judged - earlier; !fresh.empty()) {
+        const NumberSet fresh = judged - earlier;
+        if (comm.kind == CommKind::persistent_request && fresh.empty() && !earlier.empty() &&
+            earlier.size() == alignment(id).columns())
+            idle_requests_.push_back(id);
+        if (!fresh.empty()) {
             add_to_page(comm.number,
                         {alignment(id).seq_of(trace_, fresh.at(0)), alignment(id).seq_of(trace_, fresh.end() - 1) + 1});
             state_.open_page.calls += fresh.size() * comm.size();
@@ -184,26 +188,29 @@ private:
 
     std::vector<NumberSet> forget_columns(const Needs& needs) {
         std::vector<bool> retires(trace_.comms.size());
-        NumberSet retired;
-        for (size_t index = 0; index + threshold::remembered_freed_comms < freed_.size(); ++index) {
-            if (needs.any_of(freed_[index])) continue;
-            retires[freed_[index]] = true;
-            retired.add(trace_.comms[freed_[index]].number);
-        }
+        const auto retire_all_but_newest = [&](const std::vector<CommId>& comms, size_t remembered) {
+            for (size_t index = 0; index + remembered < comms.size(); ++index)
+                retires[comms[index]] = !needs.any_of(comms[index]);
+        };
+        retire_all_but_newest(freed_, threshold::remembered_freed_comms);
+        retire_all_but_newest(idle_requests_, threshold::remembered_idle_requests);
+        NumberSet retired, in_use;
         std::vector<NumberSet> forgotten(trace_.comms.size());
         for (CommId id = 0; id < trace_.comms.size(); ++id) {
             const int64_t number = trace_.comms[id].number;
             if (retires[id]) {
                 forgotten[id] = judged_[id];
                 state_.comms.erase(number);
+                retired.add(number);
             } else if (!judged_[id].empty() || evidence_.matchings[id].settled.walk.column > 0) {
                 const NumberSet kept = needs.columns_of(id, judged_[id]);
                 forgotten[id] = judged_[id] - kept;
                 remember(id, kept, forgotten[id]);
+                in_use.add(number);
             }
             set_status(id, forgotten[id], Status::forgotten);
         }
-        state_.retired_comms = state_.retired_comms | retired;
+        state_.retired_comms = (state_.retired_comms - in_use) | retired;
         return forgotten;
     }
 
@@ -259,6 +266,7 @@ private:
     std::vector<std::vector<Status>> statuses_;  // by ProcessId and CallIndex
     std::vector<NumberSet> judged_;              // columns, by CommId
     std::vector<CommId> freed_;                  // and judged to the end
+    std::vector<CommId> idle_requests_;          // persistent ones that were judged to the end before this round
 };
 
 std::vector<ProcessId> laggards(const Evidence& evidence) {

@@ -91,7 +91,7 @@ def call_unseen(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dic
 def call_on_group(
     script_site: ScriptSite | None, comm_end: CommEnd | None, function: Callable[..., Any], args: tuple[Any, ...]
 ) -> Any:
-    """Calls the function, and gives a composite that it begins this script site, and this comm end if it names no other."""
+    """Calls the function, and its composite gets this script site, and this comm end unless it names another."""
 
 def preceded_by(hook: Callable[..., Any], function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that calls both in turn. It has no frame, so a warning from `function` names the same line."""
