@@ -23,7 +23,8 @@ struct Bookmark {
     int64_t next_context = 0;
     std::vector<SegmentMark> segments;  // those that are not due to be dropped
     std::vector<Composite> composites;
-    std::optional<Gap> problem;  // the user has been told of it
+    std::optional<Gap> problem;              // the user has been told of it
+    std::vector<spool::Position> landmarks;  // some places in the last segment where a fold went on
 };
 
 }  // namespace lockstep::store
@@ -32,5 +33,5 @@ namespace lockstep::spool {
 LOCKSTEP_LAYOUT(store::Composite, x.thread, x.call);
 LOCKSTEP_LAYOUT(store::SegmentMark, x.position, x.first_call, x.first_context, x.bytes);
 LOCKSTEP_LAYOUT(store::Bookmark, x.position, x.clock, x.last_enter_ns, x.next_context, x.segments, x.composites,
-                x.problem);
+                x.problem, x.landmarks);
 }  // namespace lockstep::spool

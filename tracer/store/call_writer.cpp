@@ -10,10 +10,7 @@ void note_open_call(Database& database, int64_t process, spool::Position entry, 
 
 std::optional<size_t> CallWriter::held_index(spool::Position entry) const {
     if (entry == unknown_entry) return std::nullopt;
-    // Most calls return soon, so the search starts among the latest.
-    size_t reach = 4;
-    while (reach < entries_.size() && entries_[entries_.size() - reach] > entry) reach *= 4;
-    const auto found = std::lower_bound(entries_.end() - std::min(reach, entries_.size()), entries_.end(), entry);
+    const auto found = std::ranges::lower_bound(entries_, entry);
     if (found == entries_.end() || *found != entry) return std::nullopt;
     return found - entries_.begin();
 }
@@ -26,7 +23,7 @@ std::optional<int64_t> CallWriter::open_call(spool::Position entry) {
     return row.next() ? std::optional{row.integer(0, end_call() - 1)} : std::nullopt;
 }
 
-bool CallWriter::set(spool::Position entry, EventKind kind, int64_t StoredCall::*field, int64_t value) {
+bool CallWriter::set_earlier(spool::Position entry, EventKind kind, int64_t StoredCall::*field, int64_t value) {
     const std::optional<int64_t> call = open_call(entry);
     if (!call) return false;
     if (held_.empty()) reopen_tail();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -35,11 +36,7 @@ public:
     [[nodiscard]] std::optional<int64_t> open_call(spool::Position entry);
     // These return whether there is such a call.
     bool set_exit(spool::Position entry, int64_t exit_ns) {
-        if (held_.empty() || entries_.back() != entry || held_.back().exit_ns != no_time) {
-            return set(entry, EventKind::exit, &StoredCall::exit_ns, exit_ns);
-        }
-        held_.back().exit_ns = exit_ns;
-        return true;
+        return set(entry, EventKind::exit, &StoredCall::exit_ns, exit_ns);
     }
     bool set_wait(spool::Position entry, int64_t wait_ns) {
         return set(entry, EventKind::wait, &StoredCall::wait_ns, wait_ns);
@@ -58,7 +55,16 @@ private:
     static constexpr size_t most_held_calls = 8192;
 
     [[nodiscard]] std::optional<size_t> held_index(spool::Position entry) const;
-    bool set(spool::Position entry, EventKind kind, int64_t StoredCall::*field, int64_t value);
+    bool set(spool::Position entry, EventKind kind, int64_t StoredCall::*field, int64_t value) {
+        constexpr size_t latest_calls = 16;
+        for (size_t index = entries_.size(), tries = std::min(index, latest_calls); tries > 0; --tries) {
+            if (entries_[--index] != entry || entry == unknown_entry || held_[index].exit_ns != no_time) continue;
+            held_[index].*field = value;
+            return true;
+        }
+        return set_earlier(entry, kind, field, value);
+    }
+    bool set_earlier(spool::Position entry, EventKind kind, int64_t StoredCall::*field, int64_t value);
     void reopen_tail();
     void seal(size_t calls_to_hold);
 

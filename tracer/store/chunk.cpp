@@ -11,9 +11,20 @@ namespace {
 // With the row's other columns, two chunks fill a page.
 constexpr size_t digits_in_chunk = 2 * 1970;
 
-uint64_t after_entry(const StoredCall& call, int64_t time_ns) {
-    return time_ns == no_time ? 0 : static_cast<uint64_t>(std::max(time_ns, call.enter_ns)) - call.enter_ns + 1;
+uint64_t exit_digits(const StoredCall& call) {
+    return call.exit_ns == no_time ? 0
+                                   : static_cast<uint64_t>(std::max(call.exit_ns, call.enter_ns)) - call.enter_ns + 1;
 }
+
+uint64_t wait_digits(const StoredCall& call) {
+    if (call.wait_ns == no_time) return 0;
+    const uint64_t after_entry = static_cast<uint64_t>(std::max(call.wait_ns, call.enter_ns)) - call.enter_ns;
+    const uint64_t exit = exit_digits(call);
+    return exit == 0 ? after_entry + 1 : exit - std::min(after_entry, exit - 1);
+}
+
+// Not initialised, since it is made often and mostly filled.
+using Column = std::array<uint64_t, most_calls_in_chunk>;
 
 struct Range {
     int64_t least = std::numeric_limits<int64_t>::max();
@@ -33,56 +44,65 @@ public:
         constexpr int64_t longest_paced_ns = int64_t{1} << 50;
         const int64_t elapsed_ns = calls.back().enter_ns - calls.front().enter_ns;
         if (elapsed_ns > 0 && elapsed_ns < longest_paced_ns) pace_ns_ = elapsed_ns / (std::ssize(calls) - 1);
-        uint64_t exit = 0, parent = 0, wait = 0, seq = 0;
+        std::array<uint64_t, Chunk::line_columns> largest{};
+        Range offsets;
         for (size_t index = 0; index < calls.size(); ++index) {
             const StoredCall& call = calls[index];
-            entry_of_call_[index] = enter_in_legend(call.context);
-            legend_[entry_of_call_[index]].seqs.cover(call.seq);
-            offsets_.cover(offset_ns(index));
-            exit = std::max(exit, after_entry(call, call.exit_ns));
-            parent = std::max<uint64_t>(parent, call.parent_distance);
-            wait = std::max(wait, after_entry(call, call.wait_ns));
+            const uint64_t entry = columns_[Chunk::line_entry][index] = enter_in_legend(call.context, index);
+            legend_[entry].seqs.cover(call.seq);
+            offsets.cover(offset_ns(index));
+            const auto put = [&](Chunk::LineColumn column, uint64_t value) {
+                largest[column] = std::max(largest[column], columns_[column][index] = value);
+            };
+            put(Chunk::line_exit, exit_digits(call));
+            put(Chunk::line_parent, call.parent_distance);
+            put(Chunk::line_wait, wait_digits(call));
         }
         for (const Entry& entry : legend_) {
             contexts_.cover(entry.context);
             least_seqs_.cover(entry.seqs.least);
-            seq = std::max(seq, entry.seqs.span());
+            largest[Chunk::line_seq] = std::max(largest[Chunk::line_seq], entry.seqs.span());
         }
-        legend_layout_ = DigitLayout::fitting({contexts_.span(), least_seqs_.span()});
-        line_layout_ = DigitLayout::fitting({legend_.size() - 1, seq, offsets_.span(), exit, parent, wait});
+        largest[Chunk::line_entry] = legend_.size() - 1;
+        largest[Chunk::line_enter] = offsets.span();
+        start_ns_ = offsets.least;
+        legend_layout_ = DigitLayout::fitting(std::array{contexts_.span(), least_seqs_.span()});
+        line_layout_ = DigitLayout::fitting(largest);
     }
 
     [[nodiscard]] size_t calls_that_fit() const {
-        size_t count = 0;
-        for (size_t entries = 0; count < calls_.size(); ++count) {
-            entries = std::max<size_t>(entries, entry_of_call_[count] + 1);
-            if ((count + 1) * line_layout_.stride() + entries * legend_layout_.stride() > digits_in_chunk) break;
+        const size_t line_digits = line_layout_.line_digits();
+        size_t count = std::min(calls_.size(), digits_in_chunk / line_digits);
+        for (size_t entries = legend_.size();; --count) {
+            while (legend_[entries - 1].first_line >= count) --entries;
+            if (count * line_digits + entries * legend_layout_.line_digits() <= digits_in_chunk) return count;
         }
-        return count;
     }
 
-    [[nodiscard]] Chunk chunk(int64_t first_call, size_t count) const {
-        const size_t entries = *std::max_element(entry_of_call_.begin(), entry_of_call_.begin() + count) + 1;
-        Chunk chunk{first_call, contexts_.least,           least_seqs_.least,    offsets_.least,
+    [[nodiscard]] Chunk chunk(int64_t first_call, size_t count) {
+        Column contexts, least_seqs;
+        size_t entries = 0;
+        for (; entries < legend_.size() && legend_[entries].first_line < count; ++entries) {
+            contexts[entries] = legend_[entries].context - contexts_.least;
+            least_seqs[entries] = legend_[entries].seqs.least - least_seqs_.least;
+        }
+        Chunk chunk{first_call, contexts_.least,           least_seqs_.least,    start_ns_,
                     pace_ns_,   {legend_layout_, entries}, {line_layout_, count}};
-        for (const Entry& entry : std::span{legend_}.first(entries)) {
-            chunk.legend.append({static_cast<uint64_t>(entry.context - contexts_.least),
-                                 static_cast<uint64_t>(entry.seqs.least - least_seqs_.least)});
-        }
+        chunk.legend.write_column(Chunk::legend_context, contexts);
+        chunk.legend.write_column(Chunk::legend_seq, least_seqs);
         for (size_t index = 0; index < count; ++index) {
-            const StoredCall& call = calls_[index];
-            const uint64_t entry = entry_of_call_[index];
-            chunk.lines.append({entry, static_cast<uint64_t>(call.seq - legend_[entry].seqs.least),
-                                static_cast<uint64_t>(offset_ns(index)) - offsets_.least,
-                                after_entry(call, call.exit_ns), static_cast<uint64_t>(call.parent_distance),
-                                after_entry(call, call.wait_ns)});
+            columns_[Chunk::line_seq][index] =
+                calls_[index].seq - legend_[columns_[Chunk::line_entry][index]].seqs.least;
+            columns_[Chunk::line_enter][index] = static_cast<uint64_t>(offset_ns(index)) - start_ns_;
         }
+        for (size_t column = 0; column < columns_.size(); ++column) chunk.lines.write_column(column, columns_[column]);
         return chunk;
     }
 
 private:
     struct Entry {
         int64_t context = 0;
+        size_t first_line = 0;
         Range seqs;
     };
 
@@ -90,11 +110,11 @@ private:
         return calls_[index].enter_ns - static_cast<int64_t>(index) * pace_ns_;
     }
 
-    uint16_t enter_in_legend(int64_t context) {
+    uint16_t enter_in_legend(int64_t context, size_t line) {
         for (auto probe = static_cast<size_t>(context);; ++probe) {
             uint16_t& known = entries_by_context_[probe % entries_by_context_.size()];
             if (known == 0) {
-                legend_.push_back({context});
+                legend_.push_back({context, line});
                 known = legend_.size();
             }
             if (legend_[known - 1].context == context) return known - 1;
@@ -102,20 +122,18 @@ private:
     }
 
     std::span<const StoredCall> calls_;
+    int64_t start_ns_ = 0;
     int64_t pace_ns_ = 0;
     std::vector<Entry> legend_;
     std::array<uint16_t, 2 * most_calls_in_chunk> entries_by_context_{};  // a hash table of indexes plus one
-    std::array<uint16_t, most_calls_in_chunk> entry_of_call_{};
-    Range contexts_, least_seqs_, offsets_;
+    std::array<Column, Chunk::line_columns> columns_;
+    Range contexts_, least_seqs_;
     DigitLayout legend_layout_, line_layout_;
 };
 
 int64_t checksum_of(const Chunk& chunk) {
-    const auto sum = [](const DigitTable& table) {
-        return hash_of(spool::checksum(table.bytes()), table.lines(), table.layout().packed());
-    };
     return static_cast<int32_t>(hash_of(chunk.first_call, chunk.least_context, chunk.least_seq, chunk.start_ns,
-                                        chunk.pace_ns, sum(chunk.legend), sum(chunk.lines)));
+                                        chunk.pace_ns, chunk.legend.checksum(), chunk.lines.checksum()));
 }
 
 #define LOCKSTEP_SELECT_CHUNKS                                                                                      \
@@ -123,14 +141,13 @@ int64_t checksum_of(const Chunk& chunk) {
     "calls, lines, checksum FROM chunks "
 
 Chunk read_chunk(Rows& row) {
-    const auto table = [&](size_t columns) {
-        const DigitLayout layout = DigitLayout::unpacked(row.integer(), columns);
-        const auto lines = static_cast<size_t>(row.integer(1, most_calls_in_chunk));
-        return DigitTable{layout, lines, row.bytes()};
-    };
-    Chunk chunk{
-        row.integer(0, largest_number), row.integer(0, largest_number), row.integer(0, largest_number), row.integer(),
-        row.integer(0, largest_number), table(Chunk::legend_columns),   table(Chunk::line_columns)};
+    Chunk chunk{row.integer(0, largest_number),
+                row.integer(0, largest_number),
+                row.integer(0, largest_number),
+                row.integer(),
+                row.integer(0, largest_number),
+                DigitTable::read(row, Chunk::legend_columns),
+                DigitTable::read(row, Chunk::line_columns)};
     if (row.integer() != checksum_of(chunk)) throw Damage{"some calls do not match their checksum"};
     return chunk;
 }
@@ -141,7 +158,7 @@ Chunk Chunk::of(int64_t first_call, std::span<const StoredCall> calls, size_t ex
     const size_t most = std::min(calls.size(), most_calls_in_chunk);
     size_t count = std::clamp<size_t>(expected_count, 1, most);
     for (bool may_grow = count < most;; may_grow = false) {
-        const Survey survey{calls.first(count)};
+        Survey survey{calls.first(count)};
         const size_t fitting = survey.calls_that_fit();
         if (fitting == count && may_grow) {
             count = most;
@@ -157,28 +174,35 @@ Chunk Chunk::of(int64_t first_call, std::span<const StoredCall> calls, size_t ex
 void Chunk::decode(int64_t first, int64_t end, std::vector<StoredCall>& calls) const {
     first = std::max(first, first_call);
     calls.resize(std::max<int64_t>(std::min(end, end_call()) - first, 0));
-    // NOLINTNEXTLINE(*-member-init): only the legend's length of it is used
-    std::array<std::array<int64_t, legend_columns>, most_calls_in_chunk> entries;
+    if (calls.empty()) return;
+    Column contexts, least_seqs;
+    legend.read_column(legend_context, 0, std::span{contexts}.first(legend.lines()));
+    legend.read_column(legend_seq, 0, std::span{least_seqs}.first(legend.lines()));
     for (size_t entry = 0; entry < legend.lines(); ++entry) {
-        entries[entry] = {checked_sum(least_context, legend.at(entry, legend_context), largest_number),
-                          checked_sum(least_seq, legend.at(entry, legend_seq), largest_number)};
+        contexts[entry] = checked_sum(least_context, contexts[entry], largest_number);
+        least_seqs[entry] = checked_sum(least_seq, least_seqs[entry], largest_number);
     }
-    auto line = static_cast<size_t>(first - first_call);
-    for (StoredCall& call : calls) {
-        const auto& entry =
-            entries[checked_sum(0, lines.at(line, line_entry), static_cast<int64_t>(legend.lines()) - 1)];
-        call.context = entry[legend_context];
-        call.seq = checked_sum(entry[legend_seq], lines.at(line, line_seq), largest_number);
-        const uint64_t enter_ns = start_ns + line * pace_ns + lines.at(line, line_enter);
-        call.enter_ns = checked_sum(-longest_time_ns, enter_ns + longest_time_ns, longest_time_ns);
-        const auto later = [&](LineColumn column) {
-            const uint64_t value = lines.at(line, column);
-            return value == 0 ? no_time : checked_sum(call.enter_ns, value - 1, longest_time_ns);
-        };
-        call.exit_ns = later(line_exit);
-        call.wait_ns = later(line_wait);
-        call.parent_distance = checked_sum(0, lines.at(line, line_parent), largest_number);
-        ++line;
+    const auto first_line = static_cast<size_t>(first - first_call);
+    std::array<Column, line_columns> columns;
+    for (size_t column = 0; column < line_columns; ++column) {
+        lines.read_column(column, first_line, std::span{columns[column]}.first(calls.size()));
+    }
+    const auto last_entry = static_cast<int64_t>(legend.lines()) - 1;
+    const uint64_t pace = pace_ns;
+    uint64_t due_ns = start_ns + first_line * pace;
+    for (size_t index = 0, count = calls.size(); index < count; ++index, due_ns += pace) {
+        const int64_t entry = checked_sum(0, columns[line_entry][index], last_entry);
+        const uint64_t enter = due_ns + columns[line_enter][index] + longest_time_ns;
+        StoredCall call{
+            .context = static_cast<int64_t>(contexts[entry]),
+            .seq = checked_sum(static_cast<int64_t>(least_seqs[entry]), columns[line_seq][index], largest_number),
+            .enter_ns = checked_sum(-longest_time_ns, enter, longest_time_ns),
+            .parent_distance = checked_sum(0, columns[line_parent][index], largest_number)};
+        const uint64_t exit = columns[line_exit][index];
+        const uint64_t wait = columns[line_wait][index];
+        if (exit != 0) call.exit_ns = checked_sum(call.enter_ns, exit - 1, longest_time_ns);
+        if (wait != 0) call.wait_ns = checked_sum(call.enter_ns, exit == 0 ? wait - 1 : exit - wait, longest_time_ns);
+        calls[index] = call;
     }
 }
 

@@ -14,7 +14,7 @@
 
 namespace lockstep::store {
 
-inline constexpr size_t most_calls_in_chunk = 512;
+inline constexpr size_t most_calls_in_chunk = most_digit_lines;
 // Bounds that leave room for sums and differences.
 inline constexpr int64_t longest_time_ns = (int64_t{1} << 62) - 1;
 inline constexpr int64_t largest_number = int64_t{1} << 60;
@@ -38,7 +38,8 @@ struct StoredCall {
 // sequence number. A call's line names an entry of the legend, and says how far its entry time lies from a steady pace.
 struct Chunk {
     enum LegendColumn : uint8_t { legend_context, legend_seq, legend_columns };
-    // Exit and wait are 0 where there is none, and else one more than the time since the entry.
+    // Exit and wait are 0 where there is none, and else one more than their distance from the entry. If there are both,
+    // the wait's is from the exit.
     enum LineColumn : uint8_t { line_entry, line_seq, line_enter, line_exit, line_parent, line_wait, line_columns };
 
     // Of as many calls, from the first, as fit. It is quickest if `expected_count` is a little more than that.

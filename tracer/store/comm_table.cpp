@@ -104,6 +104,7 @@ CommRow CommTable::join(const ProcessRow& process, const spool::CommEndRecord& c
         }
         comm.matchable = comm.matchable && comm_end.matchable;
         write_comm(database_, ++revision_, comm);
+        changed_.insert(comm.id);
         write_member(database_, {comm.id, comm_end.member, process.facts.rank, process.id, true, comm_end.neighbors});
         return comm;
     }
@@ -127,6 +128,7 @@ void CommTable::tie_members() {
     for (const auto& [comm, member, process] : ties) {
         database_.run("UPDATE members SET process = ? WHERE comm = ? AND member = ?", {process, comm, member});
         database_.run("UPDATE communicators SET revision = ? WHERE id = ?", {++revision_, comm});
+        changed_.insert(comm);
     }
 }
 
@@ -147,14 +149,9 @@ std::string CommTable::made_up_name(const CommRow& comm) {
 }
 
 void CommTable::make_up_names() {
-    std::vector<int64_t> ids;
-    for (Rows rows = database_.query("SELECT id FROM communicators WHERE revision > ? AND named_by IS NULL ORDER BY id",
-                                     {first_revision_});
-         rows.next();) {
-        ids.push_back(rows.integer());
-    }
-    for (const int64_t id : ids) {
-        database_.run("UPDATE communicators SET name = ? WHERE id = ?", {made_up_name(read_comm(database_, id)), id});
+    for (const int64_t id : std::exchange(changed_, {})) {
+        const CommRow comm = read_comm(database_, id);
+        if (!comm.named_by) database_.run("UPDATE communicators SET name = ? WHERE id = ?", {made_up_name(comm), id});
     }
 }
 

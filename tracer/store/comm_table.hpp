@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "store/roster.hpp"
@@ -13,7 +14,7 @@ namespace lockstep::store {
 class CommTable {
 public:
     CommTable(Database& database, int64_t& revision, const Roster& roster)
-        : database_{database}, revision_{revision}, first_revision_{revision}, roster_{roster} {}
+        : database_{database}, revision_{revision}, roster_{roster} {}
 
     // Notes that the process is a member, and returns the communicator. Saying so again is harmless.
     CommRow join(const ProcessRow& process, const spool::CommEndRecord& comm_end);
@@ -33,8 +34,8 @@ private:
 
     Database& database_;
     int64_t& revision_;
-    int64_t first_revision_;
     const Roster& roster_;
+    std::set<int64_t> changed_;
 };
 
 }  // namespace lockstep::store

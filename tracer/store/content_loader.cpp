@@ -9,10 +9,24 @@ namespace lockstep::store {
 ContentLoader::ContentLoader(Database& database, Trace& trace)
     : database_{database}, trace_{trace}, definitions_{[&database](Key key) { return read_part(database, key); }} {}
 
-FingerprintId ContentLoader::fingerprint(Key key) {
-    if (const auto known = fingerprints_.find(key.value); known != fingerprints_.end()) return known->second;
-    return intern(fingerprints_, key.value, trace_.fingerprints,
-                  definitions_.fingerprint(read_fingerprint(database_, key)));
+Fingerprint ContentLoader::read(Key key) { return definitions_.fingerprint(read_fingerprint(database_, key)); }
+
+FingerprintId ContentLoader::add(Fingerprint fingerprint) {
+    const auto [known, added] = fingerprints_.try_emplace(fingerprint.identity(), trace_.fingerprints.size());
+    if (added) trace_.fingerprints.push_back(std::move(fingerprint));
+    return known->second;
+}
+
+FingerprintId ContentLoader::fingerprint(const StoredContext& context) {
+    const Key key = context.whole.fingerprint;
+    if (context.variant) {
+        const auto [base, added] = bases_.try_emplace(key.value);
+        if (added) base->second = read(key);
+        return add(context.variant->applied_to(base->second));
+    }
+    const auto [known, added] = fingerprints_by_key_.try_emplace(key.value);
+    if (added) known->second = add(read(key));
+    return known->second;
 }
 
 SiteId ContentLoader::site(const Site& site) {

@@ -7,7 +7,7 @@
 
 #include "model/trace.hpp"
 #include "spool/definitions.hpp"
-#include "store/database.hpp"
+#include "store/contexts.hpp"
 
 namespace lockstep::store {
 
@@ -20,17 +20,21 @@ public:
         SiteId site = no_id;
         StackId stack = no_id;
     };
-    FingerprintId fingerprint(Key key);
+    FingerprintId fingerprint(const StoredContext& context);
     CallSiteIds call_site(std::optional<Key> key);
     LabelId label(const std::string& text);
 
 private:
     SiteId site(const Site& site);
+    FingerprintId add(Fingerprint fingerprint);
+    Fingerprint read(Key key);
 
     Database& database_;
     Trace& trace_;
     spool::DefinitionReader definitions_;
-    // By key or by a hash of the content.
+    std::unordered_map<uint64_t, Fingerprint> bases_;
+    std::unordered_map<uint64_t, FingerprintId> fingerprints_by_key_;
+    // By a hash of the content.
     std::unordered_map<uint64_t, uint32_t> fingerprints_, sites_, stacks_, labels_;
     std::unordered_map<uint64_t, CallSiteIds> call_sites_;
 };

@@ -1,16 +1,21 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <initializer_list>
+#include <span>
 #include <string>
 #include <string_view>
 
-// Tables of numbers as decimal digits, two to a byte, in lines of one length. That is small and quick, any line can be
-// read alone, and plain SQL gets a number out with hex() and substr().
+#include "store/database.hpp"
+
+// Tables of numbers as decimal digits, two to a byte, column after column, each column of one width. That is small and
+// quick, any number can be read alone, and plain SQL gets it out with hex() and substr().
 namespace lockstep::store {
+
+inline constexpr size_t most_digit_lines = 512;
 
 // The widths of a table's columns, in digits.
 class DigitLayout {
@@ -19,15 +24,15 @@ public:
 
     DigitLayout() = default;
     // Wide enough for these largest values. A line has at least one digit, so a table's size bounds its lines.
-    [[nodiscard]] static DigitLayout fitting(std::initializer_list<uint64_t> largest);
-    // A byte for each column, which says where it ends. Unpacking throws Damage.
+    [[nodiscard]] static DigitLayout fitting(std::span<const uint64_t> largest);
+    // A byte for each column, which says how many digits of a line end with it. Unpacking throws Damage.
     [[nodiscard]] int64_t packed() const;
     [[nodiscard]] static DigitLayout unpacked(int64_t packed, size_t columns);
 
     [[nodiscard]] size_t start(size_t column) const { return starts_[column]; }
     [[nodiscard]] size_t width(size_t column) const { return starts_[column + 1] - starts_[column]; }
-    [[nodiscard]] size_t stride() const { return starts_[columns_]; }
-    [[nodiscard]] size_t bytes_for(size_t lines) const { return (lines * stride() + 1) / 2; }
+    [[nodiscard]] size_t line_digits() const { return starts_[columns_]; }
+    [[nodiscard]] size_t bytes_for(size_t lines) const { return (lines * line_digits() + 1) / 2; }
 
 private:
     size_t columns_ = 0;
@@ -37,57 +42,30 @@ private:
 class DigitTable {
 public:
     DigitTable() = default;
-    // Room for this many lines, which `append` fills.
+    // Room for this many lines.
     DigitTable(const DigitLayout& layout, size_t lines);
-    // Throws Damage unless the bytes are whole lines.
-    DigitTable(const DigitLayout& layout, size_t lines, std::string_view bytes);
+    // From a row's next three columns: the packed layout, the number of lines and the bytes. Throws Damage.
+    [[nodiscard]] static DigitTable read(Rows& row, size_t columns);
 
-    void append(std::initializer_list<uint64_t> line) {
-        size_t column = 0;
-        for (const uint64_t value : line) {
-            if (const size_t width = layout_.width(column++); width > 0) put(value, width);
-        }
-    }
-    [[nodiscard]] uint64_t at(size_t line, size_t column) const {
-        const size_t width = layout_.width(column);
-        return width == 0 ? 0 : get(line * layout_.stride() + layout_.start(column), width);
-    }
+    // Columns must be written in order. Values past the last line are ignored.
+    void write_column(size_t column, std::span<const uint64_t> values);
+    void read_column(size_t column, size_t first_line, std::span<uint64_t> values) const;
+    [[nodiscard]] uint64_t at(size_t line, size_t column) const;
 
     [[nodiscard]] const DigitLayout& layout() const { return layout_; }
     [[nodiscard]] size_t lines() const { return lines_; }
     [[nodiscard]] std::string_view bytes() const { return {bytes_.data(), layout_.bytes_for(lines_)}; }
+    [[nodiscard]] uint64_t checksum() const;
 
 private:
-    // Digits are handled a machine word at a time, so the bytes end in a spare word.
-    static constexpr size_t digits_in_word = 15;
-
-    void put(uint64_t value, size_t width);
-    [[nodiscard]] uint64_t get(size_t first, size_t width) const {
-        if (width > digits_in_word) [[unlikely]] {
-            return get_wide(first, width);
-        }
-        uint64_t word = 0;
-        std::memcpy(&word, bytes_.data() + first / 2, sizeof word);
-        word = __builtin_bswap64(word) << first % 2 * 4 >> (64 - 4 * width);
-        // Neighbouring groups of one, two, four and eight digits are joined.
-        word -= (word >> 4 & 0x0f0f0f0f0f0f0f0f) * (0x10 - 10);
-        word -= (word >> 8 & 0x00ff00ff00ff00ff) * (0x100 - 100);
-        word -= (word >> 16 & 0x0000ffff0000ffff) * (0x10000 - 10'000);
-        return word - (word >> 32) * (0x100000000 - 100'000'000);
-    }
-    [[nodiscard]] uint64_t get_wide(size_t first, size_t width) const;
-
     DigitLayout layout_;
     size_t lines_ = 0;
-    std::string bytes_;
-    size_t written_digits_ = 0;
-    uint64_t last_digits_ = 0;
+    std::string bytes_;  // with a spare machine word at the end, since digits are handled a word at a time
 };
 
-// Reads a table in SQL. The three texts are expressions for its bytes, its packed layout and the number of a line.
+// Reads a table in SQL. The texts are expressions for its bytes, packed layout and number of lines, and for one line.
 struct DigitSql {
-    std::string bytes, layout, line;
-    size_t columns = 0;
+    std::string bytes, layout, lines, line;
 
     [[nodiscard]] std::string at(size_t column) const;
 };

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
 
 #include "model/hash.hpp"
 #include "model/intern.hpp"
@@ -14,6 +13,8 @@
 
 namespace lockstep::store {
 namespace {
+
+static_assert(std::is_nothrow_move_constructible_v<Comm>, "or growing Trace::comms would move the lanes");
 
 void require(bool condition, const char* damage) {
     if (!condition) throw Damage{damage};
@@ -65,14 +66,16 @@ public:
           id_{id},
           process_{trace.processes[id]},
           pending_{pending},
-          events_{database, id} {}
+          events_{database, id},
+          stored_contexts_{database, id} {}
 
     void load() {
         process_.calls.reserve(process_.numbers.size());
         ChunkTable{database_, id_}.read(process_.numbers, [&](int64_t, std::span<const StoredCall> calls) {
+            const bool first = process_.calls.empty();
             for (const StoredCall& call : calls) add_call(call);
+            if (first) reserve_like_so_far();
         });
-        trim_lanes();
         for (const int64_t kind : events_.kinds()) {
             if (kind <= static_cast<int64_t>(last_of(EventKind{}))) load_events(static_cast<EventKind>(kind));
         }
@@ -87,6 +90,7 @@ private:
     struct KnownContext {
         int64_t number = -1;
         ContextId id = 0;
+        Lane* lane = nullptr;  // it stays in place when more communicators are loaded
     };
 
     // The index of the first loaded call that has at least this number.
@@ -94,29 +98,38 @@ private:
         return static_cast<CallIndex>(process_.numbers.count_below(number));
     }
 
+    // As Trace::add_call, without looking for the lane each time.
     void add_call(const StoredCall& call) {
-        const CallIndex index =
-            trace_.add_call(id_, context(call.context), call.seq, pending_.time(call.enter_ns)).index;
+        const KnownContext& known = context(call.context);
+        const CallIndex index = process_.calls.append(known.id, pending_.time(call.enter_ns));
+        if (known.lane != nullptr) known.lane->append(index, call.seq);
         if (call.exit_ns != no_time) process_.calls.set_exit(index, pending_.time(call.exit_ns));
         if (call.wait_ns != no_time) process_.details[index].wait_ns = pending_.time(call.wait_ns);
     }
 
-    ContextId context(int64_t number) {
+    const KnownContext& context(int64_t number) {
         KnownContext& recent = recent_contexts_[static_cast<uint64_t>(number) % recent_contexts_.size()];
-        if (recent.number == number) return recent.id;
+        if (recent.number != number) recent = look_up_context(number);
+        return recent;
+    }
+
+    [[gnu::noinline]] KnownContext look_up_context(int64_t number) {
         const auto [known, added] = contexts_by_number_.try_emplace(number);
         if (added) known->second = load_context(number);
-        recent = {number, known->second};
-        return recent.id;
+        const CallContext& context = process_.contexts[known->second];
+        if (context.comm == no_id) return {number, known->second};
+        Member& member = trace_.comms[context.comm].members[context.member];
+        return {number, known->second, context.nesting == Nesting::part ? &member.parts : &member.calls};
     }
 
     ContextId load_context(int64_t number) {
         scales_.count_context();
-        const ContextRow row = read_context(database_, id_, number);
+        const StoredContext stored = stored_contexts_.read(number);
+        const ContextRow& row = stored.whole;
         const auto [site, stack] = content_.call_site(row.call_site);
         const CallContext context{.comm = comms_.load(row.comm),
                                   .member = row.comm ? static_cast<uint32_t>(row.member) : 0,
-                                  .fingerprint = content_.fingerprint(row.fingerprint),
+                                  .fingerprint = content_.fingerprint(stored),
                                   .site = site,
                                   .stack = stack,
                                   .label = content_.label(row.label),
@@ -131,16 +144,16 @@ private:
         return intern(contexts_by_content_, content, process_.contexts, context);
     }
 
-    // Frees the lanes' spare capacity, while the next processes can still make use of that memory.
-    void trim_lanes() {
-        std::set<std::pair<CommId, uint32_t>> members;
-        for (const CallContext& context : process_.contexts) {
-            if (context.comm != no_id) members.emplace(context.comm, context.member);
+    // Growing would copy each lane several times, and leave much of its room unused.
+    void reserve_like_so_far() {
+        constexpr size_t fewest_to_judge_by = 16;
+        const auto expected = [&](size_t so_far) {
+            return so_far < fewest_to_judge_by ? 0 : (so_far + 2) * process_.numbers.size() / process_.calls.size();
+        };
+        for (const KnownContext& known : recent_contexts_) {
+            if (known.lane != nullptr) known.lane->reserve(expected(known.lane->size()));
         }
-        for (const auto& [comm, member] : members) {
-            Lane& lane = trace_.comms[comm].members[member].calls;
-            lane = Lane{lane};
-        }
+        process_.details.reserve(expected(process_.details.size()));
     }
 
     // The calls that steps and losses may stand before: these, and the one yet to come if they reach to it.
@@ -190,7 +203,7 @@ private:
 
     void amend(CallIndex call, int64_t context_number) {
         require(context_number >= 0, "a call's context is missing");
-        const ContextId amended = context(context_number);
+        const ContextId amended = context(context_number).id;
         const CallContext& was = process_.context_of(call);
         const CallContext& is = process_.contexts[amended];
         require(was.comm == is.comm && was.member == is.member && was.nesting == is.nesting,
@@ -222,7 +235,8 @@ private:
     Process& process_;
     const Pending& pending_;
     EventTable events_;
-    std::array<KnownContext, 64> recent_contexts_;  // quicker than the map
+    ContextReader stored_contexts_;
+    std::array<KnownContext, 256> recent_contexts_;  // quicker than the map
     std::unordered_map<int64_t, ContextId> contexts_by_number_;
     std::unordered_map<uint64_t, ContextId> contexts_by_content_;
 };

@@ -5,6 +5,7 @@
 
 #include "spool/definitions.hpp"
 #include "store/chunk.hpp"
+#include "store/contexts.hpp"
 #include "store/events.hpp"
 #include "store/schema.hpp"
 
@@ -140,15 +141,19 @@ private:
         events.read(EventKind::payload, with_data_,
                     [&](int64_t, std::string_view body) { needs.add(unpack<Payload>(body)); });
 
-        NumberSet needed;
-        for (const int64_t number : contexts) {
-            needs.add(read_context(database_, process_, number));
-            needed.add(number);
+        ContextReader reader{database_, process_};
+        for (const int64_t number : std::vector<int64_t>(contexts.begin(), contexts.end())) {
+            const ContextRow& whole = reader.read(number).whole;
+            needs.add(whole);
+            contexts.insert(whole.number);
         }
+        NumberSet needed;
+        for (const int64_t number : contexts) needed.add(number);
         const NumberSet unused = NumberSet{0, limit_.first_context} - needed;
         for (const auto [first, end] : unused.runs()) {
             database_.run("DELETE FROM contexts WHERE process = ? AND number >= ? AND number < ?",
                           {process_, first, end});
+            remove_variants(database_, process_, {first, end});
         }
         database_.run("DELETE FROM uses WHERE process = ? AND segment < ?", {process_, limit_.position});
         note_uses(database_, process_, kept_segment, needs.keys());

@@ -1,16 +1,18 @@
 #include "store/process_fold.hpp"
 
 #include <algorithm>
+#include <array>
 #include <unordered_map>
 
 #include "model/hash.hpp"
 #include "model/text.hpp"
-#include "spool/definitions.hpp"
 #include "store/bookmark.hpp"
 #include "store/call_writer.hpp"
+#include "store/contexts.hpp"
 #include "store/data.hpp"
 #include "store/events.hpp"
 #include "store/history.hpp"
+#include "store/segment_definitions.hpp"
 
 namespace lockstep::store {
 
@@ -23,6 +25,7 @@ using spool::RecordKind;
 using spool::Tag;
 
 constexpr uint64_t slots_per_stretch = 1 << 19;
+constexpr uint64_t slots_between_landmarks = 1 << 14;
 constexpr size_t most_gaps = 256;
 
 // Generous guesses at what things take in a trace, for keeping it within the size cap.
@@ -57,7 +60,8 @@ public:
           calls_{database_, tables.revision, id, process_.end_call},
           events_{database_, id},
           steps_{events_},
-          definitions_{[this](Key key) { return read_part(database_, key); }} {}
+          stored_contexts_{database_, id},
+          new_contexts_{database_, id} {}
 
     ProcessFoldResult run(const std::string& path) {
         if (process_.bookmark.empty()) return {.finished = true};
@@ -66,6 +70,8 @@ public:
                       [&](const Gap& gap) { return gap == old_problem || gap == spool_lost_gap(); });
         try {
             read_stretch();
+        } catch (const SegmentDefinitions::Overtaken&) {
+            // The next fold finds the loss.
         } catch (const spool::CutShort& cause) {
             note_problem(path, "is cut short", cause);
         } catch (const spool::LostPages& cause) {
@@ -91,6 +97,7 @@ public:
 
 private:
     struct ContextFacts {
+        int64_t number = -1;
         bool has_comm = false;
         Nesting nesting = Nesting::single;
         uint32_t thread = 0;
@@ -109,11 +116,10 @@ private:
         }
         reader_.seek(mark_.position);
         const Position pause = mark_.position + slots_per_stretch;
+        if (!mark_.segments.empty()) resume_segment();
         for (Item item; !result_.more && reader_.next(item); mark_.position = reader_.position()) {
             if (mark_.segments.empty() || ring_.segment_start(item.position) != mark_.segments.back().position) {
-                end_segment();
-                mark_.segments.push_back({ring_.segment_start(item.position), calls_.end_call(), mark_.next_context});
-                contexts_.clear();
+                start_segment(ring_.segment_start(item.position));
             }
             take(item);
             result_.more = item.position >= pause;
@@ -122,6 +128,24 @@ private:
             result_.fraction_done =
                 static_cast<double>(mark_.position - oldest) / static_cast<double>(reader_.end() - oldest);
         }
+    }
+
+    void start_segment(Position start) {
+        end_segment();
+        mark_.segments.push_back({start, calls_.end_call(), mark_.next_context});
+        mark_.landmarks.clear();
+        contexts_.clear();
+        recent_contexts_.fill({});
+        definitions_ = std::make_unique<SegmentDefinitions>(database_, reader_, std::vector<Position>{});
+        knows_bases_ = true;
+    }
+
+    void resume_segment() {
+        std::vector<Position> landmarks{mark_.segments.back().position};
+        landmarks.insert(landmarks.end(), mark_.landmarks.begin(), mark_.landmarks.end());
+        if (mark_.position >= landmarks.back() + slots_between_landmarks) mark_.landmarks.push_back(mark_.position);
+        landmarks.push_back(mark_.position);
+        definitions_ = std::make_unique<SegmentDefinitions>(database_, reader_, std::move(landmarks));
     }
 
     void take(const Item& item) {
@@ -156,11 +180,18 @@ private:
     }
 
     const ContextFacts& facts_of(int64_t context) {
+        ContextFacts& recent = recent_contexts_[static_cast<uint64_t>(context) % recent_contexts_.size()];
+        if (recent.number != context || context < 0) recent = look_up_facts(context);
+        return recent;
+    }
+
+    [[gnu::noinline]] ContextFacts look_up_facts(int64_t context) {
         if (const auto known = contexts_.find(context); known != contexts_.end()) return known->second;
-        Rows row = database_.query(LOCKSTEP_SELECT_CONTEXTS "WHERE process = ? AND number = ?", {process_.id, context});
-        if (context < mark_.segments.back().first_context || !row.next()) throw Damage{"a call has no description"};
-        const ContextRow stored = read_context(row);
-        return contexts_[context] = {stored.comm.has_value(), stored.nesting, stored.thread};
+        if (context < mark_.segments.back().first_context || context >= mark_.next_context) {
+            throw Damage{"a call has no description"};
+        }
+        const ContextRow& stored = stored_contexts_.read(context).whole;
+        return contexts_[context] = {context, stored.comm.has_value(), stored.nesting, stored.thread};
     }
 
     [[nodiscard]] int64_t time_of(uint64_t stamp) const {
@@ -180,9 +211,7 @@ private:
                 if (!spool::defines_known_kind(item.body)) return;
                 define(decode<spool::Definition>(item.body));
                 break;
-            case RecordKind::comm_end:
-                uses_.push_back(tables_.comms.join(process_, decode<spool::CommEndRecord>(item.body)).identity);
-                break;
+            case RecordKind::comm_end: join(decode<spool::CommEndRecord>(item.body)); break;
             case RecordKind::context: add_context(decode<spool::ContextRecord>(item.body)); break;
             case RecordKind::error: add_detail<CallError>(item); break;
             case RecordKind::payload: add_detail<Payload>(item); break;
@@ -209,15 +238,10 @@ private:
         mark_.segments.back().bytes += bytes_in_trace(item);
     }
 
-    void define(spool::Definition definition) {
+    void define(const spool::Definition& definition) {
+        if (definition.kind != spool::DefinitionKind::call_site) return definitions_->add(definition);
         const Key key = definition.key;
-        if (definition.kind == spool::DefinitionKind::fingerprint) {
-            if (!database_.number("SELECT 1 FROM fingerprints WHERE key = ?", {key})) {
-                write_fingerprint(database_, key, definitions_.fingerprint(definition.body), definition.body);
-            }
-        } else if (definition.kind != spool::DefinitionKind::call_site) {
-            write_part(database_, key, std::move(definition.body));
-        } else if (!has_call_site(key)) {
+        if (!has_call_site(key)) {
             write_call_site(database_, key,
                             tables_.symbols.resolve(decode<std::vector<spool::Frame>>(definition.body)));
         }
@@ -243,14 +267,28 @@ private:
                        record.thread,
                        record.nesting};
         if (record.comm_end) {
-            const std::optional<CommRow> comm = tables_.comms.joined(process_, *record.comm_end, record.member);
-            if (!comm) throw Damage{"a call is on an unknown communicator"};
-            row.comm = comm->id;
+            row.comm = comm_of(*record.comm_end, record.member);
             row.member = record.member;
         }
-        write_context(database_, row);
-        contexts_[number] = {row.comm.has_value(), row.nesting, row.thread};
+        if (!std::exchange(knows_bases_, true)) new_contexts_.resume(mark_.segments.back().first_context);
+        const ContextFacts facts{number, row.comm.has_value(), row.nesting, row.thread};
+        new_contexts_.write(std::move(row), definitions_->fingerprint(record.fingerprint));
+        contexts_[number] = facts;
         mark_.next_context = number + 1;
+    }
+
+    void join(const spool::CommEndRecord& comm_end) {
+        const CommRow comm = tables_.comms.join(process_, comm_end);
+        uses_.push_back(comm.identity);
+        comm_ids_[hash_of(comm_end.identity.value, comm_end.member)] = comm.id;
+    }
+
+    int64_t comm_of(Key comm_end, int32_t member) {
+        const uint64_t key = hash_of(comm_end.value, member);
+        if (const auto known = comm_ids_.find(key); known != comm_ids_.end()) return known->second;
+        const std::optional<CommRow> comm = tables_.comms.joined(process_, comm_end, member);
+        if (!comm) throw Damage{"a call is on an unknown communicator"};
+        return comm_ids_[key] = comm->id;
     }
 
     template <typename Value>
@@ -273,6 +311,7 @@ private:
     void end_segment() {
         if (mark_.segments.empty()) return;
         steps_.flush();
+        for (const Key key : new_contexts_.finish_group()) uses_.push_back(key);
         note_uses(database_, process_.id, mark_.segments.back().position, std::exchange(uses_, {}));
     }
 
@@ -349,8 +388,13 @@ private:
     CallWriter calls_;
     EventTable events_;
     StepWriter steps_;
-    spool::DefinitionReader definitions_;
+    ContextReader stored_contexts_;
+    ContextWriter new_contexts_;
+    bool knows_bases_ = false;
+    std::unique_ptr<SegmentDefinitions> definitions_;
+    std::array<ContextFacts, 256> recent_contexts_;  // quicker than the map
     std::unordered_map<int64_t, ContextFacts> contexts_;
+    std::unordered_map<uint64_t, int64_t> comm_ids_;  // by identity and member
     std::vector<Key> uses_;
     ProcessFoldResult result_;
 };

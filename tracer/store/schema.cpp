@@ -51,6 +51,9 @@ constexpr const char* tables_since_version_2[] = {
     "CREATE TABLE events(process INT, kind INT, call INT, ordinal INT, shown INT, body BLOB, "
     "PRIMARY KEY(process, kind, call, ordinal)) WITHOUT ROWID",
     "CREATE TABLE open_calls(process INT, entry INT, call INT, PRIMARY KEY(process, entry)) WITHOUT ROWID",
+    "CREATE TABLE variants(id INTEGER PRIMARY KEY, process INT, first_context INT, layout INT, contexts INT, "
+    "numbers BLOB, checksum INT, vectors BLOB)",
+    "CREATE UNIQUE INDEX variants_by_first_context ON variants(process, first_context)",
 
     "CREATE TABLE limits(process INTEGER PRIMARY KEY, position INT, call INT, context INT, due INT)",
     "CREATE TABLE kept(process INT, first_call INT, end_call INT, PRIMARY KEY(process, first_call)) WITHOUT ROWID",
@@ -67,7 +70,7 @@ void create_tables(Database& database, std::span<const char* const> tables) {
 // What a new trace and a migrated one both get last.
 void create_views(Database& database) {
     database.run_script(views_sql() + "PRAGMA user_version = " + std::to_string(trace_version));
-    for (size_t line = 0; line < most_calls_in_chunk; ++line) {
+    for (size_t line = 0; line < most_digit_lines; ++line) {
         database.run("INSERT OR IGNORE INTO counting VALUES(?)", {line});
     }
 }

@@ -28,6 +28,8 @@ public:
                   "INSERT OR IGNORE INTO fingerprints VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
         copy_process_rows("SELECT * FROM events", "INSERT INTO events VALUES(?, ?, ?, ?, ?, ?)");
         copy_process_rows("SELECT * FROM open_calls", "INSERT INTO open_calls VALUES(?, ?, ?)");
+        copy_process_rows("SELECT process, first_context, layout, contexts, numbers, checksum, vectors FROM variants",
+                          "INSERT INTO variants VALUES(NULL, ?, ?, ?, ?, ?, ?, ?)");
         copy_process_rows("SELECT * FROM limits", "INSERT INTO limits VALUES(?, ?, ?, ?, ?)");
         copy_process_rows("SELECT * FROM kept", "INSERT INTO kept VALUES(?, ?, ?)");
         copy_process_rows("SELECT * FROM uses", "INSERT INTO uses VALUES(?, ?, ?)");

@@ -2,6 +2,7 @@
 
 #include "store/chunk.hpp"
 #include "store/events.hpp"
+#include "store/variants.hpp"
 
 namespace lockstep::store {
 namespace {
@@ -11,10 +12,29 @@ std::string event_of_call(EventKind kind) {
            " AND e.call = k.first_call + line.n)";
 }
 
+// The columns that a variant changes, from the base's fingerprint `f`.
+std::string sized_columns(const DigitSql& variant) {
+    const auto column = [&](const std::string& name, const std::string& changed) {
+        return "CASE WHEN c.number < v.first_context + variant.n AND f." + name + " NOT NULL THEN " + changed +
+               " ELSE f." + name + " END AS " + name + ",\n";
+    };
+    const auto side = [&](const std::string& prefix, Variant::Column count, Variant::Column length) {
+        const std::string first_length =
+            "coalesce(nullif(" + variant.at(length) + ", 0) - 1, " + variant.at(count) + ")";
+        return column(prefix + "count", variant.at(count)) +
+               column(prefix + "shape", "'[' || " + first_length + " || ltrim(f." + prefix + "shape, '[0123456789')");
+    };
+    return side("", Variant::count, Variant::length) + column("bytes", variant.at(Variant::bytes)) +
+           side("recv_", Variant::recv_count, Variant::recv_length);
+}
+
 // Cuts each call's fields out of its chunk, as Chunk::decode does.
 std::string calls_view() {
-    const DigitSql line{"lines", "line_layout", "line.n", Chunk::line_columns};
-    const DigitSql entry{"legend", "legend_layout", "entry.n", Chunk::legend_columns};
+    const DigitSql line{"lines", "line_layout", "k.calls", "line.n"};
+    const DigitSql entry{"legend", "legend_layout", "k.entries", "entry.n"};
+    const DigitSql variant{"v.numbers", "v.layout", "v.contexts", "variant.n"};
+    const std::string context = "coalesce(" + event_of_call(EventKind::amendment) + ", least_context + " +
+                                entry.at(Chunk::legend_context) + ")";
     // clang-format off
     return R"(
 CREATE VIEW calls AS
@@ -25,8 +45,8 @@ SELECT id, id - nullif(parent_distance, 0) AS parent, world, rank, comm AS comm_
        (SELECT site FROM call_sites WHERE key = call_site) AS site,
        (SELECT function FROM call_sites WHERE key = call_site) AS function, in_place, memory, error_code
 FROM (SELECT (p.id << 40) + k.first_call + line.n AS id, p.world, p.rank, c.comm, c.call_site, c.thread, c.label,
-             op, shape, dtype, device, count, bytes, recv_shape, recv_dtype, recv_device, recv_count, root, reduce_op,
-             in_place, memory,
+             op, dtype, device, recv_dtype, recv_device, root, reduce_op, in_place, memory,
+             )" + sized_columns(variant) + R"(
              least_seq + )" + entry.at(Chunk::legend_seq) + " + " + line.at(Chunk::line_seq) + R"( AS seq,
              clock_offset_ns + start_ns + line.n * pace_ns + )" + line.at(Chunk::line_enter) + R"( AS enter_ns,
              )" + line.at(Chunk::line_exit) + R"( AS duration,
@@ -37,9 +57,13 @@ FROM (SELECT (p.id << 40) + k.first_call + line.n AS id, p.world, p.rank, c.comm
       CROSS JOIN chunks k ON k.process = p.id
       CROSS JOIN counting line ON line.n < k.calls
       CROSS JOIN counting entry ON entry.n = )" + line.at(Chunk::line_entry) + R"(
-      CROSS JOIN contexts c ON c.process = p.id
-          AND c.number = coalesce()" + event_of_call(EventKind::amendment) + R"(,
-                                  least_context + )" + entry.at(Chunk::legend_context) + R"()
+      LEFT JOIN variants v ON v.id = CASE WHEN EXISTS (SELECT 1 FROM variants) THEN
+          (SELECT id FROM variants WHERE process = p.id AND first_context <= )" + context + R"(
+           ORDER BY first_context DESC) END
+      LEFT JOIN counting variant ON variant.n < v.contexts
+          AND variant.n = CASE WHEN v.id NOT NULL THEN )" + context + R"( - v.first_context END
+      CROSS JOIN contexts c ON c.process = p.id AND c.number = CASE WHEN variant.n IS NULL THEN )" + context + R"(
+          ELSE v.first_context + variant.n - )" + variant.at(Variant::base_distance) + R"( END
       CROSS JOIN fingerprints f ON f.key = c.fingerprint);)";
     // clang-format on
 }

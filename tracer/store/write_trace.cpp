@@ -1,8 +1,8 @@
 #include <unordered_map>
 
 #include "model/hash.hpp"
-#include "spool/definitions.hpp"
 #include "store/call_writer.hpp"
+#include "store/contexts.hpp"
 #include "store/events.hpp"
 #include "store/new_trace.hpp"
 #include "store/rows.hpp"
@@ -23,7 +23,6 @@ public:
     void write(const Progress& progress) {
         RunRow run{trace_.run_id, trace_.command, trace_.source, trace_.start_unix_ns, trace_.gaps};
         create_schema(database_, run);
-        write_fingerprints();
         for (CommId id = 0; id < trace_.comms.size(); ++id) write_communicator(id);
         for (ProcessId id = 0; id < trace_.processes.size(); ++id) {
             if (progress) progress("Writing", static_cast<double>(id) / static_cast<double>(trace_.processes.size()));
@@ -36,21 +35,6 @@ public:
     }
 
 private:
-    void write_fingerprints() {
-        const Fingerprint* current = nullptr;
-        spool::DefinitionWriter definitions{[&](const spool::Definition& definition) {
-            if (definition.kind == spool::DefinitionKind::fingerprint) {
-                write_fingerprint(database_, definition.key, *current, definition.body);
-            } else {
-                write_part(database_, definition.key, definition.body);
-            }
-        }};
-        for (const Fingerprint& fingerprint : trace_.fingerprints) {
-            current = &fingerprint;
-            fingerprint_keys_.push_back(definitions.define(fingerprint));
-        }
-    }
-
     std::optional<Key> call_site(SiteId site, StackId stack = no_id) {
         if (site == no_id && stack == no_id) return std::nullopt;
         const auto [known, added] = call_site_keys_.try_emplace(hash_of(site, stack));
@@ -115,18 +99,20 @@ private:
     }
 
     void write_contexts(ProcessId id) {
+        ContextWriter writer{database_, id};
         int64_t number = 0;
         for (const CallContext& context : trace_.processes[id].contexts) {
-            write_context(database_, {.process = id,
-                                      .number = number++,
-                                      .comm = optional_id(context.comm),
-                                      .member = static_cast<int32_t>(context.member),
-                                      .fingerprint = fingerprint_keys_.at(context.fingerprint),
-                                      .call_site = call_site(context.site, context.stack),
-                                      .label = context.label == no_id ? "" : trace_.labels.at(context.label),
-                                      .thread = context.thread,
-                                      .nesting = context.nesting});
+            writer.write({.process = id,
+                          .number = number++,
+                          .comm = optional_id(context.comm),
+                          .member = static_cast<int32_t>(context.member),
+                          .call_site = call_site(context.site, context.stack),
+                          .label = context.label == no_id ? "" : trace_.labels.at(context.label),
+                          .thread = context.thread,
+                          .nesting = context.nesting},
+                         trace_.fingerprints.at(context.fingerprint));
         }
+        writer.finish_group();
     }
 
     void write_calls(ProcessId id) {
@@ -162,7 +148,6 @@ private:
     Database& database_;
     const Trace& trace_;
     int64_t revision_ = 0;
-    std::vector<Key> fingerprint_keys_;
     std::unordered_map<uint64_t, Key> call_site_keys_;
 };
 
