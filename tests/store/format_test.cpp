@@ -286,6 +286,19 @@ TEST_F(Format, ATraceMayHoldUnknownKindsOfEvent) {
     EXPECT_EQ(number("SELECT count(*) FROM events WHERE kind = 1000"), 0) << "it goes with its call";
 }
 
+// The files in version_2/ are of one recording. They must never be made anew.
+TEST_F(Format, Version2OpensWhole) {
+    record_richer_job(path);
+    const std::string expected = loaded();
+    const std::pair<bool, std::string> forms[] = {{true, ""}, {true, "half_folded.db"}, {false, "trace.db"}};
+    for (const auto& [with_spool, trace] : forms) {
+        remove_trace(path);
+        if (with_spool) copy_fixture("version_2/spool.db.spool", ".spool");
+        if (!trace.empty()) copy_fixture("version_2/" + trace);
+        EXPECT_TRUE(loaded() == expected) << "with the trace '" << trace << "'";
+    }
+}
+
 // That trace was folded by version 1 from a part of the spool, with calls still open.
 TEST_F(Format, AHalfFoldedTraceOfVersion1GoesOnWithItsSpool) {
     copy_fixture("version_1_half_folded.db");

@@ -185,6 +185,21 @@ void record_rich_job(const std::string& trace) {
     for (const int32_t rank : {2, 0, 1}) record_rank(trace, rank);
 }
 
+void record_richer_job(const std::string& trace, const std::function<void()>& midway) {
+    record_rich_job(trace);
+    FakeRank rank{{.trace = trace, .host = "a", .launch = "later"}};
+    const Position open = rank.enter(rank.usual);
+    rank.calls(600);
+    for (int32_t round = 1; round <= 5; ++round) rank.call({rank.world, strided_alltoallv(round), line(60)});
+    midway();
+    rank.call({rank.world, strided_alltoallv(5), line(61)});
+    Context amended{rank.world, allreduce(9), line(10)};
+    rank.writer->amend(open, amended);
+    rank.writer->waited(open, rank.writer->ticks());
+    rank.writer->exit(open);
+    rank.finish();
+}
+
 std::vector<std::byte> rich_job_data() {
     std::vector<std::byte> data(300);
     for (size_t index = 0; index < data.size(); ++index) data[index] = static_cast<std::byte>(index * index);

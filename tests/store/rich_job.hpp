@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,10 @@ inline constexpr const char* awkward_label = "a \"b\" 'c' %s ## \x1b[31m \xc3\xa
 
 // Records a job of three ranks that uses every kind of record. Rank 2 ends in a Waitall, killed by SIGTERM.
 void record_rich_job(const std::string& trace);
+// The same, and then a launch whose counts keep changing, with a call that stays open for long. `midway` is called
+// while it is open.
+void record_richer_job(
+    const std::string& trace, const std::function<void()>& midway = [] {});
 // The input that its Alltoallv records.
 [[nodiscard]] std::vector<std::byte> rich_job_data();
 

@@ -119,11 +119,36 @@ def test_a_second_check_leaves_the_file_alone(trace):
     assert trace.read_bytes() == before
 
 
-@pytest.mark.parametrize(("ranks", "calls", "pattern"), [(4, 25_000, "solver"), (200, 500, "alltoallv")])
-def test_a_call_takes_at_most_32_bytes(trace, ranks, calls, pattern):
+@pytest.mark.parametrize(
+    ("ranks", "calls", "pattern", "most_bytes"),
+    [
+        (4, 50_000, "solver", 12),
+        (200, 1000, "alltoallv", 12),
+        (4, 50_000, "nonblocking", 14),
+        (4, 5000, "experts", 65),
+    ],
+)
+def test_a_call_takes_few_bytes(trace, ranks, calls, pattern, most_bytes):
     finished(trace, ranks, calls, pattern=pattern)
-    assert query(trace, "SELECT count(DISTINCT id) FROM calls") == [(100_000,)]
-    assert trace.stat().st_size <= 32 * 100_000
+    assert query(trace, "SELECT count(DISTINCT id), count(exit_ns) FROM calls") == [(ranks * calls, ranks * calls)]
+    assert trace.stat().st_size <= most_bytes * ranks * calls
+
+
+@pytest.mark.parametrize("pattern", ["nonblocking", "experts", "varying", "comms", "datatypes", "outstanding"])
+def test_each_generated_pattern_is_correct_but_for_its_faults(tmp_path, pattern):
+    correct = check(generate(tmp_path / "correct.db", 3, 3000, pattern=pattern))
+    assert correct["calls"] == 9000
+    assert [finding for finding in correct["findings"] if finding["severity"] == "error"] == []
+    faulty = finished(tmp_path / "faulty.db", 3, 3000, pattern=pattern, fault=1, fault_every=700)
+    assert query(faulty, "SELECT rank, count(*) FROM calls WHERE site = 'solver.c:29' AND count = 77") == [(1, 4)]
+
+
+def test_damage_in_a_large_trace_shows_where_it_is_read(trace):
+    finished(trace, 1, 1_200_000)
+    assert trace.stat().st_size > 8 << 20
+    patch(trace, trace.stat().st_size // 2 // 4096 * 4096, bytes(4096))
+    assert lockstep("fold", trace).returncode == 0
+    assert f"{trace} is damaged" in refusal("export", trace, "--to", "csv", "-o", trace.with_suffix(".csv"))
 
 
 def test_dropped_history_is_reported_and_is_no_error(trace):
@@ -295,6 +320,37 @@ def test_format_version_1_opens_whole(version_1, name):
     ]
     assert query(trace, "SELECT rank, op, thread FROM calls WHERE exit_ns IS NULL") == [(2, "ibarrier", 2)]
     assert query(trace, "SELECT ending, code FROM processes") == [("exited", 0), ("exited", 0), ("killed", 15)]
+
+
+@pytest.mark.parametrize("name", ["trace.db", "spool.db"])
+def test_format_version_1_opens_from_a_read_only_folder(version_1, name):
+    shutil.copy(Path(__file__).with_name("version_1_half_folded.db"), version_1 / "spool.db")
+    before = (version_1 / name).read_bytes()
+    version_1.chmod(0o555)
+    result = as_ordinary_user("check", version_1 / name, "--json")
+    version_1.chmod(0o755)
+    assert json.loads(result.stdout)["calls"] == 320, result.stderr
+    assert (version_1 / name).read_bytes() == before
+
+
+def test_format_version_1_opens_where_it_cannot_grow(version_1):
+    trace = version_1 / "trace.db"
+    size = trace.stat().st_size
+    result = lockstep(
+        "check", trace, "--json", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+    )
+    assert json.loads(result.stdout)["calls"] == 320, result.stderr
+    assert query(trace, "SELECT user_version, count(*) FROM pragma_user_version, calls") == [(1, 320)]
+
+
+def test_migration_changes_no_value_in_the_views(version_1):
+    trace = version_1 / "trace.db"
+    dump = ["sqlite3", "-json", trace, "SELECT * FROM calls; SELECT * FROM comms"]
+    before = run(dump).stdout
+    assert "halo.py:7" in before
+    check(trace)
+    assert query(trace, "PRAGMA user_version") == [(2,)]
+    assert run(dump).stdout == before
 
 
 def test_strip_leaves_no_byte_of_the_data(version_1):

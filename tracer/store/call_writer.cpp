@@ -32,6 +32,7 @@ bool CallWriter::set_earlier(spool::Position entry, EventKind kind, int64_t Stor
         held_[*call - first_held_].*field = value;
     } else {
         events_.write_number(kind, *call, value);
+        ++event_count_;
     }
     if (kind == EventKind::exit && !(held && entries_[*call - first_held_] == entry)) {
         database_.run("DELETE FROM open_calls WHERE process = ? AND entry = ?", {process_, entry});

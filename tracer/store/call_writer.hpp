@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "spool/slot.hpp"
@@ -45,6 +46,8 @@ public:
         return set(entry, EventKind::amendment, &StoredCall::context, context);
     }
 
+    // How many events have been written since this was last asked.
+    [[nodiscard]] uint64_t take_event_count() { return std::exchange(event_count_, 0); }
     // Writes everything. The last chunk becomes the process's tail.
     void flush();
 
@@ -52,7 +55,7 @@ private:
     // A log starts with a clock record, so no call is there.
     static constexpr spool::Position unknown_entry = 0;
     // Calls are held back for a while, since most return soon.
-    static constexpr size_t most_held_calls = 8192;
+    static constexpr size_t most_held_calls = 2048;
 
     [[nodiscard]] std::optional<size_t> held_index(spool::Position entry) const;
     bool set(spool::Position entry, EventKind kind, int64_t StoredCall::*field, int64_t value) {
@@ -76,6 +79,7 @@ private:
     int64_t first_held_;
     std::vector<StoredCall> held_;
     std::vector<spool::Position> entries_;  // of the held calls; unknown for those of a reopened tail
+    uint64_t event_count_ = 0;
     size_t calls_in_last_chunk_ = most_calls_in_chunk;
 };
 

@@ -1,6 +1,7 @@
 #include "store/contexts.hpp"
 
 #include "model/hash.hpp"
+#include "store/history.hpp"
 
 namespace lockstep::store {
 namespace {
@@ -31,14 +32,17 @@ ContextWriter::ContextWriter(Database& database, int64_t process)
           } else {
               write_part(database_, definition.key, definition.body);
           }
-          keys_.push_back(definition.key);
+          group_.keys.push_back(definition.key);
+          group_.bytes += bytes_per_keyed_row + bytes_for_body(definition.body.size());
       }} {}
 
 void ContextWriter::write(ContextRow row, const Fingerprint& fingerprint) {
+    group_.bytes += bytes_per_context + bytes_for_body(row.label.size());
     if (std::optional<Variant> variant = Variant::of(fingerprint)) {
         const auto [base, is_first] = bases_by_family_.try_emplace(family_of(row, fingerprint), row.number);
         if (!is_first) {
             variant->numbers[Variant::base_distance] = row.number - base->second;
+            group_.bytes += bytes_for_body(variant->vectors.size());
             return variants_.append(row.number, std::move(*variant));
         }
     }
@@ -59,11 +63,11 @@ void ContextWriter::resume(int64_t first_context) {
     }
 }
 
-std::vector<Key> ContextWriter::finish_group() {
+ContextWriter::Group ContextWriter::finish_group() {
     variants_.flush();
     definitions_.forget();
     bases_by_family_.clear();
-    return std::exchange(keys_, {});
+    return std::exchange(group_, {});
 }
 
 }  // namespace lockstep::store

@@ -44,9 +44,13 @@ public:
     void write(ContextRow row, const Fingerprint& fingerprint);
     // Lets the latest contexts in the file, from this number on, serve as bases.
     void resume(int64_t first_context);
-    // Writes everything, and returns the keys of the fingerprints and parts that it needs. What comes afterwards does
-    // not refer to it, so the two can be dropped apart.
-    std::vector<Key> finish_group();
+    // What some contexts need.
+    struct Group {
+        std::vector<Key> keys;  // of fingerprints and parts
+        uint64_t bytes = 0;     // a generous guess
+    };
+    // Writes everything. What comes afterwards does not refer to it, so the two can be dropped apart.
+    Group finish_group();
 
 private:
     Database& database_;
@@ -55,7 +59,7 @@ private:
     const Fingerprint* being_written_ = nullptr;
     spool::DefinitionWriter definitions_;
     std::unordered_map<uint64_t, int64_t> bases_by_family_;
-    std::vector<Key> keys_;
+    Group group_;
 };
 
 }  // namespace lockstep::store

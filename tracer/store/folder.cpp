@@ -28,6 +28,8 @@ public:
 
     FoldResult run(const FileLister& list_files) {
         database_.wait_for_locks(options_.lock_wait_ms);
+        // Room for the indexes on hashes, which are written all over.
+        database_.run_script("PRAGMA cache_size = -16000");
         const std::optional<Roster> roster = admit_processes(list_files);
         if (!roster) return result_;
         result_.processes = roster->size();
@@ -173,7 +175,7 @@ void compact(Database& database) {
     constexpr int64_t most_bytes_to_rewrite = 16 << 20;
     if (file_bytes(database) > most_bytes_to_rewrite) return;
     const auto number = [&](const char* sql) { return database.number(sql).value_or(0); };
-    constexpr int64_t empty_trace_bytes = 136 << 10;
+    constexpr int64_t empty_trace_bytes = 144 << 10;
     const int64_t needed_bytes = empty_trace_bytes + number("SELECT sum(length(frame)) FROM data") +
                                  number("SELECT sum(length(legend) + length(lines) + 72) FROM chunks") +
                                  number("SELECT sum(length(numbers) + length(vectors) + 48) FROM variants") +

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -31,6 +32,16 @@ struct SegmentMark {
     int64_t first_context = 0;
     uint64_t bytes = 0;  // an estimate of what it takes in the trace
 };
+
+// Generous guesses at what things take in a trace, for keeping it within the size cap.
+inline constexpr uint64_t bytes_per_call = 28;
+inline constexpr uint64_t bytes_per_event = 32;
+inline constexpr uint64_t bytes_per_context = 64;
+inline constexpr uint64_t bytes_per_keyed_row = 144;
+[[nodiscard]] inline uint64_t bytes_for_body(uint64_t size) {
+    constexpr uint64_t most_lost_to_pages = 2048;
+    return size + std::min(size / 4, most_lost_to_pages);
+}
 
 // Notes that a segment refers to these fingerprints, parts, places, data and communicator identities.
 void note_uses(Database& database, int64_t process, spool::Position segment, const std::vector<Key>& keys);

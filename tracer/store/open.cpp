@@ -30,6 +30,16 @@ void check_length(const std::string& path, std::string_view header) {
     }
 }
 
+void migrate_at_once(Database& database) {
+    try {
+        Transaction transaction{database, Transaction::Kind::write};
+        migrate(database);
+        transaction.commit();
+    } catch (const Damage& damage) {
+        throw damaged(database.path(), damage.what());
+    }
+}
+
 }  // namespace
 
 void check_trace_file(const std::string& path) {
@@ -63,19 +73,18 @@ std::unique_ptr<Database> open_trace_database(const std::string& path, OldFormat
         check_pages(*database);
         if (!is_outdated(*database)) return database;
     }
-    if (old_format == OldFormat::migrate_copy || !can_write(path)) {
-        auto copy = std::make_unique<Database>(path, Database::Open::temporary);
-        copy->copy_from(*database);
-        database = std::move(copy);
+    if (old_format == OldFormat::migrate_file && can_write(path)) {
+        try {
+            migrate_at_once(*database);
+            return database;
+        } catch (const Error&) {
+            // A full disk must not keep a trace from being read. Damage shows again in the copy.
+        }
     }
-    try {
-        Transaction transaction{*database, Transaction::Kind::write};
-        migrate(*database);
-        transaction.commit();
-    } catch (const Damage& damage) {
-        throw damaged(path, damage.what());
-    }
-    return database;
+    auto copy = std::make_unique<Database>(path, Database::Open::temporary);
+    copy->copy_from(*database);
+    migrate_at_once(*copy);
+    return copy;
 }
 
 }  // namespace lockstep::store

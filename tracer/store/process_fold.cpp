@@ -28,15 +28,6 @@ constexpr uint64_t slots_per_stretch = 1 << 19;
 constexpr uint64_t slots_between_landmarks = 1 << 14;
 constexpr size_t most_gaps = 256;
 
-// Generous guesses at what things take in a trace, for keeping it within the size cap.
-constexpr uint64_t bytes_per_call = 28;
-uint64_t bytes_in_trace(const Item& record) {
-    const uint64_t overhead =
-        record.kind() == RecordKind::definition || record.kind() == RecordKind::comm_end ? 128 : 24;
-    constexpr uint64_t most_lost_to_pages = 2048;
-    return record.body.size() + std::min(record.body.size() / 4, most_lost_to_pages) + overhead;
-}
-
 // The number nearest to `near` that ends in these bits.
 int64_t widen(uint64_t low, int bits, uint64_t near) {
     return static_cast<int64_t>(near + (static_cast<int64_t>((low - near) << (64 - bits)) >> (64 - bits)));
@@ -207,12 +198,9 @@ private:
                 mark_.clock = {pair.ticks, checked_time(pair.monotonic_ns)};
                 return;
             }
-            case RecordKind::definition:
-                if (!spool::defines_known_kind(item.body)) return;
-                define(decode<spool::Definition>(item.body));
-                break;
+            case RecordKind::definition: return define(item.body);
+            case RecordKind::context: return add_context(decode<spool::ContextRecord>(item.body));
             case RecordKind::comm_end: join(decode<spool::CommEndRecord>(item.body)); break;
-            case RecordKind::context: add_context(decode<spool::ContextRecord>(item.body)); break;
             case RecordKind::error: add_detail<CallError>(item); break;
             case RecordKind::payload: add_detail<Payload>(item); break;
             case RecordKind::amendment: amend(decode<spool::AboutCall<uint64_t>>(item.body)); break;
@@ -235,10 +223,12 @@ private:
             }
             default: return;  // a later Lockstep wrote it
         }
-        mark_.segments.back().bytes += bytes_in_trace(item);
+        mark_.segments.back().bytes += bytes_per_event + bytes_for_body(item.body.size());
     }
 
-    void define(const spool::Definition& definition) {
+    void define(std::string_view record) {
+        if (!spool::defines_known_kind(record)) return;
+        const auto definition = decode<spool::Definition>(record);
         if (definition.kind != spool::DefinitionKind::call_site) return definitions_->add(definition);
         const Key key = definition.key;
         if (!has_call_site(key)) {
@@ -246,6 +236,7 @@ private:
                             tables_.symbols.resolve(decode<std::vector<spool::Frame>>(definition.body)));
         }
         uses_.push_back(key);
+        mark_.segments.back().bytes += bytes_per_keyed_row + bytes_for_body(record.size());
     }
 
     bool has_call_site(Key key) { return database_.number("SELECT 1 FROM places WHERE key = ?", {key}).has_value(); }
@@ -280,6 +271,7 @@ private:
     void join(const spool::CommEndRecord& comm_end) {
         const CommRow comm = tables_.comms.join(process_, comm_end);
         uses_.push_back(comm.identity);
+        mark_.segments.back().bytes += bytes_per_keyed_row;
         comm_ids_[hash_of(comm_end.identity.value, comm_end.member)] = comm.id;
     }
 
@@ -311,7 +303,9 @@ private:
     void end_segment() {
         if (mark_.segments.empty()) return;
         steps_.flush();
-        for (const Key key : new_contexts_.finish_group()) uses_.push_back(key);
+        const auto [keys, bytes] = new_contexts_.finish_group();
+        uses_.insert(uses_.end(), keys.begin(), keys.end());
+        mark_.segments.back().bytes += bytes + calls_.take_event_count() * bytes_per_event;
         note_uses(database_, process_.id, mark_.segments.back().position, std::exchange(uses_, {}));
     }
 

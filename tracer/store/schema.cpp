@@ -26,10 +26,6 @@ constexpr const char* tables_since_version_1[] = {
     "CREATE TABLE members(comm INT, member INT, world_rank INT, process INT, joined INT, neighbors BLOB, "
     "PRIMARY KEY(comm, member)) WITHOUT ROWID",
 
-    "CREATE TABLE fingerprints(key INTEGER PRIMARY KEY, op TEXT, shape TEXT, dtype TEXT, device TEXT, count INT, "
-    "bytes INT, recv_shape TEXT, recv_dtype TEXT, recv_device TEXT, recv_count INT, root INT, reduce_op TEXT, "
-    "in_place INT, memory TEXT, body BLOB)",
-    "CREATE TABLE parts(key INTEGER PRIMARY KEY, body BLOB)",
     "CREATE TABLE places(key INTEGER PRIMARY KEY, site TEXT, function TEXT, body BLOB)",
     "CREATE TABLE contexts(process INT, number INT, comm INT, member INT, fingerprint INT, place INT, label TEXT, "
     "thread INT, nesting INT, PRIMARY KEY(process, number)) WITHOUT ROWID",
@@ -51,6 +47,14 @@ constexpr const char* tables_since_version_2[] = {
     "CREATE TABLE events(process INT, kind INT, call INT, ordinal INT, shown INT, body BLOB, "
     "PRIMARY KEY(process, kind, call, ordinal)) WITHOUT ROWID",
     "CREATE TABLE open_calls(process INT, entry INT, call INT, PRIMARY KEY(process, entry)) WITHOUT ROWID",
+
+    // Keys are hashes, so rows in their order would be scattered over all pages. Only the small indexes are.
+    "CREATE TABLE fingerprints(key INT, op TEXT, shape TEXT, dtype TEXT, device TEXT, count INT, bytes INT, "
+    "recv_shape TEXT, recv_dtype TEXT, recv_device TEXT, recv_count INT, root INT, reduce_op TEXT, in_place INT, "
+    "memory TEXT, body BLOB)",
+    "CREATE UNIQUE INDEX fingerprints_by_key ON fingerprints(key)",
+    "CREATE TABLE parts(key INT, body BLOB)",
+    "CREATE UNIQUE INDEX parts_by_key ON parts(key)",
     "CREATE TABLE variants(id INTEGER PRIMARY KEY, process INT, first_context INT, layout INT, contexts INT, "
     "numbers BLOB, checksum INT, vectors BLOB)",
     "CREATE UNIQUE INDEX variants_by_first_context ON variants(process, first_context)",

@@ -35,6 +35,10 @@ namespace lockstep::store {
 namespace {
 
 constexpr const char* old_tables[] = {
+    "CREATE TABLE fingerprints(key INTEGER PRIMARY KEY, op TEXT, shape TEXT, dtype TEXT, device TEXT, count INT, "
+    "bytes INT, recv_shape TEXT, recv_dtype TEXT, recv_device TEXT, recv_count INT, root INT, reduce_op TEXT, "
+    "in_place INT, memory TEXT, body BLOB)",
+    "CREATE TABLE parts(key INTEGER PRIMARY KEY, body BLOB)",
     "CREATE TABLE chunks(revision INTEGER PRIMARY KEY, process INT, first_call INT, calls INT, least_context INT, "
     "least_seq INT, least_ns INT, seq_at INT, enter_at INT, duration_at INT, parent_at INT, wait_at INT, stride INT, "
     "checksum INT, digits BLOB)",
@@ -131,10 +135,15 @@ void convert_bookmark(Database& database, const ProcessRow& process) {
 
 void set_version_1_aside(Database& database) {
     require_tables(database, old_tables);
-    database.run_script("ALTER TABLE chunks RENAME TO old_chunks");
+    database.run_script(
+        "ALTER TABLE chunks RENAME TO old_chunks; ALTER TABLE parts RENAME TO old_parts; "
+        "ALTER TABLE fingerprints RENAME TO old_fingerprints");
 }
 
 void convert_version_1(Database& database) {
+    database.run_script(
+        "INSERT INTO parts SELECT * FROM old_parts; DROP TABLE old_parts; "
+        "INSERT INTO fingerprints SELECT * FROM old_fingerprints; DROP TABLE old_fingerprints");
     RunRow run = read_run(database);
     for (int64_t id = 0, count = Roster{database}.size(); id < count; ++id) {
         const ProcessRow process = read_process(database, id);
