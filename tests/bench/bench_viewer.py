@@ -1,7 +1,9 @@
 """The viewer on generated traces: time to the first frame, CPU per frame at every zoom, memory, and idling."""
 
+import contextlib
 import os
 import re
+import statistics
 import sys
 import tempfile
 import time
@@ -13,6 +15,9 @@ from support.window import GENERATOR, VIEWER, Viewer, virtual_display
 
 WIDTH, HEIGHT = 1920, 1080
 FRAME_MS = 8
+MOST_MB = 400
+LONG_RUN_RANKS = 8
+SPOOL_GENERATOR = GENERATOR.with_name("generate_spool")
 
 
 def cpu_seconds(pid):
@@ -50,15 +55,59 @@ def report(name, figure, target=None, met=True):
     print(f"  {name:<44}{figure:<40}" + (f"target {target}: {'met' if met else 'MISSED'}" if target else ""))
 
 
+def peak_megabytes(pid):
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e6
+
+
+@contextlib.contextmanager
+def opened(display, folder, *paths):
+    """The viewer, its frames, and the seconds until the first one that shows the trace, if there is one."""
+    log = folder / "frames"
+    log.unlink(missing_ok=True)
+    with Viewer(display, folder, *paths, "--size", f"{WIDTH}x{HEIGHT}", "--frame-log", log, describe=False) as viewer:
+        frames = Frames(log, viewer.process.pid)
+        yield (
+            viewer,
+            frames,
+            wait_until(lambda: [seconds for seconds, _, shown in frames.all() if shown or not paths])[0],
+        )
+
+
+def first_frame_seconds(display, folder, *paths):
+    times = []
+    for _ in range(3):
+        with opened(display, folder, *paths) as (_, _, seconds):
+            times.append(seconds)
+    return statistics.median(times)
+
+
+def measure_long_run(display, folder, pattern, calls):
+    print(f"{calls:,} calls of {LONG_RUN_RANKS} ranks, pattern {pattern}")
+    trace = folder / f"{pattern}-{calls}.db"
+    options = [f"pattern={pattern}", "max_size=100G"]
+    assert (
+        jobs.run([SPOOL_GENERATOR, trace, LONG_RUN_RANKS, calls // LONG_RUN_RANKS, *options], timeout=1800).returncode
+        == 0
+    )
+    assert jobs.run([jobs.LOCKSTEP, "fold", trace], timeout=1800).returncode == 0
+    empty_s, first_s = first_frame_seconds(display, folder), first_frame_seconds(display, folder, trace)
+    report("first frame", f"{first_s:.2f} s, an empty window's {empty_s:.2f} s", "1 s more", first_s < empty_s + 1)
+    with opened(display, folder, trace) as (viewer, frames, _):
+        for keys in [[], ["Home"], ["greater", "f"], ["greater", "2"], ["End", "4"]]:
+            if keys:
+                viewer.keys(*keys)
+            frames.settle()
+        megabytes = peak_megabytes(frames.pid)
+        report("peak memory, after visiting several parts", f"{megabytes:.0f} MB", f"{MOST_MB} MB", megabytes < MOST_MB)
+    trace.unlink()
+
+
 def measure(display, folder, ranks, collectives, has_targets):
     print(f"{ranks:,} ranks by {collectives:,} collectives, in a window of {WIDTH}x{HEIGHT}")
     trace = folder / f"{ranks}.db"
     assert jobs.run([GENERATOR, trace, ranks, collectives], timeout=600).returncode == 0
-    log = folder / f"{ranks}.frames"
-    flags = ["--size", f"{WIDTH}x{HEIGHT}", "--frame-log", log]
-    with Viewer(display, folder, trace, *flags, describe=False) as viewer:
-        frames = Frames(log, viewer.process.pid)
-        first_s = wait_until(lambda: [seconds for seconds, _, shown in frames.all() if shown])[0]
+    assert jobs.lockstep("check", trace).returncode == 1
+    with opened(display, folder, trace) as (viewer, frames, first_s):
         figure = f"{first_s:.2f} s, {cpu_seconds(frames.pid):.2f} s of CPU"
         report("first frame with the trace", figure, has_targets and "2 s", first_s < 2)
         frames.settle()
@@ -78,9 +127,8 @@ def measure(display, folder, ranks, collectives, has_targets):
 
         idle = len(frames.cpu_ms_of(lambda: time.sleep(2)))
         report("frames in 2 s of idling", str(idle), "0", idle == 0)
-        status = Path(f"/proc/{viewer.process.pid}/status").read_text()
-        megabytes = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
-        report("peak memory, with software OpenGL", f"{megabytes:.0f} MB", has_targets and "500 MB", megabytes < 500)
+        megabytes = peak_megabytes(frames.pid)
+        report("peak memory, with software OpenGL", f"{megabytes:.0f} MB", f"{MOST_MB} MB", megabytes < MOST_MB)
     trace.unlink()
 
 
@@ -90,3 +138,6 @@ if not VIEWER.exists():
 with tempfile.TemporaryDirectory() as scratch, virtual_display(scratch, WIDTH, HEIGHT) as screen:
     measure(screen, Path(scratch), 1024, 10_000, has_targets=True)
     measure(screen, Path(scratch), 16_384, 500, has_targets=False)
+    for pattern in ("solver", "nonblocking", "varying"):
+        for calls in (3_000_000, 30_000_000):
+            measure_long_run(screen, Path(scratch), pattern, calls)

@@ -63,11 +63,11 @@ def live_job(tmp_path):
     """Starts a story under `lockstep run`. It makes calls until the returned gate file exists, and then goes wrong."""
     started = []
 
-    def start(story, trace):
+    def start(story, trace, *flags):
         mpi = jobs.MPIS[0]
         gate = tmp_path / "gate"
         command = mpi.command(4, mpi.compile(STORIES), story, gate)
-        started.append(jobs.start([jobs.LOCKSTEP, "run", "-o", trace, "--", *command]))
+        started.append(jobs.start([jobs.LOCKSTEP, "run", "-o", trace, *flags, "--", *command]))
         return started[-1], gate
 
     yield start

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <numeric>
 
 #include "model/hash.hpp"
@@ -27,7 +28,7 @@ CallDescription describe(CommId comm, Op op, int64_t count, int32_t line, Form f
             .label = op == Op::allgather ? "100%s%n ##gather" : ""};
 }
 
-void add_calls(TraceBuilder& builder, int32_t rank, CommId row, int64_t collectives) {
+void add_calls(TraceBuilder& builder, int32_t rank, CommId row, int64_t collectives, bool more_faults) {
     const std::array contexts{builder.context(rank, describe(0, Op::bcast, 16, 10)),
                               builder.context(rank, describe(row, Op::allgather, 512, 20)),
                               builder.context(rank, describe(0, Op::allreduce, 100, 30)),
@@ -35,6 +36,13 @@ void add_calls(TraceBuilder& builder, int32_t rank, CommId row, int64_t collecti
                               builder.context(rank, describe(0, Op::barrier, 0, 50))};
     const int64_t faulty = collectives * 7 / 10 / calls_per_step * calls_per_step + 2;
     const ContextId short_batch = builder.context(rank, describe(0, Op::allreduce, 77, 30));
+
+    std::map<int64_t, ContextId> faults;
+    if (rank == 2) faults[faulty] = short_batch;
+    if (rank == 2 && more_faults) faults[collectives - calls_per_step + 2] = short_batch;
+    if (rank == 3 && more_faults)
+        faults[collectives * 9 / 10 / calls_per_step * calls_per_step] =
+            builder.context(rank, describe(0, Op::bcast, 8, 10));
 
     Trace& trace = builder.trace();
     Process& process = trace.processes[rank];
@@ -48,7 +56,7 @@ void add_calls(TraceBuilder& builder, int32_t rank, CommId row, int64_t collecti
         const int64_t enter_ns = start_ns + (slow_stretch && rank == 5 ? 250'000 : 40'000 + jitter_ns);
         const int64_t exit_ns = start_ns + (phase == 3 ? call_period_ns + 390'000 : slow_stretch ? 330'000 : 180'000);
         if (phase == 0) process.steps.push_back({start_ns, static_cast<CallIndex>(index)});
-        const ContextId context = rank == 2 && index == faulty ? short_batch : contexts[phase];
+        const ContextId context = faults.contains(index) ? faults[index] : contexts[phase];
         const CallRef call = trace.add_call(rank, context, next_seq[phase % 2]++, enter_ns);
         process.calls.set_exit(call.index, exit_ns);
     }
@@ -57,7 +65,7 @@ void add_calls(TraceBuilder& builder, int32_t rank, CommId row, int64_t collecti
 
 }  // namespace
 
-Trace generated_run(int32_t ranks, int64_t collectives) {
+Trace generated_run(int32_t ranks, int64_t collectives, bool more_faults) {
     TraceBuilder builder;
     builder.trace().run_id = "generated";
     std::vector<int32_t> all(ranks);
@@ -71,7 +79,7 @@ Trace generated_run(int32_t ranks, int64_t collectives) {
         const std::string name = first == 0 ? "row %d ##0" : "row " + std::to_string(first / row_size);
         const CommId row = builder.add_comm({.identity = hash_of(first), .name = name, .parent = 0},
                                             {all.begin() + first, all.begin() + end});
-        for (int32_t rank = first; rank < end; ++rank) add_calls(builder, rank, row, collectives);
+        for (int32_t rank = first; rank < end; ++rank) add_calls(builder, rank, row, collectives, more_faults);
     }
     return std::move(builder.trace());
 }

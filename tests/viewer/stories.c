@@ -45,6 +45,11 @@ static void outsiders(void) {
     MPI_Bcast(input, 1, MPI_FLOAT, 0, even);
 }
 
+/* More calls than the viewer loads at each refresh, and quickly, since no rank waits for another. */
+static void marathon(void) {
+    for (int step = 0; step < 200000; ++step) MPI_Barrier(MPI_COMM_SELF);
+}
+
 static void work_until(const char* gate) {
     for (int open = 0; !open; usleep(20000)) {
         open = access(gate, F_OK) == 0;
@@ -56,12 +61,14 @@ int main(int argc, char** argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     const char* story = argv[1];
+    if (strcmp(story, "slips_before_marathon") == 0) slips();
     if (argc > 2) work_until(argv[2]);
     if (strcmp(story, "short_batch") == 0) short_batch();
     if (strcmp(story, "slips") == 0) slips();
     if (strcmp(story, "outsiders") == 0) outsiders();
     if (strcmp(story, "uneven_exchange") == 0) uneven_exchange();
-    if (strcmp(story, "absent") == 0 && rank == 1) sleep(600);
+    if (strstr(story, "marathon") != NULL) marathon();
+    if (strstr(story, "absent") != NULL && rank == 1) sleep(600);
     if (strcmp(story, "cycle") == 0 && rank == 1)
         MPI_Recv(input, 1, MPI_FLOAT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     MPI_Barrier(MPI_COMM_WORLD); /* the last barrier */
