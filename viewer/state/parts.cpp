@@ -2,38 +2,29 @@
 
 #include <algorithm>
 
+#include "model/weight.hpp"
+
 namespace lockstep::viewer {
 namespace {
 
 // So many calls load in well under a second, and so many bytes leave room for the window within 400 MB.
 constexpr int64_t most_calls_at_once = 4'000'000;
-constexpr double most_bytes_at_once = 170e6;
+constexpr double most_bytes_at_once = 180e6;
 constexpr int64_t most_calls_at_each_refresh = 500'000;
 // A last page with fewer calls is shown together with the one before, so that a run's end has some history.
 constexpr int64_t least_calls_in_a_part = 50'000;
 
-// A call takes some 25 bytes in a regular loop, and twenty times that if it is nonblocking and its arguments are new.
-double bytes_per_call(const Trace& sample) {
-    constexpr double call_bytes = 24;
-    constexpr double column_bytes = 90;  // in a Sheet, and while it is built
-    constexpr double heap_bytes = 32;    // what an allocation or a hash table's entry adds
+double bytes_per_call(Trace sample) {
+    constexpr double column_bytes = 80;  // in a Sheet, and while it is built
     double calls = 1;
     double bytes = 0;
-    for (const Process& process : sample.processes) {
-        calls += process.calls.size();
-        bytes += static_cast<double>(process.details.size()) * (sizeof(CallDetail) + heap_bytes) +
-                 static_cast<double>(process.contexts.size()) * 3 * sizeof(CallContext);
-        for (CallIndex call = 0; call < process.calls.size(); ++call) {
-            const CommId comm = process.context_of(call).comm;
-            bytes += call_bytes + column_bytes / (comm == no_id ? 1 : sample.comms[comm].size());
-        }
+    for (const Process& process : sample.processes) calls += process.calls.size();
+    for (Comm& comm : sample.comms) {
+        for (const Member& member : comm.members) bytes += member.calls.size() * column_bytes / comm.size();
+        // The sample has the calls of a few ranks only, which must not bear the other members' weight.
+        std::erase_if(comm.members, [](const Member& member) { return member.calls.empty(); });
     }
-    for (const Fingerprint& call : sample.fingerprints) {
-        const Buffer* buffer = call.primary();
-        const size_t runs = buffer != nullptr && buffer->blocks ? buffer->blocks->runs().size() : 0;
-        bytes += 2 * static_cast<double>(sizeof(Fingerprint) + runs * sizeof(BlockRun));
-    }
-    return bytes / calls;
+    return (bytes + static_cast<double>(memory_bytes(sample))) / calls;
 }
 
 bool fits_at_once(const CheckedRun& run, bool growing) {
