@@ -49,6 +49,7 @@ public:
         std::vector<Key> keys;  // of fingerprints and parts
         uint64_t bytes = 0;     // a generous guess
     };
+    [[nodiscard]] const Group& group() const { return group_; }
     // Writes everything. What comes afterwards does not refer to it, so the two can be dropped apart.
     Group finish_group();
 

@@ -25,6 +25,8 @@ using spool::RecordKind;
 using spool::Tag;
 
 constexpr uint64_t slots_per_stretch = 1 << 19;
+// A new fingerprint or datatype takes a hundred times as long as a call, and stays in memory until the stretch ends.
+constexpr size_t keys_per_stretch = 1 << 14;
 constexpr uint64_t slots_between_landmarks = 1 << 14;
 constexpr size_t most_gaps = 256;
 
@@ -113,7 +115,7 @@ private:
                 start_segment(ring_.segment_start(item.position));
             }
             take(item);
-            result_.more = item.position >= pause;
+            result_.more = item.position >= pause || new_contexts_.group().keys.size() >= keys_per_stretch;
         }
         if (result_.more) {
             result_.fraction_done =
