@@ -54,10 +54,15 @@ uint64_t digits_at(const char* bytes, size_t first, size_t width) {
     return __builtin_bswap64(word) << first % 2 * 4 >> (64 - 4 * width);
 }
 
-// Joins neighbouring groups of one, two, four and eight digits.
-uint64_t number_of(uint64_t digits) {
+// Joins neighbouring groups of one and two digits.
+uint64_t number_of_four(uint64_t digits) {
     digits -= (digits >> 4 & 0x0f0f0f0f0f0f0f0f) * (0x10 - 10);
-    digits -= (digits >> 8 & 0x00ff00ff00ff00ff) * (0x100 - 100);
+    return digits - (digits >> 8 & 0x00ff00ff00ff00ff) * (0x100 - 100);
+}
+
+// And then those of four and eight.
+uint64_t number_of(uint64_t digits) {
+    digits = number_of_four(digits);
     digits -= (digits >> 16 & 0x0000ffff0000ffff) * (0x10000 - 10'000);
     return digits - (digits >> 32) * (0x100000000 - eight_digits);
 }
@@ -132,6 +137,8 @@ void DigitTable::read_column(size_t column, size_t first_line, std::span<uint64_
         std::ranges::fill(values, 0);
     } else if (width == 1) {
         for (uint64_t& value : values) value = take(1);
+    } else if (width <= 4) {
+        for (uint64_t& value : values) value = number_of_four(take(width));
     } else if (width <= digits_in_word) {
         for (uint64_t& value : values) value = number_of(take(width));
     } else {

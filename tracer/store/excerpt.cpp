@@ -28,11 +28,10 @@ struct Pending {
     std::vector<StoredWait> waits;
 
     [[nodiscard]] int64_t time(int64_t stored_ns) const {
-        int64_t time_ns = 0;
-        require(!__builtin_add_overflow(stored_ns, clock_offset_ns, &time_ns) && time_ns >= -longest_time_ns &&
-                    time_ns <= longest_time_ns,
-                "a time is out of range");
-        return time_ns;
+        // The offset is within the same bounds, so a sum that wraps lands outside them.
+        const uint64_t above_least = static_cast<uint64_t>(stored_ns) + clock_offset_ns + longest_time_ns;
+        require(above_least <= 2 * longest_time_ns, "a time is out of range");
+        return static_cast<int64_t>(above_least) - longest_time_ns;
     }
 };
 

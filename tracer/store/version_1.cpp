@@ -124,6 +124,17 @@ void convert_events(Database& database, const ProcessRow& process) {
     }
 }
 
+// Some at a time, so that the new rows take the room of the old ones.
+void move_keyed_rows(Database& database, const std::string& table) {
+    const std::string some = " FROM old_" + table + " ORDER BY key LIMIT 4096";
+    const std::string move = "INSERT INTO " + table + " SELECT *" + some + "; DELETE FROM old_" + table +
+                             " WHERE key IN (SELECT key" + some + ")";
+    do {
+        database.run_script(move);
+    } while (database.number("SELECT changes()") > 0);
+    database.run_script("DROP TABLE old_" + table);
+}
+
 void convert_bookmark(Database& database, const ProcessRow& process) {
     if (process.bookmark.empty()) return;
     const auto old = unpack<OldBookmark>(process.bookmark);
@@ -141,9 +152,8 @@ void set_version_1_aside(Database& database) {
 }
 
 void convert_version_1(Database& database) {
-    database.run_script(
-        "INSERT INTO parts SELECT * FROM old_parts; DROP TABLE old_parts; "
-        "INSERT INTO fingerprints SELECT * FROM old_fingerprints; DROP TABLE old_fingerprints");
+    move_keyed_rows(database, "parts");
+    move_keyed_rows(database, "fingerprints");
     RunRow run = read_run(database);
     for (int64_t id = 0, count = Roster{database}.size(); id < count; ++id) {
         const ProcessRow process = read_process(database, id);
