@@ -162,6 +162,10 @@ def test_a_fault_is_found(faults, comm, expected):
     assert summary(finding for finding in faults if finding["comm"] == comm) == [expected]
 
 
+def test_an_exception_that_is_not_about_the_arguments_is_no_fault(faults):
+    assert [finding for finding in faults if finding["comm"] == "no fault"] == []
+
+
 def test_a_call_on_the_null_communicator_names_the_group_and_both_lines(faults):
     (finding,) = [finding for finding in faults if finding["kind"] == "not_member"]
     assert finding["suspects"] == [1]

@@ -23,6 +23,16 @@ class OnDevice:
         self.__cuda_array_interface__ = {**values.__array_interface__, "version": 2}
 
 
+class Raising:
+    def __init__(self, error):
+        self.error = error
+
+    def __index__(self):
+        raise self.error
+
+    __int__ = __index__
+
+
 with communicator("reshaped") as comm:
     comm.Allreduce(MPI.IN_PLACE, np.ones((3, 2) if odd_one else (2, 3)))
 
@@ -40,6 +50,16 @@ with communicator("overflow") as comm, contextlib.suppress(OverflowError, MPI.Ex
 
 with communicator("unpicklable") as comm, contextlib.suppress(TypeError):
     comm.gather(each for each in ())
+
+with communicator("no fault") as comm:
+    # Open MPI 4 lacks this function.
+    with contextlib.suppress(NotImplementedError, AttributeError):
+        comm.Allreduce_init(np.ones(3), np.empty(3)).Free()
+    comm.bcast(3)
+    for error in (MemoryError(), TimeoutError(), MPI.Exception(MPI.ERR_UNSUPPORTED_OPERATION)):
+        with contextlib.suppress(type(error)):
+            comm.Bcast(np.ones(3), root=Raising(error))
+        comm.Barrier()
 
 with communicator("read as floats") as comm:
     comm.Allreduce(MPI.IN_PLACE, [np.ones(4, "i8" if odd_one else "f8"), MPI.DOUBLE])

@@ -52,6 +52,8 @@ _NEEDS_SCRIPT_SITE = re.compile(
 _CLASSES = "Comm Intracomm Intercomm Topocomm Cartcomm Request Prequest Message File Win".split()  # noqa: SIM905
 _REDUCE_OPS = "SUM PROD MIN MAX LAND LOR LXOR BAND BOR BXOR MINLOC MAXLOC".split()  # noqa: SIM905
 _INT_MAX = 2**31 - 1
+# mpi4py raises the first for a function that the library lacks. OSError includes a signal handler's TimeoutError.
+_NOT_ABOUT_ARGUMENTS = (NotImplementedError, MemoryError, RecursionError, OSError, ImportError, SystemError, Warning)
 
 MPI: Any = None
 _reduce_op_names: dict[int, str] = {}  # by handle
@@ -106,11 +108,18 @@ def _refused_side(op: str, message: Any) -> Side | None:
     return Side(array.dtype, count if count.bit_length() < 64 else None, array=array)
 
 
+def _blames_arguments(error: Exception) -> bool:
+    """False for an error that the same call need not raise at another time, or with another library."""
+    if isinstance(error, MPI.Exception):
+        return error.Get_error_class() not in (MPI.ERR_UNSUPPORTED_OPERATION, MPI.ERR_NO_MEM, MPI.ERR_INTERN)
+    return not isinstance(error, _NOT_ABOUT_ARGUMENTS)
+
+
 def _record_refusal(
     op: str, form: str, comm: Any, given: dict[str, Any], script_site: ScriptSite | None, error: Any
 ) -> None:
     """Records a call that mpi4py raised an error for before MPI saw it."""
-    if not _capture.recording() or not isinstance(comm, MPI.Comm) or MPI.Is_finalized():
+    if not _capture.recording() or not isinstance(comm, MPI.Comm) or MPI.Is_finalized() or not _blames_arguments(error):
         return
     message = given.get("buf", given.get("sendbuf"))
     in_place = message is MPI.IN_PLACE
