@@ -7,6 +7,7 @@ import shlex
 import signal
 import sqlite3
 import subprocess
+import sys
 import termios
 
 import pytest
@@ -118,6 +119,30 @@ def test_a_job_may_answer_a_signal_and_go_on(tmp_path, background):
     run.process.send_signal(signal.SIGUSR1)
     run.wait_to_say("checkpoint")
     run.process.terminate()
+    assert run.finish().returncode == 3
+
+
+def test_every_signal_that_would_end_the_run_is_passed_on(tmp_path, background):
+    harmless = "KILL STOP TSTP TTIN TTOU CONT CHLD URG WINCH"
+    numbers = sorted(map(int, signal.valid_signals() - {signal.Signals[f"SIG{name}"] for name in harmless.split()}))
+    script = f"""
+import signal, sys
+signal.pthread_sigmask(signal.SIG_BLOCK, {numbers})
+print("ready", file=sys.stderr, flush=True)
+for _ in {numbers}:
+    print(f"got {{int(signal.sigwait({numbers}))}};", file=sys.stderr, flush=True)
+sys.exit(3)
+"""
+
+    def ignore_none():
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+    run = background("--", sys.executable, "-c", script, cwd=tmp_path, preexec_fn=ignore_none)
+    run.wait_to_say("ready")
+    for number in numbers:
+        run.process.send_signal(number)
+        run.wait_to_say(f"got {number};")
     assert run.finish().returncode == 3
 
 

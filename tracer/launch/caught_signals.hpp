@@ -9,7 +9,7 @@ struct CaughtSignal {
     bool from_terminal = false;  // if so, the job has received it too
 };
 
-// From now on, the signals that users and schedulers send to a job are collected instead of ending this program.
+// From now on, the signals that would end this program are collected instead, unless they stand for its own crash.
 // Call it before the job starts: one that is ignored, as under nohup, stays so for both.
 void catch_signals();
 // Catches SIGINT even if it was ignored, as it is in a script's background job: launchers react to it there too. Call
@@ -17,7 +17,7 @@ void catch_signals();
 void catch_interrupt();
 // Those caught since the last call.
 [[nodiscard]] std::vector<CaughtSignal> take_signals();
-// Lets the caught signals end this program again.
+// Lets SIGINT, SIGTERM, SIGHUP and SIGQUIT end this program again. The others may be meant for a job that is over.
 void stop_catching_signals();
 
 }  // namespace lockstep
