@@ -29,6 +29,30 @@ def test_a_rank_ends_as_its_handlers_say(mpi, trace, arguments, ending):
     assert endings(trace) == [ending]
 
 
+SA_ONSTACK, SA_NODEFER = 0x08000000, 0x40000000
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"HANDLER_FLAGS": 0},
+        {"HANDLER_FLAGS": SA_ONSTACK},
+        {"HANDLER_FLAGS": 0, "OWN_STACK": 1},
+        {"HANDLER_FLAGS": SA_NODEFER, "OWN_STACK": 1},
+    ],
+    ids=["plain", "on no stack", "own stack", "not deferred"],
+)
+def test_an_early_crash_handler_has_as_much_stack_as_untraced(mpi, trace, variables):
+    result = run(habit(mpi, "early_handlers"), env=preload(trace, **variables))
+    assert (result.returncode, result.stdout) == (0, "handled\n" * 3), result.stderr
+
+
+def test_a_stack_overflow_is_recorded_and_runs_no_ordinary_handler(mpi, trace):
+    result = lockstep("run", "-o", trace, "--", *habit(mpi, "overflowed_stack"), env={"HANDLER_FLAGS": 0})
+    assert "handled" not in result.stdout
+    assert endings(trace) == [("crashed", signal.SIGSEGV)]
+
+
 def test_a_restored_handler_without_a_preload(mpi, trace):
     script = """
 import lockstep.hooks, ctypes, signal

@@ -66,6 +66,36 @@ static void recovered_fault(void) {
     _exit(3);
 }
 
+static void use_much_stack(int number) {
+    volatile char room[2 << 20];
+    for (int index = LENGTH(room) - 1; index >= 0; index -= 256) room[index] = 1;
+    say("handled\n");
+    siglongjmp(recovery, 1);
+}
+
+// Like a program that sets its handlers before MPI_Init. Its own alternate stack is not meant for them.
+__attribute__((constructor)) static void set_early_handlers(void) {
+    static char small_stack[64 << 10];
+    if (getenv("OWN_STACK")) sigaltstack(&(stack_t){.ss_sp = small_stack, .ss_size = sizeof small_stack}, NULL);
+    if (!getenv("HANDLER_FLAGS")) return;
+    const struct sigaction action = {.sa_handler = use_much_stack, .sa_flags = atoi(getenv("HANDLER_FLAGS"))};
+    sigaction(SIGSEGV, &action, NULL);
+    sigaction(SIGFPE, &action, NULL);
+}
+
+static void early_handlers(void) {
+    if (sigsetjmp(recovery, 1) == 0) *(volatile int*)8 = 0;
+    if (sigsetjmp(recovery, 1) == 0) raise(SIGSEGV);
+    if (sigsetjmp(recovery, 1) == 0) raise(SIGFPE);
+}
+
+static void overflowed_stack(void) {
+    struct rlimit limit = {4 << 20, 4 << 20};
+    setrlimit(RLIMIT_STACK, &limit);
+    if (sigsetjmp(recovery, 1) != 0) exit(1);
+    for (;;) *(volatile char*)alloca(1024) = 1;
+}
+
 static void quick_ending(void) { quick_exit(5); }
 
 static volatile sig_atomic_t in_handler;
@@ -200,4 +230,4 @@ static void wrong_count(void) {
 SCENARIOS(SCENARIO(restored_handler), SCENARIO(chained_handler), SCENARIO(one_time_handler), SCENARIO(recovered_fault),
           SCENARIO(exit_from_handler), SCENARIO(fork_while_a_thread_warns), SCENARIO(closed_descriptors),
           SCENARIO(truncated_spool), SCENARIO(unwaited_sends), SCENARIO(wait_for_any), SCENARIO(main_thread_leaves),
-          SCENARIO(wrong_count), SCENARIO(quick_ending))
+          SCENARIO(wrong_count), SCENARIO(quick_ending), SCENARIO(early_handlers), SCENARIO(overflowed_stack))

@@ -4,12 +4,14 @@
 #include "capture/front/signals.hpp"
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 
 #include "capture/front/endings.hpp"
+#include "capture/front/kept_errno.hpp"
 #include "capture/front/next_function.hpp"
 #include "capture/front/process_recorder.hpp"
 
@@ -60,6 +62,11 @@ bool is_pending(int signal) {
     return sigpending(&pending) == 0 && sigismember(&pending, signal) == 1;
 }
 
+// A stack overflow can be recorded only from the alternate stack.
+bool needs_signal_stack(int signal, Handler handler) {
+    return handler == SIG_DFL || (signal == SIGSEGV && means_the_end(signal, handler));
+}
+
 // An ignored signal must stay so over exec, and a program that handles one from outside decides itself how it ends.
 void cover(int signal) {
     const bool crash = is_crash(signal);
@@ -70,13 +77,33 @@ void cover(int signal) {
     covered_actions[signal] = action;
     action.sa_sigaction = on_signal;
     action.sa_flags = (action.sa_flags & static_cast<int>(~SA_RESETHAND)) | SA_SIGINFO;
-    if (means_the_end(signal, handler)) action.sa_flags |= SA_ONSTACK;
+    if (needs_signal_stack(signal, handler)) action.sa_flags |= SA_ONSTACK;
     next_sigaction.get()(signal, &action, nullptr);
 }
 
 void reset_to_default(int signal, Action action) {
     action.sa_handler = SIG_DFL;
     next_sigaction.get()(signal, &action, nullptr);
+}
+
+// For a handler that did not ask for the alternate stack, on which its cover runs. The signal is sent again and comes
+// on the ordinary stack, or ends the process if that has overflowed. Returns false where the handler may run now.
+bool redeliver_on_ordinary_stack(int signal, Action current, siginfo_t* details) {
+    const KeptErrno kept;
+    const bool is_second_delivery = (current.sa_flags & SA_ONSTACK) == 0;
+    stack_t stack{};
+    next_sigaltstack.get()(nullptr, &stack);
+    if (!is_second_delivery && (stack.ss_flags & SS_ONSTACK) == 0) return false;
+    current.sa_flags ^= SA_ONSTACK;
+    next_sigaction.get()(signal, &current, nullptr);
+    if (is_second_delivery) return false;
+    // Under SA_NODEFER it would come at once. The return from this handler restores the mask.
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, signal);
+    pthread_sigmask(SIG_BLOCK, &only, nullptr);
+    if (syscall(SYS_rt_tgsigqueueinfo, getpid(), syscall(SYS_gettid), signal, details) != 0) raise(signal);
+    return true;
 }
 
 void on_signal(int signal, siginfo_t* details, void* context) {
@@ -87,8 +114,8 @@ void on_signal(int signal, siginfo_t* details, void* context) {
     // to it, which it would not to the default action, or put it back with signal(), which gives it no details.
     const Action current = kernel_action(signal);
     if (!crash && !is_cover(current.sa_handler)) return;
-    const bool faulted =
-        crash && is_cover(current.sa_handler) && (current.sa_flags & SA_SIGINFO) != 0 && details->si_code > 0;
+    const bool has_details = is_cover(current.sa_handler) && (current.sa_flags & SA_SIGINFO) != 0;
+    const bool faulted = crash && has_details && details->si_code > 0;
     if (watched && faulted && signal == SIGBUS && recorder().absorb_fault(details->si_addr)) return;
 
     const bool ends = watched && means_the_end(signal, covered.sa_handler);
@@ -101,6 +128,9 @@ void on_signal(int signal, siginfo_t* details, void* context) {
         if (!repeats) raise(signal);
         return;
     }
+    const bool stack_is_imposed =
+        needs_signal_stack(signal, covered.sa_handler) && (covered.sa_flags & SA_ONSTACK) == 0;
+    if (stack_is_imposed && has_details && redeliver_on_ordinary_stack(signal, current, details)) return;
     if ((covered.sa_flags & static_cast<int>(SA_RESETHAND)) != 0) {
         reset_to_default(signal, covered);
         cover(signal);
@@ -116,12 +146,14 @@ void on_signal(int signal, siginfo_t* details, void* context) {
     }
 }
 
-// A handler cannot run on a stack that has overflowed.
+// A handler cannot run on a stack that has overflowed. Those of the program that have SA_ONSTACK come here too, so it
+// is as large as an ordinary stack. Its pages take no memory until they are used.
 void provide_signal_stack() {
-    constexpr size_t bytes = size_t{512} << 10;
+    constexpr size_t bytes = size_t{8} << 20;
     stack_t stack{};
     if (next_sigaltstack.get()(nullptr, &stack) != 0 || (stack.ss_flags & SS_DISABLE) == 0) return;
-    void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    void* const memory =
+        mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED) return;
     own_stack = memory;
     stack = {.ss_sp = memory, .ss_flags = 0, .ss_size = bytes};
