@@ -1,11 +1,14 @@
 """Closed descriptors, a truncated spool, no memory and odd locks do not harm the job."""
 
+import contextlib
 import re
 import select
+import sqlite3
 
 import pytest
 from capture.scenarios import endings
 from guest.habits import build, habit, preload, warnings_in
+from support import rounds
 from support.file_systems import stand_in
 from support.jobs import BUILD, FULL, PATIENCE_S, PRELOAD, alarms, check, finish, lockstep, query, run, start
 from support.waiting import wait_until
@@ -54,7 +57,9 @@ def test_the_other_ranks_are_reported_after_a_truncation(mpi, trace):
     command = habit(mpi, "truncated_spool", 0, "busy", "default", ranks=2)
     result = run(command, env=preload(trace, LOCKSTEP_SUPERVISED=1))
     assert (result.returncode, result.stdout) == (0, "done\n" * 2), result.stderr
-    assert [finding["kind"] for finding in alarms(trace)] == ["coverage_gap"]
+    (gap,) = alarms(trace)
+    assert gap["kind"] == "coverage_gap"
+    assert re.search(r"0-\w+\.calls", gap["message"])
     assert query(trace, "SELECT rank, ending FROM processes") == [(1, "exited")]
 
 
@@ -83,6 +88,52 @@ def test_the_job_outlives_the_tracers_memory(mpi, tmp_path):
         ]
     assert "coverage_gap" in {finding["kind"] for finding in check(tmp_path / f"{first}.db")["findings"]}
     assert endings(tmp_path / f"{first}.db") == [("exited", 0)]
+
+
+def start_until_gate(mpi, trace, gate, *options, **variables):
+    job = start(mpi.command(2, rounds.program(mpi), f"gate={gate}", *options), env=preload(trace, **variables))
+    wait_until(gate.with_suffix(".reached").exists)
+    return job
+
+
+@contextlib.contextmanager
+def locked(trace, begin):
+    check(trace)
+    with contextlib.closing(sqlite3.connect(trace)) as database:
+        database.execute(begin)
+        database.execute("SELECT count(*) FROM calls").fetchall()
+        yield
+
+
+@pytest.mark.parametrize("begin", ["BEGIN", "BEGIN EXCLUSIVE"])
+def test_another_programs_lock_does_not_hold_a_finished_job(mpi, trace, begin):
+    job = start_until_gate(mpi, trace, trace.parent / "gate")
+    with locked(trace, begin):
+        (trace.parent / "gate").touch()
+        result = finish(job)
+    assert (result.returncode, result.stdout) == (0, rounds.output(2))
+    (warning,) = warnings_in(result.stderr)
+    assert "locked by another program" in warning
+    assert alarms(trace) == []
+    assert rounds.recorded(trace) == {0: 20, 1: 20}
+
+
+def test_an_open_query_does_not_cost_a_guard_stop_its_report(mpi, trace):
+    job = start_until_gate(mpi, trace, trace.parent / "gate", "wrong=1", LOCKSTEP_GUARD=1)
+    with locked(trace, "BEGIN"):
+        (trace.parent / "gate").touch()
+        assert "error: dtype mismatch" in finish(job).stderr
+
+
+def test_a_moved_spool_is_left_for_the_next_command(mpi, tmp_path):
+    (tmp_path / "old").mkdir()
+    job = start_until_gate(mpi, tmp_path / "old/job.db", tmp_path / "gate")
+    (tmp_path / "old").rename(tmp_path / "new")
+    (tmp_path / "old").mkdir()
+    (tmp_path / "gate").touch()
+    (warning,) = warnings_in(finish(job).stderr)
+    assert "has been moved" in warning
+    assert check(tmp_path / "new/job.db")["calls"] == 42
 
 
 @pytest.mark.parametrize("kind", ["nfs", "noflock"])

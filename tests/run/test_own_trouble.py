@@ -48,6 +48,18 @@ def test_a_deadlock_is_ended_and_reported_while_a_query_is_open(trace, tmp_path,
     assert rounds.verdicts(trace) == [("deadlock", [0, 2], 7)]
 
 
+def test_the_report_comes_from_the_spool_while_another_program_writes(trace, tmp_path, background):
+    run = background("-o", trace, "--", *job(f"gate={tmp_path}/gate", "wrong=1"))
+    wait_until((tmp_path / "gate.reached").exists)
+    with contextlib.closing(sqlite3.connect(trace, timeout=60)) as database:
+        database.execute("BEGIN EXCLUSIVE")
+        (tmp_path / "gate").touch()
+        result = run.finish()
+    assert result.returncode == 1
+    assert "error: dtype mismatch" in result.stderr
+    assert result.stderr.count("locked by another program") == 1
+
+
 def test_a_deadlock_is_ended_and_reported_when_the_trace_cannot_grow(tmp_path):
     disk = tmp_path / "disk"
     disk.mkdir()
@@ -91,9 +103,39 @@ def test_a_report_that_does_not_fit_in_memory_leaves_the_jobs_status(trace, stat
 
 @pytest.mark.parametrize("status", [0, 7])
 def test_a_report_that_fails_leaves_the_jobs_status(trace, status):
-    script = f'"$@"; echo junk >"$LOCKSTEP_TRACE.spool/9-0.calls"; exit {status}'
+    newer_file = r'printf "LKSTSPL\n\177" >"$LOCKSTEP_TRACE.spool/9-0.calls"'
+    script = f'"$@"; {newer_file}; exit {status}'
     result = jobs.lockstep("run", "-o", trace, "--", "sh", "-c", script, "sh", *job())
     assert result.returncode == status
+    assert f"there is no report on {trace}" in result.stderr
+
+
+def with_spool_file_cut(trace, rank, size, command):
+    """The job records elsewhere, so that nothing is folded before the damage is done."""
+    script = f"""set -e; LOCKSTEP_TRACE="$0.x" "$@"; truncate -s {size} "$0".x.spool/{rank}-*
+        mv "$0".x.spool/*.calls "$0.spool" """
+    return jobs.lockstep("run", "-o", trace, "--", "sh", "-c", script, trace, *command)
+
+
+@pytest.mark.parametrize("size", [0, 40_000])
+def test_a_cut_spool_file_does_not_hide_the_other_ranks_error(trace, size):
+    result = with_spool_file_cut(trace, 2, size, job("wrong=1", "rounds=1000", ranks=4))
+    assert result.returncode == 1, result.stderr
+    assert "error: dtype mismatch" in result.stderr
+    assert rounds.verdicts(trace) == [("dtype_mismatch", [1], 7), ("coverage_gap", [], None)]
+    (file,) = trace.parent.glob("job.db.spool/2-*")
+    assert file.name in jobs.alarms(trace)[1]["message"]
+
+
+def test_a_cut_record_is_not_taken_for_an_early_exit(trace):
+    result = with_spool_file_cut(trace, 2, 40_000, job("wrong=1", "late=1000", ranks=4))
+    assert "not here; its record ends" in result.stderr
+    assert "exited with status 0" not in result.stderr
+
+
+def test_with_no_readable_record_it_says_that_there_is_no_report(trace):
+    result = with_spool_file_cut(trace, 0, 0, job(ranks=1))
+    assert result.returncode == 0
     assert f"there is no report on {trace}" in result.stderr
 
 

@@ -180,7 +180,7 @@ TEST_F(Faults, SigkillOfTheFoldLosesAndRepeatsNothing) {
     }
 }
 
-TEST_F(Faults, ACutSpoolGivesAnErrorAndItsWholeCalls) {
+TEST_F(Faults, ACutSpoolGivesAGapAndItsWholeCalls) {
     FakeRank{{.trace = path}}.calls(1000);
     fs::copy(folder_of(path), saved);
     for (int seed = 0; seed < seed_count(10); ++seed) {
@@ -189,11 +189,11 @@ TEST_F(Faults, ACutSpoolGivesAnErrorAndItsWholeCalls) {
         const std::string whole = contents_of(file);
         const size_t kept = std::mt19937(seed)() % (1000 * 32);
         fs::resize_file(file, sizeof(spool::Header) + kept);
-        EXPECT_CONTAINS(open_error(), file + " is cut short");
         const Trace trace = TraceFile{path}.trace();
         // The definitions and clock readings take the room of a few calls.
         EXPECT_NEAR(trace.call_count(), static_cast<double>(kept) / 32 - 10, 11) << seed;
         EXPECT_EQ(trace.processes.at(0).gaps.at(0).kind, GapKind::cut_short);
+        EXPECT_CONTAINS(trace.processes.at(0).gaps.at(0).text, fs::path{file}.filename().string() + " is cut short");
 
         overwrite(file, whole);
         const Trace mended = TraceFile{path}.trace();
@@ -202,18 +202,40 @@ TEST_F(Faults, ACutSpoolGivesAnErrorAndItsWholeCalls) {
     }
 }
 
+TEST_F(Faults, ASpoolEmptiedAfterAFoldIsAGapOfItsProcess) {
+    {
+        FakeRank rank{{.trace = path}};
+        rank.calls(10);
+        fold(path);
+        rank.calls(10);
+    }
+    const std::string file = spool_file();
+    const std::string whole = contents_of(file);
+    fs::resize_file(file, 0);
+    for (int look = 0; look < 2; ++look) {
+        const Trace trace = TraceFile{path}.trace();
+        EXPECT_EQ(trace.call_count(), 10);
+        ASSERT_EQ(trace.processes.at(0).gaps.size(), 1U);
+        EXPECT_CONTAINS(trace.processes[0].gaps[0].text, fs::path{file}.filename().string() + " is cut short");
+    }
+    overwrite(file, whole);
+    const Trace mended = TraceFile{path}.trace();
+    EXPECT_EQ(mended.call_count(), 20);
+    EXPECT_TRUE(mended.processes.at(0).gaps.empty());
+}
+
 TEST_F(Faults, ZerosInTheMiddleOfASpoolAreDamage) {
     FakeRank{{.trace = path}}.calls(1000);
     std::string bytes = contents_of(spool_file());
     bytes.replace(sizeof(spool::Header) + 8192, 32, 32, '\0');
     overwrite(spool_file(), bytes);
-    EXPECT_CONTAINS(open_error(), spool_file() + " is damaged: the record at byte 40960");
+    EXPECT_CONTAINS(fold(path).problems.at(0), spool_file() + " is damaged: the record at byte 40960");
 }
 
 TEST_F(Faults, MutatedSpoolsAreRefusedOrSafe) {
     record_rich_job(path);
     fs::copy(folder_of(path), saved);
-    int refused = 0;
+    int with_gap = 0;
     for (int seed = 0; seed < seed_count(60); ++seed) {
         SCOPED_TRACE(seed);
         std::mt19937 random(seed);
@@ -243,10 +265,11 @@ TEST_F(Faults, MutatedSpoolsAreRefusedOrSafe) {
             bytes.replace(offset, sizeof slot, reinterpret_cast<const char*>(&slot), sizeof slot);
         }
         overwrite(file, bytes);
-        if (!loads_safely()) ++refused;
+        // Only a spool that could not be read whole is kept.
+        if (loads_safely() && fs::exists(file)) ++with_gap;
         loads_safely();
     }
-    EXPECT_GT(refused, 0);
+    EXPECT_GT(with_gap, 0);
 }
 
 TEST_F(Faults, MutatedTraceFilesAreRefusedOrSafe) {

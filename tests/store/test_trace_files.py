@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support.jobs import BUILD, LOCKSTEP, check, finish, lockstep, query, run, start
+from support.jobs import BUILD, LOCKSTEP, alarms, check, finish, lockstep, query, run, start
 
 CALLS = (
     "id parent world rank comm_id comm seq op shape dtype device count bytes recv_shape recv_dtype recv_device "
@@ -199,7 +199,8 @@ def test_a_bad_trace_is_refused_with_its_name_and_the_cause(trace, fault):
 
 SPOOL_FAULTS = {
     "foreign": (lambda path: path.write_text("hello"), "is not a Lockstep spool file"),
-    "newer": (lambda path: patch(path, 8, b"\x02"), "newer than this Lockstep"),
+    "empty": (lambda path: os.truncate(path, 0), "is cut short"),
+    "first page lost": (lambda path: patch(path, 0, bytes(4096)), "its header is damaged"),
     "cut in the header": (lambda path: os.truncate(path, 200), "is cut short"),
     "cut": (lambda path: os.truncate(path, path.stat().st_size // 2), "is cut short"),
     "header damaged": (lambda path: patch(path, 140, b"??"), "is damaged"),
@@ -208,13 +209,35 @@ SPOOL_FAULTS = {
 
 
 @pytest.mark.parametrize("fault", SPOOL_FAULTS)
-def test_a_bad_spool_file_is_named_and_kept_and_the_others_are_folded(trace, fault):
+def test_a_bad_spool_file_is_a_gap_until_a_whole_copy_comes(trace, fault):
     damage, cause = SPOOL_FAULTS[fault]
     (file,) = generate(trace, 2, 2000).glob("1-*")
+    whole = file.read_bytes()
     damage(file)
+    for _ in range(2):
+        (gap,) = alarms(trace)
+        assert (gap["kind"], gap["suspects"]) == ("coverage_gap", [])
+        assert file.name in gap["message"]
+        assert cause in gap["message"]
+    assert query(trace, "SELECT count(*) FROM calls WHERE rank = 0") == [(2000,)]
+    file.write_bytes(whole)
+    assert alarms(trace) == []
+    assert query(trace, "SELECT count(*) FROM calls") == [(4000,)]
+    assert not spool_of(trace).exists()
+
+
+def test_a_spool_with_nothing_readable_is_refused(trace):
+    (file,) = generate(trace, 1).glob("0-*")
+    os.truncate(file, 0)
+    assert f"{file} is cut short" in refusal("check", trace)
+
+
+def test_a_newer_spool_file_is_named_and_kept_and_the_others_are_folded(trace):
+    (file,) = generate(trace, 2, 2000).glob("1-*")
+    patch(file, 8, b"\x7f")
     message = refusal("check", trace)
     assert str(file) in message
-    assert cause in message
+    assert "newer than this Lockstep" in message
     assert query(trace, "SELECT count(*) FROM calls WHERE rank = 0") == [(2000,)]
     assert file.exists()
     file.unlink()
@@ -253,14 +276,17 @@ def test_a_fold_that_runs_out_of_room_keeps_the_spool(trace):
 def test_a_long_command_shows_progress_on_a_terminal_and_wipes_it(trace):
     generate(trace)
     screen, terminal = os.openpty()
-    # The lock makes the fold take long enough.
-    with contextlib.closing(sqlite3.connect(trace)) as database:
-        database.execute("BEGIN IMMEDIATE")
-        process = start([LOCKSTEP, "fold", trace], stderr=terminal)
-        while trace.resolve() not in open_files(process.pid):
-            assert process.poll() is None
-            time.sleep(0.05)
-        time.sleep(0.6)
+    # Another host's fold makes this one take long enough. It is waited for longer than another program would be.
+    locks = Path(f"{trace}.lock")
+    locks.mkdir()
+    (locks / "elsewhere.s").touch()
+    (locks / "elsewhere.r").touch()
+    process = start([LOCKSTEP, "fold", trace], stderr=terminal)
+    while trace.resolve() not in open_files(process.pid):
+        assert process.poll() is None
+        time.sleep(0.05)
+    time.sleep(3)
+    (locks / "elsewhere.s").unlink(missing_ok=True)
     assert finish(process).returncode == 0
     os.close(terminal)
     shown = os.read(screen, 4096)

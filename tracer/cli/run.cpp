@@ -222,8 +222,12 @@ int conclude(const RunOptions& options, const Outcome& outcome, std::optional<Re
             say("the trace is " + trace);
             return status_with_verdict(options, outcome, errors);
         }
-        if (folded.problems.empty()) remove_trace(trace);
-        if (!warned) explain_empty_trace(options, outcome);
+        if (folded.problems.empty()) {
+            remove_trace(trace);
+            if (!warned) explain_empty_trace(options, outcome);
+        } else {
+            say(fmt::format("there is no report on {}: no process's record can be read", trace));
+        }
         return status_without_verdict(options, outcome);
     } catch (const std::exception& error) {
         trouble = cause_of(error);

@@ -55,7 +55,7 @@ RawWait wait_in(const WaitSlot& slot) {
 std::unique_ptr<Reader> Reader::open(const std::string& path, bool job_ended) {
     File file{path, O_RDONLY};
     if (!file && errno == ENOENT) return nullptr;
-    if (!file) throw Error{"cannot read " + path + ": " + error_text(errno)};
+    if (!file) throw Unreadable{path + " cannot be read: " + error_text(errno)};
     return std::unique_ptr<Reader>{new Reader{std::move(file), path, job_ended}};
 }
 
@@ -70,13 +70,13 @@ Reader::Reader(File file, const std::string& path, bool job_ended) : file_{std::
 void Reader::read_header(const std::string& path) {
     const size_t size = file_.read(0, &header_, sizeof header_);
     if (std::memcmp(header_.magic, spool_magic, std::min(size, sizeof spool_magic)) != 0) {
-        throw Error{path + " is not a Lockstep spool file, or its header is damaged"};
+        throw Unreadable{path + " is not a Lockstep spool file, or its header is damaged"};
     }
     if (header_.version > spool_version) {
         throw Error{path + " has format version " + std::to_string(header_.version) +
                     ", which is newer than this Lockstep reads (" + std::to_string(spool_version) + ")"};
     }
-    if (size < offsetof(Header, waits)) throw Error{path + " is cut short within its header"};
+    if (size < offsetof(Header, waits)) throw Unreadable{path + " is cut short within its header"};
     const std::string_view encoded{header_.identity, std::min<size_t>(header_.identity_bytes, sizeof header_.identity)};
     try {
         identity_ = decode<Identity>(encoded);
@@ -92,7 +92,7 @@ void Reader::read_header(const std::string& path) {
         claimed >= Position{1} << 59 || end_ > claimed || ending > static_cast<uint64_t>(last_enumerator<EndKind>) ||
         !possible_time(static_cast<int64_t>(header_.get(Live::heartbeat_ns))) ||
         !(ns_per_tick() > 0 && ns_per_tick() < 1000)) {
-        throw Error{path + " is damaged in its header"};
+        throw Unreadable{path + " is damaged in its header"};
     }
 }
 
@@ -191,8 +191,7 @@ bool Reader::has_blank_sector(uint64_t slots) const {
 
 void Reader::refuse(uint64_t slots) const {
     const std::string record = "the record at byte " + std::to_string(identity_.ring.byte_of(position_));
-    if (has_blank_sector(slots)) throw LostPages{record + " reads as zeros"};
-    throw Damage{record + " is not valid"};
+    throw Damage{record + (has_blank_sector(slots) ? " reads as zeros" : " is not valid")};
 }
 
 bool Reader::was_written(Position position) const {

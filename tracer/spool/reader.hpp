@@ -19,10 +19,10 @@ public:
     using Damage::Damage;
 };
 
-// Part of the log reads as zeros, as when a host went down before its pages were saved.
-class LostPages : public Damage {
+// Not even the header can be read. The message begins with the path.
+class Unreadable : public Error {
 public:
-    using Damage::Damage;
+    using Error::Error;
 };
 
 enum class Liveness : uint8_t {
@@ -60,7 +60,7 @@ struct Item {
 // Reads a spool file as it is at one moment, while its process may be writing to it.
 class Reader {
 public:
-    // Null if there is no such file. Throws Error if it is foreign or newer, or if its header is cut or damaged.
+    // Null if there is no such file. Throws Unreadable, or another Error if it is of a newer format.
     // With `job_ended`, a process counts as gone unless it is seen to live.
     [[nodiscard]] static std::unique_ptr<Reader> open(const std::string& path, bool job_ended);
 

@@ -118,7 +118,7 @@ Database::~Database() {
     sqlite3_close(connection_);
 }
 
-void Database::wait_for_locks(int milliseconds) { sqlite3_busy_timeout(connection_, milliseconds); }
+void Database::wait_for_locks(int milliseconds) { set_patience(connection_, milliseconds); }
 
 void Database::fail() const {
     const std::string cause = sqlite3_errmsg(connection_);

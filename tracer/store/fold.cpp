@@ -48,10 +48,14 @@ FoldResult fold(const std::filesystem::path& trace, bool job_ended, const Progre
                                  .value_or(0)};
     }
     Symbols symbols;
-    const FoldResult folded = fold_spool(path, symbols, {.job_ended = job_ended, .progress = progress});
-    // Opening it fills the view of findings.
-    if (folded.processes > 0) static_cast<void>(TraceFile{path, TraceFile::AsFolded{}});
-    return folded;
+    try {
+        const FoldResult folded = fold_spool(path, symbols, {.job_ended = job_ended, .progress = progress});
+        // Opening it fills the view of findings.
+        if (folded.processes > 0) static_cast<void>(TraceFile{path, TraceFile::AsFolded{}});
+        return folded;
+    } catch (const Busy& busy) {
+        throw Error{std::string{busy.what()} + ". Nothing is lost: the next lockstep command finishes the trace"};
+    }
 }
 
 void throw_if_any(const std::vector<std::string>& problems) {
@@ -171,9 +175,7 @@ FoldResult Recording::finish(const Progress& progress) {
     // A launcher may return while the ranks that it has killed are still dying.
     wait_for_processes(state_->trace, 2, true);
     state_->supervisor.reset();
-    // Whoever has kept the trace locked so far, such as an open query, may do so for hours.
-    const int lock_wait_ms = state_->up_to_date ? FoldOptions{}.lock_wait_ms : 5000;
-    state_->fold({.job_ended = true, .lock_wait_ms = lock_wait_ms, .progress = progress});
+    state_->fold({.job_ended = true, .progress = progress});
     return state_->last;
 }
 

@@ -18,8 +18,8 @@ struct FoldResult {
     uint64_t activity = 0;
     // Sentences about spool files that are cut, damaged, foreign or too new. Whatever was whole has been folded.
     std::vector<std::string> problems;
-    // How many of them are pages that read as zeros. A reader shows those as a gap at once, and not first as an error.
-    size_t lost_page_problems = 0;
+    // Those about whole files that do not belong: too new, or of another run. The others are gaps in the trace.
+    std::vector<std::string> refusals;
 };
 
 // Throws one Error for such problems.

@@ -14,6 +14,7 @@
 #include "store/process_fold.hpp"
 #include "store/schema.hpp"
 #include "store/supervisor.hpp"
+#include "store/unreadable_files.hpp"
 
 namespace lockstep::store {
 namespace {
@@ -31,12 +32,16 @@ public:
         // Room for the indexes on hashes, which are written all over.
         database_.run_script("PRAGMA cache_size = -16000");
         const std::optional<Roster> roster = admit_processes(list_files);
-        if (!roster) return result_;
-        result_.processes = roster->size();
-        result_.finished = result_.problems.empty();
-        for (size_t next = 0; next < work_.size();) next = fold_some(*roster, next);
-        check_new_calls(database_, options_.progress);
-        if (options_.progress) options_.progress("Folding", 1);
+        if (roster) {
+            result_.processes = roster->size();
+            result_.finished = result_.problems.empty() && unreadable_.empty();
+            for (size_t next = 0; next < work_.size();) next = fold_some(*roster, next);
+            check_new_calls(database_, options_.progress);
+            if (options_.progress) options_.progress("Folding", 1);
+        }
+        for (const UnreadableFile& file : unreadable_) {
+            result_.problems.push_back(file.problem + "; remove it to finish the trace without it");
+        }
         return result_;
     }
 
@@ -55,10 +60,17 @@ private:
             auto reader = spool::Reader::open(path, options_.job_ended);
             if (reader && options_.newest_only) reader->skip_to_newest();
             return reader;
+        } catch (const spool::Unreadable& error) {
+            unreadable_.push_back({path, error.what()});
         } catch (const Error& error) {
-            result_.problems.push_back(std::string{error.what()} + "; remove it to go on without it");
-            return nullptr;
+            refuse(std::string{error.what()} + "; remove it to go on without it");
         }
+        return nullptr;
+    }
+
+    void refuse(const std::string& problem) {
+        result_.problems.push_back(problem);
+        result_.refusals.push_back(problem);
     }
 
     // Oldest first, which is the order in which launches become worlds.
@@ -97,6 +109,7 @@ private:
             }
             CommTable{database_, run.revision, roster}.tie_members();
         }
+        note_unreadable_files(database_, run, roster, unreadable_);
         plan_work(sources, roster, run.revision);
         if (run.revision != old_revision) write_run(database_, run);
         transaction.commit();
@@ -105,8 +118,8 @@ private:
 
     bool belongs_to(const RunRow& run, const Source& source) {
         if (options_.any_run || source.identity.run_id == run.run_id) return true;
-        result_.problems.push_back(source.path + " is of run " + source.identity.run_id + ", and " + database_.path() +
-                                   " of run " + run.run_id + "; move it away, or join the two with lockstep merge");
+        refuse(source.path + " is of run " + source.identity.run_id + ", and " + database_.path() + " of run " +
+               run.run_id + "; move it away, or join the two with lockstep merge");
         return false;
     }
 
@@ -145,10 +158,7 @@ private:
                 options_.progress("Folding", (static_cast<double>(next) + folded.fraction_done) /
                                                  static_cast<double>(work_.size() + 1));
             }
-            if (!folded.new_problem.empty()) {
-                result_.problems.push_back(folded.new_problem);
-                result_.lost_page_problems += folded.lost_pages ? 1 : 0;
-            }
+            if (!folded.new_problem.empty()) result_.problems.push_back(folded.new_problem);
             if (folded.more) continue;
             result_.finished &= folded.finished;
             result_.activity += folded.activity;
@@ -165,6 +175,7 @@ private:
     Symbols& symbols_;
     const FoldOptions& options_;
     std::vector<Work> work_;
+    std::vector<UnreadableFile> unreadable_;
     std::unique_ptr<spool::Reader> reader_;
     FoldResult result_;
 };

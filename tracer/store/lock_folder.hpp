@@ -36,6 +36,7 @@ public:
     void release_all_but_shared() noexcept;
     void release_all() noexcept;
     [[nodiscard]] bool reserved_by_another() const { return another_holds("r"); }
+    [[nodiscard]] bool held_by_another() const { return another_holds("srx"); }
     // Call it before each read and write. False if this holder was taken for dead, and must not touch the trace.
     [[nodiscard]] bool renew() noexcept;
 

@@ -4,16 +4,28 @@
 #include <sqlite3.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <memory>
 #include <new>
+#include <thread>
 
 #include "store/lock_folder.hpp"
 
 namespace lockstep::store {
 namespace {
 
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
 using Level = LockFolder::Level;
+
+constexpr Clock::duration patience_with_other_programs = 2s;
+
+struct Waited {
+    Clock::duration in_all{};
+    Clock::duration for_other_programs{};
+};
 
 sqlite3_vfs* plain_vfs() {
     static sqlite3_vfs* const vfs = sqlite3_vfs_find("unix");
@@ -27,6 +39,9 @@ struct Locks {
     const char* path;
     bool kernel_has_locks;
     LockFolder folder;
+    bool writing = false;
+    Clock::duration patience{};
+    Waited waited{};
 };
 
 Locks& locks_of(sqlite3_file* file) {
@@ -44,6 +59,7 @@ int status_of(const auto& action) noexcept {
 
 int unlock(sqlite3_file* file, int level) {
     Locks& locks = locks_of(file);
+    locks.writing = false;
     if (level == SQLITE_LOCK_NONE) {
         locks.folder.release_all();
     } else {
@@ -72,12 +88,32 @@ int lock(sqlite3_file* file, int level) {
         unlock(file, level - 1);
         errno = cause;
     }
+    if (status == SQLITE_OK && level == SQLITE_LOCK_RESERVED) {
+        locks.writing = true;
+        locks.waited = {};
+    }
     if (status == SQLITE_OK && level == SQLITE_LOCK_SHARED) {
         // NFS drops what it has cached of a changed file when it takes a lock at the server, or when asked like this.
         struct statx ignored {};
         statx(AT_FDCWD, locks.path, AT_STATX_FORCE_SYNC, STATX_SIZE | STATX_MTIME, &ignored);
     }
     return status;
+}
+
+// SQLite's busy handler: whether to try again. A large transaction asks anew at each statement, so those waits add up.
+int wait_for_lock(void* file, int tries) {
+    Locks& locks = locks_of(static_cast<sqlite3_file*>(file));
+    if (tries == 0 && !locks.writing) locks.waited = {};
+    auto& [in_all, for_other_programs] = locks.waited;
+    if (in_all >= locks.patience || for_other_programs >= patience_with_other_programs) return 0;
+    const Clock::time_point start = Clock::now();
+    const bool is_lockstep = status_of([&] { return locks.folder.held_by_another() ? SQLITE_BUSY : SQLITE_OK; }) != 0;
+    const Clock::duration pause = std::min(tries + 1, 50) * 1ms;
+    std::this_thread::sleep_for(pause);
+    in_all += Clock::now() - start;
+    // Only the pause counts: the lock may have been Lockstep's a moment ago, and this process held up since.
+    if (!is_lockstep) for_other_programs += pause;
+    return 1;
 }
 
 // SQLite takes a journal that nobody has reserved for a dead writer's, and rolls it back.
@@ -140,6 +176,15 @@ const char* locking_vfs() {
         return vfs.zName;
     }();
     return name;
+}
+
+void set_patience(sqlite3* connection, int milliseconds) {
+    sqlite3_file* file = nullptr;
+    sqlite3_file_control(connection, "main", SQLITE_FCNTL_FILE_POINTER, static_cast<void*>(&file));
+    // Nobody else sees a temporary database.
+    if (file == nullptr || file->pMethods == nullptr || file->pMethods->xLock != lock) return;
+    locks_of(file).patience = std::chrono::milliseconds{milliseconds};
+    sqlite3_busy_handler(connection, wait_for_lock, file);
 }
 
 }  // namespace lockstep::store

@@ -67,9 +67,6 @@ public:
             // The next fold finds the loss.
         } catch (const spool::CutShort& cause) {
             note_problem(path, "is cut short", cause);
-        } catch (const spool::LostPages& cause) {
-            note_problem(path, "is damaged", cause);
-            result_.lost_pages = true;
         } catch (const Damage& cause) {
             note_problem(path, "is damaged", cause);
         }

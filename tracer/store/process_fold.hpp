@@ -24,7 +24,6 @@ struct ProcessFoldResult {
     double fraction_done = 1;
     uint64_t activity = 0;
     std::string new_problem;
-    bool lost_pages = false;  // that is all the problem is
 };
 
 // A process of which nothing has been folded yet, without its id and world.

@@ -27,8 +27,9 @@ uint64_t inode_of(const std::string& path) {
     return stat(path.c_str(), &status) == 0 ? status.st_ino : 0;
 }
 
+// A damaged file is a gap in the report, unless there is nothing else to report on.
 void throw_unless_gaps(const FoldResult& folded) {
-    if (folded.problems.size() > folded.lost_page_problems) throw_if_any(folded.problems);
+    throw_if_any(folded.processes > 0 ? folded.refusals : folded.problems);
 }
 
 }  // namespace
@@ -40,6 +41,8 @@ struct TraceFile::State {
     uint64_t inode = 0;
     // Set where the trace cannot be written: the spool is folded into a temporary copy.
     bool is_copy = false;
+    // The copy serves only until another program lets go of the trace.
+    bool locked_out = false;
 
     std::optional<CheckedRun> run;
     std::shared_ptr<const Excerpt> whole;
@@ -53,17 +56,22 @@ struct TraceFile::State {
         loaded.first = -1;
     }
 
+    void use_copy() {
+        auto copy = std::make_unique<Database>(path, Database::Open::temporary);
+        std::error_code missing;
+        if (std::filesystem::file_size(path, missing) > 0 && !missing) {
+            copy->copy_from(*open_trace_database(path, OldFormat::migrate_copy));
+        }
+        use(std::move(copy));
+        is_copy = true;
+    }
+
     FoldResult fold(const FoldOptions& options) {
         if (!has_spool(path) || (access(spool::folder_of(path).c_str(), R_OK | X_OK) != 0 && inode_of(path) != 0)) {
             return {};
         }
         if (!is_copy && can_write(path)) return fold_spool(path, symbols, options);
-        if (!is_copy) {
-            auto copy = std::make_unique<Database>(path, Database::Open::temporary);
-            if (inode_of(path) != 0) copy->copy_from(*open_trace_database(path));
-            use(std::move(copy));
-            is_copy = true;
-        }
+        if (!is_copy) use_copy();
         const std::lock_guard lock{shared->mutex};
         const FileLister list_files = [&] { return spool_files(spool::folder_of(path)); };
         return fold_files(database(), list_files, symbols, options);
@@ -73,6 +81,26 @@ struct TraceFile::State {
         const uint64_t current_inode = inode_of(path);
         use(open_trace_database(path));
         inode = current_inode;
+    }
+
+    FoldResult fold_even_if_locked(const FoldOptions& options) {
+        try {
+            return fold(options);
+        } catch (const Busy&) {
+            use_copy();
+            locked_out = true;
+            return fold(options);
+        }
+    }
+
+    void return_to_trace() {
+        try {
+            if (has_spool(path)) fold_spool(path, symbols, {.lock_wait_ms = brief_wait_ms});
+            open();
+            is_copy = locked_out = false;
+        } catch (const Busy&) {
+            // The copy goes on serving.
+        }
     }
 
     // For what spares later readers work. A full disk or a locked file must not cost this one its report.
@@ -106,7 +134,7 @@ struct TraceFile::State {
 
 TraceFile::TraceFile(const std::filesystem::path& path, const Progress& progress) : state_{std::make_unique<State>()} {
     state_->path = trace_named_by(path);
-    throw_unless_gaps(state_->fold({.progress = progress}));
+    throw_unless_gaps(state_->fold_even_if_locked({.progress = progress}));
     if (!state_->is_copy) state_->open();
     state_->load(progress);
     if (progress) progress("Checking", 1);
@@ -141,6 +169,7 @@ const Trace& TraceFile::trace() const {
 }
 
 bool TraceFile::refresh() {
+    if (state_->locked_out) state_->return_to_trace();
     try {
         state_->fold({.lock_wait_ms = brief_wait_ms});
     } catch (const Busy&) {

@@ -1,6 +1,7 @@
 #include "analysis/wording/places.hpp"
 
 #include "analysis/call_fields.hpp"
+#include "analysis/matching/lanes.hpp"
 #include "model/text.hpp"
 
 namespace lockstep {
@@ -28,6 +29,7 @@ std::string place_text(const Trace& trace, ProcessId process, const Standing& st
 }
 
 std::string fate_and_place(const Process& process, const Standing& standing) {
+    if (has_gap(process, GapKind::cut_short)) return "its record ends " + standing.text;
     if (standing.fate == Fate::unknown) return "its log ends " + standing.text;
     return (ended_by_itself(standing.fate) ? ending_text(process.ending) : "last seen") + " " + standing.text;
 }

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "analysis/call_fields.hpp"
+#include "analysis/matching/lanes.hpp"
 #include "analysis/wording/places.hpp"
 #include "model/hash.hpp"
 #include "model/text.hpp"
@@ -101,7 +102,9 @@ std::vector<RankGroup> rows_of_endings(const Evidence& evidence) {
     std::map<std::string, size_t> row_of_text;
     for (ProcessId id = 0; id < evidence.trace.processes.size(); ++id) {
         const Process& process = evidence.trace.processes[id];
-        const std::string text = ending_text(process.ending) + " " + evidence.standing(id).text;
+        const std::string text = ending_text(process.ending) +
+                                 (has_gap(process, GapKind::cut_short) ? "; its record ends " : " ") +
+                                 evidence.standing(id).text;
         const auto [entry, added] =
             row_of_text.try_emplace(rows.size() < most_endings ? text : "elsewhere", rows.size());
         if (added) rows.push_back({.remark = entry->first});

@@ -195,6 +195,10 @@ void ProcessRecorder::note_exit(int status) noexcept {
     if (rank_ != 0 || spool_failed_ || out_of_memory_) return;
     safely([&] {
         if (access((spool::folder_of(trace_) + "/" + spool::warned_file_name).c_str(), F_OK) == 0) return;
+        if (access(spool::folder_of(trace_).c_str(), F_OK) != 0 && access(trace_.c_str(), F_OK) != 0) {
+            return warn(spool::folder_of(trace_) +
+                        " has been moved or deleted. If it was moved, lockstep check finishes the trace there");
+        }
         run_lockstep({"fold", trace_, "--wait", "2"});
     });
 }
