@@ -43,8 +43,11 @@ SA_ONSTACK, SA_NODEFER = 0x08000000, 0x40000000
     ids=["plain", "on no stack", "own stack", "not deferred"],
 )
 def test_an_early_crash_handler_has_as_much_stack_as_untraced(mpi, trace, variables):
-    result = run(habit(mpi, "early_handlers"), env=preload(trace, **variables))
-    assert (result.returncode, result.stdout) == (0, "handled\n" * 3), result.stderr
+    # UCX would set a small alternate stack of its own.
+    untraced = {**variables, "UCX_HANDLE_ERRORS": "none"}
+    for env in (untraced, preload(trace, **untraced)):
+        result = run(habit(mpi, "early_handlers"), env=env)
+        assert (result.returncode, result.stdout) == (0, "handled\n" * 3), result.stderr
 
 
 def test_a_stack_overflow_is_recorded_and_runs_no_ordinary_handler(mpi, trace):

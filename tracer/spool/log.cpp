@@ -152,12 +152,11 @@ void Log::check_file(int descriptor) {
     if (status.st_nlink == 0) throw Failure{ENOENT};
 }
 
-// Nothing can be read without the header, and the file would only stand in the way of the other ranks' report.
+// The file stays, so that the report can name it.
 void Log::abandon_header() noexcept {
     truncated_ = true;
     if (header_abandoned_.exchange(true)) return;
     if (mapped_) replace_with_plain_memory(header_, sizeof(Header));
-    unlink(path_.c_str());
 }
 
 bool Log::absorb_fault(const void* address) noexcept {
