@@ -5,6 +5,7 @@
 
 #include "model/text.hpp"
 #include "spool/fake_rank.hpp"
+#include "spool/file.hpp"
 #include "spool/identify.hpp"
 #include "spool/journal.hpp"
 #include "store/chunk.hpp"

@@ -42,9 +42,9 @@ SELECT id, id - nullif(parent_distance, 0) AS parent, world, rank, comm AS comm_
        (SELECT name FROM communicators m WHERE m.id = comm) AS comm, CASE WHEN comm NOT NULL THEN seq END AS seq,
        op, shape, dtype, device, count, bytes, recv_shape, recv_dtype, recv_device, recv_count, root, reduce_op,
        thread, label, enter_ns, coalesce(enter_ns + nullif(duration, 0) - 1, max(late_exit_ns, enter_ns)) AS exit_ns,
-       (SELECT site FROM call_sites WHERE key = call_site) AS site,
-       (SELECT function FROM call_sites WHERE key = call_site) AS function, in_place, memory, error_code
-FROM (SELECT (p.id << 40) + k.first_call + line.n AS id, p.world, p.rank, c.comm, c.call_site, c.thread, c.label,
+       (SELECT site FROM places WHERE key = place) AS site,
+       (SELECT function FROM places WHERE key = place) AS function, in_place, memory, error_code
+FROM (SELECT (p.id << 40) + k.first_call + line.n AS id, p.world, p.rank, c.comm, c.place, c.thread, c.label,
              op, dtype, device, recv_dtype, recv_device, root, reduce_op, in_place, memory,
              )" + sized_columns(variant) + R"(
              least_seq + )" + entry.at(Chunk::legend_seq) + " + " + line.at(Chunk::line_seq) + R"( AS seq,
@@ -73,7 +73,7 @@ CREATE VIEW comms AS
 SELECT c.id AS comm_id, name, size,
        (SELECT json_group_array(world_rank) FROM (SELECT world_rank FROM members WHERE comm = c.id ORDER BY member))
            AS ranks,
-       (SELECT site FROM call_sites WHERE key = call_site) AS site, world
+       (SELECT site FROM places WHERE key = place) AS site, world
 FROM communicators c;
 CREATE VIEW findings AS SELECT id, kind, severity, comm_id, seq, op, suspects, message FROM saved_findings;
 )";
