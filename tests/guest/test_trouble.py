@@ -10,7 +10,7 @@ from capture.scenarios import endings
 from guest.habits import build, habit, preload, warnings_in
 from support import rounds
 from support.file_systems import stand_in
-from support.jobs import BUILD, FULL, PATIENCE_S, PRELOAD, alarms, check, finish, lockstep, query, run, start
+from support.jobs import BUILD, FULL, PATIENCE_S, PRELOAD, alarms, check, finish, kill, lockstep, query, run, start
 from support.waiting import wait_until
 
 MODES = pytest.mark.parametrize("mode", ["map", "write"])
@@ -90,10 +90,16 @@ def test_the_job_outlives_the_tracers_memory(mpi, tmp_path):
     assert endings(tmp_path / f"{first}.db") == [("exited", 0)]
 
 
-def start_until_gate(mpi, trace, gate, *options, **variables):
+def run_with_interruption(mpi, trace, interruption, gate, *options, **variables):
+    """Enters the context `interruption` in the middle of a job, and leaves it when the job has ended."""
     job = start(mpi.command(2, rounds.program(mpi), f"gate={gate}", *options), env=preload(trace, **variables))
-    wait_until(gate.with_suffix(".reached").exists)
-    return job
+    try:
+        wait_until(gate.with_suffix(".reached").exists)
+        with interruption:
+            gate.touch()
+            return finish(job)
+    finally:
+        kill(job)
 
 
 @contextlib.contextmanager
@@ -107,10 +113,7 @@ def locked(trace, begin):
 
 @pytest.mark.parametrize("begin", ["BEGIN", "BEGIN EXCLUSIVE"])
 def test_another_programs_lock_does_not_hold_a_finished_job(mpi, trace, begin):
-    job = start_until_gate(mpi, trace, trace.parent / "gate")
-    with locked(trace, begin):
-        (trace.parent / "gate").touch()
-        result = finish(job)
+    result = run_with_interruption(mpi, trace, locked(trace, begin), trace.parent / "gate")
     assert (result.returncode, result.stdout) == (0, rounds.output(2))
     (warning,) = warnings_in(result.stderr)
     assert "locked by another program" in warning
@@ -119,19 +122,21 @@ def test_another_programs_lock_does_not_hold_a_finished_job(mpi, trace, begin):
 
 
 def test_an_open_query_does_not_cost_a_guard_stop_its_report(mpi, trace):
-    job = start_until_gate(mpi, trace, trace.parent / "gate", "wrong=1", LOCKSTEP_GUARD=1)
-    with locked(trace, "BEGIN"):
-        (trace.parent / "gate").touch()
-        assert "error: dtype mismatch" in finish(job).stderr
+    gate = trace.parent / "gate"
+    result = run_with_interruption(mpi, trace, locked(trace, "BEGIN"), gate, "wrong=1", LOCKSTEP_GUARD=1)
+    assert "error: dtype mismatch" in result.stderr
 
 
 def test_a_moved_spool_is_left_for_the_next_command(mpi, tmp_path):
+    @contextlib.contextmanager
+    def moved():
+        (tmp_path / "old").rename(tmp_path / "new")
+        (tmp_path / "old").mkdir()
+        yield
+
     (tmp_path / "old").mkdir()
-    job = start_until_gate(mpi, tmp_path / "old/job.db", tmp_path / "gate")
-    (tmp_path / "old").rename(tmp_path / "new")
-    (tmp_path / "old").mkdir()
-    (tmp_path / "gate").touch()
-    (warning,) = warnings_in(finish(job).stderr)
+    result = run_with_interruption(mpi, tmp_path / "old/job.db", moved(), tmp_path / "gate")
+    (warning,) = warnings_in(result.stderr)
     assert "has been moved" in warning
     assert check(tmp_path / "new/job.db")["calls"] == 42
 
