@@ -31,10 +31,12 @@ def test_it_opens_on_the_part_with_the_first_error_and_steps_to_its_neighbours(o
     frame = viewer.until(lambda frame: frame.all("fault"), finding=1, rank=2, call=FIRST_FAULT, busy="")
     part, parts = int(frame.state["part"]), int(frame.state["parts"])
     assert 1 < part < parts and frame.says(f"Part {part} of {parts}")
-    assert int(frame.state["shown"]) < RANKS * COLLECTIVES // 4 and frame.says(f"of {RANKS * COLLECTIVES:,} calls")
+    assert int(frame.state["shown"]) < RANKS * COLLECTIVES // 3 and frame.says(f"of {RANKS * COLLECTIVES:,} calls")
     assert set(frame.texts("difference")) == {"77"}
+    fault = frame.all("fault")[0]
+    assert [cell for cell in frame.all("cell", "Allgather") if cell.right < fault.left] and not frame.all("omission")
     viewer.keys("f")
-    viewer.until(first="0.000", width=f"{int(frame.state['shown']) / RANKS:.3f}")
+    viewer.until(lambda fitted: float(fitted.state["width"]) >= int(frame.state["shown"]) / RANKS, first="0.000")
 
     viewer.press("Earlier")
     frame = viewer.until(part=part - 1, busy="")
@@ -120,7 +122,9 @@ def test_a_growing_job_keeps_the_selection_and_any_part_tells_how_the_job_stands
 
     gate.touch()
     frame = viewer.until(lambda frame: frame.all("banner", "standstill") and int(frame.state["calls"]) > 800_000)
-    assert frame.state["part"] == "1" and frame.state["call"] == "Bcast #3 on MPI_COMM_WORLD"
+    assert int(frame.state["parts"]) > 1 and frame.state["call"] == "Bcast #3 on MPI_COMM_WORLD"
+    viewer.keys("Home")
+    frame = viewer.until(lambda frame: frame.all("banner", "standstill"), part=1, busy="")
     assert len(frame.all("text", "s in Barrier")) == 3
     viewer.keys("3")
     assert viewer.until(view="Hang").texts("crowd") == ["rank 1: absent", "ranks 0,2-3: waiting"]

@@ -200,7 +200,7 @@ LaneArea::~LaneArea() {
 void LaneArea::paint_omission(const Rect& rect, const Omission& omission) const {
     const Rect seen = rect.within(plot);
     if (seen.empty()) return;
-    const std::string text = quantity(omission.calls, "call") + " not shown";
+    const std::string text = (omission.calls > 0 ? quantity(omission.calls, "call") : "Some calls") + " not shown";
     describe::drawn("omission", text, seen);
     fill(seen, palette().panel);
     hatch(seen, palette().dim);

@@ -1,6 +1,8 @@
 #include "viewer/state/parts.hpp"
 
 #include <algorithm>
+#include <ranges>
+#include <set>
 
 #include "model/weight.hpp"
 
@@ -33,6 +35,21 @@ bool fits_at_once(const CheckedRun& run, bool growing) {
            static_cast<double>(calls) * bytes_per_call(run.sample()) <= most_bytes_at_once;
 }
 
+// The pages that share a part with the one before. The checker stops at a fault until it has seen what follows, so a
+// fault tends to start a page, and the calls that led to it are on the one before. Joins make no chains, which would
+// have no bound.
+std::set<size_t> pages_to_join(const CheckedRun& run) {
+    constexpr size_t most_findings = 32;
+    std::set<size_t> joined;
+    for (const Finding& finding : run.verdict()->analysis.findings | std::views::take(most_findings)) {
+        if (!finding.call || finding.severity == Severity::note) continue;
+        const size_t page = run.page_of(finding.call);
+        if (page > 0 && !joined.contains(page - 1) && !joined.contains(page + 1)) joined.insert(page);
+    }
+    if (run.calls_on_last_page() < least_calls_in_a_part) joined.insert(run.page_count() - 1);
+    return joined;
+}
+
 bool has_seq(const Comm& comm, int64_t seq) {
     return std::ranges::any_of(comm.members,
                                [&](const Member& member) { return member.calls.position_of_seq(seq).has_value(); });
@@ -42,10 +59,17 @@ bool has_seq(const Comm& comm, int64_t seq) {
 
 Parts::Parts(const CheckedRun& run, bool growing) : run_{run} {
     if (run.page_count() == 1 || fits_at_once(run, growing)) return;
-    count_ = run.page_count() - (run.calls_on_last_page() < least_calls_in_a_part ? 1 : 0);
+    const std::set<size_t> joined = pages_to_join(run);
+    for (size_t page = 1; page < run.page_count(); ++page) {
+        if (!joined.contains(page)) first_pages_.push_back(page);
+    }
 }
 
-size_t Parts::with_call(CallKey call) const { return count_ == 1 ? 0 : std::min(run_.page_of(call), last()); }
+size_t Parts::with_page(size_t page) const {
+    return std::ranges::upper_bound(first_pages_, page) - first_pages_.begin() - 1;
+}
+
+size_t Parts::with_call(CallKey call) const { return count() == 1 ? 0 : with_page(run_.page_of(call)); }
 
 std::optional<size_t> Parts::with_seq(int64_t seq, std::optional<int64_t> comm) const {
     const auto may_have_it = [&](const auto& listed) {
@@ -57,7 +81,7 @@ std::optional<size_t> Parts::with_seq(int64_t seq, std::optional<int64_t> comm) 
     for (size_t page = 0; page < run_.page_count(); ++page) {
         const std::map<int64_t, NumberSet::Run> listed = run_.seqs_in(page);
         if (!listed.empty() && std::ranges::none_of(listed, may_have_it)) continue;
-        if (std::ranges::any_of(run_.calls_of(page)->comms, has_it)) return std::min(page, last());
+        if (std::ranges::any_of(run_.calls_of(page)->comms, has_it)) return with_page(page);
     }
     return std::nullopt;
 }
@@ -71,7 +95,7 @@ size_t Parts::to_open() const {
 }
 
 std::shared_ptr<const Excerpt> Parts::load(size_t index) const {
-    return run_.pages(index, index == last() ? run_.page_count() : index + 1);
+    return run_.pages(first_pages_[index], index == last() ? run_.page_count() : first_pages_[index + 1]);
 }
 
 }  // namespace lockstep::viewer

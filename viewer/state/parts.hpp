@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <vector>
 
 #include "analysis/checker/checked_run.hpp"
 
@@ -18,15 +19,15 @@ struct Part {
     [[nodiscard]] bool is_last() const { return index + 1 == count; }
 };
 
-// Divides a run so that the viewer's memory does not grow with it. A short run is one part. Of a longer one, each of
-// the checker's pages is a part.
+// Divides a run so that the viewer's memory does not grow with it. A short run is one part. Of a longer one, a part
+// is one of the checker's pages, or a few.
 class Parts {
 public:
     // A run that is still growing is loaded again at every refresh, so less of it is taken at once.
     Parts(const CheckedRun& run, bool growing);
 
-    [[nodiscard]] size_t count() const { return count_; }
-    [[nodiscard]] size_t last() const { return count_ - 1; }
+    [[nodiscard]] size_t count() const { return first_pages_.size(); }
+    [[nodiscard]] size_t last() const { return count() - 1; }
     [[nodiscard]] size_t with_call(CallKey call) const;
     // The first that has this sequence number on this Comm::number, or on any communicator.
     [[nodiscard]] std::optional<size_t> with_seq(int64_t seq, std::optional<int64_t> comm) const;
@@ -35,8 +36,10 @@ public:
     [[nodiscard]] std::shared_ptr<const Excerpt> load(size_t index) const;
 
 private:
+    [[nodiscard]] size_t with_page(size_t page) const;
+
     const CheckedRun& run_;
-    size_t count_ = 1;
+    std::vector<size_t> first_pages_{0};
 };
 
 // Picks a part by its index. Indexes shift as a job goes on and the size cap drops calls, so it is asked each time.

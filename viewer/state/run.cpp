@@ -13,6 +13,11 @@ std::vector<Omission> omissions_of(const Process& process) {
     const std::span<const NumberSet::Run> runs = process.numbers.runs();
     for (size_t next = 1; next < runs.size(); ++next)
         omissions.push_back({process.index_of(runs[next].first), runs[next].first - runs[next - 1].end});
+    for (const CallIndex next_call : process.losses) {
+        const bool counted = std::ranges::count(omissions, next_call, &Omission::next_call) > 0;
+        if (!counted && next_call > 0 && next_call < process.calls.size()) omissions.push_back({next_call, 0});
+    }
+    std::ranges::sort(omissions, {}, &Omission::next_call);
     return omissions;
 }
 
@@ -28,7 +33,7 @@ CallIndex start_of_bulk(const Process& process, const std::vector<Omission>& omi
         start = end;
     };
     for (const Omission& omission : omissions) {
-        if (omission.calls >= large_omission_calls) end_stretch(omission.next_call);
+        if (omission.calls == 0 || omission.calls >= large_omission_calls) end_stretch(omission.next_call);
     }
     end_stretch(process.calls.size());
     return best_start;

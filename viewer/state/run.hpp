@@ -26,7 +26,7 @@ struct Mark {
 // Calls that a process made between two that are shown. They are in another part, or the size cap has dropped them.
 struct Omission {
     CallIndex next_call = 0;
-    int64_t calls = 0;
+    int64_t calls = 0;  // 0 if the spool overwrote them before they were counted
 };
 
 // A run's verdict, and the part of its calls that is shown. It never changes, so any thread may read it.
