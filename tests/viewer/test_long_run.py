@@ -76,6 +76,15 @@ def test_findings_numbers_and_the_end_are_reached_in_other_parts(open_viewer, lo
     viewer.until(finding=1, rank=2, call=f"Allreduce #{WORLD_CALLS - 2} on MPI_COMM_WORLD")
 
 
+def test_a_finding_is_replayed_from_a_part(open_viewer, long_run, tmp_path):
+    viewer = open_viewer(long_run)
+    viewer.until(finding=1)
+    viewer.keys("ctrl+s")
+    viewer.type(f"{tmp_path}/again.c\n")
+    viewer.sees("Saved the reproducer")
+    assert f"finding 1, count mismatch in {FIRST_FAULT}" in " ".join((tmp_path / "again.c").read_text().split())
+
+
 def test_a_picture_shows_a_finding_of_another_part(built_viewer, display, long_run, tmp_path):
     flags = ["--finding", 2, "--screenshot", tmp_path / "finding.png", "--describe", tmp_path / "frame.txt"]
     assert jobs.run([VIEWER, long_run, *flags], env={"DISPLAY": display.name}).returncode == 0
@@ -110,7 +119,9 @@ def test_a_finding_outlasts_the_calls_that_the_size_cap_drops(open_viewer, live_
     assert [cell.text for cell in frame.all("cell") if extra.right < cell.left < extra.right + 20] == ["Barrier"] * 4
     for key, view in [("1", "Aligned"), ("2", "Timeline")]:
         viewer.keys(key, "f")
-        viewer.until(lambda frame: frame.all("omission", "calls not shown"), view=view)
+        frame = viewer.until(lambda frame: frame.all("omission", "calls not shown"), view=view)
+    # A call whose peers are lost is no extra call.
+    assert len(frame.all("fault")) == 1
 
 
 def test_a_growing_job_keeps_the_selection_and_any_part_tells_how_the_job_stands(open_viewer, live_job, trace):

@@ -179,8 +179,9 @@ private:
     void paint_omissions(const LaneArea::Placed& placed) const {
         const ProcessId id = placed.lane.process;
         for (const Omission& omission : run_.omissions[id]) {
+            const CallRef before{id, omission.next_call - 1};
             const Rect rect = track_of(placed.rect, false)
-                                  .between(x_of(run_.end_ns({id, omission.next_call - 1})),
+                                  .between(x_of(run_.exit_ns(before).value_or(run_.enter_ns(before))),
                                            x_of(run_.enter_ns({id, omission.next_call})));
             if (rect.width() >= px(3)) area_.paint_omission(rect, omission);
         }

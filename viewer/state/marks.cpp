@@ -173,7 +173,14 @@ private:
         }
     }
 
-    // Holes at either end of a row are no fault: history may be dropped, and a rank may not be there yet.
+    [[nodiscard]] bool lost_calls_before(const Member& member, uint32_t position) const {
+        const std::vector<CallIndex>& losses = trace_.processes[member.process].losses;
+        const auto loss = std::ranges::upper_bound(losses, member.calls.calls()[position - 1]);
+        return loss != losses.end() && *loss <= member.calls.calls()[position];
+    }
+
+    // Holes at either end of a row are no fault: history may be dropped, and a rank may not be there yet. Nor are
+    // those where calls were lost.
     void mark_holes(CommId id) {
         const std::vector<Member>& members = trace_.comms[id].members;
         const Alignment& alignment = run_.analysis.alignments[id];
@@ -181,6 +188,7 @@ private:
         for (uint32_t member = 0; member < members.size(); ++member) {
             const std::vector<Alignment::Segment>& row = alignment.row(member);
             for (size_t next = 1; next < row.size(); ++next) {
+                if (lost_calls_before(members[member], row[next].position)) continue;
                 for (uint32_t hole = row[next - 1].column + row[next - 1].length; hole < row[next].column; ++hole) {
                     if (!explained_.contains(hash_of(id, hole))) passers_by[hole].push_back(member);
                 }
