@@ -206,7 +206,7 @@ TEST(Pages, HoldEveryCallOnceAndInLineWithItsPeers) {
     const std::shared_ptr<const Excerpt> end = checked.pages_with_verdict(last - 1, last);
     EXPECT_EQ(report_of(end->trace, end->analysis), report_of(run.whole(), analyse(run.whole())));
     EXPECT_EQ(checked.page_of(checked.verdict()->analysis.findings[0].call), 0U);
-    EXPECT_EQ(checked.page_of({0, checked.verdict()->trace.processes[0].calls.size() - 1}), last);
+    EXPECT_EQ(checked.page_of(CallRef{0, checked.verdict()->trace.processes[0].calls.size() - 1}), last);
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "spool/header.hpp"
 #include "store/database.hpp"
 #include "store/merge.hpp"
+#include "store/open.hpp"
 #include "store/rich_job.hpp"
 #include "store/strip.hpp"
 #include "support/scratch.hpp"
@@ -204,7 +205,11 @@ TEST_F(Fold, KeepsTheTraceWithinTheCapWhateverTheJobMakes) {
     rank.finish();
     const TraceFile file{path};
     const Process& process = file.trace().processes.at(0);
-    EXPECT_LE(fs::file_size(path), cap);
+    // The totals have a row for each of the program's lines, which no cap takes away.
+    const int64_t totals_bytes =
+        store::open_trace_database(path)->number("SELECT length(state) FROM checker").value_or(0);
+    EXPECT_LE(totals_bytes, rounds * 64);
+    EXPECT_LE(fs::file_size(path) - totals_bytes, cap);
     EXPECT_TRUE(has_gap(process, GapKind::history_dropped));
     EXPECT_GT(process.calls.size(), 400U);
     EXPECT_EQ(file.trace().fingerprint({0, process.calls.size() - 401}).primary()->count, rounds - 401);

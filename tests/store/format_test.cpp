@@ -79,9 +79,10 @@ TEST(Chunks, HoldNumbersOfEveryWidth) {
         const auto number = [&](size_t field) { return static_cast<int64_t>(random() % (uint64_t{1} << bits[field])); };
         std::vector<StoredCall> calls(1 + random() % 600);
         for (StoredCall& call : calls) {
+            const int64_t earlier_ns = number(2);
             call = {.context = number(0),
                     .seq = number(1),
-                    .enter_ns = number(2) - number(2),
+                    .enter_ns = number(2) - earlier_ns,
                     .parent_distance = number(3)};
             const int64_t wait_ns = call.enter_ns + number(4);
             if (random() % 3 != 0) call.wait_ns = wait_ns;

@@ -26,9 +26,9 @@ void say(const std::string& message);
 // Follows a spool that has been moved, and returns whether it is still there. Says what happened, once.
 bool find_spool(Recording& recording);
 
-// Folds and checks a running job, prints its errors, and prints where the ranks stand when none of them moves. It has a thread of its own,
-// so that a long fold never holds up a signal for the job. It needs the trace for neither: it sees a standstill in the
-// spool, and can diagnose from there too.
+// Folds and checks a running job, prints its errors, and prints where the ranks stand when none of them moves. It has a
+// thread of its own, so that a long fold never holds up a signal for the job. It sees a standstill in the spool, and
+// can diagnose it from there too, so it needs no trace for that.
 class JobWatch {
 public:
     struct Options {

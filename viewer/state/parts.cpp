@@ -1,8 +1,8 @@
 #include "viewer/state/parts.hpp"
 
 #include <algorithm>
-#include <ranges>
 #include <set>
+#include <span>
 
 #include "model/weight.hpp"
 
@@ -41,7 +41,8 @@ bool fits_at_once(const CheckedRun& run, bool growing) {
 std::set<size_t> pages_to_join(const CheckedRun& run) {
     constexpr size_t most_findings = 32;
     std::set<size_t> joined;
-    for (const Finding& finding : run.verdict()->analysis.findings | std::views::take(most_findings)) {
+    const std::span findings{run.verdict()->analysis.findings};
+    for (const Finding& finding : findings.first(std::min<size_t>(findings.size(), most_findings))) {
         if (!finding.call || finding.severity == Severity::note) continue;
         const size_t page = run.page_of(finding.call);
         if (page > 0 && !joined.contains(page - 1) && !joined.contains(page + 1)) joined.insert(page);

@@ -3,11 +3,12 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
-#define NAMES(EACH)                                                                                        \
-    EACH(MPI_Barrier)                                                                                      \
-    EACH(PMPI_Barrier) EACH(MPI_Allreduce_c) EACH(MPI_Bcast_c) EACH(PMPI_Bcast_c) EACH(MPI_Allreduce_init) \
-        EACH(MPIX_Allreduce_init) EACH(MPIX_Comm_agree) EACH(MPI_Session_init) EACH(mpi_barrier_)          \
-            EACH(mpi_bcast_f08ts_large_) EACH(ncclAllReduce)
+// clang-format off
+#define NAMES(EACH) \
+    EACH(MPI_Barrier) EACH(PMPI_Barrier) EACH(MPI_Allreduce_c) EACH(MPI_Bcast_c) \
+    EACH(PMPI_Bcast_c) EACH(MPI_Allreduce_init) EACH(MPIX_Allreduce_init) EACH(MPIX_Comm_agree) \
+    EACH(MPI_Session_init) EACH(mpi_barrier_) EACH(mpi_bcast_f08ts_large_) EACH(ncclAllReduce)
+// clang-format on
 
 #define DECLARE(name) void name(void) __attribute__((weak));
 NAMES(DECLARE)

@@ -1,7 +1,6 @@
 #include "analysis/checker/checked_run.hpp"
 
 #include <algorithm>
-#include <ranges>
 #include <utility>
 
 #include "analysis/inquiry.hpp"
@@ -82,11 +81,17 @@ Page CheckedRun::full_page(size_t index) const {
 }
 
 size_t CheckedRun::page_of(CallKey call) const {
-    return *std::ranges::partition_point(std::views::iota(size_t{0}, page_count()), [&](size_t index) {
-        if (index == full_pages()) return false;
-        const CallSet judged = full_page(index).judged;
-        return call.process >= judged.size() || !judged[call.process].contains(call.number);
-    });
+    size_t first = 0;
+    for (size_t end = full_pages(); first < end;) {
+        const size_t middle = first + (end - first) / 2;
+        const CallSet judged = full_page(middle).judged;
+        if (call.process < judged.size() && judged[call.process].contains(call.number)) {
+            end = middle;
+        } else {
+            first = middle + 1;
+        }
+    }
+    return first;
 }
 
 int64_t CheckedRun::calls_on_last_page() const {

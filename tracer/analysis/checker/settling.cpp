@@ -15,16 +15,25 @@ namespace {
 // As in CheckerState.
 enum class Status : uint8_t { unjudged, judged, forgotten };
 
+// A communicator that has ended is judged to its last call. A retiring one is then forgotten, unless something needs
+// it.
+enum class CommEnding : uint8_t { none, remembered, retiring };
+
 class Settling {
 public:
     Settling(const Evidence& evidence, CheckerState& state)
-        : evidence_{evidence}, trace_{evidence.trace}, state_{state}, judged_(trace_.comms.size()) {
+        : evidence_{evidence},
+          trace_{evidence.trace},
+          state_{state},
+          judged_(trace_.comms.size()),
+          ends_(trace_.comms.size()) {
         for (const Process& process : trace_.processes) statuses_.emplace_back(process.calls.size());
     }
 
     // It reads the state to the end, through the evidence, and so changes it last.
     void run(Casebook book, const CallSet& selected) {
         const std::vector<NumberSet> unfinished = unfinished_columns();
+        find_ended_comms(unfinished);
         for (CommId comm = 0; comm < trace_.comms.size(); ++comm) judge_columns(comm, unfinished[comm]);
         for (ProcessId process = 0; process < trace_.processes.size(); ++process) judge_loose_calls(process);
 
@@ -92,13 +101,39 @@ private:
         return alignment(id).columns() > 0;
     }
 
+    // A persistent request that every member has started equally often, and none since the last round.
+    [[nodiscard]] bool is_idle_request(CommId id) const {
+        const Comm& comm = trace_.comms[id];
+        return comm.kind == CommKind::persistent_request &&
+               std::ranges::all_of(comm.members, [&](const Member& member) {
+                   if (member.calls.empty() || member.calls.size() != alignment(id).columns()) return false;
+                   const CallNumber last = trace_.processes[member.process].number_of(member.calls.calls().back());
+                   return member.process < state_.read.size() && last < state_.read[member.process];
+               });
+    }
+
+    void find_ended_comms(const std::vector<NumberSet>& unfinished) {
+        std::vector<CommId> freed, idle;
+        for (CommId id = 0; id < trace_.comms.size(); ++id) {
+            if (!unfinished[id].empty()) continue;
+            if (is_freed(id)) freed.push_back(id);
+            if (is_idle_request(id)) idle.push_back(id);
+        }
+        for (const CommId id : freed) ends_[id] = CommEnding::remembered;
+        retire_all_but_newest(freed, threshold::remembered_freed_comms);
+        retire_all_but_newest(idle, threshold::remembered_idle_requests);
+    }
+
+    void retire_all_but_newest(const std::vector<CommId>& comms, size_t remembered) {
+        for (size_t index = 0; index + remembered < comms.size(); ++index) ends_[comms[index]] = CommEnding::retiring;
+    }
+
     void judge_columns(CommId id, const NumberSet& unfinished) {
         const Comm& comm = trace_.comms[id];
         const Walk& settled = evidence_.matchings[id].settled.walk;
         NumberSet& judged = judged_[id];
-        if (is_freed(id) && unfinished.empty()) {
+        if (ends_[id] != CommEnding::none) {
             judged = {0, alignment(id).columns()};
-            freed_.push_back(id);
         } else {
             judged = NumberSet{0, settled.column} - unfinished;
             // Whether a member missed the call after its last one shows only when that member ends.
@@ -109,16 +144,12 @@ private:
         }
         NumberSet earlier;
         const CommState* const before = state_.of(comm);
-        for (ColumnReader reader{comm, alignment(id), {0, before ? before->lineup.walk.column + 1 : 0}};
-             reader.next();) {
+        const int64_t reach = before ? before->lineup.walk.column + threshold::aftermath_columns(comm.size()) + 1 : 0;
+        for (ColumnReader reader{comm, alignment(id), {0, reach}}; reader.next();) {
             if (std::ranges::any_of(reader.calls(), [&](CallRef call) { return call && was_judged(call); }))
                 earlier.add(reader.column());
         }
-        const NumberSet fresh = judged - earlier;
-        if (comm.kind == CommKind::persistent_request && fresh.empty() && !earlier.empty() &&
-            earlier.size() == alignment(id).columns())
-            idle_requests_.push_back(id);
-        if (!fresh.empty()) {
+        if (const NumberSet fresh = judged - earlier; !fresh.empty()) {
             add_to_page(comm.number,
                         {alignment(id).seq_of(trace_, fresh.at(0)), alignment(id).seq_of(trace_, fresh.end() - 1) + 1});
             state_.open_page.calls += fresh.size() * comm.size();
@@ -187,18 +218,11 @@ private:
     }
 
     std::vector<NumberSet> forget_columns(const Needs& needs) {
-        std::vector<bool> retires(trace_.comms.size());
-        const auto retire_all_but_newest = [&](const std::vector<CommId>& comms, size_t remembered) {
-            for (size_t index = 0; index + remembered < comms.size(); ++index)
-                retires[comms[index]] = !needs.any_of(comms[index]);
-        };
-        retire_all_but_newest(freed_, threshold::remembered_freed_comms);
-        retire_all_but_newest(idle_requests_, threshold::remembered_idle_requests);
         NumberSet retired, in_use;
         std::vector<NumberSet> forgotten(trace_.comms.size());
         for (CommId id = 0; id < trace_.comms.size(); ++id) {
             const int64_t number = trace_.comms[id].number;
-            if (retires[id]) {
+            if (ends_[id] == CommEnding::retiring && !needs.any_of(id)) {
                 forgotten[id] = judged_[id];
                 state_.comms.erase(number);
                 retired.add(number);
@@ -265,8 +289,7 @@ private:
     CheckerState& state_;
     std::vector<std::vector<Status>> statuses_;  // by ProcessId and CallIndex
     std::vector<NumberSet> judged_;              // columns, by CommId
-    std::vector<CommId> freed_;                  // and judged to the end
-    std::vector<CommId> idle_requests_;          // persistent ones that were judged to the end before this round
+    std::vector<CommEnding> ends_;               // likewise
 };
 
 std::vector<ProcessId> laggards(const Evidence& evidence) {
