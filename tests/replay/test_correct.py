@@ -73,6 +73,9 @@ def test_a_range_replays_only_its_calls(every_call):
 @pytest.mark.parametrize("name", ["all.c", "all.py"])
 def test_the_reproducer_of_a_whole_run_makes_the_same_calls(mpi, every_call, name):
     job, trace = run_reproducer(mpi, emit(every_call, name, "--all"), 4)
+    if name == "all.py" and "Open MPI 4." in query(trace, "SELECT library FROM processes")[0][0]:
+        assert job.returncode != 0 and "Persistent collectives need MPI 4" in job.stderr
+        return
     assert job.returncode == 0, job.stderr
     # Not shapes, since Python's arrays have their own.
     moves_data = """

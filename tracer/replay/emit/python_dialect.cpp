@@ -35,6 +35,8 @@ if MPI.COMM_WORLD.Get_size() != {0}:
     sys.exit("This needs {0} ranks.")
 try:
     main()
+except NotImplementedError:
+    sys.exit("mpi4py lacks one of these calls on this MPI. Persistent collectives need MPI 4, or the reproducer in C.")
 except Exception as error:
     print(f"rank {{rank}}: {{error}}", file=sys.stderr, flush=True)
     time.sleep(1)  # lets the other ranks get as far as they can
