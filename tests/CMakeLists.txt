@@ -9,6 +9,11 @@ add_custom_target(benchmarks)
 add_custom_target(unit_tests)
 add_dependencies(tests unit_tests)
 
+set(limit_of_units 180)
+if(CMAKE_BUILD_TYPE STREQUAL "Sanitized")
+  set(limit_of_units 900)
+endif()
+
 # lockstep_unit_test(NAME [DEPENDS ...]): NAME_test, from every *_test.cpp file in the current folder.
 function(lockstep_unit_test name)
   cmake_parse_arguments(ARG "" "" "DEPENDS" ${ARGN})
@@ -20,7 +25,7 @@ function(lockstep_unit_test name)
   target_link_libraries(${name}_test PRIVATE ${ARG_DEPENDS} GTest::gtest GTest::gtest_main)
   add_dependencies(unit_tests ${name}_test)
   add_test(NAME ${name}_unit COMMAND ${name}_test --gtest_brief=1 WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
-  set_tests_properties(${name}_unit PROPERTIES LABELS unit TIMEOUT 180)
+  set_tests_properties(${name}_unit PROPERTIES LABELS unit TIMEOUT ${limit_of_units})
 endfunction()
 
 set(mpis "")

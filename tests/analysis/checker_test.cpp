@@ -187,7 +187,7 @@ TEST(Checker, KeepsFewCallsOfALongRun) {
 }
 
 TEST(Pages, HoldEveryCallOnceAndInLineWithItsPeers) {
-    GrowingRun run{loop_with_a_skip(5000).trace()};
+    GrowingRun run{loop_with_a_skip(30'000).trace()};
     const CheckedRun checked = check_in_pieces(run, 1);
     ASSERT_GT(checked.page_count(), 2U);
     NumberSet seen;

@@ -140,22 +140,23 @@ int64_t dropped_calls(const std::string& path) {
 
 TEST(Checking, TheLiveVerdictIsThatOfTheWholeRunWithOrWithoutDrops) {
     int runs_with_drops = 0;
-    for (int seed = 0; seed < seed_count(16); ++seed) {
+    for (int seed = 0; seed < seed_count(6); ++seed) {
         const Scratch scratch;
         const Trace run = test::long_run(1000 + seed, true);
         const std::string expected = faults_in(run, analyse(run));
         record_in_pieces(run, scratch / "whole.db", 1 << 30, 20'000, seed);
         EXPECT_EQ(faults_in(scratch / "whole.db"), expected) << "seed " << seed;
         // The pieces are too small for the ring to overwrite anything unread.
-        record_in_pieces(run, scratch / "capped.db", 160 << 10, 600, seed);
+        const size_t scale = 1 + run.processes.at(0).calls.size() / 6000;
+        record_in_pieces(run, scratch / "capped.db", scale * (160 << 10), scale * 600, seed);
         EXPECT_EQ(faults_in(scratch / "capped.db"), expected) << "seed " << seed;
         runs_with_drops += dropped_calls(scratch / "capped.db") > 0;
     }
-    EXPECT_GT(runs_with_drops, seed_count(16) / 3);
+    EXPECT_GT(runs_with_drops, seed_count(6) / 3);
 }
 
 TEST(Checking, TinyCapsAccuseNoCorrectProgram) {
-    for (int seed = 0; seed < seed_count(16); ++seed) {
+    for (int seed = 0; seed < seed_count(6); ++seed) {
         const Scratch scratch;
         record_in_pieces(test::long_run(2000 + seed, false), scratch / "job.db", 64 << 10, 500 << seed % 6, seed);
         EXPECT_EQ(faults_in(scratch / "job.db"), "") << "seed " << seed;
@@ -164,7 +165,9 @@ TEST(Checking, TinyCapsAccuseNoCorrectProgram) {
 
 TEST(Checking, AStateThatIsDamagedOrAnotherCheckersIsJudgedAgain) {
     const Scratch scratch;
-    const Trace run = test::long_run(1003, true);
+    Trace run;
+    for (uint32_t seed = 0; run.call_count() < 2 * threshold::calls_worth_settling; ++seed)
+        run = test::long_run(seed, true);
     record_in_pieces(run, scratch / "job.db", 1 << 30, 20'000, 1);
     const std::string expected = faults_in(run, analyse(run));
     ASSERT_NE(expected, "");

@@ -65,7 +65,7 @@ bool find_spool(Recording& recording) {
 }
 
 JobWatch::JobWatch(Recording& recording, Options options)
-    : recording_{recording}, options_{std::move(options)}, thread_{&JobWatch::watch, this} {}
+    : recording_{recording}, options_{options}, thread_{&JobWatch::watch, this} {}
 
 JobWatch::~JobWatch() {
     {
