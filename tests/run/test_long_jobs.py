@@ -62,6 +62,14 @@ def test_a_rank_whose_history_was_overwritten_has_missed_no_call(trace):
     assert "before they could be checked" in gap["message"]
 
 
+def test_a_correct_job_that_lost_calls_is_listed_and_replayed_as_correct(trace):
+    record_unfolded(trace, "one_busy_rank")
+    listing = jobs.output_of(jobs.LOCKSTEP, "show", trace)
+    assert "not in the trace" in listing and "no call" not in listing and "never returned" not in listing
+    replay = json.loads(jobs.output_of(jobs.LOCKSTEP, "replay", trace, "--all", "--json"))
+    assert replay["outcome"] == "clean"
+
+
 @pytest.fixture(scope="module")
 def paged(tmp_path_factory):
     """Several pages of calls, in which rank 1 keeps passing a wrong count."""

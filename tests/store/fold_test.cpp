@@ -5,6 +5,7 @@
 #include <random>
 #include <thread>
 
+#include "analysis/checker/checked_run.hpp"
 #include "spool/fake_rank.hpp"
 #include "spool/file.hpp"
 #include "spool/header.hpp"
@@ -215,6 +216,25 @@ TEST_F(Fold, KeepsTheTraceWithinTheCapWhateverTheJobMakes) {
     EXPECT_EQ(file.trace().fingerprint({0, process.calls.size() - 401}).primary()->count, rounds - 401);
     EXPECT_EQ(file.read_data(payload_of(file.trace(), {0, process.calls.size() - 1}).input_key),
               noise(100, rounds - 1));
+}
+
+TEST_F(Fold, ForgetsCommunicatorsWhoseEndWasOverwritten) {
+    FakeRank rank{{.trace = path, .max_bytes = 64 << 10}};
+    constexpr uint32_t laps = 12, comms_per_lap = 60;
+    for (uint32_t lap = 0; lap < laps; ++lap) {
+        for (uint32_t comm = 0; comm < comms_per_lap; ++comm) {
+            spool::Context context{rank.writer->open_comm_end({.identity = 2 + lap * comms_per_lap + comm}),
+                                   allreduce(1)};
+            rank.writer->exit(rank.writer->enter(context, 0));
+        }
+        rank.writer->enter(rank.usual, rank.seq++);
+        ASSERT_EQ(fold(path).problems, std::vector<std::string>{});
+        rank.calls(5000);
+    }
+    rank.finish();
+    const TraceFile file{path};
+    EXPECT_LE(file.trace().comms.size(), threshold::remembered_idle_requests + 2 * comms_per_lap);
+    EXPECT_LT(file.run().statistics().ranks.at(0).total_ns, file.trace().processes.at(0).last_seen_ns);
 }
 
 TEST_F(Fold, KeepsEachStepBesideItsCallWhileHistoryIsDropped) {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "analysis/call_fields.hpp"
+#include "analysis/losses.hpp"
 #include "analysis/text_table.hpp"
 #include "model/error.hpp"
 #include "model/hash.hpp"
@@ -23,12 +24,12 @@ bool wanted(const ListingOptions& options, int32_t rank) {
 }
 
 std::vector<std::string> cells_of(const Trace& trace, CallRef call) {
-    if (!call) return {"no call"};
     const CallFields fields = call_fields(trace, call);
     std::vector<std::string> cells = argument_cells(trace, call, fields);
     cells.insert(cells.begin(), fields[Field::operation]);
     cells.push_back(site_and_callers(trace, call));
-    if (trace.processes[call.process].exits_known && !trace.exit_ns(call)) cells.back() += "  (never returned)";
+    if (const Process& process = trace.processes[call.process]; process.exits_known && !trace.exit_ns(call))
+        cells.back() += return_may_be_lost(process, call.index) ? "  (no return in the trace)" : "  (never returned)";
     return cells;
 }
 
@@ -64,11 +65,20 @@ public:
 private:
     [[nodiscard]] uint64_t key_of(const ColumnReader& reader) const {
         uint64_t key = findings_.contains(reader.column()) ? reader.column() + 1 : 0;
-        for (const CallRef call : reader.calls()) {
-            const CallLog* const log = call ? &trace_.processes[call.process].calls : nullptr;
-            key = log ? hash_of(key, log->context(call.index), log->finished(call.index)) : hash_of(key);
+        for (uint32_t member = 0; member < comm_.members.size(); ++member) {
+            if (const CallRef call = reader.calls()[member]) {
+                const Process& process = trace_.processes[call.process];
+                key = hash_of(key, process.calls.context(call.index), process.calls.finished(call.index),
+                              return_may_be_lost(process, call.index));
+            } else {
+                key = hash_of(key, is_lost(member, reader.column()));
+            }
         }
         return key;
+    }
+
+    [[nodiscard]] bool is_lost(uint32_t member, uint32_t column) const {
+        return comm_.members[member].process != no_id && call_may_be_lost(trace_, comm_, alignment_, member, column);
     }
 
     using Rows = std::vector<std::pair<std::vector<int32_t>, std::vector<std::string>>>;
@@ -84,7 +94,9 @@ private:
         for (uint32_t member = 0; member < comm_.members.size(); ++member) {
             const Member& who = comm_.members[member];
             if (who.process == no_id || !wanted(options_, who.world_rank)) continue;
-            ranks_by_cells[cells_of(trace_, alignment_.call_at(trace_, member, column))].push_back(who.world_rank);
+            const CallRef call = alignment_.call_at(trace_, member, column);
+            const std::string absence = !call && is_lost(member, column) ? "not in the trace" : "no call";
+            ranks_by_cells[call ? cells_of(trace_, call) : std::vector{absence}].push_back(who.world_rank);
         }
         for (auto& [cells, ranks] : ranks_by_cells) std::ranges::sort(rows.emplace_back(std::move(ranks), cells).first);
         std::ranges::sort(rows);

@@ -155,7 +155,12 @@ std::string finding_text(const Trace& trace, const Finding& finding, const Repor
         finding.kind == Kind::shape_mismatch && finding.call && info(trace.fingerprint(finding.call).op).reduces();
     if (!rows_say_it && !finding.message.empty()) line(finding.message);
     for (const std::string& note : finding.notes) line(note);
-    if (finding.repeats > 0) line("It happened " + counted(finding.repeats, "more time") + " at this place.");
+    if (finding.repeats > 0) {
+        const bool all_seen =
+            std::ranges::all_of(trace.processes, [](const Process& each) { return each.losses.empty(); });
+        line((all_seen ? "It happened " : "It happened at least ") + counted(finding.repeats, "more time") +
+             " at this place.");
+    }
     if (std::ranges::any_of(trace.processes, [](const Process& process) { return process.world > 0; }) &&
         !finding.suspects.empty()) {
         line("This is in world " + std::to_string(finding.world) + " of the run.");

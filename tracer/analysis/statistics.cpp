@@ -4,6 +4,8 @@
 #include <limits>
 #include <map>
 
+#include "analysis/losses.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -33,6 +35,7 @@ public:
         const Process& process = trace_.processes[call.process];
         const Fingerprint& arguments = trace_.fingerprint(call);
         if (!process.times_known || !process.exits_known || arguments.only_enqueued) return {};
+        if (return_may_be_lost(process, call.index)) return {};
         int64_t start_ns = trace_.enter_ns(call);
         const int64_t end_ns = trace_.exit_ns(call).value_or(std::max(process.last_seen_ns, start_ns));
         if (arguments.form == Form::nonblocking || arguments.form == Form::persistent_start) {

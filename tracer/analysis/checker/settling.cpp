@@ -6,6 +6,7 @@
 #include "analysis/checker/needs.hpp"
 #include "analysis/checks/turns.hpp"
 #include "analysis/inquiry.hpp"
+#include "analysis/losses.hpp"
 #include "analysis/thresholds.hpp"
 #include "model/back_ends.hpp"
 
@@ -56,6 +57,10 @@ private:
     [[nodiscard]] bool was_judged(CallRef call) const {
         return state_.has_judged(call.process, evidence_.process(call).number_of(call.index));
     }
+    [[nodiscard]] bool is_new(CallRef call) const {
+        return call.process >= state_.read.size() ||
+               evidence_.process(call).number_of(call.index) >= state_.read[call.process];
+    }
     [[nodiscard]] const Alignment& alignment(CommId comm) const { return evidence_.analysis.alignments[comm]; }
 
     void set_status(CommId comm, const NumberSet& columns, Status wanted) {
@@ -66,6 +71,11 @@ private:
         }
     }
 
+    [[nodiscard]] bool may_yet_return(CallRef call) const {
+        const Process& process = evidence_.process(call);
+        return !process.calls.finished(call.index) && !return_may_be_lost(process, call.index);
+    }
+
     // An MPI call must complete, however late. Other libraries let a program drop its handle, so there only the recent
     // calls are waited for.
     [[nodiscard]] std::vector<NumberSet> unfinished_columns() const {
@@ -73,7 +83,7 @@ private:
         for (ProcessId id = 0; id < trace_.processes.size(); ++id) {
             const Process& process = trace_.processes[id];
             for (CallRef call{id, 0}; process.exits_known && call.index < process.calls.size(); ++call.index) {
-                if (process.calls.finished(call.index) || trace_.context(call).comm == no_id) continue;
+                if (!may_yet_return(call) || trace_.context(call).comm == no_id) continue;
                 const CommId comm = trace_.context(call).comm;
                 const uint32_t column = alignment(comm).column_of(trace_, call);
                 if (column == no_id) continue;
@@ -101,23 +111,31 @@ private:
         return alignment(id).columns() > 0;
     }
 
-    // A persistent request that every member has started equally often, and none since the last round.
-    [[nodiscard]] bool is_idle_request(CommId id) const {
+    // Whether it may have ended unseen. No call shows that a persistent request is freed, and any other call that
+    // frees may have been lost.
+    [[nodiscard]] bool may_have_ended(CommId id) const {
         const Comm& comm = trace_.comms[id];
-        return comm.kind == CommKind::persistent_request &&
-               std::ranges::all_of(comm.members, [&](const Member& member) {
-                   if (member.calls.empty() || member.calls.size() != alignment(id).columns()) return false;
-                   const CallNumber last = trace_.processes[member.process].number_of(member.calls.calls().back());
-                   return member.process < state_.read.size() && last < state_.read[member.process];
-               });
+        bool in_line = true, end_unseen = comm.kind == CommKind::persistent_request, any_lost = false;
+        for (size_t index = 0; index < comm.members.size(); ++index) {
+            const Member& member = comm.members[index];
+            const bool witness = evidence_.matchings[id].layout.lanes[index].witness;
+            any_lost |= member.process != no_id && !witness;
+            end_unseen |= !witness;
+            in_line &= !witness || member.calls.size() == alignment(id).columns();
+            if (!member.calls.empty() && is_new({member.process, member.calls.calls().back()})) return false;
+        }
+        return alignment(id).columns() > 0 && end_unseen && (in_line || any_lost);
     }
 
     void find_ended_comms(const std::vector<NumberSet>& unfinished) {
         std::vector<CommId> freed, idle;
         for (CommId id = 0; id < trace_.comms.size(); ++id) {
             if (!unfinished[id].empty()) continue;
-            if (is_freed(id)) freed.push_back(id);
-            if (is_idle_request(id)) idle.push_back(id);
+            if (is_freed(id)) {
+                freed.push_back(id);
+            } else if (may_have_ended(id)) {
+                idle.push_back(id);
+            }
         }
         for (const CommId id : freed) ends_[id] = CommEnding::remembered;
         retire_all_but_newest(freed, threshold::remembered_freed_comms);
@@ -184,7 +202,7 @@ private:
 
     void judge_loose_calls(ProcessId process) {
         set_loose_statuses(process, [&](CallRef call) {
-            if (!trace_.exit_ns(call) && evidence_.process(call).exits_known) return Status::unjudged;
+            if (may_yet_return(call) && evidence_.process(call).exits_known) return Status::unjudged;
             if (!was_judged(call)) {
                 add_to_page(Page::no_comm, {});
                 ++state_.open_page.calls;

@@ -2,6 +2,7 @@
 #include <map>
 
 #include "analysis/checks/checks.hpp"
+#include "analysis/losses.hpp"
 #include "analysis/thresholds.hpp"
 #include "model/back_ends.hpp"
 #include "model/hash.hpp"
@@ -32,8 +33,7 @@ void check_request_leaks(const Evidence& evidence, Casebook& book) {
         if (!evidence.standing(id).finalizing || !process.exits_known) continue;
         for (CallRef call{id, 0}; call.index < process.calls.size(); ++call.index) {
             if (process.calls.finished(call.index) || !needs_completion(trace.fingerprint(call))) continue;
-            // Its completion may be among the calls that were lost after it.
-            if (!process.losses.empty() && process.losses.back() > call.index) continue;
+            if (return_may_be_lost(process, call.index)) continue;
             if (!evidence.error(call) && trace.context(call).comm != no_id) leaks.add({Kind::request_leak}, call);
         }
     }

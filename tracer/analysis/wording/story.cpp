@@ -72,8 +72,10 @@ std::string what_came_before(const Evidence& evidence, const Finding& finding) {
     const uint32_t column = finding.column;
     if (column > matching.clean_columns || column == 0 || matching.unsure.contains(column - 1)) return "";
     const Alignment& alignment = evidence.analysis.alignments[finding.comm];
-    const std::vector<CallRef> before = alignment.calls_at(evidence.trace, column - 1);
-    if (std::ranges::count(before, CallRef{}) > 0) return "";
+    const auto unchecked_so_far = [&](CallRef call) {
+        return !call || (!evidence.process(call).losses.empty() && evidence.process(call).losses.front() <= call.index);
+    };
+    if (std::ranges::any_of(alignment.calls_at(evidence.trace, column - 1), unchecked_so_far)) return "";
     return "All ranks agreed up to #" + std::to_string(alignment.seq_of(evidence.trace, column - 1)) + ".";
 }
 

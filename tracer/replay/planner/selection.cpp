@@ -30,11 +30,12 @@ CommId find_comm(const Trace& trace, std::string_view name) {
     if (matches.size() > 1 && !name.empty() && name != "world" &&
         trace.comms[matches[0]].world == trace.comms[matches[1]].world) {
         throw Error{fmt::format("{} communicators are named '{}'; give the id of one, such as {} or {}", matches.size(),
-                                name, matches[0], matches[1])};
+                                name, trace.comms[matches[0]].number, trace.comms[matches[1]].number)};
     }
     if (!matches.empty()) return matches[0];
     if (name.empty()) return 0;
-    if (const auto id = whole_number(name); id && *id < std::ssize(trace.comms)) return static_cast<CommId>(*id);
+    const auto numbered = std::ranges::find(trace.comms, whole_number(name).value_or(-1), &Comm::number);
+    if (numbered != trace.comms.end()) return static_cast<CommId>(numbered - trace.comms.begin());
     throw Error{fmt::format("the trace has no communicator '{}'; the view `comms` lists their names and ids", name)};
 }
 
@@ -52,6 +53,22 @@ bool everyone_calls(const Trace& trace, const Analysis& analysis, CommId comm, u
         if (members[member].process != no_id && !analysis.alignments[comm].call_at(trace, member, column)) return false;
     }
     return true;
+}
+
+CallIndex last_loss(const Process& process) { return process.losses.empty() ? 0 : process.losses.back(); }
+
+// The first column from which no member has lost a call. Earlier ones may lack a call or its completion, and would
+// hang.
+uint32_t first_unbroken_column(const Trace& trace, const Analysis& analysis, CommId comm) {
+    const Alignment& alignment = analysis.alignments[comm];
+    uint32_t first = 0;
+    for (const Member& member : trace.comms[comm].members) {
+        if (member.process == no_id || trace.processes[member.process].losses.empty()) continue;
+        const std::span<const CallIndex> calls = member.calls.calls();
+        const auto call = std::ranges::lower_bound(calls, last_loss(trace.processes[member.process]));
+        first = std::max(first, call == calls.end() ? no_id : alignment.column_of(trace, {member.process, *call}));
+    }
+    return std::min(first, alignment.columns());
 }
 
 // A message that nobody expects waits in the library until the next call of its kind takes it for its own.
@@ -172,11 +189,15 @@ Scope scope_of_run(const Trace& trace, const Analysis& analysis) {
     }
     for (CommId comm = 0; comm < trace.comms.size(); ++comm) {
         const uint32_t columns = analysis.alignments[comm].columns();
-        if (trace.comms[comm].world == scope.world && columns > 0) scope.ranges.push_back({comm, 0, columns - 1});
+        const uint32_t first = first_unbroken_column(trace, analysis, comm);
+        if (trace.comms[comm].world != scope.world) continue;
+        if (first > 0) scope.title = "the run since its last missing call";
+        if (first < columns) scope.ranges.push_back({comm, first, columns - 1});
     }
     for (ProcessId id = 0; id < trace.processes.size(); ++id) {
         if (trace.processes[id].world != scope.world) continue;
-        for (CallRef call{id, 0}; call.index < trace.processes[id].calls.size(); ++call.index) {
+        for (CallRef call{id, last_loss(trace.processes[id])}; call.index < trace.processes[id].calls.size();
+             ++call.index) {
             if (is_outside(trace, call)) scope.outsiders.push_back(call);
         }
     }
@@ -228,7 +249,9 @@ ColumnRange find_range(const Trace& trace, const Analysis& analysis, std::string
     }
     ColumnRange range{find_comm(trace, comm), no_id, 0};
     const Alignment& alignment = analysis.alignments[range.comm];
-    for (uint32_t column = 0; column < alignment.columns(); ++column) {
+    const uint32_t unbroken = first_unbroken_column(trace, analysis, range.comm);
+    for (uint32_t column = seqs.empty() && unbroken < alignment.columns() ? unbroken : 0; column < alignment.columns();
+         ++column) {
         const int64_t seq = alignment.seq_of(trace, column);
         if (seq < *first || seq > *last) continue;
         range.first = std::min(range.first, column);
