@@ -237,6 +237,19 @@ TEST_F(Fold, ForgetsCommunicatorsWhoseEndWasOverwritten) {
     EXPECT_LT(file.run().statistics().ranks.at(0).total_ns, file.trace().processes.at(0).last_seen_ns);
 }
 
+TEST_F(Fold, KeepsNoHistoryOfFreedCommunicators) {
+    FakeRank rank{{.trace = path, .max_bytes = 256 << 10}};
+    for (uint32_t epoch = 0; epoch < 40; ++epoch) {
+        const spool::CommEndPtr copy = rank.writer->open_comm_end({.identity = 2 + epoch});
+        spool::Context call{copy, allreduce(1)}, last_call{copy, {.op = Op::comm_free}};
+        for (int64_t seq = 0; seq <= 600; ++seq)
+            rank.writer->exit(rank.writer->enter(seq < 600 ? call : last_call, seq));
+        ASSERT_EQ(fold(path).problems, std::vector<std::string>{});
+    }
+    rank.finish();
+    EXPECT_LT(TraceFile{path}.trace().call_count(), (256 << 10) / 32 + 1000);
+}
+
 TEST_F(Fold, KeepsEachStepBesideItsCallWhileHistoryIsDropped) {
     FakeRank rank{{.trace = path, .max_bytes = 256 << 10}};
     spool::Context context{nullptr, allreduce(1), line(1)};

@@ -6,13 +6,23 @@
 #include "analysis/wording/wording.hpp"
 
 namespace lockstep {
+namespace {
+
+// A retired communicator's calls are forgotten, so any later ones can be placed only by their numbers.
+std::optional<Lineup> lineup_after_retirement(const Comm& comm, const CheckerState& state) {
+    if (!state.retired_comms.contains(comm.number)) return std::nullopt;
+    return Lineup{Walk{comm.members.size()}, {.adrift = std::vector(comm.members.size(), true)}};
+}
+
+}  // namespace
 
 Inquiry::Inquiry(const Trace& trace, const CheckerState& state)
     : likenesses_{trace}, matchings_(trace.comms.size()), evidence_{trace, analysis_, likenesses_, matchings_, state} {
     for (CommId comm = 0; comm < trace.comms.size(); ++comm) {
         const CommState* const earlier = state.of(trace.comms[comm]);
-        analysis_.alignments.push_back(
-            align(trace, comm, likenesses_, earlier ? &earlier->lineup : nullptr, matchings_[comm]));
+        const std::optional<Lineup> resumed = lineup_after_retirement(trace.comms[comm], state);
+        const Lineup* const lineup = resumed ? &*resumed : earlier ? &earlier->lineup : nullptr;
+        analysis_.alignments.push_back(align(trace, comm, likenesses_, lineup, matchings_[comm]));
     }
     analysis_.clocks = align_clocks(trace, analysis_.alignments, matchings_);
     analysis_.waits = fates_of(trace);

@@ -89,7 +89,13 @@ void Needs::pin_landmarks(ProcessId id) {
 void Needs::add_lane_ends(CommId id, Runs& runs) const {
     const Comm& comm = evidence_.trace.comms[id];
     const Lineup& settled = evidence_.matchings[id].settled;
-    runs.push_back(surroundings(comm, settled.walk.column));
+    // Once every lane is freed or has lost its end, no later call can be explained by the ones before.
+    const auto goes_on = [](const LaneBounds& lane) { return lane.witness && !lane.closing; };
+    if (std::ranges::none_of(evidence_.matchings[id].layout.lanes, goes_on)) {
+        runs.push_back({std::max<int64_t>(int64_t{settled.walk.column} - 1, 0), no_id});
+    } else {
+        runs.push_back(surroundings(comm, settled.walk.column));
+    }
     for (uint32_t member = 0; member < comm.members.size(); ++member) {
         const uint32_t end = settled.walk.end_of(member);
         if (end < settled.walk.column && comm.members[member].process != no_id) runs.push_back(surroundings(comm, end));

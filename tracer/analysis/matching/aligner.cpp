@@ -374,6 +374,11 @@ Alignment align(const Trace& trace, CommId id, const Likenesses& likenesses, con
     if (lineup.whole_columns && std::ranges::none_of(comm.members, lost_calls)) {
         for (LaneBounds& lane : matching.layout.lanes) lane.losses.clear();
     }
+    // A member that is adrift with no call in sight may have made any that the others have.
+    for (size_t member = 0; member < std::min(lineup.bearings.adrift.size(), comm.members.size()); ++member) {
+        LaneBounds& lane = matching.layout.lanes[member];
+        if (lineup.bearings.adrift[member] && lane.length == 0) lane.witness = lane.closed = false;
+    }
     Judge judge{trace, comm};
     Walk walk = Aligner{trace, comm, likenesses, judge, std::move(lineup), matching}.run();
     Alignment alignment{id, walk.column, std::move(walk.rows)};
