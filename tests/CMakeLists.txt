@@ -11,7 +11,7 @@ add_dependencies(tests unit_tests)
 
 set(limit_of_units 180)
 if(CMAKE_BUILD_TYPE STREQUAL "Sanitized")
-  set(limit_of_units 900)
+  set(limit_of_units 600)
 endif()
 
 # lockstep_unit_test(NAME [DEPENDS ...]): NAME_test, from every *_test.cpp file in the current folder.

@@ -123,13 +123,8 @@ std::string sums_of(const Statistics& statistics) {
     return text;
 }
 
-uint32_t seeds() {
-    const char* const wanted = std::getenv("LOCKSTEP_RANDOM_PROGRAMS");
-    return wanted ? std::atoi(wanted) : 40;
-}
-
 TEST(Checker, GivesTheSameReportAndStatisticsInPiecesAsAtOnce) {
-    for (uint32_t seed = 0; seed < seeds(); ++seed) {
+    for (uint32_t seed = 0; seed < long_run_count(40); ++seed) {
         GrowingRun run{long_run(seed, seed % 8 != 0)};
         const Analysis at_once = analyse(run.whole());
         const CheckedRun checked = check_in_pieces(run, seed);
@@ -140,7 +135,7 @@ TEST(Checker, GivesTheSameReportAndStatisticsInPiecesAsAtOnce) {
 }
 
 TEST(Checker, LostCallsAccuseNoCorrectProgram) {
-    for (uint32_t seed = 0; seed < seeds(); ++seed) {
+    for (uint32_t seed = 0; seed < long_run_count(40); ++seed) {
         GrowingRun run{long_run(seed, false)};
         std::mt19937 random{seed};
         for (int losses = 1 + random() % 6; losses > 0; --losses) {

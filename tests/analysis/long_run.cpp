@@ -1,6 +1,7 @@
 #include "analysis/long_run.hpp"
 
 #include <csignal>
+#include <cstdlib>
 #include <numeric>
 #include <random>
 #include <utility>
@@ -179,5 +180,13 @@ private:
 }  // namespace
 
 Trace long_run(uint32_t seed, bool faulty) { return Writer{seed, faulty}.write(); }
+
+uint32_t long_run_count(uint32_t quick) {
+    if (const char* const wanted = std::getenv("LOCKSTEP_LONG_RUNS")) return std::atoi(wanted);
+#ifdef __SANITIZE_ADDRESS__
+    quick /= 6;
+#endif
+    return quick;
+}
 
 }  // namespace lockstep::test

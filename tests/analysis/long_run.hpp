@@ -13,4 +13,8 @@ inline constexpr CommId lasting_comms = 3;
 // faults that strike once or keep recurring. The same seed gives the same job.
 [[nodiscard]] Trace long_run(uint32_t seed, bool faulty);
 
+// How many of them a test tries: LOCKSTEP_LONG_RUNS, or else `quick`. Under a sanitizer, where each takes ten times as
+// long, it is a sixth of that.
+[[nodiscard]] uint32_t long_run_count(uint32_t quick);
+
 }  // namespace lockstep::test

@@ -139,8 +139,8 @@ int64_t dropped_calls(const std::string& path) {
 }
 
 TEST(Checking, TheLiveVerdictIsThatOfTheWholeRunWithOrWithoutDrops) {
-    int runs_with_drops = 0;
-    for (int seed = 0; seed < seed_count(6); ++seed) {
+    uint32_t runs_with_drops = 0;
+    for (uint32_t seed = 0; seed < test::long_run_count(6); ++seed) {
         const Scratch scratch;
         const Trace run = test::long_run(1000 + seed, true);
         const std::string expected = faults_in(run, analyse(run));
@@ -152,11 +152,11 @@ TEST(Checking, TheLiveVerdictIsThatOfTheWholeRunWithOrWithoutDrops) {
         EXPECT_EQ(faults_in(scratch / "capped.db"), expected) << "seed " << seed;
         runs_with_drops += dropped_calls(scratch / "capped.db") > 0;
     }
-    EXPECT_GT(runs_with_drops, seed_count(6) / 3);
+    EXPECT_GT(runs_with_drops, test::long_run_count(6) / 3);
 }
 
 TEST(Checking, TinyCapsAccuseNoCorrectProgram) {
-    for (int seed = 0; seed < seed_count(6); ++seed) {
+    for (uint32_t seed = 0; seed < test::long_run_count(6); ++seed) {
         const Scratch scratch;
         record_in_pieces(test::long_run(2000 + seed, false), scratch / "job.db", 64 << 10, 500 << seed % 6, seed);
         EXPECT_EQ(faults_in(scratch / "job.db"), "") << "seed " << seed;

@@ -49,7 +49,7 @@ FoldResult fold(const std::filesystem::path& trace, bool job_ended, const Progre
     }
     Symbols symbols;
     try {
-        const FoldResult folded = fold_spool(path, symbols, {.job_ended = job_ended, .progress = progress});
+        FoldResult folded = fold_spool(path, symbols, {.job_ended = job_ended, .progress = progress});
         // Opening it fills the view of findings.
         if (folded.processes > 0) static_cast<void>(TraceFile{path, TraceFile::AsFolded{}});
         return folded;
