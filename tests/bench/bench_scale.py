@@ -1,6 +1,7 @@
 """Time and memory of the tools on generated jobs, and how the cost of folding and checking grows.
 
 LOCKSTEP_BENCH_CALLS lists the sizes in millions of calls. The largest, if above 100, runs for the plain solver only.
+LOCKSTEP_BENCH_JOBS names some of the jobs, and "growth".
 """
 
 import json
@@ -16,13 +17,13 @@ from support.jobs import BUILD, LOCKSTEP
 
 GENERATOR = BUILD / "tests/bin/generate_spool"
 MILLIONS = [float(word) for word in os.environ.get("LOCKSTEP_BENCH_CALLS", "3,30,300").split(",")]
-RANKS = 16
 JOBS = {
-    "plain": ["pattern=solver"],
-    "nonblocking": ["pattern=nonblocking"],
-    "faulty": ["pattern=solver", "fault=5", "fault_every=100"],
-    "experts": ["pattern=experts"],
+    "plain": (16, ["pattern=solver"]),
+    "nonblocking": (16, ["pattern=nonblocking"]),
+    "faulty": (16, ["pattern=solver", "fault=5", "fault_every=100"]),
+    "experts": (4, ["pattern=experts"]),
 }
+WANTED = os.environ.get("LOCKSTEP_BENCH_JOBS", ",".join([*JOBS, "growth"])).split(",")
 
 
 @dataclass
@@ -65,20 +66,21 @@ def fold_and_check(trace, ranks, calls, options):
 
 def measure_tools(trace, name, millions):
     calls = int(millions * 1e6)
-    print(f"{name}, {millions:g} million calls on {RANKS} ranks")
+    ranks, options = JOBS[name]
+    print(f"{name}, {millions:g} million calls on {ranks} ranks")
     repeats = 3 if millions < 10 else 1
-    fold = median_cost([fold_and_check(trace, RANKS, calls, JOBS[name]) for _ in range(repeats)])
+    fold = median_cost([fold_and_check(trace, ranks, calls, options) for _ in range(repeats)])
     rate = f"{millions / fold.seconds:.2f} million calls a second ({millions / fold.cpu_seconds:.2f} by CPU)"
-    print(f"  {'fold and check':22}{fold}; {rate}; {trace.stat().st_size / calls:.1f} bytes a call", flush=True)
+    print(f"  {'fold and check':26}{fold}; {rate}; {trace.stat().st_size / calls:.1f} bytes a call", flush=True)
     quick = [["check"], ["stats"], ["watch", "--once"], ["show", "--seq", "100000-100010"]]
     whole = [["show"], ["export", "--to", "csv"], ["export", "--to", "perfetto"]] if millions < 100 else []
     for command in quick + whole:
         cost = median_cost([cost_of(command[0], trace, *command[1:]) for _ in range(5 if command in quick else 1)])
-        print(f"  {' '.join(command[:3]).replace(' --to', ''):22}{cost}", flush=True)
+        print(f"  {' '.join(command[:3]).replace(' --to', ''):26}{cost}", flush=True)
     if millions < 100:
-        job = generator(trace, RANKS, calls, JOBS[name])
+        job = generator(trace, ranks, calls, options)
         live = cost_of("run", "--force", "-o", trace, "--run-id", "generated", "--", *job)
-        print(f"  {'run':22}{live.megabytes:.0f} MB", flush=True)
+        print(f"  {'run':26}{live.megabytes:.0f} MB", flush=True)
 
 
 def measure_growth(trace, what, pattern, small, large):
@@ -94,10 +96,12 @@ with tempfile.TemporaryDirectory() as folder:
     job_trace = Path(folder) / "job.db"
     for size in MILLIONS:
         for job_name in JOBS if size < 100 else ["plain"]:
-            measure_tools(job_trace, job_name, size)
-    print("Growth of fold and check. Goal: 12 times the CPU.")
-    measure_growth(job_trace, "calls", "solver", (16, 1_000_000), (16, 10_000_000))
-    measure_growth(job_trace, "ranks", "solver", (1024, 1_024_000), (10_240, 10_240_000))
-    measure_growth(job_trace, "communicators", "comms", (4, 120_000), (4, 1_200_000))
-    measure_growth(job_trace, "datatypes", "datatypes", (4, 40_000), (4, 400_000))
-    measure_growth(job_trace, "outstanding calls", "outstanding", (4, 80_000), (4, 800_000))
+            if job_name in WANTED:
+                measure_tools(job_trace, job_name, size)
+    if "growth" in WANTED:
+        print("Growth of fold and check. Goal: 12 times the CPU.")
+        measure_growth(job_trace, "calls", "solver", (16, 1_000_000), (16, 10_000_000))
+        measure_growth(job_trace, "ranks", "solver", (1024, 1_024_000), (10_240, 10_240_000))
+        measure_growth(job_trace, "communicators", "comms", (4, 120_000), (4, 1_200_000))
+        measure_growth(job_trace, "datatypes", "datatypes", (4, 40_000), (4, 400_000))
+        measure_growth(job_trace, "outstanding calls", "outstanding", (4, 80_000), (4, 800_000))

@@ -197,8 +197,10 @@ TEST_F(Format, WhatIsLearntLateLeavesSealedChunksAsTheyAre) {
     rank.calls(3000);
     const spool::Position recent = rank.enter(rank.usual);
     fold(path);
-    const char* sealed = "SELECT sum(id + checksum) FROM chunks WHERE id >= 0";
-    const int64_t before = number(sealed);
+    // The tail may outgrow its row and leave one more sealed chunk.
+    const std::string sealed = "SELECT sum(id + checksum) FROM chunks WHERE id BETWEEN 0 AND " +
+                               std::to_string(number("SELECT max(id) FROM chunks"));
+    const int64_t before = number(sealed.c_str());
     for (const spool::Position call : {early, recent}) {
         spool::Context amended{rank.world, allreduce(7), line(10)};
         rank.writer->amend(call, amended);
@@ -212,7 +214,7 @@ TEST_F(Format, WhatIsLearntLateLeavesSealedChunksAsTheyAre) {
         EXPECT_GE(trace.detail(call)->wait_ns, trace.enter_ns({0, 3001}));
         EXPECT_GE(trace.exit_ns(call), trace.detail(call)->wait_ns);
     }
-    EXPECT_EQ(number(sealed), before);
+    EXPECT_EQ(number(sealed.c_str()), before);
     EXPECT_EQ(number("SELECT count(*) FROM open_calls"), 0);
     expect_view_to_agree();
 }
