@@ -49,12 +49,12 @@ const char* function_behind(const char* hook) {
 }
 
 void reveal_hooks_for(const LoadedModule& library) {
-    const auto revealed = std::ranges::remove_if(hidden, [&](const HiddenHook& hook) {
+    const auto end = std::remove_if(hidden.begin(), hidden.end(), [&](const HiddenHook& hook) {
         if (!library.defines(hook.needs, hook.hash)) return false;
         hook.symbol->st_value = hook.value;
         return true;
     });
-    hidden = hidden.first(hidden.size() - revealed.size());
+    hidden = {hidden.begin(), end};
 }
 
 // The program itself does not count. What it defines is found before the hooks anyway, and may look for the next.
