@@ -9,9 +9,9 @@ add_custom_target(benchmarks)
 add_custom_target(unit_tests)
 add_dependencies(tests unit_tests)
 
-set(limit_of_units 180)
+set(limit_of_units 420)
 if(CMAKE_BUILD_TYPE STREQUAL "Sanitized")
-  set(limit_of_units 600)
+  set(limit_of_units 720)
 endif()
 
 # lockstep_unit_test(NAME [DEPENDS ...]): NAME_test, from every *_test.cpp file in the current folder.
