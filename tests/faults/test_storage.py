@@ -30,12 +30,14 @@ class Trial:
         preload = {"LD_PRELOAD": jobs.PRELOAD, "LOCKSTEP_TRACE": self.trace}
         return jobs.start([*around_job, *job], env={**preload, **(env or {})})
 
-    def expect_results_and_one_warning(self, process):
+    def expect_results_and_one_warning(self, process, perhaps_first=None):
         result = jobs.finish(process)
         assert (result.returncode, result.stdout) == (0, rounds.output(RANKS)), result.stderr
         routine = ("lockstep: recording to", "lockstep: the trace is", "lockstep: there is no report, for the reason")
         own_lines = [line for line in result.stderr.splitlines() if line.startswith("lockstep:")]
         warnings = [line for line in own_lines if not line.startswith(routine)]
+        if perhaps_first and len(warnings) == 2 and perhaps_first in warnings[0] and perhaps_first not in warnings[1]:
+            del warnings[0]
         assert len(warnings) == 1, result.stderr
         assert str(self.trace) in warnings[0]
         assert "error:" not in result.stderr
@@ -82,7 +84,8 @@ def test_deleted_folder(trial, tmp_path):
         wait_until(lambda: shutil.rmtree(doomed, ignore_errors=True) or not doomed.exists())
     finally:
         (tmp_path / "gate").touch()
-    trial.expect_results_and_one_warning(process)
+    # The files go one by one, so a rank may miss its own before lockstep run misses the folder.
+    trial.expect_results_and_one_warning(process, perhaps_first="The job goes on without being recorded")
 
 
 @pytest.mark.parametrize(("flags", "started"), [(["--guard"], False), (["--error-exitcode", 3], True)])
