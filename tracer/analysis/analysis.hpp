@@ -22,6 +22,7 @@ struct Analysis {
     WaitGraph waits;
     // Errors in causal order, then warnings, then notes, then what merely follows from one of those.
     std::vector<Finding> findings;
+    std::vector<Finding> suppressed;  // taken out of `findings` at the user's wish
 
     // Leaves out consequences.
     [[nodiscard]] int count(Severity severity) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "model/path.hpp"
 #include "model/text.hpp"
 #include "rules/compare.hpp"
 
@@ -77,19 +78,7 @@ std::vector<SiteId> callers_of(const Trace& trace, CallRef call) {
     return frames;
 }
 
-std::string site_and_callers(const Trace& trace, CallRef call) {
-    constexpr int most_callers = 4;
-    const Site* const site = trace.site(call);
-    if (!site) return "";
-    std::string text = site->description();
-    int callers = 0;
-    for (const SiteId frame : callers_of(trace, call)) {
-        if (site->function == "main" || callers == most_callers) break;
-        text += (callers++ == 0 ? ", from " : ", ") + trace.sites[frame].location();
-        if (trace.sites[frame].function == "main") break;
-    }
-    return text;
-}
+std::string site_and_callers(const Trace& trace, CallRef call) { return path_of(trace, call).text(); }
 
 std::string call_name(const Trace& trace, CallRef call) {
     std::string operation = operation_text(trace.fingerprint(call));

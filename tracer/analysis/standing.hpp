@@ -35,6 +35,7 @@ struct Standing {
     bool blocked = false;  // in a collective, a point-to-point call or a Wait, even if it has ended there
     CallRef call;          // the collective that it is in or waits on; else its last one, if any
     SiteId site = no_id;
+    StackId stack = no_id;
     int64_t for_ns = 0;                // how long it has been there
     std::string text;                  // "in Allgather #0 on MPI_COMM_WORLD at a.c:15"
     std::vector<ProcessId> waits_for;  // capped at a few per process

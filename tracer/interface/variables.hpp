@@ -12,11 +12,13 @@ inline constexpr const char* guard = "LOCKSTEP_GUARD";            // "1"
 inline constexpr const char* repair = "LOCKSTEP_REPAIR";          // "1", or names joined by commas
 inline constexpr const char* max_size = "LOCKSTEP_MAX_SIZE";      // bytes, or with K, M, G or T
 inline constexpr const char* hang_after = "LOCKSTEP_HANG_AFTER";  // seconds
+inline constexpr const char* own = "LOCKSTEP_OWN";                // paths, joined by colons
+inline constexpr const char* suppress = "LOCKSTEP_SUPPRESS";      // files, joined by colons; only the tools read it
 inline constexpr const char* run_id = "LOCKSTEP_RUN_ID";
 // "1": `lockstep run` folds and reports, so the tracer neither names the trace nor starts the lockstep program.
 inline constexpr const char* supervised = "LOCKSTEP_SUPERVISED";
 
-inline constexpr const char* all[] = {trace,  payload,  payload_only, stacks, guard,
-                                      repair, max_size, hang_after,   run_id, supervised};
+inline constexpr const char* all[] = {trace,    payload,    payload_only, stacks, guard,     repair,
+                                      max_size, hang_after, own,          run_id, supervised};
 
 }  // namespace lockstep::variable

@@ -14,6 +14,8 @@ struct RankGroup {
     std::vector<int32_t> ranks;  // world ranks, ascending
     CallRef call;                // the first rank's call; false if these ranks made none
     std::string remark;          // what the call's arguments do not tell: "never got here; in Recv at a.c:7"
+    std::vector<SiteId> stack;   // where the first rank is, if in no call; innermost first, and cut for reading
+    std::string exception;       // "KeyError: 'label'"
 };
 
 struct Finding {
@@ -32,6 +34,7 @@ struct Finding {
     std::vector<RankGroup> groups;
     std::vector<std::string> notes;  // what came before and after
     std::string help;
+    SiteId site = no_id;  // the line at fault, where there is no call
     int64_t repeats = 0;  // later calls with the same fault from the same place
     int32_t follows = 0;  // the id of the finding that this is a mere consequence of, or 0
 };

@@ -101,7 +101,8 @@ bool Fingerprint::has_padding() const {
 
 uint64_t Fingerprint::identity() const {
     return hash_of(op, form, api, reduce_op, refusal, root, in_place, object, ragged, aliased, overlaps_pending,
-                   only_enqueued, identity_of(send), identity_of(recv), hash_text(settings), hash_text(repair));
+                   only_enqueued, identity_of(send), identity_of(recv), hash_text(settings), hash_text(repair),
+                   hash_text(flaw));
 }
 
 }  // namespace lockstep

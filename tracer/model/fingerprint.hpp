@@ -114,6 +114,7 @@ struct Fingerprint {
     std::optional<Buffer> recv;
     std::string settings;  // other arguments that all ranks must pass alike, such as "dims=2x2"
     std::string repair;    // the name of the repair that the call went through
+    std::string flaw;      // an invalid argument that no other field shows, in words: "a negative extent"
 
     // The rank's input, or its only buffer; null if it has none.
     [[nodiscard]] const Buffer* primary() const { return send ? &*send : recv ? &*recv : nullptr; }

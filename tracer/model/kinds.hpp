@@ -46,8 +46,11 @@ enum class Kind : uint8_t {
     coverage_gap,
     repaired,
     straggler,
+    call_mismatch,
+    rank_failed,
+    stalled_rank,
 };
-constexpr Kind last_of(Kind) { return Kind::straggler; }
+constexpr Kind last_of(Kind) { return Kind::stalled_rank; }
 
 // What sets some kinds apart.
 struct KindTraits {
@@ -141,6 +144,15 @@ inline constexpr KindInfo kind_table[] = {
      "mend this call in the source; without --repair, the fault is back.", {.stands_alone = true}},
     {Kind::straggler, "straggler", Severity::note, "the others wait for",
      "lockstep stats shows where the time goes; check this rank's share of the work, and its host."},
+    {Kind::call_mismatch, "call_mismatch", Severity::error, "different calls meet at",
+     "all ranks must take the same way through code that makes collectives; look for a branch on the rank or on "
+     "local data.",
+     {.breaks_order = true}},
+    {Kind::rank_failed, "rank_failed", Severity::error, "failure of",
+     "start with this failure; whatever the other ranks printed afterwards follows from it.",
+     {.is_outcome = true, .ends_process = true}},
+    {Kind::stalled_rank, "stalled_rank", Severity::warning, "stall of",
+     "find out why this code does not return; the collectives agree up to here.", {.is_outcome = true}},
 };
 // clang-format on
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -50,6 +51,7 @@ struct Payload {
     // Keys of the data itself, packed with peers' blocks end to end, for TraceFile::read_data; 0 where not kept.
     uint64_t input_key = 0;
     uint64_t output_key = 0;
+    bool vectors_changed = false;  // a nonblocking call's counts, displacements or types differed at completion
 };
 
 // What only some calls have.
@@ -85,6 +87,7 @@ struct Wait {
     bool any = false;         // one target is enough
     bool incomplete = false;  // it also waits for things that are not listed
     std::vector<WaitTarget> targets;
+    StackId stack = no_id;
 };
 
 enum class EndKind : uint8_t {
@@ -123,6 +126,8 @@ struct Step {
     CallIndex next_call = 0;
 };
 
+struct Snapshot;
+
 // Times count from Trace::start_unix_ns, on the clock of the process's host.
 struct Process {
     int32_t world = 0;
@@ -149,6 +154,7 @@ struct Process {
     std::vector<Wait> waits;
     std::vector<Step> steps;
     std::vector<Gap> gaps;
+    std::shared_ptr<const Snapshot> snapshot;  // null if none was taken
 
     // `calls` may be an excerpt. Then these say which calls it holds, and how many more there are.
     NumberSet numbers;           // empty where each call's number is its index

@@ -9,23 +9,9 @@
 #include "model/fingerprint.hpp"
 #include "model/ids.hpp"
 #include "model/process.hpp"
+#include "model/site.hpp"
 
 namespace lockstep {
-
-// A place in the user's program. Without debug information there is no file, only the module and an offset.
-struct Site {
-    std::string file;
-    int32_t line = 0;
-    std::string function;
-    std::string module;
-    uint64_t offset = 0;  // from the function if it is known, else from the module
-
-    // "parallel.py:88", "solve+0x4c" or "app+0x11e9"
-    [[nodiscard]] std::string location() const;
-    // "parallel.py:88 in sync_buffer"
-    [[nodiscard]] std::string description() const;
-    bool operator==(const Site&) const = default;
-};
 
 // A run in memory: all its processes, with all their calls or an excerpt of them and the communicators that those need.
 // Equal fingerprints, sites, stacks and labels are stored once, so equal ids mean equal content.

@@ -19,6 +19,12 @@ struct Frame {
     std::string build_id;
 };
 
+// How the fold turns a process's stacks into paths.
+struct PathRules {
+    bool cut = false;              // a call's stack loses its inner frames
+    std::vector<std::string> own;  // absolute paths of files and folders that count as the user's, from --own
+};
+
 // Where a call came from. Making one is slow, so keep it. It needs no Writer, and any thread may use it.
 struct CallSite {
     std::vector<Frame> frames;  // innermost first; more than one make a stack

@@ -70,7 +70,7 @@ LOCKSTEP_LAYOUT(Tensor, x.shape, x.strides, x.dtype, x.raw_memory, x.name);
 LOCKSTEP_LAYOUT(StoredBuffer, x.count, x.type, x.blocks, x.tensor, x.device.memory, x.device.ordinal, x.null_address);
 LOCKSTEP_LAYOUT(StoredFingerprint, x.call.op, x.call.form, x.call.api, x.call.reduce_op, x.call.refusal, x.call.root,
                 x.call.in_place, x.call.object, x.call.ragged, x.call.aliased, x.call.overlaps_pending,
-                x.call.only_enqueued, x.call.settings, x.call.repair, x.send, x.recv);
+                x.call.only_enqueued, x.call.settings, x.call.repair, x.send, x.recv, added(x.call.flaw));
 
 bool within_limits(const Fingerprint& fingerprint) {
     return within_limits(fingerprint.send) && within_limits(fingerprint.recv);

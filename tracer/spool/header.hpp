@@ -51,10 +51,12 @@ struct Identity {
     bool holds_lock = false;  // so that on its own host, a file without a lock has no writer
     uint64_t max_bytes = 0;
     Ring ring;
+    PathRules paths;
 };
+LOCKSTEP_LAYOUT(PathRules, x.cut, x.own);
 LOCKSTEP_LAYOUT(Ring, x.start_byte, x.segment_slots, x.segments);
 LOCKSTEP_LAYOUT(Identity, x.file, x.run_id, x.launch, x.rank, x.world_size, x.pid, x.host, x.program, x.visible_devices,
-                x.boot, x.clock, x.start, x.start_unix_ns, x.holds_lock, x.max_bytes, x.ring);
+                x.boot, x.clock, x.start, x.start_unix_ns, x.holds_lock, x.max_bytes, x.ring, added(x.paths));
 
 // What the writer keeps up to date. Each word makes sense alone.
 enum class Live : uint8_t {

@@ -76,7 +76,8 @@ Identity identify(const WriterOptions& options) {
         .boot = {boot_identity()},
         .clock = {clock_identity()},
         .max_bytes = max_bytes,
-        .ring = ring_within(max_bytes)};
+        .ring = ring_within(max_bytes),
+        .paths = options.paths};
     identity.file = {hash_of(identity.boot.value, hash_text(identity.host), identity.pid, identity.rank, unix_ns())};
     return identity;
 }

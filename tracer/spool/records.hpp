@@ -118,7 +118,7 @@ struct LibraryRecord {
 
 LOCKSTEP_LAYOUT(ClockPair, x.ticks, x.monotonic_ns);
 LOCKSTEP_LAYOUT(Definition, x.kind, x.key, x.body);
-LOCKSTEP_LAYOUT(Site, x.file, x.line, x.function, x.module, x.offset);
+LOCKSTEP_LAYOUT(Site, x.file, x.line, x.function, x.module, x.offset, added(x.role));
 LOCKSTEP_LAYOUT(Frame, x.site, x.native, x.build_id);
 LOCKSTEP_LAYOUT(RankRun, x.first, x.step, x.count);
 LOCKSTEP_LAYOUT(Neighbors, x.sources, x.destinations);
@@ -129,7 +129,7 @@ LOCKSTEP_LAYOUT(ContextRecord, x.number, x.comm_end, x.member, x.fingerprint, x.
                 x.nesting);
 LOCKSTEP_LAYOUT(CallError, x.error_class, x.code, x.text);
 LOCKSTEP_LAYOUT(Payload, x.sent, x.received, x.input_changed, x.input_has_nan, x.input_has_infinity, x.input_key,
-                x.output_key);
+                x.output_key, added(x.vectors_changed));
 LOCKSTEP_LAYOUT(DataPiece, x.key, x.offset, x.total_bytes, x.frame);
 LOCKSTEP_LAYOUT(Gap, x.kind, x.text);
 LOCKSTEP_LAYOUT(LibraryRecord, x.library, x.threads_call);

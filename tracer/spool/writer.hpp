@@ -29,6 +29,7 @@ struct WriterOptions {
     std::string library;
     bool threads_call = false;
     uint64_t max_bytes = default_max_bytes;
+    PathRules paths;
     // Called when the writer gives up, on any thread and usually on one rank only, with a sentence that names the path.
     std::function<void(std::string_view)> warn;
     // Called in its place when memory has run out. It must not throw.

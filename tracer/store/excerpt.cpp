@@ -211,9 +211,15 @@ private:
     }
 
     void add_wait(const StoredWait& stored) {
-        Wait& wait =
-            process_.waits.emplace_back(Wait{stored.function, stored.thread, content_.call_site(stored.call_site).site,
-                                             pending_.time(stored.since_ns), stored.any, stored.incomplete});
+        const auto [site, stack] = content_.call_site(stored.call_site);
+        Wait& wait = process_.waits.emplace_back(Wait{stored.function,
+                                                      stored.thread,
+                                                      site,
+                                                      pending_.time(stored.since_ns),
+                                                      stored.any,
+                                                      stored.incomplete,
+                                                      {},
+                                                      stack});
         for (const auto& [kind, peer, tag, comm, call] : stored.targets) {
             require(peer >= unknown_rank && peer < spool::most_ranks, "a rank waits for an impossible rank");
             const CallIndex index = call ? process_.index_of(*call) : no_id;

@@ -231,8 +231,9 @@ private:
         if (definition.kind != spool::DefinitionKind::call_site) return definitions_->add(definition);
         const Key key = definition.key;
         if (!has_call_site(key)) {
-            write_call_site(database_, key,
-                            tables_.symbols.resolve(decode<std::vector<spool::Frame>>(definition.body)));
+            write_call_site(
+                database_, key,
+                tables_.symbols.resolve(decode<std::vector<spool::Frame>>(definition.body), reader_.identity().paths));
         }
         uses_.push_back(key);
         mark_.segments.back().bytes += bytes_per_keyed_row + bytes_for_body(record.size());

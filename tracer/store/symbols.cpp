@@ -174,7 +174,7 @@ private:
 Symbols::Symbols() = default;
 Symbols::~Symbols() = default;
 
-ResolvedCallSite Symbols::resolve(const std::vector<spool::Frame>& frames) {
+ResolvedCallSite Symbols::resolve(const std::vector<spool::Frame>& frames, const spool::PathRules& /*rules*/) {
     ResolvedCallSite call_site;
     for (const auto& [raw, native, build_id] : frames) {
         std::vector<Site> sites{raw};

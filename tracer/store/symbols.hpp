@@ -17,7 +17,7 @@ public:
     ~Symbols();
 
     // Inlined calls become frames of their own. A module that is missing or has been rebuilt gives only an offset.
-    [[nodiscard]] ResolvedCallSite resolve(const std::vector<spool::Frame>& frames);
+    [[nodiscard]] ResolvedCallSite resolve(const std::vector<spool::Frame>& frames, const spool::PathRules& rules);
 
 private:
     class Module;

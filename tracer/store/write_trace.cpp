@@ -83,8 +83,9 @@ private:
                        .end_call = process.calls.size()};
         copy_facts(process, row.facts);
         for (const Wait& wait : process.waits) {
-            StoredWait& stored = row.waits.emplace_back(
-                StoredWait{wait.function, wait.thread, call_site(wait.site), wait.since_ns, wait.any, wait.incomplete});
+            StoredWait& stored =
+                row.waits.emplace_back(StoredWait{wait.function, wait.thread, call_site(wait.site, wait.stack),
+                                                  wait.since_ns, wait.any, wait.incomplete});
             for (const auto& [kind, peer, tag, comm, call] : wait.targets) {
                 stored.targets.push_back({kind, peer, tag, optional_id(comm), optional_id(call)});
             }

@@ -73,6 +73,7 @@ void ProcessRecorder::open_spool(const Membership& membership) {
                                        .library = membership.library,
                                        .threads_call = membership.threads_call,
                                        .max_bytes = configuration_.max_bytes,
+                                       .paths = configuration_.paths,
                                        .warn = [this](std::string_view text) { warn_of_spool(text); },
                                        .out_of_memory = [this] { run_out_of_memory(); },
                                        .on_beat = [this] { list_offered_targets(); }})

@@ -22,6 +22,7 @@ struct Configuration {
     Settings settings;
     Selector selector;
     uint64_t max_bytes = spool::default_max_bytes;
+    spool::PathRules paths;
     std::vector<std::string> complaints;  // about values that were ignored
 };
 
