@@ -173,7 +173,13 @@ std::vector<Fault> compare_calls(const Meeting& meeting) {
     add(check_roots(meeting));
     add(check_in_place(meeting));
     // Amounts mean little while the ranks disagree on who sends.
-    if (faults.empty()) add(check_data(meeting));
+    if (faults.empty()) {
+        add(check_data(meeting));
+    } else if (faults.size() == 1 && faults.front().kind == Kind::buffer_overlap) {
+        // A count or a type that is too large makes a buffer reach into the next, so it comes first.
+        std::optional<Fault> cause = check_data(meeting);
+        if (cause && cause->severity == Severity::error) faults.insert(faults.begin(), std::move(*cause));
+    }
     add(check_reduce_ops(meeting));
     add(check_settings(meeting));
     add(check_devices(meeting));

@@ -5,6 +5,8 @@
 
 #include "model/back_ends.hpp"
 #include "model/text.hpp"
+#include "rules/geometry.hpp"
+#include "rules/overlaps.hpp"
 #include "rules/tensors.hpp"
 
 namespace lockstep {
@@ -62,36 +64,26 @@ std::optional<OwnFault> check_buffer(const Buffer& buffer, bool address_matters)
     return std::nullopt;
 }
 
-bool ascends_without_overlap(const PeerBlocks& blocks) {
-    int64_t end = std::numeric_limits<int64_t>::min();
-    for (const BlockRun& run : blocks.runs()) {
-        if (run.first.count == 0) continue;
-        if (run.first.displacement < end || (run.peers > 1 && run.displacement_step < run.first.count)) return false;
-        if (__builtin_add_overflow(run.displacement_of(run.end_peer() - 1), run.first.count, &end)) return false;
-    }
-    return true;
+// No place may be written twice (MPI-4.1 6.5).
+std::optional<OwnFault> check_receive_blocks(const Fingerprint& call, const Seat& seat) {
+    const auto blocks =
+        call.recv ? overlapping_blocks(*call.recv, block_count(call.op, Side::recv, seat)) : std::nullopt;
+    if (!blocks) return std::nullopt;
+    return OwnFault{Kind::buffer_overlap, "passed displacements that make receive blocks " + to_string(blocks->first) +
+                                              " and " + to_string(blocks->second) + " overlap"};
 }
 
-// No place may be written twice (MPI-4.1 6.5).
-std::optional<OwnFault> check_receive_blocks(const Buffer& buffer, int32_t peers) {
-    if (!buffer.blocks || !buffer.type || buffer.type->signature.bytes == 0) return std::nullopt;
-    if (ascends_without_overlap(*buffer.blocks)) return std::nullopt;
-    std::vector<std::pair<int64_t, int32_t>> starts;
-    for (const BlockRun& run : buffer.blocks->runs()) {
-        for (int32_t peer = run.first_peer; run.first.count > 0 && peer < std::min(run.end_peer(), peers); ++peer) {
-            starts.emplace_back(run.displacement_of(peer), peer);
-        }
+OwnFault refused_overflow(const Fingerprint& call) {
+    if (call.object) {
+        return {Kind::count_overflow,
+                "had pickled objects of 2 GiB or more to move in one call, more bytes than a 32-bit count can hold"};
     }
-    std::ranges::sort(starts);
-    for (size_t next = 1; next < starts.size(); ++next) {
-        const auto [start, peer] = starts[next - 1];
-        const uint64_t room = static_cast<uint64_t>(starts[next].first) - static_cast<uint64_t>(start);
-        if (room < static_cast<uint64_t>(buffer.blocks->at(peer).count)) {
-            return OwnFault{Kind::buffer_overlap, "passed displacements that make receive blocks " + to_string(peer) +
-                                                      " and " + to_string(starts[next].second) + " overlap"};
-        }
-    }
-    return std::nullopt;
+    const Buffer* const buffer = call.primary();
+    const bool by_count = buffer && buffer->count > int_max;
+    const std::string what = by_count ? "count " + to_string(buffer->count)
+                             : buffer ? buffer_text(*buffer)
+                                      : "a buffer";
+    return {Kind::count_overflow, "passed " + what + ", more elements than a 32-bit count can hold"};
 }
 
 std::optional<OwnFault> check_root(const Fingerprint& call, const Seat& seat) {
@@ -139,22 +131,15 @@ std::optional<OwnFault> check_mpi_arguments(const Fingerprint& call, const Seat&
     if (call.overlaps_pending) {
         return OwnFault{Kind::buffer_overlap, "passed a buffer that an unfinished nonblocking call still uses"};
     }
-    if (call.recv && !op.between_neighbors()) return check_receive_blocks(*call.recv, seat.peers());
-    return std::nullopt;
+    return check_receive_blocks(call, seat);
 }
 
 }  // namespace
 
 std::optional<OwnFault> check_own_arguments(const Fingerprint& call, const Seat& seat) {
+    if (!call.flaw.empty()) return OwnFault{Kind::invalid_argument, "passed " + call.flaw};
     if (!call.repair.empty()) return std::nullopt;
-    if (call.refusal == Refusal::count_overflow) {
-        const Buffer* const buffer = call.primary();
-        const bool by_count = buffer && buffer->count > int_max;
-        const std::string what = by_count ? "count " + to_string(buffer->count)
-                                 : buffer ? buffer_text(*buffer)
-                                          : "a buffer";
-        return OwnFault{Kind::count_overflow, "passed " + what + ", more elements than a 32-bit count can hold"};
-    }
+    if (call.refusal == Refusal::count_overflow) return refused_overflow(call);
     if (auto fault = check_root(call, seat)) return fault;
     if (call.refusal != Refusal::none) return OwnFault{Kind::invalid_argument, "passed arguments that were refused"};
     if (back_end_of(call).has_mpi_arguments && !call.object && info(call.op).family == Family::data) {
