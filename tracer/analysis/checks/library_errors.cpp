@@ -3,6 +3,7 @@
 
 #include "analysis/checks/checks.hpp"
 #include "model/back_ends.hpp"
+#include "model/text.hpp"
 
 namespace lockstep {
 namespace {
@@ -42,10 +43,30 @@ void check_failed_calls(const Evidence& evidence, Casebook& book, CommId id, uin
     add_column(evidence, *found, members);
 }
 
+// A call whose communicator is not valid is in no column, so no rule sees it.
+void check_calls_on_bad_handles(const Evidence& evidence, Casebook& book) {
+    const Trace& trace = evidence.trace;
+    const auto is_bad = [&](const CallContext& context) {
+        return context.comm == no_id && !trace.fingerprints[context.fingerprint].flaw.empty();
+    };
+    Gathering bad_calls{book};
+    for (ProcessId id = 0; id < trace.processes.size(); ++id) {
+        if (std::ranges::none_of(trace.processes[id].contexts, is_bad)) continue;
+        for (CallRef call{id, 0}; call.index < trace.processes[id].calls.size(); ++call.index) {
+            if (is_bad(trace.context(call))) bad_calls.add({Kind::invalid_argument}, call);
+        }
+    }
+    bad_calls.close([&](Case& found) {
+        found.particulars = BrokenRule{
+            sentence(ranks_text(found.finding.suspects) + " passed " + trace.fingerprint(found.finding.call).flaw)};
+    });
+}
+
 }  // namespace
 
 void check_library_errors(const Evidence& evidence, Casebook& book) {
     const Trace& trace = evidence.trace;
+    check_calls_on_bad_handles(evidence, book);
     std::map<std::pair<CommId, uint32_t>, std::vector<CallRef>> by_column;
     for (ProcessId process = 0; process < trace.processes.size(); ++process) {
         for (const auto& [index, detail] : trace.processes[process].details) {

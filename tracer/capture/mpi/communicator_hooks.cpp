@@ -1,6 +1,8 @@
 // The calls that make, name and free communicators.
+#include <algorithm>
 #include <string>
 
+#include "capture/mpi/probes.hpp"
 #include "capture/mpi/requests.hpp"
 #include "capture/mpi/traced_call.hpp"
 #include "model/hash.hpp"
@@ -10,10 +12,10 @@ namespace {
 
 using Opener = MpiCommPtr (*)(MPI_Comm made, const Birth& birth);
 
-int construct(Invocation& invocation, MPI_Comm parent, const MPI_Comm* made, std::string settings = {},
+int construct(Invocation& invocation, MPI_Comm parent, const MPI_Comm* made, ControlArguments given = {},
               Opener open = open_child) {
     if (is_suppressed(invocation)) return invocation.forward();
-    const TracedCall traced{invocation, known_control_call(invocation, find_communicator(parent), std::move(settings))};
+    const TracedCall traced{invocation, known_call_on(invocation, parent, std::move(given))};
     traced.guard();
     const int code = invocation.forward();
     const MpiComm* known_parent = traced.known_call().comm.get();
@@ -22,6 +24,13 @@ int construct(Invocation& invocation, MPI_Comm parent, const MPI_Comm* made, std
         if (comm) bind_handle(*made, comm);
     }
     return traced.finish(code);
+}
+
+// Of the rank's own group; 0 for a communicator that is not valid, which is then the call's flaw.
+int size_of(MPI_Comm comm) {
+    const MpiCommPtr known = find_communicator(comm);
+    if (!known) return 0;
+    return known->members->size() - (known->members->two_groups() ? known->members->peers() : 0);
 }
 
 // A constructor whose first argument is the parent, and that has no settings.
@@ -34,8 +43,21 @@ int child(Invocation& invocation, MPI_Comm parent) {
 template <size_t root_word>
 int connection(Invocation& invocation) {
     const Word* words = &invocation.words[root_word];
-    return construct(invocation, from_word<MPI_Comm>(words[1]), from_word<MPI_Comm*>(words[2]),
-                     "root=" + std::to_string(from_word<int>(words[0])));
+    const int root = from_word<int>(words[0]);
+    const auto parent = from_word<MPI_Comm>(words[1]);
+    return construct(invocation, parent, from_word<MPI_Comm*>(words[2]),
+                     {"root=" + std::to_string(root), flaw_of_rank("root", root, size_of(parent))});
+}
+
+int split(Invocation& invocation, MPI_Comm parent, int color, int /*key*/, const MPI_Comm* made) {
+    return construct(invocation, parent, made,
+                     {.flaw = color == MPI_UNDEFINED ? "" : flaw_if_negative("color", color)});
+}
+
+std::string flaw_of(MPI_Group group) { return may_be_group(group) ? "" : bad_handle("a group"); }
+
+int create(Invocation& invocation, MPI_Comm parent, MPI_Group group, const MPI_Comm* made) {
+    return construct(invocation, parent, made, {.flaw = flaw_of(group)});
 }
 
 MpiCommPtr open_duplicate(MPI_Comm /*made*/, const Birth& birth) { return open_copy(CommKind::intra, birth); }
@@ -47,7 +69,7 @@ int duplicate(Invocation& invocation, MPI_Comm parent) {
 
 int start_duplicate(Invocation& invocation, MPI_Comm parent, const MPI_Comm* made, const MPI_Request* request) {
     if (is_suppressed(invocation)) return invocation.forward();
-    const TracedCall traced{invocation, known_control_call(invocation, find_communicator(parent))};
+    const TracedCall traced{invocation, known_call_on(invocation, parent)};
     const int code = invocation.forward();
     if (code != MPI_SUCCESS || !traced.known_call().comm) return traced.finish(code);
     auto pending = std::make_unique<CollectiveRequest>();
@@ -74,8 +96,12 @@ int start_duplicate_without_info(Invocation& invocation, MPI_Comm parent, MPI_In
 }
 
 std::string joined(int length, const int* values, bool as_flags) {
+    // Any more come from a length that is garbage.
+    constexpr int most_shown = 256;
+    length = std::clamp(length, 0, most_shown);
+    if (!is_readable(values, length * sizeof *values)) return "";
     std::string text;
-    for (int index = 0; values != nullptr && index < length; ++index) {
+    for (int index = 0; index < length; ++index) {
         if (index > 0) text += as_flags ? "," : "x";
         text += std::to_string(as_flags ? int{values[index] != 0} : values[index]);
     }
@@ -85,23 +111,42 @@ std::string joined(int length, const int* values, bool as_flags) {
 int cart_create(Invocation& invocation, MPI_Comm parent, int axes, const int* dims, const int* periods, int /*reorder*/,
                 const MPI_Comm* made) {
     return construct(invocation, parent, made,
-                     "dims=" + joined(axes, dims, false) + " periods=" + joined(axes, periods, true));
+                     {"dims=" + joined(axes, dims, false) + " periods=" + joined(axes, periods, true),
+                      flaw_of_grid(axes, dims, size_of(parent))});
 }
 
 int cart_sub(Invocation& invocation, MPI_Comm parent, const int* kept, const MPI_Comm* made) {
     const MpiCommPtr known = find_communicator(parent);
     const int axes = known ? static_cast<int>(known->cartesian_dims.size()) : 0;
-    return construct(invocation, parent, made, "remain_dims=" + joined(axes, kept, true));
+    return construct(invocation, parent, made, {"remain_dims=" + joined(axes, kept, true)});
 }
 
-int graph_create(Invocation& invocation, MPI_Comm parent, int nodes, const int* /*index*/, const int* /*edges*/,
+int graph_create(Invocation& invocation, MPI_Comm parent, int nodes, const int* index, const int* edges,
                  int /*reorder*/, const MPI_Comm* made) {
-    return construct(invocation, parent, made, "nnodes=" + std::to_string(nodes));
+    return construct(invocation, parent, made,
+                     {"nnodes=" + std::to_string(nodes), flaw_of_graph(nodes, index, edges, size_of(parent))});
+}
+
+int dist_graph_create(Invocation& invocation, MPI_Comm parent, int count, const int* sources, const int* degrees,
+                      const int* destinations, const int* /*weights*/, MPI_Info /*info*/, int /*reorder*/,
+                      const MPI_Comm* made) {
+    return construct(invocation, parent, made,
+                     {.flaw = flaw_of_edges(count, sources, degrees, destinations, size_of(parent))});
+}
+
+int dist_graph_create_adjacent(Invocation& invocation, MPI_Comm parent, int in, const int* sources,
+                               const int* /*in_weights*/, int out, const int* destinations, const int* /*out_weights*/,
+                               MPI_Info /*info*/, int /*reorder*/, const MPI_Comm* made) {
+    std::string flaw = flaw_of_neighbors("source", in, sources, size_of(parent));
+    if (flaw.empty()) flaw = flaw_of_neighbors("destination", out, destinations, size_of(parent));
+    return construct(invocation, parent, made, {.flaw = std::move(flaw)});
 }
 
 int intercomm_create(Invocation& invocation, MPI_Comm local, int leader, MPI_Comm /*bridge*/, int /*remote_leader*/,
                      int /*tag*/, const MPI_Comm* made) {
-    return construct(invocation, local, made, "local_leader=" + std::to_string(leader), open_intercommunicator);
+    return construct(invocation, local, made,
+                     {"local_leader=" + std::to_string(leader), flaw_of_rank("local leader", leader, size_of(local))},
+                     open_intercommunicator);
 }
 
 // These are collective over the new group only, so each is the first call on what it makes.
@@ -117,7 +162,7 @@ int construct_from_members(Invocation& invocation, std::shared_ptr<const Members
 
 int create_group(Invocation& invocation, MPI_Comm parent, MPI_Group group, int tag, const MPI_Comm* made) {
     const MpiCommPtr known = find_communicator(parent);
-    if (!known) return construct(invocation, parent, made);
+    if (!known || !may_be_group(group)) return create(invocation, parent, group, made);
     return construct_from_members(invocation, members_of(group, MPI_GROUP_NULL), hash_of(known->identity, tag),
                                   known.get(), made);
 }
@@ -136,7 +181,7 @@ int create_from_groups(Invocation& invocation, MPI_Group local, int /*leader*/, 
 
 int control(Invocation& invocation, MPI_Comm comm) {
     if (is_suppressed(invocation)) return invocation.forward();
-    const TracedCall traced{invocation, known_control_call(invocation, find_communicator(comm))};
+    const TracedCall traced{invocation, known_call_on(invocation, comm)};
     traced.guard();
     return traced.finish(invocation.forward());
 }
@@ -163,11 +208,11 @@ constexpr HookRow rows[] = {
     {handle<duplicate<2>>, Op::comm_dup_with_info},
     {handle<start_duplicate>, Op::comm_dup, Form::nonblocking},
     {handle<start_duplicate_with_info>, Op::comm_dup_with_info, Form::nonblocking},
-    {handle<child<2>>, Op::comm_create},
-    {handle<child<3>>, Op::comm_split},
+    {handle<create>, Op::comm_create},
+    {handle<split>, Op::comm_split},
     {handle<child<4>>, Op::comm_split_type},
-    {handle<child<8>>, Op::dist_graph_create},
-    {handle<child<9>>, Op::dist_graph_create_adjacent},
+    {handle<dist_graph_create>, Op::dist_graph_create},
+    {handle<dist_graph_create_adjacent>, Op::dist_graph_create_adjacent},
     {handle<child<2>>, Op::intercomm_merge},
     {handle<child<1>>, Op::comm_shrink},
     {handle<cart_create>, Op::cart_create},

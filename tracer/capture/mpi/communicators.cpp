@@ -4,8 +4,10 @@
 #include <numeric>
 
 #include "capture/mpi/errors.hpp"
+#include "capture/mpi/flaws.hpp"
 #include "capture/mpi/handles.hpp"
 #include "capture/mpi/lasting.hpp"
+#include "capture/mpi/probes.hpp"
 #include "model/hash.hpp"
 
 namespace lockstep::capture {
@@ -61,7 +63,13 @@ void read_cartesian(MPI_Comm handle, MpiComm& comm, Neighbors& neighbors) {
     std::vector<int> coordinates(axes);
     PMPI_Cart_get(handle, axes, comm.cartesian_dims.data(), periods.data(), coordinates.data());
     comm.cartesian_periods.assign(periods.begin(), periods.end());
-    neighbors.sources.resize(2 * static_cast<size_t>(axes));
+    neighbors.sources.resize(2 * static_cast<size_t>(axes), unknown_rank);
+    // MPICH makes a communicator even of extents that describe no grid.
+    if (!flaw_of_grid(axes, comm.cartesian_dims.data(), comm.members->size()).empty()) {
+        comm.cartesian_dims.clear();
+        comm.cartesian_periods.clear();
+        axes = 0;
+    }
     for (int axis = 0; axis < axes; ++axis) {
         PMPI_Cart_shift(handle, axis, 1, &neighbors.sources[2 * axis], &neighbors.sources[2 * axis + 1]);
     }
@@ -79,7 +87,7 @@ void read_topology(MPI_Comm handle, MpiComm& comm) {
         read_cartesian(handle, comm, neighbors);
     } else if (topology == MPI_GRAPH) {
         PMPI_Graph_neighbors_count(handle, comm.members->member, &in);
-        neighbors.sources.resize(in);
+        neighbors.sources.resize(std::max(in, 0));
         if (in > 0) PMPI_Graph_neighbors(handle, comm.members->member, in, neighbors.sources.data());
         neighbors.destinations = neighbors.sources;
     } else {
@@ -93,8 +101,10 @@ void read_topology(MPI_Comm handle, MpiComm& comm) {
         neighbors.sources.assign(sources.begin(), sources.end() - 1);
         neighbors.destinations.assign(destinations.begin(), destinations.end() - 1);
     }
-    std::ranges::replace(neighbors.sources, MPI_PROC_NULL, unknown_rank);
-    std::ranges::replace(neighbors.destinations, MPI_PROC_NULL, unknown_rank);
+    // Besides MPI_PROC_NULL, that is whatever invalid rank the library has let through.
+    const auto is_no_member = [&](int32_t rank) { return rank < 0 || rank >= comm.members->size(); };
+    std::ranges::replace_if(neighbors.sources, is_no_member, unknown_rank);
+    std::ranges::replace_if(neighbors.destinations, is_no_member, unknown_rank);
     comm.neighbors = std::make_shared<const Neighbors>(std::move(neighbors));
 }
 
@@ -140,6 +150,7 @@ uint64_t nth_use(uint64_t key) {
 
 // A handle whose constructor went past the hooks.
 MpiCommPtr adopt(MPI_Comm handle) {
+    if (!may_be_handle(HandleKind::communicator, to_word(handle))) return nullptr;
     const ErrorsReturn tolerant;
     MpiComm comm{.members = members_of(handle)};
     if (!comm.members) return nullptr;
@@ -189,7 +200,7 @@ void forget_communicators() {
 }
 
 MpiCommPtr find_communicator(MPI_Comm handle) {
-    if (!mpi_is_up || handle == MPI_COMM_NULL || to_word(handle) == 0) return nullptr;
+    if (!mpi_is_up || handle == MPI_COMM_NULL) return nullptr;
     if (MpiCommPtr known = known_communicators.find(handle)) return known;
     static std::recursive_mutex adoption;
     const std::lock_guard lock{adoption};
@@ -199,16 +210,23 @@ MpiCommPtr find_communicator(MPI_Comm handle) {
     return adopted;
 }
 
+bool communicators_can_be_found() { return mpi_is_up; }
+
 void bind_handle(MPI_Comm handle, const MpiCommPtr& comm) {
     comm->handle = handle;
     if (handle != MPI_COMM_WORLD && handle != MPI_COMM_SELF) PMPI_Comm_set_attr(handle, attribute_key, nullptr);
     known_communicators.insert(handle, comm);
 }
 
+bool may_be_group(MPI_Group group) {
+    return group == MPI_GROUP_NULL || may_be_handle(HandleKind::group, to_word(group));
+}
+
 std::shared_ptr<const Members> members_of(MPI_Group local, MPI_Group remote) {
     const ErrorsReturn tolerant;
     int rank = MPI_UNDEFINED;
     if (!mpi_is_up || local == MPI_GROUP_NULL) return nullptr;
+    if (!may_be_group(local) || !may_be_group(remote)) return nullptr;
     if (PMPI_Group_rank(local, &rank) != MPI_SUCCESS || rank == MPI_UNDEFINED) return nullptr;
     Members members{.world_ranks = world_ranks_of(local), .member = rank};
     std::vector<int32_t> others = remote == MPI_GROUP_NULL ? std::vector<int32_t>{} : world_ranks_of(remote);

@@ -57,12 +57,15 @@ struct Birth {
 void set_world_group(MPI_Group world);
 void register_predefined_communicators();
 
-// Null for MPI_COMM_NULL, for a handle that MPI rejects, and outside MPI's lifetime.
+// Null for MPI_COMM_NULL, for a handle that is not valid, and outside MPI's lifetime.
 [[nodiscard]] MpiCommPtr find_communicator(MPI_Comm handle);
+[[nodiscard]] bool communicators_can_be_found();
 // From now until the handle is freed, find_communicator gives this.
 void bind_handle(MPI_Comm handle, const MpiCommPtr& comm);
 void forget_communicators();
 
+// False if the handle is neither valid nor MPI_GROUP_NULL.
+[[nodiscard]] bool may_be_group(MPI_Group group);
 // Null if this rank is no member. `remote` is MPI_GROUP_NULL unless there are two groups.
 [[nodiscard]] std::shared_ptr<const Members> members_of(MPI_Group local, MPI_Group remote);
 

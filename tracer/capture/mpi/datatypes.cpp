@@ -9,6 +9,7 @@
 #include "capture/mpi/errors.hpp"
 #include "capture/mpi/handles.hpp"
 #include "capture/mpi/lasting.hpp"
+#include "capture/mpi/probes.hpp"
 #include "model/error.hpp"
 
 namespace lockstep::capture {
@@ -205,11 +206,20 @@ void read_layout(Contents& contents, Datatype& type, int64_t bytes) {
     }
 }
 
+// MPICH keeps an address where a freed type had its size, and crashes if asked how that type was made.
+bool has_been_freed(MPI_Datatype handle, MPI_Count bytes) {
+    constexpr MPI_Count like_an_address = MPI_Count{1} << 40;
+    MPI_Count lower = 0;
+    MPI_Count extent = 0;
+    return bytes > like_an_address && PMPI_Type_get_true_extent_x(handle, &lower, &extent) == MPI_SUCCESS &&
+           bytes > extent;
+}
+
 DatatypePtr decode(MPI_Datatype handle) {
     MPI_Count bytes = 0;
     MPI_Count lower = 0;
     MPI_Count extent = 0;
-    if (PMPI_Type_size_x(handle, &bytes) != MPI_SUCCESS) return nullptr;
+    if (PMPI_Type_size_x(handle, &bytes) != MPI_SUCCESS || has_been_freed(handle, bytes)) return nullptr;
     PMPI_Type_get_extent_x(handle, &lower, &extent);
     const Bounds bounds{lower, extent};
     try {
@@ -254,8 +264,9 @@ void forget_when_freed(MPI_Datatype handle) {
 }  // namespace
 
 DatatypePtr find_datatype(MPI_Datatype handle) {
-    if (handle == MPI_DATATYPE_NULL || to_word(handle) == 0) return nullptr;
+    if (handle == MPI_DATATYPE_NULL) return nullptr;
     if (DatatypePtr known = known_types.find(handle)) return known;
+    if (!may_be_handle(HandleKind::datatype, to_word(handle))) return nullptr;
     const ErrorsReturn tolerant;
     DatatypePtr decoded = decode(handle);
     if (!decoded) return nullptr;
@@ -271,12 +282,11 @@ ReduceOp reduce_op_of(MPI_Op op) {
         {MPI_LXOR, ReduceOp::lxor},       {MPI_BAND, ReduceOp::band},       {MPI_BOR, ReduceOp::bor},
         {MPI_BXOR, ReduceOp::bxor},       {MPI_MINLOC, ReduceOp::minloc},   {MPI_MAXLOC, ReduceOp::maxloc},
         {MPI_OP_NULL, ReduceOp::invalid}, {MPI_REPLACE, ReduceOp::invalid}, {MPI_NO_OP, ReduceOp::invalid},
-        {MPI_Op{}, ReduceOp::invalid},
     };
     for (const auto& [handle, meaning] : predefined) {
         if (handle == op) return meaning;
     }
-    return ReduceOp::user;
+    return may_be_handle(HandleKind::operation, to_word(op)) ? ReduceOp::user : ReduceOp::invalid;
 }
 
 }  // namespace lockstep::capture

@@ -7,7 +7,7 @@
 
 namespace lockstep::capture {
 
-// Null for MPI_DATATYPE_NULL and for a handle that MPI rejects.
+// Null for MPI_DATATYPE_NULL and for a handle that is not valid.
 [[nodiscard]] DatatypePtr find_datatype(MPI_Datatype handle);
 [[nodiscard]] ReduceOp reduce_op_of(MPI_Op op);
 

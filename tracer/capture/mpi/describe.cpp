@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "capture/mpi/datatypes.hpp"
+#include "capture/mpi/flaws.hpp"
 #include "capture/mpi/hook_table.hpp"
 #include "rules/geometry.hpp"
 
@@ -62,6 +63,15 @@ Buffer read_buffer(const CollectiveInfo& row, const Side& side, const SideShape&
         buffer.blocks = read_blocks(row, side, shape);
     }
     return buffer;
+}
+
+// Whether data is to move with a datatype that is neither valid nor MPI_DATATYPE_NULL.
+bool has_bad_type(const std::optional<Buffer>& buffer, const Side& side) {
+    if (!buffer || buffer->type || buffer->total_count().value_or(0) == 0) return false;
+    if (side.types == nullptr) return side.type != MPI_DATATYPE_NULL;
+    return std::ranges::any_of(buffer->blocks->runs(), [&](const BlockRun& run) {
+        return run.first.count != 0 && !run.first.type && side.types[run.first_peer] != MPI_DATATYPE_NULL;
+    });
 }
 
 // MPI_BOTTOM is null too, but its types hold absolute addresses.
@@ -172,6 +182,7 @@ Description describe(Op op, Form form, const Arguments& arguments, const MpiComm
     const CollectiveInfo& row = info(op);
     Description result{.call = {.op = op, .form = form}};
     Fingerprint& call = result.call;
+    if (comm == nullptr) call.flaw = flaw_of_unknown(arguments.comm);
     if (row.rooted()) call.root = recorded_root(arguments.root, comm);
     const Role role = comm != nullptr ? role_of(call, comm->seat()) : Role::peer;
     if (row.reduces()) call.reduce_op = reduce_op_of(arguments.op);
@@ -202,6 +213,8 @@ Description describe(Op op, Form form, const Arguments& arguments, const MpiComm
         const bool touched = received.any_moves_data() && (op != Op::exscan || rank != 0);
         locate(*call.recv, arguments.recv.address, arrays.recv, touched, thread);
     }
+    if (has_bad_type(call.send, arguments.send) || has_bad_type(call.recv, arguments.recv))
+        call.flaw = bad_handle("a datatype");
     // MPI_IN_PLACE as the other buffer is no address either.
     const bool bad_address = in_place_receives ? sides.send && arguments.send.address == MPI_IN_PLACE
                                                : sides.recv && arguments.recv.address == MPI_IN_PLACE;

@@ -22,9 +22,9 @@ int forward_unrecorded(const Invocation& invocation) {
 
 template <typename Handle>
 int open(Invocation& invocation, MPI_Comm comm, Objects& objects, CommKind kind, const Handle* made,
-         std::string settings = {}) {
+         ControlArguments given) {
     if (is_suppressed(invocation)) return invocation.forward();
-    const TracedCall traced{invocation, known_control_call(invocation, find_communicator(comm), std::move(settings))};
+    const TracedCall traced{invocation, known_call_on(invocation, comm, std::move(given))};
     traced.guard();
     const int code = forward_unrecorded(invocation);
     if (code == MPI_SUCCESS && traced.known_call().comm) {
@@ -36,7 +36,7 @@ int open(Invocation& invocation, MPI_Comm comm, Objects& objects, CommKind kind,
 // A call on an unknown handle is left out: the handle is null or stale, or its opening was not recorded.
 int use(Invocation& invocation, MpiCommPtr object, std::string settings = {}, const MPI_Request* request = nullptr) {
     if (is_suppressed(invocation) || !object) return invocation.forward();
-    const TracedCall traced{invocation, known_control_call(invocation, std::move(object), std::move(settings))};
+    const TracedCall traced{invocation, known_control_call(invocation, std::move(object), {std::move(settings)})};
     const int code = forward_unrecorded(invocation);
     if (code != MPI_SUCCESS || request == nullptr) return traced.finish(code);
     auto pending = std::make_unique<CollectiveRequest>();
@@ -61,7 +61,7 @@ int close(Invocation& invocation, Objects& objects, const Handle* handle) {
 int file_open(Invocation& invocation, MPI_Comm comm, const char* /*name*/, int mode, MPI_Info /*info*/,
               const MPI_File* made) {
     // Names are not compared: different ones may lead to the same file.
-    return open(invocation, comm, files, CommKind::file, made, "amode=" + std::to_string(mode));
+    return open(invocation, comm, files, CommKind::file, made, {"amode=" + std::to_string(mode)});
 }
 
 int file_close(Invocation& invocation, const MPI_File* file) { return close(invocation, files, file); }
@@ -88,9 +88,25 @@ int file_access(Invocation& invocation, MPI_File file) {
 }
 
 template <size_t comm_word, size_t result_word>
-int window_create(Invocation& invocation) {
+int window_open(Invocation& invocation, std::string flaw = {}) {
     return open(invocation, from_word<MPI_Comm>(invocation.words[comm_word]), windows, CommKind::window,
-                from_word<const MPI_Win*>(invocation.words[result_word]));
+                from_word<const MPI_Win*>(invocation.words[result_word]), {.flaw = std::move(flaw)});
+}
+
+int window_create_dynamic(Invocation& invocation) { return window_open<1, 2>(invocation); }
+
+// The size is followed by the displacement unit, an info and the communicator.
+template <size_t size_word, typename Unit>
+int window_create(Invocation& invocation) {
+    const auto unit = from_word<Unit>(invocation.words[size_word + 1]);
+    return window_open<size_word + 3, 5>(
+        invocation, unit <= 0 ? "the displacement unit " + std::to_string(unit) + ", which must be positive"
+                              : flaw_if_negative("size", from_word<MPI_Aint>(invocation.words[size_word])));
+}
+
+template <size_t size_word>
+constexpr HookRow window_row(Op op) {
+    return {window_create<size_word, int>, op, Form::blocking, window_create<size_word, MPI_Aint>};
 }
 
 int window_control(Invocation& invocation, MPI_Win window) { return use(invocation, windows.find(window)); }
@@ -138,10 +154,10 @@ constexpr HookRow rows[] = {
     counted(at_offset, Op::file_write_at_all),
     counted(at_offset, Op::file_write_at_all, Form::nonblocking),
     counted(at_offset, Op::file_write_at_all_begin),
-    counted(window_create<4, 5>, Op::win_create),
-    counted(window_create<3, 5>, Op::win_allocate),
-    counted(window_create<3, 5>, Op::win_allocate_shared),
-    {window_create<1, 2>, Op::win_create_dynamic},
+    window_row<1>(Op::win_create),
+    window_row<0>(Op::win_allocate),
+    window_row<0>(Op::win_allocate_shared),
+    {window_create_dynamic, Op::win_create_dynamic},
     {handle<window_fence>, Op::win_fence},
     {handle<window_control>, Op::win_set_info},
     {handle<window_free>, Op::win_free},

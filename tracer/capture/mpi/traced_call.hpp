@@ -3,6 +3,7 @@
 #include <string>
 
 #include "capture/mpi/errors.hpp"
+#include "capture/mpi/flaws.hpp"
 #include "capture/mpi/guard.hpp"
 #include "capture/mpi/mpi_thread.hpp"
 
@@ -60,12 +61,27 @@ private:
     return invocation.thread->outer.suppressed > 0;
 }
 
-// The known call of a call that moves no data. `settings` are the arguments that all ranks must pass alike.
+// The arguments of a call that moves no data, as in Fingerprint.
+struct ControlArguments {
+    std::string settings;
+    std::string flaw;
+};
+
 [[nodiscard]] inline KnownCall& known_control_call(const Invocation& invocation, MpiCommPtr comm,
-                                                   std::string settings = {}) {
+                                                   ControlArguments given = {}) {
     const Hook& hook = *invocation.hook;
-    return known_call_for(invocation, std::move(comm),
-                          {.call = {.op = hook.op, .form = hook.form, .settings = std::move(settings)}});
+    return known_call_for(
+        invocation, std::move(comm),
+        {.call = {
+             .op = hook.op, .form = hook.form, .settings = std::move(given.settings), .flaw = std::move(given.flaw)}});
+}
+
+// The same for a call on a communicator that the program has passed.
+[[nodiscard]] inline KnownCall& known_call_on(const Invocation& invocation, MPI_Comm handle,
+                                              ControlArguments given = {}) {
+    MpiCommPtr comm = find_communicator(handle);
+    if (!comm) given.flaw = flaw_of_unknown(handle);
+    return known_control_call(invocation, std::move(comm), std::move(given));
 }
 
 }  // namespace lockstep::capture

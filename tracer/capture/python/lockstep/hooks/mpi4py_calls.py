@@ -54,6 +54,8 @@ _REDUCE_OPS = "SUM PROD MIN MAX LAND LOR LXOR BAND BOR BXOR MINLOC MAXLOC".split
 _INT_MAX = 2**31 - 1
 # mpi4py raises the first for a function that the library lacks. OSError includes a signal handler's TimeoutError.
 _NOT_ABOUT_ARGUMENTS = (NotImplementedError, MemoryError, RecursionError, OSError, ImportError, SystemError, Warning)
+# From mpi4py 3, for one length and for a sum that has wrapped round.
+_OVERFLOW_WORDS = re.compile(r"does not fit in 'int'|Negative size passed to PyBytes")
 
 MPI: Any = None
 _reduce_op_names: dict[int, str] = {}  # by handle
@@ -172,8 +174,23 @@ def _prepare_object_call(
     return prepared, call, _capture.make_fingerprint(call)
 
 
+def _pickles_overflowed(error: BaseException) -> bool:
+    """Whether mpi4py failed on a pickle's length, or on the sum of several, which it holds in a C int."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if not last or "mpi4py" not in last.tb_frame.f_code.co_filename:
+        return False  # the program's own pickling code raised it
+    if isinstance(error, MPI.Exception):
+        # mpi4py 4 supplies the large-count calls that an older MPI lacks, and fails them so.
+        return bool(MPI.VERSION < 4 and error.Get_error_class() == MPI.ERR_ARG)
+    return isinstance(error, (OverflowError, SystemError)) and bool(_OVERFLOW_WORDS.search(str(error)))
+
+
 def _end_failed_object_call(call: Description, comm: Any, error: BaseException) -> None:
-    if isinstance(error, Exception) and not _capture.reached_mpi() and comm != MPI.COMM_NULL:
+    if _pickles_overflowed(error):
+        call = call._replace(refusal="count_overflow")
+    elif isinstance(error, Exception) and not _capture.reached_mpi() and comm != MPI.COMM_NULL:
         call = call._replace(refusal="invalid_argument")
     _capture.end_object_call(_capture.make_fingerprint(call), failure_of(error))
 

@@ -1,0 +1,63 @@
+#include "capture/mpi/probes.hpp"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "capture/front/kept_errno.hpp"
+
+namespace lockstep::capture {
+
+// The kernel reads the new signal mask before it finds that the request makes no sense, so nothing changes. Unlike
+// mincore this knows of guard pages, and unlike process_vm_readv no sandbox forbids it.
+bool is_readable(const void* address, size_t bytes) {
+    constexpr uintptr_t smallest_page = 4096;
+    constexpr int no_such_request = -1;
+    const KeptErrno kept;
+    const auto begin = reinterpret_cast<uintptr_t>(address);
+    if (begin < smallest_page || begin + bytes < begin) return false;
+    for (uintptr_t at = begin / sizeof(uint64_t) * sizeof(uint64_t); at < begin + bytes;
+         at = (at / smallest_page + 1) * smallest_page) {
+        if (syscall(SYS_rt_sigprocmask, no_such_request, at, nullptr, sizeof(uint64_t)) != 0 && errno == EFAULT)
+            return false;
+    }
+    return true;
+}
+
+#ifdef OPEN_MPI
+
+// A handle points to an object that starts with the address of its class, or in a debug build has it second. Freeing
+// the object overwrites that.
+bool may_be_handle(HandleKind kind, Word handle) {
+    static const std::array classes{host->mpi_symbol("ompi_communicator_t_class"),
+                                    host->mpi_symbol("ompi_datatype_t_class"), host->mpi_symbol("ompi_group_t_class"),
+                                    host->mpi_symbol("ompi_op_t_class")};
+    static const void* const class_of_predefined_types = host->mpi_symbol("opal_datatype_t_class");
+    const auto* const words = from_word<const void* const*>(handle);
+    if (handle % alignof(void*) != 0 || !is_readable(words, 2 * sizeof *words)) return false;
+    const auto is_of = [&](const void* wanted) {
+        return wanted == nullptr || words[0] == wanted || words[1] == wanted;
+    };
+    return is_of(classes[static_cast<size_t>(kind)]) ||
+           (kind == HandleKind::datatype && is_of(class_of_predefined_types));
+}
+
+#else
+
+// A handle has the bits of its kind, as in the null handle, and an index. MPICH checks the index only in the tables
+// that grow, which the two highest bits stand for; its other tables are small.
+bool may_be_handle(HandleKind kind, Word handle) {
+    constexpr std::array<uint32_t, 4> null_handles{MPI_COMM_NULL, MPI_DATATYPE_NULL, MPI_GROUP_NULL, MPI_OP_NULL};
+    constexpr uint32_t kind_bits = 0x3c000000;
+    constexpr uint32_t growing_table = 0xc0000000;
+    constexpr uint32_t high_index_bits = 0x03ff0000;
+    const auto bits = static_cast<uint32_t>(handle);
+    return (bits & kind_bits) == null_handles[static_cast<size_t>(kind)] &&
+           ((bits & growing_table) == growing_table || (bits & high_index_bits) == 0);
+}
+
+#endif
+
+}  // namespace lockstep::capture
