@@ -5,6 +5,7 @@
 #include "analysis/report.hpp"
 #include "cli/command.hpp"
 #include "cli/open_trace.hpp"
+#include "cli/suppress_option.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -14,10 +15,12 @@ struct Options {
     bool json = false;
     bool all = false;
     bool strict = false;
+    SuppressOption suppress;
+    bool no_suppress = false;
 };
 
 int check(const Options& options) {
-    const OpenedTrace opened{options.path};
+    const OpenedTrace opened{options.path, options.no_suppress ? Suppressions{} : options.suppress.read()};
     const auto& [trace, analysis] = opened.verdict();
     const ReportOptions report{.trace_path = options.path == "-" ? "" : options.path,
                                .all = options.all,
@@ -34,6 +37,8 @@ Action declare(Arguments& arguments) {
     arguments.flag("--json", options->json, "Print JSON");
     arguments.flag("--all", options->all, "Also list what merely follows from an earlier finding");
     arguments.flag("--strict", options->strict, "Fail on warnings too");
+    options->suppress.declare(arguments);
+    arguments.flag("--no-suppress", options->no_suppress, "Hide nothing, whatever the files of suppressions say");
     return [options] { return check(*options); };
 }
 

@@ -4,6 +4,8 @@
 
 #include "cli/command.hpp"
 #include "cli/recording_options.hpp"
+#include "cli/suppress_option.hpp"
+#include "interface/variables.hpp"
 #include "launch/forwarding.hpp"
 #include "launch/tracer_environment.hpp"
 #include "model/text.hpp"
@@ -11,8 +13,9 @@
 namespace lockstep::cli {
 namespace {
 
-int print_environment(const RecordingOptions& options) {
+int print_environment(const RecordingOptions& options, const SuppressOption& suppress) {
     options.validate();
+    const std::string suppression_files = suppress.as_variable();
     // The lists are joined when the lines run, so that they can be pasted into a script for another shell.
     for (const auto& [variable, entry, first] : tracer_list_entries()) {
         if (first) {
@@ -28,6 +31,7 @@ int print_environment(const RecordingOptions& options) {
     for (const auto& [name, value] : job.environment) {
         if (value && !lists.contains(name)) fmt::print("export {}={}\n", name, shell_quoted(*value));
     }
+    if (!suppress.files.empty()) fmt::print("export {}={}\n", variable::suppress, shell_quoted(suppression_files));
     if (advice) fmt::print(stderr, "lockstep: {}\n", printable(*advice));
     return exit_clean;
 }
@@ -35,8 +39,10 @@ int print_environment(const RecordingOptions& options) {
 const Command command{"env", "Print the lines that make a batch script record without lockstep run",
                       [](Arguments& arguments) -> Action {
                           static RecordingOptions options;
+                          static SuppressOption suppress;
                           options.declare(arguments);
-                          return [] { return print_environment(options); };
+                          suppress.declare(arguments);
+                          return [] { return print_environment(options, suppress); };
                       }};
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "cli/command.hpp"
 #include "cli/open_trace.hpp"
 #include "cli/progress.hpp"
+#include "cli/suppress_option.hpp"
 #include "model/error.hpp"
 #include "model/text.hpp"
 
@@ -41,11 +42,13 @@ std::string counted(int64_t count, std::string_view noun) {
 
 int run_import(const Options& options) {
     check_output(options);
+    const Suppressions suppressions = SuppressOption{}.read();
     ImportSummary summary;
     const Trace trace = import_logs(options.paths, terminal_progress(), &summary);
     write_trace(options.output, trace, terminal_progress());
     const TraceFile file{options.output};
-    const Analysis& analysis = file.run().verdict()->analysis;
+    const CheckedRun shown = suppressions.applied_to(file.run());
+    const Analysis& analysis = shown.verdict()->analysis;
 
     print(fmt::format("Imported {} of {} from {} ({}).\n", counted(trace.call_count(), "call"),
                       counted(trace.rank_count(), "rank"), counted(summary.files, "file"), trace.source));

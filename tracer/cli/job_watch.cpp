@@ -65,7 +65,7 @@ bool find_spool(Recording& recording) {
 }
 
 JobWatch::JobWatch(Recording& recording, Options options)
-    : recording_{recording}, options_{options}, thread_{&JobWatch::watch, this} {}
+    : recording_{recording}, options_{std::move(options)}, thread_{&JobWatch::watch, this} {}
 
 JobWatch::~JobWatch() {
     {
@@ -108,8 +108,9 @@ void JobWatch::warn_of_blindness(const std::string& cause) {
 void JobWatch::fold() {
     try {
         const uint64_t before = std::exchange(folded_activity_, recording_.step().activity);
-        if (recording_.is_up_to_date() && (before != folded_activity_ || errors_.any_pending()))
-            errors_.note(*TraceFile{recording_.trace(), TraceFile::AsFolded{}}.run().verdict(), recording_.trace());
+        if (!recording_.is_up_to_date() || (before == folded_activity_ && !errors_.any_pending())) return;
+        const TraceFile file{recording_.trace(), TraceFile::AsFolded{}};
+        errors_.note(*options_.suppressions.applied_to(file.run()).verdict(), recording_.trace());
     } catch (const std::exception& error) {
         // The ranks may meet the same full disk, and one warning is enough.
         if (std::exchange(warned_of_fold_, true) || !spool::first_to_warn(recording_.trace(), 0)) return;
@@ -153,7 +154,8 @@ void JobWatch::diagnose(const Diagnosis& diagnosis) {
             const TraceFile file = source == Source::trace
                                        ? TraceFile{path}
                                        : TraceFile{path, TraceFile::SpoolOnly{.newest_only = newest_only}};
-            const auto& [trace, analysis] = *file.run().verdict();
+            const CheckedRun shown = options_.suppressions.applied_to(file.run());
+            const auto& [trace, analysis] = *shown.verdict();
             return diagnosis(trace, analysis, !newest_only || !lacks_older_calls(trace));
         } catch (const std::exception&) {
             if (newest_only) throw;

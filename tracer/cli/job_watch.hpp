@@ -10,7 +10,7 @@
 #include <string>
 #include <thread>
 
-#include "analysis/analysis.hpp"
+#include "analysis/suppression.hpp"
 #include "cli/live_errors.hpp"
 #include "cli/watch_pace.hpp"
 #include "store/fold.hpp"
@@ -34,6 +34,7 @@ public:
     struct Options {
         double hang_after_seconds = 0;
         bool kill_on_hang = false;
+        Suppressions suppressions;
     };
 
     JobWatch(Recording& recording, Options options);

@@ -14,16 +14,21 @@
 
 namespace lockstep::cli {
 
-OpenedTrace::OpenedTrace(const std::string& path) {
+OpenedTrace::OpenedTrace(const std::string& path, Suppressions suppressions) : suppressions_{std::move(suppressions)} {
     std::error_code ignored;
     const bool missing = !std::filesystem::exists(path, ignored);
     if (path != "-" && (missing || path.ends_with(".db") || is_trace(path))) {
         file_.emplace(path, terminal_progress());
+        run_ = suppressions_.applied_to(file_->run());
         return;
     }
     ImportSummary summary;
-    imported_.emplace(import_logs({path}, terminal_progress(), &summary));
+    run_ = suppressions_.applied_to(CheckedRun{import_logs({path}, terminal_progress(), &summary)});
     for (const std::string& note : summary.notes) std::fprintf(stderr, "lockstep: %s\n", printable(note).c_str());
+}
+
+void OpenedTrace::refresh() {
+    if (file_ && file_->refresh()) run_ = suppressions_.applied_to(file_->run());
 }
 
 bool wants_colour(int descriptor) {

@@ -13,6 +13,7 @@
 #include "cli/job_watch.hpp"
 #include "cli/progress.hpp"
 #include "cli/recording_options.hpp"
+#include "cli/suppress_option.hpp"
 #include "interface/launchers.hpp"
 #include "interface/variables.hpp"
 #include "launch/caught_signals.hpp"
@@ -35,6 +36,8 @@ constexpr int exit_own_failure = 125;
 
 struct RunOptions {
     RecordingOptions recording;
+    SuppressOption suppress;
+    Suppressions suppressions;  // read before the job starts
     bool force = false;
     bool view = false;
     std::string on_hang = "report";
@@ -74,6 +77,7 @@ void validate(const RunOptions& options) {
         throw Error{
             fmt::format("cannot write {}: there is no folder {}", trace.string(), trace.parent_path().string())};
     }
+    if (options.view) std::ignore = options.suppress.as_variable();
     // Before --force removes anything.
     require_program(options.command[0]);
 }
@@ -94,12 +98,15 @@ JobOptions traced_job(const RunOptions& options) {
     }
     EnvironmentChanges environment = tracer_environment();
     if (inherited(variable::supervised).empty()) environment.merge(options.recording.variables());
+    if (!options.suppress.files.empty()) environment[variable::suppress] = options.suppress.as_variable();
     become(options.command, environment);
 }
 
 // The window stays when the job and this program have ended.
-void open_viewer(const std::string& trace) {
-    Job{{.command = {own_path("bin/lockstep-viewer"), "--wait", std::filesystem::absolute(trace)}, .own_session = true}}
+void open_viewer(const RunOptions& options) {
+    Job{{.command = {own_path("bin/lockstep-viewer"), "--wait", std::filesystem::absolute(options.recording.trace)},
+         .environment = {{variable::suppress, options.suppress.as_variable()}},
+         .own_session = true}}
         .release();
 }
 
@@ -156,8 +163,9 @@ void explain_empty_trace(const RunOptions& options, const Outcome& outcome) {
 }
 
 // Returns whether there are errors.
-bool report(const TraceFile& file, const std::string& path) {
-    const auto& [trace, analysis] = *file.run().verdict();
+bool report(const TraceFile& file, const std::string& path, const Suppressions& suppressions) {
+    const CheckedRun shown = suppressions.applied_to(file.run());
+    const auto& [trace, analysis] = *shown.verdict();
     const ReportOptions options{.trace_path = path,
                                 .colour = isatty(STDERR_FILENO) != 0 && inherited("NO_COLOR").empty()};
     std::fputs(report_text(trace, analysis, options).c_str(), stderr);
@@ -179,11 +187,12 @@ int status_without_verdict(const RunOptions& options, const Outcome& outcome) {
 
 Outcome run_watched(const RunOptions& options, const JobOptions& job_options, Recording& recording) {
     const RecordingOptions& wanted = options.recording;
-    if (options.view) open_viewer(wanted.trace);
+    if (options.view) open_viewer(options);
     Job job{job_options};
     std::optional<JobWatch> watch;
     try {
-        watch.emplace(recording, JobWatch::Options{wanted.hang_after_seconds(), options.on_hang == "kill"});
+        watch.emplace(recording,
+                      JobWatch::Options{wanted.hang_after_seconds(), options.on_hang == "kill", options.suppressions});
     } catch (const std::exception& error) {
         say("warning: nothing watches the job for hangs: " + cause_of(error));
     }
@@ -197,7 +206,8 @@ Outcome run_watched(const RunOptions& options, const JobOptions& job_options, Re
 int conclude_from_spool(const RunOptions& options, const Outcome& outcome, const std::string& trace,
                         const std::string& trouble, bool warned) {
     try {
-        const bool errors = report(TraceFile{trace, TraceFile::SpoolOnly{.job_ended = true}}, trace);
+        const bool errors =
+            report(TraceFile{trace, TraceFile::SpoolOnly{.job_ended = true}}, trace, options.suppressions);
         if (!warned) say(fmt::format("warning: the report is from the spool of {}: {}", trace, trouble));
         say(fmt::format("the trace is {} with its spool, which the next command folds in", trace));
         return status_with_verdict(options, outcome, errors);
@@ -218,7 +228,7 @@ int conclude(const RunOptions& options, const Outcome& outcome, std::optional<Re
         recording.reset();
         for (const std::string& problem : folded.problems) say("warning: " + problem);
         if (folded.processes > 0) {
-            const bool errors = report(TraceFile{trace, terminal_progress()}, trace);
+            const bool errors = report(TraceFile{trace, terminal_progress()}, trace, options.suppressions);
             say("the trace is " + trace);
             return status_with_verdict(options, outcome, errors);
         }
@@ -240,6 +250,7 @@ int run(RunOptions options) {
     RecordingOptions& wanted = options.recording;
     wanted.inherit();
     validate(options);
+    options.suppressions = options.suppress.read();
     if (wanted.run_id.empty() && started_as_one_of_several_ranks()) become_traced_rank(options);
     if (wanted.run_id.empty()) wanted.run_id = new_run_id();
     if (wanted.trace.empty()) wanted.trace = spool::default_trace_name(main_program(options.command), wanted.run_id);
@@ -280,6 +291,7 @@ int run(RunOptions options) {
 Action declare(Arguments& arguments) {
     static RunOptions options;
     options.recording.declare(arguments);
+    options.suppress.declare(arguments);
     arguments.flag("--force", options.force, "Replace the trace of an earlier run");
     arguments.choice("--on-hang", options.on_hang, {"report", "kill"},
                      "Whether to end a job that stands still with a proven fault [report]");

@@ -1,10 +1,13 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
 #include <memory>
 
 #include "cli/command.hpp"
+#include "cli/suppress_option.hpp"
+#include "interface/variables.hpp"
 #include "launch/job.hpp"
 #include "launch/own_files.hpp"
 #include "model/text.hpp"
@@ -15,6 +18,7 @@ namespace {
 struct ViewOptions {
     std::vector<std::string> paths;
     std::string screenshot, size, scale, theme, tab, finding;
+    SuppressOption suppress;
 };
 
 // The viewer is a program of its own, so that this one runs where there is no OpenGL.
@@ -33,6 +37,7 @@ std::string find_viewer(const ViewOptions& options) {
 }
 
 int view(const ViewOptions& options) {
+    setenv(variable::suppress, options.suppress.as_variable().c_str(), 1);
     std::vector<std::string> words{find_viewer(options)};
     for (const auto& [name, value] : {std::pair{"--screenshot=", options.screenshot},
                                       {"--size=", options.size},
@@ -63,6 +68,7 @@ Action declare(Arguments& arguments) {
     arguments.choice("--tab", options->tab, {"aligned", "timeline", "hang", "statistics", "playback"},
                      "The view to start in");
     arguments.option("--finding", options->finding, "N", "The finding to start at; by default the first");
+    options->suppress.declare(arguments);
     return [options] { return view(*options); };
 }
 

@@ -17,6 +17,7 @@
 #include "analysis/text_table.hpp"
 #include "cli/command.hpp"
 #include "cli/open_trace.hpp"
+#include "cli/suppress_option.hpp"
 #include "launch/caught_signals.hpp"
 #include "model/error.hpp"
 #include "model/text.hpp"
@@ -31,6 +32,7 @@ struct WatchOptions {
     std::string path;
     double interval_s = 0.5;
     bool once = false;
+    SuppressOption suppress;
 };
 
 // The job at one moment.
@@ -158,13 +160,13 @@ bool rest(Seconds duration) {
     return false;
 }
 
-void follow(const WatchOptions& options, TraceFile& file, PulseMeter& meter) {
+void follow(const WatchOptions& options, OpenedTrace& opened, PulseMeter& meter) {
     const char* terminal = std::getenv("TERM");
     std::optional<Screen> screen;
     if (isatty(STDOUT_FILENO) == 1 && terminal != nullptr && std::string_view{terminal} != "dumb") screen.emplace();
     PipedWatch piped;
-    for (Clock::time_point start = Clock::now(); may_go_on(options, file.run().verdict()->trace);) {
-        const Look look = look_at(file.run(), meter);
+    for (Clock::time_point start = Clock::now(); may_go_on(options, opened.verdict().trace);) {
+        const Look look = look_at(opened.run(), meter);
         if (screen) {
             Screen::show(whole_picture(options, look, Screen::rows() / 2, wants_colour(STDOUT_FILENO)));
         } else {
@@ -173,28 +175,29 @@ void follow(const WatchOptions& options, TraceFile& file, PulseMeter& meter) {
         // However large the job, at least half of the time is left to it.
         if (!rest(std::max<Seconds>(Seconds{options.interval_s}, Clock::now() - start))) return;
         start = Clock::now();
-        file.refresh();
+        opened.refresh();
     }
 }
 
 int watch(const WatchOptions& options) {
     if (!(options.interval_s >= 0.05 && options.interval_s <= 3600))
         throw Error{"--interval takes 0.05 to 3600 seconds"};
+    Suppressions suppressions = options.suppress.read();
     if (!options.once && is_starting(options.path)) {
         std::fputs("lockstep: waiting for the job to start\n", stderr);
         while (is_starting(options.path)) std::this_thread::sleep_for(Seconds{options.interval_s});
     }
-    OpenedTrace opened{options.path};
+    OpenedTrace opened{options.path, std::move(suppressions)};
     PulseMeter meter;
-    if (TraceFile* file = opened.file(); file != nullptr && may_go_on(options, opened.verdict().trace)) {
+    if (opened.file() != nullptr && may_go_on(options, opened.verdict().trace)) {
         catch_signals();
         if (options.once) {
             // A rate takes two looks.
-            look_at(file->run(), meter);
+            look_at(opened.run(), meter);
             rest(Seconds{options.interval_s});
-            file->refresh();
+            opened.refresh();
         } else {
-            follow(options, *file, meter);
+            follow(options, opened, meter);
         }
         stop_catching_signals();
     }
@@ -215,6 +218,7 @@ Action declare(Arguments& arguments) {
     arguments.required("TRACE", options->path, "The trace of a running job");
     arguments.option("--interval", options->interval_s, "SECONDS", "The time between looks; 0.5 by default");
     arguments.flag("--once", options->once, "Print how the job stands now, and exit");
+    options->suppress.declare(arguments);
     return [options] { return watch(*options); };
 }
 

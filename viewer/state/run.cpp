@@ -39,6 +39,12 @@ CallIndex start_of_bulk(const Process& process, const std::vector<Omission>& omi
     return best_start;
 }
 
+// Suppressed findings leave gaps in the ids.
+const Finding* finding_in(const Analysis& analysis, int32_t id) {
+    const auto found = std::ranges::find(analysis.findings, id, &Finding::id);
+    return found != analysis.findings.end() ? &*found : nullptr;
+}
+
 }  // namespace
 
 Run::Run(std::shared_ptr<const Excerpt> shown, std::shared_ptr<const Excerpt> judged, Part which)
@@ -101,9 +107,7 @@ void Run::find_times() {
     }
 }
 
-const Finding* Run::finding_in_verdict(int32_t id) const {
-    return finding(id) != nullptr ? &verdict.analysis.findings[id - 1] : nullptr;
-}
+const Finding* Run::finding_in_verdict(int32_t id) const { return finding_in(verdict.analysis, id); }
 
 // A part is read after the verdict, so it may know of processes that have only just started.
 const Standing& Run::standing(ProcessId process) const {
@@ -116,9 +120,7 @@ std::string Run::whereabouts(ProcessId process) const {
     return lockstep::whereabouts(verdict.trace, verdict.analysis.waits, process);
 }
 
-const Finding* Run::finding(int32_t id) const {
-    return id >= 1 && id <= std::ssize(analysis.findings) ? &analysis.findings[id - 1] : nullptr;
-}
+const Finding* Run::finding(int32_t id) const { return finding_in(analysis, id); }
 
 const Finding* Run::gravest() const {
     const Finding* first = finding(1);

@@ -165,11 +165,13 @@ void Session::select_standing_here(ProcessId process) {
 }
 
 void Session::step_finding(int direction) {
-    const auto count = static_cast<int32_t>(run().analysis.findings.size());
-    int32_t index = selection_.finding != 0 ? selection_.finding - 1 : direction > 0 ? -1 : 0;
+    const std::vector<Finding>& findings = run().analysis.findings;
+    const auto count = static_cast<int32_t>(findings.size());
+    auto index = static_cast<int32_t>(std::ranges::find(findings, selection_.finding, &Finding::id) - findings.begin());
+    if (index == count && direction > 0) index = -1;
     for (int32_t tries = 0; tries < count; ++tries) {
         index = (index + direction + count) % count;
-        if (show_consequences || run().analysis.findings[index].follows == 0) return select_finding(index + 1);
+        if (show_consequences || findings[index].follows == 0) return select_finding(findings[index].id);
     }
 }
 

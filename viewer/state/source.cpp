@@ -9,7 +9,9 @@
 #include <thread>
 #include <utility>
 
+#include "analysis/suppression.hpp"
 #include "formats/import.hpp"
+#include "launch/suppression_files.hpp"
 #include "store/database.hpp"
 #include "store/trace_file.hpp"
 
@@ -126,6 +128,7 @@ private:
 
     void load() {
         const std::string& path = paths_.front();
+        suppressions_ = Suppressions{standing_suppression_files()};
         if (wait_) report("Waiting for the job to start", 0);
         while (wait_ && (!is_trace(path) || is_starting(path))) pause(100ms);
 
@@ -138,6 +141,7 @@ private:
         };
         if (paths_.size() == 1 && is_trace(path)) {
             auto file = std::make_unique<TraceFile>(path, progress);
+            checked_ = suppressions_.applied_to(file->run());
             const std::scoped_lock lock{file_mutex_};
             file_ = std::move(file);
         } else {
@@ -145,7 +149,7 @@ private:
             Trace trace = import_logs(paths_, progress, &summary);
             publish([&] { status_.notes = summary.notes; });
             report("Checking", 1);
-            imported_.emplace(std::move(trace));
+            checked_ = suppressions_.applied_to(CheckedRun{std::move(trace)});
         }
         load_part();
         show("Measuring time");
@@ -153,7 +157,7 @@ private:
         show();
     }
 
-    const CheckedRun& checked() const { return file_ ? file_->run() : *imported_; }
+    const CheckedRun& checked() const { return *checked_; }
 
     bool may_grow() const {
         const Trace& trace = checked().verdict()->trace;
@@ -210,7 +214,7 @@ private:
     void refresh() {
         try {
             const std::scoped_lock lock{file_mutex_};
-            file_->refresh();
+            if (file_->refresh()) checked_ = suppressions_.applied_to(file_->run());
         } catch (const std::exception& error) {
             following_ = false;
             refresh_failed_ = true;
@@ -241,7 +245,8 @@ private:
     // The worker's own.
     Snapshot shown_;
     PulseMeter meter_;
-    std::optional<CheckedRun> imported_;
+    Suppressions suppressions_;
+    std::optional<CheckedRun> checked_;  // without the suppressed findings
     bool following_ = false;
     bool refresh_failed_ = false;
 

@@ -57,6 +57,12 @@ CheckedRun::CheckedRun(Checker checker, CallSource source, PageShelf shelf)
     verdict_ = std::make_shared<Excerpt>(checker_.judge(source_));
 }
 
+CheckedRun CheckedRun::with_analysis(Analysis analysis) const {
+    CheckedRun changed = *this;
+    changed.verdict_ = std::make_shared<Excerpt>(Excerpt{verdict_->trace, std::move(analysis)});
+    return changed;
+}
+
 Statistics CheckedRun::statistics() const {
     return compute_statistics(verdict_->trace, verdict_->analysis, checker_.state().totals);
 }

@@ -36,6 +36,8 @@ public:
 
     // Every finding with the calls around it, and the latest calls.
     [[nodiscard]] const std::shared_ptr<const Excerpt>& verdict() const { return verdict_; }
+    // The same run, with a verdict that has this in place of its own analysis.
+    [[nodiscard]] CheckedRun with_analysis(Analysis analysis) const;
     // Of every call that was checked, also those that the size cap has dropped since.
     [[nodiscard]] Statistics statistics() const;
     // The sums of the calls that the verdict does not hold.

@@ -1,0 +1,1 @@
+lockstep_unit_test(arguments DEPENDS lockstep_analysis)
