@@ -430,10 +430,10 @@ TEST_F(Fold, MergesSpoolsAndFinishedTracesAlike) {
 TEST_F(Fold, StripsDataButKeepsChecksumsUnlessAsked) {
     record_rich_job(path);
     const uint64_t key = payload_of(TraceFile{path}.trace(), {0, 102}).input_key;
-    EXPECT_EQ(strip_trace(path, "", false), 1);
+    EXPECT_EQ(strip_trace(path, "", false).buffers, 1);
     EXPECT_EQ(TraceFile{path}.read_data(key), std::nullopt);
     EXPECT_CONTAINS(loaded(), "4 5 6 data 0\n");
-    EXPECT_EQ(strip_trace(path, "", true), 0);
+    EXPECT_EQ(strip_trace(path, "", true).buffers, 0);
     EXPECT_CONTAINS(loaded(), "15message truncated\n");
 }
 

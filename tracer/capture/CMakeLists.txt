@@ -12,7 +12,7 @@ function(lockstep_guest_library target)
   set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 endfunction()
 
-file(GLOB front_sources CONFIGURE_DEPENDS front/*.cpp)
+file(GLOB front_sources CONFIGURE_DEPENDS front/*.cpp stacks/*.cpp)
 add_library(lockstep_preload SHARED ${front_sources})
 lockstep_guest_library(lockstep_preload)
 target_include_directories(lockstep_preload PRIVATE ../interface/include "${CMAKE_CURRENT_BINARY_DIR}")

@@ -20,17 +20,20 @@ Action declare(Arguments& arguments) {
     arguments.option("-o,--output", options->output, "COPY", "Write a stripped copy, and leave the trace as it is");
     arguments.flag("--checksums", options->checksums, "Remove the checksums too, which can give small buffers away");
     return [options] {
-        const int64_t buffers = strip_trace(options->trace, options->output, options->checksums);
+        const auto [buffers, texts] = strip_trace(options->trace, options->output, options->checksums);
         const std::string summary = printable(options->output.empty() ? options->trace : options->output) +
                                     ": removed " + std::to_string(buffers) +
                                     (buffers == 1 ? " recorded buffer" : " recorded buffers") +
-                                    (options->checksums ? " and all checksums" : "");
+                                    (options->checksums ? " and all checksums" : "") +
+                                    (texts == 0   ? ""
+                                     : texts == 1 ? ", and 1 error text"
+                                                  : ", and " + std::to_string(texts) + " error texts");
         std::puts(summary.c_str());
         return exit_clean;
     };
 }
 
-const Command command{"strip", "Remove the job's recorded data from a trace, for sharing", declare};
+const Command command{"strip", "Remove the job's data and exception texts from a trace, for sharing", declare};
 
 }  // namespace
 }  // namespace lockstep::cli

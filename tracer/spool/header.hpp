@@ -6,10 +6,11 @@
 #include <string>
 
 #include "spool/records.hpp"
+#include "spool/snapshot.hpp"
 #include "spool/wait_slot.hpp"
 
-// A spool file is a Header and then a ring of equal segments, which holds the log. Each segment defines all that its
-// calls refer to, so the oldest can be overwritten.
+// A spool file is a Header, room for stacks, and then a ring of equal segments, which holds the log. Each segment
+// defines all that its calls refer to, so the oldest can be overwritten.
 namespace lockstep::spool {
 
 inline constexpr char spool_magic[8] = {'L', 'K', 'S', 'T', 'S', 'P', 'L', '\n'};
@@ -52,11 +53,14 @@ struct Identity {
     uint64_t max_bytes = 0;
     Ring ring;
     PathRules paths;
+    SnapshotArea snapshots;
 };
 LOCKSTEP_LAYOUT(PathRules, x.cut, x.own);
+LOCKSTEP_LAYOUT(SnapshotArea, x.start_byte, x.slot_bytes);
 LOCKSTEP_LAYOUT(Ring, x.start_byte, x.segment_slots, x.segments);
 LOCKSTEP_LAYOUT(Identity, x.file, x.run_id, x.launch, x.rank, x.world_size, x.pid, x.host, x.program, x.visible_devices,
-                x.boot, x.clock, x.start, x.start_unix_ns, x.holds_lock, x.max_bytes, x.ring, added(x.paths));
+                x.boot, x.clock, x.start, x.start_unix_ns, x.holds_lock, x.max_bytes, x.ring,
+                added(x.paths, x.snapshots));
 
 // What the writer keeps up to date. Each word makes sense alone.
 enum class Live : uint8_t {
@@ -87,6 +91,12 @@ struct Header {
 
     [[nodiscard]] std::atomic<uint64_t>& word(Live which) { return live[static_cast<size_t>(which)]; }
     [[nodiscard]] uint64_t get(Live which) const { return live[static_cast<size_t>(which)].load(); }
+    // Changes whenever a thread begins or ends a wait.
+    [[nodiscard]] uint64_t wait_activity() const {
+        uint64_t sum = 0;
+        for (const WaitSlot& slot : waits) sum += slot.since() + slot.get(WaitSlot::last_ticks);
+        return sum;
+    }
 };
 static_assert(sizeof(Header) == 32768 && offsetof(Header, waits) == 4096);
 

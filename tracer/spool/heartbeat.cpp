@@ -13,8 +13,6 @@
 
 namespace lockstep::spool {
 
-using namespace std::chrono_literals;
-
 namespace {
 
 constinit std::atomic<int> beating_threads = 0;
@@ -39,7 +37,7 @@ void take_own_descriptors() {
 
 }  // namespace
 
-Heartbeat::Heartbeat(std::function<void()> beat, Descriptors descriptors) {
+Heartbeat::Heartbeat(std::function<void()> beat, Descriptors descriptors, Bell& bell) : bell_{bell} {
     sigset_t blocked;
     sigset_t before;
     sigfillset(&blocked);
@@ -47,20 +45,24 @@ Heartbeat::Heartbeat(std::function<void()> beat, Descriptors descriptors) {
     sigdelset(&blocked, SIGBUS);
     pthread_sigmask(SIG_SETMASK, &blocked, &before);
     try {
-        thread_ = std::thread{[this, descriptors, beat = std::move(beat)] { run(beat, descriptors); }};
+        thread_ = std::thread{
+            [this, descriptors, beat = std::move(beat), heard = bell.rings()] { run(beat, descriptors, heard); }};
     } catch (const std::exception&) {
         // A process that may start no thread is still recorded; only other hosts cannot tell that it lives.
     }
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
-void Heartbeat::run(const std::function<void()>& beat, Descriptors descriptors) {
+void Heartbeat::run(const std::function<void()>& beat, Descriptors descriptors, uint32_t heard) {
     pthread_setname_np(pthread_self(), "lockstep");
     if (descriptors == Descriptors::own) take_own_descriptors();
     ++beating_threads;
-    std::unique_lock lock{mutex_};
-    for (auto pause = 4ms; !woken_.wait_for(lock, pause, [this] { return stopping_; });
-         pause = std::min(pause * 4, 250ms)) {
+    constexpr int64_t first_pause_ns = 4'000'000;
+    constexpr int64_t longest_pause_ns = 250'000'000;
+    for (int64_t pause_ns = first_pause_ns;; pause_ns = std::min(pause_ns * 4, longest_pause_ns)) {
+        bell_.wait(heard, monotonic_ns() + pause_ns);
+        heard = bell_.rings();
+        if (stopping_) break;
         beat();
         // A process ends with its last thread. That one runs the exit handlers, so it must have the job's descriptors.
         if (threads_after_main() == (descriptors == Descriptors::own ? beating_threads.load() : 1)) break;
@@ -69,11 +71,8 @@ void Heartbeat::run(const std::function<void()>& beat, Descriptors descriptors) 
 }
 
 Heartbeat::~Heartbeat() {
-    {
-        const std::lock_guard lock{mutex_};
-        stopping_ = true;
-    }
-    woken_.notify_one();
+    stopping_ = true;
+    bell_.ring();
     // The last thread runs the exit handlers.
     if (thread_.get_id() == std::this_thread::get_id()) thread_.detach();
     if (thread_.joinable()) thread_.join();

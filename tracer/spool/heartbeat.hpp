@@ -1,10 +1,11 @@
 #pragma once
 
-#include <condition_variable>
+#include <atomic>
 #include <cstdint>
 #include <functional>
-#include <mutex>
 #include <thread>
+
+#include "spool/bell.hpp"
 
 namespace lockstep::spool {
 
@@ -15,16 +16,15 @@ public:
     // otherwise, and a job that closes all its descriptors would close this thread's too.
     enum class Descriptors : uint8_t { shared, own };
 
-    // `beat` must not throw.
-    Heartbeat(std::function<void()> beat, Descriptors descriptors);
+    // `beat` must not throw. A ring of the bell, which must outlive this, brings the next beat at once.
+    Heartbeat(std::function<void()> beat, Descriptors descriptors, Bell& bell);
     ~Heartbeat();
 
 private:
-    void run(const std::function<void()>& beat, Descriptors descriptors);
+    void run(const std::function<void()>& beat, Descriptors descriptors, uint32_t heard);
 
-    std::mutex mutex_;
-    std::condition_variable woken_;
-    bool stopping_ = false;
+    Bell& bell_;
+    std::atomic<bool> stopping_ = false;
     std::thread thread_;
 };
 

@@ -51,10 +51,18 @@ std::string host_name() {
     return name;
 }
 
+uint64_t page_bytes() { return static_cast<uint64_t>(sysconf(_SC_PAGESIZE)); }
+
+// Three slots take a tenth of a small cap. They are a hole in the file until they are written.
+SnapshotArea snapshots_within(uint64_t max_bytes) {
+    constexpr uint64_t largest_slot_bytes = uint64_t{64} << 10;
+    return {std::max<uint64_t>(sizeof(Header), page_bytes()),
+            std::min(max_bytes / 32, largest_slot_bytes) / page_bytes() * page_bytes()};
+}
+
 // At least 12 segments where the cap allows, so that dropping one loses little.
-Ring ring_within(uint64_t max_bytes) {
-    const auto page = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
-    const uint64_t start = std::max<uint64_t>(sizeof(Header), page);
+Ring ring_within(uint64_t max_bytes, uint64_t start) {
+    const uint64_t page = page_bytes();
     const uint64_t segment = std::clamp(std::bit_floor(max_bytes / 12), 2 * page, largest_segment_bytes);
     return {start, segment / sizeof(Slot), std::max<uint64_t>((std::max(max_bytes, start) - start) / segment, 4)};
 }
@@ -64,6 +72,7 @@ Ring ring_within(uint64_t max_bytes) {
 Identity identify(const WriterOptions& options) {
     const std::string command = read_start("/proc/self/cmdline", 1024);
     const uint64_t max_bytes = std::max(options.max_bytes, smallest_max_bytes);
+    const SnapshotArea snapshots = snapshots_within(options.keeps_stacks ? max_bytes : 0);
     Identity identity{
         .run_id = options.run_id.substr(0, 1024),
         .launch = (options.launch.empty() ? launch_name(options.world_size) : options.launch).substr(0, 512),
@@ -76,8 +85,9 @@ Identity identify(const WriterOptions& options) {
         .boot = {boot_identity()},
         .clock = {clock_identity()},
         .max_bytes = max_bytes,
-        .ring = ring_within(max_bytes),
-        .paths = options.paths};
+        .ring = ring_within(max_bytes, snapshots.end_byte()),
+        .paths = options.paths,
+        .snapshots = snapshots};
     identity.file = {hash_of(identity.boot.value, hash_text(identity.host), identity.pid, identity.rank, unix_ns())};
     return identity;
 }

@@ -46,7 +46,8 @@ enum class Owner : uint8_t {
 
 inline constexpr const char* claim_file_name = "run-id";
 inline constexpr const char* warned_file_name = "warned";
-inline constexpr std::string_view guard_stop_suffix = ".stop";  // of the file that says who reports a guard stop
+inline constexpr const char* request_file_name = "take-stacks";  // each change of it asks for samples
+inline constexpr std::string_view guard_stop_suffix = ".stop";   // of the file that says who reports a guard stop
 inline constexpr std::string_view file_suffix = ".calls";
 inline constexpr uint32_t trace_application_id = 0x4c4b5354;  // "LKST"
 

@@ -37,13 +37,14 @@ public:
     void thaw();
 
     [[nodiscard]] const Ring& ring() const { return identity_.ring; }
+    [[nodiscard]] const SnapshotArea& snapshots() const { return identity_.snapshots; }
     [[nodiscard]] const std::string& path() const { return path_; }
     [[nodiscard]] Header& header() { return *header_; }
     // These four are safe in a signal handler.
     void set(Live word, uint64_t value) noexcept;
     void save_signs_of_life() noexcept;
     // Opens the file again if the job has closed its descriptor. Only for the job's own threads.
-    void restore_descriptor() noexcept { file_.restore(); }
+    int restore_descriptor() noexcept { return file_.restore(); }
     // If the address lies in a mapping of the file, which has then been truncated, puts plain memory in its place.
     [[nodiscard]] bool absorb_fault(const void* address) noexcept;
     // For one thread, a few times a second: keeps the clock calibrated, and makes the file's content visible to other

@@ -24,7 +24,8 @@ bool possible(const Identity& identity) {
     return identity.rank >= 0 && identity.rank < identity.world_size && identity.world_size <= most_ranks &&
            possible_time(identity.start.monotonic_ns) && possible_time(identity.start_unix_ns) &&
            start_byte >= sizeof(Header) && start_byte <= largest_segment_bytes && std::has_single_bit(segment_slots) &&
-           segment_slots <= largest_segment_bytes / sizeof(Slot) && segments >= 2 && segments <= uint64_t{1} << 38;
+           segment_slots <= largest_segment_bytes / sizeof(Slot) && segments >= 2 && segments <= uint64_t{1} << 38 &&
+           identity.snapshots.start_byte <= start_byte && identity.snapshots.slot_bytes <= start_byte;
 }
 
 RawWait wait_in(const WaitSlot& slot) {
@@ -132,12 +133,6 @@ std::vector<RawWait> Reader::waits() const {
         if (since == slot.since()) waits.push_back(wait_in(slot));
     }
     return waits;
-}
-
-uint64_t Reader::wait_activity() const {
-    uint64_t sum = 0;
-    for (const WaitSlot& slot : header_.waits) sum += slot.since() + slot.get(WaitSlot::last_ticks);
-    return sum;
 }
 
 Ending Reader::ending() const {

@@ -75,8 +75,10 @@ public:
     [[nodiscard]] int failure() const { return static_cast<int>(header_.get(Live::failure)); }
     // Those that were on when the file was opened and still are, so they fit whatever has been read in between.
     [[nodiscard]] std::vector<RawWait> waits() const;
-    // Changes whenever a thread begins or ends a wait.
-    [[nodiscard]] uint64_t wait_activity() const;
+    [[nodiscard]] uint64_t wait_activity() const { return header_.wait_activity(); }
+    // As in SnapshotArea. Stacks are no activity.
+    [[nodiscard]] uint64_t snapshot_stamp() const { return identity_.snapshots.stamp(file_); }
+    [[nodiscard]] SnapshotArea::Content snapshot() const { return identity_.snapshots.read(file_); }
     // How far the log reached at the last sign of life.
     [[nodiscard]] Position taken() const { return std::min(header_.get(Live::taken), end_); }
 

@@ -1,5 +1,6 @@
 #include "spool/writer.hpp"
 
+#include <fcntl.h>
 #include <pthread.h>
 
 #include <algorithm>
@@ -95,15 +96,6 @@ struct Writer::State {
         }
     }
 
-    void note_busy_threads(Position head, const std::function<uint64_t()>& look) noexcept {
-        const bool standing = std::exchange(head_at_beat, head) == head;
-        try {
-            log.header().word(Live::busy_threads) = standing ? look() : 0;
-        } catch (const std::bad_alloc&) {
-            // The last answer stands.
-        }
-    }
-
     // The writers that a forked child must let go of.
     struct Registry {
         std::mutex mutex;
@@ -132,7 +124,9 @@ struct Writer::State {
     WriterOptions options;
     Log log;
     Journal journal;
-    Position head_at_beat = 0;
+    uint64_t samples_saved = 0;
+    Bell heartbeat_bell;
+    Bell lookout_bell;
     std::mutex mutex;
     std::atomic<bool> stopped = false;
     std::atomic<bool> ended = false;
@@ -147,7 +141,7 @@ Writer::Writer(WriterOptions options)
         if (state_->options.on_beat && recording()) state_->options.on_beat();
         state_->beat();
     };
-    state_->heartbeat = new Heartbeat{beat, Heartbeat::Descriptors::shared};
+    state_->heartbeat = new Heartbeat{beat, Heartbeat::Descriptors::shared, state_->heartbeat_bell};
 }
 
 std::unique_ptr<Writer> Writer::open(WriterOptions options) {
@@ -268,12 +262,40 @@ void Writer::give_up(int error_number) noexcept {
     });
 }
 
-void Writer::watch_threads(std::function<uint64_t()> look) {
+void Writer::start_lookout(std::function<void()> look) {
     if (!recording() || state_->lookout != nullptr) return;
     const auto beat = [this, look = std::move(look)] {
-        if (recording()) state_->note_busy_threads(window_.head(), look);
+        if (recording()) look();
     };
-    state_->lookout = new Heartbeat{beat, Heartbeat::Descriptors::own};
+    state_->lookout = new Heartbeat{beat, Heartbeat::Descriptors::own, state_->lookout_bell};
+}
+
+bool Writer::wake_lookout() noexcept {
+    state_->lookout_bell.ring();
+    return recording() && state_->lookout != nullptr;
+}
+
+uint64_t Writer::wait_activity() const noexcept { return state_->log.header().wait_activity(); }
+
+void Writer::set_busy_threads(uint64_t bits) noexcept { state_->log.header().word(Live::busy_threads) = bits; }
+
+// Closing the file sends the samples to a file server.
+void Writer::save(Samples samples) noexcept try {
+    const File file{state_->log.path(), O_WRONLY};
+    if (file && recording())
+        state_->log.snapshots().write(file.descriptor(), state_->samples_saved++, std::move(samples));
+} catch (const std::bad_alloc&) {
+    // The last ones stand.
+}
+
+void Writer::save(RawFailure failure) noexcept try {
+    if (recording()) state_->log.snapshots().write(state_->log.restore_descriptor(), std::move(failure));
+} catch (const std::bad_alloc&) {
+    // The ending is recorded all the same.
+}
+
+void Writer::clear_failure() noexcept {
+    if (recording()) state_->log.snapshots().clear_failure(state_->log.restore_descriptor());
 }
 
 WaitSlot* Writer::take_wait_slot(uint32_t thread) noexcept {

@@ -16,6 +16,7 @@
 #include "spool/comm_end.hpp"
 #include "spool/location.hpp"
 #include "spool/slot.hpp"
+#include "spool/snapshot.hpp"
 #include "spool/wait_slot.hpp"
 #include "spool/window.hpp"
 
@@ -30,6 +31,7 @@ struct WriterOptions {
     bool threads_call = false;
     uint64_t max_bytes = default_max_bytes;
     PathRules paths;
+    bool keeps_stacks = false;  // leaves room for samples and a failure
     // Called when the writer gives up, on any thread and usually on one rank only, with a sentence that names the path.
     std::function<void(std::string_view)> warn;
     // Called in its place when memory has run out. It must not throw.
@@ -107,9 +109,20 @@ public:
     // Stops the recording, and leaves this errno in the file as the reason. It needs no memory.
     void give_up(int error_number) noexcept;
 
-    // `look` gives Process::busy_threads. A thread with descriptors of its own calls it a few times a second, while no
-    // call is recorded. Only the first call of this counts.
-    void watch_threads(std::function<uint64_t()> look);
+    // Starts a thread with descriptors of its own, the lookout. It calls `look`, which must not throw, a few times a
+    // second while the recording lasts. Only the first call of this counts.
+    void start_lookout(std::function<void()> look);
+    // Has the lookout look at once, and returns whether there is one. Safe in a signal handler.
+    bool wake_lookout() noexcept;
+    // The first changes whenever a call begins or ends, and the second whenever a wait does.
+    [[nodiscard]] Position head() const noexcept { return window_.head(); }
+    [[nodiscard]] uint64_t wait_activity() const noexcept;
+    // These two are for the lookout.
+    void set_busy_threads(uint64_t bits) noexcept;
+    void save(Samples samples) noexcept;
+    // These two are for the job's threads. They take no lock, and need no memory but that of operator new.
+    void save(RawFailure failure) noexcept;
+    void clear_failure() noexcept;
 
     // A thread takes a slot before its first wait, keeps it, and releases it when it ends. Null if none is free.
     [[nodiscard]] WaitSlot* take_wait_slot(uint32_t thread) noexcept;

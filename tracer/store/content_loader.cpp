@@ -33,6 +33,14 @@ SiteId ContentLoader::site(const Site& site) {
     return intern(sites_, spool::checksum(spool::encode(site)), trace_.sites, site);
 }
 
+StackId ContentLoader::stack(const std::vector<Site>& frames) {
+    if (frames.empty()) return no_id;
+    std::vector<SiteId> ids;
+    uint64_t content = 0;
+    for (const Site& frame : frames) content = hash_of(content, ids.emplace_back(site(frame)));
+    return intern(stacks_, content, trace_.stacks, ids);
+}
+
 ContentLoader::CallSiteIds ContentLoader::call_site(std::optional<Key> key) {
     if (!key) return {};
     if (const auto known = call_sites_.find(key->value); known != call_sites_.end()) return known->second;
@@ -40,12 +48,7 @@ ContentLoader::CallSiteIds ContentLoader::call_site(std::optional<Key> key) {
     if (!stored) return {};
     CallSiteIds ids;
     if (stored->site) ids.site = site(*stored->site);
-    if (!stored->stack.empty()) {
-        std::vector<SiteId> frames;
-        uint64_t content = 0;
-        for (const Site& frame : stored->stack) content = hash_of(content, frames.emplace_back(site(frame)));
-        ids.stack = intern(stacks_, content, trace_.stacks, frames);
-    }
+    ids.stack = stack(stored->stack);
     return call_sites_[key->value] = ids;
 }
 

@@ -22,6 +22,7 @@ public:
     };
     FingerprintId fingerprint(const StoredContext& context);
     CallSiteIds call_site(std::optional<Key> key);
+    StackId stack(const std::vector<Site>& frames);
     LabelId label(const std::string& text);
 
 private:

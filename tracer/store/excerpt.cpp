@@ -10,6 +10,7 @@
 #include "store/content_loader.hpp"
 #include "store/events.hpp"
 #include "store/schema.hpp"
+#include "store/snapshots.hpp"
 
 namespace lockstep::store {
 namespace {
@@ -284,6 +285,9 @@ Trace load_excerpt(Database& database, const CallSet& calls, const NumberSet& mo
     for (ProcessId id = 0; id < pending.size(); ++id)
         ProcessLoader{database, trace, content, comms, scales, id, pending[id]}.load();
     comms.finish();
+    load_snapshots(
+        database, trace, [&](const std::vector<Site>& frames) { return content.stack(frames); },
+        [&](ProcessId id, int64_t stored_ns) { return pending[id].time(stored_ns); });
     return trace;
 }
 

@@ -13,6 +13,7 @@
 #include "store/open.hpp"
 #include "store/process_fold.hpp"
 #include "store/schema.hpp"
+#include "store/snapshots.hpp"
 #include "store/supervisor.hpp"
 #include "store/unreadable_files.hpp"
 
@@ -148,6 +149,7 @@ private:
         CommTable comms{database_, run.revision, roster};
         const FoldTables tables{database_, run.revision, comms, symbols_};
         const int64_t deadline_ns = spool::monotonic_ns() + longest_transaction_ns;
+        bool new_snapshots = false;
         do {
             // A process that writes faster than this reads must not keep the others waiting, so the file is opened
             // once.
@@ -160,11 +162,13 @@ private:
             }
             if (!folded.new_problem.empty()) result_.problems.push_back(folded.new_problem);
             if (folded.more) continue;
+            new_snapshots |= folded.new_snapshot;
             result_.finished &= folded.finished;
             result_.activity += folded.activity;
             reader_.reset();
             ++next;
         } while (next < work_.size() && spool::monotonic_ns() < deadline_ns);
+        if (new_snapshots) remove_unused_stacks(database_);
         comms.make_up_names();
         write_run(database_, run);
         transaction.commit();
@@ -186,7 +190,7 @@ void compact(Database& database) {
     constexpr int64_t most_bytes_to_rewrite = 16 << 20;
     if (file_bytes(database) > most_bytes_to_rewrite) return;
     const auto number = [&](const char* sql) { return database.number(sql).value_or(0); };
-    constexpr int64_t empty_trace_bytes = 144 << 10;
+    constexpr int64_t empty_trace_bytes = 152 << 10;
     const int64_t needed_bytes = empty_trace_bytes + number("SELECT sum(length(frame)) FROM data") +
                                  number("SELECT sum(length(legend) + length(lines) + 72) FROM chunks") +
                                  number("SELECT sum(length(numbers) + length(vectors) + 48) FROM variants") +
@@ -225,7 +229,7 @@ bool remove_spool(const std::string& folder, const std::vector<std::string>& fol
         if (path.extension() == spool::guard_stop_suffix) unlink(path.c_str());
         const bool abandoned = path.extension() == ".new" && !spool::File{path, O_RDONLY}.held().value_or(false);
         if (abandoned || path.extension() == Supervisor::file_suffix || path.filename() == spool::claim_file_name ||
-            path.filename() == spool::warned_file_name) {
+            path.filename() == spool::warned_file_name || path.filename() == spool::request_file_name) {
             unlink(path.c_str());
         }
     }

@@ -13,6 +13,7 @@
 #include "store/events.hpp"
 #include "store/history.hpp"
 #include "store/segment_definitions.hpp"
+#include "store/snapshot_fold.hpp"
 
 namespace lockstep::store {
 
@@ -351,10 +352,22 @@ private:
             add_gap({GapKind::cut_short, "Recording stopped early, because the spool could not be written: " +
                                              spool::failure_text(reader_.failure()) + "."});
         }
+        note_snapshot();
         process_.waits.clear();
         // A wait that comes after calls which are missing would be misread.
         if (reader_.failure() != 0 || mark_.problem) return;
         for (const spool::RawWait& wait : reader_.waits()) add_wait(wait);
+    }
+
+    void note_snapshot() {
+        const uint64_t stamp = reader_.snapshot_stamp();
+        if (stamp == mark_.snapshot.value) return;
+        const spool::SnapshotArea::Content content = reader_.snapshot();
+        // The next fold finds what is being written now.
+        if (!content.whole && reader_.liveness() == spool::Liveness::alive) return;
+        fold_snapshot(database_, tables_.symbols, reader_.identity().paths, process_.id, content);
+        mark_.snapshot = {content.whole ? stamp : 0};
+        result_.new_snapshot = true;
     }
 
     void add_wait(const spool::RawWait& raw) {

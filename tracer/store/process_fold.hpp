@@ -21,6 +21,7 @@ struct FoldTables {
 struct ProcessFoldResult {
     bool more = false;  // it stopped early, to keep the transaction short
     bool finished = false;
+    bool new_snapshot = false;
     double fraction_done = 1;
     uint64_t activity = 0;
     std::string new_problem;

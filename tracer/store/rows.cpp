@@ -226,6 +226,13 @@ void write_context(Database& database, const ContextRow& context) {
                   null_if_empty(context.label), context.thread, context.nesting});
 }
 
+Path path_of(const std::optional<Site>& site, const std::vector<Site>& stack) {
+    std::vector<const Site*> frames;
+    frames.reserve(stack.size());
+    for (const Site& frame : stack) frames.push_back(&frame);
+    return lockstep::path_of(site ? &*site : nullptr, frames);
+}
+
 std::optional<ResolvedCallSite> read_call_site(Database& database, Key key) {
     Rows row = database.query("SELECT body FROM places WHERE key = ?", {key});
     return row.next() ? std::optional{unpack<ResolvedCallSite>(row.bytes())} : std::nullopt;
@@ -234,8 +241,9 @@ std::optional<ResolvedCallSite> read_call_site(Database& database, Key key) {
 void write_call_site(Database& database, Key key, const ResolvedCallSite& call_site) {
     const std::string location = call_site.site ? call_site.site->location() : "";
     const std::string function = call_site.site ? call_site.site->function : "";
-    database.run("INSERT OR IGNORE INTO places VALUES(?, ?, ?, ?)",
-                 {key, null_if_empty(location), null_if_empty(function), Blob{pack(call_site)}});
+    const std::string path = path_of(call_site.site, call_site.stack).text();
+    database.run("INSERT OR IGNORE INTO places VALUES(?, ?, ?, ?, ?)",
+                 {key, null_if_empty(location), null_if_empty(function), null_if_empty(path), Blob{pack(call_site)}});
 }
 
 std::string read_part(Database& database, Key key) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "model/path.hpp"
 #include "model/trace.hpp"
 #include "spool/records.hpp"
 #include "store/database.hpp"
@@ -120,6 +121,8 @@ struct ResolvedCallSite {
     std::optional<Site> site;
     std::vector<Site> stack;
 };
+// It points into its arguments.
+[[nodiscard]] Path path_of(const std::optional<Site>& site, const std::vector<Site>& stack);
 [[nodiscard]] std::optional<ResolvedCallSite> read_call_site(Database& database, Key key);
 void write_call_site(Database& database, Key key, const ResolvedCallSite& call_site);
 

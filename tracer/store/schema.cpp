@@ -26,7 +26,6 @@ constexpr const char* tables_since_version_1[] = {
     "CREATE TABLE members(comm INT, member INT, world_rank INT, process INT, joined INT, neighbors BLOB, "
     "PRIMARY KEY(comm, member)) WITHOUT ROWID",
 
-    "CREATE TABLE places(key INTEGER PRIMARY KEY, site TEXT, function TEXT, body BLOB)",
     "CREATE TABLE contexts(process INT, number INT, comm INT, member INT, fingerprint INT, place INT, label TEXT, "
     "thread INT, nesting INT, PRIMARY KEY(process, number)) WITHOUT ROWID",
 
@@ -67,8 +66,30 @@ constexpr const char* tables_since_version_2[] = {
     "CREATE TABLE pages(id INTEGER PRIMARY KEY, body BLOB)",
 };
 
+constexpr const char* tables_before_version_3[] = {
+    "CREATE TABLE places(key INTEGER PRIMARY KEY, site TEXT, function TEXT, body BLOB)",
+};
+
+constexpr const char* tables_since_version_3[] = {
+    "CREATE TABLE places(key INTEGER PRIMARY KEY, site TEXT, function TEXT, path TEXT, body BLOB)",
+    "CREATE TABLE stack_frames(key INTEGER PRIMARY KEY, site TEXT, path TEXT, lines TEXT, body BLOB)",
+    "CREATE TABLE snapshots(process INT, position INT, time_ns INT, thread INT, stack INT, name TEXT, activity TEXT, "
+    "samples INT, ran INT, cause TEXT, what TEXT, text TEXT, unwinding INT, PRIMARY KEY(process, position)) "
+    "WITHOUT ROWID",
+};
+
 void create_tables(Database& database, std::span<const char* const> tables) {
     for (const char* table : tables) database.run_script(table);
+}
+
+void convert_version_2(Database& database) {
+    database.run_script("CREATE TABLE old_places AS SELECT key, body FROM places; DROP TABLE places");
+    create_tables(database, tables_since_version_3);
+    for (Rows rows = database.query("SELECT * FROM old_places"); rows.next();) {
+        const Key key = rows.key();
+        write_call_site(database, key, unpack<ResolvedCallSite>(rows.bytes()));
+    }
+    database.run_script("DROP TABLE old_places");
 }
 
 // What a new trace and a migrated one both get last.
@@ -91,6 +112,7 @@ void create_schema(Database& database, const RunRow& run) {
     database.run_script("PRAGMA application_id = " + std::to_string(spool::trace_application_id));
     create_tables(database, tables_since_version_1);
     create_tables(database, tables_since_version_2);
+    create_tables(database, tables_since_version_3);
     create_views(database);
     write_run(database, run);
 }
@@ -108,6 +130,8 @@ void check_schema(Database& database) {
     if (version < 1) throw damaged(database.path(), "its format version is " + std::to_string(version));
     require_tables(database, tables_since_version_1);
     if (version >= 2) require_tables(database, tables_since_version_2);
+    if (version < 3) require_tables(database, tables_before_version_3);
+    if (version >= 3) require_tables(database, tables_since_version_3);
 }
 
 bool is_outdated(Database& database) { return version_of(database) < trace_version; }
@@ -121,6 +145,7 @@ void migrate(Database& database) {
         create_tables(database, tables_since_version_2);
         convert_version_1(database);
     }
+    if (version_of(database) < 3) convert_version_2(database);
     create_views(database);
 }
 

@@ -1,5 +1,7 @@
 #include "store/strip.hpp"
 
+#include <algorithm>
+
 #include "spool/location.hpp"
 #include "store/events.hpp"
 #include "store/folder.hpp"
@@ -15,31 +17,55 @@ namespace fs = std::filesystem;
 
 namespace {
 
-// A key is a checksum of the data too, and would promise data that is not there.
-void remove_data_keys(Database& database) {
+// Stores each event of a kind again if `change` returns true for it, and returns how often that was.
+template <typename Value, typename Change>
+int64_t change_events(Database& database, EventKind kind, const Change& change) {
+    // Some are read and then written, since SQLite does not say what a query sees of changes made while it runs.
+    constexpr int64_t calls_at_once = 256;
+    int64_t changed = 0;
     const CallSet stored = stored_calls(database);
     for (size_t process = 0; process < stored.size(); ++process) {
         EventTable events{database, static_cast<int64_t>(process)};
-        // Some are read and then written, since SQLite does not say what a query sees of changes made while it runs.
-        constexpr int64_t calls_at_once = 256;
+        if (std::ranges::count(events.kinds(), static_cast<int64_t>(kind)) == 0) continue;
         const NumberSet& calls = stored[process];
         for (int64_t index = 0; index < calls.size(); index += calls_at_once) {
             const NumberSet some{calls.at(index), calls.at(std::min(index + calls_at_once, calls.size()) - 1) + 1};
-            std::vector<std::pair<int64_t, Payload>> payloads;
-            events.read(EventKind::payload, some, [&](int64_t call, std::string_view body) {
-                payloads.emplace_back(call, unpack<Payload>(body));
-            });
-            for (auto& [call, payload] : payloads) {
-                payload.input_key = payload.output_key = 0;
-                events.write(call, payload);
+            std::vector<std::pair<int64_t, Value>> values;
+            events.read(kind, some,
+                        [&](int64_t call, std::string_view body) { values.emplace_back(call, unpack<Value>(body)); });
+            for (auto& [call, value] : values) {
+                if (!change(value)) continue;
+                events.write(call, value);
+                ++changed;
             }
         }
     }
+    return changed;
+}
+
+// A key is a checksum of the data too, and would promise data that is not there.
+void remove_data_keys(Database& database) {
+    change_events<Payload>(database, EventKind::payload, [](Payload& payload) {
+        payload.input_key = payload.output_key = 0;
+        return true;
+    });
+}
+
+// They may quote the job's data. An error without a library's code is an exception's "Type: text".
+int64_t remove_exception_texts(Database& database) {
+    const int64_t of_failures = database.number("SELECT count(text) FROM snapshots").value_or(0);
+    database.run("UPDATE snapshots SET text = NULL");
+    return of_failures + change_events<CallError>(database, EventKind::error, [](CallError& error) {
+               const size_t type_end = error.text.find(": ");
+               if (error.code != 0 || type_end == error.text.npos) return false;
+               error.text.resize(type_end);
+               return true;
+           });
 }
 
 }  // namespace
 
-int64_t strip_trace(const std::string& trace, const std::string& output, bool checksums_too) {
+Stripped strip_trace(const std::string& trace, const std::string& output, bool checksums_too) {
     const std::string source = trace_named_by(trace);
     throw_if_any(fold(source).problems);
     std::error_code ignored;
@@ -57,17 +83,19 @@ int64_t strip_trace(const std::string& trace, const std::string& output, bool ch
     fs::permissions(stripped.temporary_path(), fs::status(source).permissions() | fs::perms::owner_write, ignored);
     Database& database = stripped.database();
     database.copy_from(*open_trace_database(source, OldFormat::migrate_copy));
-    const int64_t buffers = database.number("SELECT count(DISTINCT key) FROM data").value_or(0);
+    Stripped removed{.buffers = database.number("SELECT count(DISTINCT key) FROM data").value_or(0)};
     try {
         Transaction transaction{database, Transaction::Kind::write};
         database.run("DELETE FROM data");
         if (checksums_too) {
             database.run("DELETE FROM events WHERE kind = ?", {EventKind::payload});
-            // Findings may quote checksums. The next check writes them again.
-            database.run_script("DELETE FROM saved_findings; DELETE FROM checker; DELETE FROM pages");
-        } else if (buffers > 0) {
+        } else if (removed.buffers > 0) {
             remove_data_keys(database);
         }
+        removed.texts = remove_exception_texts(database);
+        // Findings may quote both. The next check writes them again.
+        if (checksums_too || removed.texts > 0)
+            database.run_script("DELETE FROM saved_findings; DELETE FROM checker; DELETE FROM pages");
         transaction.commit();
     } catch (const Damage& damage) {
         throw damaged(source, damage.what());
@@ -75,7 +103,7 @@ int64_t strip_trace(const std::string& trace, const std::string& output, bool ch
     // Deleted rows stay in free pages until the file is rebuilt.
     database.run_script("VACUUM");
     stripped.complete();
-    return buffers;
+    return removed;
 }
 
 }  // namespace lockstep

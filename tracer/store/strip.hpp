@@ -5,8 +5,14 @@
 
 namespace lockstep {
 
-// Writes a trace without its recorded data, and if asked without its checksums. The output may be the trace itself.
-// Returns how many buffers were removed. Throws Error.
-int64_t strip_trace(const std::string& trace, const std::string& output, bool checksums_too);
+// How much was removed.
+struct Stripped {
+    int64_t buffers = 0;
+    int64_t texts = 0;
+};
+
+// Writes a trace without its recorded data and the texts of its exceptions, and if asked without its checksums. The
+// output may be the trace itself. Throws Error.
+Stripped strip_trace(const std::string& trace, const std::string& output, bool checksums_too);
 
 }  // namespace lockstep

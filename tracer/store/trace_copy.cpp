@@ -22,7 +22,10 @@ public:
     void copy(std::vector<ProcessRow> processes) {
         admit(std::move(processes));
         copy_rows("SELECT * FROM parts", "INSERT OR IGNORE INTO parts VALUES(?, ?)");
-        copy_rows("SELECT * FROM places", "INSERT OR IGNORE INTO places VALUES(?, ?, ?, ?)");
+        copy_rows("SELECT * FROM places", "INSERT OR IGNORE INTO places VALUES(?, ?, ?, ?, ?)");
+        copy_rows("SELECT * FROM stack_frames", "INSERT OR IGNORE INTO stack_frames VALUES(?, ?, ?, ?, ?)");
+        copy_process_rows("SELECT * FROM snapshots",
+                          "INSERT INTO snapshots VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
         copy_rows("SELECT * FROM data", "INSERT OR IGNORE INTO data VALUES(?, ?, ?, ?)");
         copy_rows("SELECT * FROM fingerprints",
                   "INSERT OR IGNORE INTO fingerprints VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");

@@ -43,7 +43,8 @@ SELECT id, id - nullif(parent_distance, 0) AS parent, world, rank, comm AS comm_
        op, shape, dtype, device, count, bytes, recv_shape, recv_dtype, recv_device, recv_count, root, reduce_op,
        thread, label, enter_ns, coalesce(enter_ns + nullif(duration, 0) - 1, max(late_exit_ns, enter_ns)) AS exit_ns,
        (SELECT site FROM places WHERE key = place) AS site,
-       (SELECT function FROM places WHERE key = place) AS function, in_place, memory, error_code
+       (SELECT function FROM places WHERE key = place) AS function, in_place, memory, error_code,
+       (SELECT path FROM places WHERE key = place) AS path
 FROM (SELECT (p.id << 40) + k.first_call + line.n AS id, p.world, p.rank, c.comm, c.place, c.thread, c.label,
              op, dtype, device, recv_dtype, recv_device, root, reduce_op, in_place, memory,
              )" + sized_columns(variant) + R"(
@@ -76,6 +77,10 @@ SELECT c.id AS comm_id, name, size,
        (SELECT site FROM places WHERE key = place) AS site, world
 FROM communicators c;
 CREATE VIEW findings AS SELECT id, kind, severity, comm_id, seq, op, suspects, message FROM saved_findings;
+CREATE VIEW stacks AS
+SELECT world, rank, host, pid, thread, name AS thread_name, clock_offset_ns + time_ns AS time_ns, activity, samples, ran,
+       cause AS failure, what, text, unwinding, site, path, lines AS stack
+FROM snapshots s JOIN processes p ON p.id = s.process LEFT JOIN stack_frames f ON f.key = s.stack;
 )";
 
 }  // namespace

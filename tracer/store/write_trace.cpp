@@ -7,6 +7,7 @@
 #include "store/new_trace.hpp"
 #include "store/rows.hpp"
 #include "store/schema.hpp"
+#include "store/snapshots.hpp"
 #include "store/trace_file.hpp"
 
 namespace lockstep {
@@ -35,15 +36,28 @@ public:
     }
 
 private:
+    [[nodiscard]] std::vector<Site> frames_of(StackId stack) const {
+        std::vector<Site> frames;
+        for (const SiteId frame : trace_.stacks.at(stack)) frames.push_back(trace_.sites.at(frame));
+        return frames;
+    }
+
+    Key whole_stack(StackId stack) {
+        const auto [known, added] = stack_keys_.try_emplace(stack);
+        if (!added) return known->second;
+        const std::vector<Site> frames = frames_of(stack);
+        known->second = {spool::checksum(spool::encode(frames))};
+        write_stack(database_, known->second, frames);
+        return known->second;
+    }
+
     std::optional<Key> call_site(SiteId site, StackId stack = no_id) {
         if (site == no_id && stack == no_id) return std::nullopt;
         const auto [known, added] = call_site_keys_.try_emplace(hash_of(site, stack));
         if (!added) return known->second;
         ResolvedCallSite resolved;
         if (site != no_id) resolved.site = trace_.sites.at(site);
-        if (stack != no_id) {
-            for (const SiteId frame : trace_.stacks.at(stack)) resolved.stack.push_back(trace_.sites.at(frame));
-        }
+        if (stack != no_id) resolved.stack = frames_of(stack);
         known->second = {spool::checksum(spool::encode(resolved))};
         write_call_site(database_, known->second, resolved);
         return known->second;
@@ -91,6 +105,8 @@ private:
             }
         }
         write_process(database_, ++revision_, row);
+        if (process.snapshot)
+            write_snapshot(database_, id, *process.snapshot, [this](StackId stack) { return whole_stack(stack); });
         EventTable events{database_, id};
         for (const CallIndex call : process.losses) events.write_loss(call);
         StepWriter steps{events};
@@ -150,6 +166,7 @@ private:
     const Trace& trace_;
     int64_t revision_ = 0;
     std::unordered_map<uint64_t, Key> call_site_keys_;
+    std::unordered_map<StackId, Key> stack_keys_;
 };
 
 }  // namespace

@@ -4,36 +4,31 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
-#include <string>
+#include <utility>
 
 #include "capture/front/thread_numbers.hpp"
+#include "capture/stacks/thread_state.hpp"
 #include "model/process.hpp"
-#include "spool/file.hpp"
 
 namespace lockstep::capture {
 namespace {
 
 // It computes, reads a disk or sleeps for a set time. Idle pools and event loops wait on locks and descriptors instead.
 bool is_busy(long id) {
-    const std::string folder = "/proc/self/task/" + std::to_string(id);
-    const std::string status = spool::read_start(folder + "/stat", 128);
-    const size_t name_end = status.rfind(") ");
-    const char state = name_end != status.npos ? status[name_end + 2] : '?';
-    if (state != 'S') return state == 'R' || state == 'D';
-    const long call = std::atol(spool::read_start(folder + "/syscall", 16).c_str());
-    return call == SYS_nanosleep || call == SYS_clock_nanosleep;
+    const char state = status_of(id).state;
+    return state == 'R' || state == 'D' || (state == 'S' && block_of(id).value_or(Block{}).is_timed_sleep());
 }
 
 }  // namespace
 
-uint64_t BusyThreads::look() {
+uint64_t BusyThreads::look(spool::Position head) {
+    if (std::exchange(head_before_, head) != head) return 0;
     uint64_t bits = 0;
     std::vector<long> busy;
-    for (const auto& [id, number] : program_threads()) {
-        if (id == syscall(SYS_gettid) || !is_busy(id)) continue;
+    for (const auto& [id, number, is_fixed] : list_threads()) {
+        if (number == no_id || id == syscall(SYS_gettid) || !is_busy(id)) continue;
         busy.push_back(id);
-        if (std::ranges::count(busy_before_, id) > 0) bits |= thread_bit(number);
+        if (std::ranges::count(busy_before_, id) > 0) bits |= thread_bit(is_fixed ? number : no_id);
     }
     busy_before_ = std::move(busy);
     return bits;

@@ -16,6 +16,7 @@ set(with_counts
 
 set(without_counts
     Init Init_thread Finalize Abort Session_init Session_finalize Comm_set_errhandler Comm_get_errhandler
+    Win_set_errhandler Win_get_errhandler File_set_errhandler File_get_errhandler
     Comm_dup Comm_dup_with_info Comm_idup Comm_idup_with_info Comm_create Comm_create_group Comm_create_from_group
     Comm_split Comm_split_type Cart_create Cart_sub Graph_create Dist_graph_create Dist_graph_create_adjacent
     Intercomm_create Intercomm_create_from_groups Intercomm_merge Comm_spawn Comm_spawn_multiple Comm_accept

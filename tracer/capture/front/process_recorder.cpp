@@ -17,6 +17,8 @@
 #include "capture/front/sole_reporter.hpp"
 #include "capture/front/thread_numbers.hpp"
 #include "capture/front/unseen_child.hpp"
+#include "capture/stacks/failures.hpp"
+#include "capture/stacks/sampler.hpp"
 #include "interface/variables.hpp"
 #include "model/error.hpp"
 #include "model/text.hpp"
@@ -74,6 +76,7 @@ void ProcessRecorder::open_spool(const Membership& membership) {
                                        .threads_call = membership.threads_call,
                                        .max_bytes = configuration_.max_bytes,
                                        .paths = configuration_.paths,
+                                       .keeps_stacks = true,
                                        .warn = [this](std::string_view text) { warn_of_spool(text); },
                                        .out_of_memory = [this] { run_out_of_memory(); },
                                        .on_beat = [this] { list_offered_targets(); }})
@@ -96,9 +99,21 @@ void ProcessRecorder::join(const Membership& membership) noexcept {
     } else if (writer() != nullptr) {
         writer()->add_library(membership.library, membership.threads_call);
     }
-    if (writer() == nullptr || !membership.threads_call || !membership.helpers_known) return;
-    safely(
-        [&] { start_unnumbered_threads([&] { writer()->watch_threads([this] { return busy_threads_.look(); }); }); });
+    if (membership.threads_call && membership.helpers_known) watches_busy_threads_ = true;
+}
+
+void ProcessRecorder::start_lookout() {
+    auto* const sampler = new Sampler{*writer(), spool::folder_of(trace_) + "/" + spool::request_file_name};
+    const auto look = [this, sampler] {
+        try {
+            if (watches_busy_threads_) writer()->set_busy_threads(busy_threads_.look(writer()->head()));
+        } catch (const std::bad_alloc&) {
+            // The last answer stands.
+        }
+        sampler->look();
+    };
+    start_unnumbered_threads([&] { writer()->start_lookout(look); });
+    watch_for_failures(*writer(), *sampler);
 }
 
 void ProcessRecorder::start_recording(const Membership& membership) noexcept {
@@ -117,6 +132,7 @@ void ProcessRecorder::start_recording(const Membership& membership) noexcept {
     });
     if (writer() == nullptr) return;
     for (const Gap& early : early_gaps_) writer()->gap(early);
+    safely([&] { start_lookout(); });
     watch_for_ending();
 }
 
@@ -170,17 +186,27 @@ bool ProcessRecorder::absorb_fault(const void* address) noexcept {
     return writer() != nullptr && writer()->absorb_fault(address);
 }
 
-void ProcessRecorder::note_ending(Ending ending) noexcept {
+void ProcessRecorder::store_ending(Ending ending) noexcept {
     if (writer() != nullptr && !ended_.exchange(true)) writer()->end(ending);
+}
+
+void ProcessRecorder::note_ending(Ending ending) noexcept {
+    // A library's own thread leaves when it has lost its launcher, which is none of the program's doing.
+    const bool failed = ending.kind == EndKind::aborted || (ending.kind == EndKind::exited && ending.code != 0);
+    if (failed && ending.kind == EndKind::exited && writer() != nullptr && is_unnumbered_thread())
+        ending = {EndKind::killed, 0};
+    store_ending(ending);
+    keep_stacks_at_exit(failed);
 }
 
 void ProcessRecorder::note_signal(Ending ending) noexcept {
     if (!ended_) ended_by_signal_ = true;
-    note_ending(ending);
+    store_ending(ending);
 }
 
 void ProcessRecorder::note_survival() noexcept {
     if (writer() == nullptr || !ended_by_signal_.exchange(false)) return;
+    forget_doubtful_crash();
     writer()->retract_end();
     ended_ = false;
 }

@@ -140,6 +140,8 @@ private:
     [[nodiscard]] spool::Writer* writer() const { return writer_.load(std::memory_order_acquire); }
     void start_recording(const Membership& membership) noexcept;
     void open_spool(const Membership& membership);
+    void start_lookout();
+    void store_ending(Ending ending) noexcept;
     void warn_of_spool(std::string_view text);
     void run_out_of_memory() noexcept;
     void free_locks_after_fork() noexcept;
@@ -154,6 +156,7 @@ private:
     bool every_call_is_unusual_ = false;  // with stacks, or with data to keep
     std::atomic<int32_t> rank_ = unknown_rank;
     std::atomic<bool> threads_call_ = false;
+    std::atomic<bool> watches_busy_threads_ = false;
     BusyThreads busy_threads_;
     std::string trace_;
     int32_t world_size_ = 1;

@@ -14,6 +14,7 @@
 #include "capture/front/kept_errno.hpp"
 #include "capture/front/next_function.hpp"
 #include "capture/front/process_recorder.hpp"
+#include "capture/stacks/failures.hpp"
 
 namespace lockstep::capture {
 namespace {
@@ -44,8 +45,6 @@ Handler first_handlers[NSIG];
 void* own_stack = nullptr;
 
 void on_signal(int signal, siginfo_t* details, void* context);
-
-bool is_crash(int signal) { return std::ranges::count(crash_signals, signal) > 0; }
 
 bool is_cover(Handler handler) { return reinterpret_cast<void*>(handler) == reinterpret_cast<void*>(on_signal); }
 
@@ -119,7 +118,12 @@ void on_signal(int signal, siginfo_t* details, void* context) {
     if (watched && faulted && signal == SIGBUS && recorder().absorb_fault(details->si_addr)) return;
 
     const bool ends = watched && means_the_end(signal, covered.sa_handler);
-    if (ends) recorder().note_signal({crash ? EndKind::crashed : EndKind::killed, signal});
+    if (ends) {
+        recorder().note_signal({crash ? EndKind::crashed : EndKind::killed, signal});
+        keep_stacks_at_signal(signal, /*doubtful=*/covered.sa_handler != SIG_DFL);
+    } else {
+        note_handled_crash();
+    }
     if (covered.sa_handler == SIG_DFL) {
         reset_to_default(signal, covered);
         // A fault repeats itself on return, which leaves a true core dump. A trap or a memory error's notice does not.
@@ -186,6 +190,8 @@ int set_signal_stack(const stack_t* wanted, stack_t* old) {
 }
 
 }  // namespace
+
+bool is_crash(int signal) { return std::ranges::count(crash_signals, signal) > 0; }
 
 void watch_signals() {
     provide_signal_stack();

@@ -1,29 +1,35 @@
 #include "capture/front/thread_numbers.hpp"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
-#include <memory>
 #include <mutex>
 #include <unordered_map>
 
 #include "capture/front/kept_errno.hpp"
 #include "model/ids.hpp"
+#include "spool/file.hpp"
 
 namespace lockstep::capture {
 namespace {
 
-// The kernel lists them oldest first.
+// The kernel lists them oldest first. opendir would need malloc.
 std::vector<long> living_threads() {
     std::vector<long> ids;
     const KeptErrno kept;
-    const std::unique_ptr<DIR, int (*)(DIR*)> folder{opendir("/proc/self/task"), closedir};
-    if (folder == nullptr) return ids;
-    while (const dirent* entry = readdir(folder.get())) {
-        if (const long id = std::atol(entry->d_name); id != 0) ids.push_back(id);
+    const spool::File folder{"/proc/self/task", O_RDONLY};
+    alignas(dirent64) char entries[2048];
+    for (long bytes = 0; (bytes = syscall(SYS_getdents64, folder.descriptor(), entries, sizeof entries)) > 0;) {
+        for (long at = 0; at < bytes;) {
+            const auto* const entry = reinterpret_cast<const dirent64*>(entries + at);
+            if (const long id = std::atol(entry->d_name); id != 0) ids.push_back(id);
+            at += entry->d_reclen;
+        }
     }
     return ids;
 }
@@ -42,16 +48,21 @@ public:
         }
         numbers_ = std::move(living);
     }
-    [[nodiscard]] std::vector<ProgramThread> those_of_the_program(const std::vector<long>& ids) const {
-        std::vector<ProgramThread> threads;
+    [[nodiscard]] std::vector<ListedThread> list(const std::vector<long>& ids) const {
+        std::vector<ListedThread> threads;
+        uint32_t next = next_;
         for (const long id : ids) {
-            if (const auto known = numbers_.find(id); known == numbers_.end()) {
-                threads.push_back({id, id == getpid() ? 0 : no_id});
-            } else if (known->second != no_id) {
+            if (const auto known = numbers_.find(id); known != numbers_.end()) {
                 threads.push_back({id, known->second});
+            } else {
+                threads.push_back(id == getpid() ? ListedThread{id, 0} : ListedThread{id, next++, false});
             }
         }
         return threads;
+    }
+    [[nodiscard]] bool is_unnumbered(long id) const {
+        const auto known = numbers_.find(id);
+        return known != numbers_.end() && known->second == no_id;
     }
     uint32_t number_of(long id) {
         if (!numbers_.contains(id)) take(true);
@@ -77,6 +88,17 @@ Census& census() {
     return only;
 }
 
+// A signal may have interrupted the thread that holds it, so this gives up soon.
+std::unique_lock<std::mutex> try_to_lock_census() {
+    constexpr int most_tries = 50;
+    std::unique_lock lock{census().mutex, std::try_to_lock};
+    for (int tries = 1; !lock && tries < most_tries; ++tries) {
+        usleep(1000);
+        static_cast<void>(lock.try_lock());
+    }
+    return lock;
+}
+
 void take_census(bool number_new_threads) {
     const std::lock_guard lock{census().mutex};
     census().take(number_new_threads);
@@ -97,10 +119,28 @@ void start_unnumbered_threads(const std::function<void()>& start) {
     take_census(false);
 }
 
-std::vector<ProgramThread> program_threads() {
+std::vector<ListedThread> list_threads() {
     const std::vector<long> ids = living_threads();
     const std::lock_guard lock{census().mutex};
-    return census().those_of_the_program(ids);
+    return census().list(ids);
+}
+
+uint32_t peek_at_thread_number() {
+    const long id = syscall(SYS_gettid);
+    if (id == getpid()) return 0;
+    std::vector<long> ids = living_threads();
+    ids.push_back(id);
+    const auto lock = try_to_lock_census();
+    if (!lock) return no_id;
+    const std::vector<ListedThread> threads = census().list(ids);
+    return std::ranges::find(threads, id, &ListedThread::id)->number;
+}
+
+bool is_unnumbered_thread() noexcept {
+    const long id = syscall(SYS_gettid);
+    if (id == getpid()) return false;
+    const auto lock = try_to_lock_census();
+    return lock && census().is_unnumbered(id);
 }
 
 }  // namespace lockstep::capture

@@ -12,11 +12,16 @@ namespace lockstep::capture {
 // The threads that `start` creates take no number, unless they make a call themselves.
 void start_unnumbered_threads(const std::function<void()>& start);
 
-struct ProgramThread {
+struct ListedThread {
     long id = 0;
-    uint32_t number = 0;  // no_id until it has one
+    uint32_t number = 0;   // no_id for one from start_unnumbered_threads
+    bool is_fixed = true;  // otherwise the number is the one that it would get now
 };
-// The living threads, but for those from start_unnumbered_threads. This numbers none.
-[[nodiscard]] std::vector<ProgramThread> program_threads();
+// The living threads, oldest first. This numbers none.
+[[nodiscard]] std::vector<ListedThread> list_threads();
+// This thread's number in that list. Safe in a signal handler that runs in ScratchMemory.
+[[nodiscard]] uint32_t peek_at_thread_number();
+// Whether this thread is from start_unnumbered_threads. Safe in a signal handler.
+[[nodiscard]] bool is_unnumbered_thread() noexcept;
 
 }  // namespace lockstep::capture

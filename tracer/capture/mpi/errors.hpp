@@ -10,8 +10,9 @@ namespace lockstep::capture {
 
 // Puts a handler in the place of MPI_ERRORS_ARE_FATAL that records the error before MPI ends the job.
 void watch_fatal_errors();
-int set_error_handler(Invocation& invocation, MPI_Comm comm, MPI_Errhandler handler);
-int get_error_handler(Invocation& invocation, MPI_Comm comm, MPI_Errhandler* handler);
+void watch_fatal_errors_of(MPI_Win window);
+// The program goes on setting and seeing MPI_ERRORS_ARE_FATAL.
+void attach_error_hooks();
 
 // While one exists, errors in this thread's MPI calls return instead of ending the job. The tracer asks about the
 // program's handles before MPI has checked them, and a bad one must fail in the program's own call.

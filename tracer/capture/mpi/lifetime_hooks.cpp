@@ -114,12 +114,13 @@ constexpr HookRow rows[] = {
     {handle<abort>, Op::abort},
     {.handler = handle<session_init>, .name = "Session_init"},
     {.handler = session_finalize, .name = "Session_finalize"},
-    {.handler = handle<set_error_handler>, .name = "Comm_set_errhandler"},
-    {.handler = handle<get_error_handler>, .name = "Comm_get_errhandler"},
 };
 
 }  // namespace
 
-void attach_lifetime_hooks() { attach(rows); }
+void attach_lifetime_hooks() {
+    attach(rows);
+    attach_error_hooks();
+}
 
 }  // namespace lockstep::capture

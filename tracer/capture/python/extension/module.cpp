@@ -6,6 +6,7 @@
 
 #include "capture/front/recorder.hpp"
 #include "descriptions.hpp"
+#include "exceptions.hpp"
 #include "model/hash.hpp"
 #include "objects.hpp"
 #include "pickles.hpp"
@@ -409,4 +410,6 @@ PyModuleDef definition{PyModuleDef_HEAD_INIT, "lockstep._capture", nullptr, -1, 
 }  // namespace
 }  // namespace lockstep::python
 
-PyMODINIT_FUNC PyInit__capture() { return PyModule_Create(&lockstep::python::definition); }
+PyMODINIT_FUNC PyInit__capture() {
+    return lockstep::python::with_exception_functions(PyModule_Create(&lockstep::python::definition));
+}

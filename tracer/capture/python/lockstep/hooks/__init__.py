@@ -23,6 +23,7 @@ _OTHER_HOOKS = (
     ("lockstep.collectives._native", "corrected_calls", "detail", "its calls are recorded without Python lines"),
     ("torch.distributed.distributed_c10d", "torch_distributed", "untraced", "torch.distributed is not recorded"),
     ("torch._dynamo", "torch_compile", "detail", "torch.compile may compile the hooks, and leave out steps"),
+    ("multiprocessing.util", "exceptions", "detail", "the exceptions that end its workers are not recorded"),
 )
 
 
@@ -49,6 +50,7 @@ def _start() -> None:
     if lockstep._capture_error is not None:
         raise lockstep._capture_error
     from lockstep import _capture
+    from lockstep.hooks.exceptions import watch_uncaught
 
     misses_mpi = False
     if not _capture.attach_loaded():
@@ -60,6 +62,7 @@ def _start() -> None:
             "MPI calls are not recorded, because mpi4py.MPI was loaded before the tracer. "
             "Import lockstep.hooks first, or use lockstep run.",
         )
+    watch_uncaught()
     for row in _OTHER_HOOKS if misses_mpi else _MPI_HOOKS + _OTHER_HOOKS:
         _hook(*row)
 

@@ -1,0 +1,90 @@
+#include "capture/stacks/probe.hpp"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <ctime>
+#include <utility>
+
+#include "capture/stacks/thread_state.hpp"
+#include "capture/stacks/unwinder.hpp"
+
+namespace lockstep::capture {
+namespace {
+
+// The C library has had a handler for it since the process started its second thread, to pass on setuid.
+constexpr int probe_signal = 33;
+
+struct KernelAction {
+    void (*handler)(int, siginfo_t*, void*);
+    unsigned long flags;
+    void (*restorer)();
+    uint64_t mask;
+};
+KernelAction library_action;
+
+bool exchange_action(const KernelAction* wanted, KernelAction* old) {
+    return syscall(SYS_rt_sigaction, probe_signal, wanted, old, sizeof(KernelAction::mask)) == 0;
+}
+
+}  // namespace
+
+bool Probe::catch_signal() {
+    if (!machine_is_known || !exchange_action(nullptr, &library_action) || (library_action.flags & SA_SIGINFO) == 0)
+        return false;
+    KernelAction action = library_action;
+    action.handler = on_signal;
+    return exchange_action(&action, nullptr);
+}
+
+void Probe::on_signal(int signal, siginfo_t* details, void* context) {
+    if (details->si_code != SI_TIMER) return library_action.handler(signal, details, context);
+    static_cast<Probe*>(details->si_value.sival_ptr)->answer();
+}
+
+void Probe::answer() noexcept {
+    const long id = syscall(SYS_gettid);
+    // The signal of a timer that has been deleted may still come.
+    if (State expected = State::aimed; thread_id_ != id || !state_.compare_exchange_strong(expected, State::answering))
+        return;
+    const Registers registers = registers_here();
+    const auto take = [&] {
+        Unwinder unwinder;
+        const std::vector<NativeFrame> frames = unwinder.walk(registers).frames;
+        const auto handler = std::ranges::find_if(frames, &NativeFrame::signal_context);
+        if (handler != frames.end()) stack_ = new spool::RawStack{Unwinder::stack_of({handler + 1, frames.end()}, id)};
+    };
+    if (memory_) memory_->run(take);
+    state_ = State::answered;
+}
+
+bool Probe::aim(long thread_id) {
+    static const bool catches_signal = catch_signal();
+    if (!catches_signal || state_ != State::free) return false;
+    sigevent event{.sigev_value = {.sival_ptr = this}, .sigev_signo = probe_signal, .sigev_notify = SIGEV_THREAD_ID};
+    event._sigev_un._tid = static_cast<pid_t>(thread_id);
+    if (syscall(SYS_timer_create, user_time_clock(thread_id), &event, &timer_) != 0) return false;
+    memory_.emplace();
+    stack_ = nullptr;
+    thread_id_ = thread_id;
+    state_ = State::aimed;
+    const itimerspec at_next_tick{.it_value = {.tv_nsec = 1}};
+    syscall(SYS_timer_settime, timer_, 0, &at_next_tick, nullptr);
+    return true;
+}
+
+std::optional<spool::RawStack> Probe::withdraw() {
+    State state = State::aimed;
+    state_.compare_exchange_strong(state, State::free);
+    if (state == State::free || state == State::answering) return std::nullopt;
+    std::optional<spool::RawStack> stack;
+    if (stack_ != nullptr) stack = *stack_;
+    syscall(SYS_timer_delete, timer_);
+    memory_.reset();
+    thread_id_ = 0;
+    state_ = State::free;
+    return stack;
+}
+
+}  // namespace lockstep::capture

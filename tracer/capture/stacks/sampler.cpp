@@ -1,0 +1,157 @@
+#include "capture/stacks/sampler.hpp"
+
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "capture/stacks/thread_state.hpp"
+#include "capture/stacks/unwinder.hpp"
+#include "model/hash.hpp"
+
+namespace lockstep::capture {
+namespace {
+
+constexpr int64_t millisecond_ns = 1'000'000;
+// Three samples are there before the shortest --hang-after is over. These three are a little under whole beats.
+constexpr int64_t first_pause_ns = 450 * millisecond_ns;
+constexpr int64_t shortest_pause_ns = 200 * millisecond_ns;
+constexpr int64_t longest_pause_ns = 3900 * millisecond_ns;
+constexpr int quick_samples = 3;
+constexpr int64_t between_request_checks_ns = 900 * millisecond_ns;
+// A running thread answers at its next tick, unless it has to wait for the processor. Later answers count later.
+constexpr int64_t patience_ns = 50 * millisecond_ns;
+// Launchers follow SIGTERM with SIGKILL after a second or more.
+constexpr int64_t patience_at_the_end_ns = 750 * millisecond_ns;
+
+int64_t stamp_of(const std::string& path) {
+    struct stat status {};
+    if (stat(path.c_str(), &status) != 0) return 0;
+    return static_cast<int64_t>(hash_of(status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_size));
+}
+
+}  // namespace
+
+Sampler::Sampler(spool::Writer& writer, std::string request_path)
+    : writer_{writer}, request_path_{std::move(request_path)}, request_stamp_{stamp_of(request_path_)} {}
+
+void Sampler::look() noexcept {
+    const LastWords* const last_words = last_words_.exchange(nullptr);
+    try {
+        note_progress();
+        const bool requested = is_requested();
+        if (is_due() || requested || last_words != nullptr || std::ranges::any_of(probes_, &Probe::has_answer))
+            sample(last_words);
+    } catch (const std::bad_alloc&) {
+        // The last samples stand.
+    }
+    if (last_words != nullptr) last_samples_saved_.ring();
+}
+
+void Sampler::take_last_samples(const spool::RawStack* own_stack) {
+    const uint32_t heard = last_samples_saved_.rings();
+    last_words_ = new LastWords{syscall(SYS_gettid), own_stack};
+    if (writer_.wake_lookout()) last_samples_saved_.wait(heard, spool::monotonic_ns() + patience_at_the_end_ns);
+}
+
+void Sampler::note_progress() {
+    const uint64_t progress = hash_of(writer_.head(), writer_.wait_activity());
+    if (std::exchange(progress_, progress) == progress) return;
+    next_sample_ns_ = spool::monotonic_ns() + first_pause_ns;
+    samples_taken_ = 0;
+    histories_.clear();
+    for (Probe& probe : probes_) probe.withdraw();
+}
+
+bool Sampler::is_due() {
+    const int64_t now_ns = spool::monotonic_ns();
+    if (now_ns < next_sample_ns_) return false;
+    constexpr int most_doublings = 8;
+    const int doublings = std::clamp(++samples_taken_ - quick_samples + 1, 0, most_doublings);
+    next_sample_ns_ = now_ns + std::min(shortest_pause_ns << doublings, longest_pause_ns);
+    return true;
+}
+
+bool Sampler::is_requested() {
+    const int64_t now_ns = spool::monotonic_ns();
+    if (now_ns < next_request_check_ns_) return false;
+    next_request_check_ns_ = now_ns + between_request_checks_ns;
+    const int64_t stamp = stamp_of(request_path_);
+    return std::exchange(request_stamp_, stamp) != stamp;
+}
+
+// The program's threads come first, the oldest before the others.
+std::vector<ListedThread> Sampler::choose_threads() {
+    std::vector<ListedThread> threads = list_threads();
+    std::ranges::stable_partition(threads, [](const ListedThread& thread) { return thread.number != no_id; });
+    std::vector<ListedThread> chosen;
+    std::unordered_map<long, ThreadHistory> histories;
+    for (const ListedThread& thread : threads) {
+        if (chosen.size() == most_threads) break;
+        ThreadStatus status = status_of(thread.id);
+        if (status.state == '?' || status.state == 'Z' || (thread.number == no_id && status.name == "lockstep"))
+            continue;
+        ThreadHistory& history = histories[thread.id] = std::move(histories_[thread.id]);
+        history.sampled.thread = thread.number;
+        history.sampled.name = std::move(status.name);
+        chosen.push_back(thread);
+    }
+    histories_ = std::move(histories);
+    for (Probe& probe : probes_) {
+        if (!histories_.contains(probe.thread_id())) probe.withdraw();
+    }
+    return chosen;
+}
+
+void Sampler::sample(const LastWords* last_words) {
+    const std::vector<ListedThread> threads = choose_threads();
+    std::vector<long> missing;
+    for (const ListedThread& thread : threads) {
+        if (last_words == nullptr || thread.id != last_words->thread_id) {
+            missing.push_back(thread.id);
+        } else if (last_words->stack != nullptr) {
+            histories_[thread.id].add_last(*last_words->stack);
+        }
+    }
+    Unwinder unwinder;
+    for (const int64_t deadline_ns = spool::monotonic_ns() + patience_ns;; usleep(1000)) {
+        std::erase_if(missing, [&](long id) { return sample_thread(unwinder, id); });
+        if (missing.empty() || spool::monotonic_ns() > deadline_ns) break;
+    }
+    for (const long id : missing) histories_[id].note_running();
+
+    spool::Samples samples{spool::monotonic_ns()};
+    for (const ListedThread& thread : threads) samples.threads.push_back(histories_[thread.id].sampled);
+    writer_.save(std::move(samples));
+}
+
+Probe* Sampler::probe_for(long id) {
+    const auto found = std::ranges::find(probes_, id, &Probe::thread_id);
+    return found != probes_.end() ? &*found : nullptr;
+}
+
+bool Sampler::sample_thread(Unwinder& unwinder, long id) {
+    Probe* const probe = probe_for(id);
+    if (const std::optional<Block> block = block_of(id)) {
+        unwinder.memory().forget();
+        const Unwinder::Walk walk = unwinder.walk(block->registers());
+        // A thread that woke meanwhile may have changed its stack.
+        if (walk.complete || block_of(id) == block) {
+            if (probe != nullptr) probe->withdraw();
+            histories_[id].add(Unwinder::stack_of(walk.frames, id), activity_of(id, *block, unwinder.memory()),
+                               processor_time_ns(id));
+            return true;
+        }
+    }
+    if (probe == nullptr) {
+        if (Probe* const free = probe_for(0)) free->aim(id);
+    } else if (probe->has_answer()) {
+        histories_[id].add(probe->withdraw().value_or(spool::RawStack{}), Activity::computing, processor_time_ns(id));
+        return true;
+    }
+    return false;
+}
+
+}  // namespace lockstep::capture
