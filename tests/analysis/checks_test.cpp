@@ -26,7 +26,7 @@ TEST(Hangs, WaitingForARankThatComputesIsNoDeadlock) {
     Scene scene{3};
     scene.call(0, barrier, 1, {.returns = false});
     scene.wait(1, WaitKind::receive, 2);
-    EXPECT_EQ(scene.findings(), "");
+    EXPECT_EQ(scene.findings(), "warning stalled_rank 2 line 1");
     const WaitGraph waits = analyse(scene.trace()).waits;
     EXPECT_EQ(waits[0].waits_for, (std::vector<ProcessId>{1, 2}));
     EXPECT_FALSE(waits[0].stuck);
@@ -36,7 +36,7 @@ TEST(Hangs, AnySourceNeedsOnlyOneRankThatCanStillSend) {
     Scene scene{3};
     scene.wait(0, WaitKind::receive, unknown_rank);
     scene.call(1, barrier, 1, {.returns = false});
-    EXPECT_EQ(scene.findings(), "");
+    EXPECT_EQ(scene.findings(), "warning stalled_rank 2 line 1");
     scene.call(2, barrier, 1, {.returns = false});
     EXPECT_EQ(scene.findings(), "error deadlock 0 line 1");
 }

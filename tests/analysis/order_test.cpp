@@ -147,10 +147,11 @@ TEST(Order, ALateRankHasSkippedNothing) {
     Scene scene{2};
     scene.all(barrier, 1);
     scene.call(0, barrier, 2, {.returns = false});
+    scene.process(0).last_seen_ns = scene.process(1).last_seen_ns = second;
     EXPECT_EQ(scene.findings(), "");
     scene.process(0).ending = scene.process(1).ending = {EndKind::killed};
     EXPECT_EQ(scene.findings(), "note died_in_call");
-    scene.process(1).ending = {EndKind::crashed, SIGSEGV};
+    scene.process(1).ending = {EndKind::exited, 1};
     EXPECT_EQ(scene.findings(), "error missing_rank 1 line 2");
 }
 

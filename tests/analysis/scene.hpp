@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "analysis/analysis.hpp"
+#include "model/snapshot.hpp"
 #include "model/text.hpp"
 #include "model/trace_builder.hpp"
 #include "rules/calls.hpp"
@@ -19,6 +20,8 @@ struct How {
     bool returns = true;
     uint32_t thread = 0;
     int64_t duration_ns = 10;
+    std::string library_function;  // what the line called, if not the collective itself
+    int32_t caller_line = 0;
 };
 
 // Writes a job's trace call by call. Each rank has a clock of its own, which every call moves on.
@@ -37,8 +40,14 @@ public:
     }
 
     CallRef call(int32_t rank, const Fingerprint& arguments, int32_t line, const How& how = {}) {
+        const Site site{"a.c", line};
+        std::vector<Site> stack{site};
+        if (!how.library_function.empty())
+            stack.insert(stack.begin(), {.function = how.library_function, .role = FrameRole::entry});
+        if (how.caller_line != 0) stack.push_back({"a.c", how.caller_line});
+        if (stack.size() == 1) stack.clear();
         const ContextId context = builder_.context(
-            rank, {.comm = how.comm, .fingerprint = arguments, .site = Site{"a.c", line}, .thread = how.thread});
+            rank, {.comm = how.comm, .fingerprint = arguments, .site = site, .stack = stack, .thread = how.thread});
         const Lane* const lane = how.comm == no_id
                                      ? nullptr
                                      : &trace().comms[how.comm].members[process(rank).contexts[context].member].calls;
@@ -67,6 +76,20 @@ public:
                                        .targets = {{kind, peer, 0, 0}}});
     }
 
+    StackId stack(const std::vector<Site>& frames) {
+        std::vector<SiteId>& ids = trace().stacks.emplace_back();
+        for (const Site& frame : frames) ids.push_back(builder_.site(frame));
+        return static_cast<StackId>(trace().stacks.size() - 1);
+    }
+    void fail(int32_t rank, Failure::Cause cause, const std::string& what, int32_t line) {
+        const Failure failure{cause, 0, now_ns[rank] += 500, what, "why", stack({{"a.c", line}})};
+        process(rank).snapshot = std::make_shared<const Snapshot>(Snapshot{.failure = failure});
+    }
+    void sample(int32_t rank, Activity activity, const std::vector<Site>& frames) {
+        const ThreadStack thread{.activity = activity, .stack = stack(frames), .samples = 3};
+        process(rank).snapshot = std::make_shared<const Snapshot>(Snapshot{now_ns[rank] + second, {thread}});
+    }
+
     Trace& trace() { return builder_.trace(); }
     Process& process(int32_t rank) { return trace().processes[rank]; }
     Payload& payload(CallRef call) {
@@ -81,7 +104,9 @@ public:
             text += (text.empty() ? "" : "; ") + std::string{severity_name(finding.severity)} + " " +
                     std::string{kind_name(finding.kind)};
             if (!finding.suspects.empty()) text += " " + rank_ranges(finding.suspects);
-            if (finding.call) text += " line " + std::to_string(trace().site(finding.call)->line);
+            const SiteId site =
+                finding.site == no_id && finding.call ? trace().context(finding.call).site : finding.site;
+            if (site != no_id) text += " line " + std::to_string(trace().sites[site].line);
         }
         return text;
     }

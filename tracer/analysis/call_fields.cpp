@@ -91,8 +91,17 @@ std::string at_site(const Trace& trace, SiteId site) {
     return site == no_id ? "" : " at " + trace.sites[site].location();
 }
 
+std::string at_path(const Trace& trace, SiteId site, StackId stack) {
+    const Path path = path_of(trace, site, stack);
+    return !path.site ? "" : (path.entries.empty() ? " at " : " through ") + path.brief();
+}
+
+std::string at_path(const Trace& trace, CallRef call) {
+    return at_path(trace, trace.context(call).site, trace.context(call).stack);
+}
+
 std::string call_name_and_site(const Trace& trace, CallRef call) {
-    return call_name(trace, call) + at_site(trace, trace.context(call).site);
+    return call_name(trace, call) + at_path(trace, call);
 }
 
 std::string counted(int64_t count, std::string_view noun) {

@@ -43,7 +43,7 @@ struct CallFields {
 // own, so the ordinal is left out.
 [[nodiscard]] std::vector<std::string> argument_cells(const Trace& trace, CallRef call, const CallFields& fields);
 
-// The frames above the call's site, innermost first. Empty without --stacks.
+// The frames above the call's site, innermost first. The libraries' inner ones come only with --stacks.
 [[nodiscard]] std::vector<SiteId> callers_of(const Trace& trace, CallRef call);
 // "io.c:7 in sum, from solver.c:17, main.c:40"
 [[nodiscard]] std::string site_and_callers(const Trace& trace, CallRef call);
@@ -52,6 +52,9 @@ struct CallFields {
 [[nodiscard]] std::string call_name(const Trace& trace, CallRef call);
 // " at solver.c:17", or nothing for no_id.
 [[nodiscard]] std::string at_site(const Trace& trace, SiteId site);
+// " at norm.c:7, from solver.c:17" or " through VecNorm, called from solver.c:17"; nothing without a path.
+[[nodiscard]] std::string at_path(const Trace& trace, SiteId site, StackId stack);
+[[nodiscard]] std::string at_path(const Trace& trace, CallRef call);
 // "Allreduce #38 on MPI_COMM_WORLD at solver.c:17"
 [[nodiscard]] std::string call_name_and_site(const Trace& trace, CallRef call);
 // "1 call", "2 calls"

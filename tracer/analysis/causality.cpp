@@ -4,11 +4,17 @@
 #include <numeric>
 
 #include "analysis/thresholds.hpp"
+#include "analysis/unwinding.hpp"
 
 namespace lockstep {
 namespace {
 
 enum class Order : uint8_t { unrelated, before, together, after };
+
+// A call that is absent might have been meant for later, but not for after the process's end.
+bool comes_before(const Mark& one, const Mark& other) {
+    return one.index < other.index && (!one.absent || (other.index == no_id && !other.absent));
+}
 
 // By the order of the calls on a rank that has a part in both. Times could not tell that across hosts.
 Order order_of(const Case& one, const Case& other) {
@@ -25,8 +31,8 @@ Order order_of(const Case& one, const Case& other) {
     for (const Mark& mine : one.marks) {
         while (theirs != other.marks.end() && theirs->process < mine.process) ++theirs;
         if (theirs == other.marks.end() || theirs->process != mine.process) continue;
-        before |= !mine.absent && mine.index < theirs->index;
-        after |= !theirs->absent && theirs->index < mine.index;
+        before |= comes_before(mine, *theirs);
+        after |= comes_before(*theirs, mine);
         together |= mine.index == theirs->index;
     }
     if (before != after) return before ? Order::before : Order::after;
@@ -34,10 +40,11 @@ Order order_of(const Case& one, const Case& other) {
 }
 
 // Of several faults in one call, the one nearest to the program's own mistake comes first.
-enum class Depth : uint8_t { arguments, order, symptom, death };
+enum class Depth : uint8_t { failure, arguments, order, symptom, death };
 
 Depth depth_of(const Case& found) {
     const KindTraits& traits = traits_of(found.finding.kind);
+    if (found.finding.kind == Kind::rank_failed) return Depth::failure;
     if (traits.breaks_order) return Depth::order;
     if (found.fallout == Fallout::never) return Depth::arguments;
     return traits.ends_process ? Depth::death : Depth::symptom;
@@ -126,6 +133,46 @@ void excuse_by_gaps(const Trace& trace, std::vector<Case>& cases, std::vector<si
     }
 }
 
+// A process that is going down makes its calls, or fails to, out of turn.
+void doubt_unwinding_calls(const Trace& trace, std::vector<Case>& cases) {
+    std::vector<CallIndex> first_calls;
+    for (ProcessId id = 0; id < trace.processes.size(); ++id) first_calls.push_back(first_unwinding_call(trace, id));
+    const auto is_unwinding = [&](const Mark& mark) {
+        return first_calls[mark.process] != no_id && mark.index >= first_calls[mark.process];
+    };
+    for (Case& found : cases) {
+        const bool by_order = found.in_doubt || traits_of(found.finding.kind).breaks_order;
+        if (by_order && std::ranges::any_of(found.marks, is_unwinding)) found.fallout = Fallout::on_its_ranks;
+    }
+}
+
+// Whether a finding is the library's refusal to make one more communicator.
+bool ran_out_of_comms(const Trace& trace, const Case& found) {
+    const CallRef call = found.finding.call;
+    const CallDetail* const detail = call ? trace.detail(call) : nullptr;
+    const bool blames_arguments = detail && detail->error && detail->error->error_class != ErrorClass::other;
+    if (found.finding.kind == Kind::died_in_call && call)
+        return info(trace.fingerprint(call).op).family == Family::constructor && !blames_arguments;
+    if (found.finding.kind != Kind::rank_failed) return false;
+    // A binding turns the refusal into an exception.
+    const ProcessId id = std::get<RankFailure>(found.particulars).processes.front();
+    const CallRef last{id, std::min(first_unwinding_call(trace, id), trace.processes[id].calls.size()) - 1};
+    return last && info(trace.fingerprint(last).op).family == Family::constructor && trace.detail(last) &&
+           trace.detail(last)->error;
+}
+
+// A leak is legal until the library runs out. Then it is the error, and lies before all that its ranks did since.
+void blame_leaks(const Trace& trace, std::vector<Case>& cases) {
+    const auto refusal = std::ranges::find_if(cases, [&](const Case& found) { return ran_out_of_comms(trace, found); });
+    for (Case& found : cases) {
+        if (refusal == cases.end() || found.finding.kind != Kind::comm_leak) continue;
+        found.finding.severity = Severity::error;
+        std::get<CommLeak>(found.particulars).exhausted = true;
+        for (const Mark& mark : refusal->marks)
+            found.marks.push_back({mark.process, mark.index - (mark.index > 0 ? 1 : 0)});
+    }
+}
+
 void keep_the_first(std::vector<Case>& cases) {
     std::ranges::stable_sort(cases, {}, [](const Case& found) {
         return std::pair{found.finding.severity, found.time_ns};
@@ -147,6 +194,8 @@ void keep_the_first(std::vector<Case>& cases) {
 }  // namespace
 
 std::vector<Case> order_by_cause(const Trace& trace, std::vector<Case> cases) {
+    doubt_unwinding_calls(trace, cases);
+    blame_leaks(trace, cases);
     keep_the_first(cases);
     for (Case& found : cases) std::ranges::sort(found.marks, {}, &Mark::process);
     std::vector<std::vector<Order>> orders(cases.size(), std::vector<Order>(cases.size()));

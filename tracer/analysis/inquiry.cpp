@@ -1,5 +1,7 @@
 #include "analysis/inquiry.hpp"
 
+#include <set>
+
 #include "analysis/causality.hpp"
 #include "analysis/checks/checks.hpp"
 #include "analysis/clocks.hpp"
@@ -18,14 +20,30 @@ std::optional<Lineup> lineup_after_retirement(const Comm& comm, const CheckerSta
 
 Inquiry::Inquiry(const Trace& trace, const CheckerState& state)
     : likenesses_{trace}, matchings_(trace.comms.size()), evidence_{trace, analysis_, likenesses_, matchings_, state} {
-    for (CommId comm = 0; comm < trace.comms.size(); ++comm) {
-        const CommState* const earlier = state.of(trace.comms[comm]);
-        const std::optional<Lineup> resumed = lineup_after_retirement(trace.comms[comm], state);
-        const Lineup* const lineup = resumed ? &*resumed : earlier ? &earlier->lineup : nullptr;
-        analysis_.alignments.push_back(align(trace, comm, likenesses_, lineup, matchings_[comm]));
-    }
+    for (CommId comm = 0; comm < trace.comms.size(); ++comm) analysis_.alignments.push_back(line_up(comm));
     analysis_.clocks = align_clocks(trace, analysis_.alignments, matchings_);
     analysis_.waits = fates_of(trace);
+}
+
+Alignment Inquiry::line_up(CommId id) {
+    const Comm& comm = evidence_.trace.comms[id];
+    const CommState* const earlier = evidence_.state.of(comm);
+    const std::optional<Lineup> resumed = lineup_after_retirement(comm, evidence_.state);
+    const Lineup* const lineup = resumed ? &*resumed : earlier ? &earlier->lineup : nullptr;
+    matchings_[id] = Matching();
+    return align(evidence_.trace, id, likenesses_, lineup, matchings_[id], analysis_.waits);
+}
+
+// Who waits for whom follows from how the calls met. A deadlock is then a reason to ask whether they should have.
+void Inquiry::see_who_waits() {
+    analysis_.waits = build_wait_graph(evidence_.trace, analysis_);
+    std::set<CommId> hung;
+    for (ProcessId id = 0; id < analysis_.waits.size(); ++id) {
+        const CallRef call = evidence_.blocking_collective(id);
+        if (call && analysis_.waits[id].in_cycle) hung.insert(evidence_.trace.context(call).comm);
+    }
+    hung.erase(no_id);
+    for (const CommId comm : hung) analysis_.alignments[comm] = line_up(comm);
 }
 
 Casebook Inquiry::check_calls() {
@@ -35,12 +53,12 @@ Casebook Inquiry::check_calls() {
 }
 
 Analysis Inquiry::standings() && {
-    analysis_.waits = build_wait_graph(evidence_.trace, analysis_);
+    see_who_waits();
     return std::move(analysis_);
 }
 
 Analysis Inquiry::verdict() && {
-    analysis_.waits = build_wait_graph(evidence_.trace, analysis_);
+    see_who_waits();
     Casebook book = check_calls();
     for (Check* const check : checks_of_the_present) check(evidence_, book);
     for (const Case& found : order_by_cause(evidence_.trace, book.take()))

@@ -22,6 +22,9 @@ public:
     [[nodiscard]] Analysis verdict() &&;
 
 private:
+    [[nodiscard]] Alignment line_up(CommId comm);
+    void see_who_waits();
+
     Likenesses likenesses_;
     std::vector<Matching> matchings_;
     Analysis analysis_;

@@ -4,7 +4,11 @@
 #include <map>
 
 #include "analysis/call_fields.hpp"
+#include "analysis/outcome.hpp"
 #include "analysis/text_table.hpp"
+#include "analysis/whereabouts.hpp"
+#include "analysis/wording/places.hpp"
+#include "model/path.hpp"
 #include "model/text.hpp"
 #include "rules/meeting.hpp"
 
@@ -83,6 +87,7 @@ std::string groups_text(const Trace& trace, const Finding& finding, bool colour)
         std::ranges::count_if(finding.groups, [&](const RankGroup& group) { return is_suspect(finding, group); }));
     const size_t room[2] = {most_rows - std::min(suspect_groups, most_rows - 4), most_rows - 4};
     for (const RankGroup& group : finding.groups) {
+        if (!group.stack.empty()) continue;
         const bool suspect = is_suspect(finding, group);
         if (++shown[suspect] <= room[suspect]) {
             groups.push_back(group);
@@ -103,26 +108,57 @@ std::string groups_text(const Trace& trace, const Finding& finding, bool colour)
     return table.text("  ", colour);
 }
 
-std::string next_steps(const Finding& finding, const std::string& trace_path) {
-    const std::string path = printable(shell_quoted(trace_path));
-    std::string text = "lockstep view " + path;
-    if (finding.call) text += " | lockstep replay " + path + " --finding " + std::to_string(finding.id);
+// A group with a stack is a paragraph, and no row.
+std::string stacks_text(const Trace& trace, const Finding& finding, bool colour) {
+    std::string text;
+    size_t shown = 0;
+    for (const RankGroup& group : finding.groups) {
+        if (group.stack.empty() || ++shown > most_rows) continue;
+        text += "  " + styled(printable(ranks_text(group.ranks) + " " + group.remark), "1", colour) + ":\n";
+        for (const SiteId frame : group.stack) text += "    " + printable(trace.sites[frame].description()) + "\n";
+    }
     return text;
 }
 
+std::vector<std::string> next_steps(const Trace& trace, const Finding& finding, const std::string& trace_path) {
+    const std::string path = printable(shell_quoted(trace_path));
+    std::vector<std::string> commands{"lockstep view " + path};
+    const bool any_stacks =
+        std::ranges::any_of(trace.processes, [](const Process& each) { return each.snapshot != nullptr; });
+    if (any_stacks && traits_of(finding.kind).is_outcome) commands.push_back("lockstep stacks " + path);
+    if (finding.call && finding.kind != Kind::stalled_rank)
+        commands.push_back("lockstep replay " + path + " --finding " + std::to_string(finding.id));
+    return commands;
+}
+
 std::string summary_text(const Trace& trace, const Analysis& analysis, const ReportOptions& options) {
+    const std::string outcome{bad_outcome_text(job_outcome(trace))};
+    const bool unexplained = !outcome.empty() && analysis.count(Severity::error) == 0;
     std::string text;
     for (const Severity severity : {Severity::error, Severity::warning, Severity::note}) {
         const int count = analysis.count(severity);
         if (count > 0) text += (text.empty() ? "" : ", ") + counted(count, severity_name(severity));
-        if (count == 0 && severity == Severity::error) text = "no errors";
+        if (count == 0 && severity == Severity::error && !unexplained) text = "no errors";
     }
+    if (unexplained) text = outcome + "; " + (text.empty() ? "no cause is shown" : text);
     text += " in " + counted(trace.call_count(), "call") + " on " + counted(trace.rank_count(), "rank");
     if (trace.running()) text += " so far";
+    if (!outcome.empty() && !unexplained) text += "; " + outcome;
     const auto consequences =
         std::ranges::count_if(analysis.findings, [](const Finding& finding) { return finding.follows != 0; });
     if (consequences > 0 && !options.all) text += "; --all adds " + counted(consequences, "consequence");
+    if (const int64_t hidden = suppressed_count(analysis); hidden > 0)
+        text += "; " + counted(hidden, "finding") + " suppressed";
     return sentence(text) + "\n";
+}
+
+// "in no collective; is sleeping at halo.c:13 in relax"
+std::string absent_text(const Trace& trace, ProcessId id, const Standing& standing) {
+    const std::vector<const ThreadStack*> threads = telling_threads(trace, id);
+    const Path path = threads.empty() ? Path{} : path_of(trace, no_id, threads.front()->stack);
+    if (!path.site) return "in no collective; last seen " + standing.text;
+    return "in no collective; " + activity_text({.activity = threads.front()->activity}, true, false) +
+           (path.entries.empty() ? " at " : " in ") + path.text();
 }
 
 // Without an error to explain it, a rank's bad end would go unmentioned.
@@ -144,11 +180,15 @@ std::string bad_endings_text(const Trace& trace, const Analysis& analysis) {
 
 }  // namespace
 
+int64_t suppressed_count(const Analysis& analysis) {
+    return std::ranges::count(analysis.suppressed, 0, &Finding::follows);
+}
+
 std::string finding_text(const Trace& trace, const Finding& finding, const ReportOptions& options) {
     std::string text =
         styled(std::string{severity_name(finding.severity)} + ":", style_of(finding.severity), options.colour) + " " +
         styled(printable(finding.title), "1", options.colour) + "\n";
-    text += groups_text(trace, finding, options.colour);
+    text += groups_text(trace, finding, options.colour) + stacks_text(trace, finding, options.colour);
     const auto line = [&](const std::string& words) { text += "  " + printable(words) + "\n"; };
     // Two shapes above each other say it all.
     const bool rows_say_it =
@@ -167,9 +207,10 @@ std::string finding_text(const Trace& trace, const Finding& finding, const Repor
     }
     if (finding.follows != 0) line("This follows from finding " + std::to_string(finding.follows) + ".");
     text += "  " + styled("help:", "1;32", options.colour) + " " + printable(finding.help) + "\n";
-    if (!options.trace_path.empty() && finding.severity == Severity::error && finding.follows == 0) {
-        text += "  " + styled("next:", "1;32", options.colour) + " " + next_steps(finding, options.trace_path) + "\n";
-    }
+    const bool is_grave = finding.severity == Severity::error || finding.kind == Kind::stalled_rank;
+    if (options.trace_path.empty() || !is_grave || finding.follows != 0) return text;
+    for (const std::string& command : next_steps(trace, finding, options.trace_path))
+        text += "  " + styled("next:", "1;32", options.colour) + " " + command + "\n";
     return text;
 }
 
@@ -202,7 +243,7 @@ std::string standstill_text(const Trace& trace, const Analysis& analysis) {
         std::ranges::sort(awaited);
         const std::string where = !is_alive(standing.fate) ? ending_text(process.ending) + " " + standing.text
                                   : standing.blocked       ? standing.text
-                                                           : "in no collective; last seen " + standing.text;
+                                                           : absent_text(trace, id, standing);
         Row& row = rows[{where, awaited.empty()
                                     ? ""
                                     : std::string{"waits for "} +

@@ -12,6 +12,9 @@ struct ReportOptions {
     bool colour = false;
 };
 
+// Leaves out consequences.
+[[nodiscard]] int64_t suppressed_count(const Analysis& analysis);
+
 // Text is safe to print to a terminal.
 [[nodiscard]] std::string finding_text(const Trace& trace, const Finding& finding, const ReportOptions& options);
 [[nodiscard]] std::string report_text(const Trace& trace, const Analysis& analysis, const ReportOptions& options);

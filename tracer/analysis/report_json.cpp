@@ -1,7 +1,9 @@
 #include <nlohmann/json.hpp>
 
 #include "analysis/call_fields.hpp"
+#include "analysis/outcome.hpp"
 #include "analysis/report.hpp"
+#include "model/path.hpp"
 #include "model/text.hpp"
 
 namespace lockstep {
@@ -29,7 +31,10 @@ void add_side(Json& json, const std::string& prefix, const Buffer* buffer) {
 Json group_json(const Trace& trace, const RankGroup& group) {
     const Fingerprint none;
     const Fingerprint& call = group.call ? trace.fingerprint(group.call) : none;
-    const Site* const site = group.call ? trace.site(group.call) : nullptr;
+    std::vector<const Site*> stack;
+    for (const SiteId frame : group.stack) stack.push_back(&trace.sites[frame]);
+    const Path path = group.call ? path_of(trace, group.call) : path_of(nullptr, stack);
+    const Site* const site = path.site;
     const LabelId label = group.call ? trace.context(group.call).label : no_id;
     Json json{{"ranks", group.ranks}, {"op", text_or_null(group.call ? op_name(call.op, call.form) : "")}};
     add_side(json, "", call.primary());
@@ -46,11 +51,16 @@ Json group_json(const Trace& trace, const RankGroup& group) {
     json["in_place"] = call.in_place;
     json["label"] = text_or_null(label == no_id ? "" : trace.labels[label]);
     json["remark"] = text_or_null(group.remark);
+    json["path"] = text_or_null(path.text());
+    for (Json& frames = json["stack"]; const Site* const frame : stack) frames.push_back(frame->description());
+    json["exception"] = text_or_null(group.exception);
     return json;
 }
 
 Json finding_json(const Trace& trace, const Finding& finding) {
-    const Site* const site = finding.call ? trace.site(finding.call) : nullptr;
+    const Site* const site = finding.site != no_id ? &trace.sites[finding.site]
+                             : finding.call        ? trace.site(finding.call)
+                                                   : nullptr;
     Json groups = Json::array();
     for (const RankGroup& group : finding.groups) groups.push_back(group_json(trace, group));
     return {{"id", finding.id},
@@ -81,7 +91,9 @@ std::string report_json(const Trace& trace, const Analysis& analysis, const Repo
     const Json report{{"ranks", trace.rank_count()},
                       {"calls", trace.call_count()},
                       {"findings", std::move(findings)},
-                      {"running", trace.running()}};
+                      {"running", trace.running()},
+                      {"job", outcome_name(job_outcome(trace))},
+                      {"suppressed", suppressed_count(analysis)}};
     return report.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
 }
 

@@ -3,7 +3,6 @@
 #include "analysis/matching/lanes.hpp"
 
 namespace lockstep {
-namespace {
 
 Fate fate_after(Ending ending) {
     switch (ending.kind) {
@@ -17,8 +16,6 @@ Fate fate_after(Ending ending) {
     }
     return Fate::unknown;
 }
-
-}  // namespace
 
 std::vector<Standing> fates_of(const Trace& trace) {
     std::vector<Standing> standings(trace.processes.size());

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/thresholds.hpp"
 #include "model/trace.hpp"
 
 namespace lockstep {
@@ -20,6 +21,8 @@ enum class Fate : uint8_t {
     unknown,   // an imported log just ends
 };
 
+// Never `waiting`, which only the wait graph knows.
+[[nodiscard]] Fate fate_after(Ending ending);
 [[nodiscard]] constexpr bool is_alive(Fate fate) { return fate == Fate::running || fate == Fate::waiting; }
 [[nodiscard]] constexpr bool ended_badly(Fate fate) { return fate == Fate::failed || fate == Fate::died; }
 // Nothing from outside cut its work short, so it would not have made any more calls.
@@ -44,6 +47,8 @@ struct Standing {
     bool in_cycle = false;
     uint32_t cycle = no_id;  // the same for the processes of one cycle
 
+    // It has waited for long, and for good.
+    [[nodiscard]] bool hangs() const { return in_cycle || (stuck && for_ns >= threshold::lasting_wait_ns); }
     // It was in the middle of its work, so the calls that it has not made prove nothing.
     [[nodiscard]] bool in_mid_call() const { return blocked && !finalizing; }
 };

@@ -43,8 +43,20 @@ inline constexpr uint32_t furthest_swap_columns = 8;
 // A member that makes this many calls from one place is in a loop.
 inline constexpr int calls_that_make_a_habit = 2;
 
+// A call is taken to be inside a loop if one of this many before it is a habit.
+inline constexpr uint32_t longest_round_columns = 8;
+
 // Clean-up code that runs inside MPI_Finalize makes few calls, so the search for an earlier Finalize stops here.
 inline constexpr uint32_t most_calls_inside_finalize = 256;
+
+// A process that has failed makes few calls before it ends. No more than aftermath_columns, so that they are unjudged.
+inline constexpr uint32_t most_calls_while_unwinding = 32;
+
+// Two calls this close together in one function may be the two branches of an `if`.
+inline constexpr int32_t most_lines_between_branches = 12;
+
+// Calls from different paths seldom have arguments that fit. If more kinds do in a row, they were meant to meet.
+inline constexpr size_t most_chance_meetings = 2;
 
 // Putting findings in causal order compares each with every other.
 inline constexpr size_t most_findings = 200;

@@ -10,6 +10,7 @@
 #include "analysis/cycles.hpp"
 #include "analysis/matching/lanes.hpp"
 #include "analysis/thresholds.hpp"
+#include "analysis/unwinding.hpp"
 #include "analysis/wording/places.hpp"
 #include "model/back_ends.hpp"
 #include "rules/compare.hpp"
@@ -66,19 +67,6 @@ std::vector<CallRef> unfinished_calls(const Trace& trace, ProcessId id) {
             calls.push_back(call);
     }
     return calls;
-}
-
-// The last call before the clean-up, if its back end gave up waiting in it. It counts as still blocking.
-CallRef abandoned_call(const Trace& trace, ProcessId id) {
-    const Process& process = trace.processes[id];
-    for (CallRef call{id, process.calls.size()}; call.index-- > 0;) {
-        if (info(trace.fingerprint(call).op).family == Family::closing) continue;
-        const CallDetail* const detail = trace.detail(call);
-        const bool gave_up = detail && detail->error && detail->error->error_class == ErrorClass::other;
-        const bool timed_out = gave_up && back_end_of(trace.fingerprint(call)).times_out;
-        return timed_out && trace.context(call).comm != no_id ? call : CallRef{};
-    }
-    return {};
 }
 
 class GraphBuilder {
@@ -162,12 +150,12 @@ private:
         Node& node = nodes_[id];
         std::vector<CallRef> unfinished = unfinished_calls(trace_, id);
         int64_t since_ns = process.last_seen_ns, until_ns = process.last_seen_ns;
-        if (const CallRef abandoned = unfinished.empty() ? abandoned_call(trace_, id) : CallRef{}) {
-            unfinished.push_back(abandoned);
+        const CallRef abandoned = abandoned_call(trace_, id);
+        if (abandoned) {
+            unfinished = {abandoned};
             until_ns = trace_.exit_ns(abandoned).value_or(until_ns);
         }
         if (!process.calls.empty()) standing.call = {id, process.calls.size() - 1};
-        if (standing.call) standing.site = trace_.context(standing.call).site;
 
         std::set<uint32_t> blocked_threads;
         for (const CallRef call : unfinished) {
@@ -176,24 +164,29 @@ private:
         }
         if (!unfinished.empty()) {
             standing.call = unfinished.front();
-            standing.site = trace_.context(standing.call).site;
             since_ns = trace_.enter_ns(standing.call);
         }
         const Wait* shown_wait = nullptr;
         for (const Wait& wait : process.waits) {
             // A wait inside a composite call is that call's business.
-            if (!blocked_threads.insert(wait.thread).second) continue;
+            if (abandoned || !blocked_threads.insert(wait.thread).second) continue;
             for (const WaitTarget& target : wait.targets) node.needs.push_back(need_of_target(id, target));
             node.any |= wait.any;
             node.free |= wait.targets.empty() || (wait.any && wait.incomplete);
             if (!unfinished.empty() || shown_wait) continue;
             const auto collective = std::ranges::find(wait.targets, WaitKind::collective, &WaitTarget::kind);
             if (collective != wait.targets.end() && collective->call != no_id) standing.call = {id, collective->call};
-            standing.site = wait.site;
             shown_wait = &wait;
             since_ns = wait.since_ns;
         }
 
+        if (shown_wait) {
+            standing.site = shown_wait->site;
+            standing.stack = shown_wait->stack;
+        } else if (standing.call) {
+            standing.site = trace_.context(standing.call).site;
+            standing.stack = trace_.context(standing.call).stack;
+        }
         standing.blocked = !blocked_threads.empty();
         if (standing.blocked && standing.fate == Fate::running) standing.fate = Fate::waiting;
         standing.text = place_text(trace_, id, standing, shown_wait);

@@ -1,4 +1,5 @@
 // The verdict across the top of the window: who, where and what.
+#include "analysis/outcome.hpp"
 #include "model/text.hpp"
 #include "viewer/panels/panels.hpp"
 
@@ -30,6 +31,16 @@ void draw_standstill(Session& session, Rect area) {
         palette().text);
 }
 
+// A job that ended badly is not fine, whatever its calls show.
+void draw_bad_outcome(const Run& run, std::string_view outcome, Rect area) {
+    describe::drawn("banner", "ended", area);
+    Rect row = draw_strip(area, palette().warning, icon_of(Severity::warning), 20);
+    paint_next(row, capitalised(std::string{outcome}), palette().text, Font::title, 14);
+    paint_next(row,
+               "No cause is shown in " + quantity(run.call_count, "call") + " of " + quantity(run.rank_count, "rank"),
+               palette().dim);
+}
+
 void draw_all_clear(const Run& run, bool standstill, Rect area) {
     describe::drawn("banner", "clear", area);
     const bool empty = run.call_count == 0;
@@ -58,10 +69,16 @@ void draw_banner(App& app, Rect area) {
     const bool standstill = session.status().snapshot.pulse.standstill_ns > 0;
     if (standstill) draw_standstill(session, area.cut_top(px(standstill_height)));
     const Finding* finding = run.gravest();
-    if (finding == nullptr) return draw_all_clear(run, standstill, area);
+    const std::string_view outcome = bad_outcome_text(job_outcome(run.trace));
+    if (finding == nullptr)
+        return outcome.empty() ? draw_all_clear(run, standstill, area) : draw_bad_outcome(run, outcome, area);
 
     describe::drawn("banner", severity_name(finding->severity), area);
     Rect row = draw_strip(area, colour_of(finding->severity), icon_of(finding->severity), 20);
+    if (!outcome.empty()) {
+        const std::string words = capitalised(std::string{outcome});
+        paint_text(row.cut_right(text_width(words) + px(12)), words, palette().dim);
+    }
     const Touch mouse = touch("verdict", row);
     if (mouse.clicked) session.select_finding(finding->id);
     if (mouse.hovered) tooltip(capitalised(finding->title) + "\n" + finding->message + "\nClick to go there.");

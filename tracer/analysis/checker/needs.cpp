@@ -115,7 +115,7 @@ void Needs::add_examples(CommId id, Runs& runs) const {
             const ContextId context = trace.processes[member.process].calls.context(index);
             if (well_known[context % well_known.size()] == context) continue;
             const CallRef call{member.process, index};
-            int& count = examples[hash_of(evidence_.likenesses.of(call).place, trace.context(call).thread)];
+            int& count = examples[hash_of(evidence_.likenesses.of(call).deed(), trace.context(call).thread)];
             if (count == threshold::calls_that_make_a_habit) {
                 well_known[context % well_known.size()] = context;
                 continue;

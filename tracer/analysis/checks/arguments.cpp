@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "analysis/checks/checks.hpp"
+#include "analysis/checks/parting.hpp"
 #include "analysis/thresholds.hpp"
 #include "rules/own_arguments.hpp"
 
@@ -98,30 +99,66 @@ CallRef first_refused(const Evidence& evidence, const std::vector<CallRef>& call
     return {};
 }
 
+// As opposed to a fault that a call has on its own.
+bool is_disagreement(Kind kind) { return traits_of(kind).rows_should_agree; }
+
+// Where the ranks are in different calls, or have been for a while, their arguments are a symptom. Returns whether so.
+bool open_parting(const Evidence& evidence, Casebook& book, CommId id, uint32_t column,
+                  const std::vector<CallRef>& calls, const Fault& fault) {
+    const Comm& comm = evidence.trace.comms[id];
+    const bool by_path = fault.kind != Kind::op_mismatch;
+    if (!is_disagreement(fault.kind) || (by_path && are_one_call(evidence, id, column, fault.kind))) return false;
+    const Members strays = strays_in(evidence, comm, calls, by_path);
+    if (strays.empty()) return false;
+    const CallRef call = calls[strays.front()];
+    const auto other = std::ranges::find_if(calls, [&](CallRef each) {
+        return each && evidence.likenesses.of(each).deed() != evidence.likenesses.of(call).deed();
+    });
+    const uint32_t parted =
+        other == calls.end() ? column : parted_for_good(evidence, id, column, strays.front(), other - calls.begin());
+    if (!by_path && parted == column) return false;
+
+    Case* const found = book.open({Kind::call_mismatch, fault.severity}, call, world_ranks(comm, strays));
+    if (!found) return true;
+    DifferentCalls different{.trouble_call = parted < column ? call : CallRef{}, .rule = {fault.message}};
+    if (parted == column) add_hint_from_history(evidence, comm, calls, different.rule);
+    const int64_t repeats = found->finding.repeats;
+    *found = case_of_parting(evidence, fault.severity, id, parted, strays, std::move(different));
+    found->finding.repeats = repeats;
+    if (had_trouble(evidence, comm, strays)) found->fallout = Fallout::on_its_ranks;
+    return true;
+}
+
 void open_faults(const Evidence& evidence, Casebook& book, CommId id, const FaultyColumn& faulty) {
     const Comm& comm = evidence.trace.comms[id];
     const std::vector<CallRef> calls = evidence.analysis.alignments[id].calls_at(evidence.trace, faulty.column);
     for (const Fault& fault : *faulty.verdict) {
         if (fault.kind == Kind::op_mismatch && parts_match_single_calls(evidence, comm, calls)) continue;
-        const int32_t member = fault.suspects.front();
+        const bool is_tie = std::ssize(fault.suspects) == std::ssize(calls) - std::ranges::count(calls, CallRef{});
+        const Members suspects =
+            fault.kind == Kind::op_mismatch && is_tie ? strays_in(evidence, comm, calls, false) : fault.suspects;
+        const int32_t member = suspects.front();
         const CallRef call = calls[member];
         const bool own = check_own_arguments(evidence.trace.fingerprint(call), seat_of(comm, member)).has_value();
         const bool between_places = !own && !same_place(evidence, calls);
         const bool may_be_misordered = between_places && fault.severity == Severity::error;
         const CallRef put_off =
             may_be_misordered ? swapped_with(evidence, id, faulty.column, calls, member) : CallRef{};
+        if (between_places && !put_off && open_parting(evidence, book, id, faulty.column, calls, fault)) return;
         const Kind kind = put_off ? Kind::op_mismatch : fault.kind;
-        Case* const found = book.open({kind, fault.severity}, call, world_ranks(comm, fault.suspects));
+        Case* const found = book.open({kind, fault.severity}, call, world_ranks(comm, suspects));
         if (!found) continue;
-        if (kind == Kind::op_mismatch && had_trouble(evidence, comm, fault.suspects))
-            found->fallout = Fallout::on_its_ranks;
+        if (kind == Kind::op_mismatch && had_trouble(evidence, comm, suspects)) found->fallout = Fallout::on_its_ranks;
+        // A count that is too large can carry one buffer into another.
+        if (kind == Kind::buffer_overlap && is_disagreement(faulty.verdict->front().kind))
+            found->fallout = Fallout::on_its_comm;
         found->in_doubt = between_places;
-        add_column(evidence, *found, fault.suspects);
+        add_column(evidence, *found, suspects);
         auto& broken = found->particulars.emplace<BrokenRule>(BrokenRule{fault.message, put_off});
         // The column's other faults come from the swap too.
         if (put_off) return;
         if (may_be_misordered) add_hint_from_history(evidence, comm, calls, broken);
-        broken.refused_call = first_refused(evidence, calls, fault.suspects);
+        broken.refused_call = first_refused(evidence, calls, suspects);
     }
 }
 

@@ -21,11 +21,13 @@ struct Mark {
 // Which earlier errors could have caused a finding, besides those that put its communicator out of step.
 enum class Fallout : uint8_t { never, on_its_comm, on_its_ranks };
 
-// A case is dropped if any check finds one of these, whichever of the two ran first.
+// A case is dropped if any check finds one of these, whichever of the two ran first. Cases that give way to errors
+// do not count as such.
 struct Unless {
     bool error = false;
     bool error_in_a_call = false;  // as opposed to an outcome, such as a deadlock
     bool broken_order = false;
+    bool outcome = false;  // an error or a warning that tells how the run came to a stop
 };
 
 // A kind, at its usual severity or another.

@@ -61,13 +61,14 @@ std::vector<Case> Casebook::take() {
     Unless seen;
     for (const Case& found : cases_) {
         const KindTraits& traits = traits_of(found.finding.kind);
-        seen.error |= found.proven;
+        seen.error |= found.proven && !found.unless.error;
+        seen.outcome |= traits.is_outcome && found.finding.severity != Severity::note;
         seen.error_in_a_call |= found.proven && !traits.is_outcome;
         seen.broken_order |= traits.breaks_order;
     }
     std::erase_if(cases_, [&](const Case& found) {
         return (found.unless.error && seen.error) || (found.unless.error_in_a_call && seen.error_in_a_call) ||
-               (found.unless.broken_order && seen.broken_order);
+               (found.unless.broken_order && seen.broken_order) || (found.unless.outcome && seen.outcome);
     });
     return std::move(cases_);
 }

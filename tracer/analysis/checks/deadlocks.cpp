@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "analysis/checks/checks.hpp"
+#include "analysis/checks/parting.hpp"
 #include "analysis/thresholds.hpp"
 
 namespace lockstep {
@@ -92,12 +93,33 @@ Case deadlock_of(const Evidence& evidence, const Processes& processes) {
     return found;
 }
 
+// Those in the deadlock's collective may have come there by other calls than the absent ones made.
+std::optional<Case> parting_before(const Evidence& evidence, const Finding& deadlock) {
+    if (deadlock.column == no_id) return std::nullopt;
+    const Comm& comm = evidence.trace.comms[deadlock.comm];
+    const Alignment& alignment = evidence.analysis.alignments[deadlock.comm];
+    const std::vector<CallRef> calls = alignment.calls_at(evidence.trace, deadlock.column);
+    const auto absent = std::ranges::find(calls, CallRef{});
+    if (absent == calls.end() || !comm.matchable) return std::nullopt;
+    const uint32_t parted = parted_for_good(evidence, deadlock.comm, deadlock.column,
+                                            evidence.trace.context(deadlock.call).member, absent - calls.begin());
+    if (parted == deadlock.column) return std::nullopt;
+    const Members strays = strays_in(evidence, comm, alignment.calls_at(evidence.trace, parted), true);
+    Case found = case_of_parting(evidence, Severity::error, deadlock.comm, parted, strays,
+                                 {DifferentCalls::Trouble::hang, deadlock.call});
+    found.fallout = Fallout::on_its_ranks;
+    return found;
+}
+
 }  // namespace
 
 void check_deadlocks(const Evidence& evidence, Casebook& book) {
     size_t cases = 0;
     for (const auto& [key, processes] : find_deadlocks(evidence)) {
-        if (++cases <= threshold::most_outcomes) book.add(deadlock_of(evidence, processes));
+        if (++cases > threshold::most_outcomes) return;
+        Case deadlock = deadlock_of(evidence, processes);
+        if (std::optional<Case> parting = parting_before(evidence, deadlock.finding)) book.add(std::move(*parting));
+        book.add(std::move(deadlock));
     }
 }
 

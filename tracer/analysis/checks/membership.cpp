@@ -10,7 +10,7 @@ namespace {
 bool from_outside(const Trace& trace, const CallContext& context) {
     const Fingerprint& call = trace.fingerprints[context.fingerprint];
     return context.comm == no_id && context.nesting != Nesting::part && info(call.op).family != Family::local &&
-           call.api != Api::corrected && call.repair.empty() && call.op != Op::finalize;
+           call.api != Api::corrected && call.repair.empty() && call.flaw.empty() && call.op != Op::finalize;
 }
 
 bool leaves_out(const Comm& comm, const Trace& trace, ProcessId process) {

@@ -2,6 +2,7 @@
 #include <map>
 
 #include "analysis/checks/checks.hpp"
+#include "analysis/checks/parting.hpp"
 #include "analysis/checks/split.hpp"
 #include "analysis/thresholds.hpp"
 
@@ -87,7 +88,10 @@ void check_time_out(const Evidence& evidence, Casebook& book, const Split& split
     const ProcessId absent = evidence.trace.comms[split.comm].members[split.lacking.front()].process;
     const bool absent_was_alive =
         evidence.seen_after_ns(absent, split.call.process, gave_up_ns) >= -threshold::longest_silence_ns;
-    if (!absent_was_alive) return;
+    // A rank that the library gave up on, and that was in no call, has stalled.
+    const bool stalled = evidence.fate(split.call.process) != Fate::stopped && !evidence.standing(absent).blocked &&
+                         waited_ns >= threshold::shortest_standstill_ns;
+    if (!absent_was_alive || stalled) return;
     if (Case* const found = open_split(evidence, book, split, Blame::lacking, Severity::warning)) {
         auto& absence = std::get<Absence>(found->particulars);
         absence.sequel = Absence::Sequel::gave_up;
@@ -139,6 +143,8 @@ void check_early_ends(const Evidence& evidence, Casebook& book, CommId id) {
             // Members that have not come yet may be about to, so it takes half of all to show that a call is extra.
             const bool half_lack_it = 2 * std::ssize(members) >= evidence.trace.comms[id].size();
             const bool may_be_extra = end == End::finished && half_lack_it && column < open_columns_of(evidence, id);
+            if (end == End::finished)
+                split.parted_at = parted_for_good(evidence, id, column, members.front(), split.having.front());
             open_split(evidence, book, split, may_be_extra ? blame_for(evidence, split) : Blame::lacking);
         }
     }

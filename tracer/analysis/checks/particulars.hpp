@@ -22,6 +22,15 @@ struct BrokenRule {
     CallRef refused_call;  // a suspect's, that got an error with a text
 };
 
+// The calls of a column come by different paths, and nothing shows who skipped what.
+struct DifferentCalls {
+    enum class Trouble : uint8_t { mismatch, hang };
+
+    Trouble trouble = Trouble::mismatch;
+    CallRef trouble_call;  // where it showed, if the column's own arguments fit
+    BrokenRule rule;       // that the mismatch broke
+};
+
 // The library failed the call, for a reason that no rule finds.
 struct LibraryError {
     Ranks ranks;
@@ -68,6 +77,7 @@ struct DifferentResults {
 
 struct ChangedInput {
     Ranks ranks;
+    bool vectors = false;  // the counts, displacements or types, and not the data
 };
 
 struct NonFinite {
@@ -78,6 +88,7 @@ struct RequestLeak {};
 
 struct CommLeak {
     int64_t count = 0;
+    bool exhausted = false;  // the library then failed to make another
 };
 
 struct SwappedSites {};
@@ -107,7 +118,21 @@ struct Death {
 };
 
 // The job was killed from outside.
-struct Interruption {};
+struct Interruption {
+    std::vector<ProcessId> vanished;  // the few that were killed outright, while the rest had a warning
+};
+
+// Processes that failed alike, outside any collective; the first comes first.
+struct RankFailure {
+    std::vector<ProcessId> processes;
+    bool victims = false;  // their library had given up on the others
+};
+
+struct Stall {
+    std::vector<ProcessId> stalled;
+    std::vector<ProcessId> waiters;
+    ProcessId first_waiter = no_id;
+};
 
 struct Straggler {
     int64_t last_arrivals = 0;
@@ -141,9 +166,9 @@ struct LeftOut {
 };
 
 using Particulars =
-    std::variant<BrokenRule, LibraryError, Absence, UnseenCause, Outsider, WrongDelivery, DifferentResults,
-                 ChangedInput, NonFinite, RequestLeak, CommLeak, SwappedSites, OverlappingThreads, ThreadsOutOfTurn,
-                 CrossedOrder, Repair, Deadlock, Death, Interruption, Straggler, RecordedGap, UnrecordedRanks,
-                 LateRecord, LogEndsEarly, LeftOut>;
+    std::variant<BrokenRule, DifferentCalls, LibraryError, Absence, UnseenCause, Outsider, WrongDelivery,
+                 DifferentResults, ChangedInput, NonFinite, RequestLeak, CommLeak, SwappedSites, OverlappingThreads,
+                 ThreadsOutOfTurn, CrossedOrder, Repair, Deadlock, Death, Interruption, RankFailure, Stall, Straggler,
+                 RecordedGap, UnrecordedRanks, LateRecord, LogEndsEarly, LeftOut>;
 
 }  // namespace lockstep

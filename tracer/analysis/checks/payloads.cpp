@@ -86,15 +86,19 @@ void check_results(const Evidence& evidence, Casebook& book, const Comm& comm, c
 void check_changed_inputs(const Evidence& evidence, Casebook& book, const Comm& comm,
                           const std::vector<CallRef>& calls) {
     std::vector<int32_t> suspects;
+    bool vectors = false;
     for (int32_t member = 0; member < comm.size(); ++member) {
-        const Payload* const payload = payload_of(evidence.trace, calls[member]);
-        if (payload && payload->input_changed) suspects.push_back(member);
+        const CallDetail* const detail = calls[member] ? evidence.trace.detail(calls[member]) : nullptr;
+        if (!detail || !detail->payload) continue;
+        vectors |= detail->payload->vectors_changed;
+        if (detail->payload->vectors_changed || (detail->payload->input_changed && !detail->error))
+            suspects.push_back(member);
     }
     if (suspects.empty()) return;
     const Ranks ranks = world_ranks(comm, suspects);
     Case* const found = book.open({Kind::buffer_modified}, calls[suspects.front()], ranks);
     if (!found) return;
-    found->particulars = ChangedInput{ranks};
+    found->particulars = ChangedInput{ranks, vectors};
     add_column(evidence, *found, suspects);
 }
 
@@ -167,8 +171,9 @@ void check_payloads(const Evidence& evidence, Casebook& book) {
             const std::vector<CallRef>& calls = reader.calls();
             const auto any =
                 std::ranges::find_if(calls, [&](CallRef call) { return payload_of(trace, call) != nullptr; });
-            if (any == calls.end() || (any_overlap && std::ranges::any_of(calls, overlapped))) continue;
+            if (any_overlap && std::ranges::any_of(calls, overlapped)) continue;
             check_changed_inputs(evidence, book, comm, calls);
+            if (any == calls.end()) continue;
             const bool matched = comm.matchable && !matching.unsure.contains(reader.column()) &&
                                  reader.column() < matching.clean_columns;
             const Fingerprint& call = trace.fingerprint(*any);

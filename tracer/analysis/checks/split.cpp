@@ -7,10 +7,11 @@
 namespace lockstep {
 namespace {
 
-// Whether a member made at least this many calls from a place.
-bool calls_from(const Evidence& evidence, const Member& member, uint64_t place, int times) {
+// Whether a member made a call like this one at least so many times.
+bool has_made(const Evidence& evidence, const Member& member, CallRef like, int times) {
+    const uint64_t deed = evidence.likenesses.of(like).deed();
     return std::ranges::any_of(member.calls.calls(), [&](CallIndex call) {
-        return evidence.likenesses.of({member.process, call}).place == place && --times == 0;
+        return evidence.likenesses.of({member.process, call}).deed() == deed && --times == 0;
     });
 }
 
@@ -46,15 +47,15 @@ Blame blame_for(const Evidence& evidence, const Split& split) {
     }
     const Comm& comm = evidence.trace.comms[split.comm];
     const Member& lacking = comm.members[split.lacking.front()];
-    const uint64_t place = evidence.likenesses.of(split.call).place;
-    if (place == 0) return Blame::both;
-    if (calls_from(evidence, lacking, place, 1)) return Blame::lacking;
+    if (evidence.likenesses.of(split.call).place == 0) return Blame::both;
+    if (has_made(evidence, lacking, split.call, 1)) return Blame::lacking;
     const Alignment& alignment = evidence.analysis.alignments[split.comm];
-    const CallRef before =
-        split.column > 0 ? alignment.call_at(evidence.trace, split.lacking.front(), split.column - 1) : CallRef{};
-    for (const CallRef neighbor : {before, alignment.call_from(evidence.trace, split.lacking.front(), split.column)}) {
-        if (neighbor &&
-            calls_from(evidence, lacking, evidence.likenesses.of(neighbor).place, threshold::calls_that_make_a_habit))
+    const auto is_habit = [&](CallRef call) {
+        return call && has_made(evidence, lacking, call, threshold::calls_that_make_a_habit);
+    };
+    if (is_habit(alignment.call_from(evidence.trace, split.lacking.front(), split.column))) return Blame::having;
+    for (uint32_t back = 1; back <= std::min(split.column, threshold::longest_round_columns); ++back) {
+        if (is_habit(alignment.call_at(evidence.trace, split.lacking.front(), split.column - back)))
             return Blame::having;
     }
     return Blame::both;

@@ -29,8 +29,9 @@ using PlacePairs = std::unordered_set<uint64_t>;
 class Aligner {
 public:
     Aligner(const Trace& trace, const Comm& comm, const Likenesses& likenesses, Judge& judge, Lineup lineup,
-            Matching& matching)
+            Matching& matching, std::span<const Standing> standings)
         : trace_{trace},
+          standings_{standings},
           likenesses_{likenesses},
           judge_{judge},
           matching_{matching},
@@ -117,6 +118,7 @@ private:
     void compare_column() {
         if (const uint32_t columns = familiar_columns(); columns > 0) return cursor_.advance(walk_, columns);
         if (mismatch(walk_)) return explain_mismatch();
+        if (parting_ && hangs_short_of_cursor()) return explain_hang();
         if (!parting_ && places_differ(cursor_.calls)) {
             parting_ = walk_.branch();
             note_irregular(walk_.column);
@@ -198,6 +200,21 @@ private:
         cursor_.advance(walk_);
     }
 
+    [[nodiscard]] bool hangs_short_of_cursor() const {
+        for (uint32_t member = 0; member < cursor_.members() && !standings_.empty(); ++member) {
+            const ProcessId process = cursor_.comm.members[member].process;
+            if (!cursor_.calls[member] && process != no_id && standings_[process].hangs()) return true;
+        }
+        return false;
+    }
+
+    // A call too many can leave the arguments in agreement, and the others waiting for its rank's next message.
+    void explain_hang() {
+        shift_from_parting();
+        forget_parting();
+        standings_ = {};
+    }
+
     [[nodiscard]] Poll poll_by(uint64_t Likeness::*feature) const {
         Poll poll;
         for (uint32_t member = 0; member < cursor_.members(); ++member) {
@@ -211,7 +228,8 @@ private:
     [[nodiscard]] uint32_t calls_in_sight(const Walk& walk, uint32_t member) {
         const uint32_t calls = by_number_.unbroken_calls(walk, member);
         provisional_ |= calls <= window_ && calls == cursor_.calls_left(walk, member) && !lanes_[member].complete;
-        return std::min(calls, window_);
+        const uint32_t meant = lanes_[member].meant - std::min(lanes_[member].meant, walk.positions[member]);
+        return std::min({calls, window_, std::max(meant, 1U)});
     }
 
     // The member of a party that got furthest has most to tell.
@@ -224,12 +242,16 @@ private:
         const bool at_end = in_sight == cursor_.calls_left(walk, member);
         const uint32_t history = std::min(position, threshold::history_columns(cursor_.comm.size()));
         return {cursor_.comm.members[member].process, calls.subspan(position - history, history),
-                calls.subspan(position, in_sight), at_end, at_end && lanes_[member].closed};
+                calls.subspan(position, in_sight), at_end,
+                at_end && lanes_[member].closed && lanes_[member].meant == no_id};
     }
 
     // Whether some members skipped calls at the cursor, or made extra ones.
     std::optional<Surplus> find_surplus(const Walk& walk, PlacePairs* together = nullptr) {
         constexpr size_t most_parties = 8;
+        for (uint32_t member = 0; member < cursor_.members(); ++member) {
+            if (cursor_.calls[member] && walk.positions[member] >= lanes_[member].meant) return std::nullopt;
+        }
         Poll poll = poll_by(&Likeness::gist);
         if (poll.agreed()) poll = poll_by(&Likeness::place);
         if (poll.agreed() || poll.parties().size() > most_parties) return std::nullopt;
@@ -324,6 +346,7 @@ private:
     };
 
     const Trace& trace_;
+    std::span<const Standing> standings_;
     const Likenesses& likenesses_;
     Judge& judge_;
     Matching& matching_;
@@ -363,8 +386,8 @@ void collect_verdicts(const Trace& trace, const Comm& comm, const Alignment& ali
 
 }  // namespace
 
-Alignment align(const Trace& trace, CommId id, const Likenesses& likenesses, const Lineup* earlier,
-                Matching& matching) {
+Alignment align(const Trace& trace, CommId id, const Likenesses& likenesses, const Lineup* earlier, Matching& matching,
+                std::span<const Standing> standings) {
     const Comm& comm = trace.comms[id];
     Lineup lineup = earlier ? *earlier : Lineup{Walk{comm.members.size()}};
     matching.layout = lay_out_lanes(trace, comm, lineup.walk.positions);
@@ -380,7 +403,7 @@ Alignment align(const Trace& trace, CommId id, const Likenesses& likenesses, con
         if (lineup.bearings.adrift[member] && lane.length == 0) lane.witness = lane.closed = false;
     }
     Judge judge{trace, comm};
-    Walk walk = Aligner{trace, comm, likenesses, judge, std::move(lineup), matching}.run();
+    Walk walk = Aligner{trace, comm, likenesses, judge, std::move(lineup), matching, standings}.run();
     Alignment alignment{id, walk.column, std::move(walk.rows)};
     matching.edits = std::move(walk.edits);
     if (comm.matchable) collect_verdicts(trace, comm, alignment, judge, matching);

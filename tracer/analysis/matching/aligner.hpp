@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "analysis/alignment.hpp"
@@ -8,6 +9,7 @@
 #include "analysis/matching/lanes.hpp"
 #include "analysis/matching/likeness.hpp"
 #include "analysis/matching/walk.hpp"
+#include "analysis/standing.hpp"
 
 namespace lockstep {
 
@@ -32,9 +34,9 @@ struct Matching {
 };
 
 // Calls match by their order. Ranks may rightly reach one call from different lines, so lanes are shifted against each
-// other only to explain a proven mismatch. It goes on from `earlier`, where there is one, which covers the lanes' first
-// calls.
+// other only to explain a proven mismatch, or a proven hang where `standings` tells of one. It goes on from `earlier`,
+// where there is one, which covers the lanes' first calls.
 [[nodiscard]] Alignment align(const Trace& trace, CommId comm, const Likenesses& likenesses, const Lineup* earlier,
-                              Matching& matching);
+                              Matching& matching, std::span<const Standing> standings = {});
 
 }  // namespace lockstep

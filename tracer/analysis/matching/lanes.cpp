@@ -4,6 +4,7 @@
 
 #include "analysis/matching/likeness.hpp"
 #include "analysis/thresholds.hpp"
+#include "analysis/unwinding.hpp"
 #include "model/back_ends.hpp"
 
 namespace lockstep {
@@ -87,6 +88,8 @@ LaneLayout lay_out_lanes(const Trace& trace, const Comm& comm, std::span<const u
         const std::span<const CallIndex> calls = member.calls.calls();
         bounds.closing = closings_last && calls.size() > settled_calls && closes(trace, {member.process, calls.back()});
         bounds.length = member.calls.size() - (bounds.closing ? 1 : 0);
+        if (const CallIndex unwinding = first_unwinding_call(trace, member.process); unwinding != no_id)
+            bounds.meant = static_cast<uint32_t>(std::ranges::lower_bound(calls, unwinding) - calls.begin());
         bounds.losses = losses_in(process, member.calls, layout.composites, settled_calls);
         const bool end_lost = !process.losses.empty() && std::ranges::count(bounds.losses, bounds.length) > 0;
         std::erase_if(bounds.losses, [&](uint32_t position) { return position >= bounds.length; });

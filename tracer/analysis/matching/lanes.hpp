@@ -18,6 +18,7 @@ namespace lockstep {
 // What is known of a member's lane, before any call is compared.
 struct LaneBounds {
     uint32_t length = 0;           // not counting its closing call
+    uint32_t meant = no_id;        // the calls from this position on were made while unwinding, and explain nothing
     bool closing = false;          // its last call frees, closes or finalizes
     bool closed = false;           // the rank has provably made all its calls
     bool complete = false;         // its record will not grow, whether or not the rank got to the end

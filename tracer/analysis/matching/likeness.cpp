@@ -1,5 +1,7 @@
 #include "analysis/matching/likeness.hpp"
 
+#include <unordered_map>
+
 #include "model/hash.hpp"
 #include "rules/compare.hpp"
 
@@ -22,14 +24,16 @@ uint64_t place_of(const Site& site) {
     return hash_of(hash_text(site.file.empty() ? site.location() : site.file), site.line);
 }
 
+uint64_t place_of(const Path& path) {
+    if (!path.site) return 0;
+    uint64_t place = place_of(*path.site);
+    for (const Site* const caller : path.callers) place = hash_of(place, place_of(*caller));
+    for (const Site* const entry : path.entries) place = hash_of(place, hash_text(entry->function));
+    return place;
+}
+
 Likenesses::Likenesses(const Trace& trace) : trace_{trace}, by_context_(trace.processes.size()) {
-    std::vector<uint64_t> sites, stacks;
-    for (const Site& site : trace.sites) sites.push_back(place_of(site));
-    for (const std::vector<SiteId>& frames : trace.stacks) {
-        uint64_t place = 0;
-        for (const SiteId frame : frames) place = hash_of(place, sites[frame]);
-        stacks.push_back(place);
-    }
+    std::unordered_map<uint64_t, uint64_t> places;  // by site and stack
     std::vector<Likeness> calls;
     for (const Fingerprint& call : trace.fingerprints) calls.push_back({operation_key(call), gist_of(call)});
 
@@ -40,8 +44,9 @@ Likenesses::Likenesses(const Trace& trace) : trace_{trace}, by_context_(trace.pr
             // Two groups spell one root in three ways, and may send different amounts.
             if (context.comm != no_id && trace.comms[context.comm].first_group_size > 0)
                 likeness.gist = likeness.operation;
-            if (context.site != no_id) likeness.place = sites[context.site];
-            if (context.stack != no_id) likeness.place = hash_of(likeness.place, stacks[context.stack]);
+            const auto [place, added] = places.try_emplace(uint64_t{context.site} << 32 | context.stack);
+            if (added) place->second = place_of(path_of(trace, context.site, context.stack));
+            likeness.place = place->second;
         }
     }
 }

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "model/trace.hpp"
+#include "model/path.hpp"
 
 namespace lockstep {
 
@@ -11,7 +11,10 @@ namespace lockstep {
 struct Likeness {
     uint64_t operation = 0;
     uint64_t gist = 0;   // the operation, and those arguments that are the same on every rank of a correct call
-    uint64_t place = 0;  // the source line, or the whole stack where there is one; 0 if unknown
+    uint64_t place = 0;  // the path; 0 if unknown
+
+    // One line may make several kinds of call.
+    [[nodiscard]] uint64_t deed() const { return place + operation; }
 };
 
 class Likenesses {
@@ -32,5 +35,7 @@ private:
 
 // Equal for sites on one source line, of which a compiler may make several.
 [[nodiscard]] uint64_t place_of(const Site& site);
+// By the user's lines and the libraries' names, since a library may branch on the rank as it likes. 0 for no path.
+[[nodiscard]] uint64_t place_of(const Path& path);
 
 }  // namespace lockstep

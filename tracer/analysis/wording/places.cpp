@@ -8,7 +8,7 @@ namespace lockstep {
 namespace {
 
 std::string wait_text(const Trace& trace, ProcessId process, const Wait& wait) {
-    std::string text = "in " + wait.function + at_site(trace, wait.site);
+    std::string text = "in " + wait.function + at_path(trace, wait.site, wait.stack);
     if (wait.targets.empty()) return text;
     const WaitTarget& first = wait.targets.front();
     const std::string peer = first.peer == unknown_rank ? "any rank" : "rank " + std::to_string(first.peer);
@@ -20,7 +20,32 @@ std::string wait_text(const Trace& trace, ProcessId process, const Wait& wait) {
     return wait.targets.size() == 1 ? text : text + " and " + std::to_string(wait.targets.size() - 1) + " more";
 }
 
+const char* doing(Activity activity) {
+    switch (activity) {
+        case Activity::computing: return "computing";
+        case Activity::sleeping: return "sleeping";
+        case Activity::lock: return "blocked on a lock";
+        case Activity::disk: return "waiting for a disk";
+        case Activity::socket: return "waiting on a socket";
+        case Activity::other_wait: return "waiting";
+        case Activity::unknown: break;
+    }
+    return "here";
+}
+
 }  // namespace
+
+std::string activity_text(const ThreadStack& thread, bool present, bool plural) {
+    const std::string text =
+        (present ? (plural ? "are " : "is ") : (plural ? "were " : "was ")) + std::string{doing(thread.activity)};
+    if (thread.samples < 2) return text;
+    const std::string has = !present ? "had" : plural ? "have" : "has";
+    const bool loops = thread.ran || thread.activity == Activity::computing;
+    return text + ", and " + has + (loops ? " kept running at this line for " : " not moved in ") +
+           counted(thread.samples, "sample");
+}
+
+std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
 
 std::string place_text(const Trace& trace, ProcessId process, const Standing& standing, const Wait* wait) {
     if (wait) return wait_text(trace, process, *wait);

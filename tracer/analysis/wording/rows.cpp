@@ -5,6 +5,7 @@
 
 #include "analysis/call_fields.hpp"
 #include "analysis/matching/lanes.hpp"
+#include "analysis/whereabouts.hpp"
 #include "analysis/wording/places.hpp"
 #include "model/hash.hpp"
 #include "model/text.hpp"
@@ -32,6 +33,13 @@ std::string why_absent(const Evidence& evidence, ProcessId process) {
     return "not here; " + fate_and_place(evidence.trace.processes[process], evidence.standing(process));
 }
 
+// Where an absent rank went in place of the call.
+std::vector<SiteId> stack_outside_calls(const Evidence& evidence, ProcessId process) {
+    if (process == no_id || evidence.standing(process).blocked || evidence.fate(process) == Fate::finished) return {};
+    const std::vector<const ThreadStack*> threads = telling_threads(evidence.trace, process);
+    return threads.empty() ? std::vector<SiteId>{} : telling_frames(evidence.trace, threads.front()->stack);
+}
+
 std::vector<RankGroup> rows_of_column(const Evidence& evidence, const Finding& finding, const Members& suspects,
                                       const Remark& remark) {
     const Comm& comm = evidence.trace.comms[finding.comm];
@@ -57,6 +65,7 @@ std::vector<RankGroup> rows_of_column(const Evidence& evidence, const Finding& f
         }
         const auto [entry, added] =
             group_of_key.try_emplace(hash_of(key, suspect, hash_text(group.remark)), groups[suspect].size());
+        if (added && !call && suspect) group.stack = stack_outside_calls(evidence, comm.members[member].process);
         if (added) groups[suspect].push_back(group);
         groups[suspect][entry->second].ranks.push_back(comm.members[member].world_rank);
     }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/checks/parting.hpp"
+#include "analysis/thresholds.hpp"
 #include "model/text.hpp"
 
 namespace lockstep {
@@ -76,7 +78,13 @@ std::string what_came_before(const Evidence& evidence, const Finding& finding) {
         return !call || (!evidence.process(call).losses.empty() && evidence.process(call).losses.front() <= call.index);
     };
     if (std::ranges::any_of(alignment.calls_at(evidence.trace, column - 1), unchecked_so_far)) return "";
-    return "All ranks agreed up to #" + std::to_string(alignment.seq_of(evidence.trace, column - 1)) + ".";
+    const Comm& comm = evidence.trace.comms[finding.comm];
+    uint32_t parted = column - std::min(column, threshold::history_columns(comm.size()));
+    while (parted < column && !are_apart(evidence, comm, alignment.calls_at(evidence.trace, parted))) ++parted;
+    const auto number = [&](uint32_t at) { return "#" + std::to_string(alignment.seq_of(evidence.trace, at)); };
+    if (parted == column) return "All ranks agreed up to " + number(column - 1) + ".";
+    return "The arguments agreed up to " + number(column - 1) + ", but the ranks came to " + number(parted) +
+           " by different paths.";
 }
 
 }  // namespace

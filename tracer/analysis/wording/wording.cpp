@@ -4,19 +4,19 @@
 #include <map>
 
 #include "analysis/call_fields.hpp"
+#include "analysis/wording/endings.hpp"
 #include "analysis/wording/help.hpp"
 #include "analysis/wording/places.hpp"
 #include "analysis/wording/rows.hpp"
 #include "analysis/wording/story.hpp"
 #include "model/back_ends.hpp"
+#include "model/path.hpp"
 #include "model/text.hpp"
 
 namespace lockstep {
 namespace {
 
 constexpr size_t most_waiters_named = 6;
-
-std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
 
 const char* gap_words(GapKind kind) {
     switch (kind) {
@@ -58,11 +58,38 @@ private:
     [[nodiscard]] std::string thread_of(CallRef call) const {
         return call ? "thread " + std::to_string(trace_.context(call).thread) : "";
     }
+    // "Allreduce at a.c:7", or "VecNorm at a.c:7" where that is what the user called.
     [[nodiscard]] std::string operation_and_site(CallRef call) const {
-        return call_fields(trace_, call)[Field::operation] + at_site(trace_, trace_.context(call).site);
+        Path path = path_of(trace_, call);
+        const std::string name =
+            path.entries.empty() ? call_fields(trace_, call)[Field::operation] : path.entries_text();
+        path.entries.clear();
+        return name + (path.site ? " at " + path.brief() : "");
     }
     [[nodiscard]] std::string whereabouts(ProcessId process) const {
         return fate_and_place(trace_.processes[process], evidence_.standing(process));
+    }
+
+    void note_usual_call(const BrokenRule& fault) {
+        if (!fault.usual_call) return;
+        note("The last time round, " + operation_and_site(fault.usual_call) + " came here, so " +
+             ranks_text(fault.unusual_ranks) + " probably skipped it, put it off or made an extra call.");
+    }
+
+    void tell(const DifferentCalls& different) {
+        const bool all = std::ranges::all_of(
+            evidence_.analysis.alignments[finding_.comm].calls_at(trace_, finding_.column),
+            [&](CallRef call) { return !call || std::ranges::binary_search(finding_.suspects, trace_.rank(call)); });
+        say(all ? "The ranks came by different paths, so these are different calls."
+                : sentence(suspects() + " came by another path than the others, so these are different calls"));
+        if (!different.trouble_call) {
+            note_usual_call(different.rule);
+            return note("If they are meant to meet, their arguments do not fit. " + different.rule.message);
+        }
+        const std::string where = call_name_and_site(trace_, different.trouble_call);
+        const bool hung = different.trouble == DifferentCalls::Trouble::hang;
+        say("Their arguments fit by chance, and " + std::string{hung ? "the job hung in " : "the mismatch showed in "} +
+            where + ".");
     }
 
     void tell(const BrokenRule& fault) {
@@ -72,10 +99,7 @@ private:
             say("Two calls are swapped: " + rank_of(finding_.call) + " made the other as " +
                 call_name_and_site(trace_, fault.swapped_with) + ".");
         }
-        if (fault.usual_call) {
-            note("The last time round, " + operation_and_site(fault.usual_call) + " came here, so " +
-                 ranks_text(fault.unusual_ranks) + " probably skipped it, put it off or made an extra call.");
-        }
+        note_usual_call(fault);
         if (const CallRef call = fault.refused_call)
             note(sentence(rank_of(call) + " was told: " + first_line(evidence_.error(call)->text)));
     }
@@ -86,6 +110,17 @@ private:
         if (error.amounts_agree) say("The amounts agree on all ranks, so the library may be at fault.");
     }
 
+    // The call that the library took to belong with the absence's, going by their numbers.
+    [[nodiscard]] CallRef partner_of(const Absence& absence) const {
+        const Alignment& alignment = evidence_.analysis.alignments[finding_.comm];
+        const CallRef next = alignment.call_from(trace_, absence.lacking.front(), finding_.column);
+        const bool same_operation =
+            next && evidence_.likenesses.of(next).operation == evidence_.likenesses.of(finding_.call).operation;
+        return same_operation && trace_.seq(next) == finding_.seq && !evidence_.look_alike(next, finding_.call)
+                   ? next
+                   : CallRef{};
+    }
+
     void tell(const Absence& absence) {
         const std::string having = ranks_text(world_ranks(comm(), absence.having));
         const std::string lacking = ranks_text(world_ranks(comm(), absence.lacking));
@@ -93,6 +128,8 @@ private:
         if (absence.length > 1) calls += " and " + counted(absence.length - 1, "call") + " after it";
         say(sentence(absence.blame == Blame::lacking ? lacking + " did not call " + calls + ", as " + having + " did"
                                                      : "only " + having + " called " + calls));
+        if (const Path path = path_of(trace_, finding_.call); !path.entries.empty())
+            say(path.entries.front()->function + " is collective.");
         if (absence.blame == Blame::both) say("Either that is an extra call, or " + lacking + " skipped it.");
         remark_ = [this, &absence](uint32_t member, CallRef own) -> std::string {
             if (own || !std::ranges::binary_search(absence.lacking, static_cast<int32_t>(member))) return "";
@@ -100,6 +137,7 @@ private:
             return "no such call; " +
                    (next ? "went on to " + operation_and_site(next) : whereabouts(comm().members[member].process));
         };
+        if (const CallRef met = partner_of(absence)) note("It met " + operation_and_site(met) + " of " + lacking + ".");
         switch (absence.sequel) {
             case Absence::Sequel::none: return;
             case Absence::Sequel::out_of_step:
@@ -154,8 +192,12 @@ private:
     }
 
     void tell(const ChangedInput& change) {
-        say(sentence(ranks_text(change.ranks) +
-                     " changed the send buffer between the start of the call and its completion"));
+        const char* const what = change.vectors ? "the arrays of counts, displacements or types" : "the send buffer";
+        say(sentence(ranks_text(change.ranks) + " changed " + what +
+                     " between the start of the call and its completion"));
+        if (change.vectors)
+            finding_.help =
+                "keep these arrays alive and unchanged until the Wait; a function's local arrays end with it.";
     }
 
     void tell(const NonFinite& value) {
@@ -170,14 +212,18 @@ private:
     void tell(const CommLeak& leak) {
         finding_.title = std::string{info(finding_.kind).title} + at_site(trace_, comm().site);
         say(std::to_string(leak.count) + " communicators made there were not freed.");
+        if (leak.exhausted) say("The library then failed to make another, and that ended the job.");
         finding_.groups.push_back(
             {finding_.suspects, finding_.call, finding_.call ? "" : trace_.sites[comm().site].description()});
     }
 
     void tell(const SwappedSites&) {
-        const bool all = case_.column_suspects && std::ssize(*case_.column_suspects) == comm().size();
-        say(all ? "The ranks made the same calls in different orders."
-                : sentence(suspects() + " made the same calls as the others, but in another order"));
+        if (finding_.severity == Severity::note) {
+            finding_.title = "call sites may be swapped at " + call_name(trace_, finding_.call);
+            say("The ranks made the same calls in different orders.");
+            return say("They may be taking turns on purpose; if not, unrelated data was mixed without an error.");
+        }
+        say(sentence(suspects() + " made the same calls as the others, but in another order"));
         say("The arguments agree, so unrelated data was mixed without an error.");
     }
 
@@ -233,26 +279,10 @@ private:
         if (!deadlock.bystanders.empty()) note("Also held up: " + ranks_text(deadlock.bystanders) + ".");
     }
 
-    // "Rank 1 crashed with SIGSEGV and rank 3 aborted inside the call."
-    void tell(const Death& death) {
-        std::map<std::string, std::vector<ProcessId>> by_ending;
-        for (const ProcessId id : death.processes) by_ending[ending_text(trace_.processes[id].ending)].push_back(id);
-        std::string deaths;
-        for (const auto& [ending, processes] : by_ending)
-            deaths += (deaths.empty() ? "" : " and ") + ranks_text(ranks_of(trace_, processes)) + " " + ending;
-        say(sentence(deaths + " inside the call"));
-        if (const CallError* const error = evidence_.error(finding_.call); error && !error->text.empty())
-            say(sentence("the library said: " + first_line(error->text)));
-        if (death.arguments == Death::Arguments::agree) say("The arguments agree on all ranks.");
-        if (death.arguments == Death::Arguments::agree_so_far) say("The arguments agree on the ranks that had come.");
-    }
-
-    void tell(const Interruption&) {
-        finding_.title = "the job was ended before it finished";
-        finding_.groups = rows_of_endings(evidence_);
-        say("The calls agree as far as they got.");
-        finding_.help = "if the job hung, look at the ranks that were in no call; if not, at whatever ended it.";
-    }
+    void tell(const Death& death) { tell_ending(evidence_, death, finding_); }
+    void tell(const RankFailure& failure) { tell_ending(evidence_, failure, finding_); }
+    void tell(const Stall& stall) { tell_ending(evidence_, stall, finding_); }
+    void tell(const Interruption& interruption) { tell_ending(evidence_, interruption, finding_); }
 
     void tell(const Straggler& straggler) {
         entitle(suspects());

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "model/snapshot.hpp"
+#include "model/trace.hpp"
+
+// How a process's end began. What it does from there on is clean-up, and says nothing about the program's order.
+namespace lockstep {
+
+// The crash, exception or fatal error that ended the process or is ending it; null if there is none.
+[[nodiscard]] const Failure* failure_of(const Process& process);
+
+// The call in which the library gave up waiting, unless the process got over that. It counts as still blocking.
+[[nodiscard]] CallRef abandoned_call(const Trace& trace, ProcessId process);
+
+// The first call after either of those, which may be the one past its last. no_id if there was neither.
+[[nodiscard]] CallIndex first_unwinding_call(const Trace& trace, ProcessId process);
+
+}  // namespace lockstep

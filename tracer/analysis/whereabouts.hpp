@@ -1,0 +1,24 @@
+#pragma once
+
+#include <vector>
+
+#include "model/snapshot.hpp"
+#include "model/trace.hpp"
+
+// What a process's snapshot says about where it is.
+namespace lockstep {
+
+// The threads worth showing: first the one that made the last call, then others that are in the user's code. Empty
+// without a snapshot from after that call began. Calls that came too late or while unwinding do not count.
+[[nodiscard]] std::vector<const ThreadStack*> telling_threads(const Trace& trace, ProcessId process);
+
+// Whether the first of those is in the MPI library, as when it polls.
+[[nodiscard]] bool is_inside_mpi(const Trace& trace, ProcessId process);
+
+// The user's frames, the libraries' entries and the innermost frame, innermost first.
+[[nodiscard]] std::vector<SiteId> telling_frames(const Trace& trace, StackId stack);
+
+// The innermost of the user's frames, or no_id.
+[[nodiscard]] SiteId own_frame_of(const Trace& trace, StackId stack);
+
+}  // namespace lockstep
