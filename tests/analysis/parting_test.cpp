@@ -30,6 +30,15 @@ TEST(Parting, AStrayCallThatMetTheNextOneIsTheCauseOfTheHang) {
     EXPECT_NE(report.find("All ranks agreed up to #2."), std::string::npos) << report;
 }
 
+TEST(Parting, RanksThatRunAheadOfTheHangDoNotHideTheStrayCall) {
+    Scene scene{4};
+    scene.all(sum, 14);
+    for (const int32_t rank : {0, 1, 2, 3}) scene.call(rank, sum, rank == 0 ? 13 : 14);
+    for (const int32_t rank : {0, 2, 3}) scene.call(rank, sum, 14, {.returns = false});
+    scene.wait(1, WaitKind::receive, 0);
+    EXPECT_EQ(scene.findings(), "error extra_call 0 line 13");
+}
+
 TEST(Parting, CallersTellAWrappersCallsApart) {
     Scene scene{3};
     scene.all(sum, 5, {.caller_line = 20});

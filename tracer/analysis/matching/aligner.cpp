@@ -210,8 +210,10 @@ private:
 
     // A call too many can leave the arguments in agreement, and the others waiting for its rank's next message.
     void explain_hang() {
+        explains_hang_ = true;
         shift_from_parting();
         forget_parting();
+        explains_hang_ = false;
         standings_ = {};
     }
 
@@ -232,11 +234,24 @@ private:
         return std::min({calls, window_, std::max(meant, 1U)});
     }
 
-    // The member of a party that got furthest has most to tell.
+    // Whether the member hangs for want of a message from outside its party, whose sender is thus behind it.
+    [[nodiscard]] bool is_held_back(int32_t member, const Poll::Party& party) const {
+        if (!explains_hang_ || cursor_.calls_left(walk_, member) > 0) return false;
+        const std::vector<Member>& members = cursor_.comm.members;
+        const Standing& standing = standings_[members[member].process];
+        return standing.hangs() && std::ranges::any_of(standing.waits_for, [&](ProcessId peer) {
+                   return std::ranges::none_of(party.members,
+                                               [&](int32_t own) { return members[own].process == peer; });
+               });
+    }
+
+    // The member of a party that got furthest has most to tell, unless one shows where the party is held up.
     [[nodiscard]] Remainder remainder_of(const Walk& walk, const Poll::Party& party) {
-        const int32_t member = std::ranges::max(party.members, {}, [&](int32_t each) {
-            return std::pair{calls_in_sight(walk, each), lanes_[each].closed};
-        });
+        const auto held_back =
+            std::ranges::find_if(party.members, [&](int32_t each) { return is_held_back(each, party); });
+        const auto reach = [&](int32_t each) { return std::pair{calls_in_sight(walk, each), lanes_[each].closed}; };
+        const int32_t member =
+            held_back != party.members.end() ? *held_back : std::ranges::max(party.members, {}, reach);
         const std::span<const CallIndex> calls = cursor_.lane(member).calls();
         const uint32_t position = walk.positions[member], in_sight = calls_in_sight(walk, member);
         const bool at_end = in_sight == cursor_.calls_left(walk, member);
@@ -367,6 +382,7 @@ private:
     uint32_t watermark_;
     Bearings bearings_at_watermark_;
     bool provisional_ = false;
+    bool explains_hang_ = false;
 };
 
 void collect_verdicts(const Trace& trace, const Comm& comm, const Alignment& alignment, Judge& judge,

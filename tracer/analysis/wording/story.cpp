@@ -34,9 +34,10 @@ Sequel sequel_of(const Evidence& evidence, CallRef call) {
     if (standing.fate == Fate::stopped) return {.is_deed = false, .words = "stopped by the guard"};
     if (ended_badly(standing.fate) && (was_last || evidence.error(call)))
         return {.words = "then " + ending_text(ending)};
-    if (standing.blocked && was_last) return {.is_deed = false, .words = "still waiting"};
+    if (evidence.blocking_collective(call.process) == call) return {.is_deed = false, .words = "still waiting"};
     if (evidence.error(call)) return {.words = "got an error"};
     if (went_on_without_returning(evidence, call)) return {.words = "went on without returning from it"};
+    if (standing.hangs()) return {.words = "hung later"};
     return {.words = ended_badly(standing.fate) ? "later " + ending_text(ending) : went_on};
 }
 
