@@ -4,6 +4,7 @@
 
 #include "analysis/causality.hpp"
 #include "analysis/checks/checks.hpp"
+#include "analysis/checks/survived_errors.hpp"
 #include "analysis/clocks.hpp"
 #include "analysis/wording/wording.hpp"
 
@@ -61,6 +62,12 @@ Analysis Inquiry::verdict() && {
     see_who_waits();
     Casebook book = check_calls();
     for (Check* const check : checks_of_the_present) check(evidence_, book);
+    for (Case& found : book.cases()) {
+        found.survived = was_survived(evidence_, found);
+        if (!found.survived) continue;
+        found.finding.severity = Severity::warning;
+        found.proven = false;
+    }
     for (const Case& found : order_by_cause(evidence_.trace, book.take()))
         analysis_.findings.push_back(put_into_words(evidence_, found));
     return std::move(analysis_);

@@ -85,7 +85,9 @@ void draw_findings(App& app, Rect area) {
     draw_heading(session, area.cut_top(px(34)));
 
     const Region region{"findings", area};
-    if (findings.empty()) {
+    if (findings.empty() && !session.run().verdict.analysis.suppressed.empty()) {
+        write("None but those that are suppressed.", palette().dim);
+    } else if (findings.empty()) {
         write(session.run().running ? "None so far. They appear here as they arise."
                                     : "None. The ranks agreed on every recorded call.",
               palette().dim);

@@ -40,7 +40,8 @@ struct Charge {
 struct Case {
     Finding finding;  // without its title, message, groups, notes and help
     Particulars particulars;
-    bool proven = false;  // it was opened as an error, even if a gap in the trace has since made it a warning
+    bool proven = false;    // it was opened as an error, even if a gap in the trace has since made it a warning
+    bool survived = false;  // it was an error until all its ranks got over it
 
     // The report shows either the whole column with these suspects in it, or these calls, or neither.
     std::optional<Members> column_suspects;

@@ -35,6 +35,7 @@ public:
     void add(Case found) { cases_.push_back(std::move(found)); }
 
     [[nodiscard]] const std::vector<Tally>& tallies() const { return tallies_; }
+    [[nodiscard]] std::span<Case> cases() { return cases_; }
     // Leaves out the cases that others rule out, by their `unless`.
     [[nodiscard]] std::vector<Case> take();
 

@@ -41,6 +41,8 @@ public:
         if (std::string story = story_of(evidence_, case_); !story.empty()) note(std::move(story));
         std::visit([this](const auto& particulars) { tell(particulars); }, case_.particulars);
         if (finding_.groups.empty()) finding_.groups = rows_of(evidence_, case_, remark_);
+        if (case_.survived) note("The call failed on every rank that made it, and the program went on.");
+        if (std::string text = note_on_debug_information(trace_, finding_); !text.empty()) note(std::move(text));
         return std::move(finding_);
     }
 
