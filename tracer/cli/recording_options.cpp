@@ -31,12 +31,14 @@ bool switched_on(const char* name) {
     return value == "1";
 }
 
-std::vector<std::string> split_list(const std::string& list) {
+std::vector<std::string> split_list(const std::string& list, char separator = ',') {
     std::vector<std::string> items;
     std::istringstream stream{list};
-    for (std::string item; std::getline(stream, item, ',');) items.push_back(item);
+    for (std::string item; std::getline(stream, item, separator);) items.push_back(item);
     return items;
 }
+
+std::string full_path(const std::string& path) { return std::filesystem::absolute(path).lexically_normal(); }
 
 bool is_run_id(const std::string& text) {
     return text.size() <= 32 && std::ranges::all_of(text, [](unsigned char letter) {
@@ -51,7 +53,8 @@ void RecordingOptions::declare(Arguments& arguments) {
     arguments.choice("--payload", payload, {"hash", "full"}, "Also record checksums of the data, or the data");
     arguments.option("--payload-only", payload_only, "LIST",
                      "Keep the data of these calls only: site=FILE:LINE, label=TEXT, seq=FIRST-LAST");
-    arguments.flag("--stacks", stacks, "Record whole call stacks, not only call sites");
+    arguments.option("--own", own, "PATH", "Code in this file or folder is yours, though it is installed; repeatable");
+    arguments.flag("--stacks", stacks, "Keep every frame of each call's stack, not only its path");
     arguments.flag("--guard", guard, "Stop the job before a mismatched call runs");
     arguments.flag_with_value("--repair", repair, "1", "Send repairable calls through the corrected collectives");
     arguments.option("--max-size", max_size, "SIZE", "Cap per process; the newest calls are kept [1G]");
@@ -71,6 +74,8 @@ void RecordingOptions::inherit() {
                                       {&hang_after, variable::hang_after}}) {
         if (value->empty()) *value = inherited(name);
     }
+    if (own.empty()) own = split_list(inherited(variable::own), ':');
+    std::erase(own, "");
     if (repair == "0") repair.clear();
     stacks = stacks || switched_on(variable::stacks);
     guard = guard || switched_on(variable::guard);
@@ -93,6 +98,14 @@ void RecordingOptions::validate() const {
         for (const std::string_view other : lockstep::repair::names) known += fmt::format(" {}", other);
         refuse("--repair", variable::repair, name, "names joined by commas, out of" + known);
     }
+    for (const std::string& path : own) {
+        std::error_code ignored;
+        if (!std::filesystem::exists(path, ignored))
+            refuse("--own", variable::own, path, "a file or folder that exists");
+        if (const std::string full = full_path(path); full.find(':') != std::string::npos) {
+            refuse("--own", variable::own, full, "a path without a colon");
+        }
+    }
     if (!max_size.empty()) std::ignore = spool::parse_max_size(max_size);
     if (const double seconds = hang_after_seconds(); !std::isfinite(seconds) || seconds <= 0) {
         refuse("--hang-after", variable::hang_after, hang_after, "a number of seconds above 0");
@@ -108,12 +121,15 @@ double RecordingOptions::hang_after_seconds() const {
 }
 
 EnvironmentChanges RecordingOptions::variables() const {
+    std::string own_paths;
+    for (const std::string& path : own) own_paths += (own_paths.empty() ? "" : ":") + full_path(path);
     EnvironmentChanges changes{
         // Ranks may start in another folder.
         {variable::trace, trace.empty() ? "" : std::filesystem::absolute(trace).string()},
         {variable::run_id, run_id},
         {variable::payload, payload_only.empty() ? payload : "full"},
         {variable::payload_only, payload_only},
+        {variable::own, own_paths},
         {variable::stacks, stacks ? "1" : ""},
         {variable::guard, guard ? "1" : ""},
         {variable::repair, repair},

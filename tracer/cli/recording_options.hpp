@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "cli/command.hpp"
 #include "launch/job.hpp"
@@ -13,6 +14,7 @@ struct RecordingOptions {
     std::string run_id;
     std::string payload;
     std::string payload_only;
+    std::vector<std::string> own;
     bool stacks = false;
     bool guard = false;
     std::string repair;

@@ -54,7 +54,19 @@ int locate(dl_phdr_info* module, size_t /*size*/, void* frame_pointer) {
     return 0;
 }
 
-CallSitePtr call_site_of(std::vector<Frame> frames) {
+}  // namespace
+
+std::vector<Frame> frames_at(std::span<const void* const> return_addresses) {
+    std::vector<Frame> frames;
+    for (const void* address : return_addresses) {
+        Frame& frame = frames.emplace_back();
+        frame.site = {.offset = reinterpret_cast<uintptr_t>(address), .role = FrameRole::inner};
+        frame.native = dl_iterate_phdr(locate, &frame) != 0;
+    }
+    return frames;
+}
+
+CallSitePtr make_call_site(std::vector<Frame> frames) {
     if (frames.empty()) return nullptr;
     auto call_site = std::make_shared<CallSite>();
     for (const auto& [site, native, build_id] : frames) {
@@ -65,22 +77,14 @@ CallSitePtr call_site_of(std::vector<Frame> frames) {
     return call_site;
 }
 
-}  // namespace
-
 CallSitePtr make_call_site(std::span<const void* const> return_addresses) {
-    std::vector<Frame> frames;
-    for (const void* address : return_addresses) {
-        Frame& frame = frames.emplace_back();
-        frame.site.offset = reinterpret_cast<uintptr_t>(address);
-        frame.native = dl_iterate_phdr(locate, &frame) != 0;
-    }
-    return call_site_of(std::move(frames));
+    return make_call_site(frames_at(return_addresses));
 }
 
 CallSitePtr make_call_site(std::span<const Site> frames) {
     std::vector<Frame> interpreted;
     for (const Site& site : frames) interpreted.push_back({.site = site});
-    return call_site_of(std::move(interpreted));
+    return make_call_site(std::move(interpreted));
 }
 
 }  // namespace lockstep::spool

@@ -12,7 +12,8 @@
 
 namespace lockstep::spool {
 
-// One frame of a call stack: a place in interpreted code, or a return address that the fold resolves.
+// One frame of a call stack: a place in interpreted code, or a return address that the fold resolves. Frames are
+// `inner` until the fold has sorted them. Where none is, the first one is the site, as older tracers chose it.
 struct Frame {
     Site site;            // for a return address, only the module's path and the address within it
     bool native = false;  // whether it is a return address
@@ -33,7 +34,10 @@ struct CallSite {
 };
 using CallSitePtr = std::shared_ptr<const CallSite>;
 
-// Both take the innermost frame first, and give null for no frames.
+[[nodiscard]] std::vector<Frame> frames_at(std::span<const void* const> return_addresses);
+
+// All take the innermost frame first, and give null for no frames.
+[[nodiscard]] CallSitePtr make_call_site(std::vector<Frame> frames);
 [[nodiscard]] CallSitePtr make_call_site(std::span<const void* const> return_addresses);
 [[nodiscard]] CallSitePtr make_call_site(std::span<const Site> frames);
 

@@ -1,6 +1,5 @@
 #include "store/symbols.hpp"
 
-#include <cxxabi.h>
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
 #include <fcntl.h>
@@ -9,6 +8,9 @@
 #include <cstdlib>
 #include <filesystem>
 #include <span>
+
+#include "store/frame_roles.hpp"
+#include "store/function_names.hpp"
 
 namespace lockstep::store {
 namespace {
@@ -34,32 +36,15 @@ int find_local_debug_file(Dwfl_Module* module, void** user, const char* name, Dw
     return descriptor;
 }
 
-// "solver::step" from a C++ symbol, without its parameters; anything else without a compiler's suffix such as ".cold".
-std::string readable(const char* symbol) {
-    std::string plain = std::string{symbol}.substr(0, std::string_view{symbol}.find_first_of(".@"));
-    if (!plain.starts_with("_Z")) return plain;
-    const Allocated<char> demangled{abi::__cxa_demangle(plain.c_str(), nullptr, nullptr, nullptr)};
-    if (!demangled) return plain;
-    std::string name = demangled.get();
-    int depth = 0;
-    for (size_t at = name.rfind(')') + 1; at-- > 0;) {
-        depth += name[at] == ')' ? 1 : name[at] == '(' ? -1 : 0;
-        if (depth == 0) return name.substr(0, at);
-    }
-    return name;
-}
-
-std::string function_name(Dwarf_Die& function) {
+void name_function(ResolvedFrame& frame, Dwarf_Die& function) {
     Dwarf_Attribute attribute;
     const char* symbol = dwarf_formstring(dwarf_attr_integrate(&function, DW_AT_linkage_name, &attribute));
     const char* name = dwarf_formstring(dwarf_attr_integrate(&function, DW_AT_name, &attribute));
-    if (symbol != nullptr && std::string_view{symbol}.starts_with("_Z")) {
-        // The qualified name says more, unless templates make it unreadable.
-        if (std::string qualified = readable(symbol); name == nullptr || qualified.find('<') == qualified.npos) {
-            return qualified;
-        }
-    }
-    return name != nullptr ? name : "";
+    const bool is_cpp = symbol != nullptr && std::string_view{symbol}.starts_with("_Z");
+    const std::string qualified = is_cpp ? readable_name(symbol) : name != nullptr ? name : "";
+    // The qualified name says more, unless templates make it unreadable.
+    frame.site.function = name == nullptr || qualified.find('<') == qualified.npos ? qualified : name;
+    frame.short_name = short_name(qualified);
 }
 
 std::string source_path(Dwarf_Die& unit, const char* file) {
@@ -84,12 +69,12 @@ Site call_site(Dwarf_Die& unit, Dwarf_Die& inlined) {
 }
 
 // The source lines at an address, innermost first. The outermost one's function may be unnamed.
-std::vector<Site> lines_at(Dwarf_Die& unit, Dwarf_Addr address) {
+std::vector<ResolvedFrame> lines_at(Dwarf_Die& unit, Dwarf_Addr address) {
     Dwarf_Line* const line = dwarf_getsrc_die(&unit, address);
     Site site;
     if (line == nullptr || dwarf_lineno(line, &site.line) != 0 || site.line <= 0) return {};
     site.file = source_path(unit, dwarf_linesrc(line, nullptr, nullptr));
-    std::vector<Site> sites{site};
+    std::vector<ResolvedFrame> sites{{site}};
 
     Dwarf_Die* found = nullptr;
     if (dwarf_getscopes(&unit, address, &found) <= 0) return sites;
@@ -101,12 +86,26 @@ std::vector<Site> lines_at(Dwarf_Die& unit, Dwarf_Addr address) {
     for (Dwarf_Die& scope : std::span{scopes.get(), static_cast<size_t>(count)}) {
         const int tag = dwarf_tag(&scope);
         if (tag != DW_TAG_subprogram && tag != DW_TAG_inlined_subroutine) continue;
-        sites.back().function = function_name(scope);
+        name_function(sites.back(), scope);
         Site caller = tag == DW_TAG_subprogram ? Site{} : call_site(unit, scope);
         if (caller.file.empty()) break;
-        sites.push_back(std::move(caller));
+        sites.push_back({std::move(caller)});
     }
     return sites;
+}
+
+// For a stack that begins at its site. The first `candidates` frames are those of one return address.
+ResolvedCallSite as_chosen(std::span<const ResolvedFrame> frames, size_t candidates, bool with_stack) {
+    ResolvedCallSite call_site;
+    // A wrapper inlined from a system header is not where the user would look.
+    for (const ResolvedFrame& frame : frames.first(candidates)) {
+        if (!call_site.site && !frame.site.file.starts_with("/usr/include/")) call_site.site = frame.site;
+    }
+    for (const ResolvedFrame& frame : frames) {
+        if (!call_site.site) call_site.site = frame.site;
+        if (with_stack) call_site.stack.push_back(frame.site);
+    }
+    return call_site;
 }
 
 }  // namespace
@@ -128,22 +127,28 @@ public:
     Module& operator=(const Module&) = delete;
 
     // `raw` holds the module and the return address.
-    const std::vector<Site>& sites(const Site& raw) {
-        std::vector<Site>& sites = known_[raw.offset];
+    const std::vector<ResolvedFrame>& frames_at(const Site& raw) {
+        std::vector<ResolvedFrame>& sites = known_[raw.offset];
         if (!sites.empty()) return sites;
-        if (module_ == nullptr) return sites = {raw};
+        if (module_ == nullptr) return sites = {{.site = raw, .module = raw.module, .native = true}};
         // The return address may already belong to the next line.
         const Dwarf_Addr call = raw.offset - 1;
         GElf_Off offset = 0;
         GElf_Sym entry{};
         const char* symbol = dwfl_module_addrinfo(module_, call, &offset, &entry, nullptr, nullptr, nullptr);
-        const std::string function = symbol != nullptr && offset < entry.st_size ? readable(symbol) : "";
+        const std::string function = symbol != nullptr && offset < entry.st_size ? readable_name(symbol) : "";
         Dwarf_Addr bias = 0;
         if (Dwarf_Die* unit = unit_at(call, bias)) sites = lines_at(*unit, call - bias);
         if (sites.empty()) {
-            sites = {{.module = raw.module, .offset = function.empty() ? raw.offset : offset + 1}};
+            sites = {{.site = {.module = raw.module, .offset = function.empty() ? raw.offset : offset + 1}}};
         }
-        if (sites.back().function.empty()) sites.back().function = function;
+        if (sites.back().site.function.empty()) sites.back().site.function = function;
+        // Debug information has no qualified name for a function that is local to its file.
+        if (!function.empty()) sites.back().short_name = short_name(function);
+        for (ResolvedFrame& frame : sites) {
+            frame.module = raw.module;
+            frame.native = true;
+        }
         return sites;
     }
 
@@ -168,30 +173,30 @@ private:
 
     Dwfl* session_ = nullptr;
     Dwfl_Module* module_ = nullptr;
-    std::unordered_map<uint64_t, std::vector<Site>> known_;
+    std::unordered_map<uint64_t, std::vector<ResolvedFrame>> known_;
 };
 
 Symbols::Symbols() = default;
 Symbols::~Symbols() = default;
 
-ResolvedCallSite Symbols::resolve(const std::vector<spool::Frame>& frames, const spool::PathRules& /*rules*/) {
-    ResolvedCallSite call_site;
+ResolvedCallSite Symbols::resolve(const std::vector<spool::Frame>& frames, const spool::PathRules& rules) {
+    std::vector<ResolvedFrame> resolved;
+    size_t of_first = 0;
     for (const auto& [raw, native, build_id] : frames) {
-        std::vector<Site> sites{raw};
         if (native) {
             std::unique_ptr<Module>& module = modules_[raw.module + '\0' + build_id];
             if (!module) module = std::make_unique<Module>(raw.module, build_id);
-            sites = module->sites(raw);
+            std::ranges::copy(module->frames_at(raw), std::back_inserter(resolved));
+        } else {
+            // Native code outside any module has no file.
+            resolved.push_back({.site = raw, .short_name = raw.function, .native = raw.file.empty()});
         }
-        if (!call_site.site) {
-            // A wrapper inlined from a system header is not where the user would look.
-            const auto own =
-                std::ranges::find_if(sites, [](const Site& site) { return !site.file.starts_with("/usr/include/"); });
-            call_site.site = own != sites.end() ? *own : sites.front();
-        }
-        if (frames.size() > 1) call_site.stack.insert(call_site.stack.end(), sites.begin(), sites.end());
+        if (of_first == 0) of_first = resolved.size();
     }
-    return call_site;
+    if (std::ranges::any_of(frames, [](const spool::Frame& frame) { return frame.site.role == FrameRole::inner; })) {
+        return sort_frames(std::move(resolved), rules, origins_);
+    }
+    return as_chosen(resolved, of_first, frames.size() > 1);
 }
 
 }  // namespace lockstep::store

@@ -6,11 +6,12 @@
 #include <vector>
 
 #include "spool/call_site.hpp"
+#include "store/origins.hpp"
 #include "store/rows.hpp"
 
 namespace lockstep::store {
 
-// Turns return addresses into source lines, from files on this machine only.
+// Turns return addresses into source lines and stacks into paths, from files on this machine only.
 class Symbols {
 public:
     Symbols();
@@ -22,6 +23,7 @@ public:
 private:
     class Module;
     std::unordered_map<std::string, std::unique_ptr<Module>> modules_;
+    Origins origins_;
 };
 
 }  // namespace lockstep::store

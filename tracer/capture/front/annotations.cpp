@@ -72,9 +72,7 @@ bool begin_composite(const lockstep_composite* given) {
     CommEndPtr comm_end = comm_end_of(*given);
     if (!comm_end) return false;
     Fingerprint call = fingerprint_of(*given, comm_end->size);
-    const ScriptSite* script_site = this_thread.outer.script_site;
-    const uint64_t key = hash_of(script_site != nullptr ? script_site->key : reinterpret_cast<uintptr_t>(given->site),
-                                 reinterpret_cast<uintptr_t>(comm_end.get()), call.identity());
+    const uint64_t key = hash_of(path_key(given->site), reinterpret_cast<uintptr_t>(comm_end.get()), call.identity());
     auto& known = recorder().thread_log().prepared_composites;
     if (known.size() >= most_prepared_composites) known.clear();
     PreparedPtr& prepared = known[key];

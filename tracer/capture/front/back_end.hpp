@@ -52,7 +52,8 @@ struct Invocation {
     const Hook* hook = nullptr;
     Thread* thread = nullptr;
     const void* return_address = nullptr;
-    uint64_t site = 0;  // tells call sites apart, those in interpreted code too
+    uint64_t site = 0;          // tells paths apart, those in interpreted code too; only for calls that are recorded
+    bool from_fortran = false;  // through a Fortran binding, which may pass copies of arrays
 
     // How far the call got, should the tracer's own work throw.
     enum class Stage : uint8_t { before, inside, after };
@@ -65,7 +66,7 @@ struct Invocation {
         stage = Stage::after;
         return result;
     }
-    [[nodiscard]] Caller caller() const { return {.return_address = return_address}; }
+    [[nodiscard]] Caller caller() const { return {.return_address = return_address, .depth = this}; }
 };
 
 // Finds what a wait waits for, where that costs too much to do for every short one.

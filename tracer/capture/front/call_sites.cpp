@@ -2,49 +2,100 @@
 
 #include <dlfcn.h>
 #include <elfutils/libdwfl.h>
-#include <execinfo.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <mutex>
 
+#include "capture/front/hooks.hpp"
 #include "capture/front/process_recorder.hpp"
-#include "model/hash.hpp"
+#include "capture/front/python_frames.hpp"
 
 namespace lockstep::capture {
 namespace {
 
-constexpr int most_frames = 96;
-constexpr size_t most_call_sites = 1 << 16;
+// About 30 MB. A thread that reaches it starts afresh.
+constexpr size_t most_frames = 1 << 17;
+constexpr uint64_t top_bit = uint64_t{1} << 63;
 
-// libunwind is far faster than the C library, but linking it would replace the unwinder for the job's exceptions.
-using Backtrace = int(void**, int);
-Backtrace* find_unwinder() {
-    void* library = dlopen("libunwind.so.8", RTLD_LAZY | RTLD_LOCAL);
-    void* function = library != nullptr ? dlsym(library, "unw_backtrace") : nullptr;
-    return function != nullptr ? reinterpret_cast<Backtrace*>(function) : backtrace;
+size_t bytes_of(const spool::Frame& frame) {
+    constexpr size_t numbers = 16;
+    return numbers + frame.site.file.size() + frame.site.function.size() + frame.site.module.size() +
+           frame.build_id.size();
 }
 
 }  // namespace
 
-const spool::CallSitePtr& CallSites::find(std::span<const void* const> frames) {
-    uint64_t key = 0;
-    for (const void* frame : frames) key = scramble(key + reinterpret_cast<uintptr_t>(frame));
-    if (known_.size() >= most_call_sites) {
-        recent_ = {};
-        known_.clear();
-    }
-    const auto [call_site, is_new] = known_.try_emplace(key);
-    if (is_new && frames[0] != nullptr) call_site->second = spool::make_call_site(frames);
-    return call_site->second;
+const CallSites::Stack* CallSites::stack_at(uint64_t key) {
+    Recent& recent = recent_[key >> 56];
+    if (recent.key == key) return recent.stack;
+    const auto found = stacks_.find(key);
+    if (found == stacks_.end()) return nullptr;
+    recent = {key, &found->second};
+    return recent.stack;
 }
 
-const spool::CallSitePtr& CallSites::stack(const void* return_address) {
-    static Backtrace* const unwind = find_unwinder();
-    void* frames[most_frames];
-    void** const end = frames + std::max(unwind(frames, most_frames), 0);
-    void** const first = std::find(frames, end, return_address);
-    return first != end ? find({first, end}) : site(return_address);
+const CallSites::Known& CallSites::search(const void* return_address, uint64_t key) {
+    if (frames_ > most_frames) *this = {};
+    const Stack* stack = stack_at(key);
+    Probe turn;
+    while (stack != nullptr) {
+        const Probe* const changed = stack->first_changed();
+        if (changed == nullptr) break;
+        turn = {changed->slot, *changed->slot};
+        key = branch(key, turn.slot);
+        stack = stack_at(branch(key, reinterpret_cast<const void*>(turn.word)));
+        if (stack != nullptr) {
+            key = branch(key, reinterpret_cast<const void*>(turn.word));
+        } else {
+            stack = stack_at(key);
+        }
+    }
+    if (stack == nullptr) stack = &learn(return_address, key, turn);
+    return stack->from_python ? with_python_frames(stack->known) : stack->known;
+}
+
+// Beside an array of variable length, the word at the turn may be no return address but the program's data. Such a
+// stack is filed under the place of the word alone.
+const CallSites::Stack& CallSites::learn(const void* return_address, uint64_t key, const Probe& turn) {
+    const KeptErrno kept;
+    NativeStack unwound = unwind_from(return_address);
+    if (std::ranges::count(unwound.probes, turn) > 0) key = branch(key, reinterpret_cast<const void*>(turn.word));
+    Stack stack{std::move(unwound.probes), remember(spool::frames_at(unwound.return_addresses)), unwound.from_python};
+    return stacks_[key] = std::move(stack);
+}
+
+const CallSites::Known& CallSites::with_python_frames(const Known& native) {
+    const uint64_t key = native.key * spread + own_python_key();
+    if (const auto found = under_python_.find(key); found != under_python_.end()) return found->second;
+    const KeptErrno kept;
+    std::vector<spool::Frame> frames = native.call_site ? native.call_site->frames : std::vector<spool::Frame>{};
+    for (Site& site : own_python_frames()) frames.push_back({.site = std::move(site)});
+    Known known = remember(std::move(frames));
+    return under_python_[key] = std::move(known);
+}
+
+CallSites::Known CallSites::remember(std::vector<spool::Frame> frames) {
+    frames_ += frames.size() + 1;
+    spool::CallSitePtr call_site = fitting_call_site(std::move(frames));
+    return {call_site ? call_site->identity & ~top_bit : 0, std::move(call_site)};
+}
+
+uint64_t path_key(const void* return_address) noexcept {
+    if (this_thread.outer.script_site != nullptr) return this_thread.outer.script_site->key;
+    const void* const depth = __builtin_frame_address(0);
+    return recorder().safely([&] { return recorder().thread_log().call_sites.find(return_address, depth).key; });
+}
+
+spool::CallSitePtr fitting_call_site(std::vector<spool::Frame> frames) {
+    size_t bytes = 0;
+    for (const spool::Frame& frame : frames) bytes += bytes_of(frame);
+    while (frames.size() > 2 && bytes > recorder().settings().most_call_site_bytes) {
+        const auto middle = frames.begin() + static_cast<ptrdiff_t>(frames.size() / 2);
+        bytes -= bytes_of(*middle);
+        frames.erase(middle);
+    }
+    return spool::make_call_site(std::move(frames));
 }
 
 Site source_line_of(const void* return_address) {

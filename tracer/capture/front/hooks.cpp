@@ -51,18 +51,31 @@ int call_hidden(Hidden& hidden, const Words& words) {
     return function != nullptr ? call_with(function, invocation.words) : report_missing_function(invocation.hook->name);
 }
 
+// The others find their path only if they wait.
+bool is_recorded(const Hook* hook) {
+    return hook->op != Op::unknown || hook == &hooks[hook_MPI_Start] || hook == &hooks[hook_MPI_Startall];
+}
+
+[[gnu::always_inline]] inline uint64_t path_key_of(const Invocation& invocation, Thread& thread) {
+    if (thread.outer.script_site != nullptr) return thread.outer.script_site->key;
+    ThreadLog& log = thread.log != nullptr ? *thread.log : recorder().thread_log();
+    return log.call_sites.find(invocation.return_address, &invocation).key;
+}
+
 [[gnu::noinline]] int dispatch(Invocation& invocation) {
     if (!mpi_is_bound.load(std::memory_order_acquire)) [[unlikely]] {
         bind_mpi();
     }
     Thread& thread = this_thread;
-    if (thread.fortran_caller != nullptr) invocation.return_address = std::exchange(thread.fortran_caller, nullptr);
+    if (thread.fortran_caller != nullptr) {
+        invocation.return_address = std::exchange(thread.fortran_caller, nullptr);
+        invocation.from_fortran = true;
+    }
     ++thread.outer.mpi_calls;
     if (invocation.hook->handler == nullptr) return pass_through(invocation);
     invocation.thread = &thread;
-    invocation.site = thread.outer.script_site != nullptr ? thread.outer.script_site->key
-                                                          : reinterpret_cast<uintptr_t>(invocation.return_address);
     try {
+        if (is_recorded(invocation.hook)) invocation.site = path_key_of(invocation, thread);
         return invocation.hook->handler(invocation);
     } catch (const std::exception& error) {
         // What comes from inside the call is the program's own, thrown by one of its callbacks.

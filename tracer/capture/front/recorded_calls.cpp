@@ -64,8 +64,9 @@ OuterCall& ProcessRecorder::outer_call() noexcept { return this_thread.outer; }
 
 ScriptSitePtr ProcessRecorder::make_script_site(std::span<const Site> frames) noexcept {
     return safely([&] {
-        spool::CallSitePtr call_site =
-            spool::make_call_site(settings().stacks || frames.empty() ? frames : frames.first(1));
+        std::vector<spool::Frame> unsorted;
+        for (const Site& frame : frames) unsorted.emplace_back(spool::Frame{frame}).site.role = FrameRole::inner;
+        spool::CallSitePtr call_site = fitting_call_site(std::move(unsorted));
         const uint64_t key = (call_site ? call_site->identity : 0) | uint64_t{1} << 63;
         return std::make_shared<const ScriptSite>(ScriptSite{key, std::move(call_site)});
     });
@@ -109,7 +110,9 @@ void ProcessRecorder::step() noexcept {
 
 const spool::CallSitePtr& ProcessRecorder::call_site_of(Caller caller) {
     const ScriptSite* script_site = caller.script_site != nullptr ? caller.script_site : this_thread.outer.script_site;
-    return script_site != nullptr ? script_site->call_site : thread_log().call_sites.site(caller.return_address);
+    if (script_site != nullptr) return script_site->call_site;
+    const void* const depth = caller.depth != nullptr ? caller.depth : __builtin_frame_address(0);
+    return thread_log().call_sites.find(caller.return_address, depth).call_site;
 }
 
 CommEndPtr ProcessRecorder::open_comm_end(const CommEndInfo& info) noexcept {
@@ -152,7 +155,6 @@ PreparedPtr ProcessRecorder::prepare(CommEndPtr comm_end, Fingerprint call, Call
         const spool::CallSitePtr& call_site = call_site_of(caller);
         prepared->context = {comm_end ? comm_end->spooled : nullptr, std::move(call), call_site};
         prepared->comm_end = std::move(comm_end);
-        if (call_site && call_site->frames[0].native) prepared->return_address = caller.return_address;
         prepared->at_selected_site =
             call_site && configuration_.selector.names_place(*call_site, caller.return_address);
         return prepared;
@@ -180,15 +182,10 @@ Call ProcessRecorder::enter(Prepared& call) noexcept {
         if (writer() == nullptr) return;
 
         spool::Context& context = call.context;
-        const bool wants_stack = settings().stacks && call.return_address != nullptr;
-        const spool::CallSitePtr& call_site =
-            wants_stack ? log.call_sites.stack(call.return_address) : context.call_site;
-        if (context.thread != log.number || context.nesting != nesting || context.label != label ||
-            context.call_site != call_site) {
+        if (context.thread != log.number || context.nesting != nesting || context.label != label) {
             context.thread = log.number;
             context.nesting = nesting;
             context.label = std::move(label);
-            context.call_site = call_site;
             context.changed();
             call.amended.reset();
         }
@@ -261,6 +258,7 @@ void ProcessRecorder::record_input(Call call, Payload& payload, const Region& in
 }
 
 void ProcessRecorder::record_output(Call call, Payload& payload, const Region& output, const Region& input) noexcept {
+    if (call && payload.vectors_changed) writer()->payload(call.index, payload);
     if (!call || settings().payload == PayloadMode::none) return;
     safely([&] {
         const std::optional<Reading> again = payload.sent.empty() ? std::nullopt : read_region(input, {});

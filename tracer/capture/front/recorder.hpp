@@ -25,6 +25,7 @@ struct Settings {
     bool supervised = false;
     std::string repair;  // LOCKSTEP_REPAIR as given; empty for none
     int64_t hang_after_ns = 60'000'000'000;
+    size_t most_call_site_bytes = 64 << 10;  // less under a small size cap
 };
 
 // A place in interpreted code, from make_script_site. Keep it for the next call from that place.
@@ -55,11 +56,12 @@ struct OuterCall {
     uint64_t mpi_calls = 0;   // counts the MPI hooks entered, which tells whether a binding reached MPI
 };
 
-// Where a call came from: the script site if there is one, else the thread's OuterCall::script site, else the return
-// address.
+// Where a call came from: the script site if there is one, else the thread's OuterCall::script site, else the stack
+// from the return address outwards.
 struct Caller {
     const ScriptSite* script_site = nullptr;
     const void* return_address = nullptr;
+    const void* depth = nullptr;  // any place in the hook's frame, if it is at hand; it saves unwinding twice
 };
 
 struct CommEndInfo {
@@ -144,7 +146,7 @@ public:
     // Without `lockstep run`, rank 0 then folds the trace as it exits. Call it once the last collective is done.
     virtual void fold_if_unsupervised() noexcept = 0;
 
-    // These work before join too. Frames come innermost first; only the first is kept without --stacks.
+    // These work before join too. Frames come innermost first, and the fold finds the user's among them.
     [[nodiscard]] virtual ScriptSitePtr make_script_site(std::span<const Site> frames) noexcept = 0;
     [[nodiscard]] virtual Array make_array(Tensor tensor, Device device) noexcept = 0;
     [[nodiscard]] virtual OuterCall& outer_call() noexcept = 0;
@@ -177,7 +179,7 @@ public:
 
     // With --payload: call record_input after enter and record_output before exit, on the same Payload. Data that
     // cannot be read, such as device memory, is left out. For a nonblocking call, pass the input again if the call does
-    // not write to it, which sets input_changed.
+    // not write to it, which sets input_changed. A payload with vectors_changed is stored even without --payload.
     virtual void record_input(Call call, Payload& payload, const Region& input) noexcept = 0;
     virtual void record_output(Call call, Payload& payload, const Region& output, const Region& input) noexcept = 0;
 

@@ -1,6 +1,7 @@
 #include "capture/front/settings.hpp"
 
 #include <algorithm>
+#include <climits>
 #include <cstdlib>
 
 #include "capture/front/call_sites.hpp"
@@ -16,13 +17,25 @@ bool is_same_file(std::string_view path, std::string_view named) {
     return path == named || (path.ends_with(named) && path[path.size() - named.size() - 1] == '/');
 }
 
+std::vector<std::string> split(const std::string& list, char separator) {
+    std::vector<std::string> items;
+    for (size_t start = 0; start < list.size(); start += items.back().size() + 1) {
+        items.push_back(list.substr(start, list.find(separator, start) - start));
+    }
+    return items;
+}
+
 }  // namespace
 
 bool Selector::names_place(const spool::CallSite& call_site, const void* return_address) const {
     if (sites.empty()) return false;
-    const Site here = call_site.frames[0].native ? source_line_of(return_address) : call_site.frames[0].site;
-    return std::ranges::any_of(
-        sites, [&](const SourceLine& site) { return site.line == here.line && is_same_file(here.file, site.file); });
+    const auto is_named = [&](const Site& here) {
+        return std::ranges::any_of(sites, [&](const SourceLine& site) {
+            return site.line == here.line && is_same_file(here.file, site.file);
+        });
+    };
+    return (call_site.frames[0].native && is_named(source_line_of(return_address))) ||
+           std::ranges::any_of(call_site.frames, is_named, &spool::Frame::site);
 }
 
 bool Selector::selects(bool at_named_place, std::string_view label, int64_t seq) const {
@@ -48,14 +61,24 @@ Configuration read_configuration() {
     settings.supervised = switched_on(variable::supervised);
     if (const std::string repair = environment(variable::repair); repair != "0") settings.repair = repair;
 
+    result.paths.cut = !settings.stacks;
+    for (const std::string& path : split(environment(variable::own), ':')) {
+        char absolute[PATH_MAX];
+        if (realpath(path.c_str(), absolute) != nullptr) {
+            result.paths.own.emplace_back(absolute);
+        } else if (path.starts_with('/')) {
+            // Sources need not be on the host where the program runs.
+            result.paths.own.push_back(path);
+        } else if (!path.empty()) {
+            complain(variable::own, path, "files and folders joined by colons");
+        }
+    }
+
     const std::string only = environment(variable::payload_only);
-    for (size_t start = 0; start < only.size();) {
-        const size_t end = std::min(only.find(',', start), only.size());
-        const std::string item = only.substr(start, end - start);
+    for (const std::string& item : split(only, ',')) {
         if (!add_selector_item(result.selector, item)) {
             complain(variable::payload_only, item, "site=FILE:LINE, label=TEXT or seq=FIRST-LAST");
         }
-        start = end + 1;
     }
     const std::string payload = environment(variable::payload);
     if (payload == "full" || (payload.empty() && !only.empty())) {
@@ -83,6 +106,8 @@ Configuration read_configuration() {
             complain(variable::max_size, size, "a size from 64K up, such as 200M");
         }
     }
+    // A segment must hold a call's stack, that of its communicator, and much else.
+    settings.most_call_site_bytes = std::min<size_t>(settings.most_call_site_bytes, result.max_bytes / 128);
     return result;
 }
 

@@ -7,7 +7,7 @@
 namespace lockstep::capture {
 namespace {
 
-constexpr size_t most_known_calls = 2048;
+constexpr size_t most_known_calls = 8192;
 
 bool is_guarded(const Fingerprint& call, const MpiComm* comm) {
     if (!host->settings().guard || call.form != Form::blocking) return false;

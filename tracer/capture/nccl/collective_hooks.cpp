@@ -2,6 +2,7 @@
 // durations nor payloads are recorded.
 #include <iterator>
 
+#include "capture/front/call_sites.hpp"
 #include "capture/nccl/group.hpp"
 #include "model/hash.hpp"
 
@@ -64,13 +65,14 @@ capture::Call enter(NcclComm& comm, const Arguments& given, const void* caller) 
                                   {.return_address = caller});
     };
 
+    const uint64_t path = capture::path_key(caller);
+
     const std::lock_guard lock{comm.mutex};
     if (comm.prepared.size() >= most_prepared) comm.prepared.clear();
     capture::PreparedPtr& prepared =
         comm.prepared[hash_of(given.op, given.count, given.type, given.reduce_op, given.root, in_place, send.memory,
-                              send.ordinal, recv.memory, recv.ordinal, reinterpret_cast<uintptr_t>(caller))];
-    // With whole stacks, one return address may be reached along several paths.
-    if (!prepared || recorder().settings().stacks) prepared = prepare();
+                              send.ordinal, recv.memory, recv.ordinal, path)];
+    if (!prepared) prepared = prepare();
     return prepared ? recorder().enter(*prepared) : capture::Call{};
 }
 

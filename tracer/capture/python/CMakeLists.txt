@@ -9,7 +9,8 @@ endif()
 
 # The stable ABI lets one file serve every CPython from 3.9.
 file(GLOB sources CONFIGURE_DEPENDS extension/*.cpp)
-add_library(python_capture MODULE ${sources})
+add_library(python_capture MODULE ${sources} ../front/loaded_module.cpp ../front/python_frames.cpp
+            ../front/python_layout.cpp ../front/python_lines.cpp)
 target_compile_definitions(python_capture PRIVATE Py_LIMITED_API=0x03090000)
 target_include_directories(python_capture SYSTEM PRIVATE ${Python3_INCLUDE_DIRS})
 target_link_libraries(python_capture PRIVATE lockstep_rules ${CMAKE_DL_LIBS})

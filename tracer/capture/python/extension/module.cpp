@@ -11,6 +11,7 @@
 #include "objects.hpp"
 #include "pickles.hpp"
 #include "rules/compare.hpp"
+#include "script_sites.hpp"
 
 namespace lockstep::python {
 namespace {
@@ -110,6 +111,8 @@ PyObject* make_script_site(Arguments arguments) {
     for (Py_ssize_t depth = 0; depth < frames.size(); ++depth) sites.push_back(site_from(frames[depth]));
     return handle_for(recorder().make_script_site(sites));
 }
+
+PyObject* script_site_here(Arguments) { return script_site_of_this_thread(recorder()); }
 
 PyObject* make_array(Arguments arguments) {
     return handle_for(recorder().make_array(tensor_from(arguments[0]), device_from(arguments[0])));
@@ -374,6 +377,7 @@ PyMethodDef methods[] = {
     method<warn, 1>("warn"),
     method<gap, 2>("gap"),
     method<make_script_site, 1>("make_script_site"),
+    method<script_site_here, 0>("script_site_here"),
     method<make_array, 1>("make_array"),
     method<make_fingerprint, 1>("make_fingerprint"),
     method<device_of, 1>("device_of"),

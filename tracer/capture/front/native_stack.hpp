@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace lockstep::capture {
+
+// Where a return address lies on the stack, and what was there.
+struct Probe {
+    const uintptr_t* slot = nullptr;
+    uintptr_t word = 0;
+
+    bool operator==(const Probe&) const = default;
+};
+
+struct NativeStack {
+    std::vector<const void*> return_addresses;  // innermost first
+    std::vector<Probe> probes;                  // one for each but the first, and one for the interpreter's
+    bool from_python = false;                   // it ends where the interpreter called it
+};
+
+// Unwinds the calling thread, from the frame with this return address outwards. This is slow.
+[[nodiscard]] NativeStack unwind_from(const void* return_address);
+
+}  // namespace lockstep::capture
