@@ -5,6 +5,7 @@
 #include <map>
 
 #include "analysis/losses.hpp"
+#include "model/path.hpp"
 
 namespace lockstep {
 namespace {
@@ -120,7 +121,7 @@ std::vector<TimeRow> ranked(const std::map<Key, TimeRow>& sums) {
 }
 
 void add_contexts(const Trace& trace, std::vector<std::vector<TimeRow>>& by_context, Totals& totals) {
-    std::map<SiteId, TimeRow> sites;
+    std::map<std::pair<SiteId, StackId>, TimeRow> paths;
     for (ProcessId process = 0; process < by_context.size(); ++process) {
         for (ContextId id = 0; id < by_context[process].size(); ++id) {
             TimeRow& row = by_context[process][id];
@@ -133,12 +134,12 @@ void add_contexts(const Trace& trace, std::vector<std::vector<TimeRow>>& by_cont
             }
             add_to(totals.by_op[{call.op, call.form}], row);
             add_to(totals.by_comm[trace.comms[context.comm].number], row);
-            add_to(sites[context.site], row);
+            add_to(paths[{context.site, context.stack}], row);
         }
     }
-    // A compiler may make several sites of one line.
-    for (const auto& [site, row] : sites) {
-        const std::string line = site == no_id ? "unknown" : trace.sites[site].description();
+    // Several stacks may read alike.
+    for (const auto& [path, row] : paths) {
+        const std::string line = path.first == no_id ? "unknown" : path_of(trace, path.first, path.second).text();
         add_to(totals.by_site[line], row);
         totals.by_site[line].name = line;
     }

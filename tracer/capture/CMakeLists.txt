@@ -1,6 +1,6 @@
 # liblockstep.so, which a job preloads, and one back end per MPI ABI, which it loads when the job first calls MPI.
 include(front/hook_names.cmake)
-pkg_check_modules(CAPTURE_HEADERS REQUIRED libxxhash libdw)
+pkg_check_modules(CAPTURE_HEADERS REQUIRED libxxhash)
 
 # These share a process with the user's libraries, which may need another C++ library than ours.
 function(lockstep_guest_library target)
@@ -39,4 +39,4 @@ endforeach()
 add_subdirectory(repair)
 add_subdirectory(nccl)
 add_subdirectory(python)
-target_link_libraries(lockstep_preload PRIVATE lockstep_nccl)
+target_link_libraries(lockstep_preload PRIVATE lockstep_nccl lockstep_symbols)

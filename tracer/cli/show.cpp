@@ -7,6 +7,7 @@
 #include "analysis/listing.hpp"
 #include "cli/command.hpp"
 #include "cli/open_trace.hpp"
+#include "cli/suppress_option.hpp"
 #include "model/error.hpp"
 
 namespace lockstep::cli {
@@ -18,6 +19,7 @@ struct Options {
     std::string seqs;
     std::string ranks;
     bool every = false;
+    SuppressOption suppress;
 };
 
 // "38", "30-40" or "30-"
@@ -42,7 +44,7 @@ int show(const Options& options) {
         listing.ranks.push_back(parse_range(rest.substr(0, comma), "--rank"));
         rest.remove_prefix(std::min(comma + 1, rest.size()));
     }
-    write_listing(OpenedTrace{options.path}.run(), listing, print);
+    write_listing(OpenedTrace{options.path, options.suppress.read()}.run(), listing, print);
     return exit_clean;
 }
 
@@ -53,6 +55,7 @@ Action declare(Arguments& arguments) {
     arguments.option("--seq", options->seqs, "RANGE", "Only these sequence numbers, such as 38 or 30-40");
     arguments.option("--rank", options->ranks, "LIST", "Only these world ranks, such as 0,2-3");
     arguments.flag("--every", options->every, "Give repeated calls a line each");
+    options->suppress.declare(arguments);
     return [options] { return show(*options); };
 }
 

@@ -4,6 +4,7 @@
 
 #include "formats/diff.hpp"
 #include "formats/output.hpp"
+#include "model/path.hpp"
 #include "model/text.hpp"
 
 namespace lockstep {
@@ -22,7 +23,7 @@ std::string call_line(const Trace& trace, CallRef call) {
     const Fingerprint& fingerprint = trace.fingerprint(call);
     std::string line = call_title(trace, call);
     if (const Buffer* const buffer = fingerprint.primary()) line += "  " + buffer_text(*buffer);
-    if (const Site* const site = trace.site(call)) line += "  " + site->description();
+    if (trace.site(call) != nullptr) line += "  " + path_of(trace, call).text();
     return line;
 }
 
@@ -33,10 +34,11 @@ std::string call_members(const Trace& trace, CallRef call) {
     const Fingerprint& fingerprint = trace.fingerprint(call);
     const CommId comm = trace.context(call).comm;
     const Site* const site = trace.site(call);
-    return fmt::format(
-        R"("comm": {}, "seq": {}, "op": {}, "site": {})", optional_string(comm == no_id ? "" : trace.comms[comm].name),
-        comm == no_id ? "null" : std::to_string(trace.seq(call)),
-        json_string(op_name(fingerprint.op, fingerprint.form)), optional_string(site ? site->location() : ""));
+    return fmt::format(R"("comm": {}, "seq": {}, "op": {}, "site": {}, "path": {})",
+                       optional_string(comm == no_id ? "" : trace.comms[comm].name),
+                       comm == no_id ? "null" : std::to_string(trace.seq(call)),
+                       json_string(op_name(fingerprint.op, fingerprint.form)),
+                       optional_string(site ? site->location() : ""), optional_string(path_of(trace, call).text()));
 }
 
 std::string call_json(const Trace& trace, CallRef call) {

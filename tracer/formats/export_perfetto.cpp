@@ -5,6 +5,7 @@
 #include <map>
 
 #include "formats/export.hpp"
+#include "model/path.hpp"
 #include "model/text.hpp"
 
 namespace lockstep {
@@ -49,6 +50,7 @@ SharedText shared_text(const Trace& trace, const CallContext& context) {
     arguments.text("root", root_text(call.root)).text("reduce_op", reduce_op_name(call.reduce_op));
     if (context.label != no_id) arguments.text("label", trace.labels[context.label]);
     if (context.site != no_id) arguments.text("site", trace.sites[context.site].description());
+    if (context.stack != no_id) arguments.text("path", path_of(trace, context.site, context.stack).text());
     return shared;
 }
 
@@ -193,6 +195,7 @@ private:
             Members arguments;
             arguments.text("unfinished", ending_text(process.ending));
             if (wait.site != no_id) arguments.text("site", trace_.sites[wait.site].description());
+            if (wait.stack != no_id) arguments.text("path", path_of(trace_, wait.site, wait.stack).text());
             span({id, wait.thread}, wait.since_ns, process.last_seen_ns, false, json_string(wait.function),
                  arguments.object());
         }

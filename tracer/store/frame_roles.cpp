@@ -8,6 +8,7 @@
 namespace lockstep::store {
 namespace {
 
+using symbols::ResolvedFrame;
 using Kind = Origin::Kind;
 
 struct Sorted : ResolvedFrame {

@@ -12,7 +12,11 @@ namespace {
 void draw_source(Document& document, Rect area) {
     Inspection& inspection = document.inspection;
     const Site& site = document.session.run().trace.sites[inspection.stack()[inspection.frame]];
-    if (site.file.empty()) return paint_notice(area, site.description(), "Build with -g to get lines and source.");
+    if (site.file.empty()) {
+        return paint_notice(area, site.description(),
+                            site.role == FrameRole::own ? "Build with -g to get lines and source."
+                                                        : "This library has no debug information.");
+    }
     const std::vector<std::string>& lines = inspection.source(document.session, site).lines;
     if (lines.empty()) return paint_notice(area, site.description(), "The file is not here. Put it beside the trace.");
 
@@ -57,15 +61,17 @@ void draw_stack(Document& document, const Rect& area) {
     for (size_t frame = 0; frame < inspection.stack().size(); ++frame) {
         const Site& site = trace.sites[inspection.stack()[frame]];
         ListRow row = list_row(static_cast<int>(frame), px(18), frame == inspection.frame);
-        paint_next(row.rect, site.location(), palette().text, Font::mono, 12);
-        if (!site.file.empty()) paint_text(row.rect, site.function, palette().dim);
+        const bool by_name = site.role != FrameRole::own && !site.function.empty();
+        const std::string library = site.module.substr(site.module.rfind('/') + 1);
+        paint_next(row.rect, by_name ? site.function : site.location(),
+                   site.role == FrameRole::own ? palette().text : palette().dim, Font::mono, 12);
+        if (by_name || !site.file.empty()) paint_text(row.rect, by_name ? library : site.function, palette().dim);
         if (row.hovered) tooltip(site.description() + "\n" + (site.file.empty() ? site.module : site.file));
         if (!row.clicked) continue;
         inspection.frame = frame;
         inspection.scroll_source = true;
         document.inspector_page = InspectorPage::source;
     }
-    if (inspection.stack().size() == 1) write("Record with --stacks to see its callers.", palette().faint);
 }
 
 void draw_matrix(const Matrix& matrix, const Rect& area) {

@@ -4,6 +4,7 @@
 #include <array>
 #include <cctype>
 
+#include "model/path.hpp"
 #include "model/text.hpp"
 
 namespace lockstep::viewer {
@@ -32,7 +33,10 @@ std::string disputed_argument(const Trace& trace, CallRef call, Kind kind) {
     if (kind == Kind::root_mismatch) return "root " + root_text(arguments.root);
     if (kind == Kind::reduce_op_mismatch) return std::string{reduce_op_name(arguments.reduce_op)};
     if (kind == Kind::in_place_mismatch) return arguments.in_place ? "in place" : "not in place";
-    if (kind == Kind::site_mismatch && trace.site(call) != nullptr) return trace.site(call)->location();
+    if (kind == Kind::site_mismatch && trace.site(call) != nullptr) {
+        const Path path = path_of(trace, call);
+        return path.entries.empty() ? path.brief() : path.entries.back()->function + " at " + path.site->location();
+    }
     if (kind == Kind::device_mismatch && buffer != nullptr) return device_name(buffer->device);
     if (kind == Kind::layout_mismatch && buffer != nullptr && buffer->tensor) return layout_text(*buffer->tensor);
     return arguments_text(arguments);

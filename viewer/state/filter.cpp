@@ -110,7 +110,14 @@ Sieve::Sieve(const Trace& trace, const Filter& filter) : trace_{trace}, ranks_{f
     };
     for (const Comm& comm : trace.comms) comms_.push_back(met_by(comm.name, filter.comms, comm_term));
     if (only_comm != no_id) comms_[only_comm] |= chosen_comm;
-    for (const Site& site : trace.sites) sites_.push_back(met_by(site.description(), filter.sites, site_term));
+    for (const Site& site : trace.sites) {
+        const std::string text = site.role == FrameRole::own ? site.description() : site.function;
+        sites_.push_back(site.role == FrameRole::inner ? 0 : met_by(text, filter.sites, site_term));
+    }
+    for (const std::vector<SiteId>& stack : trace.stacks) {
+        Conditions& met = stacks_.emplace_back();
+        for (const SiteId frame : stack) met |= sites_[frame];
+    }
     for (const std::string& label : trace.labels) labels_.push_back(met_by(label, filter.labels, label_term));
     for (const CollectiveInfo& row : collective_table) {
         for (size_t form = 0; form < form_count; ++form) {
@@ -131,6 +138,7 @@ bool Sieve::passes(const CallContext& context) const {
     Conditions met = ops_[static_cast<size_t>(call.op) * form_count + static_cast<size_t>(call.form)];
     if (context.comm != no_id) met |= comms_[context.comm];
     if (context.site != no_id) met |= sites_[context.site];
+    if (context.stack != no_id) met |= stacks_[context.stack];
     if (context.label != no_id) met |= labels_[context.label];
     return (met & wanted_) == wanted_;
 }

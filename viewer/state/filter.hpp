@@ -21,7 +21,7 @@ struct Filter {
     std::optional<int64_t> comm;  // its Comm::number
     RankRanges ranks;
     std::vector<std::string> comms, ops, sites, labels;
-    std::vector<std::string> words;  // each must be in the communicator, operation, site or label
+    std::vector<std::string> words;  // each must be in the communicator, operation, path or label
 
     // Reads `rank:0-3 comm:row op:allreduce site:halo.c label:"first step" word`. Throws Error.
     [[nodiscard]] static Filter parse(std::string_view text);
@@ -39,13 +39,13 @@ public:
     [[nodiscard]] bool passes(const CallContext& context) const;
 
 private:
-    // A bit for each condition that a communicator, operation, site or label meets.
+    // A bit for each condition that a communicator, operation, frame, path or label meets.
     using Conditions = uint32_t;
 
     const Trace& trace_;
     RankRanges ranks_;
     Conditions wanted_ = 0;
-    std::vector<Conditions> comms_, ops_, sites_, labels_;
+    std::vector<Conditions> comms_, ops_, sites_, stacks_, labels_;
 };
 
 }  // namespace lockstep::viewer

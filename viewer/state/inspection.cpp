@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <utility>
 
 #include "model/text.hpp"
 #include "replay/values/numbers.hpp"
@@ -57,30 +58,34 @@ const Payload* payload_of(const Trace& trace, CallRef call) {
 void Inspection::update(const Session& session) {
     const Run& run = session.run();
     if (run_.lock().get() != &run || selection_ != session.selection()) {
-        if (const CallKey call = key_of(run.trace, session.selection().call); call != call_) {
-            call_ = call;
-            frame = 0;
-            scroll_source = true;
-        }
+        const CallKey call = key_of(run.trace, session.selection().call);
+        const bool another_call = std::exchange(call_, call) != call;
+        scroll_source = scroll_source || another_call;
         run_ = session.status().snapshot.run;
         selection_ = session.selection();
         comparison_ = compare_selection(run, selection_);
         matrix_ = matrix_of(run, selection_);
 
-        stack_.clear();
-        if (selection_.call) {
-            const CallContext& context = run.trace.context(selection_.call);
-            if (context.stack != no_id) stack_ = run.trace.stacks[context.stack];
-            if (context.site != no_id && (stack_.empty() || stack_.front() != context.site)) {
-                stack_.insert(stack_.begin(), context.site);
-            }
-        }
-        if (frame >= stack_.size()) frame = 0;
+        const size_t site = find_stack(run.trace);
+        if (another_call || frame >= stack_.size()) frame = site;
         const Payload* payload = payload_of(run.trace, selection_.call);
         has_values_ = payload != nullptr && (payload->input_key != 0 || payload->output_key != 0);
     }
     if (reading_ && reading_->done()) reading_.reset();
     if (has_values_ && !reading_ && (!values_ || values_->call != call_)) read_values(session);
+}
+
+size_t Inspection::find_stack(const Trace& trace) {
+    stack_.clear();
+    if (!selection_.call) return 0;
+    const CallContext& context = trace.context(selection_.call);
+    if (context.stack != no_id) stack_ = trace.stacks[context.stack];
+    if (context.site == no_id) return 0;
+    const auto site = std::ranges::find(stack_, trace.sites[context.site].location(),
+                                        [&](SiteId each) { return trace.sites[each].location(); });
+    if (site != stack_.end()) return site - stack_.begin();
+    stack_.insert(stack_.begin(), context.site);
+    return 0;
 }
 
 void Inspection::read_values(const Session& session) {

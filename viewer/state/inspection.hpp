@@ -39,7 +39,7 @@ public:
 
     [[nodiscard]] const Comparison& comparison() const { return comparison_; }
     [[nodiscard]] const Matrix& matrix() const { return matrix_; }
-    // The call's site, then those of its callers.
+    // The frames of the call's path, innermost first.
     [[nodiscard]] const std::vector<SiteId>& stack() const { return stack_; }
     [[nodiscard]] bool offers(InspectorPage page) const;
     // Null while they are being read.
@@ -51,6 +51,8 @@ public:
     bool scroll_source = true;  // its line has yet to be brought into view
 
 private:
+    // Returns the place of the call's site in it.
+    size_t find_stack(const Trace& trace);
     void read_values(const Session& session);
 
     Wake wake_;

@@ -1,11 +1,6 @@
 #include "capture/front/call_sites.hpp"
 
-#include <dlfcn.h>
-#include <elfutils/libdwfl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <mutex>
 
 #include "capture/front/hooks.hpp"
 #include "capture/front/process_recorder.hpp"
@@ -38,12 +33,12 @@ const CallSites::Stack* CallSites::stack_at(uint64_t key) {
 const CallSites::Known& CallSites::search(const void* return_address, uint64_t key) {
     if (frames_ > most_frames) *this = {};
     const Stack* stack = stack_at(key);
-    Probe turn;
+    ReturnSlot turn;
     while (stack != nullptr) {
-        const Probe* const changed = stack->first_changed();
+        const ReturnSlot* const changed = stack->first_changed();
         if (changed == nullptr) break;
-        turn = {changed->slot, *changed->slot};
-        key = branch(key, turn.slot);
+        turn = {changed->place, *changed->place};
+        key = branch(key, turn.place);
         stack = stack_at(branch(key, reinterpret_cast<const void*>(turn.word)));
         if (stack != nullptr) {
             key = branch(key, reinterpret_cast<const void*>(turn.word));
@@ -57,11 +52,11 @@ const CallSites::Known& CallSites::search(const void* return_address, uint64_t k
 
 // Beside an array of variable length, the word at the turn may be no return address but the program's data. Such a
 // stack is filed under the place of the word alone.
-const CallSites::Stack& CallSites::learn(const void* return_address, uint64_t key, const Probe& turn) {
+const CallSites::Stack& CallSites::learn(const void* return_address, uint64_t key, const ReturnSlot& turn) {
     const KeptErrno kept;
     NativeStack unwound = unwind_from(return_address);
-    if (std::ranges::count(unwound.probes, turn) > 0) key = branch(key, reinterpret_cast<const void*>(turn.word));
-    Stack stack{std::move(unwound.probes), remember(spool::frames_at(unwound.return_addresses)), unwound.from_python};
+    if (std::ranges::count(unwound.slots, turn) > 0) key = branch(key, reinterpret_cast<const void*>(turn.word));
+    Stack stack{std::move(unwound.slots), remember(spool::frames_at(unwound.return_addresses)), unwound.from_python};
     return stacks_[key] = std::move(stack);
 }
 
@@ -96,34 +91,6 @@ spool::CallSitePtr fitting_call_site(std::vector<spool::Frame> frames) {
         frames.erase(middle);
     }
     return spool::make_call_site(std::move(frames));
-}
-
-Site source_line_of(const void* return_address) {
-    // Only --payload-only needs libdw inside a job, so it is loaded only then.
-    static void* const library = dlopen("libdw.so.1", RTLD_LAZY | RTLD_LOCAL);
-    if (library == nullptr) {
-        recorder().warn("Choosing calls by site needs libdw.so.1, which is not on this host.");
-        return {};
-    }
-#define LOCKSTEP_LIBDW(function) reinterpret_cast<decltype(&(function))>(dlsym(library, #function))
-    static const Dwfl_Callbacks callbacks{.find_elf = LOCKSTEP_LIBDW(dwfl_linux_proc_find_elf),
-                                          .find_debuginfo = LOCKSTEP_LIBDW(dwfl_standard_find_debuginfo)};
-    static Dwfl* const session = LOCKSTEP_LIBDW(dwfl_begin)(&callbacks);
-    static constinit std::mutex mutex;
-    const std::lock_guard lock{mutex};
-    const Dwarf_Addr address = reinterpret_cast<uintptr_t>(return_address) - 1;
-    static auto& lines = *new std::unordered_map<Dwarf_Addr, Site>;
-    const auto [known, is_new] = lines.try_emplace(address);
-    Site& site = known->second;
-    if (!is_new || session == nullptr) return site;
-    LOCKSTEP_LIBDW(dwfl_report_begin)(session);
-    LOCKSTEP_LIBDW(dwfl_linux_proc_report)(session, getpid());
-    LOCKSTEP_LIBDW(dwfl_report_end)(session, nullptr, nullptr);
-    Dwfl_Line* line = LOCKSTEP_LIBDW(dwfl_getsrc)(session, address);
-    const char* file = LOCKSTEP_LIBDW(dwfl_lineinfo)(line, nullptr, &site.line, nullptr, nullptr, nullptr);
-#undef LOCKSTEP_LIBDW
-    if (file != nullptr) site.file = file;
-    return site;
 }
 
 }  // namespace lockstep::capture

@@ -36,13 +36,13 @@ private:
     static constexpr uint64_t spread = 0x9e3779b97f4a7c15;
 
     struct Stack {
-        std::vector<Probe> probes;
+        std::vector<ReturnSlot> slots;
         Known known;
         bool from_python = false;
 
-        [[nodiscard]] const Probe* first_changed() const {
-            for (const Probe& probe : probes) {
-                if (*probe.slot != probe.word) return &probe;
+        [[nodiscard]] const ReturnSlot* first_changed() const {
+            for (const ReturnSlot& slot : slots) {
+                if (*slot.place != slot.word) return &slot;
             }
             return nullptr;
         }
@@ -57,7 +57,7 @@ private:
     }
     const Known& search(const void* return_address, uint64_t key);
     const Stack* stack_at(uint64_t key);
-    const Stack& learn(const void* return_address, uint64_t key, const Probe& turn);
+    const Stack& learn(const void* return_address, uint64_t key, const ReturnSlot& turn);
     const Known& with_python_frames(const Known& native);
     Known remember(std::vector<spool::Frame> frames);
 
@@ -72,8 +72,5 @@ private:
 
 // A call site that the spool has room for. A stack that is too long loses the frames in its middle.
 [[nodiscard]] spool::CallSitePtr fitting_call_site(std::vector<spool::Frame> frames);
-
-// The file and line of a call, from the debug information; empty without any. This is slow.
-[[nodiscard]] Site source_line_of(const void* return_address);
 
 }  // namespace lockstep::capture

@@ -20,7 +20,7 @@ struct Walk {
     bool from_python = false;
     const uintptr_t* callee_bottom = nullptr;
     size_t count = 0;
-    std::array<Probe, most_frames>& probes;
+    std::array<ReturnSlot, most_frames>& slots;
 };
 
 // The upper bits may hold a signature.
@@ -49,7 +49,7 @@ _Unwind_Reason_Code visit_frame(_Unwind_Context* frame, void* walk_pointer) {
         const uintptr_t* const slot =
             address != 0 && interrupted == 0 ? slot_of(address, callee_bottom, callee_top) : nullptr;
         if (slot == nullptr) return _URC_END_OF_STACK;
-        walk.probes[walk.count++] = {slot, *slot};
+        walk.slots[walk.count++] = {slot, *slot};
     }
     walk.begun = walk.begun || address == reinterpret_cast<uintptr_t>(walk.first);
     walk.from_python =
@@ -61,13 +61,13 @@ _Unwind_Reason_Code visit_frame(_Unwind_Context* frame, void* walk_pointer) {
 
 NativeStack unwind_from(const void* return_address) {
     if (return_address == nullptr) return {};
-    std::array<Probe, most_frames> probes;
+    std::array<ReturnSlot, most_frames> slots;
     Walk walk{
-        .first = return_address, .python = own_python_key() != 0 ? python_interpreter() : nullptr, .probes = probes};
+        .first = return_address, .python = own_python_key() != 0 ? python_interpreter() : nullptr, .slots = slots};
     _Unwind_Backtrace(visit_frame, &walk);
-    NativeStack stack{{return_address}, {probes.begin(), probes.begin() + walk.count}, walk.from_python};
-    for (const Probe& probe : stack.probes) {
-        stack.return_addresses.push_back(reinterpret_cast<const void*>(address_in(probe.word)));
+    NativeStack stack{{return_address}, {slots.begin(), slots.begin() + walk.count}, walk.from_python};
+    for (const ReturnSlot& slot : stack.slots) {
+        stack.return_addresses.push_back(reinterpret_cast<const void*>(address_in(slot.word)));
     }
     if (stack.from_python) stack.return_addresses.pop_back();
     return stack;

@@ -6,16 +6,16 @@
 namespace lockstep::capture {
 
 // Where a return address lies on the stack, and what was there.
-struct Probe {
-    const uintptr_t* slot = nullptr;
+struct ReturnSlot {
+    const uintptr_t* place = nullptr;
     uintptr_t word = 0;
 
-    bool operator==(const Probe&) const = default;
+    bool operator==(const ReturnSlot&) const = default;
 };
 
 struct NativeStack {
     std::vector<const void*> return_addresses;  // innermost first
-    std::vector<Probe> probes;                  // one for each but the first, and one for the interpreter's
+    std::vector<ReturnSlot> slots;              // one for each but the first, and one for the interpreter's
     bool from_python = false;                   // it ends where the interpreter called it
 };
 

@@ -1,7 +1,6 @@
 #include "capture/front/python_frames.hpp"
 
 #include <pthread.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -42,7 +41,7 @@ struct CheckedMemory {
     static bool copy(void* to, const char* from, size_t bytes) {
         const iovec local{to, bytes};
         const iovec remote{const_cast<char*>(from), bytes};
-        return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == static_cast<ssize_t>(bytes);
+        return process_vm_readv(gettid(), &local, 1, &remote, 1, 0) == static_cast<ssize_t>(bytes);
     }
 };
 
@@ -164,14 +163,14 @@ const PythonInterpreter* readable_interpreter() {
 
 const char* own_thread(const PythonInterpreter* python) {
     // An interpreter that ends frees the frames of its daemon threads under them.
-    if (python == nullptr || (python->is_finalizing() != 0 && syscall(SYS_gettid) != getpid())) return nullptr;
+    if (python == nullptr || (python->is_finalizing() != 0 && gettid() != getpid())) return nullptr;
     return python->own_thread();
 }
 
 // Python knows a thread by its pthread_t, which points to a struct that holds the kernel's id; -1 if it is not found.
 int place_of_kernel_id() {
     const auto* const self = reinterpret_cast<const char*>(pthread_self());
-    const auto id = static_cast<int32_t>(syscall(SYS_gettid));
+    const auto id = static_cast<int32_t>(gettid());
     std::array<int32_t, 256> words{};
     CheckedMemory::copy(words.data(), self, sizeof words);
     for (size_t word = 0; word < words.size(); ++word) {

@@ -155,8 +155,7 @@ PreparedPtr ProcessRecorder::prepare(CommEndPtr comm_end, Fingerprint call, Call
         const spool::CallSitePtr& call_site = call_site_of(caller);
         prepared->context = {comm_end ? comm_end->spooled : nullptr, std::move(call), call_site};
         prepared->comm_end = std::move(comm_end);
-        prepared->at_selected_site =
-            call_site && configuration_.selector.names_place(*call_site, caller.return_address);
+        prepared->at_selected_site = call_site && configuration_.selector.names_place(*call_site);
         return prepared;
     });
 }

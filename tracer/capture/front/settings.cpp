@@ -4,8 +4,8 @@
 #include <climits>
 #include <cstdlib>
 
-#include "capture/front/call_sites.hpp"
 #include "capture/front/launcher.hpp"
+#include "capture/front/source_lines.hpp"
 #include "interface/selector.hpp"
 #include "interface/variables.hpp"
 #include "model/error.hpp"
@@ -27,15 +27,14 @@ std::vector<std::string> split(const std::string& list, char separator) {
 
 }  // namespace
 
-bool Selector::names_place(const spool::CallSite& call_site, const void* return_address) const {
+bool Selector::names_place(const spool::CallSite& call_site) const {
     if (sites.empty()) return false;
     const auto is_named = [&](const Site& here) {
         return std::ranges::any_of(sites, [&](const SourceLine& site) {
             return site.line == here.line && is_same_file(here.file, site.file);
         });
     };
-    return (call_site.frames[0].native && is_named(source_line_of(return_address))) ||
-           std::ranges::any_of(call_site.frames, is_named, &spool::Frame::site);
+    return std::ranges::any_of(source_lines_of(call_site), is_named);
 }
 
 bool Selector::selects(bool at_named_place, std::string_view label, int64_t seq) const {

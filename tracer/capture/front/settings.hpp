@@ -14,7 +14,7 @@ namespace lockstep::capture {
 
 // Which calls keep their data under --payload full: those that any item names, or all if there is none.
 struct Selector : SelectorItems {
-    [[nodiscard]] bool names_place(const spool::CallSite& call_site, const void* return_address) const;
+    [[nodiscard]] bool names_place(const spool::CallSite& call_site) const;
     [[nodiscard]] bool selects(bool at_named_place, std::string_view label, int64_t seq) const;
 };
 

@@ -8,6 +8,7 @@
 #include "model/back_ends.hpp"
 #include "model/error.hpp"
 #include "model/hash.hpp"
+#include "model/path.hpp"
 #include "replay/planner/arguments.hpp"
 #include "replay/planner/communicators.hpp"
 #include "replay/planner/intercomms.hpp"
@@ -60,7 +61,7 @@ public:
         // Intercomm_create is replayed only with the whole run, which is sure to hold both groups' calls. Otherwise the
         // intercommunicator is made before the first call.
         if (request.selection.all) intercomms_ = pair_intercomm_creations(trace, analysis);
-        for (const Site& site : trace.sites) draft_.plan.sites.push_back(site.location());
+        name_paths();
     }
 
     Draft extract() && {
@@ -210,11 +211,28 @@ private:
         draft_.plan.collectives.push_back(std::move(collective));
     }
 
+    // A line names its calls, unless it is reached along several paths.
+    void name_paths() {
+        std::map<SiteId, std::set<std::string>> paths_by_site;
+        for (const Process& process : trace_.processes) {
+            for (const CallContext& context : process.contexts) {
+                if (context.site == no_id || !paths_.try_emplace({context.site, context.stack}).second) continue;
+                paths_by_site[context.site].insert(path_of(trace_, context.site, context.stack).brief());
+            }
+        }
+        for (auto& [path, index] : paths_) {
+            const auto [site, stack] = path;
+            index = static_cast<uint32_t>(draft_.plan.sites.size());
+            draft_.plan.sites.push_back(paths_by_site[site].size() > 1 ? path_of(trace_, site, stack).brief()
+                                                                       : trace_.sites[site].location());
+        }
+    }
+
     void copy_call(CallRef origin, uint32_t comm, uint32_t member, Call& call) {
         const CallContext& context = trace_.context(origin);
         const Fingerprint& recorded = trace_.fingerprint(origin);
         call.origin = origin;
-        call.site = context.site;
+        call.site = context.site == no_id ? no_id : paths_.at({context.site, context.stack});
         if (info(recorded.op).family == Family::constructor && is_replayable(recorded.op)) {
             call.made = comms_.made_by(origin);
         }
@@ -337,6 +355,7 @@ private:
     std::map<std::pair<CommId, int64_t>, CommId> intercomms_;
     std::unordered_map<uint64_t, uint32_t> runnable_;  // by a hash of the fingerprint and the seat
     std::map<std::string, int64_t> left_out_;
+    std::map<std::pair<SiteId, StackId>, uint32_t> paths_;  // their places in Plan::sites
 };
 
 }  // namespace

@@ -1,6 +1,5 @@
 #include "script_sites.hpp"
 
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <unordered_map>
@@ -19,7 +18,7 @@ struct KnownStacks {
 };
 
 bool python_began_this_thread(const std::vector<Site>& frames) {
-    return !frames.empty() && (syscall(SYS_gettid) == getpid() || frames.back().function.ends_with("_bootstrap"));
+    return !frames.empty() && (gettid() == getpid() || frames.back().function.ends_with("_bootstrap"));
 }
 
 }  // namespace

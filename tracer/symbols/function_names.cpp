@@ -1,4 +1,4 @@
-#include "store/function_names.hpp"
+#include "symbols/function_names.hpp"
 
 #include <cxxabi.h>
 
@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <memory>
 
-namespace lockstep::store {
+namespace lockstep::symbols {
 namespace {
 
 constexpr size_t nowhere = std::string_view::npos;
@@ -76,4 +76,4 @@ std::string short_name(std::string_view readable) {
     return name;
 }
 
-}  // namespace lockstep::store
+}  // namespace lockstep::symbols
