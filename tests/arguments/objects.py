@@ -38,6 +38,9 @@ scenario = sys.argv[1]
 if scenario in ("gather", "allgather", "scatter", "alltoall"):
     pretend_length(1100)
     getattr(world, scenario)([None] * world.size)  # sum
+elif scenario == "twice_round":
+    pretend_length(1366)  # three times that is 2 MiB over 4 GiB
+    world.gather(None)  # twice_round
 elif scenario == "bcast":
     pretend_length(2100)
     world.bcast(None)  # single

@@ -27,6 +27,7 @@ def findings_of(request, trace):
     [
         ("gather", "# sum"),
         ("bcast", "# single"),
+        ("twice_round", "# twice_round"),
         pytest.param("allgather", "# sum", marks=slow),
         pytest.param("scatter", "# sum", marks=slow),
         pytest.param("alltoall", "# sum", marks=slow),

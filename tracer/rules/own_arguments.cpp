@@ -74,10 +74,7 @@ std::optional<OwnFault> check_receive_blocks(const Fingerprint& call, const Seat
 }
 
 OwnFault refused_overflow(const Fingerprint& call) {
-    if (call.object) {
-        return {Kind::count_overflow,
-                "had pickled objects of 2 GiB or more to move in one call, more bytes than a 32-bit count can hold"};
-    }
+    if (call.object) return {Kind::count_overflow, std::string{pickles_overflowed}};
     const Buffer* const buffer = call.primary();
     const bool by_count = buffer && buffer->count > int_max;
     const std::string what = by_count ? "count " + to_string(buffer->count)

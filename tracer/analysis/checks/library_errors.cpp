@@ -4,6 +4,7 @@
 #include "analysis/checks/checks.hpp"
 #include "model/back_ends.hpp"
 #include "model/text.hpp"
+#include "rules/own_arguments.hpp"
 
 namespace lockstep {
 namespace {
@@ -43,6 +44,39 @@ void check_failed_calls(const Evidence& evidence, Casebook& book, CommId id, uin
     add_column(evidence, *found, members);
 }
 
+// For what is rare: most processes have no such context, and then their calls need no look.
+void for_each_call_with(const Trace& trace, const auto& holds_for_context, const auto& visit) {
+    for (ProcessId id = 0; id < trace.processes.size(); ++id) {
+        if (std::ranges::none_of(trace.processes[id].contexts, holds_for_context)) continue;
+        for (CallRef call{id, 0}; call.index < trace.processes[id].calls.size(); ++call.index) {
+            if (holds_for_context(trace.context(call))) visit(call);
+        }
+    }
+}
+
+// Past 4 GiB, mpi4py 3's sum of the pickles' lengths is positive again. It raises no error, and only the displacements
+// of the call that it then makes show the overflow.
+void check_parts_of_object_calls(const Evidence& evidence, Casebook& book) {
+    const Trace& trace = evidence.trace;
+    const auto overflows = [&](const CallContext& context) {
+        if (context.nesting != Nesting::part || context.comm == no_id) return false;
+        const Fingerprint& part = trace.fingerprints[context.fingerprint];
+        const std::optional<OwnFault> fault =
+            check_own_arguments(part, seat_of(trace.comms[context.comm], context.member));
+        return fault && fault->kind == Kind::count_overflow;
+    };
+    Gathering overflowed{book};
+    for_each_call_with(trace, overflows, [&](CallRef part) {
+        const CallRef whole = trace.parent(part);
+        if (whole && trace.fingerprint(whole).object && trace.fingerprint(whole).refusal == Refusal::none)
+            overflowed.add({Kind::count_overflow}, whole);
+    });
+    overflowed.close([](Case& found) {
+        found.particulars =
+            BrokenRule{sentence(ranks_text(found.finding.suspects) + " " + std::string{pickles_overflowed})};
+    });
+}
+
 // A call whose communicator is not valid is in no column, so no rule sees it.
 void check_calls_on_bad_handles(const Evidence& evidence, Casebook& book) {
     const Trace& trace = evidence.trace;
@@ -50,12 +84,7 @@ void check_calls_on_bad_handles(const Evidence& evidence, Casebook& book) {
         return context.comm == no_id && !trace.fingerprints[context.fingerprint].flaw.empty();
     };
     Gathering bad_calls{book};
-    for (ProcessId id = 0; id < trace.processes.size(); ++id) {
-        if (std::ranges::none_of(trace.processes[id].contexts, is_bad)) continue;
-        for (CallRef call{id, 0}; call.index < trace.processes[id].calls.size(); ++call.index) {
-            if (is_bad(trace.context(call))) bad_calls.add({Kind::invalid_argument}, call);
-        }
-    }
+    for_each_call_with(trace, is_bad, [&](CallRef call) { bad_calls.add({Kind::invalid_argument}, call); });
     bad_calls.close([&](Case& found) {
         found.particulars = BrokenRule{
             sentence(ranks_text(found.finding.suspects) + " passed " + trace.fingerprint(found.finding.call).flaw)};
@@ -67,6 +96,7 @@ void check_calls_on_bad_handles(const Evidence& evidence, Casebook& book) {
 void check_library_errors(const Evidence& evidence, Casebook& book) {
     const Trace& trace = evidence.trace;
     check_calls_on_bad_handles(evidence, book);
+    check_parts_of_object_calls(evidence, book);
     std::map<std::pair<CommId, uint32_t>, std::vector<CallRef>> by_column;
     for (ProcessId process = 0; process < trace.processes.size(); ++process) {
         for (const auto& [index, detail] : trace.processes[process].details) {
