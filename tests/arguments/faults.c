@@ -36,6 +36,13 @@ static void elements_as_bytes(void) {
     MPI_Alltoallw(in, twos, bytes, types, out, twos, rank == 1 ? elements : bytes, types, WORLD);  // elements_as_bytes
 }
 
+static void one_buffer_for_both(void) {
+    const MPI_Datatype types[] = {MPI_INT, MPI_INT, MPI_INT};
+    const int bytes[] = {0, 8, 16};
+    const int* const from = out + (rank == 1 ? 1 : 6);
+    MPI_Alltoallw(from, twos, bytes, types, out, twos, bytes, types, WORLD);  // one_buffer_for_both
+}
+
 static void transpose(int middle) {
     const MPI_Datatype sent[] = {MPI_INT, MPI_INT, MPI_INT}, got[] = {columns(0), columns(middle), columns(4)};
     MPI_Alltoallw(in, (int[]){8, 8, 8}, (int[]){0, 32, 64}, sent, out, ones, zeros, got, WORLD);  // shared_column
@@ -163,6 +170,14 @@ static void changed_between_starts(void) {
     MPI_Request_free(&request);
 }
 
+static void late_after_overlap(void) {
+    elements_as_bytes();
+    if (rank == 0) {
+        while (access(arguments[2], F_OK) != 0) usleep(10000);
+    }
+    MPI_Barrier(WORLD);
+}
+
 static void add(void* from, void* to, int* count, MPI_Datatype* type) { *(int*)to += *(int*)from; }
 
 static void legal(void) {
@@ -210,10 +225,11 @@ static void error_ends_job(void) {
     if (call_with_bad_root() != MPI_SUCCESS) MPI_Abort(WORLD, 3);
 }
 
-SCENARIOS(SCENARIO(total_as_count), SCENARIO(elements_as_bytes), SCENARIO(shared_column), SCENARIO(one_halo_for_two),
-          SCENARIO(neighbors_at_one_place), SCENARIO(negative_extents), SCENARIO(empty_extent),
-          SCENARIO(extents_that_wrap), SCENARIO(grid_too_large), SCENARIO(negative_axes), SCENARIO(edge_to_nowhere),
-          SCENARIO(source_out_of_range), SCENARIO(negative_color), SCENARIO(negative_window), SCENARIO(garbage_type),
-          SCENARIO(garbage_comm), SCENARIO(garbage_op), SCENARIO(freed_type), SCENARIO(freed_comm),
-          SCENARIO(places_changed), SCENARIO(places_unmapped), SCENARIO(types_changed),
-          SCENARIO(changed_between_starts), SCENARIO(legal), SCENARIO(error_caught), SCENARIO(error_ends_job))
+SCENARIOS(SCENARIO(total_as_count), SCENARIO(elements_as_bytes), SCENARIO(one_buffer_for_both), SCENARIO(shared_column),
+          SCENARIO(one_halo_for_two), SCENARIO(neighbors_at_one_place), SCENARIO(negative_extents),
+          SCENARIO(empty_extent), SCENARIO(extents_that_wrap), SCENARIO(grid_too_large), SCENARIO(negative_axes),
+          SCENARIO(edge_to_nowhere), SCENARIO(source_out_of_range), SCENARIO(negative_color), SCENARIO(negative_window),
+          SCENARIO(garbage_type), SCENARIO(garbage_comm), SCENARIO(garbage_op), SCENARIO(freed_type),
+          SCENARIO(freed_comm), SCENARIO(places_changed), SCENARIO(places_unmapped), SCENARIO(types_changed),
+          SCENARIO(changed_between_starts), SCENARIO(late_after_overlap), SCENARIO(legal), SCENARIO(error_caught),
+          SCENARIO(error_ends_job))

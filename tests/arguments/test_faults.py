@@ -44,6 +44,11 @@ def test_receive_blocks_that_overlap(mpi, trace, scenario):
     assert_first_finding(trace, "buffer_overlap", [1], scenario, "receive blocks 0 and 1 overlap")
 
 
+def test_a_w_call_whose_buffers_overlap(mpi, trace):
+    record(mpi, trace, "one_buffer_for_both")
+    assert_first_finding(trace, "buffer_overlap", [1], "one_buffer_for_both", "send and receive buffers")
+
+
 @pytest.mark.parametrize(
     ("scenario", "marker", "suspects", "words"),
     [
@@ -95,6 +100,12 @@ def test_a_garbage_handle_is_found_at_its_line(mpi, trace, scenario, garbage, wo
 def test_arrays_that_change_while_a_call_is_pending(mpi, trace, scenario, marker, flags):
     record(mpi, trace, scenario, flags=flags)
     assert_first_finding(trace, "buffer_modified", [1], marker, "displacements")
+
+
+def test_the_copy_of_the_types_that_a_fortran_binding_frees_is_no_fault(mpi, trace):
+    mpi.record(trace, 3, mpi.compile(SOURCE.with_name("pending_types.f90")))
+    assert query(trace, "SELECT count(*) FROM calls WHERE op = 'ialltoallw'") == [(3,)]
+    assert "buffer_modified" not in [finding["kind"] for finding in alarms(trace)]
 
 
 def test_an_error_that_all_ranks_caught_is_a_warning(mpi, trace):

@@ -4,7 +4,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support.jobs import LOCKSTEP, MPIS, ROOT, check, lockstep, query, run
+from support.jobs import LOCKSTEP, MPIS, ROOT, check, finish, lockstep, query, run, start
+from support.waiting import wait_until
+from support.window import VIEWER
 
 RULE = "buffer_overlap function=elements_as_bytes\n"
 
@@ -28,6 +30,28 @@ def test_a_hidden_error_does_not_fail_the_run(recorded):
     _, _, result = recorded
     assert result.returncode == 0, result.stderr
     assert "buffer overlap" not in result.stderr
+
+
+def test_a_hidden_error_is_no_reason_to_end_a_slow_job(command, recorded, tmp_path):
+    options = ["-o", tmp_path / "job.db", "--suppress", recorded[1], "--hang-after", "1", "--on-hang", "kill"]
+    with (tmp_path / "log").open("w") as log:
+        job = start(
+            [LOCKSTEP, "run", *options, "--", *command[:-1], "late_after_overlap", tmp_path / "gate"], stderr=log
+        )
+    try:
+        wait_until(lambda: "The job goes on" in (tmp_path / "log").read_text() or job.poll() is not None)
+    finally:
+        (tmp_path / "gate").touch()
+    assert finish(job).returncode == 0
+    assert "buffer overlap" not in (tmp_path / "log").read_text()
+
+
+@pytest.mark.skipif(not VIEWER.exists(), reason="built without the viewer")
+def test_the_viewer_hides_it_too(recorded, tmp_path):
+    trace, rules, _ = recorded
+    view = ["view", trace, "--finding", "1", "--screenshot", tmp_path / "picture.png"]
+    assert lockstep(*view).returncode == 0
+    assert "has no finding 1" in lockstep(*view, "--suppress", rules).stderr
 
 
 def test_the_trace_keeps_everything(recorded):

@@ -2,11 +2,12 @@
 
 #include <mpi.h>
 
+#include <cstddef>
 #include <cstdint>
 
 namespace lockstep::capture {
 
-// An array of int, MPI_Count or MPI_Aint.
+// An array of int, MPI_Count, MPI_Aint or handles.
 class Numbers {
 public:
     Numbers() = default;
@@ -14,6 +15,7 @@ public:
     Numbers(const Integer* data) : data_{data}, wide_{sizeof(Integer) == sizeof(int64_t)} {}
 
     [[nodiscard]] const void* data() const { return data_; }
+    [[nodiscard]] size_t width() const { return wide_ ? sizeof(MPI_Count) : sizeof(int); }
     [[nodiscard]] int64_t operator[](int32_t index) const {
         return wide_ ? static_cast<const MPI_Count*>(data_)[index] : static_cast<const int*>(data_)[index];
     }

@@ -72,6 +72,7 @@ int run_with_request(const Invocation& invocation, KnownCall& known_call, std::u
     }
     auto pending = std::make_unique<CollectiveRequest>();
     pending->addresses = {arguments.send.address, arguments.recv.address};
+    if (!is_suppressed(invocation)) pending->vectors = {invocation, arguments, known_call.description.call};
     // A persistent call has an info before its request.
     const Word request = invocation.words[form == Form::persistent_init ? next_word + 1 : next_word];
     return run_with_request(invocation, known_call, std::move(pending), from_word<const MPI_Request*>(request));

@@ -46,6 +46,7 @@ public:
             wait_for_any_of_many(invocation);
             return;
         }
+        if (blocks == Blocking::until_all) check_vectors_before_wait({call_sites, scratch_.handles.size()});
         if (waits_) show_targets(blocks);
         code_ = invocation.forward();
     }

@@ -101,8 +101,21 @@ void locate(Buffer& buffer, const void* address, const Array* array, bool touche
     }
 }
 
+// Of a w call, whose blocks have types of their own: the first block without gaps.
+Bounds first_solid_block(const PeerBlocks& blocks) {
+    for (const BlockRun& run : blocks.runs()) {
+        const PeerBlock& block = run.first;
+        Bounds solid{block.displacement};
+        if (block.count > 0 && block.type && block.type->dense &&
+            !__builtin_mul_overflow(block.count, block.type->bounds.extent, &solid.extent))
+            return solid;
+    }
+    return {};
+}
+
 Bounds solid_bytes(const Access& access) {
     const Buffer& buffer = *access.buffer;
+    if (!buffer.type && buffer.blocks) return first_solid_block(*buffer.blocks);
     if (!buffer.type || !buffer.type->dense) return {};
     int64_t first = 0;
     int64_t items = 0;

@@ -105,8 +105,18 @@ struct Table {
 Lasting<Table> lasting_table;
 auto& table = lasting_table.value;
 
+// Until then, no Wait needs to look.
+std::atomic<bool> any_vectors_kept = false;
+
+void check_vectors(CollectiveRequest& request) {
+    if (request.payload.vectors_changed || request.shares_handle || !request.vectors.changed()) return;
+    request.payload.vectors_changed = true;
+    host->record_output(request.call, request.payload, {}, {});
+}
+
 void record_completion(CollectiveRequest& request, int code, bool waited) {
     if (!request.known_call) return;
+    if (!std::exchange(request.vectors_checked, false)) check_vectors(request);
     const Description& description = request.known_call->description;
     if (code != MPI_SUCCESS) {
         host->fail(request.call, describe_error(code));
@@ -171,6 +181,7 @@ bool visit_targets(std::span<const MPI_Request> handles, const MPI_Request* call
 
 void add_request(const MPI_Request* handle, Request request) {
     const std::lock_guard lock{table.mutex};
+    if (request.collective && !request.collective->vectors.empty()) any_vectors_kept = true;
     if (request.collective && request.active) table.add_footprint(*request.collective);
     const auto after = table.entries.upper_bound(to_word(*handle));
     const bool handle_is_known = !request.persistent && table.note_shared_handle(after, *handle, request);
@@ -205,13 +216,28 @@ void start_request(const Invocation& invocation, const MPI_Request* handle) {
     description.call.overlaps_pending = overlaps_pending(description, request->addresses);
     request->known_call = known_call_for(invocation, request->made, std::move(description)).shared_from_this();
     request->call = request->known_call->prepared ? host->enter(*request->known_call->prepared) : Call{};
+    request->payload = {};
+    check_vectors(*request);
     if (host->settings().payload != PayloadMode::none) {
-        request->payload = {};
         host->record_input(request->call, request->payload,
                            request->known_call->description.input.region(request->addresses));
     }
     lock.lock();
     table.add_footprint(*request);
+}
+
+void check_vectors_before_wait(std::span<const MPI_Request> handles) {
+    if (!any_vectors_kept.load(std::memory_order_relaxed)) return;
+    for (const MPI_Request& handle : handles) {
+        std::unique_lock lock{table.mutex};
+        const auto entry = table.find(handle, &handle);
+        if (entry == table.entries.end() || !entry->second.request.active) continue;
+        CollectiveRequest* const request = entry->second.request.collective.get();
+        lock.unlock();
+        if (request == nullptr) continue;
+        check_vectors(*request);
+        request->vectors_checked = true;
+    }
 }
 
 void complete_request(MPI_Request handle, const MPI_Request* call_site, int code, bool waited) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "capture/mpi/mpi_thread.hpp"
+#include "capture/mpi/vectors.hpp"
 
 // The requests that the program holds, from the call that starts each to the one that completes it.
 namespace lockstep::capture {
@@ -18,6 +19,8 @@ struct CollectiveRequest {
     Addresses addresses;
     Call call;
     Payload payload;
+    KeptVectors vectors;
+    bool vectors_checked = false;  // by a Wait that will complete it
     // Then nothing tells which Wait gives its buffers back to the program.
     std::atomic<bool> shares_handle = false;
     MpiCommPtr made;  // a persistent request's own comm end, or what Comm_idup makes
@@ -36,6 +39,8 @@ struct Request {
 void add_request(const MPI_Request* handle, Request request);
 // Records the start of a persistent request.
 void start_request(const Invocation& invocation, const MPI_Request* handle);
+// Before a Wait for all of these, in which MPI may well crash on arrays that have changed.
+void check_vectors_before_wait(std::span<const MPI_Request> handles);
 // `handle` is what `place` held before it was completed or freed.
 void complete_request(MPI_Request handle, const MPI_Request* call_site, int code, bool waited);
 // The operation is over, but the program still holds the request.
