@@ -39,7 +39,7 @@ def verdict(met):
 
 
 def report(mpi):
-    sizes = ["small", "large"]
+    sizes = ["small", "deep", "large"]
     set_ups = {
         "bare": (sizes, {}),
         "Lockstep": (sizes, {"variables": {}}),
@@ -60,6 +60,9 @@ def report(mpi):
     ours = times["Lockstep"]["small"][1]
     share = ours / times["EZTrace"]["small"][1]
     print(f"  Lockstep adds {share:.2f} of what EZTrace adds (target: at most 0.20, {verdict(0 < share <= 0.2)})")
+    deep = times["Lockstep"]["deep"][1]
+    share = deep / times["EZTrace"]["deep"][1]
+    print(f"  under ten frames it adds {deep:.0f} ns, {share:.2f} of it (target: 0.50, {verdict(0 < share <= 0.5)})")
     guard, extra = times["--guard"]["small"][1] - ours, times["--guard"]["extra"][1]
     print(f"  the guard adds {guard:.0f} ns to recording: {guard / extra:.2f} of one more Allreduce ({extra:.0f} ns)")
     rate = 2**20 / times["--payload hash"]["checksum"][1]

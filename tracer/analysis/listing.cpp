@@ -37,7 +37,12 @@ class CommListing {
 public:
     CommListing(const Trace& trace, const Analysis& analysis, const ListingOptions& options, CommId id,
                 const Write& write)
-        : trace_{trace}, options_{options}, comm_{trace.comms[id]}, alignment_{analysis.alignments[id]}, write_{write} {
+        : trace_{trace},
+          options_{options},
+          id_{id},
+          comm_{trace.comms[id]},
+          alignment_{analysis.alignments[id]},
+          write_{write} {
         for (const Finding& finding : analysis.findings) {
             if (finding.comm == id && finding.follows == 0) findings_.try_emplace(finding.column, &finding);
         }
@@ -105,8 +110,12 @@ private:
 
     void add_rows(uint64_t key, uint32_t first, uint32_t last) {
         constexpr size_t rows_at_once = 2000;
-        std::string number = "#" + std::to_string(alignment_.seq_of(trace_, first));
-        if (last != first) number += "-" + std::to_string(alignment_.seq_of(trace_, last));
+        std::string number = column_number(trace_, id_, alignment_, first);
+        if (last != first && alignment_.seq_of(trace_, first) == alignment_.seq_of(trace_, last)) {
+            number += " x" + std::to_string(last - first + 1);
+        } else if (last != first) {
+            number += "-" + column_number(trace_, id_, alignment_, last).substr(1);
+        }
         const auto finding = findings_.find(first);
         for (const auto& [ranks, shared_cells] : rows_of(key, first)) {
             std::vector<std::string> cells = shared_cells;
@@ -141,6 +150,7 @@ private:
 
     const Trace& trace_;
     const ListingOptions& options_;
+    CommId id_;
     const Comm& comm_;
     const Alignment& alignment_;
     const Write& write_;
@@ -201,6 +211,24 @@ bool may_have_wanted_calls(const std::map<int64_t, NumberSet::Run>& seqs, const 
 }
 
 }  // namespace
+
+std::string column_number(const Trace& trace, CommId comm, const Alignment& alignment, uint32_t column) {
+    const int64_t seq = alignment.seq_of(trace, column);
+    const auto shares_number = [&](uint32_t earlier) {
+        for (uint32_t member = 0; member < trace.comms[comm].members.size(); ++member) {
+            const CallRef call = alignment.call_at(trace, member, earlier);
+            if (call)
+                return trace.context(call).nesting == Nesting::composite && alignment.seq_of(trace, earlier) == seq;
+        }
+        return false;
+    };
+    // A loop may make millions in a row, so the first is found in widening and then narrowing steps.
+    uint32_t first = column;
+    uint32_t step = 1;
+    for (; step <= first && shares_number(first - step); step *= 2) first -= step;
+    while ((step /= 2) > 0) first -= step <= first && shares_number(first - step) ? step : 0;
+    return "#" + std::to_string(seq) + (first == column ? "" : "." + std::to_string(column - first));
+}
 
 void write_listing(const CheckedRun& run, const ListingOptions& options, const Write& write) {
     std::set<int64_t> named;

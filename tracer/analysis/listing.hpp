@@ -25,6 +25,9 @@ struct ListingOptions {
     bool colour = false;
 };
 
+// "#5". A composite whose parts go elsewhere uses up no number, so the calls that follow it are "#5.1" and "#5.2".
+[[nodiscard]] std::string column_number(const Trace& trace, CommId comm, const Alignment& alignment, uint32_t column);
+
 // Lists each communicator's collectives, with one line for each way in which ranks made the call. A long run is listed
 // page by page. Throws Error if the options name a communicator that is not there.
 void write_listing(const CheckedRun& run, const ListingOptions& options,

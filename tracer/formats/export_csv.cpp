@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "formats/export.hpp"
+#include "model/path.hpp"
 #include "model/text.hpp"
 #include "model/utf8.hpp"
 
@@ -9,7 +10,7 @@ namespace {
 
 constexpr std::string_view header =
     "id,parent,world,rank,comm_id,comm,seq,op,shape,dtype,device,count,bytes,recv_shape,recv_dtype,recv_device,"
-    "recv_count,root,reduce_op,thread,label,enter_ns,exit_ns,site,function,in_place,memory,error_code\n";
+    "recv_count,root,reduce_op,thread,label,enter_ns,exit_ns,site,function,in_place,memory,error_code,path\n";
 
 // A spreadsheet would run a cell that starts like a formula; a leading apostrophe makes it text.
 std::string text_cell(std::string_view bytes) {
@@ -44,6 +45,7 @@ struct SharedCells {
     std::string before_seq;
     std::string before_times;
     std::string after_times;
+    std::string path;
 };
 
 SharedCells shared_cells(const Trace& trace, const Process& process, const CallContext& context) {
@@ -59,7 +61,8 @@ SharedCells shared_cells(const Trace& trace, const Process& process, const CallC
                         reduce_op_name(call.reduce_op), context.thread,
                         context.label == no_id ? "" : text_cell(trace.labels[context.label])),
             fmt::format("{},{},{:d},{}", site ? text_cell(site->location()) : "", site ? text_cell(site->function) : "",
-                        call.in_place, call.primary() ? memory_name(call.primary()->device.memory) : "")};
+                        call.in_place, call.primary() ? memory_name(call.primary()->device.memory) : ""),
+            text_cell(path_of(trace, context.site, context.stack).text())};
 }
 
 // As the view numbers them.
@@ -78,11 +81,11 @@ void write_rows(const Trace& trace, const TextSink& sink) {
             const CallRef parent = trace.parent(call);
             const int64_t seq = trace.seq(call);
             const CallDetail* const detail = trace.detail(call);
-            sink(fmt::format("{},{},{},{},{},{},{},{},{}\n", call_id(trace, call),
+            sink(fmt::format("{},{},{},{},{},{},{},{},{},{}\n", call_id(trace, call),
                              parent ? number_cell(call_id(trace, parent)) : "", cells.before_seq,
                              seq == no_seq ? "" : number_cell(seq), cells.before_times, trace.enter_ns(call),
                              number_cell(trace.exit_ns(call)), cells.after_times,
-                             detail && detail->error ? number_cell(detail->error->code) : ""));
+                             detail && detail->error ? number_cell(detail->error->code) : "", cells.path));
         }
     }
 }

@@ -36,8 +36,13 @@ std::string build_id_of(const dl_phdr_info& module) {
 std::string path_of(const dl_phdr_info& module) {
     const std::string_view name = module.dlpi_name;
     if (name.starts_with('/')) return std::string{name};
+    if (name.empty()) {
+        static char program[PATH_MAX];
+        static const bool found = realpath("/proc/self/exe", program) != nullptr;
+        return found ? program : "";
+    }
     char path[PATH_MAX];
-    return realpath(name.empty() ? "/proc/self/exe" : module.dlpi_name, path) != nullptr ? path : std::string{name};
+    return realpath(module.dlpi_name, path) != nullptr ? path : std::string{name};
 }
 
 // Turns the absolute address in a frame into one within its module.

@@ -5,7 +5,6 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <span>
 
@@ -14,8 +13,7 @@
 namespace lockstep::symbols {
 namespace {
 
-template <typename Value>
-using Allocated = std::unique_ptr<Value, decltype([](void* memory) { std::free(memory); })>;
+constexpr int deepest_scope = 512;
 
 int open_ordinary_file(const std::filesystem::path& path) {
     std::error_code ignored;
@@ -39,8 +37,9 @@ void name_function(ResolvedFrame& frame, Dwarf_Die& function) {
     Dwarf_Attribute attribute;
     const char* symbol = dwarf_formstring(dwarf_attr_integrate(&function, DW_AT_linkage_name, &attribute));
     const char* name = dwarf_formstring(dwarf_attr_integrate(&function, DW_AT_name, &attribute));
+    std::string qualified = symbol != nullptr ? readable_name(symbol) : "";
     const bool is_cpp = symbol != nullptr && std::string_view{symbol}.starts_with("_Z");
-    const std::string qualified = is_cpp ? readable_name(symbol) : name != nullptr ? name : "";
+    if (name != nullptr && !is_cpp && qualified.find("::") == qualified.npos) qualified = name;
     // The qualified name says more, unless templates make it unreadable.
     frame.site.function = name == nullptr || qualified.find('<') == qualified.npos ? qualified : name;
     frame.short_name = short_name(qualified);
@@ -67,29 +66,51 @@ Site call_site(Dwarf_Die& unit, Dwarf_Die& inlined) {
     return {source_path(unit, dwarf_filesrc(files, file, nullptr, nullptr)), static_cast<int32_t>(line)};
 }
 
+template <typename Visit>
+void for_each_child(Dwarf_Die& parent, const Visit& visit) {
+    Dwarf_Die child;
+    for (int end = dwarf_child(&parent, &child); end == 0; end = dwarf_siblingof(&child, &child)) visit(child);
+}
+
+// libdw's own search for scopes misses the procedures of a Fortran module, and functions that lie within others.
+void list_functions(Dwarf_Die& scope, std::vector<Dwarf_Die>& functions, int levels_left = deepest_scope) {
+    for_each_child(scope, [&](Dwarf_Die& child) {
+        const bool has_code = dwarf_hasattr(&child, DW_AT_low_pc) != 0 || dwarf_hasattr(&child, DW_AT_ranges) != 0;
+        if (has_code && dwarf_tag(&child) == DW_TAG_subprogram) functions.push_back(child);
+        if (levels_left > 0) list_functions(child, functions, levels_left - 1);
+    });
+}
+
+// Adds the calls that were inlined at an address, innermost first.
+void list_inlined(Dwarf_Die& scope, Dwarf_Addr address, std::vector<Dwarf_Die>& calls,
+                  int levels_left = deepest_scope) {
+    for_each_child(scope, [&](Dwarf_Die& child) {
+        if (levels_left == 0 || dwarf_haspc(&child, address) <= 0) return;
+        list_inlined(child, address, calls, levels_left - 1);
+        if (dwarf_tag(&child) == DW_TAG_inlined_subroutine) calls.push_back(child);
+    });
+}
+
 // The source lines at an address, innermost first. The outermost one's function may be unnamed.
-std::vector<ResolvedFrame> lines_at(Dwarf_Die& unit, Dwarf_Addr address) {
+std::vector<ResolvedFrame> lines_at(Dwarf_Die& unit, std::span<Dwarf_Die> functions, Dwarf_Addr address) {
     Dwarf_Line* const line = dwarf_getsrc_die(&unit, address);
     Site site;
     if (line == nullptr || dwarf_lineno(line, &site.line) != 0 || site.line <= 0) return {};
     site.file = source_path(unit, dwarf_linesrc(line, nullptr, nullptr));
     std::vector<ResolvedFrame> sites{{site}};
 
-    Dwarf_Die* found = nullptr;
-    if (dwarf_getscopes(&unit, address, &found) <= 0) return sites;
-    const Allocated<Dwarf_Die> lexical_scopes{found};
-    // Those follow an inlined function to its definition; these follow it to its caller.
-    const int count = dwarf_getscopes_die(lexical_scopes.get(), &found);
-    if (count <= 0) return sites;
-    const Allocated<Dwarf_Die> scopes{found};
-    for (Dwarf_Die& scope : std::span{scopes.get(), static_cast<size_t>(count)}) {
-        const int tag = dwarf_tag(&scope);
-        if (tag != DW_TAG_subprogram && tag != DW_TAG_inlined_subroutine) continue;
-        name_function(sites.back(), scope);
-        Site caller = tag == DW_TAG_subprogram ? Site{} : call_site(unit, scope);
-        if (caller.file.empty()) break;
+    const auto function =
+        std::ranges::find_if(functions, [&](Dwarf_Die& each) { return dwarf_haspc(&each, address) > 0; });
+    if (function == functions.end()) return sites;
+    std::vector<Dwarf_Die> inlined;
+    list_inlined(*function, address, inlined);
+    for (Dwarf_Die& call : inlined) {
+        name_function(sites.back(), call);
+        Site caller = call_site(unit, call);
+        if (caller.file.empty()) return sites;
         sites.push_back({std::move(caller)});
     }
+    name_function(sites.back(), *function);
     return sites;
 }
 
@@ -123,7 +144,11 @@ public:
         const char* symbol = dwfl_module_addrinfo(module_, call, &offset, &entry, nullptr, nullptr, nullptr);
         const std::string function = symbol != nullptr && offset < entry.st_size ? readable_name(symbol) : "";
         Dwarf_Addr bias = 0;
-        if (Dwarf_Die* unit = unit_at(call, bias)) sites = lines_at(*unit, call - bias);
+        if (Dwarf_Die* unit = unit_at(call, bias)) {
+            const auto [functions, added] = functions_.try_emplace(unit);
+            if (added) list_functions(*unit, functions->second);
+            sites = lines_at(*unit, functions->second, call - bias);
+        }
         if (sites.empty()) {
             sites = {{.site = {.module = raw.module, .offset = function.empty() ? raw.offset : offset + 1}}};
         }
@@ -159,6 +184,7 @@ private:
     Dwfl* session_ = nullptr;
     Dwfl_Module* module_ = nullptr;
     std::unordered_map<uint64_t, std::vector<ResolvedFrame>> known_;
+    std::unordered_map<const Dwarf_Die*, std::vector<Dwarf_Die>> functions_;  // by unit
 };
 
 DebugInfo::DebugInfo() = default;

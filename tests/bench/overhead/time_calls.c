@@ -36,6 +36,35 @@ static void large(int hooked) {
     (hooked ? MPI_Allreduce : own_allreduce)(input, output, large_count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
 }
 
+// The empty statement keeps the call from becoming a jump.
+#define FRAME(name, callee)                                  \
+    __attribute__((noinline)) static void name(int hooked) { \
+        callee(hooked);                                      \
+        __asm__ volatile("");                                \
+    }
+FRAME(frame_1, small)
+FRAME(frame_2, frame_1)
+FRAME(frame_3, frame_2)
+FRAME(frame_4, frame_3)
+FRAME(frame_5, frame_4)
+FRAME(frame_6, frame_5)
+FRAME(frame_7, frame_6)
+FRAME(frame_8, frame_7)
+FRAME(frame_9, frame_8)
+FRAME(frame_10, frame_9)
+
+// Two lines take turns, as VecNorm and VecDot would, so the stacks differ only beyond the tenth frame.
+static void deep(int hooked) {
+    static int turn;
+    if (++turn % 2 == 0) {
+        frame_10(hooked);
+        __asm__ volatile("# even");
+    } else {
+        frame_10(hooked);
+        __asm__ volatile("# odd");
+    }
+}
+
 // What the guard may cost.
 static void extra(int with_extra) {
     uint64_t share = 0;
@@ -150,6 +179,7 @@ int main(int argc, char** argv) {
 
     for (int word = 1; word < argc; ++word) {
         if (strcmp(argv[word], "small") == 0) measure("small", small, 41, small_calls, rank);
+        if (strcmp(argv[word], "deep") == 0) measure("deep", deep, 41, small_calls, rank);
         if (strcmp(argv[word], "extra") == 0) measure("extra", extra, 41, small_calls, rank);
         if (strcmp(argv[word], "large") == 0) measure("large", large, most_rounds, 5, rank);
         if (strcmp(argv[word], "checksum") == 0) measure("checksum", checksum, most_rounds, 20, rank);

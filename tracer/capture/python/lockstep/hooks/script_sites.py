@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from lockstep import _capture
 from lockstep._capture import script_site_here
 from lockstep.hooks.cache import remember
+from lockstep.hooks.exceptions import note_handled_exception
 
 if TYPE_CHECKING:
     from lockstep._capture import ScriptSite
@@ -57,9 +58,10 @@ def walked_script_site(innermost: FrameType | None) -> ScriptSite:
 
 
 def script_site_of(caller: FrameType | None) -> ScriptSite | None:
-    """`caller` is the frame that called the hook, if any did."""
+    """For a collective that is about to be made. `caller` is the frame that called the hook, if any did."""
+    note_handled_exception()
     return script_site_here() or walked_script_site(caller or sys._getframe())
 
 
 def current_script_site() -> ScriptSite | None:
-    return script_site_of(None)
+    return script_site_here() or walked_script_site(sys._getframe())

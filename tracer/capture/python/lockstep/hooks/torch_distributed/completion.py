@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 
 from lockstep import _capture
 from lockstep.hooks.descriptions import Awaited, Failure, failure_of
-from lockstep.hooks.script_sites import script_site_of
+from lockstep.hooks.script_sites import current_script_site
 from lockstep.hooks.torch_distributed import payload
 from lockstep.hooks.torch_distributed.operations import address_of
 
@@ -167,9 +167,7 @@ def wait_for(work: Any, wait: Callable[..., Any], args: tuple[Any, ...], kwargs:
         return wait(*args, **kwargs)
     is_late = pending.waiter == PROGRAM
     if is_late:
-        _capture.begin_wait(
-            "wait", script_site_of(sys._getframe()), Awaited("collective", pending.comm_end, call=pending.call)
-        )
+        _capture.begin_wait("wait", current_script_site(), Awaited("collective", pending.comm_end, call=pending.call))
     try:
         result = wait(*args, **kwargs)
     except BaseException as error:
@@ -205,7 +203,7 @@ def install() -> None:
         awaited = _messages.pop(work, None)
         if awaited is None:
             return wait(*args, **kwargs)
-        _capture.begin_wait("send" if awaited.kind == "send" else "recv", script_site_of(sys._getframe()), awaited)
+        _capture.begin_wait("send" if awaited.kind == "send" else "recv", current_script_site(), awaited)
         try:
             return wait(*args, **kwargs)
         finally:

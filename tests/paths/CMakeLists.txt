@@ -1,0 +1,1 @@
+lockstep_unit_test(paths DEPENDS lockstep_symbols)
