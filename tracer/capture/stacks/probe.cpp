@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <ctime>
-#include <utility>
 
 #include "capture/stacks/thread_state.hpp"
 #include "capture/stacks/unwinder.hpp"
@@ -40,10 +39,10 @@ bool Probe::catch_signal() {
 
 void Probe::on_signal(int signal, siginfo_t* details, void* context) {
     if (details->si_code != SI_TIMER) return library_action.handler(signal, details, context);
-    static_cast<Probe*>(details->si_value.sival_ptr)->answer();
+    static_cast<Probe*>(details->si_value.sival_ptr)->take_stack();
 }
 
-void Probe::answer() noexcept {
+void Probe::take_stack() noexcept {
     const long id = syscall(SYS_gettid);
     // The signal of a timer that has been deleted may still come.
     if (State expected = State::aimed; thread_id_ != id || !state_.compare_exchange_strong(expected, State::answering))
@@ -74,17 +73,14 @@ bool Probe::aim(long thread_id) {
     return true;
 }
 
-std::optional<spool::RawStack> Probe::withdraw() {
+void Probe::withdraw() {
     State state = State::aimed;
     state_.compare_exchange_strong(state, State::free);
-    if (state == State::free || state == State::answering) return std::nullopt;
-    std::optional<spool::RawStack> stack;
-    if (stack_ != nullptr) stack = *stack_;
+    if (state == State::free || state == State::answering) return;
     syscall(SYS_timer_delete, timer_);
     memory_.reset();
     thread_id_ = 0;
     state_ = State::free;
-    return stack;
 }
 
 }  // namespace lockstep::capture

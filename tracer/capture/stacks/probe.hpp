@@ -24,15 +24,16 @@ public:
     // 0 for a free probe.
     [[nodiscard]] long thread_id() const { return thread_id_; }
     [[nodiscard]] bool has_answer() const { return state_ == State::answered; }
-    // Gives the answer, if there is one, and frees the probe unless its thread is answering at this moment.
-    std::optional<spool::RawStack> withdraw();
+    [[nodiscard]] spool::RawStack answer() const { return stack_ != nullptr ? *stack_ : spool::RawStack{}; }
+    // Frees the probe, unless its thread is answering at this moment.
+    void withdraw();
 
 private:
     enum class State : uint8_t { free, aimed, answering, answered };
 
     static bool catch_signal();
     static void on_signal(int signal, siginfo_t* details, void* context);
-    void answer() noexcept;
+    void take_stack() noexcept;
 
     std::atomic<State> state_ = State::free;
     std::atomic<long> thread_id_ = 0;

@@ -39,14 +39,10 @@ Sampler::Sampler(spool::Writer& writer, std::string request_path)
 
 void Sampler::look() noexcept {
     const LastWords* const last_words = last_words_.exchange(nullptr);
-    try {
-        note_progress();
-        const bool requested = is_requested();
-        if (is_due() || requested || last_words != nullptr || std::ranges::any_of(probes_, &Probe::has_answer))
-            sample(last_words);
-    } catch (const std::bad_alloc&) {
-        // The last samples stand.
-    }
+    note_progress();
+    const bool requested = is_requested();
+    if (is_due() || requested || last_words != nullptr || std::ranges::any_of(probes_, &Probe::has_answer))
+        sample_in_new_memory(last_words);
     if (last_words != nullptr) last_samples_saved_.ring();
 }
 
@@ -61,7 +57,8 @@ void Sampler::note_progress() {
     if (std::exchange(progress_, progress) == progress) return;
     next_sample_ns_ = spool::monotonic_ns() + first_pause_ns;
     samples_taken_ = 0;
-    histories_.clear();
+    histories_ = nullptr;
+    memories_[current_memory_].reset();
     for (Probe& probe : probes_) probe.withdraw();
 }
 
@@ -87,22 +84,31 @@ std::vector<ListedThread> Sampler::choose_threads() {
     std::vector<ListedThread> threads = list_threads();
     std::ranges::stable_partition(threads, [](const ListedThread& thread) { return thread.number != no_id; });
     std::vector<ListedThread> chosen;
-    std::unordered_map<long, ThreadHistory> histories;
+    auto* const histories = new Histories;
     for (const ListedThread& thread : threads) {
         if (chosen.size() == most_threads) break;
         ThreadStatus status = status_of(thread.id);
         if (status.state == '?' || status.state == 'Z' || (thread.number == no_id && status.name == "lockstep"))
             continue;
-        ThreadHistory& history = histories[thread.id] = std::move(histories_[thread.id]);
+        ThreadHistory& history = (*histories)[thread.id];
+        if (histories_ != nullptr && histories_->contains(thread.id)) history = histories_->at(thread.id);
         history.sampled.thread = thread.number;
         history.sampled.name = std::move(status.name);
         chosen.push_back(thread);
     }
-    histories_ = std::move(histories);
+    histories_ = histories;
     for (Probe& probe : probes_) {
-        if (!histories_.contains(probe.thread_id())) probe.withdraw();
+        if (!histories_->contains(probe.thread_id())) probe.withdraw();
     }
     return chosen;
+}
+
+void Sampler::sample_in_new_memory(const LastWords* last_words) {
+    constexpr size_t bytes = size_t{64} << 20;
+    const Histories* const before = histories_;
+    memories_[1 - current_memory_].emplace(bytes).run([&] { sample(last_words); });
+    if (histories_ != before) current_memory_ = 1 - current_memory_;
+    memories_[1 - current_memory_].reset();
 }
 
 void Sampler::sample(const LastWords* last_words) {
@@ -112,7 +118,7 @@ void Sampler::sample(const LastWords* last_words) {
         if (last_words == nullptr || thread.id != last_words->thread_id) {
             missing.push_back(thread.id);
         } else if (last_words->stack != nullptr) {
-            histories_[thread.id].add_last(*last_words->stack);
+            histories_->at(thread.id).add_last(*last_words->stack);
         }
     }
     Unwinder unwinder;
@@ -120,10 +126,10 @@ void Sampler::sample(const LastWords* last_words) {
         std::erase_if(missing, [&](long id) { return sample_thread(unwinder, id); });
         if (missing.empty() || spool::monotonic_ns() > deadline_ns) break;
     }
-    for (const long id : missing) histories_[id].note_running();
+    for (const long id : missing) histories_->at(id).note_running();
 
     spool::Samples samples{spool::monotonic_ns()};
-    for (const ListedThread& thread : threads) samples.threads.push_back(histories_[thread.id].sampled);
+    for (const ListedThread& thread : threads) samples.threads.push_back(histories_->at(thread.id).sampled);
     writer_.save(std::move(samples));
 }
 
@@ -140,15 +146,16 @@ bool Sampler::sample_thread(Unwinder& unwinder, long id) {
         // A thread that woke meanwhile may have changed its stack.
         if (walk.complete || block_of(id) == block) {
             if (probe != nullptr) probe->withdraw();
-            histories_[id].add(Unwinder::stack_of(walk.frames, id), activity_of(id, *block, unwinder.memory()),
-                               processor_time_ns(id));
+            histories_->at(id).add(Unwinder::stack_of(walk.frames, id), activity_of(id, *block, unwinder.memory()),
+                                   processor_time_ns(id));
             return true;
         }
     }
     if (probe == nullptr) {
         if (Probe* const free = probe_for(0)) free->aim(id);
     } else if (probe->has_answer()) {
-        histories_[id].add(probe->withdraw().value_or(spool::RawStack{}), Activity::computing, processor_time_ns(id));
+        histories_->at(id).add(probe->answer(), Activity::computing, processor_time_ns(id));
+        probe->withdraw();
         return true;
     }
     return false;

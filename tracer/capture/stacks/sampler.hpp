@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -18,7 +19,7 @@ namespace lockstep::capture {
 class Unwinder;
 
 // Takes the stacks of the process's threads: while it stands still, when `lockstep stacks` asks, and as it ends.
-// It must never be destroyed.
+// It uses no malloc, since the heap may be what is stuck or broken. It must never be destroyed.
 class Sampler {
 public:
     Sampler(spool::Writer& writer, std::string request_path);
@@ -33,6 +34,7 @@ public:
 private:
     static constexpr size_t most_threads = 64;
 
+    using Histories = std::unordered_map<long, ThreadHistory>;
     struct LastWords {
         long thread_id;
         const spool::RawStack* stack;
@@ -41,6 +43,7 @@ private:
     void note_progress();
     [[nodiscard]] bool is_due();
     [[nodiscard]] bool is_requested();
+    void sample_in_new_memory(const LastWords* last_words);
     void sample(const LastWords* last_words);
     [[nodiscard]] std::vector<ListedThread> choose_threads();
     // False if the thread is running and has not answered yet.
@@ -55,7 +58,10 @@ private:
     uint64_t progress_ = 0;
     int64_t next_sample_ns_ = 0;
     int samples_taken_ = 0;  // in this standstill
-    std::unordered_map<long, ThreadHistory> histories_;
+    // A sample is taken in one of these, and copies what it needs from the other, which is then given back.
+    std::array<std::optional<ScratchMemory>, 2> memories_;
+    size_t current_memory_ = 0;
+    Histories* histories_ = nullptr;  // in the current one
     std::array<Probe, most_threads> probes_;
 
     std::atomic<const LastWords*> last_words_ = nullptr;

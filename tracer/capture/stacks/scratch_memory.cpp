@@ -16,7 +16,6 @@
 namespace lockstep::capture {
 namespace {
 
-constexpr size_t total_bytes = size_t{8} << 20;
 constexpr size_t stack_bytes = size_t{256} << 10;
 
 constinit thread_local ScratchMemory* in_use __attribute__((tls_model("initial-exec"))) = nullptr;
@@ -35,17 +34,17 @@ void perform(void* task) noexcept try {
 }  // namespace
 
 // MPI libraries patch mmap and munmap with code that takes locks, so these call the kernel directly.
-ScratchMemory::ScratchMemory() noexcept : used_{stack_bytes} {
+ScratchMemory::ScratchMemory(size_t bytes) noexcept : bytes_{bytes}, used_{stack_bytes} {
     const KeptErrno kept;
-    const long address = syscall(SYS_mmap, 0L, total_bytes, long{PROT_READ | PROT_WRITE},
+    const long address = syscall(SYS_mmap, 0L, bytes_, long{PROT_READ | PROT_WRITE},
                                  long{MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE}, -1L, 0L);
     if (address == -1) return;
     start_ = reinterpret_cast<char*>(address);
-    syscall(SYS_madvise, start_, total_bytes, MADV_NOHUGEPAGE);
+    syscall(SYS_madvise, start_, bytes_, MADV_NOHUGEPAGE);
 }
 
 ScratchMemory::~ScratchMemory() {
-    if (start_ != nullptr) syscall(SYS_munmap, start_, total_bytes);
+    if (start_ != nullptr) syscall(SYS_munmap, start_, bytes_);
 }
 
 void ScratchMemory::run(void (*function)(const void*), const void* argument) noexcept {
@@ -64,14 +63,14 @@ void ScratchMemory::run(void (*function)(const void*), const void* argument) noe
 
 void* ScratchMemory::take(size_t bytes) noexcept {
     constexpr size_t alignment = alignof(std::max_align_t);
-    if (bytes >= total_bytes - used_) return nullptr;
+    if (bytes >= bytes_ - used_) return nullptr;
     void* const taken = start_ + used_;
     used_ += (bytes / alignment + 1) * alignment;
     return taken;
 }
 
 bool ScratchMemory::holds(const void* address) const noexcept {
-    return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(start_) < total_bytes;
+    return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(start_) < bytes_;
 }
 
 }  // namespace lockstep::capture

@@ -8,7 +8,7 @@ namespace lockstep::capture {
 // nearly full. Its pages take no memory until they are used. All of it is safe in a signal handler.
 class ScratchMemory {
 public:
-    ScratchMemory() noexcept;
+    explicit ScratchMemory(size_t bytes = size_t{8} << 20) noexcept;
     ~ScratchMemory();
     ScratchMemory(const ScratchMemory&) = delete;
     ScratchMemory& operator=(const ScratchMemory&) = delete;
@@ -29,6 +29,7 @@ private:
     void run(void (*function)(const void*), const void* argument) noexcept;
 
     char* start_ = nullptr;
+    size_t bytes_;
     size_t used_;
 };
 

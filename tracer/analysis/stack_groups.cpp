@@ -1,0 +1,153 @@
+#include "analysis/stack_groups.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <tuple>
+#include <unordered_map>
+
+#include "model/text.hpp"
+
+namespace lockstep {
+namespace {
+
+// A rank that stands still is sampled every few seconds.
+constexpr int64_t fresh_for_ns = 15'000'000'000;
+
+std::string failure_state(const Failure& failure) {
+    const std::string text = failure.text.empty() ? "" : ": " + failure.text.substr(0, failure.text.find('\n'));
+    switch (failure.cause) {
+        case Failure::Cause::crash: return "crashed with " + failure.what + text;
+        case Failure::Cause::exception: return "raised " + failure.what + text;
+        case Failure::Cause::mpi_error: break;
+    }
+    return (failure.what.empty() ? "an MPI call" : failure.what) + " failed" + text;
+}
+
+std::string thread_state(const ThreadStack& thread) {
+    const std::string how = thread.ran ? "in a loop that waits" : "blocked";
+    switch (thread.activity) {
+        case Activity::unknown: break;
+        case Activity::computing: return "computing";
+        case Activity::sleeping: return thread.ran ? "in a loop that sleeps" : "sleeping";
+        case Activity::lock: return how + " on a lock";
+        case Activity::disk: return how + " on a disk";
+        case Activity::socket: return how + " on a socket";
+        case Activity::other_wait: return how;
+    }
+    return "";
+}
+
+std::string joined(const std::string& first, const std::string& second) {
+    return first.empty() || second.empty() ? first + second : first + "; " + second;
+}
+
+bool samples_hold(const Process& process, Fate fate) {
+    if (!process.snapshot || fate == Fate::finished) return false;
+    const int64_t time_ns = process.snapshot->time_ns;
+    if (is_alive(fate) && process.last_seen_ns - time_ns < fresh_for_ns) return true;
+    return (process.calls.empty() || process.calls.enter_ns(process.calls.size() - 1) <= time_ns) &&
+           std::ranges::all_of(process.waits, [&](const Wait& wait) { return wait.since_ns <= time_ns; });
+}
+
+class Grouping {
+public:
+    Grouping(const Trace& trace, bool all) : trace_{trace}, all_{all} {}
+
+    void add(ProcessId id, const Standing& standing) {
+        const Process& process = trace_.processes[id];
+        const std::string ending = is_alive(standing.fate) ? "" : ending_text(process.ending);
+        const Failure* const failure =
+            process.snapshot && process.snapshot->failure ? &*process.snapshot->failure : nullptr;
+        const bool has_failed = failure != nullptr && !(failure->unwinding && samples_hold(process, standing.fate));
+        if (has_failed) join(id, true, failure->stack, failure_state(*failure), nullptr, failure);
+        bool has_leader = has_failed;
+        if (samples_hold(process, standing.fate)) {
+            for (const ThreadStack& thread : process.snapshot->threads) {
+                if (thread.stack == no_id || (has_failed && thread.thread == failure->thread)) continue;
+                if (thread.thread == 0 && !std::exchange(has_leader, true)) {
+                    const std::string cause = failure != nullptr ? "after it " + failure_state(*failure) : "";
+                    join(id, true, thread.stack, joined(joined(thread_state(thread), cause), ending), &thread, failure);
+                } else if (all_ || place_of(thread.stack).is_users) {
+                    join(id, false, thread.stack, thread_state(thread), &thread, nullptr);
+                }
+            }
+        }
+        if (has_leader) return;
+        // The call that it is in has a path of its own.
+        const std::string state = standing.blocked ? "in a recorded call" : "no stack";
+        join(id, true, standing.blocked ? standing.stack : no_id,
+             standing.fate == Fate::finished ? ending : joined(state, ending), nullptr, nullptr);
+    }
+
+    std::vector<StackGroup> finish() && {
+        for (StackGroup& group : groups_)
+            std::ranges::stable_sort(group.processes, {}, [&](ProcessId id) { return trace_.processes[id].rank; });
+        std::ranges::stable_sort(groups_, {}, [&](const StackGroup& group) {
+            return std::tuple{group.world, !group.leading,
+                              group.failure != nullptr ? group.failure->time_ns : std::numeric_limits<int64_t>::max(),
+                              group.processes.size(), trace_.processes[group.processes.front()].rank};
+        });
+        return std::move(groups_);
+    }
+
+private:
+    // A stack as it is shown. Those that read the same have the same number.
+    struct Place {
+        std::vector<const Site*> frames;
+        size_t number = 0;
+        bool is_users = false;
+    };
+
+    const Place& place_of(StackId stack) {
+        const auto [known, is_new] = places_.try_emplace(stack);
+        Place& place = known->second;
+        if (!is_new) return place;
+        if (stack != no_id) {
+            for (const SiteId frame : trace_.stacks[stack]) place.frames.push_back(&trace_.sites[frame]);
+        }
+        std::ranges::reverse(place.frames);
+        place.is_users = std::ranges::count(place.frames, FrameRole::own, &Site::role) > 0;
+        if (!all_ && place.is_users)
+            std::erase_if(place.frames, [](const Site* frame) { return frame->role == FrameRole::inner; });
+        std::string text;
+        for (const Site* const frame : place.frames) text += frame_label(*frame, all_) + '\n';
+        place.number = numbers_.try_emplace(std::move(text), numbers_.size()).first->second;
+        return place;
+    }
+
+    void join(ProcessId id, bool leading, StackId stack, const std::string& state, const ThreadStack* thread,
+              const Failure* failure) {
+        const Place& place = place_of(stack);
+        const int32_t world = trace_.processes[id].world;
+        const int32_t samples = thread != nullptr ? thread->samples : 0;
+        const auto [known, is_new] = indexes_.try_emplace({world, leading, place.number, state}, groups_.size());
+        if (is_new) groups_.push_back({world, leading, place.frames, state, {}, thread, failure, samples});
+        StackGroup& group = groups_[known->second];
+        if (group.processes.empty() || group.processes.back() != id) group.processes.push_back(id);
+        group.samples = std::min(group.samples, samples);
+        if (failure != nullptr && group.failure != nullptr && failure->time_ns < group.failure->time_ns)
+            group.failure = failure;
+    }
+
+    const Trace& trace_;
+    bool all_;
+    std::unordered_map<StackId, Place> places_;
+    std::unordered_map<std::string, size_t> numbers_;
+    std::map<std::tuple<int32_t, bool, size_t, std::string>, size_t> indexes_;
+    std::vector<StackGroup> groups_;
+};
+
+}  // namespace
+
+std::string frame_label(const Site& frame, bool all) {
+    return all || frame.role == FrameRole::own || frame.function.empty() ? frame.description() : frame.function;
+}
+
+std::vector<StackGroup> group_stacks(const Trace& trace, const Analysis& analysis, bool all) {
+    Grouping grouping{trace, all};
+    for (ProcessId id = 0; id < trace.processes.size(); ++id) grouping.add(id, analysis.waits.at(id));
+    return std::move(grouping).finish();
+}
+
+}  // namespace lockstep
