@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "capture/front/thread_numbers.hpp"
+#include "capture/stacks/scratch_memory.hpp"
 #include "capture/stacks/thread_state.hpp"
 #include "model/process.hpp"
 
@@ -21,16 +22,19 @@ bool is_busy(long id) {
 
 }  // namespace
 
-uint64_t BusyThreads::look(spool::Position head) {
+uint64_t BusyThreads::look(spool::Position head) noexcept {
     if (std::exchange(head_before_, head) != head) return 0;
     uint64_t bits = 0;
-    std::vector<long> busy;
-    for (const auto& [id, number, is_fixed] : list_threads()) {
-        if (number == no_id || id == syscall(SYS_gettid) || !is_busy(id)) continue;
-        busy.push_back(id);
-        if (std::ranges::count(busy_before_, id) > 0) bits |= thread_bit(is_fixed ? number : no_id);
-    }
-    busy_before_ = std::move(busy);
+    ScratchMemory{}.run([&] {
+        std::vector<long> busy;
+        for (const auto& [id, number, is_fixed] : list_threads()) {
+            if (number == no_id || id == syscall(SYS_gettid) || !is_busy(id)) continue;
+            busy.push_back(id);
+            if (std::ranges::count(busy_before_, id) > 0) bits |= thread_bit(is_fixed ? number : no_id);
+        }
+        busy.resize(busy_before_.size());
+        std::ranges::copy(busy, busy_before_.begin());
+    });
     return bits;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
-#include <vector>
 
 #include "spool/slot.hpp"
 
@@ -13,11 +13,11 @@ class BusyThreads {
 public:
     // As Process::busy_threads. A thread counts once two looks in a row have found it busy, while the head of the log
     // stood still. For one thread to call.
-    [[nodiscard]] uint64_t look(spool::Position head);
+    [[nodiscard]] uint64_t look(spool::Position head) noexcept;
 
 private:
     spool::Position head_before_ = 0;
-    std::vector<long> busy_before_;
+    std::array<long, 128> busy_before_{};  // the oldest; later ones would share a bit
 };
 
 }  // namespace lockstep::capture

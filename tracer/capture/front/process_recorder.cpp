@@ -105,11 +105,7 @@ void ProcessRecorder::join(const Membership& membership) noexcept {
 void ProcessRecorder::start_lookout() {
     auto* const sampler = new Sampler{*writer(), spool::folder_of(trace_) + "/" + spool::request_file_name};
     const auto look = [this, sampler] {
-        try {
-            if (watches_busy_threads_) writer()->set_busy_threads(busy_threads_.look(writer()->head()));
-        } catch (const std::bad_alloc&) {
-            // The last answer stands.
-        }
+        if (watches_busy_threads_) writer()->set_busy_threads(busy_threads_.look(writer()->head()));
         sampler->look();
     };
     start_unnumbered_threads([&] { writer()->start_lookout(look); });

@@ -89,8 +89,11 @@ int file_access(Invocation& invocation, MPI_File file) {
 
 template <size_t comm_word, size_t result_word>
 int window_open(Invocation& invocation, std::string flaw = {}) {
-    return open(invocation, from_word<MPI_Comm>(invocation.words[comm_word]), windows, CommKind::window,
-                from_word<const MPI_Win*>(invocation.words[result_word]), {.flaw = std::move(flaw)});
+    const auto* const made = from_word<const MPI_Win*>(invocation.words[result_word]);
+    const int code = open(invocation, from_word<MPI_Comm>(invocation.words[comm_word]), windows, CommKind::window, made,
+                          {.flaw = std::move(flaw)});
+    if (code == MPI_SUCCESS) watch_fatal_errors_of(*made);
+    return code;
 }
 
 int window_create_dynamic(Invocation& invocation) { return window_open<1, 2>(invocation); }
