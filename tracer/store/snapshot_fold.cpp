@@ -52,11 +52,7 @@ public:
     }
 
 private:
-    std::vector<Site> resolve(const spool::RawStack& raw) {
-        ResolvedCallSite resolved = symbols_.resolve(raw, rules_);
-        if (resolved.stack.empty() && resolved.site) return {std::move(*resolved.site)};
-        return std::move(resolved.stack);
-    }
+    std::vector<Site> resolve(const spool::RawStack& raw) { return symbols_.resolve(raw, rules_).stack; }
 
     // Most ranks have the same stacks, which are then resolved once.
     StackId store(const spool::RawStack& raw) {

@@ -49,7 +49,7 @@ void abandon_if_locked(Mutex& mutex, Data& data) {
 
 ProcessRecorder::ProcessRecorder() noexcept {
     safely([&] { configuration_ = read_configuration(); });
-    every_call_is_unusual_ = settings().stacks || settings().payload == PayloadMode::full;
+    every_call_is_unusual_ = settings().payload == PayloadMode::full;
     pthread_atfork(nullptr, nullptr, [] { recorder().free_locks_after_fork(); });
 }
 

@@ -43,10 +43,9 @@ struct CommEnd {
 
 struct Prepared : std::enable_shared_from_this<Prepared> {
     CommEndPtr comm_end;
-    // The thread whose plain calls `context` describes. A label, a stack or a composite makes a call less than plain.
+    // The thread whose plain calls `context` describes. A label or a composite makes a call less than plain.
     uint32_t plain_for = no_id;
     bool at_selected_site = false;
-    const void* return_address = nullptr;  // null for interpreted code
     spool::Context context;
     // The context with a composite's last amendment, which a loop usually makes again.
     std::unique_ptr<spool::Context> amended;
@@ -153,7 +152,7 @@ private:
 
     std::atomic<spool::Writer*> writer_ = nullptr;
     Configuration configuration_;
-    bool every_call_is_unusual_ = false;  // with stacks, or with data to keep
+    bool every_call_is_unusual_ = false;  // with data to keep
     std::atomic<int32_t> rank_ = unknown_rank;
     std::atomic<bool> threads_call_ = false;
     std::atomic<bool> watches_busy_threads_ = false;

@@ -11,6 +11,7 @@
 
 #include "capture/front/endings.hpp"
 #include "capture/front/kept_errno.hpp"
+#include "capture/front/python_frames.hpp"
 #include "capture/front/signals.hpp"
 #include "capture/stacks/sampler.hpp"
 #include "capture/stacks/thrown_exception.hpp"
@@ -129,6 +130,7 @@ public:
 
     // Once main has returned or Python has shut down, nothing of the program is left on the stack.
     [[nodiscard]] bool shows_the_program() {
+        if (Unwinder::has_interpreter(frames_)) return !python_frames_of(syscall(SYS_gettid)).empty();
         const auto is_systems = [&](const NativeFrame& frame) {
             return unwinder_.lies_in(frame, &writer) || unwinder_.lies_in(frame, abort_message) ||
                    &frame == &all_.back();
@@ -175,6 +177,7 @@ void take_last_samples(LastStack& stack) {
 void watch_for_failures(spool::Writer& process_writer, Sampler& process_sampler) {
     abort_message = dlsym(RTLD_DEFAULT, "__abort_msg");
     find_cxx_library();
+    Unwinder::find_python();
     sampler = &process_sampler;
     writer = &process_writer;
 }

@@ -41,7 +41,7 @@ void Sampler::look() noexcept {
     const LastWords* const last_words = last_words_.exchange(nullptr);
     note_progress();
     const bool requested = is_requested();
-    if (is_due() || requested || last_words != nullptr || std::ranges::any_of(probes_, &Probe::has_answer))
+    if (is_due() || requested || last_words != nullptr || std::ranges::any_of(timers_, &StackTimer::has_answer))
         sample_in_new_memory(last_words);
     if (last_words != nullptr) last_samples_saved_.ring();
 }
@@ -59,7 +59,7 @@ void Sampler::note_progress() {
     samples_taken_ = 0;
     histories_ = nullptr;
     memories_[current_memory_].reset();
-    for (Probe& probe : probes_) probe.withdraw();
+    for (StackTimer& timer : timers_) timer.withdraw();
 }
 
 bool Sampler::is_due() {
@@ -97,8 +97,8 @@ std::vector<ListedThread> Sampler::choose_threads() {
         chosen.push_back(thread);
     }
     histories_ = histories;
-    for (Probe& probe : probes_) {
-        if (!histories_->contains(probe.thread_id())) probe.withdraw();
+    for (StackTimer& timer : timers_) {
+        if (!histories_->contains(timer.thread_id())) timer.withdraw();
     }
     return chosen;
 }
@@ -133,29 +133,29 @@ void Sampler::sample(const LastWords* last_words) {
     writer_.save(std::move(samples));
 }
 
-Probe* Sampler::probe_for(long id) {
-    const auto found = std::ranges::find(probes_, id, &Probe::thread_id);
-    return found != probes_.end() ? &*found : nullptr;
+StackTimer* Sampler::timer_for(long id) {
+    const auto found = std::ranges::find(timers_, id, &StackTimer::thread_id);
+    return found != timers_.end() ? &*found : nullptr;
 }
 
 bool Sampler::sample_thread(Unwinder& unwinder, long id) {
-    Probe* const probe = probe_for(id);
+    StackTimer* const timer = timer_for(id);
     if (const std::optional<Block> block = block_of(id)) {
         unwinder.memory().forget();
         const Unwinder::Walk walk = unwinder.walk(block->registers());
         // A thread that woke meanwhile may have changed its stack.
         if (walk.complete || block_of(id) == block) {
-            if (probe != nullptr) probe->withdraw();
+            if (timer != nullptr) timer->withdraw();
             histories_->at(id).add(Unwinder::stack_of(walk.frames, id), activity_of(id, *block, unwinder.memory()),
                                    processor_time_ns(id));
             return true;
         }
     }
-    if (probe == nullptr) {
-        if (Probe* const free = probe_for(0)) free->aim(id);
-    } else if (probe->has_answer()) {
-        histories_->at(id).add(probe->answer(), Activity::computing, processor_time_ns(id));
-        probe->withdraw();
+    if (timer == nullptr) {
+        if (StackTimer* const free = timer_for(0)) free->aim(id);
+    } else if (timer->has_answer()) {
+        histories_->at(id).add(timer->answer(), Activity::computing, processor_time_ns(id));
+        timer->withdraw();
         return true;
     }
     return false;

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "capture/front/thread_numbers.hpp"
-#include "capture/stacks/probe.hpp"
+#include "capture/stacks/stack_timer.hpp"
 #include "capture/stacks/thread_history.hpp"
 #include "spool/bell.hpp"
 #include "spool/writer.hpp"
@@ -48,7 +48,7 @@ private:
     [[nodiscard]] std::vector<ListedThread> choose_threads();
     // False if the thread is running and has not answered yet.
     bool sample_thread(Unwinder& unwinder, long id);
-    [[nodiscard]] Probe* probe_for(long id);
+    [[nodiscard]] StackTimer* timer_for(long id);
 
     spool::Writer& writer_;
     std::string request_path_;
@@ -62,7 +62,7 @@ private:
     std::array<std::optional<ScratchMemory>, 2> memories_;
     size_t current_memory_ = 0;
     Histories* histories_ = nullptr;  // in the current one
-    std::array<Probe, most_threads> probes_;
+    std::array<StackTimer, most_threads> timers_;
 
     std::atomic<const LastWords*> last_words_ = nullptr;
     spool::Bell last_samples_saved_;

@@ -1,7 +1,10 @@
 #include "capture/stacks/unwinder.hpp"
 
 #include <algorithm>
+#include <atomic>
+#include <iterator>
 
+#include "capture/front/python_frames.hpp"
 #include "capture/stacks/frame_rules.hpp"
 
 namespace lockstep::capture {
@@ -11,6 +14,8 @@ using Kind = FrameRules::Rule::Kind;
 
 constexpr size_t most_frames = 256;
 constexpr int64_t word_bytes = sizeof(uintptr_t);
+
+constinit std::atomic<bool> python_is_known = false;
 
 // For code without rules: a call to a wrong address has only just left its return address, and generated code mostly
 // keeps a frame pointer.
@@ -24,12 +29,10 @@ FrameRules guessed_rules(bool has_only_been_called) {
     return rules;
 }
 
-bool is_tracers(const NativeFrame& frame) {
-    if (frame.module == nullptr) return false;
-    const std::string_view path = frame.module->path;
-    const std::string_view name = path.substr(path.rfind('/') + 1);
-    return name.starts_with("liblockstep.so") || name.starts_with("liblockstep_mpi_") ||
-           path.ends_with("/lockstep/_capture.abi3.so");
+// Looking for an interpreter takes the loader's lock until one is found, so there must be a sign of one.
+bool is_interpreters(const NativeFrame& frame) {
+    return frame.module != nullptr && (python_is_known || frame.module->path.find("/libpython") != std::string::npos) &&
+           is_interpreter_code(reinterpret_cast<const void*>(frame.address - 1));
 }
 
 spool::Frame frame_of(const NativeFrame& frame) {
@@ -76,11 +79,25 @@ Unwinder::Walk Unwinder::walk(Registers registers) {
     return walk;
 }
 
-spool::RawStack Unwinder::stack_of(std::span<const NativeFrame> frames, long /*thread_id*/) {
+void Unwinder::find_python() { python_is_known = can_read_python_frames(); }
+
+bool Unwinder::has_interpreter(std::span<const NativeFrame> frames) {
+    return std::ranges::any_of(frames, is_interpreters);
+}
+
+spool::RawStack Unwinder::stack_of(std::span<const NativeFrame> frames, long thread_id) {
+    const auto innermost = std::ranges::find_if(frames, is_interpreters);
+    std::vector<Site> scripts;
+    if (python_is_known || innermost != frames.end()) scripts = python_frames_of(thread_id);
     spool::RawStack stack;
-    for (const NativeFrame& frame : frames) {
-        if (!is_tracers(frame)) stack.push_back(frame_of(frame));
-    }
+    std::transform(frames.begin(), scripts.empty() ? frames.end() : innermost, std::back_inserter(stack), frame_of);
+    if (scripts.empty()) return stack;
+    if (scripts.size() > most_frames) scripts.erase(scripts.begin() + most_frames / 2, scripts.end() - most_frames / 2);
+    for (Site& script : scripts) stack.push_back({.site = std::move(script)});
+    // A program may have Python inside it.
+    if (innermost == frames.end() || innermost->module->is_program) return stack;
+    const auto outside = std::find_if(frames.rbegin(), frames.rend(), is_interpreters).base();
+    std::transform(outside, frames.end(), std::back_inserter(stack), frame_of);
     return stack;
 }
 

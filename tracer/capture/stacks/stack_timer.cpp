@@ -1,4 +1,4 @@
-#include "capture/stacks/probe.hpp"
+#include "capture/stacks/stack_timer.hpp"
 
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -13,7 +13,7 @@ namespace lockstep::capture {
 namespace {
 
 // The C library has had a handler for it since the process started its second thread, to pass on setuid.
-constexpr int probe_signal = 33;
+constexpr int timer_signal = 33;
 
 struct KernelAction {
     void (*handler)(int, siginfo_t*, void*);
@@ -24,12 +24,12 @@ struct KernelAction {
 KernelAction library_action;
 
 bool exchange_action(const KernelAction* wanted, KernelAction* old) {
-    return syscall(SYS_rt_sigaction, probe_signal, wanted, old, sizeof(KernelAction::mask)) == 0;
+    return syscall(SYS_rt_sigaction, timer_signal, wanted, old, sizeof(KernelAction::mask)) == 0;
 }
 
 }  // namespace
 
-bool Probe::catch_signal() {
+bool StackTimer::catch_signal() {
     if (!machine_is_known || !exchange_action(nullptr, &library_action) || (library_action.flags & SA_SIGINFO) == 0)
         return false;
     KernelAction action = library_action;
@@ -37,12 +37,12 @@ bool Probe::catch_signal() {
     return exchange_action(&action, nullptr);
 }
 
-void Probe::on_signal(int signal, siginfo_t* details, void* context) {
+void StackTimer::on_signal(int signal, siginfo_t* details, void* context) {
     if (details->si_code != SI_TIMER) return library_action.handler(signal, details, context);
-    static_cast<Probe*>(details->si_value.sival_ptr)->take_stack();
+    static_cast<StackTimer*>(details->si_value.sival_ptr)->take_stack();
 }
 
-void Probe::take_stack() noexcept {
+void StackTimer::take_stack() noexcept {
     const long id = syscall(SYS_gettid);
     // The signal of a timer that has been deleted may still come.
     if (State expected = State::aimed; thread_id_ != id || !state_.compare_exchange_strong(expected, State::answering))
@@ -58,26 +58,26 @@ void Probe::take_stack() noexcept {
     state_ = State::answered;
 }
 
-bool Probe::aim(long thread_id) {
+bool StackTimer::aim(long thread_id) {
     static const bool catches_signal = catch_signal();
     if (!catches_signal || state_ != State::free) return false;
-    sigevent event{.sigev_value = {.sival_ptr = this}, .sigev_signo = probe_signal, .sigev_notify = SIGEV_THREAD_ID};
+    sigevent event{.sigev_value = {.sival_ptr = this}, .sigev_signo = timer_signal, .sigev_notify = SIGEV_THREAD_ID};
     event._sigev_un._tid = static_cast<pid_t>(thread_id);
-    if (syscall(SYS_timer_create, user_time_clock(thread_id), &event, &timer_) != 0) return false;
+    if (syscall(SYS_timer_create, user_time_clock(thread_id), &event, &kernel_timer_) != 0) return false;
     memory_.emplace();
     stack_ = nullptr;
     thread_id_ = thread_id;
     state_ = State::aimed;
     const itimerspec at_next_tick{.it_value = {.tv_nsec = 1}};
-    syscall(SYS_timer_settime, timer_, 0, &at_next_tick, nullptr);
+    syscall(SYS_timer_settime, kernel_timer_, 0, &at_next_tick, nullptr);
     return true;
 }
 
-void Probe::withdraw() {
+void StackTimer::withdraw() {
     State state = State::aimed;
     state_.compare_exchange_strong(state, State::free);
     if (state == State::free || state == State::answering) return;
-    syscall(SYS_timer_delete, timer_);
+    syscall(SYS_timer_delete, kernel_timer_);
     memory_.reset();
     thread_id_ = 0;
     state_ = State::free;

@@ -16,16 +16,16 @@ namespace lockstep::capture {
 // timer on the thread's time outside the kernel, so it is raised only while the thread's own code has been interrupted
 // anyway. It is a signal that the C library keeps for itself: a program can neither see, catch nor block it.
 //
-// Only one thread may use probes, and they must never be destroyed.
-class Probe {
+// Only one thread may use timers, and they must never be destroyed.
+class StackTimer {
 public:
-    // False where that cannot be done, or this probe is still busy.
+    // False where that cannot be done, or this timer is still busy.
     bool aim(long thread_id);
-    // 0 for a free probe.
+    // 0 for a free timer.
     [[nodiscard]] long thread_id() const { return thread_id_; }
     [[nodiscard]] bool has_answer() const { return state_ == State::answered; }
     [[nodiscard]] spool::RawStack answer() const { return stack_ != nullptr ? *stack_ : spool::RawStack{}; }
-    // Frees the probe, unless its thread is answering at this moment.
+    // Frees the timer, unless its thread is answering at this moment.
     void withdraw();
 
 private:
@@ -37,7 +37,7 @@ private:
 
     std::atomic<State> state_ = State::free;
     std::atomic<long> thread_id_ = 0;
-    int timer_ = -1;
+    int kernel_timer_ = -1;
     std::optional<ScratchMemory> memory_;
     const spool::RawStack* stack_ = nullptr;  // in `memory_`
 };

@@ -1,0 +1,2 @@
+lockstep_unit_test(stacks DEPENDS lockstep_analysis nlohmann_json::nlohmann_json)
+add_dependencies(tests lockstep_preload)
