@@ -28,7 +28,8 @@ def fail(mpi, trace, *arguments, env=None):
     ],
 )
 def test_a_crash(mpi, trace, scenario, line, what, text):
-    fail(mpi, trace, scenario)
+    # Open MPI's own handler needs the heap, and waits for ever for its lock.
+    fail(mpi, trace, scenario, env={"OMPI_MCA_opal_signal": ""} if scenario == "frees_twice" else {})
     assert failure(trace, "failure", "what", "thread", "site") == ("crash", what, 0, site("failures.c", line))
     assert text in (failure(trace, "text")[0] or "")
 

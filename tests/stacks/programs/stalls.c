@@ -112,7 +112,7 @@ static void has_many_deep_stacks(void) {
 
 // Calls go on, so only a request brings samples.
 static void keeps_calling(void) {
-    while (forever) MPI_Barrier(WORLD);  // keeps_calling
+    while (forever) MPI_Barrier(WORLD), usleep(1000);  // keeps_calling
 }
 
 static void work_briefly(void) {

@@ -118,6 +118,7 @@ public:
         const std::optional<ThrownException> thrown =
             signal == 0 || signal == SIGABRT ? uncaught_exception(unwinder_, frames_) : std::nullopt;
         if (thrown) {
+            frames_ = thrown->frames;
             failure = {{.cause = Failure::Cause::exception, .what = thrown->mangled_type, .text = thrown->text}, true};
         } else if (signal != 0) {
             failure.facts = {.what = signal_name(signal), .text = signal == SIGABRT ? last_words() : ""};

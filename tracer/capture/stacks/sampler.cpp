@@ -22,7 +22,9 @@ constexpr int64_t longest_pause_ns = 3900 * millisecond_ns;
 constexpr int quick_samples = 3;
 constexpr int64_t between_request_checks_ns = 900 * millisecond_ns;
 // A running thread answers at its next tick, unless it has to wait for the processor. Later answers count later.
-constexpr int64_t patience_ns = 50 * millisecond_ns;
+constexpr int64_t usual_patience_ns = 50 * millisecond_ns;
+// A process that moves on has no later chance.
+constexpr int64_t patience_on_request_ns = 500 * millisecond_ns;
 // Launchers follow SIGTERM with SIGKILL after a second or more.
 constexpr int64_t patience_at_the_end_ns = 750 * millisecond_ns;
 
@@ -42,7 +44,8 @@ void Sampler::look() noexcept {
     note_progress();
     const bool requested = is_requested();
     if (is_due() || requested || last_words != nullptr || std::ranges::any_of(timers_, &StackTimer::has_answer))
-        sample_in_new_memory(last_words);
+        sample_in_new_memory(last_words,
+                             requested && last_words == nullptr ? patience_on_request_ns : usual_patience_ns);
     if (last_words != nullptr) last_samples_saved_.ring();
 }
 
@@ -103,15 +106,15 @@ std::vector<ListedThread> Sampler::choose_threads() {
     return chosen;
 }
 
-void Sampler::sample_in_new_memory(const LastWords* last_words) {
+void Sampler::sample_in_new_memory(const LastWords* last_words, int64_t patience_ns) {
     constexpr size_t bytes = size_t{64} << 20;
     const Histories* const before = histories_;
-    memories_[1 - current_memory_].emplace(bytes).run([&] { sample(last_words); });
+    memories_[1 - current_memory_].emplace(bytes).run([&] { sample(last_words, patience_ns); });
     if (histories_ != before) current_memory_ = 1 - current_memory_;
     memories_[1 - current_memory_].reset();
 }
 
-void Sampler::sample(const LastWords* last_words) {
+void Sampler::sample(const LastWords* last_words, int64_t patience_ns) {
     const std::vector<ListedThread> threads = choose_threads();
     std::vector<long> missing;
     for (const ListedThread& thread : threads) {

@@ -43,8 +43,8 @@ private:
     void note_progress();
     [[nodiscard]] bool is_due();
     [[nodiscard]] bool is_requested();
-    void sample_in_new_memory(const LastWords* last_words);
-    void sample(const LastWords* last_words);
+    void sample_in_new_memory(const LastWords* last_words, int64_t patience_ns);
+    void sample(const LastWords* last_words, int64_t patience_ns);
     [[nodiscard]] std::vector<ListedThread> choose_threads();
     // False if the thread is running and has not answered yet.
     bool sample_thread(Unwinder& unwinder, long id);

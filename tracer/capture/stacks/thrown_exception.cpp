@@ -36,10 +36,11 @@ std::optional<ThrownException> uncaught_exception(Unwinder& unwinder, std::span<
     const auto in_library = [&](const NativeFrame& inner, const NativeFrame& outer) {
         return inner.module == outer.module && unwinder.lies_in(inner, reinterpret_cast<const void*>(current_type));
     };
-    if (std::ranges::adjacent_find(frames, in_library) == frames.end()) return std::nullopt;
+    const auto terminate = std::ranges::adjacent_find(frames, in_library);
+    if (terminate == frames.end()) return std::nullopt;
     const std::type_info* const type = current_type();
     if (type == nullptr) return std::nullopt;
-    ThrownException thrown{type->name()};
+    ThrownException thrown{.mangled_type = type->name(), .frames = {terminate, frames.end()}};
     void* object = current_exception().object;
     if (object != nullptr && typeid(std::exception).__do_catch(type, &object, 1)) {
         const char* const text = static_cast<const std::exception*>(object)->what();

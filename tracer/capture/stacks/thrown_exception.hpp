@@ -15,6 +15,7 @@ void find_cxx_library();
 struct ThrownException {
     std::string mangled_type;
     std::string text;
+    std::span<const NativeFrame> frames;  // without those of the handler that std::terminate has called
 };
 // The exception for which this thread, with these frames, is in std::terminate.
 [[nodiscard]] std::optional<ThrownException> uncaught_exception(Unwinder& unwinder,

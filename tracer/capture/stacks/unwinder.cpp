@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <iterator>
 
 #include "capture/front/python_frames.hpp"
 #include "capture/stacks/frame_rules.hpp"
@@ -35,12 +34,20 @@ bool is_interpreters(const NativeFrame& frame) {
            is_interpreter_code(reinterpret_cast<const void*>(frame.address - 1));
 }
 
-spool::Frame frame_of(const NativeFrame& frame) {
-    if (frame.module == nullptr) return {.site = {.offset = frame.address, .role = FrameRole::inner}};
-    return {
-        .site = {.module = frame.module->path, .offset = frame.address - frame.module->base, .role = FrameRole::inner},
-        .native = true,
-        .build_id = frame.module->build_id};
+bool is_tracers(std::string_view path) {
+    const std::string_view name = path.substr(path.rfind('/') + 1);
+    return name.starts_with("liblockstep.so") || name.starts_with("liblockstep_mpi_");
+}
+
+void append(spool::RawStack& stack, std::span<const NativeFrame> frames) {
+    for (const auto& [address, module, signal_context] : frames) {
+        if (module == nullptr) {
+            stack.push_back({.site = {.offset = address, .role = FrameRole::inner}});
+        } else if (!is_tracers(module->path)) {
+            const Site site{.module = module->path, .offset = address - module->base, .role = FrameRole::inner};
+            stack.push_back({.site = site, .native = true, .build_id = module->build_id});
+        }
+    }
 }
 
 }  // namespace
@@ -90,14 +97,14 @@ spool::RawStack Unwinder::stack_of(std::span<const NativeFrame> frames, long thr
     std::vector<Site> scripts;
     if (python_is_known || innermost != frames.end()) scripts = python_frames_of(thread_id);
     spool::RawStack stack;
-    std::transform(frames.begin(), scripts.empty() ? frames.end() : innermost, std::back_inserter(stack), frame_of);
+    append(stack, {frames.begin(), scripts.empty() ? frames.end() : innermost});
     if (scripts.empty()) return stack;
     if (scripts.size() > most_frames) scripts.erase(scripts.begin() + most_frames / 2, scripts.end() - most_frames / 2);
     for (Site& script : scripts) stack.push_back({.site = std::move(script)});
     // A program may have Python inside it.
     if (innermost == frames.end() || innermost->module->is_program) return stack;
     const auto outside = std::find_if(frames.rbegin(), frames.rend(), is_interpreters).base();
-    std::transform(outside, frames.end(), std::back_inserter(stack), frame_of);
+    append(stack, {outside, frames.end()});
     return stack;
 }
 

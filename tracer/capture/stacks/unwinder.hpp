@@ -25,7 +25,8 @@ public:
     };
     [[nodiscard]] Walk walk(Registers registers);
 
-    // These frames of a thread as the spool keeps them, with Python's in the place of the interpreter's.
+    // These frames of a thread as the spool keeps them: without the tracer's, and with Python's in the place of the
+    // interpreter's.
     [[nodiscard]] static spool::RawStack stack_of(std::span<const NativeFrame> frames, long thread_id);
     [[nodiscard]] static bool has_interpreter(std::span<const NativeFrame> frames);
     // Once, and not in a signal handler.

@@ -23,7 +23,7 @@ _OTHER_HOOKS = (
     ("lockstep.collectives._native", "corrected_calls", "detail", "its calls are recorded without Python lines"),
     ("torch.distributed.distributed_c10d", "torch_distributed", "untraced", "torch.distributed is not recorded"),
     ("torch._dynamo", "torch_compile", "detail", "torch.compile may compile the hooks, and leave out steps"),
-    ("multiprocessing.util", "exceptions", "detail", "the exceptions that end its workers are not recorded"),
+    ("multiprocessing.process", "exceptions", "detail", "the exceptions that end its workers are not recorded"),
 )
 
 

@@ -13,6 +13,7 @@ from lockstep import _capture
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType, ModuleType
+    from typing import Any
 
 # Of a deeper stack, half of these come from each end.
 _MOST_FRAMES = 128
@@ -107,17 +108,23 @@ def note_handled_exception() -> None:
         _note(error, True, False)
 
 
-def _watch_worker(_module: ModuleType) -> None:
+class _WatchedStart:
+    """Stands in for the method with which a new worker starts, however it was made, and adds no frame to its stack."""
+
+    def __init__(self, method: Any) -> None:
+        self._method = method
+
+    def __get__(self, worker: Any, owner: type | None = None) -> Any:
+        from functools import partial
+
+        if worker is not None:
+            worker.run = partial(_capture.call_watched, _note_workers_end, worker.run)
+        return self._method.__get__(worker, owner)
+
+
+def install(process: ModuleType) -> None:
     """multiprocessing prints a worker's exception itself, past sys.excepthook."""
-    from functools import partial
-
-    process = sys.modules["multiprocessing.process"].current_process()
-    process.run = partial(_capture.call_watched, _note_workers_end, process.run)
-
-
-def install(multiprocessing_util: ModuleType) -> None:
-    # These run in each new worker just before its target, however it was started.
-    multiprocessing_util.register_after_fork(sys.modules[__name__], _watch_worker)
+    process.BaseProcess._bootstrap = _WatchedStart(process.BaseProcess._bootstrap)
 
 
 def watch_uncaught() -> None:
