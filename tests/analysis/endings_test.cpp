@@ -164,6 +164,19 @@ TEST(Unwinding, CallsAfterATimeOutDoNotChangeTheVerdict) {
     EXPECT_EQ(scene.findings(), during_the_hang);
 }
 
+TEST(Unwinding, AnExceptionThatIsBeingHandledCountsOnlyWhereItsCallGoesAstray) {
+    Scene alone = waiting_for_rank_1();
+    alone.fail(1, Cause::exception, "KeyError", 7, true);
+    alone.call(1, barrier, 99, {.returns = false});
+    EXPECT_EQ(alone.findings(), "error rank_failed 1 line 7");
+
+    Scene agreed{2};
+    agreed.fail(1, Cause::exception, "KeyError", 7, true);
+    agreed.call(0, sum, 20);
+    agreed.call(1, sum, 24);
+    EXPECT_EQ(agreed.findings(), "");
+}
+
 TEST(Outcome, AFailedOrKilledJobIsNeverFine) {
     Scene scene{2};
     scene.all(barrier, 1);

@@ -81,8 +81,8 @@ public:
         for (const Site& frame : frames) ids.push_back(builder_.site(frame));
         return static_cast<StackId>(trace().stacks.size() - 1);
     }
-    void fail(int32_t rank, Failure::Cause cause, const std::string& what, int32_t line) {
-        const Failure failure{cause, 0, now_ns[rank] += 500, what, "why", stack({{"a.c", line}})};
+    void fail(int32_t rank, Failure::Cause cause, const std::string& what, int32_t line, bool unwinding = false) {
+        const Failure failure{cause, 0, now_ns[rank] += 500, what, "why", stack({{"a.c", line}}), unwinding};
         process(rank).snapshot = std::make_shared<const Snapshot>(Snapshot{.failure = failure});
     }
     void sample(int32_t rank, Activity activity, const std::vector<Site>& frames) {

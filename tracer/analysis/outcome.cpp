@@ -21,7 +21,7 @@ JobOutcome outcome_of(const Process& process) {
         case Fate::killed: break;
         case Fate::unknown: return JobOutcome::unknown;
     }
-    if (failure_of(process)) return JobOutcome::failed;
+    if (const Failure* const failure = failure_of(process); failure && !failure->unwinding) return JobOutcome::failed;
     // A process whose spool is lost seems to have vanished.
     return process.ending.code == 0 && has_gap(process, GapKind::cut_short) ? JobOutcome::unknown : JobOutcome::killed;
 }

@@ -20,6 +20,9 @@ const Failure* failure_of(const Process& process) {
     const Failure& failure = *process.snapshot->failure;
     // Python turns Ctrl-C into an exception.
     if (failure.what == "KeyboardInterrupt") return nullptr;
+    // A program may do all its work inside a handler.
+    const CallIndex earliest = first_of_the_last_calls(process);
+    if (failure.unwinding && earliest > 0 && process.calls.enter_ns(earliest - 1) >= failure.time_ns) return nullptr;
     const Fate fate = fate_after(process.ending);
     const bool ends_one_thread = failure.cause == Failure::Cause::exception && failure.thread != 0;
     return (ends_one_thread ? fate == Fate::died : fate != Fate::finished) ? &failure : nullptr;

@@ -6,7 +6,7 @@
 // How a process's end began. What it does from there on is clean-up, and says nothing about the program's order.
 namespace lockstep {
 
-// The crash, exception or fatal error that ended the process or is ending it; null if there is none.
+// The crash, exception or fatal error that ended the process or may be ending it; null if there is none.
 [[nodiscard]] const Failure* failure_of(const Process& process);
 
 // The call in which the library gave up waiting, unless the process got over that. It counts as still blocking.

@@ -1,3 +1,4 @@
+#include "model/text.hpp"
 #include "viewer/panels/panels.hpp"
 #include "viewer/ui/commands.hpp"
 
@@ -30,10 +31,22 @@ void draw_entry(Session& session, const Finding& finding) {
     if (row.clicked) session.select_finding(finding.id);
 }
 
+void draw_stacks(const Run& run, int32_t finding_id) {
+    for (const RankGroup& group : run.finding_in_verdict(finding_id)->groups) {
+        if (group.stack.empty()) continue;
+        write(capitalised(ranks_text(group.ranks) + " " + group.remark) + ":", palette().text);
+        for (const SiteId frame : group.stack) {
+            const Site& site = run.verdict.trace.sites[frame];
+            write("    " + site.description(), site.role == FrameRole::own ? palette().text : palette().dim);
+        }
+    }
+}
+
 void draw_story(App& app, const Finding& finding) {
     ImGui::Dummy({0, px(1)});
     write(capitalised(finding.title), palette().text, Font::bold);
     write(finding.message, palette().text);
+    draw_stacks(app.document()->session.run(), finding.id);
     for (const std::string& note : finding.notes) write(note, palette().dim);
     if (finding.follows != 0)
         write("This follows from finding " + std::to_string(finding.follows) + ".", palette().dim);
@@ -43,7 +56,7 @@ void draw_story(App& app, const Finding& finding) {
     }
     Rect row = next_row(px(28));
     const ImVec2 below = ImGui::GetCursorScreenPos();
-    if (finding.call && button_left(row, "Replay it")) {
+    if (finding.call && finding.kind != Kind::stalled_rank && button_left(row, "Replay it")) {
         app.document()->replayer.wanted_scope = ReplayScope::finding;
         start_replay(app, false);
     }

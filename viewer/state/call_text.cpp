@@ -33,7 +33,7 @@ std::string disputed_argument(const Trace& trace, CallRef call, Kind kind) {
     if (kind == Kind::root_mismatch) return "root " + root_text(arguments.root);
     if (kind == Kind::reduce_op_mismatch) return std::string{reduce_op_name(arguments.reduce_op)};
     if (kind == Kind::in_place_mismatch) return arguments.in_place ? "in place" : "not in place";
-    if (kind == Kind::site_mismatch && trace.site(call) != nullptr) {
+    if ((kind == Kind::site_mismatch || kind == Kind::call_mismatch) && trace.site(call) != nullptr) {
         const Path path = path_of(trace, call);
         return path.entries.empty() ? path.brief() : path.entries.back()->function + " at " + path.site->location();
     }
@@ -58,11 +58,17 @@ std::string culprit_text(const Run& run, int32_t finding_id) {
         return finding.suspects.size() > 2 ? sites + " and " + grouped(std::ssize(finding.suspects) - 2) + " more"
                                            : sites;
     }
-    const Site* site = finding.call ? trace.site(finding.call) : nullptr;
-    if (site == nullptr) return who;
+    if (finding.site != no_id) return who + " at " + trace.sites[finding.site].description();
+    if (!finding.call || trace.site(finding.call) == nullptr) return who;
+    const Path path = path_of(trace, finding.call);
+    const std::string entry = path.entries.empty() ? "" : " (" + path.entries.front()->function + ")";
     const bool own_call = std::ranges::binary_search(finding.suspects, trace.rank(finding.call));
     const bool missed = finding.kind == Kind::missing_rank;
-    return who + (own_call ? " at " : missed ? " missed the call at " : ", call at ") + site->description();
+    return who +
+           (own_call ? " at "
+            : missed ? " missed the call at "
+                     : ", call at ") +
+           path.site->description() + entry;
 }
 
 std::string grouped(int64_t number) {

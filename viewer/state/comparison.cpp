@@ -61,6 +61,7 @@ bool is_about(Kind kind, Field field) {
         case Kind::site_mismatch: return field == Field::site || field == Field::label;
         case Kind::extra_call:
         case Kind::missing_rank:
+        case Kind::call_mismatch:
         case Kind::deadlock: return field == Field::operation || field == Field::site;
         default: return false;
     }

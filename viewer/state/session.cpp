@@ -44,7 +44,9 @@ void Session::adopt(const Snapshot& before) {
     if (!before.run) {
         following = (run().running && run().part.is_last()) || run().trace.processes.empty();
         playhead_ns = run().first_ns;
-        if (run().gravest() != nullptr && run().gravest()->kind == Kind::deadlock) view = View::hang;
+        const Finding* const gravest = run().gravest();
+        if (gravest != nullptr && (gravest->kind == Kind::deadlock || gravest->kind == Kind::stalled_rank))
+            view = View::hang;
     }
     if (before.run && before.run != status_.snapshot.run) carry_place_over(before);
     selection_.column = column_of(selection_);

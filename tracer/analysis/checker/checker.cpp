@@ -21,6 +21,7 @@ int64_t size_of(const CallSet& calls) {
 void hide_later_facts(Process& process) {
     process.ending = {};
     process.waits.clear();
+    process.snapshot.reset();
     std::erase_if(process.gaps, [](const Gap& gap) { return gap.kind == GapKind::cut_short; });
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "analysis/checks/checks.hpp"
+#include "analysis/checks/parting.hpp"
 #include "analysis/thresholds.hpp"
 #include "analysis/unwinding.hpp"
 #include "model/hash.hpp"
@@ -24,7 +25,7 @@ CallRef fatal_call(const Evidence& evidence, ProcessId id) {
     if (evidence.fate(id) != Fate::died || !call || trace.context(call).comm == no_id) return {};
     if (evidence.error(call)) return call;
     // Another thread may have failed meanwhile, or an earlier failure led to this call.
-    if (const Failure* const failure = failure_of(trace.processes[id])) {
+    if (const Failure* const failure = failure_of(trace.processes[id]); failure && !failure->unwinding) {
         const bool on_its_thread = failure->thread == trace.context(call).thread || failure->thread == no_id;
         return on_its_thread && failure->time_ns >= trace.enter_ns(call) ? call : CallRef{};
     }
@@ -80,10 +81,34 @@ struct Downfall {
     uint64_t likeness = 0;
 };
 
+// Handling an exception is no failure, unless the rank's next call then met others that knew nothing of it.
+bool went_astray_unwinding(const Evidence& evidence, ProcessId id) {
+    const Trace& trace = evidence.trace;
+    const CallRef call{id, first_unwinding_call(trace, id)};
+    if (call.index >= trace.processes[id].calls.size() || trace.context(call).comm == no_id) return false;
+    const CommId comm = trace.context(call).comm;
+    const uint32_t column = evidence.analysis.alignments[comm].column_of(trace, call);
+    if (column == no_id) return false;
+    const std::vector<CallRef> calls = evidence.analysis.alignments[comm].calls_at(trace, column);
+    const auto shares_it = [&](CallRef theirs) {
+        return theirs && first_unwinding_call(trace, theirs.process) <= theirs.index;
+    };
+    if (std::ranges::all_of(calls, shares_it)) return false;
+    const bool met_others =
+        are_apart(evidence, trace.comms[comm], calls) && has_error(Judge{trace, trace.comms[comm]}.verdict(calls));
+    return met_others || (evidence.standing(id).hangs() &&
+                          (evidence.blocking_collective(id) == call || are_apart(evidence, trace.comms[comm], calls)));
+}
+
+const Failure* fatal_failure(const Evidence& evidence, ProcessId id) {
+    const Failure* const failure = failure_of(evidence.trace.processes[id]);
+    return failure && failure->unwinding && !went_astray_unwinding(evidence, id) ? nullptr : failure;
+}
+
 std::optional<Downfall> downfall_of(const Evidence& evidence, ProcessId id, bool others_were_cut_short) {
     const Trace& trace = evidence.trace;
     const Process& process = trace.processes[id];
-    const Failure* const failure = failure_of(process);
+    const Failure* const failure = fatal_failure(evidence, id);
     const Standing& standing = evidence.standing(id);
     const bool left_early = standing.fate == Fate::failed && !standing.finalizing && others_were_cut_short;
     if ((!failure && standing.fate != Fate::died && !left_early) || fatal_call(evidence, id)) return std::nullopt;

@@ -85,11 +85,14 @@ public:
     }
 
 private:
-    // A library also gives up when a peer is killed.
+    // A library also gives up when the rank that it waits for is killed.
     [[nodiscard]] bool timed_out(const Waiter& waiter) const {
         if (!waiter.gave_up) return false;
+        const auto outlived_it = [&](const auto& entry) {
+            return evidence_.seen_after_ns(entry.first, waiter.process, waiter.until_ns) > 0;
+        };
         const std::string& text = evidence_.error(waiter.call)->text;
-        return text.find("imed out") != text.npos || text.find("imeout") != text.npos;
+        return text.find("Timed out") != text.npos || std::ranges::all_of(stalled_, outlived_it);
     }
 
     bool note_if_stalled(ProcessId id, CallRef late_call, const Waiter& waiter) {

@@ -182,6 +182,11 @@ void tell_ending(const Evidence& evidence, const RankFailure& failed, Finding& f
     const std::string when =
         calls == 0 ? "before any collective" : "after " + call_name_and_site(trace, {first, calls - 1});
     finding.message = sentence(who + " " + deed) + " That was " + when + ".";
+    if (failure && failure->unwinding && calls < process.calls.size()) {
+        finding.notes.push_back("While it handled the exception, it called " +
+                                call_name_and_site(trace, {first, calls}) +
+                                ", which the others did not. So the exception may never have been printed.");
+    }
 }
 
 void tell_ending(const Evidence& evidence, const Stall& stall, Finding& finding) {
