@@ -164,6 +164,19 @@ TEST(Unwinding, CallsAfterATimeOutDoNotChangeTheVerdict) {
     EXPECT_EQ(scene.findings(), during_the_hang);
 }
 
+TEST(Unwinding, ARankThatTimedOutHasNotRunOutOfCalls) {
+    Fingerprint torch_barrier = barrier;
+    torch_barrier.api = Api::torch;
+    Scene scene{3};
+    for (const int32_t rank : {0, 1, 2}) scene.call(rank, torch_barrier, rank == 0 ? 28 : 34);
+    for (const int32_t rank : {0, 1, 2}) {
+        scene.call(rank, rank == 0 ? torch_barrier : torch_sum, rank == 0 ? 34 : 35, {.returns = false});
+    }
+    EXPECT_EQ(scene.findings(), "error extra_call 0 line 28");
+    for (const int32_t rank : {0, 1, 2}) give_up(scene, rank, "Timed out waiting 30000ms");
+    EXPECT_EQ(scene.findings(), "error extra_call 0 line 28");
+}
+
 TEST(Unwinding, AnExceptionThatIsBeingHandledCountsOnlyWhereItsCallGoesAstray) {
     Scene alone = waiting_for_rank_1();
     alone.fail(1, Cause::exception, "KeyError", 7, true);

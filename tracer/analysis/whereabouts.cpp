@@ -24,7 +24,7 @@ std::vector<const ThreadStack*> telling_threads(const Trace& trace, ProcessId id
     const uint32_t caller = calls > 0 ? process.context_of(calls - 1).thread : 0;
     std::vector<const ThreadStack*> threads;
     for (const ThreadStack& thread : process.snapshot->threads) {
-        const bool tells = thread.thread == 0 || own_frame_of(trace, thread.stack) != no_id;
+        const bool tells = thread.thread == 0 || thread.thread == caller || own_frame_of(trace, thread.stack) != no_id;
         if (tells && thread.stack != no_id)
             threads.insert(thread.thread == caller ? threads.begin() : threads.end(), &thread);
     }

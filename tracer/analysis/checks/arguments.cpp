@@ -120,8 +120,12 @@ bool open_parting(const Evidence& evidence, Casebook& book, CommId id, uint32_t 
 
     Case* const found = book.open({Kind::call_mismatch, fault.severity}, call, world_ranks(comm, strays));
     if (!found) return true;
-    DifferentCalls different{.trouble_call = parted < column ? call : CallRef{}, .rule = {fault.message}};
-    if (parted == column) add_hint_from_history(evidence, comm, calls, different.rule);
+    DifferentCalls different{.rule = {fault.message}};
+    if (parted < column) {
+        different.trouble_calls = {call, *other};
+    } else {
+        add_hint_from_history(evidence, comm, calls, different.rule);
+    }
     const int64_t repeats = found->finding.repeats;
     *found = case_of_parting(evidence, fault.severity, id, parted, strays, std::move(different));
     found->finding.repeats = repeats;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <set>
 #include <string_view>
 
 #include "analysis/checks/checks.hpp"
@@ -93,22 +94,28 @@ Case deadlock_of(const Evidence& evidence, const Processes& processes) {
     return found;
 }
 
-// Those in the deadlock's collective may have come there by other calls than the absent ones made.
-std::optional<Case> parting_before(const Evidence& evidence, const Finding& deadlock) {
-    if (deadlock.column == no_id) return std::nullopt;
-    const Comm& comm = evidence.trace.comms[deadlock.comm];
-    const Alignment& alignment = evidence.analysis.alignments[deadlock.comm];
-    const std::vector<CallRef> calls = alignment.calls_at(evidence.trace, deadlock.column);
-    const auto absent = std::ranges::find(calls, CallRef{});
-    if (absent == calls.end() || !comm.matchable) return std::nullopt;
-    const uint32_t parted = parted_for_good(evidence, deadlock.comm, deadlock.column,
-                                            evidence.trace.context(deadlock.call).member, absent - calls.begin());
-    if (parted == deadlock.column) return std::nullopt;
-    const Members strays = strays_in(evidence, comm, alignment.calls_at(evidence.trace, parted), true);
-    Case found = case_of_parting(evidence, Severity::error, deadlock.comm, parted, strays,
-                                 {DifferentCalls::Trouble::hang, deadlock.call});
-    found.fallout = Fallout::on_its_ranks;
-    return found;
+// Those who hang in a collective may have come there by other calls than the absent ones made.
+std::optional<Case> parting_before(const Evidence& evidence, CallRef call) {
+    const CommId id = call ? evidence.trace.context(call).comm : no_id;
+    if (id == no_id || !evidence.trace.comms[id].matchable) return std::nullopt;
+    const Alignment& alignment = evidence.analysis.alignments[id];
+    const uint32_t column = alignment.column_of(evidence.trace, call);
+    if (column == no_id || column == 0) return std::nullopt;
+    std::set<uint64_t> places_tried;
+    const std::vector<CallRef> calls = alignment.calls_at(evidence.trace, column);
+    for (uint32_t member = 0; member < calls.size(); ++member) {
+        const CallRef last = calls[member] ? CallRef{} : alignment.call_at(evidence.trace, member, column - 1);
+        if (!last || !places_tried.insert(evidence.likenesses.of(last).place).second) continue;
+        const uint32_t parted = parted_for_good(evidence, id, column, evidence.trace.context(call).member, member);
+        if (parted == column) continue;
+        const Members strays =
+            strays_in(evidence, evidence.trace.comms[id], alignment.calls_at(evidence.trace, parted), true);
+        Case found =
+            case_of_parting(evidence, Severity::error, id, parted, strays, {DifferentCalls::Trouble::hang, {call}});
+        found.fallout = Fallout::on_its_ranks;
+        return found;
+    }
+    return std::nullopt;
 }
 
 }  // namespace
@@ -118,7 +125,12 @@ void check_deadlocks(const Evidence& evidence, Casebook& book) {
     for (const auto& [key, processes] : find_deadlocks(evidence)) {
         if (++cases > threshold::most_outcomes) return;
         Case deadlock = deadlock_of(evidence, processes);
-        if (std::optional<Case> parting = parting_before(evidence, deadlock.finding)) book.add(std::move(*parting));
+        for (const Processes& crowd : std::get<Deadlock>(deadlock.particulars).crowds) {
+            std::optional<Case> parting = parting_before(evidence, evidence.blocking_collective(crowd.front()));
+            if (!parting) continue;
+            book.add(std::move(*parting));
+            break;
+        }
         book.add(std::move(deadlock));
     }
 }

@@ -27,8 +27,8 @@ struct DifferentCalls {
     enum class Trouble : uint8_t { mismatch, hang };
 
     Trouble trouble = Trouble::mismatch;
-    CallRef trouble_call;  // where it showed, if the column's own arguments fit
-    BrokenRule rule;       // that the mismatch broke
+    std::vector<CallRef> trouble_calls;  // where it showed, if the column's own arguments fit
+    BrokenRule rule;                     // that the mismatch broke
 };
 
 // The library failed the call, for a reason that no rule finds.

@@ -186,13 +186,17 @@ uint32_t parted_for_good(const Evidence& evidence, CommId id, uint32_t column, u
     const Matching& matching = evidence.matchings[id];
     if (column > matching.clean_columns) return column;
     const Pairing pairing{evidence, id, one, other};
+    const auto kinship_at = [&](uint32_t at) { return kinship_of(evidence, pairing.call(0, at), pairing.call(1, at)); };
+    // Each branch of a program may well have a barrier of its own, but not each library function.
+    const auto is_odd = [&](uint32_t at) {
+        return pairing.apart(at) && !pairing.rejoined_before(at) &&
+               (moves_data(evidence.trace.fingerprint(pairing.call(0, at))) ||
+                kinship_at(at) == Kinship::other_libraries);
+    };
     const auto met_by_chance = [&](uint32_t at) {
-        return pairing.apart(at) && !matching.unsure.contains(at) &&
-               moves_data(evidence.trace.fingerprint(pairing.call(0, at))) &&
-               kinship_of(evidence, pairing.call(0, at), pairing.call(1, at)) != Kinship::indiscernible &&
+        return is_odd(at) && !matching.unsure.contains(at) && kinship_at(at) != Kinship::indiscernible &&
                are_apart(evidence, evidence.trace.comms[id],
-                         evidence.analysis.alignments[id].calls_at(evidence.trace, at)) &&
-               !pairing.rejoined_before(at);
+                         evidence.analysis.alignments[id].calls_at(evidence.trace, at));
     };
     std::set<uint64_t> pairs;
     uint32_t first = column;
@@ -200,12 +204,9 @@ uint32_t parted_for_good(const Evidence& evidence, CommId id, uint32_t column, u
         pairs.insert(pairing.paths(first - 1));
         if (first == pairing.oldest_before(column) || pairs.size() > threshold::most_chance_meetings) return column;
     }
-    // Members that run code of their own are apart in other calls too.
-    return first > 0 && pairing.apart(first - 1) && !pairing.rejoined_before(first - 1) &&
-                   moves_data(evidence.trace.fingerprint(pairing.call(0, first - 1))) &&
-                   kinship_of(evidence, pairing.call(0, first - 1), pairing.call(1, first - 1)) != Kinship::branches
-               ? column
-               : first;
+    // Members that run code of their own were apart in the call before too, say as its root and the rest.
+    const bool have_own_code = first > 0 && is_odd(first - 1) && kinship_at(first - 1) == Kinship::distant;
+    return have_own_code ? column : first;
 }
 
 Members strays_in(const Evidence& evidence, const Comm& comm, std::span<const CallRef> calls, bool by_path) {

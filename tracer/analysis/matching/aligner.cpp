@@ -257,8 +257,7 @@ private:
         const bool at_end = in_sight == cursor_.calls_left(walk, member);
         const uint32_t history = std::min(position, threshold::history_columns(cursor_.comm.size()));
         return {cursor_.comm.members[member].process, calls.subspan(position - history, history),
-                calls.subspan(position, in_sight), at_end,
-                at_end && lanes_[member].closed && lanes_[member].meant == no_id};
+                calls.subspan(position, in_sight), at_end, at_end && lanes_[member].closed};
     }
 
     // Whether some members skipped calls at the cursor, or made extra ones.

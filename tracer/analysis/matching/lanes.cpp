@@ -94,9 +94,9 @@ LaneLayout lay_out_lanes(const Trace& trace, const Comm& comm, std::span<const u
         const bool end_lost = !process.losses.empty() && std::ranges::count(bounds.losses, bounds.length) > 0;
         std::erase_if(bounds.losses, [&](uint32_t position) { return position >= bounds.length; });
         bounds.witness = !end_lost && (bounds.closing || !has_gap(process, GapKind::cut_short));
-        bounds.closed =
-            bounds.witness && (bounds.closing || process.ending.kind == EndKind::exited ||
-                               (!outlives_mpi(comm.kind) && closings_last && finalizing(trace, member.process)));
+        bounds.closed = bounds.witness && bounds.meant == no_id &&
+                        (bounds.closing || process.ending.kind == EndKind::exited ||
+                         (!outlives_mpi(comm.kind) && closings_last && finalizing(trace, member.process)));
         const bool freed = bounds.closing && trace.fingerprint({member.process, calls.back()}).op != Op::finalize;
         bounds.complete = freed || process.ending.kind != EndKind::running;
     }

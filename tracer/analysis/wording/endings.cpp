@@ -44,16 +44,19 @@ std::string exception_text(const Failure& failure) {
     return failure.what + (failure.what.empty() || failure.text.empty() ? "" : ": ") + failure.text;
 }
 
-// "raised KeyError: 'label'"
+// "raised KeyError"
 std::string deed_of(const Failure& failure) {
-    const std::string text = first_line(failure.text);
-    const std::string told = text.empty() ? "" : ": " + text;
     switch (failure.cause) {
-        case Failure::Cause::crash: return "crashed with " + failure.what + told;
-        case Failure::Cause::exception: return "raised " + failure.what + told;
+        case Failure::Cause::crash: return "crashed with " + failure.what;
+        case Failure::Cause::exception: return "raised " + failure.what;
         case Failure::Cause::mpi_error: break;
     }
-    return "got a fatal error from " + (failure.what.empty() ? "MPI" : failure.what) + told;
+    return "got a fatal error from " + (failure.what.empty() ? "MPI" : failure.what);
+}
+
+// ": 'label'", or nothing.
+std::string text_of(const Failure* failure) {
+    return failure && !failure->text.empty() ? ": " + first_line(failure->text) : "";
 }
 
 // The stack of a failure, or else that of the process's end.
@@ -104,10 +107,11 @@ void add_stalled(const Evidence& evidence, const Processes& alike, Finding& find
     }
     const std::shared_ptr<const Snapshot>& snapshot = trace.processes[first].snapshot;
     if (!snapshot || !snapshot->failure || failure_of(trace.processes[first]) || snapshot->failure->thread == 0) return;
-    finding.groups.push_back({.ranks = {trace.processes[first].rank},
-                              .remark = "had a thread that " + deed_of(*snapshot->failure),
-                              .stack = telling_frames(trace, snapshot->failure->stack),
-                              .exception = exception_text(*snapshot->failure)});
+    finding.groups.push_back(
+        {.ranks = {trace.processes[first].rank},
+         .remark = "had a thread that " + deed_of(*snapshot->failure) + text_of(&*snapshot->failure),
+         .stack = telling_frames(trace, snapshot->failure->stack),
+         .exception = exception_text(*snapshot->failure)});
 }
 
 // A rank that seems to stall may be polling for what the others never send, after a call that it made alone.
@@ -162,7 +166,8 @@ void tell_ending(const Evidence& evidence, const RankFailure& failed, Finding& f
                                        : ending_text(process.ending);
     const StackId stack = last_stack_of(trace, first);
     finding.site = aborted ? standing.site : own_frame_of(trace, stack);
-    const std::string what = failure && !failure->what.empty() ? " with " + failure->what : "";
+    const char* const preposition = failure && failure->cause == Failure::Cause::mpi_error ? " in " : " with ";
+    const std::string what = failure && !failure->what.empty() ? preposition + failure->what : "";
     finding.title = ranks_text(finding.suspects) + " failed" + what + at_site(trace, finding.site);
 
     add_the_others(evidence, failed.processes, finding);
@@ -174,14 +179,15 @@ void tell_ending(const Evidence& evidence, const RankFailure& failed, Finding& f
 
     const std::string who = ranks_text(finding.suspects);
     if (failed.victims) {
-        finding.message = sentence(who + " " + deed + ", after the library had given up " + standing.text);
+        finding.message =
+            sentence("the library gave up " + standing.text) + " " + sentence(who + " then " + deed + text_of(failure));
         finding.notes.emplace_back("The trace shows no fault in the calls. The network or a peer may have failed.");
         return;
     }
     const CallIndex calls = std::min(first_unwinding_call(trace, first), process.calls.size() - (aborted ? 1 : 0));
     const std::string when =
         calls == 0 ? "before any collective" : "after " + call_name_and_site(trace, {first, calls - 1});
-    finding.message = sentence(who + " " + deed) + " That was " + when + ".";
+    finding.message = sentence(who + " " + deed + text_of(failure)) + " That was " + when + ".";
     if (failure && failure->unwinding && calls < process.calls.size()) {
         finding.notes.push_back("While it handled the exception, it called " +
                                 call_name_and_site(trace, {first, calls}) +

@@ -84,14 +84,15 @@ private:
             [&](CallRef call) { return !call || std::ranges::binary_search(finding_.suspects, trace_.rank(call)); });
         say(all ? "The ranks came by different paths, so these are different calls."
                 : sentence(suspects() + " came by another path than the others, so these are different calls"));
-        if (!different.trouble_call) {
+        if (different.trouble_calls.empty()) {
             note_usual_call(different.rule);
             return note("If they are meant to meet, their arguments do not fit. " + different.rule.message);
         }
-        const std::string where = call_name_and_site(trace_, different.trouble_call);
         const bool hung = different.trouble == DifferentCalls::Trouble::hang;
-        say("Their arguments fit by chance, and " + std::string{hung ? "the job hung in " : "the mismatch showed in "} +
-            where + ".");
+        say("Their arguments fit by chance, and " + std::string{hung ? "the job hung" : "the mismatch showed"} +
+            " at #" + std::to_string(trace_.seq(different.trouble_calls.front())) + ".");
+        for (const CallRef call : different.trouble_calls)
+            note("There, " + rank_of(call) + " called " + operation_and_site(call) + ".");
     }
 
     void tell(const BrokenRule& fault) {
@@ -128,10 +129,9 @@ private:
         const std::string lacking = ranks_text(world_ranks(comm(), absence.lacking));
         std::string calls = operation_and_site(finding_.call);
         if (absence.length > 1) calls += " and " + counted(absence.length - 1, "call") + " after it";
+        if (absence.length == 1 && !path_of(trace_, finding_.call).entries.empty()) calls += ", which is collective";
         say(sentence(absence.blame == Blame::lacking ? lacking + " did not call " + calls + ", as " + having + " did"
                                                      : "only " + having + " called " + calls));
-        if (const Path path = path_of(trace_, finding_.call); !path.entries.empty())
-            say(path.entries.front()->function + " is collective.");
         if (absence.blame == Blame::both) say("Either that is an extra call, or " + lacking + " skipped it.");
         remark_ = [this, &absence](uint32_t member, CallRef own) -> std::string {
             if (own || !std::ranges::binary_search(absence.lacking, static_cast<int32_t>(member))) return "";
@@ -278,6 +278,9 @@ private:
             clauses += (clauses.empty() || clause.empty() ? "" : "; ") + clause;
         }
         say(sentence(clauses));
+        const auto in_collective = [](const RankGroup& group) { return static_cast<bool>(group.call); };
+        if (finding_.suspects.size() < all.size() && std::ranges::all_of(finding_.groups, in_collective))
+            say(sentence(suspects() + " may have skipped the others' call, made an extra one, or swapped the two"));
         if (!deadlock.bystanders.empty()) note("Also held up: " + ranks_text(deadlock.bystanders) + ".");
     }
 
