@@ -10,7 +10,7 @@ from support.waiting import wait_until
 
 MPI = jobs.MPIS[0]
 PAGE = 4096
-HEADER = 8 * PAGE
+LOG_START = (8 + 3 * 16) * PAGE  # after the header and the room for stacks
 
 
 def recording(trace):
@@ -28,7 +28,7 @@ def lose_page(trace, rank, page):
     """Page -1 is the last that the log uses. Returns the file and what it held."""
     (file,) = Path(f"{trace}.spool").glob(f"{rank}-*.calls")
     whole = file.read_bytes()
-    start = range(HEADER, len(whole.rstrip(b"\0")), PAGE)[page]
+    start = range(LOG_START, len(whole.rstrip(b"\0")), PAGE)[page]
     file.write_bytes(whole[:start] + bytes(PAGE) + whole[start + PAGE :])
     return file, whole
 

@@ -23,21 +23,27 @@ def site(name, comment):
     return f"{name}:{number}"
 
 
-def stacks(trace, where):
-    """Rows of the view as dictionaries, once the spool has been folded."""
+def rows_of(trace, query):
+    """As dictionaries, once the spool has been folded."""
     if jobs.lockstep("fold", trace).returncode != 0 or not trace.exists():
         return []
     with contextlib.closing(sqlite3.connect(trace, timeout=jobs.PATIENCE_S)) as database:
         database.row_factory = sqlite3.Row
         if database.execute("SELECT count(*) FROM sqlite_schema").fetchone()[0] == 0:
             return []
-        return [dict(row) for row in database.execute(f"SELECT * FROM stacks WHERE {where}")]
+        return [dict(row) for row in database.execute(query)]
+
+
+def stacks(trace, where):
+    return rows_of(trace, f"SELECT * FROM stacks WHERE {where}")
+
+
+def wait_for_a_call(trace):
+    wait_until(lambda: rows_of(trace, "SELECT id FROM calls LIMIT 1"))
 
 
 def wait_for_stack(trace, where):
-    found = []
-    wait_until(lambda: found.extend(stacks(trace, where)) or found, lambda: f"{where} in {stacks(trace, 1)}")
-    return found[0]
+    return wait_until(lambda: stacks(trace, where), lambda: f"{where} in {stacks(trace, 1)}")[0]
 
 
 def only(rows, *columns):

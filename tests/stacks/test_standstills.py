@@ -7,7 +7,7 @@ import signal
 import pytest
 from guest.habits import preload
 from python_hooks.pythons import OPEN_MPI
-from stacks.rows import build, only, running, site, stacks, wait_for_stack
+from stacks.rows import build, only, running, site, stacks, wait_for_a_call, wait_for_stack
 from support import jobs
 from support.rounds import is_alive
 from support.waiting import wait_until
@@ -70,7 +70,7 @@ def test_the_last_samples_outlast_the_rank(mpi, trace, scenario, sent, mode):
 
 def test_sigterm_takes_the_stack_of_a_rank_that_moves(trace):
     with running(trace, stalling("keeps_calling")) as job:
-        wait_until(lambda: not stacks(trace, 0) and trace.exists() and jobs.query(trace, "SELECT 1 FROM chunks"))
+        wait_for_a_call(trace)
         os.kill(jobs.query(trace, "SELECT pid FROM processes")[0][0], signal.SIGTERM)
         jobs.finish(job)
     assert only(stacks(trace, "thread = 0"), "site") == (site("stalls.c", "keeps_calling"),)
@@ -95,7 +95,7 @@ def test_sampling_ends_no_call_early_and_shows_nowhere(trace, tmp_path):
 
 def test_the_command_asks_a_job_that_moves(trace):
     with running(trace, stalling("keeps_calling")):
-        wait_until(lambda: not stacks(trace, 0) and trace.exists() and jobs.query(trace, "SELECT 1 FROM chunks"))
+        wait_for_a_call(trace)
         ((asked_ns,),) = jobs.query(trace, "SELECT coalesce(max(time_ns), 0) FROM stacks")
         result = jobs.lockstep("stacks", trace, "--wait", jobs.PATIENCE_S)
         assert (result.returncode, result.stderr) == (0, "")

@@ -177,7 +177,6 @@ TEST_F(Snapshots, ThatAreDamagedInATraceAreNamed) {
 
 // The files in version_3/ are of one recording. They must never be made anew.
 TEST_F(Snapshots, OfVersion3OpenWhole) {
-    if (const char* const folder = std::getenv("MAKE_FIXTURE")) record_failed_job(folder, folder);
     fs::copy(FIXTURES "/version_3/spool.db.spool", path + ".spool");
     EXPECT_EQ(loaded(), failed_job);
     remove_trace(path);
