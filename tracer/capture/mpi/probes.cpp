@@ -13,7 +13,6 @@ namespace lockstep::capture {
 // The kernel reads the new signal mask before it finds that the request makes no sense, so nothing changes. Unlike
 // mincore this knows of guard pages, and unlike process_vm_readv no sandbox forbids it.
 bool is_readable(const void* address, size_t bytes) {
-    constexpr uintptr_t smallest_page = 4096;
     constexpr int no_such_request = -1;
     const KeptErrno kept;
     const auto begin = reinterpret_cast<uintptr_t>(address);

@@ -8,6 +8,8 @@
 // freed, and the trace would lack the call at fault. These tests cannot crash, and are for handles seen the first time.
 namespace lockstep::capture {
 
+inline constexpr uintptr_t smallest_page = 4096;
+
 // It takes a system call for each page.
 [[nodiscard]] bool is_readable(const void* address, size_t bytes);
 

@@ -33,9 +33,15 @@ void KeptVectors::keep(Numbers place, int32_t first, int32_t end, bool holds_typ
 bool KeptVectors::changed() const {
     // MPI_Type_free may be called at once, and leaves this in the array.
     const auto freed_type = static_cast<int64_t>(to_word(MPI_DATATYPE_NULL));
+    // A call's arrays often lie side by side, and one look at their page is enough.
+    uintptr_t readable_page = 0;
     for (const auto& [place, first, values, holds_types] : vectors_) {
         const auto* const start = static_cast<const std::byte*>(place.data()) + first * place.width();
-        if (!is_readable(start, values.size() * place.width())) return true;
+        const size_t bytes = values.size() * place.width();
+        const uintptr_t first_page = to_word(start) / smallest_page;
+        const uintptr_t last_page = to_word(start + bytes - 1) / smallest_page;
+        if ((first_page != readable_page || last_page != readable_page) && !is_readable(start, bytes)) return true;
+        readable_page = last_page;
         for (int32_t index = 0; index < std::ssize(values); ++index) {
             const int64_t now = place[first + index];
             if (now != values[index] && !(holds_types && now == freed_type)) return true;
