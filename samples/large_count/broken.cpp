@@ -49,4 +49,5 @@ int main(int argc, char** argv) {
     const bool summed = large != MAP_FAILED && sum_large(static_cast<int64_t*>(large), elements) == MPI_SUCCESS;
     std::printf("rank %d, large: %s\n", rank, summed ? "summed" : "refused");
     MPI_Finalize();
+    return right && summed ? 0 : 1;
 }

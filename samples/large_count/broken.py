@@ -24,10 +24,12 @@ def sum_large(tensor: Any) -> None:
 
 
 def main() -> None:
+    failed = False
     try:
         sum_permuted(np.arange(12, dtype=np.int64).reshape(3, 4).transpose())
     except MPI.Exception as error:
         print(f"rank {comm.rank}, permuted: {error.Get_error_string().splitlines()[0]}")
+        failed = True
 
     # The file is sparse and never touched, so its 16 GiB take neither memory nor disk.
     with tempfile.TemporaryFile() as file:
@@ -35,6 +37,8 @@ def main() -> None:
             sum_large(np.memmap(file, dtype=np.int64, mode="w+", shape=(2**16, 2**15 + 1)))
         except (MPI.Exception, ValueError) as error:
             print(f"rank {comm.rank}, large: {error}")
+            failed = True
+    raise SystemExit(failed)
 
 
 if __name__ == "__main__":

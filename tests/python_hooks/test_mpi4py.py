@@ -152,10 +152,10 @@ def test_an_object_call_has_its_mpi_calls_as_parts(correct):
         ("reshaped", ("shape_mismatch", "warning", [1])),
         ("transposed", ("layout_mismatch", "error", [1])),
         ("on a device", ("device_mismatch", "warning", [1])),
-        ("strided", ("invalid_argument", "error", [0, 1, 2, 3])),
-        ("unpicklable", ("invalid_argument", "error", [0, 1, 2, 3])),
+        ("strided", ("invalid_argument", "warning", [0, 1, 2, 3])),
+        ("unpicklable", ("invalid_argument", "warning", [0, 1, 2, 3])),
         ("read as floats", ("dtype_mismatch", "warning", [1])),
-        ("overflow", ("count_overflow", "error", [0, 1, 2, 3])),
+        ("overflow", ("count_overflow", "warning", [0, 1, 2, 3])),
     ],
 )
 def test_a_fault_is_found(faults, comm, expected):
