@@ -35,10 +35,11 @@ TEST(Help, OffersNothingThatTheCallerCannotUse) {
         for (const Fingerprint& call : {sum, gathering, bcast(items(1))}) {
             for (const std::string& text : {help(row.kind, call, {entry("VecNorm", "libpetsc.so"), {"a.cpp", 1}}),
                                             help(row.kind, by_torch(call), {entry("Tensor.backward", "torch"), script}),
+                                            help(row.kind, call, {{.module = "/usr/bin/pw.x"}}),
                                             needs_mpi ? "" : help(row.kind, by_torch(call), {script})}) {
                 for (const char* words :
                      {"all_reduce_indexed", "with agree", "use agree", "IN_PLACE", "--repair", "v form", "gatherv",
-                      "lockstep.", "lockstep::", "MPI_Comm", "Grid", "a Group"})
+                      "lockstep.", "lockstep::", "MPI_Comm", "nonblocking", "Grid", "a Group"})
                     EXPECT_FALSE(has(text, words)) << row.name << ": " << text;
             }
         }
@@ -50,6 +51,19 @@ TEST(Help, NamesTheLibraryFunctionThatTheUserCalled) {
               "call VecNorm on every rank, and use the result only on rank 0.");
     EXPECT_TRUE(
         has(help(Kind::shape_mismatch, by_torch(sum), {entry("Tensor.backward", "torch"), script}), "same model"));
+}
+
+TEST(Help, NamesTheFunctionInsideATrainerThatOnlySomeRanksReach) {
+    Scene scene{2};
+    const CallRef made = scene.call(0, by_torch(gathering), 5);
+    scene.call(1, by_torch(gathering), 6);
+    for (const int32_t line : {5, 6}) {
+        give_path(scene.trace(), line,
+                  {entry("all_gather", "torch"), entry(line == 5 ? "Trainer.evaluate" : "Trainer.step", "hf"),
+                   entry("Trainer.train", "hf"), script});
+    }
+    const std::string text = help_for(scene.trace(), {.kind = Kind::call_mismatch, .call = made, .suspects = {0}});
+    EXPECT_TRUE(has(text, "only some ranks reach Trainer.evaluate") && !has(text, "Trainer.train")) << text;
 }
 
 TEST(Help, SuggestsPaddingForAnUnevenGatherUnderPyTorchOnly) {
@@ -91,7 +105,7 @@ TEST(DebugInformation, IsAskedForOnlyWhereTheUsersOwnCodeLacksIt) {
     EXPECT_EQ(note({library, {"solver.c", 36}}), "");
     EXPECT_EQ(note({library, {.function = "main", .module = "/home/app"}}),
               "No debug information was found for app; build with -g to get files and lines.");
-    EXPECT_EQ(note({library}),
+    EXPECT_EQ(note({{.function = "VecNorm", .module = library.module}}),
               "No debug information was found for libpetsc.so; a package of debug symbols would give files and lines.");
 }
 

@@ -78,6 +78,11 @@ std::string help_for_gradients(const Subject& subject) {
 // The user chooses neither the collective nor its arguments, only what to ask of the library.
 std::string help_through_library(const Subject& subject) {
     const std::string entry = subject.caller.entry_or_library();
+    if (const auto& parting = subject.caller.parting_entry; parting && traits_of(subject.finding.kind).breaks_order) {
+        return (parting->empty() ? "the ranks take different ways inside the library"
+                                 : "only some ranks reach " + *parting + " here, which is collective") +
+               "; look for an option, a callback or data that differs between the ranks.";
+    }
     const bool has_result = subject.op.flow == Flow::allreduce || subject.gathers();
     switch (subject.finding.kind) {
         case Kind::extra_call:
@@ -115,6 +120,10 @@ std::string help_through_library(const Subject& subject) {
         case Kind::died_in_call:
             return "check what you pass to " + entry +
                    "; if that is right, the fault lies in the library, so report it there.";
+        case Kind::deadlock:
+        case Kind::possible_deadlock:
+            return "these library functions are collective: call them on all ranks in one order, also on a rank that "
+                   "has no data of its own.";
         case Kind::request_leak: return "finish what " + entry + " has started before the program ends.";
         case Kind::comm_leak: return "destroy or close what " + entry + " makes, or make it once and reuse it.";
         case Kind::thread_race:
@@ -264,7 +273,7 @@ std::string note_on_debug_information(const Trace& trace, const Finding& finding
     std::set<std::string> own, installed;
     const auto look_at = [&](const Site* site) {
         if (!site || !site->file.empty() || site->module.empty()) return;
-        (site->role == FrameRole::own ? own : installed).insert(site->module.substr(site->module.rfind('/') + 1));
+        (is_installed(*site) ? installed : own).insert(site->module.substr(site->module.rfind('/') + 1));
     };
     if (finding.site != no_id) look_at(&trace.sites[finding.site]);
     if (finding.call) look_at(path_of(trace, finding.call).site);
