@@ -76,7 +76,14 @@ def test_a_crash_has_its_line_in_python(trace):
 def test_frames_are_read_while_another_thread_holds_the_gil(trace):
     with standing(trace, "blocks_while_the_gil_is_held"):
         wait_for_stack(trace, f"thread > 0 AND site = '{site('fates.py', 'holds the GIL')}'")
-        wait_for_stack(trace, f"thread = 0 AND activity = 'lock' AND site = '{site('fates.py', 'waits')}'")
+        main = wait_for_stack(trace, f"thread = 0 AND activity = 'lock' AND site = '{site('fates.py', 'waits')}'")
+    assert main["path"].startswith(main["site"])
+
+
+def test_the_threads_of_libraries_have_no_line_of_the_user(trace):
+    with standing(trace, "computes"):
+        wait_for_stack(trace, "thread = 0 AND samples > 1")
+        assert {row["site"] for row in stacks(trace, "thread IS NULL AND stack NOT NULL")} == {None}
 
 
 def test_a_loop_in_python(trace):

@@ -39,7 +39,7 @@ protected:
     Analysis analysis;
 };
 
-TEST_F(Tree, HasFailuresFirstAndThenTheFewestRanks) {
+TEST_F(Tree, HasTheFewestRanksFirstAndAmongThoseFailures) {
     for (uint64_t rank = 0; rank < 3; ++rank) add_rank(stack_at(20, "VecDot", rank), Activity::computing);
     add_rank(stack_at(30, "take"), Activity::lock);
     add_rank({.failure = Failure{Failure::Cause::exception, 0, 0, "KeyError", "\x1b[2J\nmore", stack_at(40, "find")}});

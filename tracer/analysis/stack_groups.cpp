@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <limits>
 #include <map>
-#include <set>
 #include <tuple>
 #include <unordered_map>
 #include <utility>
@@ -70,7 +69,7 @@ public:
                 if (thread.thread == 0 && !std::exchange(has_leader, true)) {
                     const std::string cause = failure != nullptr ? "after it " + failure_state(*failure) : "";
                     join(id, true, thread.stack, joined(joined(thread_state(thread), cause), ending), &thread, failure);
-                } else if (all_ || runs_users_code(thread, process.snapshot->threads.front())) {
+                } else if (all_ || place_of(thread.stack).is_users) {
                     join(id, false, thread.stack, thread_state(thread), &thread, nullptr);
                 }
             }
@@ -98,9 +97,7 @@ private:
     struct Place {
         std::vector<const Site*> frames;
         size_t number = 0;
-        // In a stack without the user's code, the nearest library's frames stand for it. The user's lines have no
-        // module.
-        std::set<std::string_view> own_modules;
+        bool is_users = false;
     };
 
     const Place& place_of(StackId stack) {
@@ -111,21 +108,13 @@ private:
             for (const SiteId frame : trace_.stacks[stack]) place.frames.push_back(&trace_.sites[frame]);
         }
         std::ranges::reverse(place.frames);
-        for (const Site* const frame : place.frames) {
-            if (frame->role == FrameRole::own) place.own_modules.insert(frame->module);
-        }
-        if (!all_ && !place.own_modules.empty())
+        place.is_users = std::ranges::count(place.frames, FrameRole::own, &Site::role) > 0;
+        if (!all_ && place.is_users)
             std::erase_if(place.frames, [](const Site* frame) { return frame->role == FrameRole::inner; });
         std::string text;
         for (const Site* const frame : place.frames) text += frame_label(*frame, all_) + '\n';
         place.number = numbers_.try_emplace(std::move(text), numbers_.size()).first->second;
         return place;
-    }
-
-    bool runs_users_code(const ThreadStack& thread, const ThreadStack& main) {
-        const std::set<std::string_view>& of_main = place_of(main.stack).own_modules;
-        const auto is_users = [&](std::string_view module) { return module.empty() || of_main.contains(module); };
-        return thread.thread != no_id && std::ranges::any_of(place_of(thread.stack).own_modules, is_users);
     }
 
     void join(ProcessId id, bool leading, StackId stack, const std::string& state, const ThreadStack* thread,

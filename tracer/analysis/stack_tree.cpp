@@ -60,7 +60,7 @@ private:
         return ranks_text(ranks) + (ranks.size() >= fewest_to_count ? " (" + std::to_string(ranks.size()) + ")" : "");
     }
 
-    // The groups by their frame at this depth, in their order. One that has no more frames is alone.
+    // The groups by their frame at this depth, the fewest ranks first. One that has no more frames is alone.
     [[nodiscard]] std::vector<Groups> branches_of(const Groups& groups, size_t depth) const {
         std::vector<Groups> branches;
         std::unordered_map<std::string, size_t> indexes;
@@ -72,6 +72,11 @@ private:
             if (index == branches.size()) branches.emplace_back();
             branches[index].push_back(group);
         }
+        std::ranges::stable_sort(branches, {}, [](const Groups& branch) {
+            size_t processes = 0;
+            for (const StackGroup* const group : branch) processes += group->processes.size();
+            return processes;
+        });
         return branches;
     }
 

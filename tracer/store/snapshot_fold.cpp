@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <limits>
 #include <memory>
+#include <set>
 
 #include "model/hash.hpp"
 #include "store/chunk.hpp"
@@ -45,19 +46,49 @@ public:
         if (content.failure) snapshot.failure = failure_of(*content.failure);
         if (content.samples) {
             snapshot.time_ns = bounded_time(content.samples->time_ns);
-            for (const spool::SampledThread& thread : content.samples->threads)
+            for (const spool::SampledThread& thread : content.samples->threads) {
+                if (thread.thread != 0 && !modules_of_main_)
+                    note_modules_of_main(snapshot.threads.empty() ? no_id : snapshot.threads.front().stack);
                 snapshot.threads.push_back(stack_of(thread));
+            }
         }
         write_snapshot(database_, process, snapshot, [&](StackId stack) { return keys_[stack]; });
     }
 
 private:
-    std::vector<Site> resolve(const spool::RawStack& raw) { return symbols_.resolve(raw, rules_).stack; }
+    // Where a stack has none of the user's code, the nearest library's frames stand for it. In a thread beside the main
+    // one they must not, or each idle pool would look like the program. Only the user's lines have no module.
+    std::vector<Site> resolve(const spool::RawStack& raw) {
+        std::vector<Site> frames = symbols_.resolve(raw, rules_).stack;
+        // Below Python's frames, the C library was called by the interpreter and not by the user's line.
+        const bool has_script =
+            std::ranges::any_of(raw, [](const spool::Frame& frame) { return !frame.site.file.empty(); });
+        for (Site& frame : frames) {
+            if (has_script && frame.module.find("libc.so") != std::string::npos) frame.role = FrameRole::inner;
+        }
+        const auto is_users = [&](const Site& frame) {
+            return frame.role == FrameRole::own && (frame.module.empty() || modules_of_main_->contains(frame.module));
+        };
+        if (!modules_of_main_ || std::ranges::any_of(frames, is_users)) return frames;
+        for (Site& frame : frames) frame.role = FrameRole::inner;
+        return frames;
+    }
+
+    void note_modules_of_main(StackId stack) {
+        std::set<std::string>& modules = modules_of_main_.emplace();
+        if (stack == no_id) return;
+        for (const Site& frame : read_stack(database_, keys_[stack])) {
+            if (frame.role == FrameRole::own) modules.insert(frame.module);
+        }
+    }
 
     // Most ranks have the same stacks, which are then resolved once.
     StackId store(const spool::RawStack& raw) {
         if (raw.empty()) return no_id;
-        const Key key{hash_of(spool::checksum(spool::encode(raw)), spool::checksum(spool::encode(rules_.own)))};
+        Key key{hash_of(spool::checksum(spool::encode(raw)), spool::checksum(spool::encode(rules_.own)),
+                        modules_of_main_.has_value())};
+        for (const std::string& module : modules_of_main_.value_or(std::set<std::string>{}))
+            key.value = hash_of(key.value, hash_text(module));
         if (!has_stack(database_, key)) write_stack(database_, key, resolve(raw));
         keys_.push_back(key);
         return static_cast<StackId>(keys_.size() - 1);
@@ -99,7 +130,8 @@ private:
     Database& database_;
     Symbols& symbols_;
     spool::PathRules rules_;
-    std::vector<Key> keys_;  // by the ids in the snapshot
+    std::vector<Key> keys_;                                 // by the ids in the snapshot
+    std::optional<std::set<std::string>> modules_of_main_;  // once the threads beside it have begun
 };
 
 }  // namespace
