@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from python_hooks.pythons import TORCH_LIMIT_S
+from stacks import rows
 from support import jobs, rounds
 from support.waiting import wait_until
 
@@ -42,6 +43,16 @@ def test_a_hung_remote_ranks_last_call_is_seen_as_on_nfs(mpi, cluster, trace):
     assert result.returncode == 1
     assert rounds.RECV in result.stderr.split("ending the job")[0]
     assert rounds.verdicts(trace) == [("deadlock", [0, 3], 7)]
+
+
+def test_a_remote_rank_samples_its_stack_as_on_nfs(mpi, cluster, trace):
+    job = cluster.mpirun(mpi, rows.build(mpi, "stalls.c"), "locks")
+    started = cluster.start([jobs.LOCKSTEP, "run", "-o", trace, "--", *job], env={"LOCKSTEP_SPOOL_MODE": "write"})
+    try:
+        thread = rows.wait_for_stack(trace, "rank = 3 AND activity = 'lock' AND thread = 0 AND samples >= 3")
+    finally:
+        jobs.kill(started)
+    assert (thread["host"], thread["site"]) == ("node2", rows.site("stalls.c", "locks"))
 
 
 @pytest.mark.parametrize("mpi", OPEN_MPI, ids=lambda mpi: mpi.name)
