@@ -9,11 +9,12 @@ import subprocess
 
 import pytest
 from paths.installing import LIBRARY, PROGRAMS, install_library, paths
-from support.jobs import LOCKSTEP, MPIS, line_of, lockstep, output_of, query
+from support.jobs import LOCKSTEP, MPIS, PRELOAD, line_of, lockstep, output_of, query
+from support.window import VIEWER, Viewer, virtual_display
 
 SOLVER = PROGRAMS / "solver.c"
 OPEN_MPI = next((mpi for mpi in MPIS if mpi.name == "openmpi"), None)
-with_one_mpi = pytest.mark.parametrize("mpi", MPIS[:1], ids=lambda mpi: mpi.name, scope="session")
+with_one_mpi = pytest.mark.parametrize("mpi", MPIS[:1], ids=lambda mpi: mpi.name)
 
 
 def at(text):
@@ -73,6 +74,25 @@ def test_show_stats_exports_diff_and_replay_tell_paths_apart(mpi, library, trace
 
 
 @with_one_mpi
+@pytest.mark.skipif(not VIEWER.exists(), reason="built without the viewer")
+def test_the_viewer_filters_by_entry_and_caller_and_shows_the_path(mpi, library, trace, tmp_path):
+    record(mpi, library, trace, "library")
+    with virtual_display(tmp_path) as display, Viewer(display, tmp_path, trace) as viewer:
+        viewer.until(lambda frame: frame.all("cell"), busy="")
+        for term, calls in (("site:lib_norm", 9), (f"site:{at('solve')}", 3)):
+            viewer.keys("slash", "ctrl+a")
+            viewer.type(term)
+            viewer.keys("Return")
+            frame = viewer.until(lambda frame, calls=calls: frame.says(f"{calls} columns"), filter=term, busy="")
+        viewer.click(frame.all("cell")[0])
+        viewer.until(lambda frame: frame.all("line", at("in residual")))
+        viewer.press("Stack")
+        viewer.until(lambda frame: frame.says("libnorms.so") and frame.says("lib_norm"))
+        viewer.press("main", "text")
+        viewer.until(lambda frame: frame.all("line", at("solve")))
+
+
+@with_one_mpi
 def test_arrays_of_variable_length_never_give_another_calls_path(mpi, library, trace):
     record(mpi, library, trace, "arrays")
     start = f"{at('in sum')} in sum, from {at('in padded')}"
@@ -89,9 +109,14 @@ def test_each_way_through_a_recursion_is_a_path(mpi, library, trace):
 @pytest.mark.slow
 @with_one_mpi
 def test_ever_new_paths_take_bounded_memory(mpi, library, tmp_path):
-    flags = ["--max-size", "4M"]
-    few, many = (record(mpi, library, tmp_path / f"{levels}.db", "tree", levels, flags=flags) for levels in (14, 16))
-    assert int(many.stdout) < 1.5 * int(few.stdout)
+    def peak_after(levels):
+        unfolded = {"LD_PRELOAD": PRELOAD, "LOCKSTEP_SUPERVISED": 1, "LOCKSTEP_TRACE": tmp_path / f"{levels}.db"}
+        variables = {**unfolded, "LOCKSTEP_MAX_SIZE": "4M", "LD_LIBRARY_PATH": library.parent}
+        peak = int(output_of(*mpi.command(1, solver(mpi), "tree", levels), env=variables))
+        assert list(tmp_path.glob(f"{levels}.db.spool/*.calls"))
+        return peak
+
+    assert peak_after(17) < 1.5 * peak_after(15)
 
 
 @with_one_mpi
@@ -199,7 +224,7 @@ def test_a_fortran_path_has_the_modules_names_and_ends_at_the_program(mpi, trace
 
 
 def test_fortrans_names_are_readable_without_debug_information(mpi, trace):
-    assert mpi.record(trace, 1, mpi.compile(PROGRAMS / "modules.f90", "-g0")).returncode == 0
+    assert mpi.record(trace, 1, mpi.compile(PROGRAMS / "modules.f90", "-g0", "-O0")).returncode == 0
     first, second = paths(trace)
     assert re.fullmatch(r"norms::total\+0x\w+ in modules, from norms::both\+0x\w+, MAIN__\+0x\w+", first)
     assert first != second

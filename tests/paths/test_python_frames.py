@@ -23,7 +23,7 @@ def installed_pythons():
 
 
 pytestmark = [
-    pytest.mark.parametrize("mpi", MPIS[:1], ids=lambda mpi: mpi.name, scope="session"),
+    pytest.mark.parametrize("mpi", MPIS[:1], ids=lambda mpi: mpi.name),
     pytest.mark.parametrize("python", installed_pythons(), ids=lambda python: python.name),
 ]
 

@@ -95,7 +95,8 @@ Origin Origins::of_script(const std::string& file) {
         std::string package = first_name(*path);
         if (package == "lockstep")
             return {path->starts_with("lockstep/hooks/") ? Kind::tracer : Kind::binding, package};
-        if (package == "mpi4py" || starts_with_any(*path, torch_bindings)) return {Kind::binding, package};
+        // JAX reaches a compiled function through Python only the first time, which need not be the same on all ranks.
+        if (package == "mpi4py" || package == "jax" || starts_with_any(*path, torch_bindings)) return {Kind::binding, package};
         const bool repeats_call = starts_with_any(*path, collectives_of_frameworks);
         const bool framework = package == "torch" || package == "heat";
         const Kind kind = repeats_call ? Kind::binding : framework ? Kind::framework : Kind::python_package;
@@ -113,9 +114,10 @@ Origin Origins::of_native(const std::string& module, const std::string& file) {
     if (module.empty()) return {Kind::runtime};
     if (starts_with_any(name, runtime_libraries)) return {Kind::runtime, name, true};
     if (starts_with_any(name, binding_libraries)) return {Kind::binding, name};
-    // The functions of an extension module have a generator's names, if any.
+    // The functions of an extension module have a generator's names, if any. Whole libraries have folders of their own.
     const bool is_extension = contains(name, ".cpython-") || contains(name, ".abi3.");
-    if (is_extension) {
+    const bool is_bundled = contains(module, "libs/" + name) || contains(module, "/lib/" + name);
+    if (is_extension || (!is_bundled && contains(module, "-packages/"))) {
         if (const Origin origin = of_script(module); origin.kind != Kind::user) return {Kind::binding, origin.library};
     }
     if (is_installed(module) && (file.empty() || contains(name, ".so"))) return {Kind::native_library, name, true};
