@@ -113,6 +113,8 @@ def test_under_pytorch_each_thread_has_its_own_path(trace):
     assert result.returncode == 0, result.stderr
     found = dict(query(trace, "SELECT count, path FROM calls WHERE op = 'allreduce' AND dtype = 'float32'"))
     assert re.fullmatch(r"distributed_c10d.py:\d+ in all_reduce.*", found.pop(1))
+    inner, outer = line_of(program, "# for the main thread"), line_of(program, "# nested")
+    assert found.pop(5).startswith(f"{inner} in backward, from {outer}")
     assert found == {
         2: f"Tensor.backward, called from {line_of(program, '# backward')} in <module>",
         3: f"{line_of(program, '# direct')} in <module>",

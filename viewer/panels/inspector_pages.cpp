@@ -1,8 +1,6 @@
 // The Inspector's right side: the selected rank's source line, stack, count matrix, values and times.
 #include <fmt/core.h>
 
-#include <utility>
-
 #include "model/text.hpp"
 #include "viewer/panels/panels.hpp"
 
@@ -32,7 +30,7 @@ void draw_source(Document& document, Rect area) {
     }
     ImGui::SetNextWindowContentSize({gutter + widest, height * static_cast<float>(lines.size())});
     const Region region{"source", area, ImGuiWindowFlags_HorizontalScrollbar};
-    if (std::exchange(inspection.scroll_source, false)) {
+    if (inspection.begin_scroll()) {
         const float rows_above = std::floor((area.height() / height - 2) / 2);
         ImGui::SetScrollX(0);
         ImGui::SetScrollY(std::max(0.0F, (static_cast<float>(focus) - rows_above) * height + px(8)));

@@ -75,6 +75,11 @@ void Inspection::update(const Session& session) {
     if (has_values_ && !reading_ && (!values_ || values_->call != call_)) read_values(session);
 }
 
+bool Inspection::begin_scroll() {
+    if (scroll_source && wake_) wake_();
+    return std::exchange(scroll_source, false);
+}
+
 size_t Inspection::find_stack(const Trace& trace) {
     stack_.clear();
     if (!selection_.call) return 0;

@@ -46,6 +46,8 @@ public:
     [[nodiscard]] const RecordedValues* values() const;
     // Looks where the file was when the program was built, then beside the trace and in the current folder.
     [[nodiscard]] const SourceFile& source(const Session& session, const Site& site);
+    // Whether the source must be scrolled now. That shows only in the next frame, so it asks for one.
+    [[nodiscard]] bool begin_scroll();
 
     size_t frame = 0;           // the one of the stack whose source is shown
     bool scroll_source = true;  // its line has yet to be brought into view

@@ -24,4 +24,24 @@ def on_a_bare_thread(done):
 finished = threading.Event()
 _thread.start_new_thread(on_a_bare_thread, (finished,))
 finished.wait()
+
+
+class Nested(torch.autograd.Function):
+    """Autograd hands a deeply nested backward() to a thread of its own, as it does all work on a GPU."""
+
+    @staticmethod
+    def forward(_context, value):
+        return value.clone()
+
+    @staticmethod
+    def backward(_context, gradient):
+        if threading.get_ident() == threading.main_thread().ident:
+            with torch.enable_grad():
+                Nested.apply(torch.ones(1, requires_grad=True)).backward()  # nested
+        else:
+            dist.all_reduce(torch.ones(5))  # for the main thread
+        return gradient
+
+
+Nested.apply(torch.ones(1, requires_grad=True)).backward()
 dist.destroy_process_group()
