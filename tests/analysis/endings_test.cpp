@@ -129,6 +129,15 @@ TEST(Stalls, AChainOfWaitsLeadsToTheRankThatWaitsForNobody) {
     EXPECT_EQ(scene.findings(), "warning stalled_rank 2 line 2");
 }
 
+TEST(Stalls, ARankThatStartedTheCallAndThenStalledHoldsItUp) {
+    Fingerprint started = sum;
+    started.form = Form::nonblocking;
+    Scene scene{2};
+    scene.all(started, 2, {.returns = false});
+    scene.process(0).waits.push_back({.function = "Wait", .targets = {{.kind = WaitKind::collective, .comm = 0, .call = 0}}});
+    EXPECT_EQ(scene.findings(), "warning stalled_rank 1 line 2");
+}
+
 TEST(Stalls, ARankThatPollsIsWaitingToo) {
     Scene scene{3};
     scene.call(0, sum, 2, {.returns = false});

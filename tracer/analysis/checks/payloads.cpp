@@ -2,6 +2,7 @@
 #include <map>
 
 #include "analysis/checks/checks.hpp"
+#include "analysis/wording/caller.hpp"
 #include "model/repairs.hpp"
 #include "rules/geometry.hpp"
 #include "rules/poll.hpp"
@@ -96,7 +97,17 @@ void check_changed_inputs(const Evidence& evidence, Casebook& book, const Comm& 
     }
     if (suspects.empty()) return;
     const Ranks ranks = world_ranks(comm, suspects);
-    Case* const found = book.open({Kind::buffer_modified}, calls[suspects.front()], ranks);
+    // Installed libraries rely on an MPI that copies the arrays at the start. While that works, their user has nothing
+    // to mend.
+    const auto worked_for_library = [&](CallRef call) {
+        if (!call) return true;
+        const Payload* const payload = payload_of(evidence.trace, call);
+        const bool under_way = is_alive(evidence.fate(call.process));
+        return caller_of(evidence.trace, call).through_library && !evidence.error(call) &&
+               (evidence.trace.exit_ns(call) || under_way) && !(payload && payload->input_changed);
+    };
+    const Severity severity = std::ranges::all_of(calls, worked_for_library) ? Severity::note : Severity::error;
+    Case* const found = book.open({Kind::buffer_modified, severity}, calls[suspects.front()], ranks);
     if (!found) return;
     found->particulars = ChangedInput{ranks, vectors};
     add_column(evidence, *found, suspects);

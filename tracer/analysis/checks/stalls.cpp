@@ -7,6 +7,7 @@
 #include "analysis/thresholds.hpp"
 #include "analysis/unwinding.hpp"
 #include "analysis/whereabouts.hpp"
+#include "model/back_ends.hpp"
 
 namespace lockstep {
 namespace {
@@ -53,8 +54,8 @@ public:
     explicit Stalls(const Evidence& evidence) : evidence_{evidence}, trace_{evidence.trace} {}
 
     void add(const Waiter& waiter) {
-        if (!(waiter.call ? holds_up_collective(waiter) : holds_up_message(waiter))) return;
-        waiters_.push_back(waiter);
+        const bool in_column = waiter.call && holds_up_collective(waiter);
+        if (holds_up_otherwise(waiter) || in_column) waiters_.push_back(waiter);
     }
 
     [[nodiscard]] std::optional<Case> make_case() && {
@@ -101,7 +102,8 @@ private:
         return true;
     }
 
-    bool holds_up_message(const Waiter& waiter) {
+    // With a message, or with one of several requests.
+    bool holds_up_otherwise(const Waiter& waiter) {
         bool any = false;
         for (const ProcessId id : evidence_.standing(waiter.process).waits_for) any |= note_if_stalled(id, {}, waiter);
         return any;
@@ -118,8 +120,11 @@ private:
         const int64_t until_ns = waiter.until_ns + evidence_.analysis.clocks[waiter.process].offset_ns;
         for (uint32_t member = 0; member < trace_.comms[id].members.size(); ++member) {
             const CallRef call = alignment.call_from(trace_, member, column);
-            if (call && !(waiter.gave_up && evidence_.entered_ns(call) > until_ns)) continue;
-            known->second |= note_if_stalled(trace_.comms[id].members[member].process, call, waiter);
+            const bool late = call && waiter.gave_up && evidence_.entered_ns(call) > until_ns;
+            // MPI moves a nonblocking call on only while its rank is in the library.
+            const bool left_pending = call && !trace_.exit_ns(call) && !is_queued(trace_.fingerprint(call));
+            if (!call || late || left_pending)
+                known->second |= note_if_stalled(trace_.comms[id].members[member].process, late ? call : CallRef{}, waiter);
         }
         return known->second;
     }
