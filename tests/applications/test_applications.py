@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from applications.applications import APPLICATIONS
+from applications.applications import APPLICATIONS, HEAVY
 from support import jobs
 
 RANKS = 4
@@ -47,8 +47,8 @@ def untraced_result(name, mpi):
 
 def cases():
     for name, mpi in BUILDS:
-        for mode in MODES:
-            slow = mode != "plain" and name == "hpcc"
+        for mode in ("plain", "hash", "guard") if name in HEAVY else MODES:
+            slow = name in HEAVY or (mode != "plain" and name == "hpcc")
             yield pytest.param(name, mpi, mode, id=f"{name}-{mpi.name}-{mode}", marks=[pytest.mark.slow] * slow)
 
 
@@ -63,7 +63,9 @@ def test_application_is_unchanged_and_clean(name, mpi, mode, tmp_path, trace):
     rows = [line.split() for line in (tmp_path / "counts.txt").read_text().splitlines()]
     counted = {(int(rank), op): int(count) for rank, op, count in rows if count != "0"}
     recorded = jobs.query(trace, "SELECT rank, op, count(*) FROM calls WHERE parent IS NULL GROUP BY rank, op")
-    assert {(rank, op): count for rank, op, count in recorded} == {
+    # The counter knows only the common collectives.
+    known = {op for _, op, _ in rows} | {"finalize"}
+    assert {(rank, op): count for rank, op, count in recorded if op in known or name not in HEAVY} == {
         **counted,
         **{(rank, "finalize"): 1 for rank in range(RANKS)},
     }

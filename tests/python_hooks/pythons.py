@@ -52,10 +52,12 @@ def record_mpi(mpi, trace, ranks, program, *arguments, python=sys.executable, fl
     )
 
 
-def record(trace, *command, flags=(), env=None):
+def record(trace, *command, flags=(), env=None, cwd=None):
     """Records `python COMMAND...`."""
     environment = {**ENVIRONMENT, **(env or {})}
-    return lockstep("run", "-o", trace, *flags, "--", sys.executable, *command, env=environment, timeout=TORCH_LIMIT_S)
+    return lockstep(
+        "run", "-o", trace, *flags, "--", sys.executable, *command, env=environment, cwd=cwd, timeout=TORCH_LIMIT_S
+    )
 
 
 def torchrun(ranks, *options):

@@ -53,6 +53,7 @@ class Call:
     form: str  # blocking, nonblocking or persistent
     slot: int
     by_rank: list
+    route: str = "MPI"  # the prefix of the function that the program calls; see program.h
 
     def column(self, get):
         return [get(arguments) for arguments in self.by_rank]
@@ -107,9 +108,9 @@ class Call:
         """Holds its own test of membership. A nonblocking call is completed at the end of the round."""
         request = f"&requests[{self.slot}]"
         if self.form == "blocking":
-            code = f"MPI_{self.name}({self.arguments()})"
+            code = f"{self.route}_{self.name}({self.arguments()})"
         elif self.form == "nonblocking":
-            code = f"MPI_I{self.name.lower()}({self.arguments()}, {request})"
+            code = f"{self.route}_I{self.name.lower()}({self.arguments()}, {request})"
         else:
             start = f"MPI_Start({request}), MPI_Wait({request}, MPI_STATUS_IGNORE)"
             init = f"PERSISTENT({self.name})({self.arguments()}, MPI_INFO_NULL, {request})"

@@ -118,7 +118,9 @@ def other_in_place(rng, target):
 
 
 def stray_call(rng, target):
-    return random_call(rng, target.call.comm, len(target.call.by_rank), len(target.calls), ["blocking"])
+    stray = random_call(rng, target.call.comm, len(target.call.by_rank), len(target.calls), ["blocking"])
+    stray.route = target.call.route
+    return stray
 
 
 def other_operation(rng, target):
@@ -169,3 +171,28 @@ def random_fault(rng, calls, rounds):
                 fault = inject(rng, target) if inject in by_arguments else inject(rng, target, rounds)
                 if fault:
                     return index, fault
+
+
+CRASHES = [
+    "*(volatile int*)0 = 1;",
+    "assert(me < 0);",
+    "abort();",
+    "outputs[0][0] = 7 / (volatile int){me - me};",
+    "library_crash();",
+    "MPI_Cart_shift(MPI_COMM_WORLD, 0, 1, &(int){0}, &(int){0});",
+]
+STALLS = [
+    "for (volatile int forever = 1; forever;) {}",
+    "for (;;) usleep(1000);",
+    "sleep(3600);",
+    "{ static pthread_mutex_t lock; pthread_mutex_lock(&lock); pthread_mutex_lock(&lock); }",
+    "library_block();",
+]
+
+
+def random_ending(rng, calls, rounds, size, kind):
+    """The index of a call, and a crash or a stall of one rank before it."""
+    index, rank = rng.randrange(len(calls)), rng.randrange(size)
+    statement = rng.choice(CRASHES if kind == "rank_failed" else STALLS)
+    line = f"if (me == {rank} && round == {rng.randrange(rounds)}) {statement}"
+    return index, Fault([kind], rank, True, [line], replaced=0)

@@ -1,6 +1,7 @@
 """Seeded random MPI programs in C, correct or with one fault. Several run one after another in one job."""
 
 import random
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,9 +9,10 @@ from support import jobs
 
 from random_programs.calls import LAYOUTS, random_call
 from random_programs.comms import random_comms
-from random_programs.faults import Fault, random_fault
+from random_programs.faults import Fault, random_ending, random_fault
 
 HERE = Path(__file__).parent
+ROUTES = ["MPI", "own", "library", "both"]
 
 
 @dataclass
@@ -18,6 +20,9 @@ class Expected:
     seed: int
     fault: Fault
     sites: list
+
+    def is_on(self, path):
+        return any(site in re.findall(r"programs\.c:\d+", path or "") for site in self.sites)
 
 
 def library_gets_it_wrong(mpi, call):
@@ -45,19 +50,22 @@ def sound_call(mpi, rng, comms, size, slot, forms):
             return call
 
 
-def add_program(mpi, lines, seed, size, faulty):
+def add_program(mpi, lines, seed, size, faulty, ending):
     rng = random.Random(seed)
     comms = random_comms(rng, size)
     forms = ["blocking"] * 4 + ["nonblocking"] * 2 + ([] if faulty else ["persistent"])
     calls = [sound_call(mpi, rng, comms, size, slot, forms) for slot in range(rng.randint(3, 14))]
     rounds = rng.choice([1, 2, 3, 5])
+    routes = random.Random(f"routes {seed}")
+    for call in calls:
+        call.route = routes.choice(ROUTES)
     lines += [f"static void program_{seed}(void) {{", "start_program();"]
     lines += [f"MPI_Comm {comm.name} = MPI_COMM_NULL; {comm.code}" for comm in comms]
     lines.append(f"for (int round = 0; round < {rounds}; round++) {{")
     body = [f"{call.statement()};" for call in calls]
     expected = None
-    if faulty:
-        index, fault = random_fault(rng, calls, rounds)
+    if faulty or ending:
+        index, fault = random_ending(rng, calls, rounds, size, ending) if ending else random_fault(rng, calls, rounds)
         body[index : index + fault.replaced] = fault.lines
         expected = Expected(
             seed, fault, [f"programs.c:{len(lines) + index + offset + 1}" for offset in fault.guilty_lines]
@@ -68,19 +76,23 @@ def add_program(mpi, lines, seed, size, faulty):
     return expected
 
 
-def build(mpi, folder, seeds, size, *, faulty=False, transport=True):
-    """Compiles the programs of these seeds for `size` ranks. Returns the executable, and each program's fault."""
+def build(mpi, folder, seeds, size, *, faulty=False, ending=None, transport=True):
+    """Compiles the programs of these seeds for `size` ranks. Returns the executable, and each program's fault.
+
+    `ending` is the kind of finding for a rank that crashes or stalls. A seed as argument runs that program alone.
+    """
     lines = (HERE / "program.h").read_text().splitlines()
-    expected = [add_program(mpi, lines, seed, size, faulty) for seed in seeds]
+    expected = [add_program(mpi, lines, seed, size, faulty, ending) for seed in seeds]
     lines += [
-        "int main(void) {",
+        "int main(int argc, char** argv) {",
         "set_up();",
-        *[f"program_{seed}();" for seed in seeds],
+        *[f"if (argc == 1 || atoi(argv[1]) == {seed}) program_{seed}();" for seed in seeds],
         "lockstep_step();",
         "MPI_Finalize();",
         "}",
     ]
     source = folder / "programs.c"
     source.write_text("\n".join(lines) + "\n")
-    libraries = [] if transport else [mpi.compile(HERE / "no_transport.c", "-shared", "-fPIC")]
-    return mpi.compile(source, "-w", "-I", jobs.ROOT / "tracer/interface/include", *libraries), expected
+    libraries = [mpi.compile(HERE / "library.c", "-c", "-g0")]
+    libraries += [] if transport else [mpi.compile(HERE / "no_transport.c", "-shared", "-fPIC")]
+    return mpi.compile(source, "-w", "-I", HERE, "-I", jobs.ROOT / "tracer/interface/include", *libraries), expected

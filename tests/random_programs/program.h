@@ -1,7 +1,12 @@
 /* What the generated programs share. */
+#include <assert.h>
 #include <lockstep/annotate.h>
-#include <mpi.h>
+#include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+#include "signatures.h"
 #ifdef OPEN_MPI
 #include <mpi-ext.h>
 #endif
@@ -11,6 +16,14 @@
 #else
 #define PERSISTENT(name) MPIX_##name##_init
 #endif
+
+/* A call goes to MPI directly, or through the program's own wrapper, the library, or both. */
+#define OWN_WRAPPERS(Name, name, list)                                                 \
+    int library_##Name(list(DECLARED)), library_I##name(list(DECLARED), MPI_Request*); \
+    WRAPPERS(own, MPI, Name, name, list) WRAPPERS(both, library, Name, name, list)
+EACH_COLLECTIVE(OWN_WRAPPERS)
+void library_crash(void);
+void library_block(void);
 
 /* This rank's entry in a list with one per world rank. */
 #define MINE(...) ((int[]){__VA_ARGS__})[me]
