@@ -51,7 +51,7 @@ CallFields call_fields(const Trace& trace, CallRef call) {
     fields[Field::layout] = both_sides(layout_of(send), layout_of(recv));
     fields[Field::settings] = arguments.settings;
     if (context.label != no_id) fields[Field::label] = trace.labels[context.label];
-    if (context.site != no_id) fields[Field::site] = trace.sites[context.site].description();
+    fields[Field::site] = site_and_callers(trace, call);
     return fields;
 }
 

@@ -3,6 +3,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "analysis/listing.hpp"
 #include "viewer/panels/lane_area.hpp"
 
 namespace lockstep::viewer {
@@ -122,10 +123,6 @@ private:
             if (label.left < area_.plot.left) continue;
             const CommId comm = run_.trace.context(column.call).comm;
             const Finding* finding = stride == 1 ? run_.finding(column.finding) : nullptr;
-            const int64_t seq =
-                finding != nullptr && finding->comm == comm && finding->column == run_.comm_column_of(column.call)
-                    ? finding->seq
-                    : run_.trace.seq(column.call);
             if (many_comms || comm == no_id) {
                 const std::string name = column.comms > 1 ? quantity(column.comms, "communicator")
                                          : comm == no_id  ? "no communicator"
@@ -133,8 +130,12 @@ private:
                 paint_text(label.cut_bottom(px(15)), name, palette().faint, Font::small);
             }
             if (comm == no_id) continue;
-            paint_text(label, "#" + std::to_string(seq),
-                       finding != nullptr ? colour_of(finding->severity) : palette().dim,
+            const uint32_t at = run_.comm_column_of(column.call);
+            const std::string number = at == no_id ? "#" + std::to_string(run_.trace.seq(column.call))
+                                       : finding != nullptr && finding->comm == comm && finding->column == at
+                                           ? "#" + std::to_string(finding->seq)
+                                           : column_number(run_.trace, comm, run_.analysis.alignments[comm], at);
+            paint_text(label, number, finding != nullptr ? colour_of(finding->severity) : palette().dim,
                        finding != nullptr ? Font::bold : Font::body);
         }
     }

@@ -142,7 +142,8 @@ std::vector<Group> group_entries(const Run& run, const Selection& selection, con
     const auto describe = [&](CallRef call) -> const Described& {
         if (!call) return described[0];
         const CallContext& context = run.trace.context(call);
-        const auto [found, is_new] = described.try_emplace(hash_of(context.fingerprint, context.site, context.label));
+        const auto [found, is_new] =
+            described.try_emplace(hash_of(context.fingerprint, context.site, context.stack, context.label));
         if (is_new) {
             CallFields fields = found->second.fields = call_fields(run.trace, call);
             if (!ordinals_matter) fields[Field::device] = without_ordinals(fields[Field::device]);

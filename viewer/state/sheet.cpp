@@ -133,7 +133,8 @@ private:
         for (const CallContext& context : process.contexts) {
             const Fingerprint& call = trace_.fingerprints[context.fingerprint];
             contexts.push_back({context.nesting != Nesting::part && sheet_.sieve.passes(context),
-                                arguments_of(context.fingerprint), hash_of(call.op, call.form, context.site)});
+                                arguments_of(context.fingerprint),
+                                hash_of(call.op, call.form, context.site, context.stack)});
         }
 
         steps_.clear();

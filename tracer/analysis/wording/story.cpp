@@ -5,6 +5,7 @@
 
 #include "analysis/checks/parting.hpp"
 #include "analysis/thresholds.hpp"
+#include "model/back_ends.hpp"
 #include "model/text.hpp"
 
 namespace lockstep {
@@ -22,7 +23,8 @@ constexpr const char* went_on = "went on";
 
 bool went_on_without_returning(const Evidence& evidence, CallRef call) {
     const Process& process = evidence.process(call);
-    const bool blocks = evidence.trace.fingerprint(call).form == Form::blocking;
+    const Fingerprint& arguments = evidence.trace.fingerprint(call);
+    const bool blocks = arguments.form == Form::blocking && !is_queued(arguments);
     const bool has_later_calls = call.index + 1 < process.calls.size();
     return blocks && has_later_calls && process.exits_known && !process.imported && !process.calls.finished(call.index);
 }
