@@ -39,6 +39,19 @@ TEST(Parting, RanksThatRunAheadOfTheHangDoNotHideTheStrayCall) {
     EXPECT_EQ(scene.findings(), "error extra_call 0 line 13");
 }
 
+TEST(Parting, ThreeLookAlikesInARowAreNoSwap) {
+    Scene scene{3};
+    Fingerprint in_place = sum;
+    in_place.in_place = true;
+    for (const int32_t rank : {0, 1, 2}) {
+        if (rank == 0) scene.call(rank, sum, 35);
+        scene.call(rank, sum, 38);
+        scene.call(rank, in_place, 34, {.returns = rank != 0});
+        if (rank != 0) scene.call(rank, in_place, 34, {.returns = false});
+    }
+    EXPECT_EQ(scene.findings(), "error extra_call 0 line 35");
+}
+
 TEST(Parting, CallersTellAWrappersCallsApart) {
     Scene scene{3};
     scene.all(sum, 5, {.caller_line = 20});

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "analysis/wording/places.hpp"
 #include "model/text.hpp"
 
 namespace lockstep {
@@ -14,16 +15,6 @@ namespace {
 
 // A rank that stands still is sampled every few seconds.
 constexpr int64_t fresh_for_ns = 15'000'000'000;
-
-std::string failure_state(const Failure& failure) {
-    const std::string text = failure.text.empty() ? "" : ": " + failure.text.substr(0, failure.text.find('\n'));
-    switch (failure.cause) {
-        case Failure::Cause::crash: return "crashed with " + failure.what + text;
-        case Failure::Cause::exception: return "raised " + failure.what + text;
-        case Failure::Cause::mpi_error: break;
-    }
-    return (failure.what.empty() ? "an MPI call" : failure.what) + " failed" + text;
-}
 
 std::string thread_state(const ThreadStack& thread) {
     const std::string how = thread.ran ? "in a loop that waits" : "blocked";
@@ -61,13 +52,13 @@ public:
         const Failure* const failure =
             process.snapshot && process.snapshot->failure ? &*process.snapshot->failure : nullptr;
         const bool has_failed = failure != nullptr && !(failure->unwinding && samples_hold(process, standing.fate));
-        if (has_failed) join(id, true, failure->stack, failure_state(*failure), nullptr, failure);
+        if (has_failed) join(id, true, failure->stack, failure_text(*failure), nullptr, failure);
         bool has_leader = has_failed;
         if (samples_hold(process, standing.fate)) {
             for (const ThreadStack& thread : process.snapshot->threads) {
                 if (thread.stack == no_id || (has_failed && thread.thread == failure->thread)) continue;
                 if (thread.thread == 0 && !std::exchange(has_leader, true)) {
-                    const std::string cause = failure != nullptr ? "after it " + failure_state(*failure) : "";
+                    const std::string cause = failure != nullptr ? "after it " + failure_text(*failure) : "";
                     join(id, true, thread.stack, joined(joined(thread_state(thread), cause), ending), &thread, failure);
                 } else if (all_ || place_of(thread.stack).is_users) {
                     join(id, false, thread.stack, thread_state(thread), &thread, nullptr);

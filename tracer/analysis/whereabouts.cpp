@@ -24,21 +24,12 @@ std::vector<const ThreadStack*> telling_threads(const Trace& trace, ProcessId id
     const uint32_t caller = calls > 0 ? process.context_of(calls - 1).thread : 0;
     std::vector<const ThreadStack*> threads;
     for (const ThreadStack& thread : process.snapshot->threads) {
-        const bool tells = thread.thread == 0 || thread.thread == caller ||
-                           runs_users_code(trace, thread, process.snapshot->threads.front());
+        const bool tells = thread.thread == 0 || thread.thread == caller || own_frame_of(trace, thread.stack) != no_id;
         if (tells && thread.stack != no_id)
             threads.insert(thread.thread == caller ? threads.begin() : threads.end(), &thread);
     }
     threads.resize(std::min(threads.size(), most_threads));
     return threads;
-}
-
-// In a stack that has none of the user's code, a library's frames stand in for it, and keep their module.
-bool runs_users_code(const Trace& trace, const ThreadStack& thread, const ThreadStack& main) {
-    const SiteId own = own_frame_of(trace, thread.stack), own_of_main = own_frame_of(trace, main.stack);
-    if (thread.thread == no_id || own == no_id) return false;
-    const std::string& module = trace.sites[own].module;
-    return module.empty() || (own_of_main != no_id && module == trace.sites[own_of_main].module);
 }
 
 bool is_inside_mpi(const Trace& trace, ProcessId process) {

@@ -12,8 +12,6 @@ namespace lockstep {
 // without a snapshot from after that call began. Calls that came too late or while unwinding do not count.
 [[nodiscard]] std::vector<const ThreadStack*> telling_threads(const Trace& trace, ProcessId process);
 
-[[nodiscard]] bool runs_users_code(const Trace& trace, const ThreadStack& thread, const ThreadStack& main);
-
 // Whether the first telling thread is in the MPI library, as when it polls.
 [[nodiscard]] bool is_inside_mpi(const Trace& trace, ProcessId process);
 

@@ -263,7 +263,7 @@ int main(int argc, char** argv) {
         if (argc < 4) throw Error{"too few arguments"};
         generate(argc, argv);
         return 0;
-    } catch (const Failure& failure) {
+    } catch (const spool::Failure& failure) {
         std::fprintf(stderr, "generate_spool: %s\n", failure_text(failure.error_number).c_str());
     } catch (const std::exception& error) {
         std::fprintf(stderr, "generate_spool: %s\n%s", error.what(), usage);

@@ -44,21 +44,6 @@ std::string exception_text(const Failure& failure) {
     return failure.what + (failure.what.empty() || failure.text.empty() ? "" : ": ") + failure.text;
 }
 
-// "raised KeyError"
-std::string deed_of(const Failure& failure) {
-    switch (failure.cause) {
-        case Failure::Cause::crash: return "crashed with " + failure.what;
-        case Failure::Cause::exception: return "raised " + failure.what;
-        case Failure::Cause::mpi_error: break;
-    }
-    return "got a fatal error from " + (failure.what.empty() ? "MPI" : failure.what);
-}
-
-// ": 'label'", or nothing.
-std::string text_of(const Failure* failure) {
-    return failure && !failure->text.empty() ? ": " + first_line(failure->text) : "";
-}
-
 // The stack of a failure, or else that of the process's end.
 StackId last_stack_of(const Trace& trace, ProcessId id) {
     if (const Failure* const failure = failure_of(trace.processes[id])) return failure->stack;
@@ -107,11 +92,10 @@ void add_stalled(const Evidence& evidence, const Processes& alike, Finding& find
     }
     const std::shared_ptr<const Snapshot>& snapshot = trace.processes[first].snapshot;
     if (!snapshot || !snapshot->failure || failure_of(trace.processes[first]) || snapshot->failure->thread == 0) return;
-    finding.groups.push_back(
-        {.ranks = {trace.processes[first].rank},
-         .remark = "had a thread that " + deed_of(*snapshot->failure) + text_of(&*snapshot->failure),
-         .stack = telling_frames(trace, snapshot->failure->stack),
-         .exception = exception_text(*snapshot->failure)});
+    finding.groups.push_back({.ranks = {trace.processes[first].rank},
+                              .remark = "had a thread that " + failure_text(*snapshot->failure),
+                              .stack = telling_frames(trace, snapshot->failure->stack),
+                              .exception = exception_text(*snapshot->failure)});
 }
 
 // A rank that seems to stall may be polling for what the others never send, after a call that it made alone.
@@ -161,7 +145,7 @@ void tell_ending(const Evidence& evidence, const RankFailure& failed, Finding& f
     const Standing& standing = evidence.standing(first);
     const Failure* const failure = failure_of(process);
     const bool aborted = !failure && standing.call && trace.fingerprint(standing.call).op == Op::abort;
-    const std::string deed = failure   ? deed_of(*failure)
+    const std::string deed = failure   ? failure_name(*failure)
                              : aborted ? "called MPI_Abort with code " + std::to_string(process.ending.code)
                                        : ending_text(process.ending);
     const StackId stack = last_stack_of(trace, first);
@@ -177,17 +161,17 @@ void tell_ending(const Evidence& evidence, const RankFailure& failed, Finding& f
     if (group.stack.empty()) group.remark += " " + standing.text;
     if (failure && failure->cause == Failure::Cause::exception) group.exception = exception_text(*failure);
 
+    const std::string story = failure ? failure_text(*failure) : deed;
     const std::string who = ranks_text(finding.suspects);
     if (failed.victims) {
-        finding.message =
-            sentence("the library gave up " + standing.text) + " " + sentence(who + " then " + deed + text_of(failure));
+        finding.message = sentence("the library gave up " + standing.text) + " " + sentence(who + " then " + story);
         finding.notes.emplace_back("The trace shows no fault in the calls. The network or a peer may have failed.");
         return;
     }
     const CallIndex calls = std::min(first_unwinding_call(trace, first), process.calls.size() - (aborted ? 1 : 0));
     const std::string when =
         calls == 0 ? "before any collective" : "after " + call_name_and_site(trace, {first, calls - 1});
-    finding.message = sentence(who + " " + deed + text_of(failure)) + " That was " + when + ".";
+    finding.message = sentence(who + " " + story) + " That was " + when + ".";
     if (failure && failure->unwinding && calls < process.calls.size()) {
         finding.notes.push_back("While it handled the exception, it called " +
                                 call_name_and_site(trace, {first, calls}) +

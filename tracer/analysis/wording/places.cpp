@@ -45,6 +45,19 @@ std::string activity_text(const ThreadStack& thread, bool present, bool plural) 
            counted(thread.samples, "sample");
 }
 
+std::string failure_name(const Failure& failure) {
+    switch (failure.cause) {
+        case Failure::Cause::crash: return "crashed with " + failure.what;
+        case Failure::Cause::exception: return "raised " + failure.what;
+        case Failure::Cause::mpi_error: break;
+    }
+    return "got a fatal error from " + (failure.what.empty() ? "MPI" : failure.what);
+}
+
+std::string failure_text(const Failure& failure) {
+    return failure_name(failure) + (failure.text.empty() ? "" : ": " + first_line(failure.text));
+}
+
 std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
 
 std::string place_text(const Trace& trace, ProcessId process, const Standing& standing, const Wait* wait) {

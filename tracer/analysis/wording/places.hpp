@@ -14,6 +14,10 @@ namespace lockstep {
 [[nodiscard]] std::string fate_and_place(const Process& process, const Standing& standing);
 // "is blocked on a lock, and has not moved in 3 samples"
 [[nodiscard]] std::string activity_text(const ThreadStack& thread, bool present, bool plural);
+// "raised KeyError"
+[[nodiscard]] std::string failure_name(const Failure& failure);
+// "raised KeyError: 'label'"
+[[nodiscard]] std::string failure_text(const Failure& failure);
 // Of a library's message or an exception's text.
 [[nodiscard]] std::string first_line(const std::string& text);
 

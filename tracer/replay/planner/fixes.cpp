@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "model/error.hpp"
 #include "model/text.hpp"
 #include "replay/planner/arguments.hpp"
 
@@ -212,6 +213,10 @@ void correct_valid_calls(Draft& draft) {
 
 void apply_fixes(Draft& draft, const Request& request) {
     Plan& plan = draft.plan;
+    if (plan.finding == Kind::call_mismatch) {
+        throw Error{
+            "these are different calls, and the trace does not show who skipped what, so there is no fix to try"};
+    }
     plan.fixed = true;
     bool all_valid = plan.blockages.empty() && plan.finding != Kind::possible_deadlock;
     for (Collective& collective : plan.collectives) {

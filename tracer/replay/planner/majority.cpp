@@ -209,6 +209,7 @@ std::vector<Fingerprint> majority_arguments(const PlannedComm& comm, std::span<c
         call.in_place = right_in_place(call, comm.seat(member), agreed.in_place);
         call.settings = agreed.model->settings;
         call.refusal = Refusal::none;
+        call.flaw.clear();
         call.aliased = call.object = call.ragged = false;
         fit_sides(call, comm.seat(member));
         for (const Side side : {Side::send, Side::recv}) {

@@ -165,6 +165,12 @@ Scope scope_of_finding(const Trace& trace, const Analysis& analysis, const Findi
         .world = finding.world, .title = fmt::format("finding {}, {}", finding.id, finding.title), .finding = &finding};
     add_calls_of(finding, trace, analysis, scope);
     add_outsiders_of(finding, trace, analysis, scope);
+    if (finding.kind == Kind::rank_failed || finding.kind == Kind::stalled_rank) {
+        throw Error{
+            fmt::format("finding {} lies in the program's own code, which replay does not run; `lockstep stacks` shows "
+                        "where, and --all replays the calls before it",
+                        finding.id)};
+    }
     scope.focus = scope.ranges;
     if (finding.comm != no_id && finding.column != no_id) {
         scope.focus = {{finding.comm, finding.column, finding.column}};
