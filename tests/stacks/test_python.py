@@ -6,6 +6,7 @@ import pytest
 from python_hooks.pythons import ENVIRONMENT, TORCH_LIMIT_S, environment_for, record
 from stacks.rows import PROGRAMS, failure, running, site, stacks, wait_for_stack
 from support import jobs
+from support.waiting import wait_until
 
 MPI = jobs.MPIS[0]
 FATES = PROGRAMS / "fates.py"
@@ -52,7 +53,8 @@ def test_an_exception_under_torch_multiprocessing(trace, tmp_path):
 def test_an_exception_that_ends_no_process_is_no_failure(trace, scenario):
     fail(trace, FATES, scenario)
     assert jobs.check(trace)["calls"] > 0
-    assert stacks(trace, "failure NOT NULL") == []
+    assert stacks(trace, "failure NOT NULL AND NOT unwinding") == []
+    assert jobs.alarms(trace) == []
 
 
 def test_an_exception_is_kept_when_a_call_hangs_on_its_way_out(trace):
@@ -61,11 +63,24 @@ def test_an_exception_is_kept_when_a_call_hangs_on_its_way_out(trace):
     assert (row["rank"], row["what"], row["site"], row["unwinding"]) == (1, "KeyError", LOOKUP[3], 1)
 
 
-def test_the_first_exception_stays_the_failure(trace):
+def test_an_exception_is_kept_when_the_call_on_its_way_out_comes_from_an_extension(trace):
+    with standing(trace, "unwinds_through_an_extension", ranks=2):
+        row = wait_for_stack(trace, "failure NOT NULL")
+    assert (row["rank"], row["what"], row["site"], row["unwinding"]) == (1, "KeyError", LOOKUP[3], 1)
+
+
+def test_an_exception_that_was_handled_does_not_stand_in_for_a_later_one(trace):
     fail(trace, FATES, "fails_again_while_it_unwinds")
-    assert failure(trace, *COLUMNS) == LOOKUP
-    ((second_call_ns,),) = jobs.query(trace, "SELECT max(enter_ns) FROM calls WHERE op = 'barrier'")
-    assert failure(trace, "time_ns")[0] <= second_call_ns + 1_000_000
+    assert failure(trace, "what", "unwinding") == ("ValueError", 0)
+
+
+def test_a_stall_is_explained_by_the_thread_that_died(trace):
+    with standing(trace, "waits_for_a_dead_thread", ranks=2):
+        wait_for_stack(trace, "failure NOT NULL")
+        wait_until(lambda: jobs.alarms(trace))
+        (finding,) = jobs.alarms(trace)
+    assert (finding["kind"], finding["suspects"]) == ("stalled_rank", [1])
+    assert "KeyError: 'secret'" in [group["exception"] for group in finding["groups"]]
 
 
 def test_a_crash_has_its_line_in_python(trace):

@@ -98,7 +98,8 @@ void mark_entries(std::span<Sorted> below_site) {
     std::set<std::string> libraries;
     std::set<std::string> names;
     std::string called_package;
-    for (auto frame = below_site.rbegin(); frame != below_site.rend(); ++frame) {
+    for (size_t depth = below_site.size(); depth-- > 0;) {
+        Sorted* const frame = &below_site[depth];
         if (!could_be_entry(*frame)) continue;
         const Origin& origin = frame->origin;
         if (names.empty() && origin.repeats_call) return;

@@ -91,12 +91,15 @@ std::optional<std::string> Origins::within_packages(const std::string& file) {
 
 Origin Origins::of_script(const std::string& file) {
     if (is_generated(file)) return {Kind::binding, "torch"};
+    // Cython puts its sources into tracebacks, by paths that held where the package was built.
+    if ((file.ends_with(".pyx") || file.ends_with(".pxi")) && !exists(file)) return {Kind::binding, "cython"};
     if (const std::optional<std::string> path = within_packages(file)) {
         std::string package = first_name(*path);
         if (package == "lockstep")
             return {path->starts_with("lockstep/hooks/") ? Kind::tracer : Kind::binding, package};
         // JAX reaches a compiled function through Python only the first time, which need not be the same on all ranks.
-        if (package == "mpi4py" || package == "jax" || starts_with_any(*path, torch_bindings)) return {Kind::binding, package};
+        if (package == "mpi4py" || package == "jax" || starts_with_any(*path, torch_bindings))
+            return {Kind::binding, package};
         const bool repeats_call = starts_with_any(*path, collectives_of_frameworks);
         const bool framework = package == "torch" || package == "heat";
         const Kind kind = repeats_call ? Kind::binding : framework ? Kind::framework : Kind::python_package;

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <span>
+#include <utility>
 
 #include "symbols/function_names.hpp"
 
@@ -37,6 +38,8 @@ void name_function(ResolvedFrame& frame, Dwarf_Die& function) {
     Dwarf_Attribute attribute;
     const char* symbol = dwarf_formstring(dwarf_attr_integrate(&function, DW_AT_linkage_name, &attribute));
     const char* name = dwarf_formstring(dwarf_attr_integrate(&function, DW_AT_name, &attribute));
+    // What a compiler makes of an OpenMP region has only a mangled name.
+    if (name != nullptr && std::string_view{name}.starts_with("_Z")) symbol = std::exchange(name, nullptr);
     std::string qualified = symbol != nullptr ? readable_name(symbol) : "";
     const bool is_cpp = symbol != nullptr && std::string_view{symbol}.starts_with("_Z");
     if (name != nullptr && !is_cpp && qualified.find("::") == qualified.npos) qualified = name;

@@ -65,6 +65,28 @@ def unwinds():
         comm.Barrier()
 
 
+def unwinds_through_an_extension():
+    comm = world()
+    from mpi4py import MPI
+
+    # Like h5py, this holds the GIL, and no Python hook sees it.
+    barrier = ctypes.PyDLL(None).MPI_Barrier
+    try:
+        if comm.rank == 1:
+            look_up()
+        threading.Event().wait()
+    finally:
+        barrier(ctypes.c_void_p(MPI._handleof(comm)))
+
+
+def waits_for_a_dead_thread():
+    comm = world()
+    if comm.rank == 1:
+        threading.Thread(target=look_up).start()
+        threading.Event().wait()
+    comm.Barrier()
+
+
 def fails_again_while_it_unwinds():
     comm = world()
     try:

@@ -1,10 +1,12 @@
 #include "capture/front/call_sites.hpp"
 
 #include <algorithm>
+#include <atomic>
 
 #include "capture/front/hooks.hpp"
 #include "capture/front/process_recorder.hpp"
 #include "capture/front/python_frames.hpp"
+#include "capture/stacks/failures.hpp"
 
 namespace lockstep::capture {
 namespace {
@@ -12,6 +14,8 @@ namespace {
 // About 30 MB. A thread that reaches it starts afresh.
 constexpr size_t most_frames = 1 << 17;
 constexpr uint64_t top_bit = uint64_t{1} << 63;
+
+constinit std::atomic<ExtensionListener> extension_listener = nullptr;
 
 size_t bytes_of(const spool::Frame& frame) {
     constexpr size_t numbers = 16;
@@ -47,7 +51,11 @@ const CallSites::Known& CallSites::search(const void* return_address, uint64_t k
         }
     }
     if (stack == nullptr) stack = &learn(return_address, key, turn);
-    return stack->from_python ? with_python_frames(stack->known) : stack->known;
+    if (!stack->from_python) return stack->known;
+    // A copy, since the listener may run code that makes calls of its own.
+    const Known native = stack->known;
+    if (const ExtensionListener listener = extension_listener.load(std::memory_order_relaxed)) listener();
+    return with_python_frames(native);
 }
 
 // Beside an array of variable length, the word at the turn may be no return address but the program's data. Such a
@@ -94,3 +102,7 @@ spool::CallSitePtr fitting_call_site(std::vector<spool::Frame> frames) {
 }
 
 }  // namespace lockstep::capture
+
+void lockstep_listen_to_extensions(lockstep::capture::ExtensionListener listener) noexcept {
+    lockstep::capture::extension_listener = listener;
+}

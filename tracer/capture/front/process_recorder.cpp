@@ -192,7 +192,7 @@ void ProcessRecorder::note_ending(Ending ending) noexcept {
     if (failed && ending.kind == EndKind::exited && writer() != nullptr && is_unnumbered_thread())
         ending = {EndKind::killed, 0};
     store_ending(ending);
-    keep_stacks_at_exit(failed);
+    keep_stacks_at_exit(failed || (ending.kind == EndKind::exited && !may_end_));
 }
 
 void ProcessRecorder::note_signal(Ending ending) noexcept {

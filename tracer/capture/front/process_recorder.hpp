@@ -76,7 +76,10 @@ public:
     void join(const Membership& membership) noexcept override;
     bool recording() noexcept override { return writer() != nullptr && writer()->recording(); }
     int32_t world_rank() noexcept override { return rank_; }
-    void fold_if_unsupervised() noexcept override { fold_at_exit_ = !settings().supervised; }
+    void fold_if_unsupervised() noexcept override {
+        may_end_ = true;
+        fold_at_exit_ = !settings().supervised;
+    }
     void warn(std::string_view text) noexcept override;
     void gap(const Gap& gap) noexcept override;
     void note_ending(Ending ending) noexcept override;
@@ -161,6 +164,7 @@ private:
     int32_t world_size_ = 1;
     ErrorStream error_stream_;
     std::atomic<bool> out_of_memory_ = false;
+    std::atomic<bool> may_end_ = false;  // an exit is no surprise, as after MPI_Finalize
     std::atomic<bool> fold_at_exit_ = false;
     std::atomic<bool> spool_failed_ = false;
     std::atomic<bool> ended_ = false;

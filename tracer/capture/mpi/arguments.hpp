@@ -12,6 +12,7 @@ class Numbers {
 public:
     Numbers() = default;
     template <typename Integer>
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): Open MPI's handles are pointers, and count as numbers here.
     Numbers(const Integer* data) : data_{data}, wide_{sizeof(Integer) == sizeof(int64_t)} {}
 
     [[nodiscard]] const void* data() const { return data_; }

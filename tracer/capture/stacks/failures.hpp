@@ -35,8 +35,11 @@ struct ScriptException {
     std::string_view text;
     std::span<const Site> frames;  // innermost first
     bool unwinding = false;        // as in Failure
-    bool was_unwinding = false;    // it is, or it follows from, the one that was last noted as unwinding
+    bool was_unwinding = false;    // it is the one that was last noted as unwinding
 };
+
+// Called before each call that comes from Python through an extension, with or without the GIL.
+using ExtensionListener = void (*)() noexcept;
 
 }  // namespace lockstep::capture
 
@@ -47,5 +50,6 @@ extern "C" {
 void lockstep_note_mpi_error(std::string_view function, std::string_view text) noexcept;
 // Null says that the program has got over the exception that was unwinding.
 void lockstep_note_exception(const lockstep::capture::ScriptException* exception) noexcept;
+void lockstep_listen_to_extensions(lockstep::capture::ExtensionListener listener) noexcept;
 }
 #pragma GCC visibility pop

@@ -85,7 +85,8 @@ bool Sampler::is_requested() {
 // The program's threads come first, the oldest before the others.
 std::vector<ListedThread> Sampler::choose_threads() {
     std::vector<ListedThread> threads = list_threads();
-    std::ranges::stable_partition(threads, [](const ListedThread& thread) { return thread.number != no_id; });
+    std::stable_partition(threads.begin(), threads.end(),
+                          [](const ListedThread& thread) { return thread.number != no_id; });
     std::vector<ListedThread> chosen;
     auto* const histories = new Histories;
     for (const ListedThread& thread : threads) {

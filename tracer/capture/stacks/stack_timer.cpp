@@ -27,6 +27,15 @@ bool exchange_action(const KernelAction* wanted, KernelAction* old) {
     return syscall(SYS_rt_sigaction, timer_signal, wanted, old, sizeof(KernelAction::mask)) == 0;
 }
 
+// Null if the walk does not get out of the signal handler.
+spool::RawStack* interrupted_stack(const Registers& in_handler, long thread_id) {
+    Unwinder unwinder;
+    const std::vector<NativeFrame> frames = unwinder.walk(in_handler).frames;
+    const auto handler = std::ranges::find_if(frames, &NativeFrame::signal_context);
+    if (handler == frames.end()) return nullptr;
+    return new spool::RawStack{Unwinder::stack_of({handler + 1, frames.end()}, thread_id)};
+}
+
 }  // namespace
 
 bool StackTimer::catch_signal() {
@@ -48,13 +57,7 @@ void StackTimer::take_stack() noexcept {
     if (State expected = State::aimed; thread_id_ != id || !state_.compare_exchange_strong(expected, State::answering))
         return;
     const Registers registers = registers_here();
-    const auto take = [&] {
-        Unwinder unwinder;
-        const std::vector<NativeFrame> frames = unwinder.walk(registers).frames;
-        const auto handler = std::ranges::find_if(frames, &NativeFrame::signal_context);
-        if (handler != frames.end()) stack_ = new spool::RawStack{Unwinder::stack_of({handler + 1, frames.end()}, id)};
-    };
-    if (memory_) memory_->run(take);
+    if (memory_) memory_->run([&] { stack_ = interrupted_stack(registers, id); });
     state_ = State::answered;
 }
 

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <cstring>
+#include <utility>
 
 #include "capture/stacks/failures.hpp"
 #include "descriptions.hpp"
@@ -31,6 +32,37 @@ PyObject* watch_uncaught(PyObject* /*module*/, PyObject* listener) {
     auto* const add_hook = reinterpret_cast<AddHook*>(dlsym(RTLD_DEFAULT, "PySys_AddAuditHook"));
     Py_INCREF(listener);
     return add_hook != nullptr && add_hook(on_audit_event, listener) != 0 ? nullptr : none();
+}
+
+PyObject* handled_listener = nullptr;
+// The thread's state while it holds the GIL. The stable ABI has no such function.
+PyThreadState* (*running_thread)() = nullptr;
+
+// No Python code runs here unless the exception that is being handled has changed.
+void on_extension_call() noexcept {
+    thread_local const void* last_seen = nullptr;
+    PyThreadState* const thread = running_thread();
+    if (thread == nullptr || thread != PyGILState_GetThisThreadState() || Py_IsInitialized() == 0 ||
+        PyErr_Occurred() != nullptr)
+        return;
+    PyObject* parts[3] = {};
+    PyErr_GetExcInfo(&parts[0], &parts[1], &parts[2]);
+    const Owned type{parts[0]}, exception{parts[1]}, traceback{parts[2]};
+    const void* const seen = exception.get() == Py_None ? nullptr : exception.get();
+    if (std::exchange(last_seen, seen) != seen) tell(handled_listener, nullptr);
+}
+
+PyObject* watch_extensions(PyObject* /*module*/, PyObject* listener) {
+    const auto listen = reinterpret_cast<decltype(&lockstep_listen_to_extensions)>(
+        dlsym(RTLD_DEFAULT, "lockstep_listen_to_extensions"));
+    for (const char* name : {"PyThreadState_GetUnchecked", "_PyThreadState_UncheckedGet"}) {
+        if (running_thread == nullptr)
+            running_thread = reinterpret_cast<PyThreadState* (*)()>(dlsym(RTLD_DEFAULT, name));
+    }
+    Py_INCREF(listener);
+    handled_listener = listener;
+    if (listen != nullptr && running_thread != nullptr) listen(on_extension_call);
+    return none();
 }
 
 // Unlike a function in Python, this adds no frame to the traceback.
@@ -76,6 +108,7 @@ PyObject* forget_exception(PyObject* /*module*/, PyObject* /*nothing*/) { return
 
 PyMethodDef methods[] = {
     {"watch_uncaught", watch_uncaught, METH_O, nullptr},
+    {"watch_extensions", watch_extensions, METH_O, nullptr},
     {"call_watched", call_watched, METH_VARARGS, nullptr},
     {"note_exception", note_exception, METH_VARARGS, nullptr},
     {"forget_exception", forget_exception, METH_NOARGS, nullptr},

@@ -8,6 +8,7 @@ from _thread import get_ident
 from sys import exc_info
 
 from lockstep import _capture
+from lockstep.hooks.imports import when_imported
 
 # Importing typing would add milliseconds to the start of every Python process.
 TYPE_CHECKING = False
@@ -75,7 +76,12 @@ def _unwinding_behind(error: BaseException | None) -> BaseException | None:
 
 def _note_ending(error: BaseException) -> None:
     first = _unwinding_behind(error)
-    _note(error if first is None else first, False, first is not None)
+    # PyTorch gives up on a call that went astray in a handler, and that says less than the exception being handled.
+    gave_up = isinstance(error, RuntimeError) and any(
+        "/torch/distributed/" in file for file, _, _ in _frames_of(error)[:4]
+    )
+    if first is None or first is error or not gave_up:
+        _note(error, False, first is error)
 
 
 def _note_uncaught(error: BaseException) -> None:
@@ -127,5 +133,25 @@ def install(process: ModuleType) -> None:
     process.BaseProcess._bootstrap = _WatchedStart(process.BaseProcess._bootstrap)
 
 
+def _watch_threads(threading: ModuleType) -> None:
+    """A thread's end is no failure of its rank, but explains why the others wait for it."""
+    make_reporter: Any = getattr(threading, "_make_invoke_excepthook", None)
+
+    def make_watched_reporter() -> Any:
+        report = make_reporter()
+
+        def watched_report(thread: Any) -> None:
+            error = exc_info()[1]
+            if error is not None and not isinstance(error, SystemExit):
+                _note(error, True, False)
+            report(thread)
+
+        return watched_report
+
+    vars(threading)["_make_invoke_excepthook"] = make_watched_reporter
+
+
 def watch_uncaught() -> None:
     _capture.watch_uncaught(_note_uncaught)
+    _capture.watch_extensions(note_handled_exception)
+    when_imported("threading", _watch_threads)
