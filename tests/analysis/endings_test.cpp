@@ -75,6 +75,19 @@ TEST(Failures, AnEarlierFaultComesBeforeTheCrashThatItLedTo) {
     EXPECT_EQ(scene.findings(), "error count_mismatch 1 line 1");
 }
 
+TEST(Failures, AnExitByALibraryIsAFailureAndOneByTheProgramASkip) {
+    const Site exit{.function = "exit", .module = "/lib/libc.so.6", .role = FrameRole::entry};
+    const Site runtime{
+        .function = "_gfortran_runtime_error", .module = "/lib/libgfortran.so.5", .role = FrameRole::inner};
+    Scene scene = waiting_for_rank_1();
+    scene.process(1).ending = {EndKind::exited, 2};
+    scene.sample(1, Activity::computing, {exit, runtime, {"a.f90", 24}});
+    EXPECT_EQ(scene.findings(), "error rank_failed 1 line 24");
+    scene.sample(1, Activity::computing, {exit, {"a.f90", 24}});
+    EXPECT_EQ(scene.findings(), "error missing_rank 1 line 2");
+    EXPECT_TRUE(says(scene, "    a.f90:24\n"));
+}
+
 TEST(Failures, RanksThatFailAlikeShareAFinding) {
     Scene scene{3};
     for (const int32_t rank : {0, 1, 2}) {
@@ -116,6 +129,14 @@ TEST(Stalls, ARankInNoCallIsShownWithItsStack) {
         << report_of(scene);
 }
 
+TEST(Stalls, AThreadThatComputesComesBeforeOneThatWaitsForIt) {
+    Scene scene = waiting_for_rank_1();
+    const ThreadStack main{.activity = Activity::lock, .stack = scene.stack({{"a.c", 20}})};
+    const ThreadStack worker{.thread = 1, .activity = Activity::computing, .stack = scene.stack({{"a.c", 25}})};
+    scene.process(1).snapshot = std::make_shared<const Snapshot>(Snapshot{second, {main, worker}});
+    EXPECT_EQ(scene.findings(), "warning stalled_rank 1 line 25");
+}
+
 TEST(Stalls, AShortWaitIsNone) {
     Scene scene = waiting_for_rank_1();
     for (const int32_t rank : {0, 1, 2}) scene.process(rank).last_seen_ns = second;
@@ -134,7 +155,8 @@ TEST(Stalls, ARankThatStartedTheCallAndThenStalledHoldsItUp) {
     started.form = Form::nonblocking;
     Scene scene{2};
     scene.all(started, 2, {.returns = false});
-    scene.process(0).waits.push_back({.function = "Wait", .targets = {{.kind = WaitKind::collective, .comm = 0, .call = 0}}});
+    scene.process(0).waits.push_back(
+        {.function = "Wait", .targets = {{.kind = WaitKind::collective, .comm = 0, .call = 0}}});
     EXPECT_EQ(scene.findings(), "warning stalled_rank 1 line 2");
 }
 

@@ -41,15 +41,64 @@ TEST(Parting, RanksThatRunAheadOfTheHangDoNotHideTheStrayCall) {
 
 TEST(Parting, ThreeLookAlikesInARowAreNoSwap) {
     Scene scene{3};
-    Fingerprint in_place = sum;
-    in_place.in_place = true;
     for (const int32_t rank : {0, 1, 2}) {
         if (rank == 0) scene.call(rank, sum, 35);
         scene.call(rank, sum, 38);
-        scene.call(rank, in_place, 34, {.returns = rank != 0});
-        if (rank != 0) scene.call(rank, in_place, 34, {.returns = false});
+        scene.call(rank, sum_of_ints, 34, {.returns = rank != 0});
+        if (rank != 0) scene.call(rank, sum_of_ints, 34, {.returns = false});
     }
     EXPECT_EQ(scene.findings(), "error extra_call 0 line 35");
+}
+
+TEST(Parting, TakingTurnsIsNotBlamedForALaterFault) {
+    for (const int32_t ranks : {3, 4, 6}) {
+        for (const Fingerprint& turn : {barrier, sum}) {
+            for (const bool skips : {true, false}) {
+                Scene scene{ranks};
+                for (int32_t rank = 0; rank < ranks; ++rank) {
+                    for (int32_t whose = 0; whose < ranks; ++whose) scene.call(rank, turn, whose == rank ? 12 : 14);
+                    if (skips == (rank != 1)) scene.call(rank, allreduce(items(3)), 24);
+                    scene.call(rank, bcast(items(1)), 25);
+                }
+                scene.finish();
+                EXPECT_EQ(scene.findings(), skips ? "error missing_rank 1 line 24" : "error extra_call 1 line 24")
+                    << ranks;
+            }
+        }
+    }
+}
+
+TEST(Parting, TakingTurnsIsNotBlamedForAHangRightAfter) {
+    for (const int32_t ranks : {2, 3, 4}) {
+        Scene scene{ranks};
+        for (int32_t rank = 0; rank < ranks; ++rank) {
+            for (int32_t whose = 0; whose < ranks; ++whose) scene.call(rank, barrier, whose == rank ? 11 : 12);
+            scene.call(rank, rank == 1 ? barrier : sum, rank == 1 ? 25 : 24, {.returns = false});
+        }
+        EXPECT_EQ(scene.findings(), ranks == 2 ? "error op_mismatch 0-1 line 24" : "error op_mismatch 1 line 25");
+    }
+}
+
+TEST(Parting, AMasterAndItsWorkersMakeOneCallFromTwoFunctions) {
+    Scene scene{3};
+    for (const int32_t rank : {0, 1, 2}) {
+        scene.call(rank, bcast(items(1)), rank == 0 ? 10 : 50);
+        scene.call(rank, rank == 0 ? sum_of_ints : sum, rank == 0 ? 11 : 51, {.returns = false});
+    }
+    EXPECT_EQ(scene.findings(), "error dtype_mismatch 0 line 11");
+}
+
+TEST(Parting, InADeadlockOfTwoCommunicatorsTheLoopTellsWhoLeftIt) {
+    Scene scene{2};
+    const CommId file = scene.comm("file", {0, 1});
+    for (int round = 0; round < 2; ++round) {
+        scene.all(barrier, 13, {.comm = file});
+        if (round == 0) scene.all(sum, 16, {.library_function = "H5Dwrite"});
+    }
+    scene.call(0, sum, 16, {.returns = false, .library_function = "H5Dwrite"});
+    scene.call(1, barrier, 13, {.comm = file, .returns = false});
+    EXPECT_EQ(scene.findings(), "error deadlock 1 line 16");
+    EXPECT_NE(report_of(scene).find("so rank 1 probably skipped it"), std::string::npos) << report_of(scene);
 }
 
 TEST(Parting, CallersTellAWrappersCallsApart) {
@@ -167,6 +216,17 @@ Scene taking_turns(int32_t ranks, int32_t in_first_party, const Fingerprint& cal
     }
     scene.finish();
     return scene;
+}
+
+TEST(Turns, TwoHelpersMayBeSwappedByABranchInTheirCaller) {
+    Scene scene{3};
+    for (const int32_t rank : {0, 1, 2}) {
+        if (rank == 0) scene.call(rank, sum, 1, {.caller_line = 20});
+        scene.call(rank, sum, 2, {.caller_line = 21});
+        if (rank != 0) scene.call(rank, sum, 1, {.caller_line = 22});
+    }
+    scene.finish();
+    EXPECT_EQ(scene.findings(), "warning site_mismatch 0 line 1");
 }
 
 TEST(Turns, OnlyAMinorityThatMovesDataHasSwappedItsCalls) {

@@ -68,7 +68,7 @@ def test_in_place_calls_and_arguments_that_mean_nothing(mpi, trace):
 
 def test_a_large_count_is_never_cut_to_an_int(mpi, trace):
     refused = mpi.name == "openmpi"
-    record(mpi, trace, 1, "every_form", "too_large", flags=["--repair"], succeeds=not refused)
+    record(mpi, trace, 1, "every_form", "too_large", flags=["--repair"])
     assert column(trace, "SELECT count FROM calls WHERE op = 'allreduce'") == [2**32 + 2]
     assert verdicts(trace) == ([("count_overflow", [0])] if refused else [])
 

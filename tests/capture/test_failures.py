@@ -23,7 +23,7 @@ def test_a_fatal_error_is_in_the_trace_before_mpi_aborts(mpi, trace, scenario, k
 
 
 def test_errors_that_return_keep_their_code(mpi, trace):
-    result = record(mpi, trace, 1, "faults", "returned_errors", flags=["--payload", "full"], succeeds=False)
+    result = record(mpi, trace, 1, "faults", "returned_errors", flags=["--payload", "full"])
     assert labelled(trace, "root", "error_code, root") == (int(result.stdout.split()[0]), 99)
     assert labelled(trace, "type", "error_code") and labelled(trace, "count", "error_code")
     assert not labelled(trace, "fine", "error_code")
@@ -80,8 +80,9 @@ def test_a_message_that_has_come_is_not_waited_for(mpi, trace):
     job = start(["timeout", "-k", "5", "100", LOCKSTEP, "run", "-o", trace, "--hang-after", "2", "--", *command])
     try:
         line = next(line for line in job.stderr if "in Waitall" in line)
-        assert f"at {at('requests', '// half done')}, for a message from rank 2 with tag 0; waits for rank 2" in line
-        assert alarms(trace) == []
+        assert f"at {at('requests', '// half done')}, from " in line
+        assert ", for a message from rank 2 with tag 0; waits for rank 2" in line
+        assert verdicts(trace) == [("stalled_rank", [2])]
     finally:
         kill(job)
         finish(job)

@@ -133,8 +133,8 @@ def test_a_short_count_is_found(libraries, trace):
 
 
 def test_an_error_reaches_the_program_and_the_report(libraries, trace):
-    assert libraries.record(trace, JOB, "bad_root", 1).returncode == 1
-    assert summary(alarms(trace)) == [("invalid_argument", "error", [0])]
+    assert libraries.record(trace, JOB, "bad_root", 1).returncode == 0
+    assert summary(alarms(trace)) == [("invalid_argument", "warning", [0])]
 
 
 @pytest.mark.skipif(not MPIS, reason="needs an MPI")

@@ -45,11 +45,12 @@ def test_the_folder_shows_what_lockstep_reports(recorded, story):
 def test_ragged_all_reduce_in_the_report(recorded):
     trace = recorded("ragged_all_reduce")
     site = line("ragged_all_reduce", "MPI_Allreduce(")
+    caller = line("ragged_all_reduce", "sync_buffer(buffer")
     report = jobs.lockstep("check", trace).stdout.splitlines()
     assert report[:4] == [
         "error: shape mismatch in Allreduce #38 on MPI_COMM_WORLD",
-        f"  ranks 0-1,3   float32[100, 1]  sum  cpu  {site} in sync_buffer",
-        f"  rank 2        float32[77, 1]   sum  cpu  {site} in sync_buffer",
+        f"  ranks 0-1,3   float32[100, 1]  sum  cpu  {site} in sync_buffer, from {caller}",
+        f"  rank 2        float32[77, 1]   sum  cpu  {site} in sync_buffer, from {caller}",
         "                        ^^",
     ]
     assert report[4].startswith("  All ranks agreed up to #37.")

@@ -79,7 +79,7 @@ def test_any_command_makes_one_file_of_a_lone_spool(trace):
     assert check(spool)["calls"] == 80
     assert list(trace.parent.iterdir()) == [trace]
     assert query(trace, "PRAGMA journal_mode") == [("delete",)]
-    assert query(trace, "SELECT * FROM pragma_application_id, pragma_user_version") == [(0x4C4B5354, 2)]
+    assert query(trace, "SELECT * FROM pragma_application_id, pragma_user_version") == [(0x4C4B5354, 3)]
 
 
 def test_the_views_read_as_documented(trace):
@@ -168,7 +168,7 @@ TRACE_FAULTS = {
     "cut in half": (lambda path: os.truncate(path, path.stat().st_size // 2), "is cut short"),
     "a page lost": (lambda path: patch(path, 3 * 4096, bytes(4096)), "is damaged"),
     "foreign": ("PRAGMA application_id = 7", "another program's database"),
-    "newer": ("PRAGMA user_version = 3", "newer than this Lockstep"),
+    "newer": ("PRAGMA user_version = 4", "newer than this Lockstep"),
     "a digit changed": ("UPDATE chunks SET lines = CAST(substr(lines, 2) || x'99' AS BLOB)", "checksum"),
     "calls deleted": ("DELETE FROM chunks WHERE process = 1", "some calls are missing"),
     "too many ranks": ("UPDATE communicators SET size = 2000000000", "limit of 1048576"),
@@ -375,7 +375,7 @@ def test_migration_changes_no_value_in_the_views(version_1):
     before = run(dump).stdout
     assert "halo.py:7" in before
     check(trace)
-    assert query(trace, "PRAGMA user_version") == [(2,)]
+    assert query(trace, "PRAGMA user_version") == [(3,)]
     assert run(dump).stdout == before
 
 
@@ -389,5 +389,6 @@ def test_strip_leaves_no_byte_of_the_data(version_1):
     assert lockstep("strip", trace).returncode == 0
     for stripped in (trace, copy):
         assert frame[20:60] not in stripped.read_bytes()
-        assert query(stripped, "SELECT * FROM calls") == query(original, "SELECT * FROM calls")
+        calls = query(original, "SELECT * FROM calls")
+        assert [row[: len(calls[0])] for row in query(stripped, "SELECT * FROM calls")] == calls
         assert check(stripped)["calls"] == 320

@@ -17,7 +17,7 @@ namespace {
 constexpr int64_t fresh_for_ns = 15'000'000'000;
 
 std::string thread_state(const ThreadStack& thread) {
-    const std::string how = thread.ran ? "in a loop that waits" : "blocked";
+    std::string how = thread.ran ? "in a loop that waits" : "blocked";
     switch (thread.activity) {
         case Activity::unknown: break;
         case Activity::computing: return "computing";

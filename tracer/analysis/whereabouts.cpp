@@ -11,6 +11,21 @@ namespace {
 constexpr size_t most_threads = 3;
 constexpr size_t most_frames = 16;
 
+std::string_view module_name(const Site& frame) {
+    return std::string_view{frame.module}.substr(frame.module.rfind('/') + 1);
+}
+
+std::vector<std::string_view> libraries_below_own_code(const Trace& trace, ProcessId process) {
+    const std::vector<const ThreadStack*> threads = telling_threads(trace, process);
+    std::vector<std::string_view> names;
+    for (size_t depth = 0; !threads.empty() && depth < trace.stacks[threads.front()->stack].size(); ++depth) {
+        const Site& frame = trace.sites[trace.stacks[threads.front()->stack][depth]];
+        if (frame.role == FrameRole::own) return names;
+        names.push_back(module_name(frame));
+    }
+    return {};
+}
+
 }  // namespace
 
 std::vector<const ThreadStack*> telling_threads(const Trace& trace, ProcessId id) {
@@ -28,29 +43,48 @@ std::vector<const ThreadStack*> telling_threads(const Trace& trace, ProcessId id
         if (tells && thread.stack != no_id)
             threads.insert(thread.thread == caller ? threads.begin() : threads.end(), &thread);
     }
+    // A thread that waits for a lock may be waiting for another, as at the end of a parallel loop.
+    if (!threads.empty() && threads.front()->activity == Activity::lock) {
+        const auto busy = std::ranges::find(threads, Activity::computing, &ThreadStack::activity);
+        if (busy != threads.end()) std::rotate(threads.begin(), busy, busy + 1);
+    }
     threads.resize(std::min(threads.size(), most_threads));
     return threads;
 }
 
 bool is_inside_mpi(const Trace& trace, ProcessId process) {
-    const std::vector<const ThreadStack*> threads = telling_threads(trace, process);
-    if (threads.empty()) return false;
-    for (const SiteId id : trace.stacks[threads.front()->stack]) {
-        const Site& frame = trace.sites[id];
-        if (frame.role == FrameRole::own) break;
-        if (std::string_view{frame.module}.substr(frame.module.rfind('/') + 1).starts_with("libmpi")) return true;
-    }
-    return false;
+    return std::ranges::any_of(libraries_below_own_code(trace, process),
+                               [](std::string_view name) { return name.starts_with("libmpi"); });
+}
+
+bool is_inside_library(const Trace& trace, ProcessId process) {
+    return std::ranges::any_of(libraries_below_own_code(trace, process),
+                               [](std::string_view name) { return !name.starts_with("libc.so"); });
+}
+
+StackId last_stack_of(const Trace& trace, ProcessId id) {
+    if (const Failure* const failure = failure_of(trace.processes[id])) return failure->stack;
+    const std::vector<const ThreadStack*> threads = telling_threads(trace, id);
+    if (!threads.empty()) return threads.front()->stack;
+    const CallLog& calls = trace.processes[id].calls;
+    const CallRef last{id, calls.size() - 1};
+    return !calls.empty() && trace.fingerprint(last).op == Op::abort ? trace.context(last).stack : no_id;
 }
 
 std::vector<SiteId> telling_frames(const Trace& trace, StackId stack) {
     if (stack == no_id) return {};
     const bool any_own = own_frame_of(trace, stack) != no_id;
     std::vector<SiteId> frames;
-    for (const SiteId frame : trace.stacks[stack]) {
-        const bool tells = !any_own || frames.empty() || trace.sites[frame].role != FrameRole::inner;
+    const std::vector<SiteId>& all = trace.stacks[stack];
+    for (size_t depth = 0; depth < all.size(); ++depth) {
+        const Site& frame = trace.sites[all[depth]];
+        const bool is_innermost = depth == 0 && !module_name(frame).starts_with("libc.so");
+        // Such as Queue.get.
+        const bool is_called_by_user =
+            depth + 1 < all.size() && trace.sites[all[depth + 1]].role == FrameRole::own && frame.file.ends_with(".py");
+        const bool tells = !any_own || frame.role != FrameRole::inner || is_innermost || is_called_by_user;
         // A recursion would fill the room.
-        if (tells && std::ranges::count(frames, frame) == 0) frames.push_back(frame);
+        if (tells && std::ranges::count(frames, all[depth]) == 0) frames.push_back(all[depth]);
     }
     // Frameworks are deep, and the user's frames must stay.
     for (size_t at = frames.size(); at-- > 1 && frames.size() > most_frames;) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "analysis/checks/checks.hpp"
+#include "analysis/checks/habits.hpp"
 #include "analysis/checks/parting.hpp"
 #include "analysis/thresholds.hpp"
 #include "rules/own_arguments.hpp"
@@ -21,30 +22,23 @@ bool same_place(const Evidence& evidence, const std::vector<CallRef>& calls) {
 
 // A rank that hangs at once leaves no later calls to line up, but earlier rounds of a loop still give a hint.
 void add_hint_from_history(const Evidence& evidence, const Comm& comm, const std::vector<CallRef>& calls,
-                           BrokenRule& broken) {
-    const uint32_t furthest_back = threshold::history_columns(comm.size());
-    const auto place_at = [&](const Member& member, uint32_t position) {
-        return evidence.likenesses.of({member.process, member.calls.calls()[position]}).place;
-    };
+                           const Members& suspects, BrokenRule& broken) {
     const CallRef first = *std::ranges::find_if(calls, [](CallRef call) { return static_cast<bool>(call); });
-    const Member& member = comm.members[evidence.trace.context(first).member];
-    const uint32_t now = member.calls.position_of_call(first.index).value_or(0);
-    for (uint32_t then = now; then-- > 1 && now - then < furthest_back;) {
-        if (place_at(member, then - 1) != place_at(member, now - 1) || place_at(member, then) == 0) continue;
-        const CallRef usual{member.process, member.calls.calls()[then]};
-        Ranks others;
-        int64_t present = 0;
-        for (const CallRef call : calls) {
-            present += call ? 1 : 0;
-            if (call && evidence.likenesses.of(call).place != place_at(member, then))
-                others.push_back(evidence.trace.rank(call));
-        }
-        if (others.empty() || std::ssize(others) == present) return;
-        std::ranges::sort(others);
-        broken.usual_call = usual;
-        broken.unusual_ranks = std::move(others);
-        return;
+    const Lane& lane = comm.members[evidence.trace.context(first).member].calls;
+    const uint32_t now = lane.position_of_call(first.index).value_or(0);
+    const uint32_t reach = std::min(now, threshold::history_columns(comm.size()));
+    const CallRef usual = usual_next_call(evidence, first.process, lane.calls().subspan(now - reach, reach));
+    if (!usual) return;
+    Members others;
+    for (int32_t member = 0; member < std::ssize(calls); ++member) {
+        if (calls[member] && evidence.likenesses.of(calls[member]).place != evidence.likenesses.of(usual).place)
+            others.push_back(member);
     }
+    const bool all_differ = std::ssize(others) == std::ssize(calls) - std::ranges::count(calls, CallRef{});
+    // Where the majority has left the habit, its loop has simply ended.
+    if (others.empty() || all_differ || !std::ranges::includes(suspects, others)) return;
+    broken.usual_call = usual;
+    broken.unusual_ranks = world_ranks(comm, others);
 }
 
 // One rank may make as single calls what another makes as the parts of a composite: a C rank among Python ranks.
@@ -124,7 +118,8 @@ bool open_parting(const Evidence& evidence, Casebook& book, CommId id, uint32_t 
     if (parted < column) {
         different.trouble_calls = {call, *other};
     } else {
-        add_hint_from_history(evidence, comm, calls, different.rule);
+        add_hint_from_history(evidence, comm, calls, strays, different.rule);
+        different.might_be_one = might_be_one_call(evidence, comm, calls);
     }
     const int64_t repeats = found->finding.repeats;
     *found = case_of_parting(evidence, fault.severity, id, parted, strays, std::move(different));
@@ -161,7 +156,7 @@ void open_faults(const Evidence& evidence, Casebook& book, CommId id, const Faul
         auto& broken = found->particulars.emplace<BrokenRule>(BrokenRule{fault.message, put_off});
         // The column's other faults come from the swap too.
         if (put_off) return;
-        if (may_be_misordered) add_hint_from_history(evidence, comm, calls, broken);
+        if (may_be_misordered) add_hint_from_history(evidence, comm, calls, suspects, broken);
         broken.refused_call = first_refused(evidence, calls, suspects);
     }
 }

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 #include <string_view>
 
 #include "analysis/checks/checks.hpp"
+#include "analysis/checks/habits.hpp"
 #include "analysis/checks/parting.hpp"
 #include "analysis/thresholds.hpp"
 
@@ -65,6 +67,44 @@ Ranks suspects_among(const Evidence& evidence, const Processes& processes, const
     return suspects;
 }
 
+// On whichever communicator.
+bool keeps_its_habit(const Evidence& evidence, CallRef call) {
+    std::vector<CallIndex> earlier(std::min(call.index, threshold::history_columns(evidence.process(call).world_size)));
+    std::iota(earlier.begin(), earlier.end(), call.index - earlier.size());
+    std::erase_if(earlier,
+                  [&](CallIndex index) { return evidence.process(call).context_of(index).nesting == Nesting::part; });
+    const CallRef usual = usual_next_call(evidence, call.process, earlier);
+    return usual && evidence.likenesses.of(usual).place == evidence.likenesses.of(call).place;
+}
+
+struct UsualCall {
+    CallRef call;
+    bool by_habit = false;
+};
+
+// In a deadlock of collectives, the call that came here in the loop's last round, or else the one that most of the
+// job's ranks are in.
+UsualCall usual_call_among(const Evidence& evidence, const std::vector<Processes>& crowds) {
+    std::vector<CallRef> calls;
+    for (const Processes& crowd : crowds) calls.push_back(evidence.blocking_collective(crowd.front()));
+    if (calls.size() < 2 || calls.size() > threshold::most_awaited || std::ranges::count(calls, CallRef{}) > 0)
+        return {};
+    // A program that orders its own calls may have got the order wrong on either side.
+    if (std::ranges::all_of(calls, [&](CallRef call) { return path_of(evidence.trace, call).entries.empty(); }))
+        return {};
+    const auto is_habit = [&](CallRef call) { return keeps_its_habit(evidence, call); };
+    if (std::ranges::count_if(calls, is_habit) == 1) return {*std::ranges::find_if(calls, is_habit), true};
+    for (const CallRef call : calls) {
+        int32_t there = 0;
+        for (ProcessId id = 0; id < evidence.trace.processes.size(); ++id) {
+            const CallRef theirs = evidence.blocking_collective(id);
+            there += theirs && evidence.likenesses.of(theirs).place == evidence.likenesses.of(call).place ? 1 : 0;
+        }
+        if (2 * there > evidence.process(call).world_size) return {call, false};
+    }
+    return {};
+}
+
 Ranks bystanders_of(const Evidence& evidence, const Finding& finding) {
     Processes bystanders;
     for (ProcessId id = 0; id < evidence.trace.processes.size(); ++id) {
@@ -90,7 +130,17 @@ Case deadlock_of(const Evidence& evidence, const Processes& processes) {
     std::vector<Processes> crowds = group_by_place(evidence, processes);
     found.finding.world = evidence.trace.processes[processes.front()].world;
     found.finding.suspects = suspects_among(evidence, processes, crowds);
-    found.particulars = Deadlock{std::move(crowds), bystanders_of(evidence, found.finding)};
+    const UsualCall usual = usual_call_among(evidence, crowds);
+    Processes strays = processes;
+    std::erase_if(strays, [&](ProcessId id) {
+        return !usual.call || evidence.likenesses.of(evidence.blocking_collective(id)).place ==
+                                  evidence.likenesses.of(usual.call).place;
+    });
+    const bool narrows =
+        !strays.empty() && std::ranges::includes(found.finding.suspects, ranks_of(evidence.trace, strays));
+    if (narrows) found.finding.suspects = ranks_of(evidence.trace, strays);
+    found.particulars = Deadlock{std::move(crowds), bystanders_of(evidence, found.finding),
+                                 narrows && usual.by_habit ? usual.call : CallRef{}};
     return found;
 }
 

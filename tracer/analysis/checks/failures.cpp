@@ -7,6 +7,7 @@
 #include "analysis/checks/parting.hpp"
 #include "analysis/thresholds.hpp"
 #include "analysis/unwinding.hpp"
+#include "analysis/whereabouts.hpp"
 #include "model/hash.hpp"
 #include "model/path.hpp"
 
@@ -110,7 +111,9 @@ std::optional<Downfall> downfall_of(const Evidence& evidence, ProcessId id, bool
     const Process& process = trace.processes[id];
     const Failure* const failure = fatal_failure(evidence, id);
     const Standing& standing = evidence.standing(id);
-    const bool left_early = standing.fate == Fate::failed && !standing.finalizing && others_were_cut_short;
+    const bool gave_status = standing.fate == Fate::failed && !standing.finalizing;
+    const bool stopped_by_library = gave_status && is_inside_library(trace, id);
+    const bool left_early = stopped_by_library || (gave_status && others_were_cut_short);
     if ((!failure && standing.fate != Fate::died && !left_early) || fatal_call(evidence, id)) return std::nullopt;
     if (standing.fate == Fate::stopped || process.imported) return std::nullopt;
 
@@ -119,13 +122,12 @@ std::optional<Downfall> downfall_of(const Evidence& evidence, ProcessId id, bool
     Downfall downfall{id, Downfall::Part::cause, time_ns + evidence.analysis.clocks[id].offset_ns};
     if (abandoned && trace.enter_ns(abandoned) < time_ns) {
         downfall.part = Downfall::Part::victim;
-    } else if (!failure && standing.fate == Fate::failed) {
+    } else if (!failure && standing.fate == Fate::failed && !stopped_by_library) {
         downfall.part = Downfall::Part::exit;
     }
-    downfall.likeness =
-        failure ? hash_of(hash_text(failure->what), place_of(path_of(trace, no_id, failure->stack)))
-                : hash_of(process.ending.kind, process.ending.code,
-                          called_abort(trace, id) ? evidence.likenesses.of({id, process.calls.size() - 1}).place : 0);
+    downfall.likeness = failure ? hash_of(hash_text(failure->what), place_of(path_of(trace, no_id, failure->stack)))
+                                : hash_of(process.ending.kind, process.ending.code,
+                                          place_of(path_of(trace, no_id, last_stack_of(trace, id))));
     return downfall;
 }
 

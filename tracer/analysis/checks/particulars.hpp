@@ -29,6 +29,7 @@ struct DifferentCalls {
     Trouble trouble = Trouble::mismatch;
     std::vector<CallRef> trouble_calls;  // where it showed, if the column's own arguments fit
     BrokenRule rule;                     // that the mismatch broke
+    bool might_be_one = false;
 };
 
 // The library failed the call, for a reason that no rule finds.
@@ -108,6 +109,7 @@ struct Repair {
 struct Deadlock {
     std::vector<std::vector<ProcessId>> crowds;  // those that stand at one place, ascending
     Ranks bystanders;                            // stuck, but not part of the cause
+    CallRef usual_call;                          // of a crowd, if it came at this point in the loop's last round
 };
 
 struct Death {

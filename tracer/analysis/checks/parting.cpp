@@ -129,6 +129,21 @@ Kinship kinship_of(const Evidence& evidence, CallRef one, CallRef other) {
     return branches == 0 ? Kinship::indiscernible : branches == 1 ? Kinship::branches : Kinship::distant;
 }
 
+// Whether the two have been in different functions since a call with one of them as the root, or for several calls
+// after which they came together again.
+bool run_code_of_their_own(const Evidence& evidence, CommId id, const Pairing& pairing, uint32_t column) {
+    const auto distant = [&](uint32_t at) {
+        return pairing.apart(at) && kinship_of(evidence, pairing.call(0, at), pairing.call(1, at)) == Kinship::distant;
+    };
+    uint32_t first = column, end = column + 1;
+    while (first > pairing.oldest_before(column) && distant(first - 1)) {
+        const std::vector<CallRef> calls = evidence.analysis.alignments[id].calls_at(evidence.trace, --first);
+        if (!are_apart(evidence, evidence.trace.comms[id], calls)) return distant(column);
+    }
+    while (end <= column + threshold::furthest_swap_columns && distant(end)) ++end;
+    return distant(column) && end - first > 1 && pairing.together(end);
+}
+
 // The members that absent ones wait to hear from have not been where those are.
 Members awaited_by_the_absent(const Evidence& evidence, const Comm& comm, std::span<const CallRef> calls) {
     std::set<ProcessId> awaited;
@@ -171,15 +186,21 @@ bool are_one_call(const Evidence& evidence, CommId id, uint32_t column, Kind kin
         if (kinship == Kinship::indiscernible) return true;
         if (kinship == Kinship::other_libraries) return false;
         const Pairing pairing{evidence, id, static_cast<uint32_t>(first), static_cast<uint32_t>(member)};
-        if (pairing.rejoined_before(column)) return true;
+        if (pairing.rejoined_before(column) || run_code_of_their_own(evidence, id, pairing, column)) return true;
         const bool branches = kinship == Kinship::branches;
         if (pairing.stay_in_step(column)) return branches || root_explains;
         if (pairing.have_shared(column)) return false;
-        // A root often has code of its own, and a branch on the rank often chooses just the root or the operation.
-        const bool has_own_code = branches || (column > 0 && pairing.apart(column - 1));
-        return root_explains ? has_own_code
-                             : branches && (kind == Kind::root_mismatch || kind == Kind::reduce_op_mismatch);
+        // A branch on the rank is often for the root, or chooses just the root or the operation.
+        return branches && (root_explains || kind == Kind::root_mismatch || kind == Kind::reduce_op_mismatch);
     });
+}
+
+bool might_be_one_call(const Evidence& evidence, const Comm& comm, std::span<const CallRef> calls) {
+    const Poll paths = poll_of_paths(evidence, calls);
+    if (paths.parties().size() != 2) return false;
+    const Kinship kinship = kinship_of(evidence, calls[paths.parties().front().members.front()],
+                                       calls[paths.parties().back().members.front()]);
+    return kinship == Kinship::branches || (kinship == Kinship::distant && root_is_alone(evidence, comm, calls, paths));
 }
 
 uint32_t parted_for_good(const Evidence& evidence, CommId id, uint32_t column, uint32_t one, uint32_t other) {

@@ -17,6 +17,9 @@ namespace lockstep {
 // Whether a column's calls are meant to meet, so that a fault of this kind lies in their arguments.
 [[nodiscard]] bool are_one_call(const Evidence& evidence, CommId comm, uint32_t column, Kind kind);
 
+// Whether calls that are not known to be one have paths as the two forms of one call would.
+[[nodiscard]] bool might_be_one_call(const Evidence& evidence, const Comm& comm, std::span<const CallRef> calls);
+
 // The column from which two members' calls came by different paths, and met by chance, until the trouble in `column`.
 // That column itself if they were together until then, or often part and meet again in this way.
 [[nodiscard]] uint32_t parted_for_good(const Evidence& evidence, CommId comm, uint32_t column, uint32_t one,

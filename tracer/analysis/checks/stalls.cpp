@@ -124,7 +124,8 @@ private:
             // MPI moves a nonblocking call on only while its rank is in the library.
             const bool left_pending = call && !trace_.exit_ns(call) && !is_queued(trace_.fingerprint(call));
             if (!call || late || left_pending)
-                known->second |= note_if_stalled(trace_.comms[id].members[member].process, late ? call : CallRef{}, waiter);
+                known->second |=
+                    note_if_stalled(trace_.comms[id].members[member].process, late ? call : CallRef{}, waiter);
         }
         return known->second;
     }

@@ -1,6 +1,7 @@
 #include "analysis/matching/aligner.hpp"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <optional>
 #include <unordered_set>
@@ -260,6 +261,26 @@ private:
                 calls.subspan(position, in_sight), at_end, at_end && lanes_[member].closed};
     }
 
+    // Whether the party's place passes to some of the reference's members in the call before or after. A party that is
+    // out of step would meet all of them there, which on two ranks looks the same; but there a barrier is no accident.
+    [[nodiscard]] bool take_turns(const Walk& walk, const Poll::Party& reference, const Poll::Party& party) const {
+        const auto place_at = [&](int32_t member, int step) {
+            const int64_t position = int64_t{walk.positions[member]} + step;
+            const bool exists = position >= 0 && position < lanes_[member].length;
+            return exists ? likenesses_.of(cursor_.call_at(member, static_cast<uint32_t>(position))).place : 0;
+        };
+        const bool pair_without_data =
+            cursor_.members() == 2 && info(trace_.fingerprint(cursor_.calls.front()).op).flow == Flow::none;
+        return std::ranges::any_of(std::array{-1, 1}, [&](int step) {
+            const auto any_at = [&](uint64_t place) {
+                return std::ranges::any_of(reference.members,
+                                           [&](int32_t member) { return place_at(member, step) == place; });
+            };
+            return place_at(party.members.front(), step) == reference.value && any_at(party.value) &&
+                   (pair_without_data || any_at(reference.value));
+        });
+    }
+
     // Whether some members skipped calls at the cursor, or made extra ones.
     std::optional<Surplus> find_surplus(const Walk& walk, PlacePairs* together = nullptr) {
         constexpr size_t most_parties = 8;
@@ -267,13 +288,15 @@ private:
             if (cursor_.calls[member] && walk.positions[member] >= lanes_[member].meant) return std::nullopt;
         }
         Poll poll = poll_by(&Likeness::gist);
-        if (poll.agreed()) poll = poll_by(&Likeness::place);
+        const bool look_alike = poll.agreed();
+        if (look_alike) poll = poll_by(&Likeness::place);
         if (poll.agreed() || poll.parties().size() > most_parties) return std::nullopt;
         const Poll::Party& reference = *std::ranges::max_element(
             poll.parties(), {}, [](const Poll::Party& party) { return party.members.size(); });
         for (const Poll::Party& party : poll.parties()) {
             const uint64_t pair = hash_of(reference.value, party.value, party.members.front());
             if (&party == &reference || (together && together->contains(pair))) continue;
+            if (look_alike && take_turns(walk, reference, party)) continue;
             if (const Shift found = best_shift(likenesses_, remainder_of(walk, reference), remainder_of(walk, party))) {
                 Surplus surplus{std::vector<bool>(cursor_.members(), found.reference > 0), found.length()};
                 for (const int32_t member : party.members) surplus.members[member] = found.other > 0;

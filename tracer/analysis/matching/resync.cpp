@@ -18,6 +18,7 @@ enum class Match : uint8_t { refuted, unknown, same_gist, same_place };
 struct Outlook {
     uint64_t score = 0;  // two bits for each pair; the nearest are the highest, and so weigh most
     uint32_t matches = 0;
+    uint32_t same_places = 0;
     bool refuted = false;
 };
 constexpr uint64_t perfect_score = (uint64_t{1} << 2 * outlook_calls) - 1;
@@ -81,6 +82,7 @@ private:
             const Match found = match(in_reference + step, in_other + step);
             result.score |= static_cast<uint64_t>(found) << 2 * (outlook_calls - 1 - step);
             result.matches += found > Match::unknown;
+            result.same_places += found == Match::same_place;
             result.refuted = found == Match::refuted;
         }
         return result;
@@ -94,7 +96,8 @@ private:
         // The swap itself is one more match, so it beats a shift that sees no further.
         const Outlook after = outlook(2, 2);
         const auto swap = static_cast<uint64_t>(std::min(match(0, 1), match(1, 0)));
-        const Outlook swapped{after.score >> 2 | swap << 2 * (outlook_calls - 1), after.matches + 1, after.refuted};
+        const Outlook swapped{after.score >> 2 | swap << 2 * (outlook_calls - 1), after.matches + 1, after.same_places,
+                              after.refuted};
         return swapped.score > replaced.score ? swapped : replaced;
     }
 
@@ -118,10 +121,18 @@ private:
         return match(shift.reference, shift.other) >= (look_alike_ ? Match::same_place : Match::same_gist);
     }
 
+    // Calls that fit as they are may come from different lines on purpose, as when ranks take turns. The nearest pair
+    // then favours a shift, but the later ones do not.
+    [[nodiscard]] bool fits_worse_than_no_shift(const Outlook& shifted) const {
+        const Outlook unshifted = outlook(1, 1);
+        return (shifted.refuted && shifted.matches <= unshifted.matches) ||
+               2 * shifted.same_places <= unshifted.same_places;
+    }
+
     void consider(Shift shift) {
         if (!rejoins(shift)) return;
         const Outlook seen = outlook(shift.reference, shift.other);
-        if (seen.score < best_merit_.score) return;
+        if (seen.score < best_merit_.score || (look_alike_ && fits_worse_than_no_shift(seen))) return;
         if (same_line_ &&
             (seen.refuted || seen.matches < threshold::convincing_matches || imbalance(shift) >= imbalance({})))
             return;

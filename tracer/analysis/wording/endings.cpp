@@ -44,16 +44,6 @@ std::string exception_text(const Failure& failure) {
     return failure.what + (failure.what.empty() || failure.text.empty() ? "" : ": ") + failure.text;
 }
 
-// The stack of a failure, or else that of the process's end.
-StackId last_stack_of(const Trace& trace, ProcessId id) {
-    if (const Failure* const failure = failure_of(trace.processes[id])) return failure->stack;
-    const std::vector<const ThreadStack*> threads = telling_threads(trace, id);
-    if (!threads.empty()) return threads.front()->stack;
-    const CallLog& calls = trace.processes[id].calls;
-    const CallRef last{id, calls.size() - 1};
-    return !calls.empty() && trace.fingerprint(last).op == Op::abort ? trace.context(last).stack : no_id;
-}
-
 // The other ranks of the world, by where they stood.
 void add_the_others(const Evidence& evidence, const Processes& suspects, Finding& finding) {
     Processes others, sorted = suspects;
@@ -99,21 +89,22 @@ void add_stalled(const Evidence& evidence, const Processes& alike, Finding& find
 }
 
 // A rank that seems to stall may be polling for what the others never send, after a call that it made alone.
-void note_parting(const Evidence& evidence, Finding& finding) {
-    if (finding.column == no_id || finding.column == 0) return;
+void note_parting(const Evidence& evidence, ProcessId stalled, Finding& finding) {
+    if (finding.column == no_id) return;
     const Alignment& alignment = evidence.analysis.alignments[finding.comm];
-    const std::vector<CallRef> calls = alignment.calls_at(evidence.trace, finding.column - 1);
-    if (!are_apart(evidence, evidence.trace.comms[finding.comm], calls)) return;
-    const CallRef ours = calls[evidence.trace.context(finding.call).member];
-    const auto theirs = std::ranges::find_if(calls, [&](CallRef call) {
-        return call && ours && evidence.likenesses.of(call).place != evidence.likenesses.of(ours).place;
-    });
-    if (theirs == calls.end()) return;
+    const std::vector<Member>& members = evidence.trace.comms[finding.comm].members;
+    const uint32_t waiter = evidence.trace.context(finding.call).member;
+    const auto absent = static_cast<uint32_t>(std::ranges::find(members, stalled, &Member::process) - members.begin());
+    if (absent == members.size()) return;
+    const uint32_t parted = parted_for_good(evidence, finding.comm, finding.column, waiter, absent);
+    if (parted == finding.column) return;
+    const CallRef ours = alignment.call_at(evidence.trace, waiter, parted);
+    const CallRef theirs = alignment.call_at(evidence.trace, absent, parted);
     const auto side = [&](CallRef call) {
         return "rank " + std::to_string(evidence.trace.rank(call)) + at_path(evidence.trace, call);
     };
     finding.notes.push_back("The ranks may have parted ways at #" + std::to_string(evidence.trace.seq(ours)) + ": " +
-                            side(ours) + "; " + side(*theirs) + ".");
+                            side(ours) + "; " + side(theirs) + ".");
 }
 
 }  // namespace
@@ -168,10 +159,14 @@ void tell_ending(const Evidence& evidence, const RankFailure& failed, Finding& f
         finding.notes.emplace_back("The trace shows no fault in the calls. The network or a peer may have failed.");
         return;
     }
-    const CallIndex calls = std::min(first_unwinding_call(trace, first), process.calls.size() - (aborted ? 1 : 0));
-    const std::string when =
-        calls == 0 ? "before any collective" : "after " + call_name_and_site(trace, {first, calls - 1});
+    CallIndex calls = std::min(first_unwinding_call(trace, first), process.calls.size());
+    if (calls > 0 && trace.fingerprint({first, calls - 1}).op == Op::abort) --calls;
+    const CallRef last{first, calls - 1};
+    const std::string when = calls == 0
+                                 ? "before any collective"
+                                 : "after " + call_name_and_site(trace, trace.parent(last) ? trace.parent(last) : last);
     finding.message = sentence(who + " " + story) + " That was " + when + ".";
+    if (aborted) finding.help = "the program or a library chose to abort; read what this rank printed just before.";
     if (failure && failure->unwinding && calls < process.calls.size()) {
         finding.notes.push_back("While it handled the exception, it called " +
                                 call_name_and_site(trace, {first, calls}) +
@@ -207,7 +202,7 @@ void tell_ending(const Evidence& evidence, const Stall& stall, Finding& finding)
             std::string{one ? " It" : " They"} + (present ? " may just be slow." : " may just have been slow.");
     }
     if (crowds.size() > most_stacks) finding.notes.emplace_back("lockstep stacks shows where the rest of them are.");
-    note_parting(evidence, finding);
+    note_parting(evidence, stall.stalled.front(), finding);
 }
 
 void tell_ending(const Evidence& evidence, const Interruption& interruption, Finding& finding) {

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <set>
 
+#include "analysis/whereabouts.hpp"
 #include "analysis/wording/caller.hpp"
 #include "model/back_ends.hpp"
 #include "model/path.hpp"
@@ -19,6 +20,7 @@ struct Subject {
     const Fingerprint& call;
     const CollectiveInfo& op;
     CallerOfCollective caller;
+    int32_t rank;  // that made the call
 
     [[nodiscard]] bool gathers() const { return op.flow == Flow::gather || op.flow == Flow::allgather; }
     [[nodiscard]] bool from_python() const { return caller.language == CallerOfCollective::Language::python; }
@@ -29,16 +31,15 @@ struct Subject {
     }
 };
 
-const Snapshot* snapshot_of_suspect(const Trace& trace, const Finding& finding) {
+ProcessId first_suspect(const Trace& trace, const Finding& finding) {
     const auto suspect = std::ranges::find_if(trace.processes, [&](const Process& process) {
-        return process.snapshot && process.world == finding.world &&
-               std::ranges::binary_search(finding.suspects, process.rank);
+        return process.world == finding.world && process.rank == finding.suspects.front();
     });
-    return suspect != trace.processes.end() ? suspect->snapshot.get() : nullptr;
+    return static_cast<ProcessId>(suspect - trace.processes.begin());
 }
 
-std::string help_for_stall(const Snapshot* snapshot) {
-    switch (snapshot && !snapshot->threads.empty() ? snapshot->threads.front().activity : Activity::unknown) {
+std::string help_for_stall(const std::vector<const ThreadStack*>& threads) {
+    switch (threads.empty() ? Activity::unknown : threads.front()->activity) {
         case Activity::computing:
             return "check what ends the loop at this line; if the rank only has more work, share that out or wait "
                    "longer.";
@@ -77,6 +78,9 @@ std::string help_for_gradients(const Subject& subject) {
 
 // The user chooses neither the collective nor its arguments, only what to ask of the library.
 std::string help_through_library(const Subject& subject) {
+    const bool sizes_differ = subject.call.op == Op::file_set_size && subject.finding.kind == Kind::invalid_argument;
+    if (sizes_differ)
+        return "the ranks disagree on what the file holds; create each dataset, group and attribute on every rank.";
     const std::string entry = subject.caller.entry_or_library();
     if (const auto& parting = subject.caller.parting_entry; parting && traits_of(subject.finding.kind).breaks_order) {
         return (parting->empty() ? "the ranks take different ways inside the library"
@@ -87,8 +91,8 @@ std::string help_through_library(const Subject& subject) {
     switch (subject.finding.kind) {
         case Kind::extra_call:
             if (!has_result) return "call " + entry + " on every rank, since it is collective.";
-            return "call " + entry + " on every rank, and use the result only on " +
-                   ranks_text(subject.finding.suspects) + ".";
+            return "call " + entry + " on every rank, and use the result only on rank " + std::to_string(subject.rank) +
+                   ".";
         case Kind::missing_rank: return "call " + entry + " on every rank, also on one that has no data of its own.";
         case Kind::op_mismatch:
         case Kind::call_mismatch:
@@ -144,10 +148,10 @@ std::string help_without_mpi(const Subject& subject) {
                 return std::string{"pad the tensors to one shape on all ranks, and cut the padding off afterwards"} +
                        (torch ? "; all_gather_object takes any sizes." : ".");
             }
-            if (subject.op.flow != Flow::allreduce || !torch)
+            if (subject.op.flow != Flow::allreduce || !torch || !subject.from_python())
                 return "work the shape out from values that all ranks share, or broadcast it first.";
-            return "all_reduce needs one shape on all ranks; if each picks its own rows, reduce the whole tensor with "
-                   "zeros in the others, and if they should agree, check how each is seeded.";
+            return "if each rank picks its own rows, use " + subject.caller.corrected_name("all_reduce_indexed") +
+                   "; if they should agree, check how each is seeded.";
         case Kind::layout_mismatch: return "call contiguous() on the tensor, and pass the result.";
         case Kind::root_mismatch:
             return torch ? "all ranks must pass the same src or dst, which is a global rank also on a smaller group."
@@ -239,18 +243,25 @@ std::string help_for_mpi(const Subject& subject) {
 
 std::string help_for_call(const Trace& trace, const Finding& finding) {
     const Fingerprint& call = trace.fingerprint(finding.call);
-    const Subject subject{finding, call, info(call.op), caller_of(trace, finding.call)};
+    const Subject subject{finding, call, info(call.op), caller_of(trace, finding.call), trace.rank(finding.call)};
     if (finding.kind == Kind::shape_mismatch && finding.severity != Severity::error && !subject.gathers())
         return "elements are combined in memory order; give the array one shape on all ranks.";
-    std::string help = subject.caller.in_backward_pass ? help_for_gradients(subject) : "";
+    // A rank that skips a backward pass meets the others' gradients with its next forward pass.
+    const bool in_training_step =
+        subject.caller.in_backward_pass ||
+        (traits_of(finding.kind).breaks_order &&
+         path_of(trace, finding.call).entries_text().ends_with("DistributedDataParallel.forward"));
+    std::string help = in_training_step ? help_for_gradients(subject) : "";
     if (help.empty() && subject.caller.through_library) help = help_through_library(subject);
     if (!help.empty()) return help;
     return back_end_of(call).runs_on_mpi ? help_for_mpi(subject) : help_without_mpi(subject);
 }
 
 std::string fitted_help(const Trace& trace, const Finding& finding) {
-    if (finding.kind == Kind::stalled_rank) return help_for_stall(snapshot_of_suspect(trace, finding));
-    if (finding.kind == Kind::rank_failed) return help_for_failure(snapshot_of_suspect(trace, finding));
+    if (finding.kind == Kind::stalled_rank)
+        return help_for_stall(telling_threads(trace, first_suspect(trace, finding)));
+    if (finding.kind == Kind::rank_failed)
+        return help_for_failure(trace.processes[first_suspect(trace, finding)].snapshot.get());
     if (finding.kind == Kind::coverage_gap && !trace.source.empty())
         return "the verdict covers only what the files hold; lockstep run records everything.";
     return finding.call ? help_for_call(trace, finding) : "";

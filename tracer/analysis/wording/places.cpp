@@ -36,7 +36,7 @@ const char* doing(Activity activity) {
 }  // namespace
 
 std::string activity_text(const ThreadStack& thread, bool present, bool plural) {
-    const std::string text =
+    std::string text =
         (present ? (plural ? "are " : "is ") : (plural ? "were " : "was ")) + std::string{doing(thread.activity)};
     if (thread.samples < 2) return text;
     const std::string has = !present ? "had" : plural ? "have" : "has";

@@ -35,9 +35,10 @@ std::string why_absent(const Evidence& evidence, ProcessId process) {
 
 // Where an absent rank went in place of the call.
 std::vector<SiteId> stack_outside_calls(const Evidence& evidence, ProcessId process) {
-    if (process == no_id || evidence.standing(process).blocked || evidence.fate(process) == Fate::finished) return {};
+    if (process == no_id || evidence.standing(process).blocked) return {};
     const std::vector<const ThreadStack*> threads = telling_threads(evidence.trace, process);
-    return threads.empty() ? std::vector<SiteId>{} : telling_frames(evidence.trace, threads.front()->stack);
+    if (threads.empty() || own_frame_of(evidence.trace, threads.front()->stack) == no_id) return {};
+    return telling_frames(evidence.trace, threads.front()->stack);
 }
 
 std::vector<RankGroup> rows_of_column(const Evidence& evidence, const Finding& finding, const Members& suspects,

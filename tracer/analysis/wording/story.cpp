@@ -36,7 +36,10 @@ Sequel sequel_of(const Evidence& evidence, CallRef call) {
     if (standing.fate == Fate::stopped) return {.is_deed = false, .words = "stopped by the guard"};
     if (ended_badly(standing.fate) && (was_last || evidence.error(call)))
         return {.words = "then " + ending_text(ending)};
-    if (evidence.blocking_collective(call.process) == call) return {.is_deed = false, .words = "still waiting"};
+    const bool is_pending =
+        standing.blocked && !evidence.trace.exit_ns(call) && is_queued(evidence.trace.fingerprint(call));
+    if (is_pending || evidence.blocking_collective(call.process) == call)
+        return {.is_deed = false, .words = "still waiting"};
     if (evidence.error(call)) return {.words = "got an error"};
     if (went_on_without_returning(evidence, call)) return {.words = "went on without returning from it"};
     if (standing.hangs()) return {.words = "hung later"};

@@ -82,6 +82,14 @@ private:
         const bool all = std::ranges::all_of(
             evidence_.analysis.alignments[finding_.comm].calls_at(trace_, finding_.column),
             [&](CallRef call) { return !call || std::ranges::binary_search(finding_.suspects, trace_.rank(call)); });
+        if (different.might_be_one) {
+            say("These are either different calls, or two forms of one call whose arguments do not fit.");
+            say(different.rule.message);
+            finding_.help =
+                "if the two lines are meant to meet, mend the arguments; if not, find the branch that lets only some "
+                "ranks reach one of them.";
+            return note_usual_call(different.rule);
+        }
         say(all ? "The ranks came by different paths, so these are different calls."
                 : sentence(suspects() + " came by another path than the others, so these are different calls"));
         if (different.trouble_calls.empty()) {
@@ -197,7 +205,11 @@ private:
         const char* const what = change.vectors ? "the arrays of counts, displacements or types" : "the send buffer";
         say(sentence(ranks_text(change.ranks) + " changed " + what +
                      " between the start of the call and its completion"));
-        if (change.vectors)
+        if (finding_.severity == Severity::note) {
+            finding_.help =
+                "the library relies on an MPI that copies these arrays; if another MPI fails here, report it to the "
+                "library.";
+        } else if (change.vectors)
             finding_.help =
                 "keep these arrays alive and unchanged until the Wait; a function's local arrays end with it.";
     }
@@ -279,8 +291,11 @@ private:
         }
         say(sentence(clauses));
         const auto in_collective = [](const RankGroup& group) { return static_cast<bool>(group.call); };
-        if (finding_.suspects.size() < all.size() && std::ranges::all_of(finding_.groups, in_collective))
+        if (deadlock.usual_call) {
+            note_usual_call({.usual_call = deadlock.usual_call, .unusual_ranks = finding_.suspects});
+        } else if (finding_.suspects.size() < all.size() && std::ranges::all_of(finding_.groups, in_collective)) {
             say(sentence(suspects() + " may have skipped the others' call, made an extra one, or swapped the two"));
+        }
         if (!deadlock.bystanders.empty()) note("Also held up: " + ranks_text(deadlock.bystanders) + ".");
     }
 
