@@ -106,6 +106,16 @@ TEST(Failures, ARankThatWasKilledAloneIsNotBlamedOnItsPeers) {
     EXPECT_TRUE(says(scene, "Only rank 1 had no chance")) << report_of(scene);
 }
 
+TEST(Failures, ARankThatFailsWhileTheJobIsBeingKilledIsNoSuspect) {
+    Scene scene{2};
+    scene.all(sum, 1);
+    scene.process(0).ending = {EndKind::killed, SIGTERM};
+    scene.process(0).last_seen_ns = scene.now_ns[0];
+    scene.fail(1, Cause::exception, "ConnectionError", 7);
+    scene.process(1).ending = {EndKind::exited, 1};
+    EXPECT_EQ(scene.findings(), "note died_in_call");
+}
+
 TEST(Failures, ALeakComesBeforeTheAbortThatItCauses) {
     Scene scene{2};
     for (int copy = 0; copy < 150; ++copy) scene.comm("copy", {0, 1}, 8);

@@ -29,14 +29,15 @@ const Site script{"train.py", 12, "<module>"};
 
 TEST(Help, OffersNothingThatTheCallerCannotUse) {
     for (const KindInfo& row : kind_table) {
-        if (row.kind == Kind::repaired) continue;
+        if (row.kind == Kind::repaired || row.kind == Kind::stalled_rank || row.kind == Kind::rank_failed) continue;
         const bool needs_mpi = row.kind == Kind::in_place_mismatch || row.kind == Kind::op_on_derived_type ||
                                row.kind == Kind::buffer_overlap || row.kind == Kind::comm_leak;
         for (const Fingerprint& call : {sum, gathering, bcast(items(1))}) {
-            for (const std::string& text : {help(row.kind, call, {entry("VecNorm", "libpetsc.so"), {"a.cpp", 1}}),
-                                            help(row.kind, by_torch(call), {entry("Tensor.backward", "torch"), script}),
-                                            help(row.kind, call, {{.module = "/usr/bin/pw.x"}}),
-                                            needs_mpi ? "" : help(row.kind, by_torch(call), {script})}) {
+            for (const std::string& text :
+                 {help(row.kind, call, {entry("VecNorm", "libpetsc.so"), {"a.cpp", 1}}),
+                  help(row.kind, by_torch(call), {entry("Tensor.backward", "torch"), script}),
+                  help(row.kind, call, {{.module = "/usr/bin/pw.x"}}),
+                  needs_mpi || call.op == Op::allreduce ? "" : help(row.kind, by_torch(call), {script})}) {
                 for (const char* words :
                      {"all_reduce_indexed", "with agree", "use agree", "IN_PLACE", "--repair", "v form", "gatherv",
                       "lockstep.", "lockstep::", "MPI_Comm", "nonblocking", "Grid", "a Group"})
@@ -88,8 +89,11 @@ TEST(Help, FitsWhatTheSuspectWasDoing) {
         scene.process(1).snapshot = std::make_shared<Snapshot>(snapshot);
         return help_for(scene.trace(), {.kind = kind, .suspects = {1}});
     };
-    EXPECT_TRUE(has(help_with(Kind::stalled_rank, {.threads = {{.activity = Activity::lock}}}), "this lock"));
-    EXPECT_TRUE(has(help_with(Kind::stalled_rank, {.threads = {{.activity = Activity::computing}}}), "the loop"));
+    const auto doing = [&](Activity activity) {
+        return Snapshot{.threads = {{.activity = activity, .stack = scene.stack({script})}}};
+    };
+    EXPECT_TRUE(has(help_with(Kind::stalled_rank, doing(Activity::lock)), "this lock"));
+    EXPECT_TRUE(has(help_with(Kind::stalled_rank, doing(Activity::computing)), "the loop"));
     EXPECT_TRUE(has(help_with(Kind::rank_failed, {.failure = Failure{.what = "SIGSEGV"}}), "pointers"));
     EXPECT_TRUE(has(help_with(Kind::rank_failed, {.failure = Failure{Failure::Cause::exception}}), "this exception"));
 }

@@ -371,7 +371,8 @@ def test_format_version_1_opens_where_it_cannot_grow(version_1):
 
 def test_migration_changes_no_value_in_the_views(version_1):
     trace = version_1 / "trace.db"
-    dump = ["sqlite3", "-json", trace, "SELECT * FROM calls; SELECT * FROM comms"]
+    columns = ", ".join(name for (name,) in query(trace, "SELECT name FROM pragma_table_info('calls')"))
+    dump = ["sqlite3", "-json", trace, f"SELECT {columns} FROM calls; SELECT * FROM comms"]
     before = run(dump).stdout
     assert "halo.py:7" in before
     check(trace)

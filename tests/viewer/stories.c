@@ -69,9 +69,10 @@ int main(int argc, char** argv) {
     if (strcmp(story, "uneven_exchange") == 0) uneven_exchange();
     if (strstr(story, "marathon") != NULL) marathon();
     if (strstr(story, "absent") != NULL && rank == 1) sleep(600);
+    if (strcmp(story, "crash") == 0 && rank == 2) *(volatile int*)0 = 1; /* the crash */
     if (strcmp(story, "cycle") == 0 && rank == 1)
         MPI_Recv(input, 1, MPI_FLOAT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     MPI_Barrier(MPI_COMM_WORLD); /* the last barrier */
     MPI_Finalize();
-    return 0;
+    return strcmp(story, "bad_status") == 0 && rank == 2;
 }

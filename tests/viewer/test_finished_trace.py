@@ -32,6 +32,17 @@ def test_it_opens_on_the_guilty_rank_call_and_line(open_viewer, recorded):
     viewer.until(lambda frame: frame.all("line", "step == 38"))
 
 
+def test_a_crash_is_shown_with_its_line(open_viewer, recorded):
+    line = jobs.line_of(Path(__file__).with_name("stories.c"), "the crash")
+    frame = open_viewer(recorded("crash")).sees(f"Rank 2 at {line} in main")
+    assert frame.says("The job failed") and frame.says("crashed with SIGSEGV:")
+
+
+def test_a_job_that_failed_without_a_finding_is_not_shown_as_fine(open_viewer, recorded):
+    frame = open_viewer(recorded("bad_status")).sees("The job failed")
+    assert not frame.says("No faults") and not frame.all("banner", "clear")
+
+
 def test_mouse_and_keys_move_one_selection_through_all_views(open_viewer, recorded):
     viewer = open_viewer(recorded("short_batch"))
     frame = viewer.until(lambda frame: frame.all("fault"))

@@ -134,7 +134,11 @@ public:
             next_table_ = Clock::now() + between_tables;
         }
         for (const Finding& finding : look.analysis.findings) {
-            if (is_alarm(finding) && told_.insert(finding.title).second) print(finding_text(look.trace, finding, {}));
+            // A stall's title says how long it has lasted, which is no news.
+            const std::string news = finding.kind != Kind::stalled_rank
+                                         ? finding.title
+                                         : ranks_text(finding.suspects) + " #" + std::to_string(finding.seq);
+            if (is_alarm(finding) && told_.insert(news).second) print(finding_text(look.trace, finding, {}));
         }
         std::fflush(stdout);
     }

@@ -139,7 +139,7 @@ private:
 
         steps_.clear();
         calls_.clear();
-        uint64_t route = 0;
+        uint64_t route = 1;
         uint64_t behaviour = 0;
         const auto step = [&](uint32_t node, CallIndex call) {
             steps_.push_back(node);
@@ -211,7 +211,7 @@ private:
             const std::vector<uint32_t> nodes = std::move(route_nodes_[route]);
             const std::vector<CallIndex> calls = std::move(route_calls_[route]);
             cells.clear();
-            uint64_t content = 0;
+            uint64_t content = 1;  // not 0, which a first call in the first column would leave as it is
             uint64_t layout = 0;
             for (size_t step = 0; step < nodes.size(); ++step) {
                 if (calls[step] == no_id) continue;

@@ -82,8 +82,8 @@ struct UsualCall {
     bool by_habit = false;
 };
 
-// In a deadlock of collectives, the call that came here in the loop's last round, or else the one that most of the
-// job's ranks are in.
+// In a deadlock of collectives, the call that came here in the loop's last round, or else the one that most members
+// of the other calls are in.
 UsualCall usual_call_among(const Evidence& evidence, const std::vector<Processes>& crowds) {
     std::vector<CallRef> calls;
     for (const Processes& crowd : crowds) calls.push_back(evidence.blocking_collective(crowd.front()));
@@ -94,13 +94,23 @@ UsualCall usual_call_among(const Evidence& evidence, const std::vector<Processes
         return {};
     const auto is_habit = [&](CallRef call) { return keeps_its_habit(evidence, call); };
     if (std::ranges::count_if(calls, is_habit) == 1) return {*std::ranges::find_if(calls, is_habit), true};
+    // Only a member can have gone past a call.
+    const auto outvotes = [&](CallRef call, CallRef other) {
+        const CommId comm = evidence.trace.context(other).comm;
+        if (comm == no_id) return false;
+        const std::vector<Member>& members = evidence.trace.comms[comm].members;
+        return 2 * std::ranges::count_if(
+                       members,
+                       [&](const Member& member) {
+                           const CallRef theirs =
+                               member.process == no_id ? CallRef{} : evidence.blocking_collective(member.process);
+                           return theirs && evidence.likenesses.of(theirs).place == evidence.likenesses.of(call).place;
+                       }) >
+               std::ssize(members);
+    };
     for (const CallRef call : calls) {
-        int32_t there = 0;
-        for (ProcessId id = 0; id < evidence.trace.processes.size(); ++id) {
-            const CallRef theirs = evidence.blocking_collective(id);
-            there += theirs && evidence.likenesses.of(theirs).place == evidence.likenesses.of(call).place ? 1 : 0;
-        }
-        if (2 * there > evidence.process(call).world_size) return {call, false};
+        if (std::ranges::all_of(calls, [&](CallRef other) { return other == call || outvotes(call, other); }))
+            return {call, false};
     }
     return {};
 }

@@ -1,6 +1,7 @@
 // Processes that came to a bad end: inside a collective, outside any, or by a signal from elsewhere.
 #include <algorithm>
 #include <csignal>
+#include <limits>
 #include <map>
 
 #include "analysis/checks/checks.hpp"
@@ -106,21 +107,52 @@ const Failure* fatal_failure(const Evidence& evidence, ProcessId id) {
     return failure && failure->unwinding && !went_astray_unwinding(evidence, id) ? nullptr : failure;
 }
 
-std::optional<Downfall> downfall_of(const Evidence& evidence, ProcessId id, bool others_were_cut_short) {
+// What had happened to the job's other processes.
+struct Peers {
+    bool any_blocked = false;
+    bool any_killed = false;
+    bool any_vanished = false;
+    int64_t first_signal_ns = std::numeric_limits<int64_t>::max();  // from outside, on the corrected clock
+};
+
+Peers peers_in(const Evidence& evidence, int32_t world) {
+    Peers peers;
+    for (ProcessId id = 0; id < evidence.trace.processes.size(); ++id) {
+        const Process& process = evidence.trace.processes[id];
+        if (process.world != world) continue;
+        peers.any_blocked |= evidence.standing(id).in_mid_call();
+        peers.any_killed |= evidence.fate(id) == Fate::killed;
+        peers.any_vanished |= vanished(process);
+        if (evidence.fate(id) != Fate::killed || vanished(process)) continue;
+        const ClockCorrection& clock = evidence.analysis.clocks[id];
+        peers.first_signal_ns =
+            std::min(peers.first_signal_ns, process.last_seen_ns + clock.offset_ns + clock.error_ns);
+    }
+    return peers;
+}
+
+std::optional<Downfall> downfall_of(const Evidence& evidence, ProcessId id, const Peers& peers) {
     const Trace& trace = evidence.trace;
     const Process& process = trace.processes[id];
     const Failure* const failure = fatal_failure(evidence, id);
     const Standing& standing = evidence.standing(id);
-    const bool gave_status = standing.fate == Fate::failed && !standing.finalizing;
-    const bool stopped_by_library = gave_status && is_inside_library(trace, id);
-    const bool left_early = stopped_by_library || (gave_status && others_were_cut_short);
+    const bool gave_status = standing.fate == Fate::failed && !standing.finalizing && !standing.blocked;
+    const SiteId line = gave_status ? own_frame_of(trace, last_stack_of(trace, id)) : no_id;
+    const bool from_a_line = line != no_id && !trace.sites[line].file.empty();
+    const bool stopped_by_library = from_a_line && is_inside_library(trace, id);
+    // Launchers also kill ranks that are about to exit in the same way.
+    const bool left_early =
+        stopped_by_library || (gave_status && (peers.any_blocked || (from_a_line && peers.any_killed)));
     if ((!failure && standing.fate != Fate::died && !left_early) || fatal_call(evidence, id)) return std::nullopt;
     if (standing.fate == Fate::stopped || process.imported) return std::nullopt;
 
     const int64_t time_ns = failure ? failure->time_ns : process.last_seen_ns;
     const CallRef abandoned = abandoned_call(trace, id);
     Downfall downfall{id, Downfall::Part::cause, time_ns + evidence.analysis.clocks[id].offset_ns};
+    // Once a job is being killed, its ranks fail in all manner of ways.
+    if (downfall.time_ns > peers.first_signal_ns) return std::nullopt;
     if (abandoned && trace.enter_ns(abandoned) < time_ns) {
+        if (peers.any_vanished) return std::nullopt;
         downfall.part = Downfall::Part::victim;
     } else if (!failure && standing.fate == Fate::failed && !stopped_by_library) {
         downfall.part = Downfall::Part::exit;
@@ -133,12 +165,13 @@ std::optional<Downfall> downfall_of(const Evidence& evidence, ProcessId id, bool
 
 std::vector<Downfall> downfalls_in(const Evidence& evidence) {
     const Trace& trace = evidence.trace;
-    const bool cut_short = evidence.any_process(Fate::killed) || evidence.any_process(Fate::waiting);
-    const bool any_vanished = std::ranges::any_of(trace.processes, vanished);
+    std::map<int32_t, Peers> by_world;
     std::vector<Downfall> downfalls;
     for (ProcessId id = 0; id < trace.processes.size(); ++id) {
-        const std::optional<Downfall> downfall = downfall_of(evidence, id, cut_short);
-        if (downfall && !(any_vanished && downfall->part == Downfall::Part::victim)) downfalls.push_back(*downfall);
+        const auto [peers, added] = by_world.try_emplace(trace.processes[id].world);
+        if (added) peers->second = peers_in(evidence, peers->first);
+        if (const std::optional<Downfall> downfall = downfall_of(evidence, id, peers->second))
+            downfalls.push_back(*downfall);
     }
     std::ranges::stable_sort(downfalls, {}, [](const Downfall& each) { return std::pair{each.part, each.time_ns}; });
     return downfalls;

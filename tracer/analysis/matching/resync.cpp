@@ -95,7 +95,9 @@ private:
         if (match(0, 1) <= Match::unknown || match(1, 0) <= Match::unknown) return replaced;
         // The swap itself is one more match, so it beats a shift that sees no further.
         const Outlook after = outlook(2, 2);
-        const auto swap = static_cast<uint64_t>(std::min(match(0, 1), match(1, 0)));
+        // Look-alikes fit in any order, so both must come from the right place.
+        const auto [worse, better] = std::minmax({match(0, 1), match(1, 0)});
+        const auto swap = static_cast<uint64_t>(look_alike_ ? worse : better);
         const Outlook swapped{after.score >> 2 | swap << 2 * (outlook_calls - 1), after.matches + 1, after.same_places,
                               after.refuted};
         return swapped.score > replaced.score ? swapped : replaced;
