@@ -45,8 +45,9 @@ void Session::adopt(const Snapshot& before) {
         following = (run().running && run().part.is_last()) || run().trace.processes.empty();
         playhead_ns = run().first_ns;
         const Finding* const gravest = run().gravest();
-        if (gravest != nullptr && (gravest->kind == Kind::deadlock || gravest->kind == Kind::stalled_rank))
-            view = View::hang;
+        // These are about where the ranks stood, and not about one call.
+        const bool is_outcome = gravest != nullptr && traits_of(gravest->kind).is_outcome;
+        if (is_outcome && gravest->kind != Kind::died_in_call) view = View::hang;
     }
     if (before.run && before.run != status_.snapshot.run) carry_place_over(before);
     selection_.column = column_of(selection_);
