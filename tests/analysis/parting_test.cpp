@@ -158,6 +158,23 @@ TEST(Parting, ARankThatEndsEarlyIsMissingFromWhereItsPathParted) {
     EXPECT_EQ(analyse(scene.trace()).findings.front().seq, 1);
 }
 
+TEST(Parting, ThroughALibraryTheLoopTellsAnExtraCallFromASkippedOne) {
+    const auto verdict = [](const Fingerprint& call, int32_t line, const std::string& function) {
+        Scene scene{2};
+        for (int round = 0; round < 3; ++round) {
+            scene.all(bcast(items(1)), 18, {.library_function = "forward"});
+            scene.all(barrier, 19, {.library_function = "log"});
+            if (round < 2) scene.all(sum, 20, {.library_function = "backward"});
+        }
+        scene.call(0, sum, 20, {.returns = false, .library_function = "backward"});
+        scene.call(1, call, line, {.returns = false, .library_function = function});
+        return scene.findings();
+    };
+    EXPECT_EQ(verdict(barrier, 19, "log"), "error extra_call 1 line 19");
+    EXPECT_EQ(verdict(bcast(items(1)), 18, "forward"), "error missing_rank 1 line 20");
+    EXPECT_EQ(verdict(barrier, 30, "evaluate"), "error op_mismatch 0-1 line 20");
+}
+
 TEST(Parting, DifferentCallsAreNoMismatchOfArguments) {
     for (const Fingerprint& other : {sum_of_ints, allreduce(items(7)), allreduce(items(1), ReduceOp::max)}) {
         Scene scene{3};

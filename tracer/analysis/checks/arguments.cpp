@@ -3,6 +3,7 @@
 #include "analysis/checks/checks.hpp"
 #include "analysis/checks/habits.hpp"
 #include "analysis/checks/parting.hpp"
+#include "analysis/checks/split.hpp"
 #include "analysis/thresholds.hpp"
 #include "rules/own_arguments.hpp"
 
@@ -128,6 +129,58 @@ bool open_parting(const Evidence& evidence, Casebook& book, CommId id, uint32_t 
     return true;
 }
 
+// Through a library, the operations are not the user's choice. The loop may show that the strays stayed in one function
+// for a call more than usual, or went straight to the one after the usual one.
+std::optional<Blame> blame_by_habit(const Evidence& evidence, const Comm& comm, CallRef stray, CallRef usual) {
+    const Trace& trace = evidence.trace;
+    if (path_of(trace, stray).entries.empty() && path_of(trace, usual).entries.empty()) return std::nullopt;
+    const auto neighbour = [&](CallRef call, int64_t step) {
+        const Lane& lane = comm.members[trace.context(call).member].calls;
+        const int64_t position = lane.position_of_call(call.index).value_or(0) + step;
+        return position >= 0 && position < lane.size() ? CallRef{call.process, lane.calls()[position]} : CallRef{};
+    };
+    const auto same_line = [&](CallRef one, CallRef other) {
+        return one && trace.site(one) && place_of(*trace.site(one)) == place_of(*trace.site(other));
+    };
+    // Both may fit. A second forward pass usually means that a backward pass was left out.
+    const bool is_forward_pass = path_of(trace, stray).entries_text().ends_with("forward");
+    if (same_line(neighbour(stray, -1), stray) && !same_line(usual, stray) && !is_forward_pass) return Blame::having;
+    CallRef after = usual;
+    while (after && evidence.likenesses.of(after).place == evidence.likenesses.of(usual).place)
+        after = neighbour(after, 1);
+    return evidence.look_alike(after, stray) ? std::optional{Blame::lacking} : std::nullopt;
+}
+
+// Returns whether the mismatch of operations is a skipped or an extra call.
+bool open_absence(const Evidence& evidence, Casebook& book, CommId id, uint32_t column,
+                  const std::vector<CallRef>& calls, const Members& suspects) {
+    const Comm& comm = evidence.trace.comms[id];
+    BrokenRule hint;
+    add_hint_from_history(evidence, comm, calls, suspects, hint);
+    if (!hint.usual_call ||
+        std::ranges::any_of(calls, [&](CallRef call) { return call && !evidence.trace.site(call); }))
+        return false;
+    Members strays, others;
+    for (int32_t member = 0; member < std::ssize(calls); ++member) {
+        if (!calls[member]) continue;
+        (std::ranges::binary_search(hint.unusual_ranks, evidence.trace.rank(calls[member])) ? strays : others)
+            .push_back(member);
+    }
+    const std::optional<Blame> blame = blame_by_habit(evidence, comm, calls[strays.front()], hint.usual_call);
+    if (!blame) return false;
+    const bool is_extra = blame == Blame::having;
+    const Members& having = is_extra ? strays : others;
+    Case* const found = open_split(evidence, book,
+                                   {.comm = id,
+                                    .column = column,
+                                    .having = having,
+                                    .lacking = is_extra ? others : strays,
+                                    .call = calls[having.front()]},
+                                   *blame);
+    if (found) std::get<Absence>(found->particulars).sequel = Absence::Sequel::stopped_at_once;
+    return true;
+}
+
 void open_faults(const Evidence& evidence, Casebook& book, CommId id, const FaultyColumn& faulty) {
     const Comm& comm = evidence.trace.comms[id];
     const std::vector<CallRef> calls = evidence.analysis.alignments[id].calls_at(evidence.trace, faulty.column);
@@ -144,6 +197,9 @@ void open_faults(const Evidence& evidence, Casebook& book, CommId id, const Faul
         const CallRef put_off =
             may_be_misordered ? swapped_with(evidence, id, faulty.column, calls, member) : CallRef{};
         if (between_places && !put_off && open_parting(evidence, book, id, faulty.column, calls, fault)) return;
+        if (may_be_misordered && !put_off && fault.kind == Kind::op_mismatch &&
+            open_absence(evidence, book, id, faulty.column, calls, suspects))
+            return;
         const Kind kind = put_off ? Kind::op_mismatch : fault.kind;
         Case* const found = book.open({kind, fault.severity}, call, world_ranks(comm, suspects));
         if (!found) continue;

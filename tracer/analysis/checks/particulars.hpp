@@ -42,7 +42,7 @@ enum class Blame : uint8_t { having, lacking, both };
 
 // Some members made a call, and others did not.
 struct Absence {
-    enum class Sequel : uint8_t { none, out_of_step, log_ends, gave_up };
+    enum class Sequel : uint8_t { none, out_of_step, log_ends, gave_up, stopped_at_once };
 
     Members having;
     Members lacking;

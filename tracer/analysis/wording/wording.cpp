@@ -153,6 +153,9 @@ private:
             case Absence::Sequel::out_of_step:
                 return note("From here on, the ranks' calls were out of step, so trouble may have shown only later.");
             case Absence::Sequel::log_ends: return note("The log of " + lacking + " may just have been saved early.");
+            case Absence::Sequel::stopped_at_once:
+                return note("That goes by the loop's earlier rounds. " +
+                            sentence(suspects() + " may have left the usual order in another way"));
             case Absence::Sequel::gave_up:
                 return note("The others gave up after " + duration_text(absence.waited_ns) + ".");
         }
@@ -291,7 +294,17 @@ private:
         }
         say(sentence(clauses));
         const auto in_collective = [](const RankGroup& group) { return static_cast<bool>(group.call); };
-        if (deadlock.usual_call) {
+        const CallRef any = finding_.groups.front().call;
+        const auto shares_path = [&](const RankGroup& group) {
+            return group.call && evidence_.likenesses.of(group.call).place == evidence_.likenesses.of(any).place;
+        };
+        if (any && finding_.groups.size() > 1 && !path_of(trace_, any).entries.empty() &&
+            std::ranges::all_of(finding_.groups, shares_path)) {
+            say("All are inside the same library call, so they gave the library different things to do before it.");
+            finding_.help =
+                "look for an earlier call of this library that only some ranks made, such as one that creates a "
+                "dataset or an attribute.";
+        } else if (deadlock.usual_call) {
             note_usual_call({.usual_call = deadlock.usual_call, .unusual_ranks = finding_.suspects});
         } else if (finding_.suspects.size() < all.size() && std::ranges::all_of(finding_.groups, in_collective)) {
             say(sentence(suspects() + " may have skipped the others' call, made an extra one, or swapped the two"));
