@@ -148,7 +148,8 @@ std::optional<Blame> blame_by_habit(const Evidence& evidence, const Comm& comm, 
     CallRef after = usual;
     while (after && evidence.likenesses.of(after).place == evidence.likenesses.of(usual).place)
         after = neighbour(after, 1);
-    return evidence.look_alike(after, stray) ? std::optional{Blame::lacking} : std::nullopt;
+    const bool went_on = after && evidence.likenesses.of(after).deed() == evidence.likenesses.of(stray).deed();
+    return went_on ? std::optional{Blame::lacking} : std::nullopt;
 }
 
 // Returns whether the mismatch of operations is a skipped or an extra call.

@@ -86,6 +86,7 @@ struct UsualCall {
 // of the other calls are in.
 UsualCall usual_call_among(const Evidence& evidence, const std::vector<Processes>& crowds) {
     std::vector<CallRef> calls;
+    calls.reserve(crowds.size());
     for (const Processes& crowd : crowds) calls.push_back(evidence.blocking_collective(crowd.front()));
     if (calls.size() < 2 || calls.size() > threshold::most_awaited || std::ranges::count(calls, CallRef{}) > 0)
         return {};
