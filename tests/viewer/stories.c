@@ -46,8 +46,9 @@ static void outsiders(void) {
 }
 
 /* More calls than the viewer loads at each refresh, and quickly, since no rank waits for another. */
+/* Three pages at least, however they are cut: the viewer shows a finding's page together with the one before. */
 static void marathon(void) {
-    for (int step = 0; step < 200000; ++step) MPI_Barrier(MPI_COMM_SELF);
+    for (int step = 0; step < 250000; ++step) MPI_Barrier(MPI_COMM_SELF);
 }
 
 static void work_until(const char* gate) {

@@ -132,9 +132,8 @@ def test_a_growing_job_keeps_the_selection_and_any_part_tells_how_the_job_stands
     viewer.until(call="Bcast #3 on MPI_COMM_WORLD")
 
     gate.touch()
-    viewer.until(lambda frame: frame.all("banner", "standstill") and int(frame.state["calls"]) > 800_000)
-    frame = viewer.until(lambda frame: int(frame.state["parts"]) > 1)
-    assert frame.state["call"] == "Bcast #3 on MPI_COMM_WORLD"
+    frame = viewer.until(lambda frame: frame.all("banner", "standstill") and int(frame.state["calls"]) > 1_000_000)
+    assert int(frame.state["parts"]) > 1 and frame.state["call"] == "Bcast #3 on MPI_COMM_WORLD"
     viewer.keys("Home")
     frame = viewer.until(lambda frame: frame.all("banner", "standstill"), part=1, busy="")
     assert len(frame.all("text", "s in Barrier")) == 3
