@@ -50,6 +50,18 @@ inline constexpr BackEnd back_ends[] = {
     // NCCL queues only some calls, and each of those says so with Fingerprint::only_enqueued.
     {.api = Api::nccl, .name = "NCCL", .interface = "NCCL", .group_kind = CommKind::nccl},
     {.api = Api::corrected, .name = "Lockstep", .interface = "corrected", .runs_on_mpi = true},
+    {.api = Api::horovod,
+     .name = "Horovod",
+     .interface = "Horovod",
+     .group_kind = CommKind::process_set,
+     .queues_calls = true,
+     .one_call_for_any_blocks = true},
+    {.api = Api::xla,
+     .name = "JAX",
+     .interface = "XLA",
+     .group_kind = CommKind::replica_group,
+     .queues_calls = true,
+     .times_out = true},
 };
 static_assert(has_a_row_for_each(back_ends, &BackEnd::api));
 

@@ -11,8 +11,18 @@
 namespace lockstep {
 
 // Everything with an order of collective calls of its own.
-enum class CommKind : uint8_t { intra, inter, file, window, persistent_request, torch_group, nccl };
-constexpr CommKind last_of(CommKind) { return CommKind::nccl; }
+enum class CommKind : uint8_t {
+    intra,
+    inter,
+    file,
+    window,
+    persistent_request,
+    torch_group,
+    nccl,
+    process_set,
+    replica_group
+};
+constexpr CommKind last_of(CommKind) { return CommKind::replica_group; }
 
 // Ranks of the communicator in the order of the neighbour calls' blocks; unknown_rank for MPI_PROC_NULL.
 struct Neighbors {
@@ -33,7 +43,8 @@ struct Comm {
     uint64_t identity = 0;  // the same on all ranks of a world
     int32_t world = 0;
     CommKind kind = CommKind::intra;
-    std::string name;  // the user's, or one made up from its origin; never empty
+    std::string name;         // the user's, or one made up from its origin; never empty
+    std::string description;  // what its framework says that it is for: "mesh_tp"
     // The call that made it. Comm_create_group has a parent but no number there: it is the new communicator's #0.
     CommId parent = no_id;
     int64_t parent_seq = no_seq;
@@ -47,6 +58,8 @@ struct Comm {
     std::vector<int32_t> cartesian_dims;  // empty unless Cartesian
     std::vector<bool> cartesian_periods;
 
+    // For people: "mesh_tp (pg_1)", or just the name.
+    [[nodiscard]] std::string title() const { return description.empty() ? name : description + " (" + name + ")"; }
     [[nodiscard]] int32_t size() const { return static_cast<int32_t>(members.size()); }
 };
 

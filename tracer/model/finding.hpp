@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,7 @@ struct Finding {
     SiteId site = no_id;  // the line at fault, where there is no call
     int64_t repeats = 0;  // later calls with the same fault from the same place
     int32_t follows = 0;  // the id of the finding that this is a mere consequence of, or 0
+    std::optional<int64_t> step;
 };
 
 }  // namespace lockstep

@@ -99,10 +99,17 @@ bool Fingerprint::has_padding() const {
     return padded(send) || padded(recv);
 }
 
+uint64_t Subject::identity() const {
+    uint64_t hash = hash_of(hash_text(module), hash_text(purpose));
+    for (const std::string& parameter : parameters) hash = hash_of(hash, hash_text(parameter));
+    return hash;
+}
+
 uint64_t Fingerprint::identity() const {
-    return hash_of(op, form, api, reduce_op, refusal, root, in_place, object, ragged, aliased, overlaps_pending,
-                   only_enqueued, identity_of(send), identity_of(recv), hash_text(settings), hash_text(repair),
-                   hash_text(flaw));
+    const uint64_t arguments = hash_of(op, form, api, reduce_op, refusal, root, in_place, object, ragged, aliased,
+                                       overlaps_pending, only_enqueued, identity_of(send), identity_of(recv),
+                                       hash_text(settings), hash_text(repair), hash_text(flaw));
+    return subject ? hash_of(arguments, subject->identity()) : arguments;
 }
 
 }  // namespace lockstep

@@ -88,12 +88,22 @@ inline constexpr int32_t root_is_here = no_root + 1;                     // MPI_
 inline constexpr int32_t root_is_groupmate = no_root + 2;                // MPI_PROC_NULL
 
 // Whose rules a call follows.
-enum class Api : uint8_t { mpi, torch, nccl, corrected };
-constexpr Api last_of(Api) { return Api::corrected; }
+enum class Api : uint8_t { mpi, torch, nccl, corrected, horovod, xla };
+constexpr Api last_of(Api) { return Api::xla; }
 
 // Why a binding raised an error before the call reached the library.
 enum class Refusal : uint8_t { none, count_overflow, invalid_argument };
 constexpr Refusal last_of(Refusal) { return Refusal::invalid_argument; }
+
+// The part of a model that a call is for.
+struct Subject {
+    std::string module;                   // "layers.1"
+    std::string purpose;                  // "DDP's gradients"
+    std::vector<std::string> parameters;  // in the order of the data, where the call carries several
+
+    [[nodiscard]] uint64_t identity() const;
+    bool operator==(const Subject&) const = default;
+};
 
 // A call's arguments, less the communicator, with no handle or address in them.
 struct Fingerprint {
@@ -115,6 +125,7 @@ struct Fingerprint {
     std::string settings;  // other arguments that all ranks must pass alike, such as "dims=2x2"
     std::string repair;    // the name of the repair that the call went through
     std::string flaw;      // an invalid argument that no other field shows, in words: "a negative extent"
+    std::shared_ptr<const Subject> subject;  // null if unknown
 
     // The rank's input, or its only buffer; null if it has none.
     [[nodiscard]] const Buffer* primary() const { return send ? &*send : recv ? &*recv : nullptr; }

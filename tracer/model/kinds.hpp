@@ -49,8 +49,11 @@ enum class Kind : uint8_t {
     call_mismatch,
     rank_failed,
     stalled_rank,
+    stuck_call,
+    group_mismatch,
+    replica_drift,
 };
-constexpr Kind last_of(Kind) { return Kind::stalled_rank; }
+constexpr Kind last_of(Kind) { return Kind::replica_drift; }
 
 // What sets some kinds apart.
 struct KindTraits {
@@ -153,6 +156,13 @@ inline constexpr KindInfo kind_table[] = {
      {.is_outcome = true, .ends_process = true}},
     {Kind::stalled_rank, "stalled_rank", Severity::warning, "stall of",
      "find out why this code does not return; the collectives agree up to here.", {.is_outcome = true}},
+    {Kind::stuck_call, "stuck_call", Severity::warning, "stuck call:",
+     "the ranks agree, so look at the devices, the network and the library: dmesg, nvidia-smi and NCCL_DEBUG=WARN.",
+     {.is_outcome = true}},
+    {Kind::group_mismatch, "group_mismatch", Severity::error, "group mismatch in",
+     "every rank must call new_group for every group, with the same ranks and in the same order, member or not."},
+    {Kind::replica_drift, "replica_drift", Severity::warning, "replicas differ in",
+     "look for code that changes parameters, or skips the optimizer's step, on some ranks only."},
 };
 // clang-format on
 

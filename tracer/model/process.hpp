@@ -52,6 +52,11 @@ struct Payload {
     uint64_t input_key = 0;
     uint64_t output_key = 0;
     bool vectors_changed = false;  // a nonblocking call's counts, displacements or types differed at completion
+
+    // Now and then, a checksum of the values of each of Subject::parameters, which should be equal on all ranks.
+    std::vector<uint64_t> parameters;
+    std::string non_finite_part;     // the parameter that holds the first NaN or infinity
+    bool overflow_expected = false;  // the program scales its gradients, and looks for overflows itself
 };
 
 // What only some calls have.
@@ -59,6 +64,9 @@ struct CallDetail {
     std::optional<CallError> error;  // also one that a fatal error handler ended the process for
     std::optional<Payload> payload;
     std::optional<int64_t> wait_ns;  // when the Wait or Test that completed a nonblocking call began
+    // A call that was followed onto its device has the host's return here, and the device's finish as its exit.
+    std::optional<int64_t> returned_ns;
+    std::optional<int64_t> started_ns;
 };
 
 enum class WaitKind : uint8_t { receive, send, collective };
@@ -126,6 +134,27 @@ struct Step {
     CallIndex next_call = 0;
 };
 
+// The calls from this one on belong to one step, until the next such run.
+struct StepRun {
+    CallIndex first_call = 0;
+    std::optional<int64_t> step;
+};
+
+enum class ObservationKind : uint8_t { group_made, no_gradient };
+constexpr ObservationKind last_of(ObservationKind) { return ObservationKind::no_gradient; }
+
+// Something that a process did between its calls, and that takes no place among them.
+struct Observation {
+    ObservationKind kind = ObservationKind::group_made;
+    int64_t ordinal = 0;  // among the process's observations of this kind
+    int64_t time_ns = 0;
+    CallNumber next_call = 0;
+    SiteId site = no_id;
+    StackId stack = no_id;
+    std::vector<std::string> names;
+    std::vector<int64_t> numbers;
+};
+
 struct Snapshot;
 
 // Times count from Trace::start_unix_ns, on the clock of the process's host.
@@ -153,6 +182,8 @@ struct Process {
     std::unordered_map<CallIndex, CallDetail> details;
     std::vector<Wait> waits;
     std::vector<Step> steps;
+    std::vector<StepRun> step_runs;         // empty if the process has ended no step
+    std::vector<Observation> observations;  // the latest of each kind, whichever calls are in memory
     std::vector<Gap> gaps;
     std::shared_ptr<const Snapshot> snapshot;  // null if none was taken
 

@@ -26,6 +26,21 @@ const CallDetail* Trace::detail(CallRef call) const {
     return found == details.end() ? nullptr : &found->second;
 }
 
+bool Trace::followed(CallRef call) const {
+    const CallDetail* const known = detail(call);
+    return known != nullptr && known->returned_ns.has_value();
+}
+
+std::optional<int64_t> Trace::returned_ns(CallRef call) const {
+    return followed(call) ? detail(call)->returned_ns : exit_ns(call);
+}
+
+std::optional<int64_t> Trace::step(CallRef call) const {
+    const std::vector<StepRun>& runs = processes[call.process].step_runs;
+    const auto next = std::ranges::upper_bound(runs, call.index, {}, &StepRun::first_call);
+    return next == runs.begin() ? std::nullopt : std::prev(next)->step;
+}
+
 int64_t Trace::seq(CallRef call) const {
     const CallContext& shared = context(call);
     if (shared.comm == no_id) return no_seq;

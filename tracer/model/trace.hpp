@@ -44,6 +44,17 @@ struct Trace {
     // Null where the call has none.
     [[nodiscard]] const Site* site(CallRef call) const;
     [[nodiscard]] const CallDetail* detail(CallRef call) const;
+    // Whether the call's exit, or the lack of one, tells that it has finished or not. A call that was only queued has
+    // the host's return as its exit, unless it was followed onto the device.
+    [[nodiscard]] bool shows_completion(CallRef call) const {
+        return !fingerprint(call).only_enqueued || followed(call);
+    }
+    // Whether the host has handed the call to a device that reports on it.
+    [[nodiscard]] bool followed(CallRef call) const;
+    // When the host went on; what SQL calls exit_ns.
+    [[nodiscard]] std::optional<int64_t> returned_ns(CallRef call) const;
+    // From 0. None if the process has no steps.
+    [[nodiscard]] std::optional<int64_t> step(CallRef call) const;
     // no_seq for a call on no communicator.
     [[nodiscard]] int64_t seq(CallRef call) const;
     // The composite that a part belongs to: the thread's latest before it. False for other calls.

@@ -29,6 +29,7 @@ struct CommEnd {
     std::shared_ptr<const Neighbors> neighbors;
     std::vector<int32_t> cartesian_dims;
     std::vector<bool> cartesian_periods;
+    std::string description;
 };
 // From Writer::open_comm_end. The comm end closes with its last reference.
 using CommEndPtr = std::shared_ptr<CommEnd>;

@@ -29,9 +29,10 @@ struct StoredBuffer {
 };
 
 struct StoredFingerprint {
-    Fingerprint call;  // without its buffers
+    Fingerprint call;  // without its buffers and its subject
     std::optional<StoredBuffer> send;
     std::optional<StoredBuffer> recv;
+    std::optional<Subject> subject;
 };
 
 void check(const Tensor& tensor) {
@@ -67,10 +68,11 @@ LOCKSTEP_LAYOUT(StoredDatatype, x.type.combiner, x.type.dtype, x.type.fortran_or
                 x.type.bounds.extent, x.children);
 LOCKSTEP_LAYOUT(StoredRun, x.peers, x.count, x.displacement, x.displacement_step, x.type);
 LOCKSTEP_LAYOUT(Tensor, x.shape, x.strides, x.dtype, x.raw_memory, x.name);
+LOCKSTEP_LAYOUT(Subject, x.module, x.purpose, x.parameters);
 LOCKSTEP_LAYOUT(StoredBuffer, x.count, x.type, x.blocks, x.tensor, x.device.memory, x.device.ordinal, x.null_address);
 LOCKSTEP_LAYOUT(StoredFingerprint, x.call.op, x.call.form, x.call.api, x.call.reduce_op, x.call.refusal, x.call.root,
                 x.call.in_place, x.call.object, x.call.ragged, x.call.aliased, x.call.overlaps_pending,
-                x.call.only_enqueued, x.call.settings, x.call.repair, x.send, x.recv, added(x.call.flaw));
+                x.call.only_enqueued, x.call.settings, x.call.repair, x.send, x.recv, added(x.call.flaw, x.subject));
 
 bool within_limits(const Fingerprint& fingerprint) {
     return within_limits(fingerprint.send) && within_limits(fingerprint.recv);
@@ -112,7 +114,8 @@ Key DefinitionWriter::define(const Fingerprint& fingerprint) {
                             .null_address = buffer->null_address};
     };
     sink_({DefinitionKind::fingerprint, key,
-           encode(StoredFingerprint{fingerprint, stored(fingerprint.send), stored(fingerprint.recv)})});
+           encode(StoredFingerprint{fingerprint, stored(fingerprint.send), stored(fingerprint.recv),
+                                    fingerprint.subject ? std::optional{*fingerprint.subject} : std::nullopt})});
     return key;
 }
 
@@ -157,7 +160,8 @@ std::shared_ptr<const PeerBlocks> DefinitionReader::blocks(Key key) {
 }
 
 Fingerprint DefinitionReader::fingerprint(std::string_view body) {
-    auto [fingerprint, send, recv] = decode<StoredFingerprint>(body);
+    auto [fingerprint, send, recv, subject] = decode<StoredFingerprint>(body);
+    if (subject) fingerprint.subject = std::make_shared<const Subject>(std::move(*subject));
     for (std::optional<Buffer>* side : {&fingerprint.send, &fingerprint.recv}) {
         std::optional<StoredBuffer>& stored = side == &fingerprint.send ? send : recv;
         if (!stored) continue;

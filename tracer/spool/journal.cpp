@@ -115,7 +115,8 @@ void Journal::add_comm_end(const CommEnd& comm_end) {
                          .parent_seq = comm_end.parent_seq,
                          .made_by = comm_end.made_by,
                          .matchable = comm_end.matchable,
-                         .cartesian = {comm_end.cartesian_dims, comm_end.cartesian_periods}};
+                         .cartesian = {comm_end.cartesian_dims, comm_end.cartesian_periods},
+                         .description = comm_end.description};
     if (comm_end.parent) record.parent = Key{*comm_end.parent};
     if (comm_end.made_at) record.call_site = definitions_.define(*comm_end.made_at);
     if (comm_end.neighbors) record.neighbors = *comm_end.neighbors;

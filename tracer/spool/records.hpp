@@ -31,6 +31,7 @@ enum class RecordKind : uint8_t {
     step,
     gap,
     library,
+    progress,
 };
 inline constexpr int record_kind_bits = 8;
 
@@ -80,6 +81,7 @@ struct CommEndRecord {
     bool matchable = true;
     std::optional<Neighbors> neighbors;
     Cartesian cartesian;
+    std::string description;
 };
 
 // Contexts are numbered through the whole log. Each serves in its own segment only.
@@ -94,7 +96,20 @@ struct ContextRecord {
     Nesting nesting = Nesting::single;
 };
 
-// An error, a payload or a context's number, for an earlier call.
+// How far a device has come with a call. `finished` takes the place of the call's exit.
+enum class Stage : uint8_t { queued, started, finished };
+constexpr Stage last_of(Stage) { return Stage::finished; }
+struct ProgressRecord {
+    Stage stage = Stage::queued;
+    int64_t monotonic_ns = 0;
+};
+
+struct StepRecord {
+    int64_t monotonic_ns = 0;
+    int64_t steps_ended = 0;  // with this one; 0 in spools that did not count them
+};
+
+// An error, a payload, progress or a context's number, for an earlier call.
 template <typename Value>
 struct AboutCall {
     Position call = 0;
@@ -124,13 +139,16 @@ LOCKSTEP_LAYOUT(RankRun, x.first, x.step, x.count);
 LOCKSTEP_LAYOUT(Neighbors, x.sources, x.destinations);
 LOCKSTEP_LAYOUT(Cartesian, x.dims, x.periods);
 LOCKSTEP_LAYOUT(CommEndRecord, x.identity, x.kind, x.name, x.member, x.size, x.first_group_size, x.world_ranks,
-                x.parent, x.parent_seq, x.made_by, x.call_site, x.matchable, x.neighbors, x.cartesian);
+                x.parent, x.parent_seq, x.made_by, x.call_site, x.matchable, x.neighbors, x.cartesian,
+                added(x.description));
 LOCKSTEP_LAYOUT(ContextRecord, x.number, x.comm_end, x.member, x.fingerprint, x.call_site, x.label, x.thread,
                 x.nesting);
 LOCKSTEP_LAYOUT(CallError, x.error_class, x.code, x.text);
 LOCKSTEP_LAYOUT(Payload, x.sent, x.received, x.input_changed, x.input_has_nan, x.input_has_infinity, x.input_key,
-                x.output_key, added(x.vectors_changed));
+                x.output_key, added(x.vectors_changed, x.parameters, x.non_finite_part, x.overflow_expected));
 LOCKSTEP_LAYOUT(DataPiece, x.key, x.offset, x.total_bytes, x.frame);
+LOCKSTEP_LAYOUT(ProgressRecord, x.stage, x.monotonic_ns);
+LOCKSTEP_LAYOUT(StepRecord, x.monotonic_ns, added(x.steps_ended));
 LOCKSTEP_LAYOUT(Gap, x.kind, x.text);
 LOCKSTEP_LAYOUT(LibraryRecord, x.library, x.threads_call);
 

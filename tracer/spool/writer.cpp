@@ -132,6 +132,7 @@ struct Writer::State {
     std::atomic<bool> ended = false;
     std::atomic<Heartbeat*> heartbeat = nullptr;
     std::atomic<Heartbeat*> lookout = nullptr;
+    int64_t steps_ended = 0;
 };
 
 Writer::Writer(WriterOptions options)
@@ -207,6 +208,13 @@ void Writer::payload(Position call, const Payload& payload) noexcept {
     state_->exclusively([&] { state_->journal.write(RecordKind::payload, encode(AboutCall<Payload>{call, payload})); });
 }
 
+void Writer::advance(Position call, Stage stage, int64_t monotonic_ns) noexcept {
+    if (call == no_position) return;
+    state_->exclusively([&] {
+        state_->journal.write(RecordKind::progress, encode(AboutCall<ProgressRecord>{call, {stage, monotonic_ns}}));
+    });
+}
+
 void Writer::amend(Position call, Context& context) noexcept {
     if (call != no_position) state_->exclusively([&] { state_->journal.amend(call, context); });
 }
@@ -244,7 +252,9 @@ uint64_t Writer::store_data(std::span<const std::byte> data) noexcept {
 }
 
 void Writer::step() noexcept {
-    state_->exclusively([&] { state_->journal.write(RecordKind::step, encode(monotonic_ns())); });
+    state_->exclusively([&] {
+        state_->journal.write(RecordKind::step, encode(StepRecord{monotonic_ns(), ++state_->steps_ended}));
+    });
 }
 
 void Writer::gap(const Gap& gap) noexcept {

@@ -15,6 +15,7 @@
 #include "spool/clock.hpp"
 #include "spool/comm_end.hpp"
 #include "spool/location.hpp"
+#include "spool/records.hpp"
 #include "spool/slot.hpp"
 #include "spool/snapshot.hpp"
 #include "spool/wait_slot.hpp"
@@ -92,6 +93,9 @@ public:
     // Before exit: when the Wait that completes the call began, from WaitSlot::since or ticks.
     void waited(Position call, uint64_t since_ticks) noexcept { mark(Tag::waited, call, since_ticks); }
     [[nodiscard]] uint64_t ticks() const noexcept { return read_ticks(use_counter_); }
+
+    // For a call that a device runs: each stage at most once and in order, the last in place of exit.
+    void advance(Position call, Stage stage, int64_t monotonic_ns) noexcept;
 
     // These come before the call's exit. A second one of a kind replaces the first.
     void fail(Position call, const CallError& error) noexcept;

@@ -26,6 +26,7 @@ struct Bookmark {
     std::optional<Gap> problem;              // the user has been told of it
     std::vector<spool::Position> landmarks;  // some places in the last segment where a fold went on
     spool::Key snapshot;                     // the stamp of the last one that was folded
+    int64_t step = 0;                        // how many have ended; no_step after a loss, until the next one ends
 };
 
 }  // namespace lockstep::store
@@ -34,5 +35,5 @@ namespace lockstep::spool {
 LOCKSTEP_LAYOUT(store::Composite, x.thread, x.call);
 LOCKSTEP_LAYOUT(store::SegmentMark, x.position, x.first_call, x.first_context, x.bytes);
 LOCKSTEP_LAYOUT(store::Bookmark, x.position, x.clock, x.last_enter_ns, x.next_context, x.segments, x.composites,
-                x.problem, x.landmarks, added(x.snapshot));
+                x.problem, x.landmarks, added(x.snapshot, x.step));
 }  // namespace lockstep::spool

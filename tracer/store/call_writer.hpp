@@ -42,6 +42,12 @@ public:
     bool set_wait(spool::Position entry, int64_t wait_ns) {
         return set(entry, EventKind::wait, &StoredCall::wait_ns, wait_ns);
     }
+    bool set_return(spool::Position entry, int64_t returned_ns) {
+        return set(entry, EventKind::returned, &StoredCall::returned_ns, returned_ns);
+    }
+    bool set_start(spool::Position entry, int64_t started_ns) {
+        return set(entry, EventKind::started, &StoredCall::started_ns, started_ns);
+    }
     bool set_context(spool::Position entry, int64_t context) {
         return set(entry, EventKind::amendment, &StoredCall::context, context);
     }

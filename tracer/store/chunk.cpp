@@ -11,15 +11,18 @@ namespace {
 // With the row's other columns, two chunks fill a page.
 constexpr size_t digits_in_chunk = 2 * 1970;
 
-uint64_t exit_digits(const StoredCall& call) {
-    return call.exit_ns == no_time ? 0
-                                   : static_cast<uint64_t>(std::max(call.exit_ns, call.enter_ns)) - call.enter_ns + 1;
+uint64_t time_digits(const StoredCall& call, int64_t time_ns) {
+    return time_ns == no_time ? 0 : static_cast<uint64_t>(std::max(time_ns, call.enter_ns)) - call.enter_ns + 1;
+}
+
+int64_t time_from(const StoredCall& call, uint64_t digits) {
+    return digits == 0 ? no_time : checked_sum(call.enter_ns, digits - 1, longest_time_ns);
 }
 
 uint64_t wait_digits(const StoredCall& call) {
     if (call.wait_ns == no_time) return 0;
     const uint64_t after_entry = static_cast<uint64_t>(std::max(call.wait_ns, call.enter_ns)) - call.enter_ns;
-    const uint64_t exit = exit_digits(call);
+    const uint64_t exit = time_digits(call, call.exit_ns);
     return exit == 0 ? after_entry + 1 : exit - std::min(after_entry, exit - 1);
 }
 
@@ -46,6 +49,7 @@ public:
         if (elapsed_ns > 0 && elapsed_ns < longest_paced_ns) pace_ns_ = elapsed_ns / (std::ssize(calls) - 1);
         std::array<uint64_t, Chunk::line_columns> largest{};
         Range offsets;
+        uint64_t longest_return = 0, longest_start = 0;
         for (size_t index = 0; index < calls.size(); ++index) {
             const StoredCall& call = calls[index];
             const uint64_t entry = columns_[Chunk::line_entry][index] = enter_in_legend(call.context, index);
@@ -54,10 +58,15 @@ public:
             const auto put = [&](Chunk::LineColumn column, uint64_t value) {
                 largest[column] = std::max(largest[column], columns_[column][index] = value);
             };
-            put(Chunk::line_exit, exit_digits(call));
+            put(Chunk::line_exit, time_digits(call, call.exit_ns));
             put(Chunk::line_parent, call.parent_distance);
             put(Chunk::line_wait, wait_digits(call));
+            steps_.cover(call.step);
+            longest_return = std::max(longest_return, time_digits(call, call.returned_ns));
+            longest_start = std::max(longest_start, time_digits(call, call.started_ns));
         }
+        if (steps_.span() + longest_return + longest_start > 0)
+            extra_layout_ = DigitLayout::fitting(std::array{steps_.span(), longest_return, longest_start});
         for (const Entry& entry : legend_) {
             contexts_.cover(entry.context);
             least_seqs_.cover(entry.seqs.least);
@@ -71,7 +80,7 @@ public:
     }
 
     [[nodiscard]] size_t calls_that_fit() const {
-        const size_t line_digits = line_layout_.line_digits();
+        const size_t line_digits = line_layout_.line_digits() + extra_layout_.line_digits();
         size_t count = std::min(calls_.size(), digits_in_chunk / line_digits);
         for (size_t entries = legend_.size();; --count) {
             while (legend_[entries - 1].first_line >= count) --entries;
@@ -86,8 +95,8 @@ public:
             contexts[entries] = legend_[entries].context - contexts_.least;
             least_seqs[entries] = legend_[entries].seqs.least - least_seqs_.least;
         }
-        Chunk chunk{first_call, contexts_.least,           least_seqs_.least,    start_ns_,
-                    pace_ns_,   {legend_layout_, entries}, {line_layout_, count}};
+        Chunk chunk{first_call, contexts_.least,           least_seqs_.least,     start_ns_,
+                    pace_ns_,   {legend_layout_, entries}, {line_layout_, count}, steps_.least};
         chunk.legend.write_column(Chunk::legend_context, contexts);
         chunk.legend.write_column(Chunk::legend_seq, least_seqs);
         for (size_t index = 0; index < count; ++index) {
@@ -96,6 +105,7 @@ public:
             columns_[Chunk::line_enter][index] = static_cast<uint64_t>(offset_ns(index)) - start_ns_;
         }
         for (size_t column = 0; column < columns_.size(); ++column) chunk.lines.write_column(column, columns_[column]);
+        if (extra_layout_.line_digits() > 0) chunk.extras = extras(count);
         return chunk;
     }
 
@@ -108,6 +118,19 @@ private:
 
     [[nodiscard]] int64_t offset_ns(size_t index) const {
         return calls_[index].enter_ns - static_cast<int64_t>(index) * pace_ns_;
+    }
+
+    [[nodiscard]] DigitTable extras(size_t count) const {
+        std::array<Column, Chunk::extra_columns> columns;
+        for (size_t index = 0; index < count; ++index) {
+            const StoredCall& call = calls_[index];
+            columns[Chunk::extra_step][index] = call.step - steps_.least;
+            columns[Chunk::extra_returned][index] = time_digits(call, call.returned_ns);
+            columns[Chunk::extra_started][index] = time_digits(call, call.started_ns);
+        }
+        DigitTable table{extra_layout_, count};
+        for (size_t column = 0; column < columns.size(); ++column) table.write_column(column, columns[column]);
+        return table;
     }
 
     uint16_t enter_in_legend(int64_t context, size_t line) {
@@ -127,18 +150,34 @@ private:
     std::vector<Entry> legend_;
     std::array<uint16_t, 2 * most_calls_in_chunk> entries_by_context_{};  // a hash table of indexes plus one
     std::array<Column, Chunk::line_columns> columns_;
-    Range contexts_, least_seqs_;
-    DigitLayout legend_layout_, line_layout_;
+    Range contexts_, least_seqs_, steps_;
+    DigitLayout legend_layout_, line_layout_, extra_layout_;
 };
 
+// Chunks from before format 4 have neither steps nor extras.
 int64_t checksum_of(const Chunk& chunk) {
-    return static_cast<int32_t>(hash_of(chunk.first_call, chunk.least_context, chunk.least_seq, chunk.start_ns,
-                                        chunk.pace_ns, chunk.legend.checksum(), chunk.lines.checksum()));
+    uint64_t sum = hash_of(chunk.first_call, chunk.least_context, chunk.least_seq, chunk.start_ns, chunk.pace_ns,
+                           chunk.legend.checksum(), chunk.lines.checksum());
+    if (chunk.least_step != no_step) sum = hash_of(sum, chunk.least_step);
+    if (chunk.extras) sum = hash_of(sum, chunk.extras->checksum());
+    return static_cast<int32_t>(sum);
+}
+
+void decode_extras(const DigitTable& extras, size_t first_line, std::span<StoredCall> calls) {
+    std::array<Column, Chunk::extra_columns> columns;
+    for (size_t column = 0; column < columns.size(); ++column)
+        extras.read_column(column, first_line, std::span{columns[column]}.first(calls.size()));
+    for (size_t index = 0; index < calls.size(); ++index) {
+        StoredCall& call = calls[index];
+        call.step = checked_sum(call.step, columns[Chunk::extra_step][index], largest_number);
+        call.returned_ns = time_from(call, columns[Chunk::extra_returned][index]);
+        call.started_ns = time_from(call, columns[Chunk::extra_started][index]);
+    }
 }
 
 #define LOCKSTEP_SELECT_CHUNKS                                                                                      \
     "SELECT first_call, least_context, least_seq, start_ns, pace_ns, legend_layout, entries, legend, line_layout, " \
-    "calls, lines, checksum FROM chunks "
+    "calls, lines, checksum, least_step, extra_layout NOT NULL, extra_layout, calls, extras FROM chunks "
 
 Chunk read_chunk(Rows& row) {
     Chunk chunk{row.integer(0, largest_number),
@@ -148,7 +187,10 @@ Chunk read_chunk(Rows& row) {
                 row.integer(0, largest_number),
                 DigitTable::read(row, Chunk::legend_columns),
                 DigitTable::read(row, Chunk::line_columns)};
-    if (row.integer() != checksum_of(chunk)) throw Damage{"some calls do not match their checksum"};
+    const int64_t checksum = row.integer();
+    chunk.least_step = row.integer(no_step, largest_number);
+    if (row.flag()) chunk.extras = DigitTable::read(row, Chunk::extra_columns);
+    if (checksum != checksum_of(chunk)) throw Damage{"some calls do not match their checksum"};
     return chunk;
 }
 
@@ -197,21 +239,25 @@ void Chunk::decode(int64_t first, int64_t end, std::vector<StoredCall>& calls) c
             .context = static_cast<int64_t>(contexts[entry]),
             .seq = checked_sum(static_cast<int64_t>(least_seqs[entry]), columns[line_seq][index], largest_number),
             .enter_ns = checked_sum(-longest_time_ns, enter, longest_time_ns),
-            .parent_distance = checked_sum(0, columns[line_parent][index], largest_number)};
+            .parent_distance = checked_sum(0, columns[line_parent][index], largest_number),
+            .step = least_step};
         const uint64_t exit = columns[line_exit][index];
         const uint64_t wait = columns[line_wait][index];
-        if (exit != 0) call.exit_ns = checked_sum(call.enter_ns, exit - 1, longest_time_ns);
+        call.exit_ns = time_from(call, exit);
         if (wait != 0) call.wait_ns = checked_sum(call.enter_ns, exit == 0 ? wait - 1 : exit - wait, longest_time_ns);
         calls[index] = call;
     }
+    if (extras) decode_extras(*extras, first_line, calls);
 }
 
 void ChunkTable::write(int64_t id, const Chunk& chunk) {
     database_.run(
-        "INSERT INTO chunks VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO chunks VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         {id, process_, chunk.first_call, chunk.lines.lines(), chunk.least_context, chunk.least_seq, chunk.start_ns,
          chunk.pace_ns, chunk.legend.lines(), chunk.legend.layout().packed(), chunk.lines.layout().packed(),
-         checksum_of(chunk), Blob{chunk.legend.bytes()}, Blob{chunk.lines.bytes()}});
+         checksum_of(chunk), Blob{chunk.legend.bytes()}, Blob{chunk.lines.bytes()}, chunk.least_step,
+         chunk.extras ? std::optional{chunk.extras->layout().packed()} : std::nullopt,
+         Blob{chunk.extras ? chunk.extras->bytes() : std::string_view{}}});
 }
 
 void ChunkTable::seal(int64_t& revision, const Chunk& chunk) { write(++revision, chunk); }

@@ -19,6 +19,7 @@ inline constexpr size_t most_calls_in_chunk = most_digit_lines;
 inline constexpr int64_t longest_time_ns = (int64_t{1} << 62) - 1;
 inline constexpr int64_t largest_number = int64_t{1} << 60;
 inline constexpr int64_t no_time = std::numeric_limits<int64_t>::min();
+inline constexpr int64_t no_step = -1;
 
 [[nodiscard]] inline int64_t checked_sum(int64_t base, uint64_t value, int64_t most) {
     if (value > static_cast<uint64_t>(most - base)) throw Damage{"a call holds an impossible number"};
@@ -31,7 +32,10 @@ struct StoredCall {
     int64_t enter_ns = 0;
     int64_t exit_ns = no_time;
     int64_t wait_ns = no_time;
-    int64_t parent_distance = 0;  // in calls; 0 for no parent
+    int64_t parent_distance = 0;    // in calls; 0 for no parent
+    int64_t step = no_step;         // how many had ended before it
+    int64_t returned_ns = no_time;  // these two as in CallDetail
+    int64_t started_ns = no_time;
 };
 
 // Consecutive calls of one process, in at most half a page. The legend lists their contexts, each with its least
@@ -41,6 +45,8 @@ struct Chunk {
     // Exit and wait are 0 where there is none, and else one more than their distance from the entry. If there are both,
     // the wait's is from the exit.
     enum LineColumn : uint8_t { line_entry, line_seq, line_enter, line_exit, line_parent, line_wait, line_columns };
+    // A second line for each call, unless all would be 0. The step counts from the least, and times are as the exit.
+    enum ExtraColumn : uint8_t { extra_step, extra_returned, extra_started, extra_columns };
 
     // Of as many calls, from the first, as fit. It is quickest if `expected_count` is a little more than that.
     [[nodiscard]] static Chunk of(int64_t first_call, std::span<const StoredCall> calls, size_t expected_count);
@@ -55,6 +61,8 @@ struct Chunk {
     int64_t pace_ns = 0;
     DigitTable legend;
     DigitTable lines;
+    int64_t least_step = no_step;
+    std::optional<DigitTable> extras;
 };
 
 // One process's rows of the table `chunks`. A sealed chunk never changes; the last calls may be in a tail, which does.

@@ -35,6 +35,7 @@ CommId CommLoader::add(CommRow row) {
              .world = row.world,
              .kind = row.kind,
              .name = row.name.empty() ? "comm " + std::to_string(row.id) : std::move(row.name),
+             .description = std::move(row.description),
              .parent_seq = row.parent_seq,
              .site = content_.call_site(row.call_site).site,
              .matchable = row.matchable,

@@ -30,7 +30,8 @@ std::vector<int32_t> world_ranks_of(const ProcessRow& process, const spool::Comm
 }
 
 std::string origin_word(const CommRow& comm) {
-    constexpr const char* kind_words[] = {"comm", "intercomm", "file", "window", "request", "group", "nccl"};
+    constexpr const char* kind_words[] = {"comm",  "intercomm", "file", "window",  "request",
+                                          "group", "nccl",      "set",  "replicas"};
     static_assert(std::size(kind_words) == static_cast<size_t>(spool::last_enumerator<CommKind>) + 1);
     if (comm.kind != CommKind::intra || comm.made_by == Op::unknown) return kind_words[static_cast<size_t>(comm.kind)];
     const std::string name = op_name(comm.made_by);
@@ -70,7 +71,8 @@ CommRow CommTable::create(const ProcessRow& process, const spool::CommEndRecord&
                  .matchable = identity.value == comm_end.identity.value,
                  .size = comm_end.size,
                  .first_group_size = comm_end.first_group_size,
-                 .cartesian = comm_end.cartesian};
+                 .cartesian = comm_end.cartesian,
+                 .description = comm_end.description};
     check_comm(comm);
     if (const auto parent = comm_end.parent ? joined(process, *comm_end.parent) : std::nullopt)
         comm.parent = parent->id;
@@ -102,6 +104,7 @@ CommRow CommTable::join(const ProcessRow& process, const spool::CommEndRecord& c
             comm.name = comm_end.name;
             comm.named_by = comm_end.member;
         }
+        if (comm.description.empty()) comm.description = comm_end.description;
         comm.matchable = comm.matchable && comm_end.matchable;
         write_comm(database_, ++revision_, comm);
         changed_.insert(comm.id);

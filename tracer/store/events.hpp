@@ -21,8 +21,10 @@ enum class EventKind : uint8_t {
     payload,    // a Payload
     steps,      // some StoredSteps, under the call that follows the last of them
     loss,       // nothing: before this call, the spool overwrote some that were never folded
+    returned,   // as exit, when the host returned from a call that a device reports on
+    started,    // likewise, when the device started it
 };
-constexpr EventKind last_of(EventKind) { return EventKind::loss; }
+constexpr EventKind last_of(EventKind) { return EventKind::started; }
 
 struct StoredStep {
     int64_t time_ns = 0;

@@ -76,7 +76,11 @@ public:
             for (const StoredCall& call : calls) add_call(call);
             if (first) reserve_like_so_far();
         });
-        for (const int64_t kind : events_.kinds()) {
+        const std::vector<int64_t> kinds = events_.kinds();
+        // A program that ends no step has none, and is not in its first.
+        if (step_ <= 0 && std::ranges::count(kinds, static_cast<int64_t>(EventKind::steps)) == 0)
+            process_.step_runs.clear();
+        for (const int64_t kind : kinds) {
             if (kind <= static_cast<int64_t>(last_of(EventKind{}))) load_events(static_cast<EventKind>(kind));
         }
         const NumberSet dropped = pending_.wanted - process_.numbers;
@@ -105,6 +109,12 @@ private:
         if (known.lane != nullptr) known.lane->append(index, call.seq);
         if (call.exit_ns != no_time) process_.calls.set_exit(index, pending_.time(call.exit_ns));
         if (call.wait_ns != no_time) process_.details[index].wait_ns = pending_.time(call.wait_ns);
+        if (call.returned_ns != no_time) process_.details[index].returned_ns = pending_.time(call.returned_ns);
+        if (call.started_ns != no_time) process_.details[index].started_ns = pending_.time(call.started_ns);
+        if (call.step != step_) {
+            step_ = call.step;
+            process_.step_runs.push_back({index, step_ == no_step ? std::nullopt : std::optional{step_}});
+        }
     }
 
     const KnownContext& context(int64_t number) {
@@ -169,15 +179,20 @@ private:
                      [&](int64_t call, std::string_view body) { apply(index_from(call), unpack<Value>(body)); });
     }
 
+    void load_times(EventKind kind, std::optional<int64_t> CallDetail::*field) {
+        for_each_event<int64_t>(kind, [&](CallIndex call, int64_t ns) {
+            process_.details[call].*field = std::max(pending_.time(ns), process_.calls.enter_ns(call));
+        });
+    }
+
     void load_events(EventKind kind) {
         switch (kind) {
             case EventKind::exit:
                 return for_each_event<int64_t>(
                     kind, [&](CallIndex call, int64_t ns) { process_.calls.set_exit(call, pending_.time(ns)); });
-            case EventKind::wait:
-                return for_each_event<int64_t>(kind, [&](CallIndex call, int64_t ns) {
-                    process_.details[call].wait_ns = std::max(pending_.time(ns), process_.calls.enter_ns(call));
-                });
+            case EventKind::wait: return load_times(kind, &CallDetail::wait_ns);
+            case EventKind::returned: return load_times(kind, &CallDetail::returned_ns);
+            case EventKind::started: return load_times(kind, &CallDetail::started_ns);
             case EventKind::amendment:
                 return for_each_event<int64_t>(kind, [&](CallIndex call, int64_t number) { amend(call, number); });
             case EventKind::error:
@@ -241,6 +256,7 @@ private:
     Process& process_;
     const Pending& pending_;
     EventTable events_;
+    int64_t step_ = no_step;  // of the latest call
     ContextReader stored_contexts_;
     std::array<KnownContext, 256> recent_contexts_;  // quicker than the map
     std::unordered_map<int64_t, ContextId> contexts_by_number_;

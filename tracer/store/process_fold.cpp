@@ -30,6 +30,7 @@ constexpr uint64_t slots_per_stretch = 1 << 19;
 constexpr size_t keys_per_stretch = 1 << 14;
 constexpr uint64_t slots_between_landmarks = 1 << 14;
 constexpr size_t most_gaps = 256;
+constexpr uint64_t bytes_per_stage = 4;
 
 // The number nearest to `near` that ends in these bits.
 int64_t widen(uint64_t low, int bits, uint64_t near) {
@@ -104,6 +105,7 @@ private:
             mark_.segments.clear();
             mark_.composites.clear();
             mark_.position = oldest;
+            mark_.step = no_step;
         }
         reader_.seek(mark_.position);
         const Position pause = mark_.position + slots_per_stretch;
@@ -158,6 +160,7 @@ private:
         mark_.last_enter_ns = std::max(mark_.last_enter_ns, time_of(item.slot.stamp()));
         StoredCall call{context, facts.has_comm ? static_cast<int64_t>(operand >> spool::context_bits) : 0,
                         mark_.last_enter_ns};
+        call.step = mark_.step;
         const int64_t number = calls_.end_call();
         if (facts.nesting != Nesting::single) {
             auto composite = std::ranges::find(mark_.composites, facts.thread, &Composite::thread);
@@ -210,10 +213,8 @@ private:
                 if (piece.offset == 0) uses_.push_back(piece.key);
                 break;
             }
-            case RecordKind::step:
-                steps_.append(static_cast<int64_t>(item.position),
-                              {checked_time(decode<int64_t>(item.body)), calls_.end_call()});
-                break;
+            case RecordKind::step: end_step(item.position, decode<spool::StepRecord>(item.body)); break;
+            case RecordKind::progress: return advance(decode<spool::AboutCall<spool::ProgressRecord>>(item.body));
             case RecordKind::gap: return add_gap(decode<Gap>(item.body));
             case RecordKind::library: {
                 auto [library, threads_call] = decode<spool::LibraryRecord>(item.body);
@@ -224,6 +225,27 @@ private:
             default: return;  // a later Lockstep wrote it
         }
         mark_.segments.back().bytes += bytes_per_event + bytes_for_body(item.body.size());
+    }
+
+    void end_step(Position position, const spool::StepRecord& step) {
+        if (step.steps_ended < 0 || step.steps_ended > largest_number) throw Damage{"a step has an impossible number"};
+        steps_.append(static_cast<int64_t>(position), {checked_time(step.monotonic_ns), calls_.end_call()});
+        if (step.steps_ended > 0) {
+            mark_.step = step.steps_ended;
+        } else if (mark_.step != no_step) {
+            ++mark_.step;
+        }
+    }
+
+    void advance(const spool::AboutCall<spool::ProgressRecord>& progress) {
+        const int64_t time_ns = checked_time(progress.value.monotonic_ns);
+        switch (progress.value.stage) {
+            case spool::Stage::queued: calls_.set_return(progress.call, time_ns); break;
+            case spool::Stage::started: calls_.set_start(progress.call, time_ns); break;
+            case spool::Stage::finished: calls_.set_exit(progress.call, time_ns); break;
+        }
+        process_.facts.last_seen_ns = std::max(process_.facts.last_seen_ns, time_ns);
+        mark_.segments.back().bytes += bytes_per_stage;
     }
 
     void define(std::string_view record) {

@@ -158,7 +158,8 @@ CommRow read_comm(Rows& row) {
                  .matchable = row.flag(),
                  .size = rank_count(row),
                  .first_group_size = small(row),
-                 .cartesian = unpack<std::optional<spool::Cartesian>>(row.bytes()).value_or(spool::Cartesian{})};
+                 .cartesian = unpack<std::optional<spool::Cartesian>>(row.bytes()).value_or(spool::Cartesian{}),
+                 .description = row.text()};
     check_comm(comm);
     return comm;
 }
@@ -176,10 +177,10 @@ CommRow read_comm(Database& database, int64_t id) {
 
 void write_comm(Database& database, int64_t revision, const CommRow& comm) {
     const auto cartesian = comm.cartesian.dims.empty() ? std::nullopt : std::optional{comm.cartesian};
-    database.run("REPLACE INTO communicators VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    database.run("REPLACE INTO communicators VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                  {comm.id, revision, comm.world, comm.identity, comm.kind, comm.name, comm.named_by, comm.parent,
                   comm.parent_seq, comm.made_by, comm.call_site, comm.matchable, comm.size, comm.first_group_size,
-                  Blob{pack(cartesian)}});
+                  Blob{pack(cartesian)}, null_if_empty(comm.description)});
 }
 
 MemberRow read_member(Rows& row, int32_t comm_size) {
@@ -266,11 +267,12 @@ void write_fingerprint(Database& database, Key key, const Fingerprint& fingerpri
     const BufferColumns input{fingerprint.primary()};
     const BufferColumns recv{fingerprint.recv ? &*fingerprint.recv : nullptr};
     // The column's affinity turns a root's digits into a number, and leaves "MPI_ROOT" as it is.
-    database.run("INSERT OR IGNORE INTO fingerprints VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    database.run("INSERT OR IGNORE INTO fingerprints VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                  {key, op_name(fingerprint.op, fingerprint.form), input.shape, input.dtype, input.device, input.count,
                   input.bytes, recv.shape, recv.dtype, recv.device, recv.count,
                   null_if_empty(root_text(fingerprint.root)), null_if_empty(reduce_op_name(fingerprint.reduce_op)),
-                  fingerprint.in_place, input.memory, Blob{seal(std::move(body))}});
+                  fingerprint.in_place, input.memory, Blob{seal(std::move(body))},
+                  null_if_empty(fingerprint.subject ? std::string_view{fingerprint.subject->module} : "")});
 }
 
 }  // namespace lockstep::store

@@ -78,6 +78,7 @@ struct CommRow {
     int32_t size = 0;
     int32_t first_group_size = 0;
     spool::Cartesian cartesian;
+    std::string description;
 };
 #define LOCKSTEP_SELECT_COMMS "SELECT * FROM communicators "
 [[nodiscard]] CommRow read_comm(Rows& row);

@@ -78,6 +78,29 @@ constexpr const char* tables_since_version_3[] = {
     "WITHOUT ROWID",
 };
 
+struct AddedColumn {
+    std::string_view table, column;
+};
+constexpr AddedColumn columns_since_version_4[] = {{"communicators", "description TEXT"},
+                                                   {"fingerprints", "module TEXT"},
+                                                   {"chunks", "least_step INT DEFAULT -1"},
+                                                   {"chunks", "extra_layout INT"},
+                                                   {"chunks", "extras BLOB"}};
+
+void add_columns_of_version_4(Database& database) {
+    for (const auto& [table, column] : columns_since_version_4)
+        database.run_script("ALTER TABLE " + std::string{table} + " ADD COLUMN " + std::string{column});
+}
+
+// A table's statement, as SQLite keeps it in a trace of this version.
+std::string statement_in(int64_t version, std::string statement) {
+    for (const auto& [table, column] : columns_since_version_4) {
+        if (version >= 4 && statement.starts_with("CREATE TABLE " + std::string{table} + "("))
+            statement.insert(statement.size() - 1, ", " + std::string{column});
+    }
+    return statement;
+}
+
 void create_tables(Database& database, std::span<const char* const> tables) {
     for (const char* table : tables) database.run_script(table);
 }
@@ -113,6 +136,7 @@ void create_schema(Database& database, const RunRow& run) {
     create_tables(database, tables_since_version_1);
     create_tables(database, tables_since_version_2);
     create_tables(database, tables_since_version_3);
+    add_columns_of_version_4(database);
     create_views(database);
     write_run(database, run);
 }
@@ -138,20 +162,24 @@ bool is_outdated(Database& database) { return version_of(database) < trace_versi
 
 void migrate(Database& database) {
     if (!is_outdated(database)) return;
-    database.run_script("DROP VIEW IF EXISTS calls; DROP VIEW IF EXISTS comms; DROP VIEW IF EXISTS findings");
-    // One step for each version, oldest first.
+    for (const char* view : {"calls", "comms", "findings", "stacks"})
+        database.run_script(std::string{"DROP VIEW IF EXISTS "} + view);
+    // The tables get today's form first, since the old rows are converted by today's code.
     if (version_of(database) < 2) {
         set_version_1_aside(database);
         create_tables(database, tables_since_version_2);
-        convert_version_1(database);
     }
+    if (version_of(database) < 4) add_columns_of_version_4(database);
+    if (version_of(database) < 2) convert_version_1(database);
     if (version_of(database) < 3) convert_version_2(database);
     create_views(database);
 }
 
 void require_tables(Database& database, std::span<const char* const> tables) {
+    const int64_t version = version_of(database);
     for (const std::string_view table : tables) {
-        if (!database.number("SELECT 1 FROM sqlite_schema WHERE sql = ?", {table})) {
+        if (!database.number("SELECT 1 FROM sqlite_schema WHERE sql = ?",
+                             {statement_in(version, std::string{table})})) {
             const std::string_view name = table.substr(0, table.find('('));
             throw damaged(database.path(), "'" + std::string{name.substr(sizeof "CREATE")} + "' is missing or changed");
         }

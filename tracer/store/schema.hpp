@@ -10,7 +10,7 @@
 
 namespace lockstep::store {
 
-inline constexpr int trace_version = 3;
+inline constexpr int trace_version = 4;
 
 struct RunRow {
     std::string run_id;

@@ -28,7 +28,7 @@ public:
                           "INSERT INTO snapshots VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
         copy_rows("SELECT * FROM data", "INSERT OR IGNORE INTO data VALUES(?, ?, ?, ?)");
         copy_rows("SELECT * FROM fingerprints",
-                  "INSERT OR IGNORE INTO fingerprints VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
+                  "INSERT OR IGNORE INTO fingerprints VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
         copy_process_rows("SELECT * FROM events", "INSERT INTO events VALUES(?, ?, ?, ?, ?, ?)");
         copy_process_rows("SELECT * FROM open_calls", "INSERT INTO open_calls VALUES(?, ?, ?)");
         copy_process_rows("SELECT process, first_context, layout, contexts, numbers, checksum, vectors FROM variants",

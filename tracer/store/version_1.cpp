@@ -125,9 +125,9 @@ void convert_events(Database& database, const ProcessRow& process) {
 }
 
 // Some at a time, so that the new rows take the room of the old ones.
-void move_keyed_rows(Database& database, const std::string& table) {
+void move_keyed_rows(Database& database, const std::string& table, const std::string& columns) {
     const std::string some = " FROM old_" + table + " ORDER BY key LIMIT 4096";
-    const std::string move = "INSERT INTO " + table + " SELECT *" + some + "; DELETE FROM old_" + table +
+    const std::string move = "INSERT INTO " + table + " SELECT " + columns + some + "; DELETE FROM old_" + table +
                              " WHERE key IN (SELECT key" + some + ")";
     do {
         database.run_script(move);
@@ -152,8 +152,8 @@ void set_version_1_aside(Database& database) {
 }
 
 void convert_version_1(Database& database) {
-    move_keyed_rows(database, "parts");
-    move_keyed_rows(database, "fingerprints");
+    move_keyed_rows(database, "parts", "*");
+    move_keyed_rows(database, "fingerprints", "*, NULL");
     RunRow run = read_run(database);
     for (int64_t id = 0, count = Roster{database}.size(); id < count; ++id) {
         const ProcessRow process = read_process(database, id);

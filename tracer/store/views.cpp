@@ -32,27 +32,39 @@ std::string sized_columns(const DigitSql& variant) {
 std::string calls_view() {
     const DigitSql line{"lines", "line_layout", "k.calls", "line.n"};
     const DigitSql entry{"legend", "legend_layout", "k.entries", "entry.n"};
+    const DigitSql extra{"extras", "extra_layout", "k.calls", "line.n"};
     const DigitSql variant{"v.numbers", "v.layout", "v.contexts", "variant.n"};
     const std::string context = "coalesce(" + event_of_call(EventKind::amendment) + ", least_context + " +
                                 entry.at(Chunk::legend_context) + ")";
+    const std::string enter_ns = "(clock_offset_ns + start_ns + line.n * pace_ns + " + line.at(Chunk::line_enter) + ")";
+    // A time is in the chunk, or in an event if it came after that was sealed.
+    const auto time_of = [&](const std::string& digits, EventKind late) {
+        return "coalesce(nullif(" + digits + ", 0) - 1 + " + enter_ns + ", max(clock_offset_ns + " +
+               event_of_call(late) + ", " + enter_ns + "))";
+    };
     // clang-format off
     return R"(
 CREATE VIEW calls AS
 SELECT id, id - nullif(parent_distance, 0) AS parent, world, rank, comm AS comm_id,
        (SELECT name FROM communicators m WHERE m.id = comm) AS comm, CASE WHEN comm NOT NULL THEN seq END AS seq,
        op, shape, dtype, device, count, bytes, recv_shape, recv_dtype, recv_device, recv_count, root, reduce_op,
-       thread, label, enter_ns, coalesce(enter_ns + nullif(duration, 0) - 1, max(late_exit_ns, enter_ns)) AS exit_ns,
+       thread, label, enter_ns, coalesce(returned_ns, end_ns) AS exit_ns,
        (SELECT site FROM places WHERE key = place) AS site,
        (SELECT function FROM places WHERE key = place) AS function, in_place, memory, error_code,
-       (SELECT path FROM places WHERE key = place) AS path
-FROM (SELECT (p.id << 40) + k.first_call + line.n AS id, p.world, p.rank, c.comm, c.place, c.thread, c.label,
-             op, dtype, device, recv_dtype, recv_device, root, reduce_op, in_place, memory,
+       (SELECT path FROM places WHERE key = place) AS path, module,
+       CASE WHEN step > 0 OR step = 0 AND EXISTS (SELECT 1 FROM events e WHERE e.process = process_id AND e.kind = )" +
+           std::to_string(static_cast<int>(EventKind::steps)) + R"() THEN step END AS step,
+       started_ns, CASE WHEN returned_ns NOT NULL THEN end_ns END AS finished_ns
+FROM (SELECT (p.id << 40) + k.first_call + line.n AS id, p.id AS process_id, p.world, p.rank, c.comm, c.place, c.thread, c.label,
+             op, dtype, device, recv_dtype, recv_device, root, reduce_op, in_place, memory, module,
              )" + sized_columns(variant) + R"(
              least_seq + )" + entry.at(Chunk::legend_seq) + " + " + line.at(Chunk::line_seq) + R"( AS seq,
-             clock_offset_ns + start_ns + line.n * pace_ns + )" + line.at(Chunk::line_enter) + R"( AS enter_ns,
-             )" + line.at(Chunk::line_exit) + R"( AS duration,
+             )" + enter_ns + R"( AS enter_ns,
+             )" + time_of(line.at(Chunk::line_exit), EventKind::exit) + R"( AS end_ns,
+             )" + time_of(extra.at(Chunk::extra_returned), EventKind::returned) + R"( AS returned_ns,
+             )" + time_of(extra.at(Chunk::extra_started), EventKind::started) + R"( AS started_ns,
+             least_step + coalesce()" + extra.at(Chunk::extra_step) + R"(, 0) AS step,
              )" + line.at(Chunk::line_parent) + R"( AS parent_distance,
-             clock_offset_ns + )" + event_of_call(EventKind::exit) + R"( AS late_exit_ns,
              )" + event_of_call(EventKind::error) + R"( AS error_code
       FROM processes p
       CROSS JOIN chunks k ON k.process = p.id
@@ -74,7 +86,7 @@ CREATE VIEW comms AS
 SELECT c.id AS comm_id, name, size,
        (SELECT json_group_array(world_rank) FROM (SELECT world_rank FROM members WHERE comm = c.id ORDER BY member))
            AS ranks,
-       (SELECT site FROM places WHERE key = place) AS site, world
+       (SELECT site FROM places WHERE key = place) AS site, world, description
 FROM communicators c;
 CREATE VIEW findings AS SELECT id, kind, severity, comm_id, seq, op, suspects, message FROM saved_findings;
 CREATE VIEW stacks AS

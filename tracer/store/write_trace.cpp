@@ -78,7 +78,8 @@ private:
                     .matchable = comm.matchable,
                     .size = comm.size(),
                     .first_group_size = comm.first_group_size,
-                    .cartesian = {comm.cartesian_dims, comm.cartesian_periods}});
+                    .cartesian = {comm.cartesian_dims, comm.cartesian_periods},
+                    .description = comm.description});
         for (int32_t index = 0; index < comm.size(); ++index) {
             const Member& member = comm.members[index];
             MemberRow row{.comm = id, .member = index, .process = optional_id(member.process)};
@@ -153,7 +154,10 @@ private:
         StoredCall stored{trace_.processes[call.process].calls.context(call.index),
                           std::max<int64_t>(trace_.seq(call), 0), trace_.enter_ns(call),
                           trace_.exit_ns(call).value_or(no_time)};
+        stored.step = trace_.step(call).value_or(no_step);
         if (const CallDetail* detail = trace_.detail(call)) {
+            stored.returned_ns = detail->returned_ns.value_or(no_time);
+            stored.started_ns = detail->started_ns.value_or(no_time);
             stored.wait_ns = detail->wait_ns.value_or(no_time);
             EventTable events{database_, call.process};
             if (detail->error) events.write(call.index, *detail->error);

@@ -15,7 +15,7 @@
 namespace lockstep {
 namespace {
 
-struct Subject {
+struct Topic {
     const Finding& finding;
     const Fingerprint& call;
     const CollectiveInfo& op;
@@ -67,31 +67,31 @@ std::string help_for_failure(const Snapshot* snapshot) {
     return bad_access ? "check the pointers and indexes at this line" + rest : "";
 }
 
-std::string help_for_gradients(const Subject& subject) {
-    if (traits_of(subject.finding.kind).breaks_order) {
+std::string help_for_gradients(const Topic& topic) {
+    if (traits_of(topic.finding.kind).breaks_order) {
         return "every rank must run the same backward passes through the same parameters; look for a skipped batch or "
                "layer. For uneven data, DistributedDataParallel has join().";
     }
-    if (subject.finding.kind != Kind::count_mismatch && subject.finding.kind != Kind::shape_mismatch) return "";
+    if (topic.finding.kind != Kind::count_mismatch && topic.finding.kind != Kind::shape_mismatch) return "";
     return "these are gradients; build the same model on every rank, and use the same parameters in each step.";
 }
 
 // The user chooses neither the collective nor its arguments, only what to ask of the library.
-std::string help_through_library(const Subject& subject) {
-    const bool sizes_differ = subject.call.op == Op::file_set_size && subject.finding.kind == Kind::invalid_argument;
+std::string help_through_library(const Topic& topic) {
+    const bool sizes_differ = topic.call.op == Op::file_set_size && topic.finding.kind == Kind::invalid_argument;
     if (sizes_differ)
         return "the ranks disagree on what the file holds; create each dataset, group and attribute on every rank.";
-    const std::string entry = subject.caller.entry_or_library();
-    if (const auto& parting = subject.caller.parting_entry; parting && traits_of(subject.finding.kind).breaks_order) {
+    const std::string entry = topic.caller.entry_or_library();
+    if (const auto& parting = topic.caller.parting_entry; parting && traits_of(topic.finding.kind).breaks_order) {
         return (parting->empty() ? "the ranks take different ways inside the library"
                                  : "only some ranks reach " + *parting + " here, which is collective") +
                "; look for an option, a callback or data that differs between the ranks.";
     }
-    const bool has_result = subject.op.flow == Flow::allreduce || subject.gathers();
-    switch (subject.finding.kind) {
+    const bool has_result = topic.op.flow == Flow::allreduce || topic.gathers();
+    switch (topic.finding.kind) {
         case Kind::extra_call:
             if (!has_result) return "call " + entry + " on every rank, since it is collective.";
-            return "call " + entry + " on every rank, and use the result only on rank " + std::to_string(subject.rank) +
+            return "call " + entry + " on every rank, and use the result only on rank " + std::to_string(topic.rank) +
                    ".";
         case Kind::missing_rank: return "call " + entry + " on every rank, also on one that has no data of its own.";
         case Kind::op_mismatch:
@@ -104,7 +104,7 @@ std::string help_through_library(const Subject& subject) {
                    "branch on the rank or on local data.";
         case Kind::count_mismatch:
         case Kind::shape_mismatch:
-            if (subject.call.api == Api::torch && subject.gathers())
+            if (topic.call.api == Api::torch && topic.gathers())
                 return "pad the tensors to one shape on all ranks before " + entry +
                        ", and cut the padding off afterwards.";
             return "what you give " + entry +
@@ -137,20 +137,20 @@ std::string help_through_library(const Subject& subject) {
 }
 
 // For PyTorch and NCCL, which have neither MPI's v forms nor its constants.
-std::string help_without_mpi(const Subject& subject) {
-    const bool torch = subject.call.api == Api::torch;
-    switch (subject.finding.kind) {
+std::string help_without_mpi(const Topic& topic) {
+    const bool torch = topic.call.api == Api::torch;
+    switch (topic.finding.kind) {
         case Kind::count_mismatch:
         case Kind::shape_mismatch:
-            if (subject.op.flow == Flow::alltoall)
+            if (topic.op.flow == Flow::alltoall)
                 return "exchange the split sizes first, so that each rank expects what the others send.";
-            if (subject.gathers()) {
+            if (topic.gathers()) {
                 return std::string{"pad the tensors to one shape on all ranks, and cut the padding off afterwards"} +
                        (torch ? "; all_gather_object takes any sizes." : ".");
             }
-            if (subject.op.flow != Flow::allreduce || !torch || !subject.from_python())
+            if (topic.op.flow != Flow::allreduce || !torch || !topic.from_python())
                 return "work the shape out from values that all ranks share, or broadcast it first.";
-            return "if each rank picks its own rows, use " + subject.caller.corrected_name("all_reduce_indexed") +
+            return "if each rank picks its own rows, use " + topic.caller.corrected_name("all_reduce_indexed") +
                    "; if they should agree, check how each is seeded.";
         case Kind::layout_mismatch: return "call contiguous() on the tensor, and pass the result.";
         case Kind::root_mismatch:
@@ -172,52 +172,52 @@ std::string help_without_mpi(const Subject& subject) {
     }
 }
 
-std::string help_for_mpi_sizes(const Subject& subject) {
-    if (subject.op.blocks != Blocks::equal)
+std::string help_for_mpi_sizes(const Topic& topic) {
+    if (topic.op.blocks != Blocks::equal)
         return "exchange the counts first, so that each rank expects what the others send.";
-    if (subject.gathers() || subject.op.flow == Flow::scatter || subject.op.flow == Flow::alltoall) {
+    if (topic.gathers() || topic.op.flow == Flow::scatter || topic.op.flow == Flow::alltoall) {
         return "counts are per rank, not in all; if lengths may differ, use " +
-               display_name(subject.call.op, Form::blocking) + "v.";
+               display_name(topic.call.op, Form::blocking) + "v.";
     }
-    const std::string indexed = subject.caller.corrected_name("all_reduce_indexed");
-    if (subject.op.flow == Flow::allreduce && subject.finding.kind == Kind::shape_mismatch && !indexed.empty())
+    const std::string indexed = topic.caller.corrected_name("all_reduce_indexed");
+    if (topic.op.flow == Flow::allreduce && topic.finding.kind == Kind::shape_mismatch && !indexed.empty())
         return "if each rank picks its own rows, use " + indexed + "; if they should agree, check how each is seeded.";
     return "work the size out from values that all ranks share, or broadcast it first.";
 }
 
-std::string help_for_overlap(const Subject& subject) {
-    if (subject.call.overlaps_pending && !subject.call.aliased) return "wait for a call before reusing its buffers.";
-    if (subject.call.aliased) {
-        if (subject.op.in_place == InPlace::never) return "pass separate buffers.";
-        return "pass separate buffers, or " + subject.caller.mpi_name("IN_PLACE") + " for one of them.";
+std::string help_for_overlap(const Topic& topic) {
+    if (topic.call.overlaps_pending && !topic.call.aliased) return "wait for a call before reusing its buffers.";
+    if (topic.call.aliased) {
+        if (topic.op.in_place == InPlace::never) return "pass separate buffers.";
+        return "pass separate buffers, or " + topic.caller.mpi_name("IN_PLACE") + " for one of them.";
     }
     return std::string{"give each block a place of its own; this call's displacements count "} +
-           (subject.op.blocks == Blocks::typed ? "bytes, not elements." : "elements of the receive type.");
+           (topic.op.blocks == Blocks::typed ? "bytes, not elements." : "elements of the receive type.");
 }
 
-std::string help_for_mpi_overflow(const Subject& subject) {
-    if (subject.call.object)
+std::string help_for_mpi_overflow(const Topic& topic) {
+    if (topic.call.object)
         return "send less at a time, or wrap the communicator in mpi4py.util.pkl5.Intracomm, which has no such limit.";
     const std::string remedy =
-        subject.from_python() ? "send the array in parts" : "use the _c form of the call, from MPI 4";
-    if (subject.op.flow != Flow::allreduce) return remedy + ".";
-    return remedy + subject.or_use("all_reduce", "counts in 64 bits");
+        topic.from_python() ? "send the array in parts" : "use the _c form of the call, from MPI 4";
+    if (topic.op.flow != Flow::allreduce) return remedy + ".";
+    return remedy + topic.or_use("all_reduce", "counts in 64 bits");
 }
 
-std::string help_for_mpi(const Subject& subject) {
-    const CallerOfCollective& caller = subject.caller;
-    switch (subject.finding.kind) {
+std::string help_for_mpi(const Topic& topic) {
+    const CallerOfCollective& caller = topic.caller;
+    switch (topic.finding.kind) {
         case Kind::count_mismatch:
-        case Kind::shape_mismatch: return help_for_mpi_sizes(subject);
-        case Kind::buffer_overlap: return help_for_overlap(subject);
-        case Kind::count_overflow: return help_for_mpi_overflow(subject);
+        case Kind::shape_mismatch: return help_for_mpi_sizes(topic);
+        case Kind::buffer_overlap: return help_for_overlap(topic);
+        case Kind::count_overflow: return help_for_mpi_overflow(topic);
         case Kind::in_place_mismatch:
-            return subject.op.rooted() ? "only the root may pass " + caller.mpi_name("IN_PLACE") + "."
-                                       : "pass " + caller.mpi_name("IN_PLACE") + " on all ranks or on none.";
+            return topic.op.rooted() ? "only the root may pass " + caller.mpi_name("IN_PLACE") + "."
+                                     : "pass " + caller.mpi_name("IN_PLACE") + " on all ranks or on none.";
         case Kind::layout_mismatch:
-            return std::string{subject.from_python() ? "pass copies from numpy.ascontiguousarray"
-                                                     : "make the arrays contiguous in one order"} +
-                   (subject.op.flow == Flow::allreduce ? subject.or_use("all_reduce", "follows strides") : ".");
+            return std::string{topic.from_python() ? "pass copies from numpy.ascontiguousarray"
+                                                   : "make the arrays contiguous in one order"} +
+                   (topic.op.flow == Flow::allreduce ? topic.or_use("all_reduce", "follows strides") : ".");
         case Kind::missing_rank:
             return "every member must make the call; let the ranks agree, with an Allreduce of a flag, before one "
                    "skips it or leaves.";
@@ -226,15 +226,15 @@ std::string help_for_mpi(const Subject& subject) {
                    ", so test for that.";
         case Kind::op_on_derived_type:
             return std::string{"reduce a contiguous copy with its basic type"} +
-                   (subject.call.form == Form::blocking ? ", or run with --repair." : ".");
+                   (topic.call.form == Form::blocking ? ", or run with --repair." : ".");
         case Kind::died_in_call:
-            if (subject.op.family != Family::data)
+            if (topic.op.family != Family::data)
                 return "check this call's arguments, and that its handles are set and not yet freed.";
             return "check that each buffer holds its count, and that the handles are set and not yet freed; if "
                    "lockstep replay "
                    "crashes too, the MPI library is at fault.";
         case Kind::invalid_argument:
-            return subject.call.flaw.ends_with("freed")
+            return topic.call.flaw.ends_with("freed")
                        ? "set the handle before this call, and free it only after its last use."
                        : "";
         default: return "";
@@ -243,18 +243,18 @@ std::string help_for_mpi(const Subject& subject) {
 
 std::string help_for_call(const Trace& trace, const Finding& finding) {
     const Fingerprint& call = trace.fingerprint(finding.call);
-    const Subject subject{finding, call, info(call.op), caller_of(trace, finding.call), trace.rank(finding.call)};
-    if (finding.kind == Kind::shape_mismatch && finding.severity != Severity::error && !subject.gathers())
+    const Topic topic{finding, call, info(call.op), caller_of(trace, finding.call), trace.rank(finding.call)};
+    if (finding.kind == Kind::shape_mismatch && finding.severity != Severity::error && !topic.gathers())
         return "elements are combined in memory order; give the array one shape on all ranks.";
     // A rank that skips a backward pass meets the others' gradients with its next forward pass.
     const bool in_training_step =
-        subject.caller.in_backward_pass ||
+        topic.caller.in_backward_pass ||
         (traits_of(finding.kind).breaks_order &&
          path_of(trace, finding.call).entries_text().ends_with("DistributedDataParallel.forward"));
-    std::string help = in_training_step ? help_for_gradients(subject) : "";
-    if (help.empty() && subject.caller.through_library) help = help_through_library(subject);
+    std::string help = in_training_step ? help_for_gradients(topic) : "";
+    if (help.empty() && topic.caller.through_library) help = help_through_library(topic);
     if (!help.empty()) return help;
-    return back_end_of(call).runs_on_mpi ? help_for_mpi(subject) : help_without_mpi(subject);
+    return back_end_of(call).runs_on_mpi ? help_for_mpi(topic) : help_without_mpi(topic);
 }
 
 std::string fitted_help(const Trace& trace, const Finding& finding) {

@@ -113,6 +113,11 @@ public:
     Call enter(Prepared& call) noexcept override;
     void exit(Call call) noexcept override;
     void fail(Call call, const CallError& error) noexcept override;
+    void queued(Call call, int64_t time_ns) noexcept override;
+    void started(Call call, int64_t time_ns) noexcept override;
+    void finished(Call call, int64_t time_ns) noexcept override;
+    void begin_queueing(Call call) noexcept override;
+    void end_queueing(Call call) noexcept override;
     void begin_composite(Prepared& call) noexcept override;
     void end_composite(const CallError* error, const Fingerprint* amended) noexcept override;
     void refuse(Prepared& call, const CallError& error) noexcept override;

@@ -7,6 +7,7 @@
 #include "capture/front/payload.hpp"
 #include "capture/front/process_recorder.hpp"
 #include "capture/front/thread_numbers.hpp"
+#include "model/back_ends.hpp"
 #include "model/hash.hpp"
 
 namespace lockstep::capture {
@@ -119,7 +120,7 @@ CommEndPtr ProcessRecorder::open_comm_end(const CommEndInfo& info) noexcept {
     return safely([&] {
         auto comm_end = std::make_shared<CommEnd>();
         comm_end->size = info.size;
-        comm_end->concurrent = threads_call_ || info.kind == CommKind::torch_group || info.kind == CommKind::nccl;
+        comm_end->concurrent = threads_call_ || outlives_mpi(info.kind);
         if (writer() == nullptr) return comm_end;
         const bool has_parent = info.parent && info.parent->spooled;
         const bool has_maker =
@@ -140,6 +141,7 @@ CommEndPtr ProcessRecorder::open_comm_end(const CommEndInfo& info) noexcept {
             .neighbors = info.neighbors,
             .cartesian_dims = info.cartesian_dims,
             .cartesian_periods = info.cartesian_periods,
+            .description = info.description,
         });
         return comm_end;
     });
@@ -206,6 +208,22 @@ void ProcessRecorder::exit(Call call) noexcept {
 void ProcessRecorder::fail(Call call, const CallError& error) noexcept {
     if (call) writer()->fail(call.index, error);
 }
+
+void ProcessRecorder::queued(Call call, int64_t time_ns) noexcept {
+    if (call) writer()->advance(call.index, spool::Stage::queued, time_ns);
+}
+
+void ProcessRecorder::started(Call call, int64_t time_ns) noexcept {
+    if (call) writer()->advance(call.index, spool::Stage::started, time_ns);
+}
+
+void ProcessRecorder::finished(Call call, int64_t time_ns) noexcept {
+    if (call) writer()->advance(call.index, spool::Stage::finished, time_ns);
+}
+
+void ProcessRecorder::begin_queueing(Call) noexcept {}
+
+void ProcessRecorder::end_queueing(Call call) noexcept { exit(call); }
 
 void ProcessRecorder::begin_composite(Prepared& call) noexcept {
     if (this_thread.composite_depth++ > 0) return;

@@ -80,6 +80,7 @@ struct CommEndInfo {
     std::vector<int32_t> cartesian_dims;
     std::vector<bool> cartesian_periods;
     Op constructor = Op::unknown;  // goes into the name that an unnamed comm end gets
+    std::string description;
 };
 
 // A call ready to be entered any number of times, by one thread at a time. Preparing is slow and entering is fast.
@@ -167,6 +168,16 @@ public:
     // The call returned or completed, on any thread. Record its error and payload first.
     virtual void exit(Call call) noexcept = 0;
     virtual void fail(Call call, const CallError& error) noexcept = 0;
+
+    // In place of exit, for a call that a device runs and reports on: the host's return, then the device's start if it
+    // is known, then its finish. Any thread may tell them, with times on CLOCK_MONOTONIC.
+    virtual void queued(Call call, int64_t time_ns) noexcept = 0;
+    virtual void started(Call call, int64_t time_ns) noexcept = 0;
+    virtual void finished(Call call, int64_t time_ns) noexcept = 0;
+    // What this thread hands to NCCL between these two belongs to an outer layer's call. The end takes the place of
+    // exit.
+    virtual void begin_queueing(Call call) noexcept = 0;
+    virtual void end_queueing(Call call) noexcept = 0;
 
     // The comm end of an MPI_Comm handle (its value, not its address); null for MPI_COMM_NULL and before MPI_Init.
     [[nodiscard]] virtual CommEndPtr mpi_comm_end(uintptr_t comm) noexcept = 0;
