@@ -3,13 +3,15 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "subjects.hpp"
+
 namespace lockstep::python {
 namespace {
 
 // Each list is in the order of its enumeration.
 constexpr const char* memory_names[] = {"unknown", "host", "pinned", "managed", "cuda"};
 constexpr const char* form_names[] = {"blocking", "nonblocking", "persistent_init"};
-constexpr const char* api_names[] = {"mpi", "torch"};
+constexpr const char* api_names[] = {"mpi", "torch", "nccl", "corrected", "horovod", "xla"};
 constexpr const char* refusal_names[] = {"", "count_overflow", "invalid_argument"};
 constexpr const char* error_class_names[] = {"", "truncated", "argument", "op", "comm", "other"};
 constexpr const char* wait_kind_names[] = {"receive", "send", "collective"};
@@ -73,13 +75,14 @@ Fingerprint fingerprint_from(PyObject* description) {
     const Items items{description};
     Fingerprint call{.op = op_named(text_of(items[0])).value_or(Op::unknown),
                      .form = enumerator<Form>(form_names, items[2]),
-                     .api = enumerator<Api>(api_names, items[1]),
+                     .api = api_from(items[1]),
                      .reduce_op = reduce_op_from(items[5]),
                      .refusal = enumerator<Refusal>(refusal_names, items[10]),
                      .in_place = truth_of(items[7]),
                      .object = truth_of(items[8]),
                      .only_enqueued = truth_of(items[9]),
-                     .settings = text_of(items[11])};
+                     .settings = text_of(items[11]),
+                     .subject = subject_in(items[12]).subject};
     if (items[3] != Py_None) call.send = buffer_from(items[3]);
     if (items[4] != Py_None) call.recv = buffer_from(items[4]);
     if (items[6] != Py_None) call.root = static_cast<int32_t>(integer_of(items[6]));
@@ -98,6 +101,8 @@ Site site_from(PyObject* frame) {
     return {
         .file = text_of(items[0]), .line = static_cast<int32_t>(integer_of(items[1])), .function = text_of(items[2])};
 }
+
+Api api_from(PyObject* name) { return enumerator<Api>(api_names, name); }
 
 GapKind gap_kind_from(PyObject* name) { return text_of(name) == "detail" ? GapKind::detail : GapKind::untraced; }
 

@@ -15,6 +15,8 @@ namespace lockstep::python {
 [[nodiscard]] CallError error_from(PyObject* failure);
 // From (file, line, function).
 [[nodiscard]] Site site_from(PyObject* frame);
+// From "mpi", "torch", "horovod" or "xla".
+[[nodiscard]] Api api_from(PyObject* name);
 // From "untraced" or "detail".
 [[nodiscard]] GapKind gap_kind_from(PyObject* name);
 // From "receive", "send" or "collective".

@@ -4,30 +4,26 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "capture/front/recorder.hpp"
+#include "bindings.hpp"
 #include "descriptions.hpp"
 #include "exceptions.hpp"
+#include "model/back_ends.hpp"
 #include "model/hash.hpp"
 #include "objects.hpp"
 #include "pickles.hpp"
 #include "rules/compare.hpp"
 #include "script_sites.hpp"
+#include "subjects.hpp"
 
 namespace lockstep::python {
 namespace {
 
 using namespace capture;
-using Arguments = PyObject* const*;
 
 Recorder* attached = nullptr;
 thread_local bool last_call_reached_mpi = false;
 // Pickling may run code that makes collective calls of its own.
 thread_local std::vector<PickleSizes> open_object_calls;
-
-Recorder& recorder() {
-    if (!attached) throw std::logic_error{"liblockstep.so is not attached"};
-    return *attached;
-}
 
 bool attach_from(void* library) {
     const auto find = reinterpret_cast<decltype(&lockstep_recorder_v1)>(dlsym(library, "lockstep_recorder_v1"));
@@ -35,24 +31,6 @@ bool attach_from(void* library) {
     return attached != nullptr;
 }
 
-// A recorded call and its checksums so far.
-struct Entered {
-    Call call;
-    Payload payload;
-};
-
-const ScriptSite* script_site_in(PyObject* handle) {
-    const ScriptSitePtr* const script_site = optional_in<ScriptSitePtr>(handle);
-    return script_site ? script_site->get() : nullptr;
-}
-
-CommEndPtr comm_end_in(PyObject* handle) {
-    const CommEndPtr* const comm_end = optional_in<CommEndPtr>(handle);
-    return comm_end ? *comm_end : nullptr;
-}
-
-int32_t int32_of(PyObject* object) { return static_cast<int32_t>(integer_of(object)); }
-const void* address_of(PyObject* object) { return reinterpret_cast<const void*>(integer_of(object)); }
 uintptr_t mpi_handle_of(PyObject* object) { return PyLong_AsUnsignedLongLongMask(object); }
 
 PyObject* attach_loaded(Arguments) { return PyBool_FromLong(attached || attach_from(RTLD_DEFAULT)); }
@@ -120,6 +98,12 @@ PyObject* make_array(Arguments arguments) {
 
 PyObject* make_fingerprint(Arguments arguments) { return handle_for(fingerprint_from(arguments[0])); }
 
+PyObject* next_subject(Arguments) {
+    const KnownSubject next = take_subject();
+    return next.subject ? Py_BuildValue("(KN)", static_cast<unsigned long long>(next.identity), handle_for(next))
+                        : none();
+}
+
 PyObject* device_of(Arguments arguments) {
     static PyObject* const host = Py_BuildValue("(si)", memory_name(Memory::host), -1);
     const Device device = recorder().device_of(address_of(arguments[0]));
@@ -129,14 +113,16 @@ PyObject* device_of(Arguments arguments) {
 }
 
 PyObject* open_group(Arguments arguments) {
+    const BackEnd& back_end = back_ends[static_cast<size_t>(api_from(arguments[8]))];
     return handle_for(recorder().open_comm_end({.identity = hash_text(text_of(arguments[0])),
-                                                .kind = CommKind::torch_group,
+                                                .kind = back_end.group_kind,
                                                 .name = text_of(arguments[1]),
                                                 .member = int32_of(arguments[2]),
                                                 .size = int32_of(arguments[3]),
                                                 .world_ranks = integers_of<int32_t>(arguments[4]),
                                                 .parent = comm_end_in(arguments[5]),
-                                                .made_by = {script_site_in(arguments[6])}}));
+                                                .made_by = {script_site_in(arguments[6])},
+                                                .description = text_of(arguments[7])}));
 }
 
 PyObject* mpi_comm_end(Arguments arguments) {
@@ -162,6 +148,16 @@ PyObject* enter(Arguments arguments) {
 PyObject* leave(Arguments arguments) {
     const Call call = value_in<Entered>(arguments[0]).call;
     truth_of(arguments[1]) ? recorder().exit_after_wait(call) : recorder().exit(call);
+    return none();
+}
+
+PyObject* begin_queueing(Arguments arguments) {
+    recorder().begin_queueing(value_in<Entered>(arguments[0]).call);
+    return none();
+}
+
+PyObject* end_queueing(Arguments arguments) {
+    recorder().end_queueing(value_in<Entered>(arguments[0]).call);
     return none();
 }
 
@@ -304,11 +300,6 @@ PyObject* call_hook_then_function(PyObject* pair, PyObject* positional, PyObject
     return ignored ? PyObject_Call(PyTuple_GetItem(pair, 1), positional, keywords) : nullptr;
 }
 
-template <typename Function>
-PyCFunction as_method(Function* function) {
-    return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
-}
-
 PyObject* preceded_by(Arguments arguments) {
     static PyMethodDef method{"hooked", as_method(call_hook_then_function), METH_VARARGS | METH_KEYWORDS, nullptr};
     const Owned pair{checked(PyTuple_Pack(2, arguments[0], arguments[1]))};
@@ -343,27 +334,6 @@ PyObject* report_guard_stop(Arguments arguments) {
     return none();
 }
 
-template <PyObject* (*function)(Arguments), Py_ssize_t arity>
-PyObject* entry(PyObject*, Arguments arguments, Py_ssize_t count) {
-    if (count != arity) return PyErr_Format(PyExc_TypeError, "expected %zd arguments, got %zd", arity, count);
-    try {
-        return function(arguments);
-    } catch (const PythonError&) {
-        return nullptr;
-    } catch (const std::exception& error) {
-        PyErr_SetString(PyExc_RuntimeError, error.what());
-        return nullptr;
-    }
-}
-
-// METH_FASTCALL, which CPython has had since 3.7 and lists in the stable ABI since 3.10.
-constexpr int fast_call = 0x80;
-
-template <PyObject* (*function)(Arguments), Py_ssize_t arity>
-PyMethodDef method(const char* name) {
-    return {name, as_method(entry<function, arity>), fast_call, nullptr};
-}
-
 PyMethodDef methods[] = {
     method<attach_loaded, 0>("attach_loaded"),
     method<load, 1>("load"),
@@ -380,13 +350,18 @@ PyMethodDef methods[] = {
     method<script_site_here, 0>("script_site_here"),
     method<make_array, 1>("make_array"),
     method<make_fingerprint, 1>("make_fingerprint"),
+    method<make_subject, 3>("make_subject"),
+    method<set_subject, 1>("set_subject"),
+    method<next_subject, 0>("next_subject"),
     method<device_of, 1>("device_of"),
-    method<open_group, 7>("open_group"),
+    method<open_group, 9>("open_group"),
     method<mpi_comm_end, 1>("mpi_comm_end"),
     method<mpi_comm_end_id, 1>("mpi_comm_end_id"),
     method<prepare, 3>("prepare"),
     method<enter, 1>("enter"),
     method<leave, 2>("leave"),
+    method<begin_queueing, 1>("begin_queueing"),
+    method<end_queueing, 1>("end_queueing"),
     method<fail, 2>("fail"),
     method<refuse, 2>("refuse"),
     method<begin_object_call, 1>("begin_object_call"),
@@ -412,6 +387,12 @@ PyMethodDef methods[] = {
 PyModuleDef definition{PyModuleDef_HEAD_INIT, "lockstep._capture", nullptr, -1, methods};
 
 }  // namespace
+
+Recorder& recorder() {
+    if (!attached) throw std::logic_error{"liblockstep.so is not attached"};
+    return *attached;
+}
+
 }  // namespace lockstep::python
 
 PyMODINIT_FUNC PyInit__capture() {

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from lockstep._capture import Call, CommEnd
+    from lockstep._capture import Call, CommEnd, Subject
 
 # The kind of memory (unknown, host, pinned, managed or cuda), and the device's ordinal or -1.
 Device = tuple[str, int]
@@ -35,7 +35,7 @@ class Side(NamedTuple):
 
 class Description(NamedTuple):
     op: str
-    api: str
+    api: str  # mpi, torch, horovod or xla
     form: str = "blocking"
     send: Side | None = None
     recv: Side | None = None
@@ -46,6 +46,7 @@ class Description(NamedTuple):
     only_enqueued: bool = False
     refusal: str = ""
     settings: str = ""
+    subject: Subject | None = None
 
 
 class Failure(NamedTuple):

@@ -103,12 +103,21 @@ def torch_failure(error: BaseException) -> Failure:
     return failure_of(error, "argument" if re.match(r"ProcessGroup\w+::\w+: ", str(error)) else "other")
 
 
-def end_call(call: Call, error: BaseException | None, output: payload.Data | None = None, waited: bool = False) -> None:
+def end_call(
+    call: Call,
+    error: BaseException | None,
+    output: payload.Data | None = None,
+    waited: bool = False,
+    only_enqueued: bool = False,
+) -> None:
     if error is not None:
         _capture.fail(call, torch_failure(error))
     if _with_payload:
         payload.record_output(call, None if error else output)
-    _capture.leave(call, waited)
+    if only_enqueued:
+        _capture.end_queueing(call)
+    else:
+        _capture.leave(call, waited)
 
 
 def watch(work: Any, pending: Pending) -> None:

@@ -114,7 +114,9 @@ def open_group(
     identity = f"{_world.identity} {name} {list(ranks)}"
     title = "default_pg" if is_default else f"pg_{name[:8]}"
     parent_comm_end = parent.comm_end if parent else None
-    comm_end = _capture.open_group(identity, title, member, size, world_ranks, parent_comm_end, script_site)
+    comm_end = _capture.open_group(
+        identity, title, member, size, world_ranks, parent_comm_end, script_site, "", "torch"
+    )
     group = Group(comm_end, member, ranks, backend, is_default)
     group.world_ranks = world_ranks
     if _guarding:

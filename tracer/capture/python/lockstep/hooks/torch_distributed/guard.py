@@ -59,9 +59,12 @@ class Guard:
 
     def _announce(self, seq: int, call: Description) -> bool:
         """Whether this member is the last to arrive."""
-        line = self._lines.get(call) or remember(self._lines, call, json.dumps([self._member, call]) + "\n")
+        line = self._lines.get(call) or remember(self._lines, call, self._line_of(call))
         self._store.append(f"{self._prefix}/{seq}/calls", line)
         return bool(self._store.add(f"{self._prefix}/{seq}/count", 1) == len(self._ranks))
+
+    def _line_of(self, call: Description) -> str:
+        return json.dumps([self._member, call._replace(subject=None)]) + "\n"
 
     def _judge(self, seq: int) -> bytes:
         lines = tuple(sorted(self._store.get(f"{self._prefix}/{seq}/calls").splitlines()))

@@ -57,15 +57,18 @@ def _collective_kernel(overload: Any, operator: Operator) -> Kernel:
 
         call = _capture.enter(known_call.prepared)
         output = _record_input(call, operator, known_call.description, args, group) if _with_payload else None
+        only_enqueued = known_call.description.only_enqueued
+        if only_enqueued:
+            _capture.begin_queueing(call)
         try:
             if group.guard is not None:
                 group.guard.check(known_call.description, waits=known_call.waiter == AT_ONCE)
             result = call_unseen(redispatch, (known_call.keys_below, *args), _NO_KEYWORDS)
         except BaseException as error:
-            completion.end_call(call, error)
+            completion.end_call(call, error, only_enqueued=only_enqueued)
             raise
-        if result is None or known_call.description.only_enqueued:
-            completion.end_call(call, None)
+        if result is None or only_enqueued:
+            completion.end_call(call, None, only_enqueued=only_enqueued)
             return result
         try:
             pending = Pending(call, group.comm_end, known_call.waiter, output)

@@ -18,7 +18,7 @@ from lockstep.hooks.torch_distributed.operations import Operator, describe, tens
 from lockstep.hooks.trouble import report_once
 
 if TYPE_CHECKING:
-    from lockstep._capture import Prepared, ScriptSite
+    from lockstep._capture import Prepared, ScriptSite, Subject
 
 _PUBLIC_FUNCTIONS = "torch.distributed.distributed_c10d"
 _NO_ARGUMENTS: Mapping[str, Any] = {}
@@ -91,8 +91,10 @@ class KnownCalls:
             reduce_op = self._reduce_ops.get(id(given.get("op")))
             if reduce_op is None:
                 reduce_op = _unboxed_reduce_op(args[self._reduce_op_at])
+        subject_key, subject = _capture.next_subject() or (None, None)
         key = (
             self,
+            subject_key,
             script_site,
             waiter,
             reduce_op,
@@ -103,7 +105,7 @@ class KnownCalls:
         )
         known_call: KnownCall | None = group.known_calls.get(key)
         return known_call or remember(
-            group.known_calls, key, self._learn_call(group, keys, args, reduce_op, waiter, script_site)
+            group.known_calls, key, self._learn_call(group, keys, args, reduce_op, waiter, script_site, subject)
         )
 
     def _learn_call(
@@ -114,12 +116,13 @@ class KnownCalls:
         reduce_op: int | None,
         waiter: int,
         script_site: ScriptSite | None,
+        subject: Subject | None,
     ) -> KnownCall:
         tensors = tensors_in(list(args[: self.group_at]))
         device_type = tensors[0].device.type if tensors else "cpu"
         options = {**dict(zip(self._names, args)), "reduce_op": reduce_op}
         call = describe(self._operator, args, options, group.member, group.size, group.uses_gloo(device_type))
-        call = call._replace(form="nonblocking" if waiter == PROGRAM else "blocking")
+        call = call._replace(form="nonblocking" if waiter == PROGRAM else "blocking", subject=subject)
         # Tracing and shape inference send meta tensors this way, and those reach no backend.
         prepared = None if device_type == "meta" else _capture.prepare(group.comm_end, call, script_site)
         return KnownCall(call, prepared, waiter, keys & self._below)
