@@ -1,5 +1,6 @@
 import pytest
-from support.jobs import FULL, MPIS, Hung
+from support.background import Background
+from support.jobs import FULL, MPIS, Hung, kill
 
 
 @pytest.fixture(params=MPIS, ids=lambda mpi: mpi.name, scope="session")
@@ -11,6 +12,19 @@ def mpi(request):
 @pytest.fixture
 def trace(tmp_path):
     return tmp_path / "job.db"
+
+
+@pytest.fixture
+def background(tmp_path):
+    started = []
+
+    def start(*arguments, **options):
+        started.append(Background(tmp_path, arguments, **options))
+        return started[-1]
+
+    yield start
+    for run in started:
+        kill(run.process)
 
 
 def pytest_runtest_setup(item):

@@ -1,6 +1,4 @@
 // Calls NCCL directly, on one device for each rank. Usage: nccl_job SCENARIO RANKS. It forks its ranks itself.
-#include <cuda.h>
-#include <nccl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -8,6 +6,8 @@
 #include <cstdlib>
 #include <string_view>
 #include <vector>
+
+#include "gpu_api.h"
 
 namespace {
 
@@ -21,7 +21,7 @@ void ok(ncclResult_t result) { require(result == ncclSuccess || result == ncclIn
 
 void wait_until_ready(ncclComm_t comm) {
     ncclResult_t state = ncclInProgress;
-    while (state == ncclInProgress) ok(ncclCommGetAsyncError(comm, &state));
+    while (state == ncclInProgress && usleep(100) == 0) ok(ncclCommGetAsyncError(comm, &state));
     ok(state);
 }
 
@@ -34,7 +34,7 @@ Buffers use_device(int device) {
     CUcontext context = nullptr;
     CUdeviceptr memory = 0;
     require(cuInit(0) == CUDA_SUCCESS && cuDevicePrimaryCtxRetain(&context, device) == CUDA_SUCCESS &&
-            cuCtxSetCurrent(context) == CUDA_SUCCESS && cuMemAlloc(&memory, 2 * buffer_bytes) == CUDA_SUCCESS);
+            cuCtxSetCurrent(context) == CUDA_SUCCESS && cuMemAlloc_v2(&memory, 2 * buffer_bytes) == CUDA_SUCCESS);
     return {reinterpret_cast<char*>(memory), reinterpret_cast<char*>(memory) + buffer_bytes};
 }
 
@@ -63,7 +63,7 @@ void kinds_of_memory(ncclUniqueId id, int rank, int size) {
     char* const on_device = use_device(rank).send;
     void* pinned = nullptr;
     CUdeviceptr managed = 0;
-    require(cuMemAllocHost(&pinned, buffer_bytes) == CUDA_SUCCESS &&
+    require(cuMemAllocHost_v2(&pinned, buffer_bytes) == CUDA_SUCCESS &&
             cuMemAllocManaged(&managed, buffer_bytes, CU_MEM_ATTACH_GLOBAL) == CUDA_SUCCESS);
     ncclComm_t comm = nullptr;
     ok(ncclCommInitRank(&comm, size, id, rank));
@@ -98,8 +98,7 @@ void children(ncclUniqueId id, int rank, int size) {
 
 void without_blocking(ncclUniqueId id, int rank, int size) {
     char* const data = use_device(rank).send;
-    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-    config.blocking = 0;
+    ncclConfig_t config = NCCL_CONFIG_WITH_BLOCKING(0);
     ncclComm_t comm = nullptr, child = nullptr;
     ok(ncclCommInitRankConfig(&comm, size, id, rank, &config));
     wait_until_ready(comm);

@@ -1,9 +1,12 @@
-// A stand-in for the CUDA driver, for machines without a GPU. It has four devices, whose memory is the host's.
-#include <cuda.h>
-
+// The driver's devices. There are four, and their memory is the host's.
+#include <atomic>
 #include <cstdint>
 #include <cstdlib>
 #include <map>
+#include <mutex>
+#include <optional>
+
+#include "gpu_api.h"
 
 namespace {
 
@@ -15,21 +18,27 @@ struct Allocation {
 };
 
 constexpr int device_count = 4;
-bool initialized = false;
-thread_local int current_device = 0;
-std::map<CUdeviceptr, Allocation> allocations;
+constexpr int no_device = -2;
+std::atomic<bool> initialized = false;
+thread_local CUcontext current_context = nullptr;
+std::mutex mutex;
+auto& allocations = *new std::map<CUdeviceptr, Allocation>;
 
 CUdeviceptr allocate(size_t bytes, CUmemorytype type, bool managed) {
     const auto address = reinterpret_cast<CUdeviceptr>(std::calloc(bytes, 1));
-    allocations[address] = {bytes, type, managed, current_device};
+    CUdevice device = 0;
+    cuCtxGetDevice(&device);
+    const std::lock_guard lock{mutex};
+    allocations[address] = {bytes, type, managed, device};
     return address;
 }
 
-const Allocation* allocation_at(CUdeviceptr address) {
+std::optional<Allocation> allocation_at(CUdeviceptr address) {
+    const std::lock_guard lock{mutex};
     auto next = allocations.upper_bound(address);
-    if (next == allocations.begin()) return nullptr;
+    if (next == allocations.begin()) return std::nullopt;
     --next;
-    return address < next->first + next->second.bytes ? &next->second : nullptr;
+    return address < next->first + next->second.bytes ? std::optional{next->second} : std::nullopt;
 }
 
 }  // namespace
@@ -39,17 +48,33 @@ CUresult cuInit(unsigned) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuDeviceGetCount(int* count) {
+    *count = device_count;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
     *context = reinterpret_cast<CUcontext>(intptr_t{device} + 1);
     return device < device_count ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }
 
 CUresult cuCtxSetCurrent(CUcontext context) {
-    current_device = static_cast<int>(reinterpret_cast<intptr_t>(context) - 1);
+    current_context = context;
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
+CUresult cuCtxGetCurrent(CUcontext* context) {
+    *context = current_context;
+    return CUDA_SUCCESS;
+}
+
+// A thread without a context is on device 0, as under CUDA's runtime.
+CUresult cuCtxGetDevice(CUdevice* device) {
+    *device = current_context ? static_cast<int>(reinterpret_cast<intptr_t>(current_context) - 1) : 0;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc_v2(CUdeviceptr* address, size_t bytes) {
     *address = allocate(bytes, CU_MEMORYTYPE_DEVICE, false);
     return CUDA_SUCCESS;
 }
@@ -59,7 +84,7 @@ CUresult cuMemAllocManaged(CUdeviceptr* address, size_t bytes, unsigned) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemAllocHost(void** address, size_t bytes) {
+CUresult cuMemAllocHost_v2(void** address, size_t bytes) {
     *address = reinterpret_cast<void*>(allocate(bytes, CU_MEMORYTYPE_HOST, false));
     return CUDA_SUCCESS;
 }
@@ -67,13 +92,13 @@ CUresult cuMemAllocHost(void** address, size_t bytes) {
 // As cuda.h says, an unknown address gives success and null values.
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** values, CUdeviceptr address) {
     if (!initialized) return CUDA_ERROR_NOT_INITIALIZED;
-    const Allocation* const found = allocation_at(address);
+    const std::optional<Allocation> found = allocation_at(address);
     for (unsigned index = 0; index < count; ++index) {
         int& value = *static_cast<int*>(values[index]);
         switch (attributes[index]) {
             case CU_POINTER_ATTRIBUTE_MEMORY_TYPE: value = found ? found->type : 0; break;
             case CU_POINTER_ATTRIBUTE_IS_MANAGED: value = found && found->managed; break;
-            case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: value = found ? found->device : CU_DEVICE_INVALID; break;
+            case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: value = found ? found->device : no_device; break;
             default: return CUDA_ERROR_INVALID_VALUE;
         }
     }

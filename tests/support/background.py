@@ -1,4 +1,3 @@
-import pytest
 from support import jobs
 from support.waiting import wait_until
 
@@ -22,16 +21,3 @@ class Background:
         result = jobs.finish(self.process)
         result.stderr = self.said()
         return result
-
-
-@pytest.fixture
-def background(tmp_path):
-    started = []
-
-    def start(*arguments, **options):
-        started.append(Background(tmp_path, arguments, **options))
-        return started[-1]
-
-    yield start
-    for run in started:
-        jobs.kill(run.process)
