@@ -8,6 +8,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -40,6 +41,7 @@ static const char* scenario;
 static int rank, size;
 static ncclComm_t world, model;
 static CUstream stream, side_stream;
+static sem_t all_have_queued;
 static float *ones, *gradients, *weights, *loss, *statistics;
 
 static void fail(int line) {
@@ -83,6 +85,7 @@ static void synchronise(void) {
 
 static void compute(void* unused) {
     (void)unused;
+    while (sem_wait(&all_have_queued) != 0) continue;
     usleep(DELAY_US);
 }
 
@@ -163,6 +166,10 @@ static void train(int period) {
         } else {
             queue_step(odd);
         }
+        if (step == ODD_STEP && is("slow_kernel")) {
+            pthread_barrier_wait(&shared->hosts);
+            sem_post(&all_have_queued);
+        }
         if (step % period == 0) synchronise();
     }
     synchronise();
@@ -198,6 +205,7 @@ static void run_rank(int period) {
     void* pinned;
     pthread_t watchdog;
     set_launcher_variables();
+    sem_init(&all_have_queued, 0, 0);
 #ifdef FETCH_NCCL
     REQUIRE(library = dlopen("libnccl.so.2", RTLD_NOW | RTLD_LOCAL));
 #endif

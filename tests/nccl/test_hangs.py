@@ -1,0 +1,165 @@
+"""Each hang has one verdict: while the job stands, after the watchdog's abort, and from the logs that it leaves."""
+
+from dataclasses import dataclass
+
+import pytest
+from nccl.gpus import IN_STEP, LIMIT_S, NCCL_LOG, ODD_RANK_AHEAD, OTHERS_AHEAD, causes, release, slow
+from support.jobs import check, line_of
+from support.waiting import wait_until
+
+
+@dataclass(frozen=True)
+class Hang:
+    kind: str
+    suspects: list
+    title: str
+    line: str  # the comment on a line of the program that the report must show
+
+
+HANGS = {
+    "count": Hang("count_mismatch", [1], "count mismatch", "gradients line"),
+    "graph_count": Hang("count_mismatch", [1], "count mismatch", ""),
+    "skip": Hang("missing_rank", [1], "missing rank", "weights line"),
+    "extra": Hang("extra_call", [1], "extra call", "extra line"),
+    "crossed": Hang("deadlock", [1], "deadlock", "statistics line"),
+    "absent": Hang("stalled_rank", [1], "stall of", "stalled line"),
+    "gone": Hang("missing_rank", [1], "missing rank", "weights line"),
+    "stuck": Hang("stuck_call", [], "stuck", "weights line"),
+}
+FAULTS = ["count", "skip", "extra", "crossed", "absent", "gone", "stuck"]
+PACES = [IN_STEP, ODD_RANK_AHEAD, OTHERS_AHEAD]
+
+
+def verdict(scenario):
+    return [(HANGS[scenario].kind, HANGS[scenario].suspects)]
+
+
+def diagnosed(background, trace, job, scenario):
+    """Starts the job, and returns once `lockstep run` has named the hang. A slow start may give other reports first."""
+    hang = HANGS[scenario]
+    run = background("-o", trace, "--hang-after", 1, "--", *job.command, env=job.environment, cwd=trace.parent)
+    wanted = [hang.title, line_of(job.source, hang.line) if hang.line else ""]
+    wait_until(lambda: all(text in run.said() for text in wanted) or run.process.poll() is not None, run.said, LIMIT_S)
+    assert run.process.poll() is None, run.said()
+    assert causes(trace) == verdict(scenario), run.said()
+    return run
+
+
+def ended_by(run, trace, file):
+    (trace.parent / file).touch()
+    result = run.finish()
+    assert result.returncode != 0
+    assert "No errors" not in result.stderr
+    return result
+
+
+def check_native_hang(gpu, background, trace, driver, scenario, periods, ending="expire", **env):
+    run = diagnosed(background, trace, gpu.job(driver, scenario, periods, **env), scenario)
+    result = ended_by(run, trace, ending)
+    assert causes(trace) == verdict(scenario), result.stderr
+
+
+def check_torch_hang(gpu, background, trace, scenario, periods):
+    run = diagnosed(background, trace, gpu.job("torch", scenario, periods), scenario)
+    result = ended_by(run, trace, "expire")
+    assert "c10::DistBackendError" in result.stderr
+    assert causes(trace) == verdict(scenario), result.stderr
+
+    logs = trace.parent / "logs"
+    logs.mkdir()
+    for dump in trace.parent.glob("nccl_trace_rank_*"):
+        dump.rename(logs / dump.name)
+    from_dumps = causes(logs)
+    (logs / "job.log").write_text(result.stderr)
+    # A log cannot show whether a rank that never came was still alive.
+    expected = [verdict(each) for each in (["absent", "gone"] if scenario in ("absent", "gone") else [scenario])]
+    assert causes(logs) in expected
+    assert from_dumps in expected
+    assert check(logs / "job.log")["findings"], "the watchdog's lines alone must show that the job failed"
+
+
+def paced(quick):
+    """Every fault at every pace. `quick` gives the pace of those that the quick tests run."""
+    return [(fault, pace) if quick.get(fault) == pace else slow(fault, pace) for fault in FAULTS for pace in PACES]
+
+
+def name_of(value):
+    return "-".join(map(str, value)) if isinstance(value, tuple) else None
+
+
+@pytest.mark.parametrize(
+    ("scenario", "periods"),
+    paced(
+        {
+            "count": OTHERS_AHEAD,
+            "skip": ODD_RANK_AHEAD,
+            "crossed": IN_STEP,
+            "absent": OTHERS_AHEAD,
+            "stuck": ODD_RANK_AHEAD,
+        }
+    ),
+    ids=name_of,
+)
+def test_a_hang_in_c_live_and_after_an_abort(gpu, background, trace, scenario, periods):
+    check_native_hang(gpu, background, trace, "linked", scenario, periods)
+
+
+@pytest.mark.parametrize(("scenario", "periods"), paced({"crossed": OTHERS_AHEAD}), ids=name_of)
+def test_a_hang_in_pytorch_live_after_the_watchdog_and_from_the_logs(gpu, background, trace, scenario, periods):
+    check_torch_hang(gpu, background, trace, scenario, periods)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("scenario", FAULTS)
+def test_aborting_the_communicators_finishes_no_call(gpu, background, trace, scenario):
+    check_native_hang(gpu, background, trace, "linked", scenario, ODD_RANK_AHEAD, ending="abort")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("interface", ["v3", "v4", "v6"])
+@pytest.mark.parametrize("scenario", ["count", "crossed", "stuck"])
+def test_every_interface_gives_the_same_verdict(gpu, background, trace, scenario, interface):
+    check_native_hang(gpu, background, trace, "linked", scenario, OTHERS_AHEAD, **release(interface))
+
+
+@pytest.mark.parametrize(
+    ("driver", "scenario", "interface"),
+    [
+        ("static", "crossed", "v5"),
+        ("ctypes", "count", "v5"),
+        ("linked", "graph_count", "v5"),
+        *(slow("linked", each, "v5") for each in ["count", "skip", "extra", "crossed", "gone"]),
+        *(slow(driver, "count", each) for driver in ["static", "dlsym"] for each in ["v3", "v4", "v5", "v6"]),
+        *(slow("torch", each, "v5") for each in ["count", "crossed"]),
+    ],
+)
+def test_on_hang_kill_ends_a_proven_hang(gpu, trace, driver, scenario, interface):
+    job = gpu.job(driver, scenario, OTHERS_AHEAD, **release(interface))
+    result = gpu.run(trace, job, "--hang-after", 1, "--on-hang", "kill")
+    assert result.returncode == 1, result.stderr
+    assert HANGS[scenario].title in result.stderr.split("ending the job")[0]
+    assert causes(trace) == verdict(scenario), result.stderr
+
+
+@pytest.mark.parametrize(
+    ("driver", "scenario", "periods"),
+    [
+        ("linked", "count", OTHERS_AHEAD),
+        *(slow("linked", each, pace) for each in ["skip", "extra", "absent", "gone"] for pace in PACES),
+        *(slow("torch", each, OTHERS_AHEAD) for each in ["count", "absent"]),
+    ],
+    ids=name_of,
+)
+def test_without_the_plugin_what_was_queued_still_shows_the_fault(gpu, background, trace, driver, scenario, periods):
+    run = diagnosed(background, trace, gpu.job(driver, scenario, periods, **release("none")), scenario)
+    assert "unknown" in run.said()
+    result = ended_by(run, trace, "expire")
+    assert causes(trace) == verdict(scenario), result.stderr
+
+
+@pytest.mark.parametrize("scenario", ["count", slow("skip"), slow("extra")])
+def test_nccl_s_own_log_of_a_hang_gives_the_verdict(gpu, trace, scenario):
+    job = gpu.job("linked", scenario, (8, 8, 8), **NCCL_LOG)
+    result = gpu.run(trace, job, "--hang-after", 1, "--on-hang", "kill")
+    (trace.parent / "job.log").write_text(result.stdout)
+    assert causes(trace.parent / "job.log") == causes(trace) == verdict(scenario)
