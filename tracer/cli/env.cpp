@@ -7,6 +7,7 @@
 #include "cli/suppress_option.hpp"
 #include "interface/variables.hpp"
 #include "launch/forwarding.hpp"
+#include "launch/nccl_profiler.hpp"
 #include "launch/tracer_environment.hpp"
 #include "model/text.hpp"
 
@@ -25,6 +26,8 @@ int print_environment(const RecordingOptions& options, const SuppressOption& sup
         }
     }
     const EnvironmentChanges lists = tracer_environment();
+    if (lists.contains(nccl_profiler_variable))
+        fmt::print("export {0}=\"${{{0}:-{1}}}\"\n", nccl_profiler_variable, preloaded_nccl_profiler);
     JobOptions job{.environment = options.variables()};
     job.environment.insert(lists.begin(), lists.end());
     const std::optional<std::string> advice = forward_to_remote_ranks(job);

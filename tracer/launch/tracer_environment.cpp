@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "launch/command_line.hpp"
+#include "launch/nccl_profiler.hpp"
 #include "launch/own_files.hpp"
 
 namespace lockstep {
@@ -34,6 +35,7 @@ EnvironmentChanges tracer_environment() {
             changes[variable] = fmt::format("{}:{}", first ? entry : list, first ? list : entry);
         }
     }
+    if (!other_nccl_profiler()) changes[nccl_profiler_variable] = preloaded_nccl_profiler;
     return changes;
 }
 

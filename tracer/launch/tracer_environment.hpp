@@ -17,7 +17,7 @@ struct ListEntry {
 // What makes a process load the tracer. Throws Error if it is not installed, or lies where no list can name it.
 [[nodiscard]] std::vector<ListEntry> tracer_list_entries();
 
-// Those lists, with all that the user already has in them.
+// Those lists, with all that the user already has in them, and what switches on NCCL's profiler plugin.
 [[nodiscard]] EnvironmentChanges tracer_environment();
 
 }  // namespace lockstep

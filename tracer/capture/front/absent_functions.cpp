@@ -35,7 +35,17 @@ constinit std::span<HiddenHook> hidden;
 constinit unsigned long long modules_seen = 0;
 constinit bool started = false;
 
-bool is_nccl_hook(std::string_view name) { return name.starts_with("nccl"); }
+bool is_nccl_profiler(std::string_view name) { return name.starts_with("ncclProfiler_v"); }
+
+bool is_nccl_hook(std::string_view name) { return name.starts_with("nccl") && !is_nccl_profiler(name); }
+
+bool has_nccl_profiler(const LoadedModule& module) {
+    char name[] = "ncclProfiler_v1";
+    for (char& version = name[sizeof name - 2]; version <= '9'; ++version) {
+        if (module.defines(name)) return true;
+    }
+    return false;
+}
 
 bool is_mpi_hook(std::string_view name) {
     return name.starts_with("MPI") || name.starts_with("PMPI") || name.starts_with("mpi");
@@ -100,9 +110,12 @@ void hide_absent_functions(bool sees_later_libraries) {
     if (std::exchange(started, true)) return;
     std::optional<LoadedModule> own;
     bool has_mpi = false;
+    bool has_other_profiler = false;
     for_each_module([&](const dl_phdr_info& info) {
         const LoadedModule module{info};
-        if (module.contains(reinterpret_cast<uintptr_t>(&started))) own = module;
+        const bool is_own = module.contains(reinterpret_cast<uintptr_t>(&started));
+        if (is_own) own = module;
+        has_other_profiler = has_other_profiler || (!is_own && has_nccl_profiler(module));
         has_mpi = has_mpi || module.defines("PMPI_Initialized");
     });
     if (!own || !own->make_symbols_writable()) return;
@@ -113,6 +126,8 @@ void hide_absent_functions(bool sees_later_libraries) {
             symbol.st_value = reinterpret_cast<uintptr_t>(resolve_profiler_entry) - own->base();
             symbol.st_info = ELF64_ST_INFO(STB_GLOBAL, STT_GNU_IFUNC);
         }
+        // NCCL takes the newest version that it finds, and that must be the program's own.
+        if (has_other_profiler && is_nccl_profiler(name)) symbol.st_value = 0;
         const bool hides =
             is_mpi_hook(name) ? sees_later_libraries || has_mpi : sees_later_libraries && is_nccl_hook(name);
         if (!hides || count == hidden_storage.size()) continue;

@@ -79,7 +79,11 @@ void ProcessRecorder::open_spool(const Membership& membership) {
                                        .keeps_stacks = true,
                                        .warn = [this](std::string_view text) { warn_of_spool(text); },
                                        .out_of_memory = [this] { run_out_of_memory(); },
-                                       .on_beat = [this] { list_offered_targets(); }})
+                                       .on_beat =
+                                           [this] {
+                                               list_offered_targets();
+                                               look_at_devices();
+                                           }})
                       .release();
     });
     if (membership.rank != 0) return;
@@ -211,6 +215,7 @@ void ProcessRecorder::note_exit(int status) noexcept {
     if (writer() == nullptr) return;
     // An abort or a signal handler may leave from anywhere, where no lock can be taken.
     const bool orderly = !ended_;
+    if (orderly) await_devices();
     note_ending({EndKind::exited, status});
     if (!orderly || !fold_at_exit_.exchange(false)) return;
     writer()->close();

@@ -76,6 +76,7 @@ public:
     void join(const Membership& membership) noexcept override;
     bool recording() noexcept override { return writer() != nullptr && writer()->recording(); }
     int32_t world_rank() noexcept override { return rank_; }
+    [[nodiscard]] int32_t world_size() const noexcept { return world_size_; }
     void fold_if_unsupervised() noexcept override {
         may_end_ = true;
         fold_at_exit_ = !settings().supervised;
@@ -116,8 +117,6 @@ public:
     void queued(Call call, int64_t time_ns) noexcept override;
     void started(Call call, int64_t time_ns) noexcept override;
     void finished(Call call, int64_t time_ns) noexcept override;
-    void begin_queueing(Call call) noexcept override;
-    void end_queueing(Call call) noexcept override;
     void begin_composite(Prepared& call) noexcept override;
     void end_composite(const CallError* error, const Fingerprint* amended) noexcept override;
     void refuse(Prepared& call, const CallError& error) noexcept override;
@@ -126,6 +125,17 @@ public:
     void begin_wait(const Blocked& wait) noexcept override;
     void end_wait() noexcept override;
     void exit_after_wait(Call call) noexcept override;
+
+    [[nodiscard]] const spool::CallSitePtr& call_site_of(Caller caller);
+    // Shows a wait of a thread's work on a device, until the slot is released. Null if it is not recorded.
+    [[nodiscard]] spool::WaitSlot* show_wait(std::string_view function, uint32_t thread, const spool::CallSite* site,
+                                             const Awaited& target) noexcept;
+
+    // Its calls on GPUs, in nccl/queueing.cpp.
+    void begin_queueing(Call call) noexcept override;
+    void end_queueing(Call call) noexcept override;
+    void look_at_devices() noexcept;
+    void await_devices() noexcept;
 
     void offer_targets(const LateTargets& targets) noexcept override;
     void withdraw_targets(const LateTargets& targets) noexcept override;
@@ -154,7 +164,6 @@ private:
     void free_locks_after_fork() noexcept;
     void run_lockstep(std::vector<std::string> arguments);
     void list_offered_targets() noexcept;
-    [[nodiscard]] const spool::CallSitePtr& call_site_of(Caller caller);
     Call enter_as(Prepared& call, int64_t seq, Nesting nesting) noexcept;
     [[nodiscard]] uint64_t keep_data(const Reading& reading);
 

@@ -221,10 +221,6 @@ void ProcessRecorder::finished(Call call, int64_t time_ns) noexcept {
     if (call) writer()->advance(call.index, spool::Stage::finished, time_ns);
 }
 
-void ProcessRecorder::begin_queueing(Call) noexcept {}
-
-void ProcessRecorder::end_queueing(Call call) noexcept { exit(call); }
-
 void ProcessRecorder::begin_composite(Prepared& call) noexcept {
     if (this_thread.composite_depth++ > 0) return;
     const Call entered = enter_as(call, next_seq(call), Nesting::composite);
@@ -302,6 +298,17 @@ void ProcessRecorder::begin_wait(const Blocked& wait) noexcept {
         for (const Awaited& target : wait.targets) add_target(slot, target);
         slot.begin(since, wait.any, wait.incomplete);
     });
+}
+
+spool::WaitSlot* ProcessRecorder::show_wait(std::string_view function, uint32_t thread, const spool::CallSite* site,
+                                            const Awaited& target) noexcept {
+    spool::WaitSlot* const slot = recording() ? writer()->take_wait_slot(thread) : nullptr;
+    if (slot == nullptr) return nullptr;
+    writer()->describe_wait(*slot, function, site);
+    const bool incomplete = target.peer == unknown_rank;
+    if (!incomplete) add_target(*slot, target);
+    slot->begin(writer()->ticks(), /*any=*/false, incomplete);
+    return slot;
 }
 
 void ProcessRecorder::offer_targets(const LateTargets& targets) noexcept {

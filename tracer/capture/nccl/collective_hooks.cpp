@@ -1,23 +1,11 @@
-// NCCL's collectives. Returning means that a call is queued on its stream, and its data is on the device, so neither
-// durations nor payloads are recorded.
+// NCCL's collectives. Their data is on the device, so no payloads are recorded.
 #include <iterator>
 
-#include "capture/front/call_sites.hpp"
+#include "capture/nccl/graphs.hpp"
 #include "capture/nccl/group.hpp"
-#include "model/hash.hpp"
 
 namespace lockstep::nccl {
 namespace {
-
-struct Arguments {
-    Op op;
-    const void* send;
-    const void* recv;
-    size_t count;
-    DataType type;
-    ReduceOp reduce_op = ReduceOp::none;
-    int32_t root = no_root;
-};
 
 Dtype dtype_of(DataType type) {
     constexpr Dtype dtypes[] = {Dtype::int8,    Dtype::uint8,    Dtype::int32,       Dtype::uint32,
@@ -31,60 +19,51 @@ ReduceOp reduce_op_of(Reduction op) {
     return static_cast<size_t>(op) < std::size(ops) ? ops[static_cast<size_t>(op)] : ReduceOp::user;
 }
 
-Fingerprint describe(const Arguments& given, Sides sides, bool in_place, Device send, Device recv, int size) {
-    Fingerprint call{.op = given.op,
-                     .api = Api::nccl,
-                     .reduce_op = given.reduce_op,
-                     .root = given.root,
-                     .in_place = in_place,
-                     .only_enqueued = true};
-    const Buffer buffer{.count = static_cast<int64_t>(given.count), .type = basic_datatype(dtype_of(given.type))};
-    if (sides.send) call.send.emplace(buffer).device = send;
-    if (sides.recv) call.recv.emplace(buffer).device = recv;
-    if (given.op == Op::reduce_scatter && call.send) {
-        auto blocks = std::make_shared<PeerBlocks>();
-        blocks->append({buffer.count}, size, buffer.count);
-        call.send->blocks = std::move(blocks);
-        call.send->count = unknown_count;
-    }
-    return call;
+void refuse(NcclComm& comm, const Arguments& given, Result result, const void* caller) {
+    const std::lock_guard lock{comm.mutex};
+    if (const capture::PreparedPtr prepared = prepare(comm, given, caller))
+        recorder().refuse(*prepared, error_of(result, caller));
 }
 
-capture::Call enter(NcclComm& comm, const Arguments& given, const void* caller) {
-    constexpr size_t most_prepared = 4096;
-    const Role role = given.root == comm.rank ? Role::root : Role::peer;
-    const bool in_place =
-        given.send == given.recv && (given.op == Op::allreduce || (given.op == Op::reduce && role == Role::root));
-    const Sides sides = significant_sides(given.op, role, in_place);
-    // A broadcast's only buffer is the one that it receives into, except at the root.
-    const void* const input = given.op == Op::bcast && role != Role::root ? given.recv : given.send;
-    const Device send = sides.send && given.count > 0 ? recorder().device_of(input) : Device{};
-    const Device recv = sides.recv && given.count > 0 ? recorder().device_of(given.recv) : Device{};
-    const auto prepare = [&] {
-        return recorder().prepare(comm.comm_end, describe(given, sides, in_place, send, recv, comm.size),
-                                  {.return_address = caller});
-    };
-
-    const uint64_t path = capture::path_key(caller);
-
-    const std::lock_guard lock{comm.mutex};
-    if (comm.prepared.size() >= most_prepared) comm.prepared.clear();
-    capture::PreparedPtr& prepared =
-        comm.prepared[hash_of(given.op, given.count, given.type, given.reduce_op, given.root, in_place, send.memory,
-                              send.ordinal, recv.memory, recv.ordinal, path)];
-    if (!prepared) prepared = prepare();
-    return prepared ? recorder().enter(*prepared) : capture::Call{};
+// Whether NCCL is going to run the call now. It discards one of no elements, and a captured one waits for its replays.
+bool takes_a_place(const Arguments& given, Stream* stream) {
+    if (given.count == 0) return false;
+    if (!is_capturing(stream)) return true;
+    expect_late_launches();
+    if (plugin_version < first_version_with_api_events) note_unseen_replays();
+    return false;
 }
 
 template <typename Signature, typename... Passed>
-Result traced(Real<Signature>& real, const void* caller, Comm* handle, const Arguments& given, Passed... passed) {
-    capture::Call call;
+Result traced(Real<Signature>& real, const void* caller, Comm* handle, Stream* stream, const Arguments& given,
+              Passed... passed) {
+    const HookedCall hooked{handle, &given, caller};
+    NcclCommPtr comm;
+    bool entered = false;
     attempt([&] {
-        const NcclCommPtr comm = seen_from_above() ? nullptr : find_communicator(handle);
-        if (comm) call = enter(*comm, given, caller);
+        comm = seen_from_above() ? nullptr : find_communicator(handle);
+        if (!takes_a_place(given, stream)) return;
+        if (comm) begin_queueing(enter(*comm, given, caller));
+        entered = comm != nullptr;
+        hooked.announce(signature_of(given.op, given.send, given.recv));
     });
-    const Result result = real(caller, passed...);
-    attempt([&] { end_call(call, result, caller); });
+    const Result result = real(caller, passed..., handle, stream);
+    attempt([&] {
+        if (result == Result::in_progress) expect_late_launches();
+        if (entered) end_call(end_queueing(), result, caller);
+        if (comm && !entered && !succeeded(result)) refuse(*comm, given, result, caller);
+    });
+    return result;
+}
+
+// Sends and receives are not recorded, but some of PyTorch's collectives are made of them.
+template <typename Signature, typename Buffer>
+Result pass_message(Real<Signature>& real, const void* caller, WaitKind direction, Buffer* buffer, size_t count,
+                    DataType type, int peer, Comm* handle, Stream* stream) {
+    const HookedCall hooked{handle, nullptr, caller};
+    attempt([&] { hooked.announce(signature_of(direction, buffer, peer)); });
+    const Result result = real(caller, buffer, count, type, peer, handle, stream);
+    if (result == Result::in_progress) expect_late_launches();
     return result;
 }
 
@@ -93,64 +72,75 @@ Result traced(Real<Signature>& real, const void* caller, Comm* handle, const Arg
 LOCKSTEP_NCCL_HOOK ncclAllReduce(const void* send, void* recv, size_t count, DataType type, Reduction op, Comm* comm,
                                  Stream* stream) {
     static Real<AllReduce> real{__func__};
-    return traced(real, __builtin_return_address(0), comm, {Op::allreduce, send, recv, count, type, reduce_op_of(op)},
-                  send, recv, count, type, op, comm, stream);
+    return traced(real, __builtin_return_address(0), comm, stream,
+                  {Op::allreduce, send, recv, count, dtype_of(type), reduce_op_of(op)}, send, recv, count, type, op);
 }
 
 LOCKSTEP_NCCL_HOOK ncclReduceScatter(const void* send, void* recv, size_t count, DataType type, Reduction op,
                                      Comm* comm, Stream* stream) {
     static Real<ReduceScatter> real{__func__};
-    return traced(real, __builtin_return_address(0), comm,
-                  {Op::reduce_scatter, send, recv, count, type, reduce_op_of(op)}, send, recv, count, type, op, comm,
-                  stream);
+    return traced(real, __builtin_return_address(0), comm, stream,
+                  {Op::reduce_scatter, send, recv, count, dtype_of(type), reduce_op_of(op)}, send, recv, count, type,
+                  op);
 }
 
 LOCKSTEP_NCCL_HOOK ncclReduce(const void* send, void* recv, size_t count, DataType type, Reduction op, int root,
                               Comm* comm, Stream* stream) {
     static Real<Reduce> real{__func__};
-    return traced(real, __builtin_return_address(0), comm,
-                  {Op::reduce, send, recv, count, type, reduce_op_of(op), root}, send, recv, count, type, op, root,
-                  comm, stream);
+    return traced(real, __builtin_return_address(0), comm, stream,
+                  {Op::reduce, send, recv, count, dtype_of(type), reduce_op_of(op), root}, send, recv, count, type, op,
+                  root);
 }
 
 LOCKSTEP_NCCL_HOOK ncclBcast(void* data, size_t count, DataType type, int root, Comm* comm, Stream* stream) {
     static Real<Bcast> real{__func__};
-    return traced(real, __builtin_return_address(0), comm, {Op::bcast, data, data, count, type, ReduceOp::none, root},
-                  data, count, type, root, comm, stream);
+    return traced(real, __builtin_return_address(0), comm, stream,
+                  {Op::bcast, data, data, count, dtype_of(type), ReduceOp::none, root}, data, count, type, root);
 }
 
 LOCKSTEP_NCCL_HOOK ncclBroadcast(const void* send, void* recv, size_t count, DataType type, int root, Comm* comm,
                                  Stream* stream) {
     static Real<Broadcast> real{__func__};
-    return traced(real, __builtin_return_address(0), comm, {Op::bcast, send, recv, count, type, ReduceOp::none, root},
-                  send, recv, count, type, root, comm, stream);
+    return traced(real, __builtin_return_address(0), comm, stream,
+                  {Op::bcast, send, recv, count, dtype_of(type), ReduceOp::none, root}, send, recv, count, type, root);
 }
 
 LOCKSTEP_NCCL_HOOK ncclGather(const void* send, void* recv, size_t count, DataType type, int root, Comm* comm,
                               Stream* stream) {
     static Real<Gather> real{__func__};
-    return traced(real, __builtin_return_address(0), comm, {Op::gather, send, recv, count, type, ReduceOp::none, root},
-                  send, recv, count, type, root, comm, stream);
+    return traced(real, __builtin_return_address(0), comm, stream,
+                  {Op::gather, send, recv, count, dtype_of(type), ReduceOp::none, root}, send, recv, count, type, root);
 }
 
 LOCKSTEP_NCCL_HOOK ncclScatter(const void* send, void* recv, size_t count, DataType type, int root, Comm* comm,
                                Stream* stream) {
     static Real<Scatter> real{__func__};
-    return traced(real, __builtin_return_address(0), comm, {Op::scatter, send, recv, count, type, ReduceOp::none, root},
-                  send, recv, count, type, root, comm, stream);
+    return traced(real, __builtin_return_address(0), comm, stream,
+                  {Op::scatter, send, recv, count, dtype_of(type), ReduceOp::none, root}, send, recv, count, type,
+                  root);
 }
 
 LOCKSTEP_NCCL_HOOK ncclAllGather(const void* send, void* recv, size_t count, DataType type, Comm* comm,
                                  Stream* stream) {
     static Real<AllGather> real{__func__};
-    return traced(real, __builtin_return_address(0), comm, {Op::allgather, send, recv, count, type}, send, recv, count,
-                  type, comm, stream);
+    return traced(real, __builtin_return_address(0), comm, stream, {Op::allgather, send, recv, count, dtype_of(type)},
+                  send, recv, count, type);
 }
 
 LOCKSTEP_NCCL_HOOK ncclAlltoAll(const void* send, void* recv, size_t count, DataType type, Comm* comm, Stream* stream) {
     static Real<AlltoAll> real{__func__};
-    return traced(real, __builtin_return_address(0), comm, {Op::alltoall, send, recv, count, type}, send, recv, count,
-                  type, comm, stream);
+    return traced(real, __builtin_return_address(0), comm, stream, {Op::alltoall, send, recv, count, dtype_of(type)},
+                  send, recv, count, type);
+}
+
+LOCKSTEP_NCCL_HOOK ncclSend(const void* data, size_t count, DataType type, int peer, Comm* comm, Stream* stream) {
+    static Real<Send> real{__func__};
+    return pass_message(real, __builtin_return_address(0), WaitKind::send, data, count, type, peer, comm, stream);
+}
+
+LOCKSTEP_NCCL_HOOK ncclRecv(void* data, size_t count, DataType type, int peer, Comm* comm, Stream* stream) {
+    static Real<Recv> real{__func__};
+    return pass_message(real, __builtin_return_address(0), WaitKind::receive, data, count, type, peer, comm, stream);
 }
 
 }  // namespace lockstep::nccl

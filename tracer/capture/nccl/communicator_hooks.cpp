@@ -15,7 +15,8 @@ Result create(Real<Signature>& real, const char* function, Creation creation, Pa
     Result result;
     {
         const Waiting waiting{function, creation.caller, creation.recorded && !in_group()};
-        result = real(creation.caller, passed...);
+        const HookedCreation hooked{1};
+        result = hooked.ended(real(creation.caller, passed...));
     }
     attempt([&] { end_creation(creation, result); });
     return result;
@@ -35,6 +36,10 @@ Result destroy(Real<Signature>& real, const void* caller, Comm* comm) {
     // First, because another thread may be given the same handle as soon as NCCL has freed it.
     attempt([&] { forget_communicator(comm); });
     return real(caller, comm);
+}
+
+void abort_calls(const Comm* comm) {
+    if (plugin_version != 0) attempt([&] { progress().abort(comm); });
 }
 
 }  // namespace
@@ -93,7 +98,8 @@ LOCKSTEP_NCCL_HOOK ncclCommInitAll(Comm** made, int size, const int* devices) {
     static Real<CommInitAll> real{__func__};
     static std::atomic<uint64_t> calls = 0;
     const void* const caller = __builtin_return_address(0);
-    const Result result = real(caller, made, size, devices);
+    const HookedCreation hooked{size};
+    const Result result = hooked.ended(real(caller, made, size, devices));
     attempt([&] {
         const bool recorded = succeeded(result) && !seen_from_above();
         if (recorded) join_as(0, 1, caller);
@@ -123,9 +129,10 @@ LOCKSTEP_NCCL_HOOK ncclCommSplit(Comm* comm, int color, int key, Comm** made, Co
         creation.identity = hash_of(parent->identity, Op::comm_split, parent->splits++, color);
         creation.parent_seq = call.seq;
     });
-    const Result result = real(caller, comm, color, key, made, config);
+    const HookedCreation hooked{color == no_color ? 0 : 1};
+    const Result result = hooked.ended(real(caller, comm, color, key, made, config));
     attempt([&] {
-        end_call(call, result, caller);
+        end_call({.call = call}, result, caller);
         end_creation(creation, result);
     });
     return result;
@@ -136,6 +143,7 @@ LOCKSTEP_NCCL_HOOK ncclCommShrink(Comm* comm, int* excluded, int excluded_count,
                                   int flags) {
     static Real<CommShrink> real{__func__};
     const void* const caller = __builtin_return_address(0);
+    if ((flags & shrink_aborts) != 0) abort_calls(comm);
     Creation creation{.caller = caller, .recorded = false};
     attempt([&] {
         const NcclCommPtr parent = seen_from_above() ? nullptr : find_communicator(comm);
@@ -163,7 +171,14 @@ LOCKSTEP_NCCL_HOOK ncclCommDestroy(Comm* comm) {
 
 LOCKSTEP_NCCL_HOOK ncclCommAbort(Comm* comm) {
     static Real<CommAbort> real{__func__};
+    abort_calls(comm);
     return destroy(real, __builtin_return_address(0), comm);
+}
+
+LOCKSTEP_NCCL_HOOK ncclCommRevoke(Comm* comm, int flags) {
+    static Real<CommRevoke> real{__func__};
+    abort_calls(comm);
+    return real(__builtin_return_address(0), comm, flags);
 }
 
 }  // namespace lockstep::nccl

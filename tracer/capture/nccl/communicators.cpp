@@ -1,20 +1,25 @@
 #include "capture/nccl/communicators.hpp"
 
+#include <algorithm>
+#include <atomic>
 #include <optional>
 #include <utility>
 #include <vector>
 
+#include "capture/nccl/queueing.hpp"
 #include "interface/launchers.hpp"
 
 namespace lockstep::nccl {
 namespace {
+
+constinit std::atomic<int> unclaimed_creations = 0;
 
 struct Registry {
     std::mutex mutex;
     // Null for those that an outer layer records.
     std::unordered_map<Comm*, NcclCommPtr> communicators;
     std::vector<Creation> unfinished;
-    bool joined = false;
+    std::atomic<bool> joined = false;
 };
 
 // Never destroyed: programs free communicators in their own static destructors.
@@ -24,12 +29,14 @@ Registry& registry() {
 }
 
 void join(int rank, int size, const void* caller) {
-    {
-        const std::lock_guard lock{registry().mutex};
-        if (std::exchange(registry().joined, true)) return;
-    }
+    if (registry().joined) return;
+    std::string library = library_name(caller);
+    // Other threads must not go on before the spool is open.
+    const std::lock_guard lock{registry().mutex};
+    if (registry().joined) return;
     const bool first = recorder().world_rank() == unknown_rank;
-    recorder().join({rank, size, library_name(caller), true});
+    recorder().join({rank, size, std::move(library), true});
+    registry().joined = true;
     if (first) recorder().fold_if_unsupervised();
     if (recorder().settings().guard) {
         recorder().warn("The guard does not check direct NCCL calls. They are recorded, and checked in the report.");
@@ -68,6 +75,7 @@ NcclCommPtr find_communicator(Comm* handle) {
         const auto [entry, is_new] = registry().communicators.try_emplace(handle);
         if (!is_new || !handle) return entry->second;
     }
+    if (plugin_version >= first_version_with_comm_sizes) return nullptr;
     recorder().gap({GapKind::detail,
                     "Calls on an NCCL communicator that was made out of Lockstep's sight are not recorded. That "
                     "happens when a program fetches NCCL's functions with dlsym."});
@@ -78,6 +86,23 @@ void forget_communicator(Comm* handle) {
     const std::lock_guard lock{registry().mutex};
     registry().communicators.erase(handle);
     std::erase_if(registry().unfinished, [&](const Creation& creation) { return creation.parent == handle; });
+}
+
+HookedCreation::HookedCreation(int communicators)
+    : communicators_{depth_in_nccl == 0 ? std::max(communicators, 0) : 0} {
+    unclaimed_creations += communicators_;
+}
+
+Result HookedCreation::ended(Result result) const {
+    for (int failed = 0; !succeeded(result) && failed < communicators_; ++failed) std::ignore = claim_hooked_creation();
+    return result;
+}
+
+bool claim_hooked_creation() {
+    int unclaimed = unclaimed_creations;
+    while (unclaimed > 0 && !unclaimed_creations.compare_exchange_weak(unclaimed, unclaimed - 1)) {
+    }
+    return unclaimed > 0;
 }
 
 void join_as(int rank, int size, const void* caller) {

@@ -54,6 +54,19 @@ struct Creation {
 [[nodiscard]] NcclCommPtr find_communicator(Comm* handle);
 void forget_communicator(Comm* handle);
 
+// The hooks announce each communicator that they ask NCCL for, and the profiler plugin claims it when NCCL has made it,
+// perhaps on another thread. So the plugin knows which are made out of the hooks' sight.
+class HookedCreation {
+public:
+    explicit HookedCreation(int communicators);
+    // Takes what NCCL returned, and returns it.
+    Result ended(Result result) const;
+
+private:
+    int communicators_;
+};
+[[nodiscard]] bool claim_hooked_creation();
+
 // Gives the process its rank, unless MPI or PyTorch has: the launcher's, or else this one.
 void join_as(int rank, int size, const void* caller);
 // The same for the launcher's rank alone. It lets a hang in the first ncclCommInitRank be recorded.

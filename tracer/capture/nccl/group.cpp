@@ -8,7 +8,7 @@ namespace lockstep::nccl {
 namespace {
 
 struct Group {
-    std::vector<capture::Call> calls;
+    std::vector<QueuedCall> calls;
     std::vector<Creation> creations;
 };
 
@@ -18,9 +18,8 @@ thread_local Group* open_group = nullptr;
 
 Group& group() { return *(open_group ? open_group : open_group = new Group); }
 
-void leave(capture::Call call, Result result, const void* caller) {
-    if (!succeeded(result)) recorder().fail(call, error_of(result, caller));
-    recorder().exit(call);
+void leave(const QueuedCall& call, Result result, const void* caller) {
+    succeeded(result) ? call.end() : call.fail(error_of(result, caller));
 }
 
 // A process that makes all ranks of a communicator at once is a world of its own.
@@ -41,15 +40,17 @@ bool in_group() { return depth > 0; }
 void start_group() { ++depth; }
 
 void end_group(Result result, const void* caller) {
+    if (result == Result::in_progress) expect_late_launches();
     if (depth == 0 || --depth > 0 || !open_group) return;
     const std::unique_ptr<Group> ended{std::exchange(open_group, nullptr)};
-    for (const capture::Call call : ended->calls) leave(call, result, caller);
+    for (const QueuedCall& call : ended->calls) leave(call, result, caller);
     if (succeeded(result)) finish_all(ended->creations);
 }
 
-void end_call(capture::Call call, Result result, const void* caller) {
-    if (!call) return;
-    in_group() && succeeded(result) ? group().calls.push_back(call) : leave(call, result, caller);
+void end_with_group(const QueuedCall& call) { in_group() ? group().calls.push_back(call) : call.end(); }
+
+void end_call(const QueuedCall& call, Result result, const void* caller) {
+    if (call.call) succeeded(result) ? end_with_group(call) : leave(call, result, caller);
 }
 
 void end_creation(const Creation& creation, Result result) {

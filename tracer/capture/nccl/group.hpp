@@ -1,6 +1,7 @@
 #pragma once
 
 #include "capture/nccl/communicators.hpp"
+#include "capture/nccl/queueing.hpp"
 
 // Between ncclGroupStart and ncclGroupEnd nothing runs, so a call there ends with its group.
 namespace lockstep::nccl {
@@ -10,8 +11,9 @@ void start_group();
 // `result` is that of ncclGroupEnd.
 void end_group(Result result, const void* caller);
 
+void end_with_group(const QueuedCall& call);
 // Each takes what NCCL returned for the call itself.
-void end_call(capture::Call call, Result result, const void* caller);
+void end_call(const QueuedCall& call, Result result, const void* caller);
 void end_creation(const Creation& creation, Result result);
 
 // While it lives, the hang report shows this thread as blocked in the function.

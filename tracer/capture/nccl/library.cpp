@@ -47,6 +47,8 @@ void* search(const char* name, const void* caller) {
 
 }  // namespace
 
+constinit thread_local uint32_t depth_in_nccl = 0;
+
 void* find_real(const char* name, const void* caller) noexcept try {
     void* const address = search(name, caller);
     if (!address) recorder().warn(std::string{name} + " was called, but no loaded NCCL has it.");
@@ -56,9 +58,9 @@ void* find_real(const char* name, const void* caller) noexcept try {
 }
 
 std::string library_name(const void* caller) {
-    static Real<GetVersion> get_version{"ncclGetVersion"};
+    const auto get_version = reinterpret_cast<GetVersion*>(search("ncclGetVersion", caller));
     int version = 0;
-    if (get_version(caller, &version) != Result::success) return "NCCL";
+    if (get_version == nullptr || get_version(&version) != Result::success) return "NCCL";
     // The minor version has had two digits since 2.9.
     const int major_unit = version < 10'000 ? 1'000 : 10'000;
     return "NCCL " + std::to_string(version / major_unit) + "." + std::to_string(version % major_unit / 100) + "." +

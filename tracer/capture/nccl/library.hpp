@@ -16,6 +16,9 @@ namespace lockstep::nccl {
 // The function of this name that `caller` would have reached without the hooks, or null with a warning.
 [[nodiscard]] void* find_real(const char* name, const void* caller) noexcept;
 
+// How many functions of NCCL the thread is in, by way of the hooks.
+extern constinit thread_local uint32_t depth_in_nccl;
+
 // A function of the process's own NCCL, looked up at its first call.
 template <typename Signature>
 class Real {
@@ -31,7 +34,9 @@ public:
         // NCCL's functions call one another, through the hooks unless it was linked to prevent that.
         uint32_t& suppressed = recorder().outer_call().suppressed;
         ++suppressed;
+        ++depth_in_nccl;
         const Result result = reinterpret_cast<Signature*>(address)(arguments...);
+        --depth_in_nccl;
         --suppressed;
         return result;
     }
@@ -46,7 +51,7 @@ private:
     return result == Result::success || result == Result::in_progress;
 }
 
-// "NCCL 2.28.9"
+// "NCCL 2.28.9", or just "NCCL" if no shared library tells.
 [[nodiscard]] std::string library_name(const void* caller);
 [[nodiscard]] CallError error_of(Result result, const void* caller);
 

@@ -30,6 +30,7 @@ struct UniqueId {
 };
 
 inline constexpr int no_color = -1;
+inline constexpr int shrink_aborts = 1;
 
 struct Comm;
 struct Config;
@@ -44,6 +45,8 @@ using Gather = Broadcast;
 using Scatter = Broadcast;
 using AllGather = Result(const void*, void*, size_t, DataType, Comm*, Stream*);
 using AlltoAll = AllGather;
+using Send = Result(const void*, size_t, DataType, int peer, Comm*, Stream*);
+using Recv = Result(void*, size_t, DataType, int peer, Comm*, Stream*);
 
 using GroupStart = Result();
 using GroupEnd = Result();
@@ -57,6 +60,7 @@ using CommSplit = Result(Comm*, int color, int key, Comm**, Config*);
 using CommShrink = Result(Comm*, int* excluded, int excluded_count, Comm**, Config*, int flags);
 using CommDestroy = Result(Comm*);
 using CommAbort = Result(Comm*);
+using CommRevoke = Result(Comm*, int flags);
 using CommGetAsyncError = Result(Comm*, Result*);
 
 using CommCount = Result(Comm*, int*);
