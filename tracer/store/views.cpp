@@ -54,7 +54,7 @@ SELECT id, id - nullif(parent_distance, 0) AS parent, world, rank, comm AS comm_
        (SELECT path FROM places WHERE key = place) AS path, module,
        CASE WHEN step > 0 OR step = 0 AND EXISTS (SELECT 1 FROM events e WHERE e.process = process_id AND e.kind = )" +
            std::to_string(static_cast<int>(EventKind::steps)) + R"() THEN step END AS step,
-       started_ns, CASE WHEN returned_ns NOT NULL THEN end_ns END AS finished_ns
+       started_ns, CASE WHEN returned_ns NOT NULL AND error_code IS NULL THEN end_ns END AS finished_ns
 FROM (SELECT (p.id << 40) + k.first_call + line.n AS id, p.id AS process_id, p.world, p.rank, c.comm, c.place, c.thread, c.label,
              op, dtype, device, recv_dtype, recv_device, root, reduce_op, in_place, memory, module,
              )" + sized_columns(variant) + R"(

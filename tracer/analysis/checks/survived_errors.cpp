@@ -39,7 +39,8 @@ bool went_back_to_work(const Evidence& evidence, CallRef failed) {
 }
 
 bool outlived_error(const Evidence& evidence, CallRef call) {
-    if (!evidence.error(call) || !evidence.trace.exit_ns(call)) return false;
+    // A call that was on its device was not refused: the program gave up on it.
+    if (!evidence.error(call) || !evidence.trace.exit_ns(call) || evidence.trace.followed(call)) return false;
     const CallRef last = last_failure_like(evidence, call);
     if (!evidence.trace.exit_ns(last) || ended_by_same_exception(evidence.process(call), *evidence.error(last)))
         return false;
