@@ -99,8 +99,15 @@ bool Fingerprint::has_padding() const {
     return padded(send) || padded(recv);
 }
 
+std::string Subject::text() const {
+    if (!module.empty()) return module;
+    std::string names;
+    for (const std::string& parameter : parameters) names += (names.empty() ? "" : ", ") + parameter;
+    return names;
+}
+
 uint64_t Subject::identity() const {
-    uint64_t hash = hash_of(hash_text(module), hash_text(purpose));
+    uint64_t hash = hash_of(hash_text(module), hash_text(purpose), naming);
     for (const std::string& parameter : parameters) hash = hash_of(hash, hash_text(parameter));
     return hash;
 }

@@ -100,7 +100,10 @@ struct Subject {
     std::string module;                   // "layers.1"
     std::string purpose;                  // "DDP's gradients"
     std::vector<std::string> parameters;  // in the order of the data, where the call carries several
+    uint64_t naming = 0;  // equal on ranks whose models have the same names throughout; 0 if that is not known
 
+    // The module, or else all the parameters.
+    [[nodiscard]] std::string text() const;
     [[nodiscard]] uint64_t identity() const;
     bool operator==(const Subject&) const = default;
 };

@@ -140,7 +140,15 @@ struct StepRun {
     std::optional<int64_t> step;
 };
 
-enum class ObservationKind : uint8_t { group_made, no_gradient };
+// Files hold these numbers, so a new kind goes last.
+enum class ObservationKind : uint8_t {
+    // It began to make a PyTorch group, as a member or not. The name tells default groups apart. The numbers are the
+    // group's among those, the process's rank in the default group, and a first rank, step and count for each run of
+    // members.
+    group_made,
+    // A backward pass has ended, and DDP still waits for the gradients of the named parameters, if any.
+    no_gradient,
+};
 constexpr ObservationKind last_of(ObservationKind) { return ObservationKind::no_gradient; }
 
 // Something that a process did between its calls, and that takes no place among them.

@@ -68,7 +68,7 @@ LOCKSTEP_LAYOUT(StoredDatatype, x.type.combiner, x.type.dtype, x.type.fortran_or
                 x.type.bounds.extent, x.children);
 LOCKSTEP_LAYOUT(StoredRun, x.peers, x.count, x.displacement, x.displacement_step, x.type);
 LOCKSTEP_LAYOUT(Tensor, x.shape, x.strides, x.dtype, x.raw_memory, x.name);
-LOCKSTEP_LAYOUT(Subject, x.module, x.purpose, x.parameters);
+LOCKSTEP_LAYOUT(Subject, x.module, x.purpose, x.parameters, added(x.naming));
 LOCKSTEP_LAYOUT(StoredBuffer, x.count, x.type, x.blocks, x.tensor, x.device.memory, x.device.ordinal, x.null_address);
 LOCKSTEP_LAYOUT(StoredFingerprint, x.call.op, x.call.form, x.call.api, x.call.reduce_op, x.call.refusal, x.call.root,
                 x.call.in_place, x.call.object, x.call.ragged, x.call.aliased, x.call.overlaps_pending,

@@ -25,8 +25,11 @@ std::vector<RankRun> runs_of(const std::vector<int32_t>& ranks) {
     return runs;
 }
 
-// The same call with only the signatures of its datatypes, where they are simple, and without count vectors.
+// The same call with only the signatures of its datatypes, where they are simple, and without count vectors
+// or parameters.
 Fingerprint outline(Fingerprint call) {
+    if (call.subject)
+        call.subject = std::make_shared<const Subject>(Subject{call.subject->module, call.subject->purpose});
     for (std::optional<Buffer>* side : {&call.send, &call.recv}) {
         if (!*side) continue;
         Buffer& buffer = **side;
@@ -196,6 +199,14 @@ void Journal::open(const CommEndPtr& comm_end) {
 
 void Journal::announce(const CommEnd& comm_end) {
     write_batch([&] { add_comm_end(comm_end); });
+}
+
+void Journal::observe(ObservationRecord observation, const CallSite* call_site) {
+    if (encode(observation).size() > log_.ring().segment_slots * sizeof(Slot) / 4) return add_gap(oversize_gap());
+    write_batch([&] {
+        if (call_site != nullptr) observation.call_site = definitions_.define(*call_site);
+        add(RecordKind::observation, encode(observation));
+    });
 }
 
 void Journal::add_gap(const Gap& gap) {

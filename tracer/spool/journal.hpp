@@ -25,6 +25,7 @@ public:
     void define(const CallSite& call_site);
     void open(const CommEndPtr& comm_end);
     void announce(const CommEnd& comm_end);
+    void observe(ObservationRecord observation, const CallSite* call_site);
     void add_gap(const Gap& gap);
     void add_library(std::string_view library, bool threads_call);
     void write(RecordKind kind, const std::string& body);

@@ -32,6 +32,7 @@ enum class RecordKind : uint8_t {
     gap,
     library,
     progress,
+    observation,
 };
 inline constexpr int record_kind_bits = 8;
 
@@ -109,6 +110,15 @@ struct StepRecord {
     int64_t steps_ended = 0;  // with this one; 0 in spools that did not count them
 };
 
+struct ObservationRecord {
+    ObservationKind kind = ObservationKind::group_made;
+    int64_t ordinal = 0;
+    int64_t monotonic_ns = 0;
+    std::optional<Key> call_site;
+    std::vector<std::string> names;
+    std::vector<int64_t> numbers;
+};
+
 // An error, a payload, progress or a context's number, for an earlier call.
 template <typename Value>
 struct AboutCall {
@@ -149,6 +159,7 @@ LOCKSTEP_LAYOUT(Payload, x.sent, x.received, x.input_changed, x.input_has_nan, x
 LOCKSTEP_LAYOUT(DataPiece, x.key, x.offset, x.total_bytes, x.frame);
 LOCKSTEP_LAYOUT(ProgressRecord, x.stage, x.monotonic_ns);
 LOCKSTEP_LAYOUT(StepRecord, x.monotonic_ns, added(x.steps_ended));
+LOCKSTEP_LAYOUT(ObservationRecord, x.kind, x.ordinal, x.monotonic_ns, x.call_site, x.names, x.numbers);
 LOCKSTEP_LAYOUT(Gap, x.kind, x.text);
 LOCKSTEP_LAYOUT(LibraryRecord, x.library, x.threads_call);
 

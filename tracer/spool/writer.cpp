@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <map>
 #include <mutex>
 
 #include "spool/compress.hpp"
@@ -133,6 +134,7 @@ struct Writer::State {
     std::atomic<Heartbeat*> heartbeat = nullptr;
     std::atomic<Heartbeat*> lookout = nullptr;
     int64_t steps_ended = 0;
+    std::map<ObservationKind, int64_t> observed;
 };
 
 Writer::Writer(WriterOptions options)
@@ -254,6 +256,14 @@ uint64_t Writer::store_data(std::span<const std::byte> data) noexcept {
 void Writer::step() noexcept {
     state_->exclusively([&] {
         state_->journal.write(RecordKind::step, encode(StepRecord{monotonic_ns(), ++state_->steps_ended}));
+    });
+}
+
+void Writer::observe(ObservationRecord observation, const CallSite* call_site) noexcept {
+    state_->exclusively([&] {
+        observation.ordinal = state_->observed[observation.kind]++;
+        observation.monotonic_ns = monotonic_ns();
+        state_->journal.observe(std::move(observation), call_site);
     });
 }
 

@@ -108,6 +108,8 @@ public:
     [[nodiscard]] uint64_t store_data(std::span<const std::byte> data) noexcept;
 
     void step() noexcept;
+    // Fills in the ordinal, the time and the call site, which may be null.
+    void observe(ObservationRecord observation, const CallSite* call_site) noexcept;
     void gap(const Gap& gap) noexcept;  // repeats are ignored
     void add_library(std::string_view library, bool threads_call) noexcept;
     // Stops the recording, and leaves this errno in the file as the reason. It needs no memory.

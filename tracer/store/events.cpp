@@ -16,6 +16,15 @@ std::optional<int64_t> next_in(const NumberSet& numbers, int64_t number) {
     return index < numbers.size() ? std::optional{numbers.at(index)} : std::nullopt;
 }
 
+int64_t place_of(ObservationKind kind) { return -1 - static_cast<int64_t>(kind); }
+
+// Every excerpt loads those of all processes.
+int64_t most_observations(ObservationKind kind, int32_t world_size) {
+    constexpr int64_t least_groups = 32, most_groups = 1024, groups_in_world = 1 << 16;
+    if (kind == ObservationKind::no_gradient) return 1;
+    return std::clamp(groups_in_world / std::max(world_size, 1), least_groups, most_groups);
+}
+
 }  // namespace
 
 void EventTable::put(EventKind kind, int64_t call, int64_t ordinal, std::optional<int64_t> shown,
@@ -39,6 +48,26 @@ void EventTable::write_loss(int64_t call) { put(EventKind::loss, call, 0, std::n
 
 void EventTable::write(int64_t ordinal, const std::vector<StoredStep>& steps) {
     if (!steps.empty()) put(EventKind::steps, steps.back().next_call, ordinal, std::nullopt, pack(steps));
+}
+
+void EventTable::write(const StoredObservation& observation, int32_t world_size) {
+    const ObservationKind kind = observation.record.kind;
+    const int64_t ordinal = observation.record.ordinal;
+    if (ordinal < 0 || ordinal > largest_number) throw Damage{"an observation has an impossible number"};
+    put(EventKind::observation, place_of(kind), ordinal, std::nullopt, pack(observation));
+    database_.run("DELETE FROM events WHERE process = ? AND kind = ? AND call = ? AND ordinal <= ?",
+                  {process_, EventKind::observation, place_of(kind), ordinal - most_observations(kind, world_size)});
+}
+
+std::vector<StoredObservation> EventTable::observations() {
+    std::vector<StoredObservation> found;
+    Rows rows =
+        database_.query(select_from_call, {process_, EventKind::observation, place_of(last_of(ObservationKind{}))});
+    while (rows.next()) {
+        static_cast<void>(rows.integer());
+        found.push_back(unpack<StoredObservation>(rows.bytes()));
+    }
+    return found;
 }
 
 std::vector<int64_t> EventTable::kinds() {

@@ -14,17 +14,23 @@ namespace lockstep::store {
 
 // Traces store the numbers, so a new kind goes last.
 enum class EventKind : uint8_t {
-    exit,       // a time, for a call that returned after its chunk was sealed
-    wait,       // likewise, when the Wait that completed it began
-    amendment,  // likewise, the number of the context that it has now
-    error,      // a CallError
-    payload,    // a Payload
-    steps,      // some StoredSteps, under the call that follows the last of them
-    loss,       // nothing: before this call, the spool overwrote some that were never folded
-    returned,   // as exit, when the host returned from a call that a device reports on
-    started,    // likewise, when the device started it
+    exit,         // a time, for a call that returned after its chunk was sealed
+    wait,         // likewise, when the Wait that completed it began
+    amendment,    // likewise, the number of the context that it has now
+    error,        // a CallError
+    payload,      // a Payload
+    steps,        // some StoredSteps, under the call that follows the last of them
+    loss,         // nothing: before this call, the spool overwrote some that were never folded
+    returned,     // as exit, when the host returned from a call that a device reports on
+    started,      // likewise, when the device started it
+    observation,  // a StoredObservation, under a negative number for its kind, since it outlives the calls around it
 };
-constexpr EventKind last_of(EventKind) { return EventKind::started; }
+constexpr EventKind last_of(EventKind) { return EventKind::observation; }
+
+struct StoredObservation {
+    spool::ObservationRecord record;
+    int64_t next_call = 0;
+};
 
 struct StoredStep {
     int64_t time_ns = 0;
@@ -43,6 +49,8 @@ public:
     void write_loss(int64_t call);
     // `ordinal` must ascend within the process.
     void write(int64_t ordinal, const std::vector<StoredStep>& steps);
+    // Keeps only the latest of its kind, and the fewer the larger the world is.
+    void write(const StoredObservation& observation, int32_t world_size);
 
     // The kinds that the process has events of, known or not.
     [[nodiscard]] std::vector<int64_t> kinds();
@@ -51,6 +59,8 @@ public:
     void read(EventKind kind, const NumberSet& calls, const Visitor& visit);
     // The steps that come just before one of these calls.
     [[nodiscard]] std::vector<StoredStep> steps_before(const NumberSet& calls);
+    // Those of the known kinds; within a kind, the oldest first.
+    [[nodiscard]] std::vector<StoredObservation> observations();
     // Removes the events of the calls that are gone. `remaining` includes the calls that are yet to come.
     void remove(const NumberSet& gone, const NumberSet& remaining);
 
@@ -82,4 +92,5 @@ private:
 
 namespace lockstep::spool {
 LOCKSTEP_LAYOUT(store::StoredStep, x.time_ns, x.next_call);
+LOCKSTEP_LAYOUT(store::StoredObservation, x.record, x.next_call);
 }  // namespace lockstep::spool

@@ -206,6 +206,7 @@ private:
                     process_.steps.push_back({pending_.time(time_ns), index_from(next_call)});
                 }
                 return;
+            case EventKind::observation: return load_observations();
             case EventKind::loss: {
                 const NumberSet& wanted = pending_.wanted;
                 const NumberSet span{wanted.empty() ? 0 : wanted.at(0), wanted.end()};
@@ -213,6 +214,14 @@ private:
                     process_.losses.push_back(index_from(call));
                 });
             }
+        }
+    }
+
+    void load_observations() {
+        for (auto& [record, next_call] : events_.observations()) {
+            const auto [site, stack] = content_.call_site(record.call_site);
+            process_.observations.push_back({record.kind, record.ordinal, pending_.time(record.monotonic_ns), next_call,
+                                             site, stack, std::move(record.names), std::move(record.numbers)});
         }
     }
 

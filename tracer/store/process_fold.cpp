@@ -215,6 +215,9 @@ private:
             }
             case RecordKind::step: end_step(item.position, decode<spool::StepRecord>(item.body)); break;
             case RecordKind::progress: return advance(decode<spool::AboutCall<spool::ProgressRecord>>(item.body));
+            case RecordKind::observation:
+                return events_.write({decode<spool::ObservationRecord>(item.body), calls_.end_call()},
+                                     process_.facts.world_size);
             case RecordKind::gap: return add_gap(decode<Gap>(item.body));
             case RecordKind::library: {
                 auto [library, threads_call] = decode<spool::LibraryRecord>(item.body);

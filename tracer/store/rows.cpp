@@ -266,13 +266,13 @@ std::string read_fingerprint(Database& database, Key key) {
 void write_fingerprint(Database& database, Key key, const Fingerprint& fingerprint, std::string body) {
     const BufferColumns input{fingerprint.primary()};
     const BufferColumns recv{fingerprint.recv ? &*fingerprint.recv : nullptr};
+    const std::string module = fingerprint.subject ? fingerprint.subject->text() : "";
     // The column's affinity turns a root's digits into a number, and leaves "MPI_ROOT" as it is.
     database.run("INSERT OR IGNORE INTO fingerprints VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                  {key, op_name(fingerprint.op, fingerprint.form), input.shape, input.dtype, input.device, input.count,
                   input.bytes, recv.shape, recv.dtype, recv.device, recv.count,
                   null_if_empty(root_text(fingerprint.root)), null_if_empty(reduce_op_name(fingerprint.reduce_op)),
-                  fingerprint.in_place, input.memory, Blob{seal(std::move(body))},
-                  null_if_empty(fingerprint.subject ? std::string_view{fingerprint.subject->module} : "")});
+                  fingerprint.in_place, input.memory, Blob{seal(std::move(body))}, null_if_empty(module)});
 }
 
 }  // namespace lockstep::store

@@ -110,6 +110,14 @@ private:
             write_snapshot(database_, id, *process.snapshot, [this](StackId stack) { return whole_stack(stack); });
         EventTable events{database_, id};
         for (const CallIndex call : process.losses) events.write_loss(call);
+        for (const Observation& seen : process.observations) {
+            const int64_t next_call =
+                process.numbers.empty() ? seen.next_call : process.numbers.count_below(seen.next_call);
+            events.write(
+                {{seen.kind, seen.ordinal, seen.time_ns, call_site(seen.site, seen.stack), seen.names, seen.numbers},
+                 next_call},
+                process.world_size);
+        }
         StepWriter steps{events};
         int64_t number = 0;
         for (const Step& step : process.steps) steps.append(number++, {step.time_ns, step.next_call});

@@ -108,6 +108,9 @@ public:
     const Tensor* annotated_array(const void* address) noexcept override;
     void label_next_call(std::string_view label) noexcept override;
     void step() noexcept override;
+    void implied_step() noexcept override;
+    void observe(ObservationKind kind, std::vector<std::string> names, std::vector<int64_t> numbers,
+                 Caller caller) noexcept override;
     CommEndPtr open_comm_end(const CommEndInfo& info) noexcept override;
     void rename_comm_end(CommEnd& comm_end, std::string_view name) noexcept override;
     PreparedPtr prepare(CommEndPtr comm_end, Fingerprint call, Caller caller) noexcept override;
@@ -183,6 +186,8 @@ private:
     std::atomic<bool> spool_failed_ = false;
     std::atomic<bool> ended_ = false;
     std::atomic<bool> ended_by_signal_ = false;
+    enum class Steps : uint8_t { none, implied, marked };
+    std::atomic<Steps> steps_ = Steps::none;
 
     std::recursive_mutex mutex_;
     std::vector<Gap> early_gaps_;

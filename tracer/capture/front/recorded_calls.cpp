@@ -106,7 +106,23 @@ void ProcessRecorder::label_next_call(std::string_view label) noexcept {
 }
 
 void ProcessRecorder::step() noexcept {
-    if (writer() != nullptr) writer()->step();
+    // The first mark usually comes just after the framework has ended that very step.
+    if (steps_.exchange(Steps::marked) != Steps::implied && writer() != nullptr) writer()->step();
+}
+
+void ProcessRecorder::implied_step() noexcept {
+    if (writer() == nullptr || steps_ == Steps::marked) return;
+    steps_ = Steps::implied;
+    writer()->step();
+}
+
+void ProcessRecorder::observe(ObservationKind kind, std::vector<std::string> names, std::vector<int64_t> numbers,
+                              Caller caller) noexcept {
+    if (writer() == nullptr) return;
+    safely([&] {
+        writer()->observe({.kind = kind, .names = std::move(names), .numbers = std::move(numbers)},
+                          call_site_of(caller).get());
+    });
 }
 
 const spool::CallSitePtr& ProcessRecorder::call_site_of(Caller caller) {

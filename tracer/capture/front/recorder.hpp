@@ -154,6 +154,11 @@ public:
     [[nodiscard]] virtual Device device_of(const void* address) noexcept = 0;
     virtual void label_next_call(std::string_view label) noexcept = 0;
     virtual void step() noexcept = 0;
+    // A step that a framework has ended. It counts only until the program marks one itself.
+    virtual void implied_step() noexcept = 0;
+    // See Observation. Before join, it is lost.
+    virtual void observe(ObservationKind kind, std::vector<std::string> names, std::vector<int64_t> numbers,
+                         Caller caller) noexcept = 0;
     // A warning prints "lockstep: TEXT" on standard error once per text. A gap is recorded, at join if not before, and
     // rank 0 prints it unless `lockstep run` will.
     virtual void warn(std::string_view text) noexcept = 0;
