@@ -41,6 +41,10 @@ struct CallError {
     std::string text;
 };
 
+// Checksums can be compared only if one method took them. Traces before format 4 have xxh3.
+enum class ChecksumMethod : uint8_t { xxh3, strands };
+constexpr ChecksumMethod last_of(ChecksumMethod) { return ChecksumMethod::strands; }
+
 // Checksums are of the data in type-map order. A side with a block per peer has one checksum per peer.
 struct Payload {
     std::vector<uint64_t> sent;      // taken at entry; none at a broadcast's receivers
@@ -57,6 +61,8 @@ struct Payload {
     std::vector<uint64_t> parameters;
     std::string non_finite_part;     // the parameter that holds the first NaN or infinity
     bool overflow_expected = false;  // the program scales its gradients, and looks for overflows itself
+    ChecksumMethod method = ChecksumMethod::xxh3;
+    bool incomplete = false;  // a device has yet to deliver some of this, which may be after the call's exit
 };
 
 // What only some calls have.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -97,6 +98,8 @@ struct Call {
     explicit operator bool() const { return index != ~uint64_t{0}; }
 };
 
+struct Training;
+
 // The memory behind one side of a call. Its layout comes from the Buffer: the tensor's strides unless it is
 // raw_memory, else the datatype, count and blocks.
 struct Region {
@@ -106,6 +109,9 @@ struct Region {
     // A Buffer with blocks has one checksum per block.
     int32_t peers = 0;
     bool blocks_adjoin = false;  // ignore the blocks' displacements, as for Reduce_scatter
+    // A CUDA stream. The memory is then read by a kernel that is queued on it, and the checksums are stored later.
+    std::optional<void*> stream;
+    const Training* training = nullptr;  // for an input; see capture/payload/training.hpp
 };
 
 // One thing that a blocked thread waits for; see WaitTarget.
@@ -194,8 +200,9 @@ public:
     virtual void refuse(Prepared& call, const CallError& error) noexcept = 0;
 
     // With --payload: call record_input after enter and record_output before exit, on the same Payload. Data that
-    // cannot be read, such as device memory, is left out. For a nonblocking call, pass the input again if the call does
-    // not write to it, which sets input_changed. A payload with vectors_changed is stored even without --payload.
+    // cannot be read, such as device memory without a stream, is left out. For a nonblocking call, pass the input again
+    // if the call does not write to it, which sets input_changed. A payload with vectors_changed is stored even without
+    // --payload.
     virtual void record_input(Call call, Payload& payload, const Region& input) noexcept = 0;
     virtual void record_output(Call call, Payload& payload, const Region& output, const Region& input) noexcept = 0;
 
