@@ -8,7 +8,7 @@ if(NOT Python3_Development.Module_FOUND)
 endif()
 
 # The stable ABI lets one file serve every CPython from 3.9.
-file(GLOB sources CONFIGURE_DEPENDS extension/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS extension/*.cpp)
 add_library(python_capture MODULE ${sources} ../front/loaded_module.cpp ../front/python_frames.cpp
             ../front/python_layout.cpp ../front/python_lines.cpp)
 target_compile_definitions(python_capture PRIVATE Py_LIMITED_API=0x03090000)

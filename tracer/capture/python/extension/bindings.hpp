@@ -41,17 +41,22 @@ template <typename Function>
     return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
 }
 
-template <PyObject* (*function)(Arguments), Py_ssize_t arity>
-PyObject* entry(PyObject*, Arguments arguments, Py_ssize_t count) {
-    if (count != arity) return PyErr_Format(PyExc_TypeError, "expected %zd arguments, got %zd", arity, count);
+// Turns C++ exceptions into Python's.
+PyObject* guarded(const auto& function) {
     try {
-        return function(arguments);
+        return function();
     } catch (const PythonError&) {
         return nullptr;
     } catch (const std::exception& error) {
         PyErr_SetString(PyExc_RuntimeError, error.what());
         return nullptr;
     }
+}
+
+template <PyObject* (*function)(Arguments), Py_ssize_t arity>
+PyObject* entry(PyObject*, Arguments arguments, Py_ssize_t count) {
+    if (count != arity) return PyErr_Format(PyExc_TypeError, "expected %zd arguments, got %zd", arity, count);
+    return guarded([&] { return function(arguments); });
 }
 
 // A row in a table of methods.

@@ -1,6 +1,7 @@
 #include "descriptions.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <stdexcept>
 
 #include "subjects.hpp"
@@ -34,17 +35,48 @@ ReduceOp reduce_op_from(PyObject* name) {
     return ReduceOp::user;
 }
 
-std::shared_ptr<const PeerBlocks> adjoining_blocks(PyObject* counts) {
+PyObject* tuple_of(std::span<const int64_t> integers) {
+    Owned tuple{checked(PyTuple_New(std::ssize(integers)))};
+    for (Py_ssize_t index = 0; index < std::ssize(integers); ++index)
+        PyTuple_SetItem(tuple.get(), index, PyLong_FromLongLong(integers[static_cast<size_t>(index)]));
+    return tuple.release();
+}
+
+PyObject* side_of(const std::optional<Buffer>& buffer) {
+    if (!buffer) return none();
+    const Tensor& array = *buffer->tensor;
+    std::vector<int64_t> counts;
+    for (int32_t peer = 0; buffer->blocks && peer < buffer->blocks->peers(); ++peer)
+        counts.push_back(buffer->blocks->at(peer).count);
+    const std::string dtype{info(array.dtype).name};
+    return Py_BuildValue("(sNN(NNsN(si)))", dtype.c_str(), buffer->blocks ? none() : PyLong_FromLongLong(buffer->count),
+                         buffer->blocks ? tuple_of(counts) : none(), tuple_of(array.shape), tuple_of(array.strides),
+                         dtype.c_str(), PyBool_FromLong(array.raw_memory), memory_name(buffer->device.memory),
+                         int{buffer->device.ordinal});
+}
+
+}  // namespace
+
+std::shared_ptr<const PeerBlocks> adjoining_blocks(std::span<const int64_t> counts) {
     auto blocks = std::make_shared<PeerBlocks>();
     int64_t displacement = 0;
-    for (const int64_t count : integers_of(counts)) {
+    for (const int64_t count : counts) {
         blocks->append({count, displacement});
         displacement += count;
     }
     return blocks;
 }
 
-}  // namespace
+PyObject* description_of(const Fingerprint& call) {
+    std::string op{info(call.op).name};
+    op.front() = static_cast<char>(std::tolower(op.front()));
+    return Py_BuildValue("(NssNNNNNNNsN)", python_text(op), api_names[static_cast<size_t>(call.api)],
+                         form_names[static_cast<size_t>(call.form)], side_of(call.send), side_of(call.recv),
+                         python_text(reduce_op_name(call.reduce_op)),
+                         call.root == no_root ? none() : PyLong_FromLong(call.root), PyBool_FromLong(call.in_place),
+                         PyBool_FromLong(call.object), PyBool_FromLong(call.only_enqueued),
+                         refusal_names[static_cast<size_t>(call.refusal)], python_text(call.settings));
+}
 
 Tensor tensor_from(PyObject* array) {
     const Items items{array};
@@ -63,7 +95,7 @@ Buffer buffer_from(PyObject* side) {
     const Items items{side};
     Buffer buffer{.type = basic_datatype(dtype_from(items[0]))};
     if (items[1] != Py_None) buffer.count = integer_of(items[1]);
-    if (items[2] != Py_None) buffer.blocks = adjoining_blocks(items[2]);
+    if (items[2] != Py_None) buffer.blocks = adjoining_blocks(integers_of(items[2]));
     if (items[3] != Py_None) {
         buffer.tensor = std::make_shared<const Tensor>(tensor_from(items[3]));
         buffer.device = device_from(items[3]);

@@ -22,6 +22,11 @@ namespace lockstep::python {
 // From "receive", "send" or "collective".
 [[nodiscard]] WaitKind wait_kind_from(PyObject* name);
 
+[[nodiscard]] std::shared_ptr<const PeerBlocks> adjoining_blocks(std::span<const int64_t> counts);
+
+// The items of a Description, in plain tuples and without the subject. Each side must have a tensor.
+[[nodiscard]] PyObject* description_of(const Fingerprint& call);
+
 // The name that an Array's `memory` has in Python.
 [[nodiscard]] const char* memory_name(Memory memory);
 

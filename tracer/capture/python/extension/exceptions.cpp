@@ -38,18 +38,11 @@ PyObject* handled_listener = nullptr;
 // The thread's state while it holds the GIL. The stable ABI has no such function.
 PyThreadState* (*running_thread)() = nullptr;
 
-// No Python code runs here unless the exception that is being handled has changed.
 void on_extension_call() noexcept {
-    thread_local const void* last_seen = nullptr;
     PyThreadState* const thread = running_thread();
-    if (thread == nullptr || thread != PyGILState_GetThisThreadState() || Py_IsInitialized() == 0 ||
-        PyErr_Occurred() != nullptr)
-        return;
-    PyObject* parts[3] = {};
-    PyErr_GetExcInfo(&parts[0], &parts[1], &parts[2]);
-    const Owned type{parts[0]}, exception{parts[1]}, traceback{parts[2]};
-    const void* const seen = exception.get() == Py_None ? nullptr : exception.get();
-    if (std::exchange(last_seen, seen) != seen) tell(handled_listener, nullptr);
+    if (thread != nullptr && thread == PyGILState_GetThisThreadState() && Py_IsInitialized() != 0 &&
+        PyErr_Occurred() == nullptr)
+        note_handled_exception();
 }
 
 PyObject* watch_extensions(PyObject* /*module*/, PyObject* listener) {
@@ -71,15 +64,9 @@ PyObject* call_watched(PyObject* /*module*/, PyObject* arguments) {
     PyObject* function = nullptr;
     if (PyArg_ParseTuple(arguments, "OO", &listener, &function) == 0) return nullptr;
     if (PyObject* const result = PyObject_CallObject(function, nullptr)) return result;
-    PyObject* type = nullptr;
-    PyObject* exception = nullptr;
-    PyObject* traceback = nullptr;
-    PyErr_Fetch(&type, &exception, &traceback);
-    PyErr_NormalizeException(&type, &exception, &traceback);
-    if (traceback != nullptr) PyException_SetTraceback(exception, traceback);
-    tell(listener, exception);
-    PyErr_Restore(type, exception, traceback);
-    return nullptr;
+    RaisedError raised;
+    tell(listener, raised.exception());
+    return raised.restore();
 }
 
 PyObject* note(const capture::ScriptException* exception) {
@@ -116,6 +103,16 @@ PyMethodDef methods[] = {
 };
 
 }  // namespace
+
+// No Python code runs here unless the exception that is being handled has changed.
+void note_handled_exception() {
+    thread_local const void* last_seen = nullptr;
+    PyObject* parts[3] = {};
+    PyErr_GetExcInfo(&parts[0], &parts[1], &parts[2]);
+    const Owned type{parts[0]}, exception{parts[1]}, traceback{parts[2]};
+    const void* const seen = exception.get() == Py_None ? nullptr : exception.get();
+    if (std::exchange(last_seen, seen) != seen && handled_listener != nullptr) tell(handled_listener, nullptr);
+}
 
 PyObject* with_exception_functions(PyObject* module) {
     Owned owned{module};

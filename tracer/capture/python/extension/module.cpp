@@ -14,6 +14,7 @@
 #include "rules/compare.hpp"
 #include "script_sites.hpp"
 #include "subjects.hpp"
+#include "torch/functions.hpp"
 
 namespace lockstep::python {
 namespace {
@@ -396,5 +397,6 @@ Recorder& recorder() {
 }  // namespace lockstep::python
 
 PyMODINIT_FUNC PyInit__capture() {
-    return lockstep::python::with_exception_functions(PyModule_Create(&lockstep::python::definition));
+    using namespace lockstep::python;
+    return torch::with_torch_functions(with_exception_functions(PyModule_Create(&definition)));
 }

@@ -2,6 +2,28 @@
 
 namespace lockstep::python {
 
+std::shared_ptr<PyObject> shared(PyObject* object) {
+    return {retained(object).release(), [](PyObject* kept) {
+                const Gil gil;
+                Py_DECREF(kept);
+            }};
+}
+
+RaisedError::RaisedError() {
+    PyObject* parts[3] = {};
+    PyErr_Fetch(&parts[0], &parts[1], &parts[2]);
+    PyErr_NormalizeException(&parts[0], &parts[1], &parts[2]);
+    if (parts[2]) PyException_SetTraceback(parts[1], parts[2]);
+    type_.reset(parts[0]);
+    exception_.reset(parts[1]);
+    traceback_.reset(parts[2]);
+}
+
+PyObject* RaisedError::restore() {
+    PyErr_Restore(type_.release(), exception_.release(), traceback_.release());
+    return nullptr;
+}
+
 int64_t integer_of(PyObject* object) {
     const long long value = PyLong_AsLongLong(object);
     if (value == -1 && PyErr_Occurred()) throw PythonError{};

@@ -29,6 +29,38 @@ struct Release {
 };
 using Owned = std::unique_ptr<PyObject, Release>;
 
+[[nodiscard]] inline Owned retained(PyObject* object) {
+    Py_INCREF(object);
+    return Owned{object};
+}
+
+// Holds the GIL, whether or not the thread had it.
+class Gil {
+public:
+    Gil() = default;
+    Gil(const Gil&) = delete;
+    Gil& operator=(const Gil&) = delete;
+    ~Gil() { PyGILState_Release(before_); }
+
+private:
+    PyGILState_STATE before_ = PyGILState_Ensure();
+};
+
+// A reference that may be copied and dropped without the GIL.
+[[nodiscard]] std::shared_ptr<PyObject> shared(PyObject* object);
+
+// Takes the exception that is set, so that other Python code can run.
+class RaisedError {
+public:
+    RaisedError();
+    [[nodiscard]] PyObject* exception() const { return exception_.get(); }
+    // Sets it again, and returns null.
+    PyObject* restore();
+
+private:
+    Owned type_, exception_, traceback_;
+};
+
 inline PyObject* none() { Py_RETURN_NONE; }
 
 [[nodiscard]] int64_t integer_of(PyObject* object);

@@ -4,6 +4,7 @@
 
 #include <unordered_map>
 
+#include "bindings.hpp"
 #include "capture/front/python_frames.hpp"
 
 namespace lockstep::python {
@@ -37,6 +38,12 @@ PyObject* script_site_of_this_thread(capture::Recorder& recorder) {
     }
     Py_INCREF(found->second.get());
     return found->second.get();
+}
+
+Owned script_site_of(PyObject* caller) {
+    if (Owned handle{script_site_of_this_thread(recorder())}; handle.get() != Py_None) return handle;
+    const Owned sites{checked(PyImport_ImportModule("lockstep.hooks.script_sites"))};
+    return Owned{checked(PyObject_CallMethod(sites.get(), "script_site_of", "O", caller))};
 }
 
 }  // namespace lockstep::python

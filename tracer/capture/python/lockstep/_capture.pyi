@@ -1,9 +1,11 @@
 """The recorder in liblockstep.so. Arguments are positional only; tracer/capture/front/recorder.hpp has the rules."""
 
 from collections.abc import Callable, Sequence
+from types import FrameType
 from typing import Any, NewType, TypedDict
 
 from lockstep.hooks.descriptions import Array, Awaited, Description, Device, Failure, Side
+from lockstep.hooks.torch_distributed.operations import Operator, Signature
 
 # Opaque handles.
 ScriptSite = NewType("ScriptSite", object)
@@ -13,6 +15,10 @@ CommEnd = NewType("CommEnd", object)
 Prepared = NewType("Prepared", object)
 Call = NewType("Call", object)
 Subject = NewType("Subject", object)
+TorchOperator = NewType("TorchOperator", object)
+TorchGroup = NewType("TorchGroup", object)
+TorchCall = NewType("TorchCall", object)
+ElementType = NewType("ElementType", object)
 
 def attach_loaded() -> bool:
     """Finds liblockstep.so if the process has it. All else but `load` needs it."""
@@ -126,3 +132,49 @@ def note_exception(
     type_name: str, text: str, frames: Sequence[tuple[str, int, str]], unwinding: bool, was_unwinding: bool, /
 ) -> None: ...
 def forget_exception() -> None: ...
+
+# For lockstep.hooks.torch_distributed; the code is in extension/torch.
+def make_operator(operator: Operator) -> TorchOperator: ...
+def make_element_type(dtype: str, size: int) -> ElementType: ...
+def make_torch_group(comm_end: CommEnd, member: int, size: int, on_gloo: Sequence[bool]) -> TorchGroup: ...
+def torch_failure(error: BaseException) -> Failure: ...
+def enter_operator(
+    operator: TorchOperator, group: TorchGroup, operands: tuple[Any, ...] | None, caller: FrameType | None
+) -> tuple[TorchCall, Call, bool, Fingerprint, int] | None:
+    """Also gives whether PyTorch will wait for the call at once, and its arguments with their hash.
+
+    None for a call that reaches no other rank.
+    """
+
+def description_in(call: Fingerprint) -> tuple[Any, ...]: ...
+def call_at_end(call: TorchCall, function: Callable[[bool], None], has_output: bool) -> None:
+    """The function is told whether the output may be read."""
+
+def leave_operator(call: TorchCall, error: BaseException | None) -> None: ...
+def watch_work(call: TorchCall, work: Any) -> None:
+    """Takes the place of `leave_operator` for a call that ends when the Work completes."""
+
+def hook_work_wait(
+    work_class: type, plain_wait: Callable[..., Any], other_wait: Callable[..., Any], poll: Callable[[], None]
+) -> Any:
+    """The method that takes the place of Work.wait. `other_wait` gets the works that are not watched."""
+
+def unfinished_works(only_due: bool) -> list[Any]: ...
+def is_unfinished(work: Any) -> bool: ...
+def end_work(work: Any, error: BaseException | None, output_readable: bool) -> None: ...
+def forgo_output(work: Any) -> None: ...
+def wait_for_result(address: int, wait: Callable[[], Any]) -> Any: ...
+def stop_polling() -> None: ...
+def set_works_aside() -> None: ...
+def use_native_kernels(
+    keys_below: Sequence[tuple[int, int]],
+    dtypes: Sequence[tuple[str, int]],
+    group_of: Callable[[Any], TorchGroup | None],
+    unbox_work: Callable[[Any], Any],
+) -> None:
+    """Raises if PyTorch lacks a function that they need."""
+
+def add_collective_kernel(library: Any, name: str, operator: TorchOperator, signature: Signature) -> None: ...
+def add_wait_tensor_kernel(library: Any, name: str) -> None: ...
+def add_gap_kernel(library: Any, name: str, gap: str) -> None: ...
+def forget_group_addresses() -> None: ...

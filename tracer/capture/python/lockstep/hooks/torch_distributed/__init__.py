@@ -133,7 +133,7 @@ def _as_one_call(c10d: Any, op: str, function: Function) -> Function:
         try:
             result = function(*args, **kwargs)
         except BaseException as error:
-            _capture.end_object_call(fingerprint, completion.torch_failure(error))
+            _capture.end_object_call(fingerprint, _capture.torch_failure(error))
             raise
         _capture.end_object_call(fingerprint, None)
         return result

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 # The MPI hooks record the first, and the others never leave the process.
 _UNRECORDED_BACKENDS = ("mpi", "fake", "threaded")
 
+# As DeviceType in extension/torch/operands.hpp.
+DEVICE_TYPES = ("cpu", "cuda", "meta", "other")
+
 _guarding = _capture.settings()["guard"]
 
 
@@ -36,7 +39,9 @@ class Group:
         self.is_default = is_default
         self.world_ranks: Sequence[int] = ()  # in the trace, where they are known to be the same
         self.guard: Guard | None = None
-        self.known_calls: dict[Any, Any] = {}
+        # Any other back end is taken to queue its calls, as NCCL does.
+        on_gloo = [self.uses_gloo(device_type) for device_type in DEVICE_TYPES]
+        self.calls = _capture.make_torch_group(comm_end, member, self.size, on_gloo)
         self._prepared: dict[tuple[Description, ScriptSite | None], Prepared | None] = {}
 
     def prepare(self, call: Description, script_site: ScriptSite | None) -> Prepared | None:
@@ -129,7 +134,13 @@ def open_group(
 def attach(process_group: Any, group: Group | None) -> None:
     if isinstance(process_group, _c10d.ProcessGroup) and id(process_group) not in known:
         known[id(process_group)] = group
-        weakref.finalize(process_group, known.pop, id(process_group), None).atexit = False
+        _capture.forget_group_addresses()
+        weakref.finalize(process_group, _detach, id(process_group)).atexit = False
+
+
+def _detach(process_group_id: int) -> None:
+    known.pop(process_group_id, None)
+    _capture.forget_group_addresses()
 
 
 def _open_existing(process_group: Any) -> Group | None:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from lockstep import _capture
 from lockstep.hooks.arrays import torch_dtype_name
-from lockstep.hooks.descriptions import UNKNOWN_DEVICE, Array, Description, Device, Side, strides_unless_c_order
+from lockstep.hooks.descriptions import UNKNOWN_DEVICE, Array, Description, Side
 
 
 class Operator(NamedTuple):
@@ -42,8 +41,6 @@ OPERATORS = {
 }
 POINT_TO_POINT = ("send", "recv_", "recv_any_source_")
 
-# By the number of c10d::ReduceOp::RedOpType. PREMUL_SUM and later ones count as user-defined.
-_REDUCE_OPS = ("sum", "mean", "prod", "min", "max", "band", "bor", "bxor")
 # Whose input and whose output hold a block for each peer.
 INPUT_PER_PEER = ("scatter", "reduce_scatter", "alltoall")
 OUTPUT_PER_PEER = ("gather", "allgather", "alltoall")
@@ -61,6 +58,48 @@ _PUBLIC_NAMES = (
     ("barrier", "barrier"),
     ("monitored_barrier", "barrier"),
 )
+
+
+class Signature(NamedTuple):
+    """Where an operator has its arguments. extension/torch/native_kernels.cpp reads this by position."""
+
+    arguments: int
+    group: int
+    input: int
+    input_depth: int  # how many lists lie around its tensors
+    output: int | None
+    output_depth: int
+    input_splits: int | None
+    output_splits: int | None
+    root: int | None
+    reduce_op: int | None
+    async_op: int | None
+    returns_work: bool
+
+
+def signature_of(overload: Any) -> Signature:
+    schema = overload._schema
+    at = {argument.name: position for position, argument in enumerate(schema.arguments)}
+    # The output, if there is one, and the input come before the group.
+    group = at["process_group"]
+    types = [str(argument.type) for argument in schema.arguments[:group]]
+    if group not in (1, 2) or any(name.replace("List[", "").rstrip("]") != "Tensor" for name in types):
+        raise TypeError(f"{schema} is not as expected")
+    return Signature(
+        len(at),
+        group,
+        group - 1,
+        types[-1].count("["),
+        0 if group == 2 else None,
+        types[0].count("["),
+        at.get("input_split_sizes"),
+        at.get("output_split_sizes"),
+        at.get("root_rank"),
+        at.get("reduce_op"),
+        # Where only some operators have it, PyTorch's functions do not all pass it on.
+        at.get("async_op") if "async_op" in str(sys.modules["torch"].ops.c10d.allreduce_.default._schema) else None,
+        bool(schema.returns) and str(schema.returns[-1].type).endswith(".Work"),
+    )
 
 
 def tensors_in(argument: Any) -> list[Any]:
@@ -81,96 +120,10 @@ def address_of(tensor: Any) -> int:
         return 0
 
 
-def _device_of(tensor: Any) -> Device:
-    """The driver knows what PyTorch does not say: whether memory is pinned or managed."""
-    by_driver = _capture.device_of(address_of(tensor))
-    if tensor.device.type == "cpu":
-        return by_driver if by_driver[0] in ("pinned", "managed") else ("host", -1)
-    if tensor.device.type == "cuda":
-        return "managed" if by_driver[0] == "managed" else "cuda", tensor.device.index or 0
-    return UNKNOWN_DEVICE
-
-
-def _array_of(tensor: Any, raw_memory: bool) -> Array:
-    strides = strides_unless_c_order(tensor.shape, tensor.stride()) if is_strided(tensor) else ()
-    raw_memory = raw_memory and is_strided(tensor)
-    return Array(tuple(tensor.shape), strides, torch_dtype_name(tensor.dtype), raw_memory, _device_of(tensor))
-
-
-def _stacked(tensors: Sequence[Any], raw_memory: bool) -> Array:
-    """A list of tensors as one array: along a new first axis if they are alike, else flat."""
-    first = _array_of(tensors[0], raw_memory)
-    if any(tensor.shape != tensors[0].shape for tensor in tensors):
-        return _flattened(tensors)
-    if any(tensor.stride() != tensors[0].stride() for tensor in tensors if is_strided(tensor)):
-        first = first._replace(strides=(), raw_memory=False)
-    strides = (tensors[0].numel(), *first.strides) if first.strides else ()
-    return first._replace(shape=(len(tensors), *first.shape), strides=strides)
-
-
-def _flattened(tensors: Sequence[Any]) -> Array:
-    first = _array_of(tensors[0], False)
-    if all(tensor.dtype == tensors[0].dtype for tensor in tensors):
-        return first._replace(shape=(sum(tensor.numel() for tensor in tensors),), strides=())
-    size = sum(tensor.numel() * tensor.element_size() for tensor in tensors)
-    return first._replace(shape=(size,), strides=(), dtype="uint8")
-
-
-def _whole_side(tensors: Sequence[Any], raw_memory: bool) -> Side:
-    array = _array_of(tensors[0], raw_memory) if len(tensors) == 1 else _flattened(tensors)
-    return Side(array.dtype, math.prod(array.shape), array=array)
-
-
-def _per_peer_side(argument: Any, peers: int, splits: Sequence[int], coalesced: bool, raw_memory: bool) -> Side:
-    tensors = tensors_in(argument)
-    if isinstance(argument, list) and not coalesced:
-        array = _stacked(tensors, raw_memory)
-        counts = [tensor.numel() for tensor in tensors]
-    else:
-        array = _array_of(tensors[0], raw_memory) if len(tensors) == 1 else _flattened(tensors)
-        row = math.prod(array.shape[1:])
-        counts = [rows * row for rows in splits] or [math.prod(array.shape) // peers] * peers
-    if len(counts) == peers and len(set(counts)) == 1 and not splits:
-        return Side(array.dtype, counts[0], array=array)
-    return Side(array.dtype, counts=tuple(counts), array=array)
-
-
-def describe(
-    operator: Operator, args: Sequence[Any], options: Mapping[str, Any], member: int, size: int, on_gloo: bool
-) -> Description:
-    """`options` holds the arguments after the group, by name, with the reduction's number."""
-    op, root, reduce_op = operator.op, options.get("root_rank"), options.get("reduce_op")
-    in_place = operator.input is not None and operator.output is None
-    # These take a tensor's address and length, and never look at its strides.
-    raw_memory = (in_place and not operator.coalesced) or (op == "scatter" and on_gloo)
-
-    def side(position: int | None, per_peer: bool, splits: Sequence[int]) -> Side | None:
-        if position is None or not tensors_in(args[position]):
-            return None
-        if not per_peer:
-            return _whole_side(tensors_in(args[position]), raw_memory)
-        if root is not None and root != member:
-            return None
-        return _per_peer_side(args[position], size, splits, operator.coalesced, raw_memory)
-
-    send = side(operator.input, op in INPUT_PER_PEER, options.get("input_split_sizes", ()))
-    recv = side(operator.output, op in OUTPUT_PER_PEER, options.get("output_split_sizes", ()))
-    if op == "reduce_scatter":
-        if send and send.per_peer is not None:
-            send = send._replace(per_peer=None, counts=(send.per_peer,) * size)
-    elif any(each and each.counts for each in (send, recv)):
-        op += "v"
-    return Description(
-        op,
-        "torch",
-        send=send,
-        recv=recv,
-        reduce_op="" if reduce_op is None else _REDUCE_OPS[reduce_op] if reduce_op < len(_REDUCE_OPS) else "user",
-        root=root,
-        in_place=in_place and op != "bcast" and (op != "reduce" or root == member),
-        only_enqueued=not on_gloo,
-        settings=operator.settings,
-    )
+def _side_of(tensor: Any) -> Side:
+    dtype = torch_dtype_name(tensor.dtype)
+    device = {"cpu": ("host", -1), "cuda": ("cuda", tensor.device.index or 0)}.get(tensor.device.type, UNKNOWN_DEVICE)
+    return Side(dtype, tensor.numel(), array=Array(tuple(tensor.shape), (), dtype, False, device))
 
 
 def describe_outsider(function: str, arguments: Mapping[str, Any], object_ops: Mapping[str, str]) -> Description | None:
@@ -181,6 +134,6 @@ def describe_outsider(function: str, arguments: Mapping[str, Any], object_ops: M
     if op is None:
         return None
     tensor = next((arguments[name] for name in ("tensor", "input_tensor", "input") if name in arguments), None)
-    side = _whole_side([tensor], False) if hasattr(tensor, "shape") else None
+    side = _side_of(tensor) if hasattr(tensor, "shape") else None
     form = "nonblocking" if arguments.get("async_op") else "blocking"
     return Description(op, "torch", form, recv=side) if op == "scatter" else Description(op, "torch", form, send=side)

@@ -1,0 +1,80 @@
+#include "calls.hpp"
+
+#include "../exceptions.hpp"
+#include "../script_sites.hpp"
+#include "../subjects.hpp"
+#include "model/hash.hpp"
+
+namespace lockstep::python::torch {
+namespace {
+
+// A program may pass a new shape at every call.
+constexpr size_t most_known_calls = 2048;
+
+bool passed_async_op(PyObject* frame) {
+    const Owned locals{PyObject_GetAttrString(frame, "f_locals")};
+    const Owned given{locals ? PyMapping_GetItemString(locals.get(), "async_op") : nullptr};
+    const bool passed = given && PyObject_IsTrue(given.get()) > 0;
+    PyErr_Clear();
+    return passed;
+}
+
+// By the module of the code that called the operator.
+Waiter waiter_in(PyObject* frame, const Operands& given) {
+    static PyObject* const globals_name = PyUnicode_InternFromString("f_globals");
+    static PyObject* const name_key = PyUnicode_InternFromString("__name__");
+    static PyObject* const torch_prefix = PyUnicode_InternFromString("torch.");
+    if (frame == Py_None) return Waiter::unseen;
+    const Owned globals{checked(PyObject_GetAttr(frame, globals_name))};
+    PyObject* const name = PyDict_GetItem(globals.get(), name_key);
+    if (!name || !PyUnicode_Check(name)) return Waiter::program;
+    if (PyUnicode_CompareWithASCIIString(name, "torch.distributed.distributed_c10d") == 0)
+        return (given.async_op ? *given.async_op : passed_async_op(frame)) ? Waiter::program : Waiter::at_once;
+    if (PyUnicode_CompareWithASCIIString(name, "torch._ops") == 0) return Waiter::wait_tensor;
+    return PyUnicode_Tailmatch(name, torch_prefix, 0, PY_SSIZE_T_MAX, -1) == 1 ? Waiter::unseen : Waiter::program;
+}
+
+capture::Prepared* prepared_in(Group& group, Fingerprint&& call, KnownSubject subject, PyObject* caller) {
+    Owned script_site = script_site_of(caller);
+    const capture::ScriptSite* const site = script_site_in(script_site.get());
+    const uint64_t key = hash_of(call.identity(), subject.identity, reinterpret_cast<uintptr_t>(site));
+    if (const auto known = group.known.find(key); known != group.known.end()) return known->second.prepared.get();
+    if (group.known.size() >= most_known_calls) group.known.clear();
+    call.subject = std::move(subject.subject);
+    KnownCall learnt{recorder().prepare(group.comm_end, std::move(call), {site}), std::move(script_site)};
+    return group.known.emplace(key, std::move(learnt)).first->second.prepared.get();
+}
+
+}  // namespace
+
+std::optional<OpenCall> enter_operator(const Operator& called, const Operands& given, Group& group, PyObject* caller,
+                                       Fingerprint* described) {
+    // Tracing and shape inference send meta tensors this way, and those reach no back end.
+    const DeviceType device = given.device();
+    if (device == DeviceType::meta) return std::nullopt;
+    KnownSubject subject = take_subject();
+    Fingerprint call = describe(called, given, {group.member, group.size, group.on_gloo[static_cast<size_t>(device)]});
+    if (is_discarded(call)) {
+        recorder().label_next_call("");
+        return std::nullopt;
+    }
+    OpenCall open{{.comm_end = group.comm_end, .waiter = waiter_in(caller, given)}, call.only_enqueued};
+    if (open.pending.waiter == Waiter::program) call.form = Form::nonblocking;
+    if (described) *described = call;
+    if (!open.only_enqueued && (open.pending.waiter == Waiter::wait_tensor || open.pending.waiter == Waiter::unseen)) {
+        for (const TensorView& result : called.results_in(given).tensors)
+            open.pending.results.push_back(result.address);
+    }
+    note_handled_exception();
+    capture::Prepared* const prepared = prepared_in(group, std::move(call), std::move(subject), caller);
+    if (!prepared) return std::nullopt;
+    open.pending.call = recorder().enter(*prepared);
+    if (open.only_enqueued) recorder().begin_queueing(open.pending.call);
+    return open;
+}
+
+void leave_operator(const OpenCall& call, const CallError* error) {
+    end_call(call.pending, error, call.only_enqueued ? Ending::queued : Ending::completed);
+}
+
+}  // namespace lockstep::python::torch
