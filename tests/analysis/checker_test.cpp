@@ -85,6 +85,12 @@ private:
                 const CallRef copy = part.add_call(id, context, whole_.seq(call), whole_.enter_ns(call));
                 const std::optional<int64_t> exit_ns = whole_.exit_ns(call);
                 if (exit_ns && *exit_ns <= process.last_seen_ns) process.calls.set_exit(copy.index, *exit_ns);
+                if (const CallDetail* const detail = whole_.detail(call)) {
+                    // A device's checksums come a while after the exit.
+                    const bool delivered = ended || call.index + 20 < ends_[id];
+                    process.details[copy.index] =
+                        delivered ? *detail : CallDetail{.payload = Payload{.incomplete = true}};
+                }
             }
         }
     }
@@ -131,6 +137,45 @@ TEST(Checker, GivesTheSameReportAndStatisticsInPiecesAsAtOnce) {
         const Excerpt& in_pieces = *checked.verdict();
         EXPECT_EQ(report_of(in_pieces.trace, in_pieces.analysis), report_of(run.whole(), at_once)) << "seed " << seed;
         EXPECT_EQ(sums_of(checked.statistics()), sums_of(compute_statistics(run.whole(), at_once))) << "seed " << seed;
+    }
+}
+
+// A loop over two communicators, with NaNs that come and go or stay, and at some point a replica that drifts.
+Scene loop_with_nans(uint32_t seed) {
+    constexpr int32_t ranks = 3, lines = 4, turns = 6000;
+    std::mt19937 random{seed};
+    Scene scene{ranks};
+    const CommId pair = scene.comm("pair", {1, 2});
+    Fingerprint gradients = allreduce(items(1));
+    gradients.subject = std::make_shared<const Subject>(Subject{.parameters = {"weight"}});
+    const uint64_t drift_from = random() % (2 * turns);
+    int32_t turns_left[ranks][lines] = {};
+    for (uint64_t turn = 0; turn < turns; ++turn) {
+        if (random() % 300 == 0)
+            turns_left[random() % ranks][random() % lines] = random() % 4 == 0 ? random() % 2000 : 1;
+        for (int32_t line = 0; line < lines; ++line) {
+            if (line == 3 && turn % (seed % 2 == 0 ? 1 : 700) != 0) continue;
+            for (int32_t rank = line == 1 ? 1 : 0; rank < ranks; ++rank) {
+                scene.now_ns[rank] = static_cast<int64_t>(turn * lines + line) * 2000;
+                const CallRef call = scene.call(rank, gradients, line + 1, {.comm = line == 1 ? pair : 0});
+                Payload& payload = scene.payload(call);
+                payload.input_has_nan = turns_left[rank][line]-- > 0;
+                if (line == 0) payload.parameters = {turn + (rank == 1 && turn >= drift_from ? turns : 0)};
+            }
+        }
+    }
+    scene.finish();
+    return scene;
+}
+
+TEST(Checker, FindsTheSameNansAndDriftInPiecesAsAtOnce) {
+    for (uint32_t seed = 0; seed < long_run_count(4); ++seed) {
+        GrowingRun run{loop_with_nans(seed).trace()};
+        const Analysis at_once = analyse(run.whole());
+        const Excerpt in_pieces = *check_in_pieces(run, seed).verdict();
+        EXPECT_GT(at_once.count(Severity::warning), 4) << "seed " << seed;
+        EXPECT_EQ(report_of(in_pieces.trace, in_pieces.analysis), report_of(run.whole(), at_once)) << "seed " << seed;
+        EXPECT_LT(in_pieces.trace.processes[1].calls.size(), run.whole().processes[1].calls.size()) << "seed " << seed;
     }
 }
 

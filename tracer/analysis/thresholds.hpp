@@ -58,6 +58,9 @@ inline constexpr int32_t most_lines_between_branches = 12;
 // Calls from different paths seldom have arguments that fit. If more kinds do in a row, they were meant to meet.
 inline constexpr size_t most_chance_meetings = 2;
 
+// A NaN that comes and goes at one place is listed this often. After that the reader knows, and it is only counted.
+inline constexpr uint64_t listed_non_finite_episodes = 8;
+
 // Putting findings in causal order compares each with every other.
 inline constexpr size_t most_findings = 200;
 

@@ -15,6 +15,8 @@ public:
     Needs(const Evidence& evidence, std::span<const Case> cases, std::span<const Tally> tallies,
           std::span<const Occurrence> counted);
 
+    void keep(CallRef call) { pin(call); }
+
     // Whether a communicator is needed even after it has been freed.
     [[nodiscard]] bool any_of(CommId comm) const { return !pinned_[comm].empty() || named_[comm]; }
     [[nodiscard]] NumberSet columns_of(CommId comm, const NumberSet& judged) const;

@@ -1,9 +1,11 @@
 #include "analysis/checker/settling.hpp"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 
 #include "analysis/checker/needs.hpp"
+#include "analysis/checks/non_finite.hpp"
 #include "analysis/checks/turns.hpp"
 #include "analysis/inquiry.hpp"
 #include "analysis/losses.hpp"
@@ -41,7 +43,8 @@ public:
         std::map<FaultKey, int64_t> counts;
         const std::vector<Occurrence> counted = count_faults(book.tallies(), counts);
         const std::vector<Case> cases = book.take();
-        const Needs needs{evidence_, cases, book.tallies(), counted};
+        Needs needs{evidence_, cases, book.tallies(), counted};
+        keep_non_finite_history(cases, needs);
         const std::vector<NumberSet> forgotten = forget_columns(needs);
         for (ProcessId process = 0; process < trace_.processes.size(); ++process) forget_loose_calls(process, needs);
 
@@ -76,6 +79,11 @@ private:
         return !process.calls.finished(call.index) && !return_may_be_lost(process, call.index);
     }
 
+    [[nodiscard]] bool awaits_checksums(CallRef call) const {
+        const CallDetail* const detail = evidence_.process(call).details.empty() ? nullptr : trace_.detail(call);
+        return detail && detail->payload && detail->payload->incomplete;
+    }
+
     // An MPI call must complete, however late. Other libraries let a program drop its handle, so there only the recent
     // calls are waited for.
     [[nodiscard]] std::vector<NumberSet> unfinished_columns() const {
@@ -83,7 +91,7 @@ private:
         for (ProcessId id = 0; id < trace_.processes.size(); ++id) {
             const Process& process = trace_.processes[id];
             for (CallRef call{id, 0}; process.exits_known && call.index < process.calls.size(); ++call.index) {
-                if (!may_yet_return(call) || trace_.context(call).comm == no_id) continue;
+                if ((!may_yet_return(call) && !awaits_checksums(call)) || trace_.context(call).comm == no_id) continue;
                 const CommId comm = trace_.context(call).comm;
                 const uint32_t column = alignment(comm).column_of(trace_, call);
                 if (column == no_id) continue;
@@ -233,6 +241,18 @@ private:
             }
         }
         return counted;
+    }
+
+    void keep_non_finite_history(std::span<const Case> cases, Needs& needs) {
+        std::set<CallRef> shown;
+        for (const Case& found : cases) {
+            if (found.finding.kind != Kind::non_finite) continue;
+            for (const Mark& mark : found.marks) shown.insert({mark.process, mark.index});
+        }
+        const auto is_looked_at_again = [&](CallRef call) {
+            return status(call) == Status::unjudged || shown.contains(call);
+        };
+        for (const CallRef call : non_finite_history(evidence_, is_looked_at_again)) needs.keep(call);
     }
 
     std::vector<NumberSet> forget_columns(const Needs& needs) {

@@ -29,10 +29,11 @@ size_t Casebook::start_tally(Kind kind) {
     return tallies_.size() - 1;
 }
 
-Case* Casebook::open(Charge charge, CallRef call, std::span<const int32_t> suspect_ranks, uint32_t columns) {
+Case* Casebook::open(Charge charge, CallRef call, std::span<const int32_t> suspect_ranks, uint32_t columns,
+                     uint64_t variant) {
     const Occurrence occurrence{call, times_of(charge.kind, call), columns};
     if (occurrence.times == 0) return nullptr;
-    const uint64_t fault = hash_of(charge.kind, charge.severity, fault_at(evidence_, call));
+    const uint64_t fault = hash_of(charge.kind, charge.severity, fault_at(evidence_, call), variant);
     uint64_t by_suspects = hash_of(fault, 1);
     for (const int32_t rank : suspect_ranks) by_suspects = hash_of(by_suspects, rank);
     const uint64_t keys[] = {hash_of(fault, 0, evidence_.trace.context(call).comm), by_suspects};

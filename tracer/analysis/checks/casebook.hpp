@@ -30,7 +30,9 @@ public:
 
     // A new case about a call, for the caller to fill in before it opens the next. Null if an earlier case has this
     // kind and place, and this communicator or these suspects; that case then counts one more repeat.
-    [[nodiscard]] Case* open(Charge charge, CallRef call, std::span<const int32_t> suspect_ranks, uint32_t columns = 1);
+    // Faults with different variants never count as one.
+    [[nodiscard]] Case* open(Charge charge, CallRef call, std::span<const int32_t> suspect_ranks, uint32_t columns = 1,
+                             uint64_t variant = 0);
     // For a fault that cannot recur.
     void add(Case found) { cases_.push_back(std::move(found)); }
 

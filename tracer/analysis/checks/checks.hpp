@@ -12,6 +12,7 @@ Check check_library_errors;  // those that the rules do not explain
 Check check_order;           // skipped and extra calls, and ranks that stopped early
 Check check_membership;
 Check check_payloads;
+Check check_non_finite;
 Check check_request_leaks;
 Check check_comm_leaks;
 Check check_swapped_sites;
@@ -20,9 +21,10 @@ Check check_repairs;
 Check check_crossed_order;
 
 // The checker runs these in every round, and keeps the calls that their cases name.
-inline constexpr Check* checks_of_calls[] = {
-    check_arguments,  check_library_errors, check_order,   check_membership, check_payloads,     check_request_leaks,
-    check_comm_leaks, check_swapped_sites,  check_threads, check_repairs,    check_crossed_order};
+inline constexpr Check* checks_of_calls[] = {check_arguments,     check_library_errors, check_order,
+                                             check_membership,    check_payloads,       check_non_finite,
+                                             check_request_leaks, check_comm_leaks,     check_swapped_sites,
+                                             check_threads,       check_repairs,        check_crossed_order};
 
 Check check_deadlocks;
 Check check_deaths;    // inside a collective

@@ -82,7 +82,18 @@ struct ChangedInput {
 };
 
 struct NonFinite {
-    bool nan = false;  // else an infinity
+    bool nan = false;       // else an infinity
+    std::string parameter;  // whose gradient holds it, if that is known
+    bool is_first = true;   // of the episodes in its world
+};
+
+// Parameters that should be equal on all ranks are not.
+struct Drift {
+    std::vector<std::string> parameters;
+    bool has_reference = false;  // the suspects are the odd ones out, and not just everyone
+    CallRef seen_at;             // another rank's call, since a suspect may count its steps differently
+    CallRef equal_at;            // the last at which the ranks agreed, if any
+    bool unchanged = false;      // the suspects still have the values of then
 };
 
 struct RequestLeak {};
@@ -169,8 +180,8 @@ struct LeftOut {
 
 using Particulars =
     std::variant<BrokenRule, DifferentCalls, LibraryError, Absence, UnseenCause, Outsider, WrongDelivery,
-                 DifferentResults, ChangedInput, NonFinite, RequestLeak, CommLeak, SwappedSites, OverlappingThreads,
-                 ThreadsOutOfTurn, CrossedOrder, Repair, Deadlock, Death, Interruption, RankFailure, Stall, Straggler,
-                 RecordedGap, UnrecordedRanks, LateRecord, LogEndsEarly, LeftOut>;
+                 DifferentResults, ChangedInput, NonFinite, Drift, RequestLeak, CommLeak, SwappedSites,
+                 OverlappingThreads, ThreadsOutOfTurn, CrossedOrder, Repair, Deadlock, Death, Interruption, RankFailure,
+                 Stall, Straggler, RecordedGap, UnrecordedRanks, LateRecord, LogEndsEarly, LeftOut>;
 
 }  // namespace lockstep

@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <map>
 
 #include "analysis/checks/checks.hpp"
+#include "analysis/checks/replicas.hpp"
 #include "analysis/wording/caller.hpp"
 #include "model/repairs.hpp"
 #include "rules/geometry.hpp"
@@ -124,44 +124,12 @@ bool overlapped_in_flight(const Trace& trace, CallRef call) {
     return false;
 }
 
-// An infinity is a proper input to a minimum or maximum, where it stands for "no value".
-bool feeds_non_finite(const Trace& trace, CallRef call, const Payload& payload) {
-    const ReduceOp op = trace.fingerprint(call).reduce_op;
-    const bool is_identity =
-        op == ReduceOp::min || op == ReduceOp::max || op == ReduceOp::minloc || op == ReduceOp::maxloc;
-    return trace.context(call).comm != no_id && (payload.input_has_nan || (payload.input_has_infinity && !is_identity));
-}
-
-// Once in a collective, a NaN is everywhere, so only the first counts.
-void check_non_finite(const Evidence& evidence, Casebook& book) {
-    const Trace& trace = evidence.trace;
-    std::map<int32_t, CallRef> first_of_world;
-    for (ProcessId process = 0; process < trace.processes.size(); ++process) {
-        for (const auto& [index, detail] : trace.processes[process].details) {
-            const CallRef call{process, index};
-            if (!detail.payload || !feeds_non_finite(trace, call, *detail.payload)) continue;
-            CallRef& first = first_of_world.try_emplace(trace.processes[process].world, call).first->second;
-            if (std::pair{evidence.entered_ns(call), call} < std::pair{evidence.entered_ns(first), first}) first = call;
-        }
-    }
-    for (const auto& [world, first] : first_of_world) {
-        const CallRef shown =
-            trace.parent(first) && trace.context(trace.parent(first)).comm != no_id ? trace.parent(first) : first;
-        Case found =
-            case_of_call(evidence, {Kind::non_finite}, shown, NonFinite{trace.detail(first)->payload->input_has_nan});
-        std::vector<int32_t> suspects;
-        for (uint32_t member = 0;
-             found.finding.column != no_id && member < trace.comms[found.finding.comm].members.size(); ++member) {
-            const CallRef call =
-                evidence.analysis.alignments[found.finding.comm].call_at(trace, member, found.finding.column);
-            const Payload* const payload = payload_of(trace, call);
-            if (call == shown || (payload && feeds_non_finite(trace, call, *payload)))
-                suspects.push_back(static_cast<int32_t>(member));
-        }
-        found.fallout = Fallout::on_its_comm;
-        add_column(evidence, found, suspects);
-        book.add(std::move(found));
-    }
+// Hosts that were merged into one trace may have run different versions.
+bool have_one_method(const Trace& trace, const std::vector<CallRef>& calls, ChecksumMethod method) {
+    return std::ranges::all_of(calls, [&](CallRef call) {
+        const Payload* const payload = payload_of(trace, call);
+        return !payload || payload->method == method;
+    });
 }
 
 }  // namespace
@@ -189,13 +157,14 @@ void check_payloads(const Evidence& evidence, Casebook& book) {
                                  reader.column() < matching.clean_columns;
             const Fingerprint& call = trace.fingerprint(*any);
             if (!matched || call.object || call.ragged || pads_short_buffers(call)) continue;
-            if (std::ranges::any_of(calls, padded)) continue;
+            if (std::ranges::any_of(calls, padded) || !have_one_method(trace, calls, payload_of(trace, *any)->method))
+                continue;
+            check_replicas(evidence, book, id, reader);
             const CollectiveInfo& op = info(call.op);
             if (op.flow == Flow::allreduce) check_results(evidence, book, comm, calls);
             if (!op.reduces()) check_delivery(evidence, book, comm, calls, call.op);
         }
     }
-    check_non_finite(evidence, book);
 }
 
 }  // namespace lockstep

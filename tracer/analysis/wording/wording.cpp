@@ -9,6 +9,7 @@
 #include "analysis/wording/places.hpp"
 #include "analysis/wording/rows.hpp"
 #include "analysis/wording/story.hpp"
+#include "analysis/wording/values.hpp"
 #include "model/back_ends.hpp"
 #include "model/path.hpp"
 #include "model/text.hpp"
@@ -217,10 +218,8 @@ private:
                 "keep these arrays alive and unchanged until the Wait; a function's local arrays end with it.";
     }
 
-    void tell(const NonFinite& value) {
-        say(sentence(suspects() + " passed in " + (value.nan ? "a NaN" : "an infinity") +
-                     ", the first in any collective"));
-    }
+    void tell(const NonFinite& value) { tell_of_values(trace_, value, finding_); }
+    void tell(const Drift& drift) { tell_of_values(trace_, drift, finding_); }
 
     void tell(const RequestLeak&) {
         say(sentence(suspects() + " reached MPI_Finalize without a Wait or Test that completed it"));

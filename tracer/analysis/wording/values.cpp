@@ -1,0 +1,66 @@
+#include "analysis/wording/values.hpp"
+
+#include "analysis/call_fields.hpp"
+#include "model/text.hpp"
+#include "rules/meeting.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr size_t most_parameters_named = 3;
+
+// "`a`, `b` and `c`", or "`a`, `b`, `c` and 5 more parameters"
+std::string parameters_text(const std::vector<std::string>& names) {
+    const size_t named = std::min(names.size(), most_parameters_named);
+    std::string text;
+    for (size_t index = 0; index < named; ++index)
+        text += (index == 0 ? "`" : index + 1 == names.size() ? " and `" : ", `") + names[index] + "`";
+    if (named < names.size()) text += " and " + counted(static_cast<int64_t>(names.size() - named), "more parameter");
+    return text;
+}
+
+// " in step 3", or " at #12" in a program without steps
+std::string moment_of(const Trace& trace, CallRef call) {
+    const std::optional<int64_t> step = trace.step(call);
+    return step ? " in step " + std::to_string(*step) : " at #" + std::to_string(trace.seq(call));
+}
+
+}  // namespace
+
+void tell_of_values(const Trace& trace, const NonFinite& value, Finding& finding) {
+    const bool has_step = trace.step(finding.call).has_value();
+    std::string words = ranks_text(finding.suspects) + " passed in " + (value.nan ? "a NaN" : "an infinity");
+    if (has_step) words += moment_of(trace, finding.call);
+    if (!value.parameter.empty()) {
+        words += ", in the gradient of `" + value.parameter + "`";
+        finding.help =
+            "look at this rank's batch and loss in this step; torch.autograd.detect_anomaly names the "
+            "operation that made a NaN.";
+    } else if (value.is_first && !has_step) {
+        words += ", the first in any collective";
+    }
+    finding.message = sentence(words);
+    if (!value.is_first) finding.message += " The calls before it show no source, so it is probably a new one.";
+}
+
+void tell_of_values(const Trace& trace, const Drift& drift, Finding& finding) {
+    const bool one = drift.parameters.size() == 1;
+    const std::string who = ranks_text(finding.suspects);
+    const std::string between = drift.has_reference ? "between " + who + " and the others" : "among " + who;
+    finding.message = parameters_text(drift.parameters) + (one ? " differs " : " differ ") + between +
+                      moment_of(trace, drift.seen_at) + ".";
+    if (!drift.equal_at) {
+        finding.help =
+            "change parameters on all ranks alike; look for a checkpoint that is loaded, or weights that are set, on "
+            "some ranks only after the model was wrapped.";
+        return;
+    }
+    finding.message += (one ? " It was" : " They were") + std::string{" still equal before the update"} +
+                       moment_of(trace, drift.equal_at) + ".";
+    if (!drift.unchanged) return;
+    finding.message += " On " + who + (one ? " it has" : " they have") +
+                       " not changed since, so that update was probably skipped there.";
+    finding.help = "call the optimizer's step on all ranks or on none; agree on a skip with an all_reduce of a flag.";
+}
+
+}  // namespace lockstep
