@@ -15,6 +15,7 @@ function(add_stand_in name folder version)
   set_target_properties(${name}_by_soname PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version})
 endfunction()
 add_stand_in(cuda driver 1)
+set_source_files_properties(stand_in/driver/kernels.cpp PROPERTIES INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/tracer")
 add_stand_in(nccl nccl 2)
 target_link_libraries(nccl_by_soname PRIVATE cuda_by_soname)
 # Both in one, to preload into a process that has the real libraries too.

@@ -1,6 +1,5 @@
 # liblockstep.so, which a job preloads, and one back end per MPI ABI, which it loads when the job first calls MPI.
 include(front/hook_names.cmake)
-pkg_check_modules(CAPTURE_HEADERS REQUIRED libxxhash)
 
 # These share a process with the user's libraries, which may need another C++ library than ours.
 function(lockstep_guest_library target)
@@ -16,13 +15,9 @@ file(GLOB front_sources CONFIGURE_DEPENDS front/*.cpp stacks/*.cpp)
 add_library(lockstep_preload SHARED ${front_sources})
 lockstep_guest_library(lockstep_preload)
 target_include_directories(lockstep_preload PRIVATE ../interface/include "${CMAKE_CURRENT_BINARY_DIR}")
-target_include_directories(lockstep_preload SYSTEM PRIVATE ${CAPTURE_HEADERS_INCLUDE_DIRS})
 # The symbol table is written to (front/absent_functions.cpp), so it must not share its pages with code.
 target_link_options(lockstep_preload PRIVATE "LINKER:--no-undefined,-z,separate-code")
 set_target_properties(lockstep_preload PROPERTIES OUTPUT_NAME lockstep)
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  set_source_files_properties(front/checksum_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
-endif()
 
 file(GLOB back_end_sources CONFIGURE_DEPENDS mpi/*.cpp)
 # Loading two arguments at once, just after they were stored one by one, stalls the processor for about 10 ns.
@@ -36,7 +31,8 @@ foreach(abi IN LISTS LOCKSTEP_MPIS)
   add_dependencies(lockstep_preload lockstep_mpi_${abi})
 endforeach()
 
+add_subdirectory(payload)
 add_subdirectory(repair)
 add_subdirectory(nccl)
 add_subdirectory(python)
-target_link_libraries(lockstep_preload PRIVATE lockstep_nccl lockstep_symbols)
+target_link_libraries(lockstep_preload PRIVATE lockstep_nccl lockstep_payload lockstep_symbols)

@@ -235,6 +235,8 @@ private:
         const Payload* const in_a = payload_of(a_, a);
         const Payload* const in_b = payload_of(b_, b);
         if (!in_a || !in_b) return fields;
+        methods_differ_ |= in_a->method != in_b->method;
+        if (in_a->method != in_b->method) return fields;
         ++result_.checksummed_calls;
         compare_checksums(fields, "input_checksum", in_a->sent, in_b->sent);
         if (fields.empty()) compare_checksums(fields, "output_checksum", in_a->received, in_b->received);
@@ -290,7 +292,11 @@ private:
         }
         if (late_start_) notes.emplace_back("The oldest calls were dropped, so the runs may differ earlier.");
         if (a_.running() || b_.running()) notes.emplace_back("A job is still running, so its later calls are missing.");
-        if (result_.checksummed_calls == 0) {
+        if (methods_differ_) {
+            notes.emplace_back(
+                "The data was not compared, because the runs' checksums come from different versions of Lockstep. "
+                "Record the older run again.");
+        } else if (result_.checksummed_calls == 0) {
             notes.emplace_back("The data was not compared; record both runs with --payload hash for that.");
         }
     }
@@ -302,6 +308,7 @@ private:
     std::set<std::pair<FingerprintId, FingerprintId>> alike_;
     std::vector<Candidate> candidates_;  // by world and rank
     bool late_start_ = false;
+    bool methods_differ_ = false;
     RunDifference result_;
 };
 

@@ -23,6 +23,31 @@ std::optional<int64_t> CallWriter::open_call(spool::Position entry) {
     return row.next() ? std::optional{row.integer(0, end_call() - 1)} : std::nullopt;
 }
 
+// Such a call has a second row, under its negated entry.
+std::optional<int64_t> CallWriter::call_of_payload(spool::Position entry, const Payload& payload) {
+    const spool::Position negated = -entry;
+    std::optional<int64_t> call;
+    if (!awaits_payloads_) {
+        awaits_payloads_ =
+            database_.number("SELECT 1 FROM open_calls WHERE process = ? AND entry < 0", {process_}).has_value();
+    }
+    if (*awaits_payloads_) {
+        Rows row = database_.query("SELECT call FROM open_calls WHERE process = ? AND entry = ?", {process_, negated});
+        if (row.next()) call = row.integer(0, end_call() - 1);
+    }
+    if (call) {
+        if (!payload.incomplete)
+            database_.run("DELETE FROM open_calls WHERE process = ? AND entry = ?", {process_, negated});
+        return call;
+    }
+    call = open_call(entry);
+    if (call && payload.incomplete) {
+        note_open_call(database_, process_, negated, *call);
+        awaits_payloads_ = true;
+    }
+    return call;
+}
+
 bool CallWriter::set_earlier(spool::Position entry, EventKind kind, int64_t StoredCall::*field, int64_t value) {
     const std::optional<int64_t> call = open_call(entry);
     if (!call) return false;

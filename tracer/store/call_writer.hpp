@@ -35,6 +35,8 @@ public:
 
     // The number of the call with this entry, unless it has returned or is not in the trace.
     [[nodiscard]] std::optional<int64_t> open_call(spool::Position entry);
+    // The same for a call's payload. One that is incomplete can still be replaced after the call has returned.
+    [[nodiscard]] std::optional<int64_t> call_of_payload(spool::Position entry, const Payload& payload);
     // These return whether there is such a call.
     bool set_exit(spool::Position entry, int64_t exit_ns) {
         return set(entry, EventKind::exit, &StoredCall::exit_ns, exit_ns);
@@ -85,6 +87,7 @@ private:
     int64_t first_held_;
     std::vector<StoredCall> held_;
     std::vector<spool::Position> entries_;  // of the held calls; unknown for those of a reopened tail
+    std::optional<bool> awaits_payloads_;   // spares the payloads of host memory a query
     uint64_t event_count_ = 0;
     size_t calls_in_last_chunk_ = most_calls_in_chunk;
 };

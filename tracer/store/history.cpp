@@ -119,7 +119,7 @@ public:
 private:
     void forget_open_calls() {
         std::vector<int64_t> entries;
-        for (Rows rows = database_.query("SELECT call, entry FROM open_calls WHERE process = ? AND entry < ?",
+        for (Rows rows = database_.query("SELECT call, entry FROM open_calls WHERE process = ? AND abs(entry) < ?",
                                          {process_, limit_.position});
              rows.next();) {
             if (!kept_.contains(rows.integer())) entries.push_back(rows.integer());

@@ -204,8 +204,8 @@ private:
             case RecordKind::definition: return define(item.body);
             case RecordKind::context: return add_context(decode<spool::ContextRecord>(item.body));
             case RecordKind::comm_end: join(decode<spool::CommEndRecord>(item.body)); break;
-            case RecordKind::error: add_detail<CallError>(item); break;
-            case RecordKind::payload: add_detail<Payload>(item); break;
+            case RecordKind::error: add_error(decode<spool::AboutCall<CallError>>(item.body)); break;
+            case RecordKind::payload: add_payload(decode<spool::AboutCall<Payload>>(item.body)); break;
             case RecordKind::amendment: amend(decode<spool::AboutCall<uint64_t>>(item.body)); break;
             case RecordKind::data: {
                 const auto piece = decode<spool::DataPiece>(item.body);
@@ -309,10 +309,12 @@ private:
         return comm_ids_[key] = comm->id;
     }
 
-    template <typename Value>
-    void add_detail(const Item& item) {
-        const auto about = decode<spool::AboutCall<Value>>(item.body);
+    void add_error(const spool::AboutCall<CallError>& about) {
         if (const std::optional<int64_t> call = calls_.open_call(about.call)) events_.write(*call, about.value);
+    }
+
+    void add_payload(const spool::AboutCall<Payload>& about) {
+        if (const auto call = calls_.call_of_payload(about.call, about.value)) events_.write(*call, about.value);
     }
 
     void amend(const spool::AboutCall<uint64_t>& amendment) {

@@ -7,6 +7,7 @@
 // and a watchdog thread aborts the process on `expire`, or its communicators on `abort`.
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <math.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -113,17 +114,27 @@ static void exchange_messages(void) {
     ok(NCCL(Gather)(ones, weights, SHARD, ncclFloat32, 0, world, stream));
 }
 
+static void put_nan_into(float* place) {
+    static const float value = NAN;
+    CU(cuMemcpyAsync((CUdeviceptr)place, (CUdeviceptr)&value, sizeof value, stream));
+}
+
 static void queue_step(int odd) {
     const size_t count = odd && (is("count") || is("graph_count")) ? 777 : GRADIENTS;
     if (odd && is("slow_kernel")) CU(cuLaunchHostFunc(stream, compute, NULL));
-    if (is("grouped")) ok(NCCL(GroupStart)());
+    const int grouped = is("grouped") || is("late_nan") || is("overwritten");
+    if (odd && is("nan")) put_nan_into(ones + 700);
+    if (grouped) ok(NCCL(GroupStart)());
     if (!(odd && is("skip"))) {
         ok(NCCL(AllGather)(ones, weights, SHARD, ncclFloat32, world, stream));  // weights line
     }
     if (odd && is("extra")) ok(NCCL(Broadcast)(ones, loss, 3, ncclFloat32, 0, world, stream));  // extra line
     if (odd && is("count_zero")) ok(NCCL(AllReduce)(ones, loss, 0, ncclFloat32, ncclSum, world, stream));
     ok(NCCL(AllReduce)(ones, gradients, count, ncclFloat32, ncclSum, world, stream));  // gradients line
-    if (is("grouped")) ok(NCCL(GroupEnd)());
+    if (odd && is("late_nan")) put_nan_into(ones + 700);
+    // The smaller call of a group runs later, and here into another's result.
+    if (is("overwritten")) ok(NCCL(AllReduce)(ones, odd ? weights : loss, 3, ncclFloat32, ncclSum, world, stream));
+    if (grouped) ok(NCCL(GroupEnd)());
     if (is("messages")) exchange_messages();
     if (odd && (is("crossed") || is("two_streams"))) {
         reduce_statistics();

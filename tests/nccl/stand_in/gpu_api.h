@@ -23,10 +23,12 @@ CUresult cuCtxSynchronize(void);
 CUresult cuMemAlloc_v2(CUdeviceptr* address, size_t bytes);
 CUresult cuMemAllocManaged(CUdeviceptr* address, size_t bytes, unsigned flags);
 CUresult cuMemAllocHost_v2(void** address, size_t bytes);
+CUresult cuMemHostRegister_v2(void* address, size_t bytes, unsigned flags);
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream);
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** values, CUdeviceptr address);
 
 CUresult cuStreamCreate(CUstream* stream, unsigned flags);
+CUresult cuStreamGetCtx(CUstream stream, CUcontext* context);
 CUresult cuStreamQuery(CUstream stream);
 CUresult cuStreamSynchronize(CUstream stream);
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags);

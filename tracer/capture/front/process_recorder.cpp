@@ -17,6 +17,7 @@
 #include "capture/front/sole_reporter.hpp"
 #include "capture/front/thread_numbers.hpp"
 #include "capture/front/unseen_child.hpp"
+#include "capture/payload/payload_recorder.hpp"
 #include "capture/stacks/failures.hpp"
 #include "capture/stacks/sampler.hpp"
 #include "interface/variables.hpp"
@@ -83,9 +84,14 @@ void ProcessRecorder::open_spool(const Membership& membership) {
                                            [this] {
                                                list_offered_targets();
                                                look_at_devices();
+                                               collect_payloads();
                                            }})
                       .release();
     });
+    if (settings().payload != PayloadMode::none) {
+        payloads_ =
+            new PayloadRecorder{*writer(), *this, configuration_.max_bytes, own_folder() + "/lockstep/scan.fatbin"};
+    }
     if (membership.rank != 0) return;
     if (trace_ != wanted) {
         warn(wanted + " belongs to another run, so this one is recorded to " + trace_);
@@ -215,7 +221,10 @@ void ProcessRecorder::note_exit(int status) noexcept {
     if (writer() == nullptr) return;
     // An abort or a signal handler may leave from anywhere, where no lock can be taken.
     const bool orderly = !ended_;
-    if (orderly) await_devices();
+    if (orderly) {
+        await_devices();
+        collect_payloads();
+    }
     note_ending({EndKind::exited, status});
     if (!orderly || !fold_at_exit_.exchange(false)) return;
     writer()->close();

@@ -14,11 +14,12 @@
 #include "capture/front/call_sites.hpp"
 #include "capture/front/error_stream.hpp"
 #include "capture/front/kept_errno.hpp"
-#include "capture/front/payload.hpp"
 #include "capture/front/settings.hpp"
 #include "spool/writer.hpp"
 
 namespace lockstep::capture {
+
+class PayloadRecorder;
 
 struct ScriptSite {
     uint64_t key = 0;  // no return address has its top bit set
@@ -168,9 +169,10 @@ private:
     void run_lockstep(std::vector<std::string> arguments);
     void list_offered_targets() noexcept;
     Call enter_as(Prepared& call, int64_t seq, Nesting nesting) noexcept;
-    [[nodiscard]] uint64_t keep_data(const Reading& reading);
+    void collect_payloads() noexcept;
 
     std::atomic<spool::Writer*> writer_ = nullptr;
+    std::atomic<PayloadRecorder*> payloads_ = nullptr;  // with --payload
     Configuration configuration_;
     bool every_call_is_unusual_ = false;  // with data to keep
     std::atomic<int32_t> rank_ = unknown_rank;

@@ -4,9 +4,10 @@
 #include <algorithm>
 
 #include "capture/front/hooks.hpp"
-#include "capture/front/payload.hpp"
 #include "capture/front/process_recorder.hpp"
 #include "capture/front/thread_numbers.hpp"
+#include "capture/nccl/group.hpp"
+#include "capture/payload/payload_recorder.hpp"
 #include "model/back_ends.hpp"
 #include "model/hash.hpp"
 
@@ -263,42 +264,20 @@ void ProcessRecorder::refuse(Prepared& call, const CallError& error) noexcept {
     exit(entered);
 }
 
-uint64_t ProcessRecorder::keep_data(const Reading& reading) {
-    if (reading.too_large_to_keep) {
-        writer()->gap({GapKind::detail,
-                       "Some calls' data is larger than the size cap, so only its checksums were kept. "
-                       "Raise --max-size to keep it."});
-    }
-    return reading.data.empty() ? 0 : writer()->store_data(reading.data);
-}
-
 void ProcessRecorder::record_input(Call call, Payload& payload, const Region& input) noexcept {
-    if (!call || settings().payload == PayloadMode::none) return;
-    safely([&] {
-        std::optional<Reading> reading = read_region(input, {true, call.keeps_data ? configuration_.max_bytes : 0});
-        if (!reading) return;
-        payload.input_has_nan = payload.input_has_nan || reading->has_nan;
-        payload.input_has_infinity = payload.input_has_infinity || reading->has_infinity;
-        payload.input_key = keep_data(*reading);
-        payload.sent = std::move(reading->checksums);
-        // At once, in case the call never returns.
-        writer()->payload(call.index, payload);
-    });
+    if (call && payloads_ != nullptr) safely([&] { payloads_.load()->record_input(call, payload, input); });
 }
 
 void ProcessRecorder::record_output(Call call, Payload& payload, const Region& output, const Region& input) noexcept {
     if (call && payload.vectors_changed) writer()->payload(call.index, payload);
-    if (!call || settings().payload == PayloadMode::none) return;
-    safely([&] {
-        const std::optional<Reading> again = payload.sent.empty() ? std::nullopt : read_region(input, {});
-        payload.input_changed = again && again->checksums != payload.sent;
-        std::optional<Reading> reading = read_region(output, {false, call.keeps_data ? configuration_.max_bytes : 0});
-        if (reading) {
-            payload.output_key = keep_data(*reading);
-            payload.received = std::move(reading->checksums);
-        }
-        if (reading || payload.input_changed) writer()->payload(call.index, payload);
-    });
+    if (!call || payloads_ == nullptr) return;
+    // In an NCCL group, the kernel that writes the output has yet to be queued.
+    const bool is_too_early = output.stream && nccl::in_group();
+    safely([&] { payloads_.load()->record_output(call, payload, is_too_early ? Region{} : output, input); });
+}
+
+void ProcessRecorder::collect_payloads() noexcept {
+    if (payloads_ != nullptr && recording()) safely([&] { payloads_.load()->collect(); });
 }
 
 void ProcessRecorder::begin_wait(const Blocked& wait) noexcept {

@@ -1,8 +1,9 @@
-// NCCL's collectives. Their data is on the device, so no payloads are recorded.
+// NCCL's collectives.
 #include <iterator>
 
 #include "capture/nccl/graphs.hpp"
 #include "capture/nccl/group.hpp"
+#include "capture/nccl/payloads.hpp"
 
 namespace lockstep::nccl {
 namespace {
@@ -43,13 +44,19 @@ Result traced(Real<Signature>& real, const void* caller, Comm* handle, Stream* s
     attempt([&] {
         comm = seen_from_above() ? nullptr : find_communicator(handle);
         if (!takes_a_place(given, stream)) return;
-        if (comm) begin_queueing(enter(*comm, given, caller));
-        entered = comm != nullptr;
+        if (comm) {
+            const capture::Call call = enter(*comm, given, caller);
+            begin_queueing(call);
+            entered = true;
+            note_buffers(call, *comm, given, stream);
+            if (!in_group()) read_inputs();
+        }
         hooked.announce(signature_of(given.op, given.send, given.recv));
     });
     const Result result = real(caller, passed..., handle, stream);
     attempt([&] {
         if (result == Result::in_progress) expect_late_launches();
+        if (entered && !in_group()) read_outputs(result);
         if (entered) end_call(end_queueing(), result, caller);
         if (comm && !entered && !succeeded(result)) refuse(*comm, given, result, caller);
     });

@@ -54,6 +54,7 @@ LOCKSTEP_NCCL_HOOK ncclGroupStart() {
 LOCKSTEP_NCCL_HOOK ncclGroupEnd() {
     static Real<GroupEnd> real{__func__};
     const void* const caller = __builtin_return_address(0);
+    attempt(prepare_group_end);
     Result result;
     {
         const Waiting waiting{__func__, caller, group_creates_communicators()};

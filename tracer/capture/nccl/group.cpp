@@ -4,6 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include "capture/nccl/payloads.hpp"
+
 namespace lockstep::nccl {
 namespace {
 
@@ -39,9 +41,15 @@ bool in_group() { return depth > 0; }
 
 void start_group() { ++depth; }
 
+void prepare_group_end() {
+    if (depth == 1) read_inputs();
+}
+
 void end_group(Result result, const void* caller) {
     if (result == Result::in_progress) expect_late_launches();
-    if (depth == 0 || --depth > 0 || !open_group) return;
+    if (depth == 0 || --depth > 0) return;
+    read_outputs(result);
+    if (!open_group) return;
     const std::unique_ptr<Group> ended{std::exchange(open_group, nullptr)};
     for (const QueuedCall& call : ended->calls) leave(call, result, caller);
     if (succeeded(result)) finish_all(ended->creations);

@@ -8,6 +8,8 @@ namespace lockstep::nccl {
 
 [[nodiscard]] bool in_group();
 void start_group();
+// Just before ncclGroupEnd.
+void prepare_group_end();
 // `result` is that of ncclGroupEnd.
 void end_group(Result result, const void* caller);
 

@@ -23,6 +23,7 @@ std::atomic<bool> initialized = false;
 thread_local CUcontext current_context = nullptr;
 std::mutex mutex;
 auto& allocations = *new std::map<CUdeviceptr, Allocation>;
+auto& registered = *new std::map<CUdeviceptr, size_t>;
 
 CUdeviceptr allocate(size_t bytes, CUmemorytype type, bool managed) {
     const auto address = reinterpret_cast<CUdeviceptr>(std::calloc(bytes, 1));
@@ -36,9 +37,12 @@ CUdeviceptr allocate(size_t bytes, CUmemorytype type, bool managed) {
 std::optional<Allocation> allocation_at(CUdeviceptr address) {
     const std::lock_guard lock{mutex};
     auto next = allocations.upper_bound(address);
-    if (next == allocations.begin()) return std::nullopt;
-    --next;
-    return address < next->first + next->second.bytes ? std::optional{next->second} : std::nullopt;
+    if (next != allocations.begin() && address < std::prev(next)->first + std::prev(next)->second.bytes)
+        return std::prev(next)->second;
+    for (const auto& [start, bytes] : registered) {
+        if (address >= start && address - start < bytes) return Allocation{bytes, CU_MEMORYTYPE_HOST};
+    }
+    return std::nullopt;
 }
 
 }  // namespace
@@ -86,6 +90,12 @@ CUresult cuMemAllocManaged(CUdeviceptr* address, size_t bytes, unsigned) {
 
 CUresult cuMemAllocHost_v2(void** address, size_t bytes) {
     *address = reinterpret_cast<void*>(allocate(bytes, CU_MEMORYTYPE_HOST, false));
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostRegister_v2(void* address, size_t bytes, unsigned) {
+    const std::lock_guard lock{mutex};
+    registered[reinterpret_cast<CUdeviceptr>(address)] = bytes;
     return CUDA_SUCCESS;
 }
 

@@ -118,6 +118,12 @@ CUresult cuStreamCreate(CUstream* stream, unsigned) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
+    if (stream) return cuDevicePrimaryCtxRetain(context, stream->device);
+    cuCtxGetCurrent(context);
+    return *context ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* argument) {
     submit(stream, [=] { function(argument); });
     return CUDA_SUCCESS;

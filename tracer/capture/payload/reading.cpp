@@ -1,58 +1,18 @@
-#include "capture/front/payload.hpp"
+#include "capture/payload/reading.hpp"
 
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
 
-#include "capture/front/checksum.hpp"
+#include "capture/front/devices.hpp"
+#include "capture/payload/host_scan.hpp"
 
 namespace lockstep::capture {
 namespace {
 
-// Hashing hides the wait for memory, and the scan then finds the piece in the first-level cache.
-constexpr size_t piece_bytes = size_t{16} << 10;
 // Above this, asking the kernel whether the memory exists costs little beside reading it.
 constexpr int64_t bytes_worth_probing = int64_t{4} << 20;
-
-const ChecksumKernels& kernels() {
-#ifdef __x86_64__
-    static const bool has_avx2 = __builtin_cpu_supports("avx2");
-    if (has_avx2) return avx2_checksum_kernels;
-#endif
-    return portable_checksum_kernels;
-}
-
-struct FloatFormat {
-    size_t bytes = 0;
-    uint64_t exponents = 0;  // of all the numbers in 8 bytes
-};
-
-FloatFormat format_of(Dtype dtype) {
-    switch (dtype) {
-        case Dtype::float16:
-        case Dtype::complex32: return {2, 0x7c007c007c007c00};
-        case Dtype::bfloat16: return {2, 0x7f807f807f807f80};
-        case Dtype::float32:
-        case Dtype::complex64: return {4, 0x7f8000007f800000};
-        case Dtype::float64:
-        case Dtype::complex128: return {8, 0x7ff0000000000000};
-        // 16 bytes may be C's long double or Fortran's quadruple precision, and nothing here tells which.
-        default: return {};
-    }
-}
-
-void classify_non_finite(std::span<const std::byte> data, FloatFormat format, Reading& reading) {
-    const uint64_t magnitude = (uint64_t{1} << (8 * format.bytes - 1)) - 1;
-    const uint64_t infinity = format.exponents & magnitude;
-    for (size_t at = 0; at + format.bytes <= data.size(); at += format.bytes) {
-        uint64_t bits = 0;
-        std::memcpy(&bits, &data[at], format.bytes);
-        reading.has_nan = reading.has_nan || (bits & magnitude) > infinity;
-        reading.has_infinity = reading.has_infinity || (bits & magnitude) == infinity;
-    }
-}
 
 struct Block {
     uintptr_t address = 0;
@@ -72,7 +32,8 @@ bool is_mapped(const std::byte* address) {
 }
 
 // A count or displacement that has overflowed must crash in MPI, as it would without the tracer, and not here.
-bool seems_readable(const Block& block, int64_t offset, const void* base) {
+bool seems_readable(const Block& block, const void* base) {
+    const auto offset = static_cast<int64_t>(block.address - reinterpret_cast<uintptr_t>(base));
     const Datatype& type = *block.type;
     const bool doubtful = base == nullptr || offset < 0 || offset + block.bytes() > bytes_worth_probing;
     if (!doubtful) return true;
@@ -98,7 +59,6 @@ std::optional<std::vector<Block>> blocks_of(const Region& region, const void* ba
             return std::nullopt;
         }
         blocks[peer] = {reinterpret_cast<uintptr_t>(base) + offset, given.type.get(), given.count};
-        if (blocks[peer].bytes() > 0 && !seems_readable(blocks[peer], offset, base)) return std::nullopt;
     }
     return blocks;
 }
@@ -115,37 +75,42 @@ void pack_axis(const Tensor& tensor, size_t axis, const std::byte* from, int64_t
     }
 }
 
-uint64_t read_block(const Block& block, bool find_non_finite, bool pack, Reading& reading) {
-    const ChecksumKernels& kernel = kernels();
-    const auto inspect = [&](std::span<const std::byte> piece, Dtype dtype) {
-        if (pack) reading.packed.insert(reading.packed.end(), piece.begin(), piece.end());
-        const FloatFormat format = find_non_finite ? format_of(dtype) : FloatFormat{};
-        if (format.bytes > 0 && kernel.any_non_finite(piece.data(), piece.size(), format.exponents)) {
-            classify_non_finite(piece, format, reading);
-        }
-    };
+Scan read_block(const Block& block, std::vector<std::byte>* packed) {
     const auto bytes = static_cast<size_t>(block.bytes());
-    if (bytes == 0) return kernel.hash(nullptr, 0);
-    if (block.type->dense && (bytes <= piece_bytes || !find_non_finite)) {
-        inspect({block.at(0), bytes}, block.type->dtype);
-        return kernel.hash(block.at(0), bytes);
+    if (bytes == 0) return {};
+    const FloatFormat format = format_of(block.type->dtype);
+    if (block.type->dense) {
+        if (packed != nullptr) packed->insert(packed->end(), block.at(0), block.at(0) + bytes);
+        return scan_on_host({block.at(0), bytes}, format);
     }
-    HashState state;
-    kernel.start(state);
+    PieceScanner scanner{format};
+    Summary runs;  // of a mixed type, whose floats need not lie at multiples of their size
     for_each_run(*block.type, block.count, [&](int64_t offset, Dtype dtype, int64_t elements) {
         const std::span run{block.at(offset), static_cast<size_t>(elements * info(dtype).bytes)};
-        for (size_t done = 0; done < run.size(); done += piece_bytes) {
-            const std::span piece = run.subspan(done, std::min(piece_bytes, run.size() - done));
-            kernel.add(state, piece.data(), piece.size());
-            inspect(piece, dtype);
-        }
+        if (packed != nullptr) packed->insert(packed->end(), run.begin(), run.end());
+        scanner.add(run);
+        const FloatFormat own = format.bytes == 0 ? format_of(dtype) : FloatFormat{};
+        runs.add_run(own.bytes == 0 ? Scan{} : scan_on_host(run, own), run.size());
     });
-    return kernel.finish(state);
+    Scan scan = scanner.finish();
+    scan.add(runs.whole);
+    return scan;
 }
 
 }  // namespace
 
-std::optional<Reading> read_region(const Region& region, ReadingOptions options) {
+void Summary::add_run(const Scan& scan, uint64_t run_bytes) {
+    const auto moved = [&](uint64_t offset) { return offset == nowhere ? nowhere : bytes + offset; };
+    whole.add({0, moved(scan.first_nan), moved(scan.first_infinity)});
+    bytes += run_bytes;
+}
+
+void Summary::add_block(const Scan& scan, uint64_t block_bytes) {
+    checksums.push_back(scan.checksum(block_bytes));
+    add_run(scan, block_bytes);
+}
+
+std::optional<Reading> read_region(const Region& region, uint64_t keep_up_to_bytes) {
     if (region.buffer == nullptr) return std::nullopt;
     const Buffer& buffer = *region.buffer;
     const Memory memory = buffer.device.memory;
@@ -157,23 +122,43 @@ std::optional<Reading> read_region(const Region& region, ReadingOptions options)
     if (tensor != nullptr && !tensor->raw_memory && !tensor->strides.empty() && tensor->elements() > 0) {
         pack_axis(*tensor, 0, static_cast<const std::byte*>(region.address), info(buffer.dtype()).bytes, in_order);
     }
-    const auto blocks = blocks_of(region, in_order.empty() ? region.address : in_order.data());
+    const void* const base = in_order.empty() ? region.address : in_order.data();
+    const auto blocks = blocks_of(region, base);
     if (!blocks) return std::nullopt;
     uint64_t total = 0;
-    for (const Block& block : *blocks) total += block.bytes();
+    for (const Block& block : *blocks) {
+        if (block.bytes() > 0 && !seems_readable(block, base)) return std::nullopt;
+        total += block.bytes();
+    }
     if (!in_order.empty() && total > in_order.size()) return std::nullopt;
 
     Reading reading;
-    reading.too_large_to_keep = options.keep_up_to_bytes > 0 && total > options.keep_up_to_bytes;
-    const bool keep = total > 0 && total <= options.keep_up_to_bytes;
+    reading.too_large_to_keep = keep_up_to_bytes > 0 && total > keep_up_to_bytes;
+    const bool keep = total > 0 && total <= keep_up_to_bytes;
     const bool pack = keep && (blocks->size() > 1 || !blocks->front().type->dense || !in_order.empty());
     if (pack) reading.packed.reserve(total);
-    for (const Block& block : *blocks) {
-        reading.checksums.push_back(read_block(block, options.find_non_finite, pack, reading));
-    }
+    for (const Block& block : *blocks)
+        reading.add_block(read_block(block, pack ? &reading.packed : nullptr), block.bytes());
     if (keep)
         reading.data = pack ? std::span<const std::byte>{reading.packed} : std::span{blocks->front().at(0), total};
     return reading;
+}
+
+std::vector<Stretch> device_stretches(const Region& region) {
+    const Memory memory = region.buffer != nullptr ? region.buffer->device.memory : Memory::unknown;
+    if (memory == Memory::unknown || memory == Memory::host) return {};
+    std::vector<Stretch> stretches;
+    const std::byte* last_byte = nullptr;
+    for (const Block& block : blocks_of(region, region.address).value_or(std::vector<Block>{})) {
+        Stretch& stretch = stretches.emplace_back();
+        if (block.bytes() == 0) continue;
+        if (!block.type->dense) return {};
+        stretch = {block.at(0), static_cast<uint64_t>(block.bytes()), format_of(block.type->dtype)};
+        last_byte = std::max(last_byte, block.at(block.bytes() - 1));
+    }
+    // A count that runs past the buffer must fail in the library's kernel, and not in ours.
+    if (last_byte == nullptr || query_device(last_byte).memory != memory) return {};
+    return stretches;
 }
 
 }  // namespace lockstep::capture

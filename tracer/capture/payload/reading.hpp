@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "capture/front/recorder.hpp"
+#include "capture/payload/device_scanner.hpp"
+
+namespace lockstep::capture {
+
+// What the blocks of one side of a call come to, in type-map order.
+struct Summary {
+    std::vector<uint64_t> checksums;
+    Scan whole;  // its offsets count as if the blocks lay end to end
+    uint64_t bytes = 0;
+
+    void add_block(const Scan& scan, uint64_t block_bytes);
+    // Takes only its NaNs and infinities.
+    void add_run(const Scan& scan, uint64_t run_bytes);
+};
+
+struct Reading : Summary {
+    bool too_large_to_keep = false;
+    std::span<const std::byte> data;  // where it was asked for: the job's own memory, or `packed`
+    std::vector<std::byte> packed;
+};
+
+// Nothing for device memory, for a layout that is not known, and for arguments that MPI will refuse.
+[[nodiscard]] std::optional<Reading> read_region(const Region& region, uint64_t keep_up_to_bytes = 0);
+// The blocks of a region that a kernel can read. None if they are not dense, or not in such memory.
+[[nodiscard]] std::vector<Stretch> device_stretches(const Region& region);
+
+}  // namespace lockstep::capture

@@ -1,0 +1,9 @@
+#include "capture/payload/tile_loop.hpp"
+
+namespace lockstep::capture {
+
+TileSum sum_tile_portably(const unsigned char* data, uint64_t bytes, uint64_t tile, FloatFormat format) {
+    return sum_tile(data, bytes, tile, format);
+}
+
+}  // namespace lockstep::capture
