@@ -15,6 +15,7 @@ constexpr const char* form_names[] = {"blocking", "nonblocking", "persistent_ini
 constexpr const char* api_names[] = {"mpi", "torch", "nccl", "corrected", "horovod", "xla"};
 constexpr const char* refusal_names[] = {"", "count_overflow", "invalid_argument"};
 constexpr const char* error_class_names[] = {"", "truncated", "argument", "op", "comm", "other"};
+constexpr const char* observation_names[] = {"group_made", "no_gradient"};
 constexpr const char* wait_kind_names[] = {"receive", "send", "collective"};
 
 template <typename Enum>
@@ -137,6 +138,8 @@ Site site_from(PyObject* frame) {
 Api api_from(PyObject* name) { return enumerator<Api>(api_names, name); }
 
 GapKind gap_kind_from(PyObject* name) { return text_of(name) == "detail" ? GapKind::detail : GapKind::untraced; }
+
+ObservationKind observation_kind_from(PyObject* name) { return enumerator<ObservationKind>(observation_names, name); }
 
 WaitKind wait_kind_from(PyObject* name) { return enumerator<WaitKind>(wait_kind_names, name); }
 

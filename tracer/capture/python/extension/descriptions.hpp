@@ -19,6 +19,8 @@ namespace lockstep::python {
 [[nodiscard]] Api api_from(PyObject* name);
 // From "untraced" or "detail".
 [[nodiscard]] GapKind gap_kind_from(PyObject* name);
+// From "group_made" or "no_gradient".
+[[nodiscard]] ObservationKind observation_kind_from(PyObject* name);
 // From "receive", "send" or "collective".
 [[nodiscard]] WaitKind wait_kind_from(PyObject* name);
 

@@ -74,6 +74,20 @@ PyObject* step(Arguments) {
     return none();
 }
 
+PyObject* implied_step(Arguments) {
+    recorder().implied_step();
+    return none();
+}
+
+PyObject* observe(Arguments arguments) {
+    const Items given{arguments[1]};
+    std::vector<std::string> names(given.size());
+    for (Py_ssize_t index = 0; index < given.size(); ++index) names[index] = text_of(given[index]);
+    recorder().observe(observation_kind_from(arguments[0]), std::move(names), integers_of(arguments[2]),
+                       {script_site_in(arguments[3])});
+    return none();
+}
+
 PyObject* warn(Arguments arguments) {
     recorder().warn(text_of(arguments[0]));
     return none();
@@ -98,12 +112,6 @@ PyObject* make_array(Arguments arguments) {
 }
 
 PyObject* make_fingerprint(Arguments arguments) { return handle_for(fingerprint_from(arguments[0])); }
-
-PyObject* next_subject(Arguments) {
-    const KnownSubject next = take_subject();
-    return next.subject ? Py_BuildValue("(KN)", static_cast<unsigned long long>(next.identity), handle_for(next))
-                        : none();
-}
 
 PyObject* device_of(Arguments arguments) {
     static PyObject* const host = Py_BuildValue("(si)", memory_name(Memory::host), -1);
@@ -345,15 +353,17 @@ PyMethodDef methods[] = {
     method<fold_if_unsupervised, 0>("fold_if_unsupervised"),
     method<label, 1>("label"),
     method<step, 0>("step"),
+    method<implied_step, 0>("implied_step"),
+    method<observe, 4>("observe"),
     method<warn, 1>("warn"),
     method<gap, 2>("gap"),
     method<make_script_site, 1>("make_script_site"),
     method<script_site_here, 0>("script_site_here"),
     method<make_array, 1>("make_array"),
     method<make_fingerprint, 1>("make_fingerprint"),
-    method<make_subject, 3>("make_subject"),
+    method<make_subject, 4>("make_subject"),
     method<set_subject, 1>("set_subject"),
-    method<next_subject, 0>("next_subject"),
+    method<set_subject_of_buffer, 3>("set_subject_of_buffer"),
     method<device_of, 1>("device_of"),
     method<open_group, 9>("open_group"),
     method<mpi_comm_end, 1>("mpi_comm_end"),

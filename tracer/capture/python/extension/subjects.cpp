@@ -1,44 +1,54 @@
 #include "subjects.hpp"
 
-#include <deque>
+#include <atomic>
+#include <map>
+#include <mutex>
+
+#include "bindings.hpp"
 
 namespace lockstep::python {
 namespace {
 
-struct Subjects {
-    KnownSubject of_every_call;
-    std::deque<KnownSubject> in_turn;
+thread_local KnownSubject subject_of_thread;
+
+// DDP reduces its buckets from C++, on whichever thread runs the backward pass.
+class Buffers {
+public:
+    using Key = std::pair<const void*, int64_t>;
+
+    void set(Key key, KnownSubject known) {
+        const std::lock_guard lock{mutex_};
+        if (known.subject) {
+            subjects_[key] = std::move(known);
+        } else {
+            subjects_.erase(key);
+        }
+        is_empty_ = subjects_.empty();
+    }
+
+    [[nodiscard]] KnownSubject find(Key key) {
+        if (is_empty_) return {};
+        const std::lock_guard lock{mutex_};
+        const auto found = subjects_.find(key);
+        return found == subjects_.end() ? KnownSubject{} : found->second;
+    }
+
+private:
+    std::mutex mutex_;
+    std::map<Key, KnownSubject> subjects_;
+    std::atomic<bool> is_empty_ = true;
 };
 
-thread_local Subjects subjects;
-
-PyObject* handle_or_none(const KnownSubject& known) { return known.subject ? handle_for(known) : none(); }
-
-Subjects subjects_from(PyObject* given) {
-    if (given == Py_None || PyCapsule_CheckExact(given)) return {.of_every_call = subject_in(given)};
-    const Items items{given};
-    Subjects listed;
-    for (Py_ssize_t index = 0; index < items.size(); ++index) listed.in_turn.push_back(subject_in(items[index]));
-    return listed;
-}
-
-PyObject* to_python(const Subjects& left) {
-    if (left.in_turn.empty()) return handle_or_none(left.of_every_call);
-    Owned tuple{checked(PyTuple_New(std::ssize(left.in_turn)))};
-    for (Py_ssize_t index = 0; index < std::ssize(left.in_turn); ++index) {
-        PyTuple_SetItem(tuple.get(), index, handle_or_none(left.in_turn[static_cast<size_t>(index)]));
-    }
-    return tuple.release();
+// Other threads may still call while the process exits.
+Buffers& buffers() {
+    static Buffers& only = *new Buffers;
+    return only;
 }
 
 }  // namespace
 
-KnownSubject take_subject() {
-    Subjects& left = subjects;
-    if (left.in_turn.empty()) return left.of_every_call;
-    KnownSubject next = std::move(left.in_turn.front());
-    left.in_turn.pop_front();
-    return next;
+KnownSubject subject_of_call(const void* input, int64_t elements) {
+    return subject_of_thread.subject ? subject_of_thread : buffers().find({input, elements});
 }
 
 KnownSubject subject_in(PyObject* handle) {
@@ -47,7 +57,9 @@ KnownSubject subject_in(PyObject* handle) {
 }
 
 PyObject* make_subject(PyObject* const* arguments) {
-    Subject subject{.module = text_of(arguments[0]), .purpose = text_of(arguments[1])};
+    Subject subject{.module = text_of(arguments[0]),
+                    .purpose = text_of(arguments[1]),
+                    .naming = static_cast<uint64_t>(integer_of(arguments[3]))};
     const Items parameters{arguments[2]};
     for (Py_ssize_t index = 0; index < parameters.size(); ++index) {
         subject.parameters.push_back(text_of(parameters[index]));
@@ -57,7 +69,13 @@ PyObject* make_subject(PyObject* const* arguments) {
 }
 
 PyObject* set_subject(PyObject* const* arguments) {
-    return to_python(std::exchange(subjects, subjects_from(arguments[0])));
+    KnownSubject before = std::exchange(subject_of_thread, subject_in(arguments[0]));
+    return before.subject ? handle_for(std::move(before)) : none();
+}
+
+PyObject* set_subject_of_buffer(PyObject* const* arguments) {
+    buffers().set({address_of(arguments[0]), integer_of(arguments[1])}, subject_in(arguments[2]));
+    return none();
 }
 
 }  // namespace lockstep::python

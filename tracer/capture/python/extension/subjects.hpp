@@ -14,13 +14,15 @@ struct KnownSubject {
     uint64_t identity = 0;
 };
 
-// The subject of the call that this thread is making. It needs no GIL.
-[[nodiscard]] KnownSubject take_subject();
+// The subject of the call that this thread is making. It is the thread's, or else that of the call's first input, given
+// by its address and its number of elements. It needs no GIL.
+[[nodiscard]] KnownSubject subject_of_call(const void* input, int64_t elements);
 
 // From a handle or None.
 [[nodiscard]] KnownSubject subject_in(PyObject* handle);
 
 PyObject* make_subject(PyObject* const* arguments);
 PyObject* set_subject(PyObject* const* arguments);
+PyObject* set_subject_of_buffer(PyObject* const* arguments);
 
 }  // namespace lockstep::python

@@ -32,6 +32,10 @@ def step_after_graph() -> None:
     _capture.step()
 
 
+def optimizer_step_after_graph(optimizer: str) -> None:
+    sys.modules["lockstep.hooks.torch_model.steps"].end_step(optimizer)
+
+
 def label(text: str) -> None:
     label_after_graph(enter_graph(), text)
 
@@ -39,3 +43,8 @@ def label(text: str) -> None:
 def step() -> None:
     enter_graph()
     step_after_graph()
+
+
+def optimizer_step(optimizer: str) -> None:
+    enter_graph()
+    optimizer_step_after_graph(optimizer)

@@ -45,6 +45,12 @@ capture::Prepared* prepared_in(Group& group, Fingerprint&& call, KnownSubject su
     return group.known.emplace(key, std::move(learnt)).first->second.prepared.get();
 }
 
+// DDP's buckets are flat.
+KnownSubject subject_of(const Operand& input) {
+    if (input.tensors.size() != 1 || input.tensors.front().shape.size() != 1) return subject_of_call(nullptr, 0);
+    return subject_of_call(input.tensors.front().address, input.tensors.front().shape.front());
+}
+
 }  // namespace
 
 std::optional<OpenCall> enter_operator(const Operator& called, const Operands& given, Group& group, PyObject* caller,
@@ -52,7 +58,7 @@ std::optional<OpenCall> enter_operator(const Operator& called, const Operands& g
     // Tracing and shape inference send meta tensors this way, and those reach no back end.
     const DeviceType device = given.device();
     if (device == DeviceType::meta) return std::nullopt;
-    KnownSubject subject = take_subject();
+    KnownSubject subject = subject_of(given.input);
     Fingerprint call = describe(called, given, {group.member, group.size, group.on_gloo[static_cast<size_t>(device)]});
     if (is_discarded(call)) {
         recorder().label_next_call("");

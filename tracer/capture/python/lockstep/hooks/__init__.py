@@ -19,9 +19,23 @@ _MPI_HOOKS = (
     ("mpi4py.util.pkl5", "pkl5_calls", "untraced", "the collectives of pkl5 are not recorded"),
     ("heat.core.communication", "heat_buffers", "detail", "its calls are recorded without shapes"),
 )
+# The wrapper class, fully_shard, and fully_shard before PyTorch 2.6.
+_FSDP_MODULES = (
+    "fsdp._runtime_utils",
+    "fsdp._fully_shard._fsdp_state",
+    "fsdp._fully_shard._fsdp_param_group",
+    "_composable.fsdp._fsdp_state",
+    "_composable.fsdp._fsdp_param_group",
+)
 _OTHER_HOOKS = (
     ("lockstep.collectives._native", "corrected_calls", "detail", "its calls are recorded without Python lines"),
     ("torch.distributed.distributed_c10d", "torch_distributed", "untraced", "torch.distributed is not recorded"),
+    ("torch.optim.optimizer", "torch_model.steps", "detail", "the optimizer's steps are not recorded"),
+    ("torch.nn.parallel.distributed", "torch_model.ddp", "detail", "DDP's calls are recorded without parameters"),
+    *(
+        (f"torch.distributed.{module}", "torch_model.fsdp", "detail", "FSDP's calls are recorded without modules")
+        for module in _FSDP_MODULES
+    ),
     ("torch._dynamo", "torch_compile", "detail", "torch.compile may compile the hooks, and leave out steps"),
     ("multiprocessing.process", "exceptions", "detail", "the exceptions that end its workers are not recorded"),
 )

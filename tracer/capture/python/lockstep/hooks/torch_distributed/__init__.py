@@ -57,7 +57,10 @@ def _hook_group_creation(make_group: Function) -> Function:
                 str(given["backend"]),
                 given["store"],
                 script_site,
+                given.get("group_desc"),
             )
+            if group is not None or given["global_ranks_in_group"]:
+                groups.note_in_order(str(given["group_name"]), given["global_ranks_in_group"], script_site)
         except Exception as error:
             report_once("detail", "Where PyTorch's groups were made is not recorded", error)
             group = None

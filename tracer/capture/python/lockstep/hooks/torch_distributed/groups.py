@@ -14,6 +14,7 @@ from lockstep.hooks.cache import remember
 from lockstep.hooks.descriptions import Description
 from lockstep.hooks.script_sites import current_script_site
 from lockstep.hooks.torch_distributed import completion
+from lockstep.hooks.torch_distributed.group_order import note_group
 from lockstep.hooks.torch_distributed.guard import Guard
 from lockstep.hooks.trouble import report_once
 
@@ -102,6 +103,7 @@ def open_group(
     backend: str,
     store: Any,
     script_site: ScriptSite | None,
+    description: str | None,
 ) -> Group | None:
     """`ranks` is empty for the default group. None if the group's calls are not to be recorded here."""
     if member is None or backend.lower() in _UNRECORDED_BACKENDS:
@@ -118,9 +120,10 @@ def open_group(
     world_ranks = list(ranks) if default_seat == _world.joined_as else []
     identity = f"{_world.identity} {name} {list(ranks)}"
     title = "default_pg" if is_default else f"pg_{name[:8]}"
+    purpose = "" if description in (None, "undefined", title) else str(description)
     parent_comm_end = parent.comm_end if parent else None
     comm_end = _capture.open_group(
-        identity, title, member, size, world_ranks, parent_comm_end, script_site, "", "torch"
+        identity, title, member, size, world_ranks, parent_comm_end, script_site, purpose, "torch"
     )
     group = Group(comm_end, member, ranks, backend, is_default)
     group.world_ranks = world_ranks
@@ -129,6 +132,14 @@ def open_group(
     if is_default:
         _world.group = group
     return group
+
+
+def note_in_order(name: str, ranks: Sequence[int], script_site: ScriptSite | None) -> None:
+    """For every group that the process helps to make, once it has been opened. `ranks` is as for `open_group`."""
+    default = _world.group
+    # A default group that is not recorded leaves an earlier one there.
+    if default is not None and (not ranks or known.get(id(_c10d.GroupMember.WORLD)) is default):
+        note_group(_world.identity, default.member, name, ranks, script_site)
 
 
 def attach(process_group: Any, group: Group | None) -> None:
@@ -156,6 +167,7 @@ def _open_existing(process_group: Any) -> Group | None:
         str(_c10d.get_backend(process_group)),
         _c10d._get_default_store(),
         current_script_site(),
+        getattr(process_group, "group_desc", None),
     )
 
 

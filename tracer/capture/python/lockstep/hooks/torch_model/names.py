@@ -1,0 +1,9 @@
+from __future__ import annotations
+
+# What PyTorch's own wrappers call the module inside them.
+_WRAPPED = ("", "_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module")
+
+
+def plain_name(name: str) -> str:
+    """A module's or a parameter's name as the user wrote it."""
+    return ".".join(part for part in name.split(".") if part not in _WRAPPED)
