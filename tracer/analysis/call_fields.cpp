@@ -34,6 +34,25 @@ std::string layout_of(const std::optional<Buffer>& buffer) {
     return buffer && buffer->tensor && buffer->tensor->shape.size() > 1 ? layout_text(*buffer->tensor) : "";
 }
 
+// A bucket may have hundreds of parameters.
+std::string module_text(const Subject& subject) {
+    const std::vector<std::string>& names = subject.parameters;
+    if (!subject.module.empty() || names.size() <= 2) return subject.text();
+    return names.front() + " and " + counted(std::ssize(names) - 1, "more parameter");
+}
+
+std::string name_with(const Trace& trace, CallRef call, std::optional<int64_t> step) {
+    const Fingerprint& arguments = trace.fingerprint(call);
+    std::string name = operation_text(arguments), aside;
+    if (const CommId comm = trace.context(call).comm; comm != no_id)
+        name += " #" + std::to_string(trace.seq(call)) + " on " + trace.comms[comm].title();
+    if (const Subject* const subject = arguments.subject.get())
+        aside =
+            subject->purpose + (subject->purpose.empty() || subject->module.empty() ? "" : " of ") + subject->module;
+    if (step) aside += (aside.empty() ? "" : ", ") + step_text(*step);
+    return aside.empty() ? name : name + " (" + aside + ")";
+}
+
 }  // namespace
 
 CallFields call_fields(const Trace& trace, CallRef call) {
@@ -51,6 +70,8 @@ CallFields call_fields(const Trace& trace, CallRef call) {
     fields[Field::layout] = both_sides(layout_of(send), layout_of(recv));
     fields[Field::settings] = arguments.settings;
     if (context.label != no_id) fields[Field::label] = trace.labels[context.label];
+    if (arguments.subject) fields[Field::module] = module_text(*arguments.subject);
+    if (const std::optional<int64_t> step = trace.step(call)) fields[Field::step] = std::to_string(*step);
     fields[Field::site] = site_and_callers(trace, call);
     return fields;
 }
@@ -62,8 +83,8 @@ std::vector<std::string> argument_cells(const Trace& trace, CallRef call, const 
     std::string device = fields[Field::device];
     std::erase_if(device, [](char letter) { return letter == ':' || (letter >= '0' && letter <= '9'); });
     return {one_buffer ? input : (input.empty() ? "" : input + " ") + "-> " + output, fields[Field::reduce_op],
-            fields[Field::root].empty() ? "" : "root " + fields[Field::root], device,
-            fields[Field::label].empty() ? "" : "\"" + fields[Field::label] + "\""};
+            fields[Field::root].empty() ? "" : "root " + fields[Field::root],         device,
+            fields[Field::label].empty() ? "" : "\"" + fields[Field::label] + "\"",   fields[Field::module]};
 }
 
 std::vector<SiteId> callers_of(const Trace& trace, CallRef call) {
@@ -80,12 +101,11 @@ std::vector<SiteId> callers_of(const Trace& trace, CallRef call) {
 
 std::string site_and_callers(const Trace& trace, CallRef call) { return path_of(trace, call).text(); }
 
-std::string call_name(const Trace& trace, CallRef call) {
-    std::string operation = operation_text(trace.fingerprint(call));
-    const CommId comm = trace.context(call).comm;
-    if (comm == no_id) return operation;
-    return operation + " #" + std::to_string(trace.seq(call)) + " on " + trace.comms[comm].name;
-}
+std::string call_name(const Trace& trace, CallRef call) { return name_with(trace, call, std::nullopt); }
+
+std::string call_title(const Trace& trace, CallRef call) { return name_with(trace, call, trace.step(call)); }
+
+std::string step_text(int64_t step) { return "step " + std::to_string(step); }
 
 std::string at_site(const Trace& trace, SiteId site) {
     return site == no_id ? "" : " at " + trace.sites[site].location();

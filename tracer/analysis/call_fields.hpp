@@ -24,10 +24,13 @@ enum class Field : uint8_t {
     layout,
     settings,
     label,
+    module,
+    step,
     site
 };
-inline constexpr std::string_view field_names[] = {"operation", "input",  "output",   "reduction", "root", "in place",
-                                                   "device",    "layout", "settings", "label",     "site"};
+inline constexpr std::string_view field_names[] = {"operation", "input",  "output", "reduction", "root",
+                                                   "in place",  "device", "layout", "settings",  "label",
+                                                   "module",    "step",   "site"};
 inline constexpr size_t field_count = std::size(field_names);
 
 // A field that does not apply is empty.
@@ -39,8 +42,8 @@ struct CallFields {
 };
 
 [[nodiscard]] CallFields call_fields(const Trace& trace, CallRef call);
-// The main arguments as a table's cells: the buffers, reduction, root, device and label. Each rank has a device of its
-// own, so the ordinal is left out.
+// The main arguments as a table's cells: the buffers, reduction, root, device, label and module. Each rank has a device
+// of its own, so the ordinal is left out.
 [[nodiscard]] std::vector<std::string> argument_cells(const Trace& trace, CallRef call, const CallFields& fields);
 
 // The frames above the call's site, innermost first. The libraries' inner ones come only with --stacks.
@@ -48,8 +51,11 @@ struct CallFields {
 // "io.c:7 in sum, from solver.c:17, main.c:40"
 [[nodiscard]] std::string site_and_callers(const Trace& trace, CallRef call);
 
-// "Allreduce #38 on MPI_COMM_WORLD"
+// "Allreduce #38 on MPI_COMM_WORLD", or "Allreduce #7 on default_pg (DDP's gradients)"
 [[nodiscard]] std::string call_name(const Trace& trace, CallRef call);
+// "Allreduce #7 on default_pg (DDP's gradients, step 3)"
+[[nodiscard]] std::string call_title(const Trace& trace, CallRef call);
+[[nodiscard]] std::string step_text(int64_t step);
 // " at solver.c:17", or nothing for no_id.
 [[nodiscard]] std::string at_site(const Trace& trace, SiteId site);
 // " at norm.c:7, from solver.c:17" or " through VecNorm, called from solver.c:17"; nothing without a path.

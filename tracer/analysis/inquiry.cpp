@@ -4,6 +4,7 @@
 
 #include "analysis/causality.hpp"
 #include "analysis/checks/checks.hpp"
+#include "analysis/checks/missing_gradients.hpp"
 #include "analysis/checks/survived_errors.hpp"
 #include "analysis/clocks.hpp"
 #include "analysis/wording/wording.hpp"
@@ -63,6 +64,7 @@ Analysis Inquiry::verdict() && {
     Casebook book = check_calls();
     for (Check* const check : checks_of_the_present) check(evidence_, book);
     for (Case& found : book.cases()) {
+        explain_by_missing_gradients(evidence_, found);
         found.survived = was_survived(evidence_, found);
         if (!found.survived) continue;
         found.finding.severity = Severity::warning;

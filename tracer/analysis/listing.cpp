@@ -108,6 +108,21 @@ private:
         return rows;
     }
 
+    [[nodiscard]] std::optional<int64_t> step_at(uint32_t column) const {
+        for (uint32_t member = 0; member < comm_.members.size(); ++member) {
+            const bool is_shown = wanted(options_, comm_.members[member].world_rank);
+            if (const CallRef call = is_shown ? alignment_.call_at(trace_, member, column) : CallRef{})
+                return trace_.step(call);
+        }
+        return std::nullopt;
+    }
+
+    [[nodiscard]] std::string steps_text(uint32_t first, uint32_t last) const {
+        const std::optional<int64_t> from = step_at(first), to = step_at(last);
+        if (!from || !to) return "";
+        return from == to ? step_text(*from) : "steps " + std::to_string(*from) + "-" + std::to_string(*to);
+    }
+
     void add_rows(uint64_t key, uint32_t first, uint32_t last) {
         constexpr size_t rows_at_once = 2000;
         std::string number = column_number(trace_, id_, alignment_, first);
@@ -116,13 +131,14 @@ private:
         } else if (last != first) {
             number += "-" + column_number(trace_, id_, alignment_, last).substr(1);
         }
+        std::string steps = steps_text(first, last);
         const auto finding = findings_.find(first);
         for (const auto& [ranks, shared_cells] : rows_of(key, first)) {
             std::vector<std::string> cells = shared_cells;
             const bool suspect =
                 finding != findings_.end() && std::ranges::binary_search(finding->second->suspects, ranks.front());
             if (suspect) cells.back() += "  <- " + std::string{kind_name(finding->second->kind)};
-            cells.insert(cells.begin(), {std::exchange(number, ""), ranks_text(ranks)});
+            cells.insert(cells.begin(), {std::exchange(number, ""), std::exchange(steps, ""), ranks_text(ranks)});
             table_.add(std::move(cells), !suspect                                       ? ""
                                          : finding->second->severity == Severity::error ? "1;31"
                                                                                         : "1;33");
@@ -143,7 +159,7 @@ private:
             if (member.world_rank != unknown_rank) ranks.push_back(member.world_rank);
         }
         std::ranges::sort(ranks);
-        return comm_.name + " (" + ranks_text(ranks) +
+        return comm_.title() + " (" + ranks_text(ranks) +
                (comm_.world > 0 ? " of world " + std::to_string(comm_.world) : "") +
                (comm_.site == no_id ? "" : ", made" + at_site(trace_, comm_.site)) + ")";
     }

@@ -54,6 +54,7 @@ Json group_json(const Trace& trace, const RankGroup& group) {
     json["path"] = text_or_null(path.text());
     for (Json& frames = json["stack"]; const Site* const frame : stack) frames.push_back(frame->description());
     json["exception"] = text_or_null(group.exception);
+    json["module"] = text_or_null(call.subject ? call.subject->text() : "");
     return json;
 }
 
@@ -78,7 +79,8 @@ Json finding_json(const Trace& trace, const Finding& finding) {
             {"notes", finding.notes},
             {"help", finding.help},
             {"repeats", finding.repeats},
-            {"follows", finding.follows == 0 ? Json{} : Json(finding.follows)}};
+            {"follows", finding.follows == 0 ? Json{} : Json(finding.follows)},
+            {"step", value_or_null(finding.step)}};
 }
 
 }  // namespace

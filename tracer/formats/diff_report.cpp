@@ -15,7 +15,7 @@ std::string call_title(const Trace& trace, CallRef call) {
     const Fingerprint& fingerprint = trace.fingerprint(call);
     std::string name = display_name(fingerprint.op, fingerprint.form);
     const CommId comm = trace.context(call).comm;
-    return comm == no_id ? name : fmt::format("{} #{} on {}", name, trace.seq(call), trace.comms[comm].name);
+    return comm == no_id ? name : fmt::format("{} #{} on {}", name, trace.seq(call), trace.comms[comm].title());
 }
 
 std::string call_line(const Trace& trace, CallRef call) {

@@ -9,6 +9,7 @@
 #include "rules/amounts.hpp"
 #include "rules/own_arguments.hpp"
 #include "rules/poll.hpp"
+#include "rules/subjects.hpp"
 #include "rules/tensors.hpp"
 
 namespace lockstep {
@@ -166,6 +167,7 @@ std::string operation_text(const Fingerprint& call) {
 
 std::vector<Fault> compare_calls(const Meeting& meeting) {
     if (auto fault = check_operations(meeting)) return {*fault};
+    if (auto fault = check_subjects(meeting)) return {*fault};
     std::vector<Fault> faults = own_faults(meeting);
     const auto add = [&](std::optional<Fault> fault) {
         if (fault) faults.push_back(std::move(*fault));

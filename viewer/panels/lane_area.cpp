@@ -251,6 +251,7 @@ std::string call_tooltip(const Session& session, const RankLane& lane, CallRef c
         if (!fields[Field::root].empty()) arguments += "  root " + fields[Field::root];
         add(arguments);
         add(fields[Field::label]);
+        add(fields[Field::module]);
         add(fields[Field::site]);
         const std::string who = "Rank " + std::to_string(run.trace.rank(call));
         const std::string time = duration_text(run.end_ns(call) - run.enter_ns(call));

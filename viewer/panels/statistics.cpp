@@ -107,7 +107,7 @@ std::string comm_tooltip(const Trace& trace, const Comm& comm) {
         if (member.world_rank != unknown_rank) ranks.push_back(member.world_rank);
     }
     std::ranges::sort(ranks);
-    return comm.name + "\n" + capitalised(ranks_text(ranks)) +
+    return comm.title() + "\n" + capitalised(ranks_text(ranks)) +
            (comm.site != no_id ? "\nMade at " + trace.sites[comm.site].description() : "") +
            "\nClick to show only its calls.";
 }
@@ -124,7 +124,7 @@ void draw_communicators(Document& document, const Timing& timing, Rect area) {
         row.rect.cut_left(px(14) * static_cast<float>(std::min(branch.depth, 8)));
         const Rect handle = row.rect.cut_left(px(16));
         if (branch.has_children) paint_icon(handle.centre(), closed ? Icon::closed : Icon::open, palette().dim, 9);
-        paint_columns(row.rect, {comm.name, grouped(comm.size()), grouped(timing.collectives[branch.comm])},
+        paint_columns(row.rect, {comm.title(), grouped(comm.size()), grouped(timing.collectives[branch.comm])},
                       px(column_width), branch.comm == session.only_comm() ? palette().accent : palette().text,
                       Font::small);
         if (row.hovered) tooltip(comm_tooltip(trace, comm));

@@ -8,7 +8,7 @@ void draw_comm_choice(Session& session, const Rect& place) {
     const std::vector<Comm>& comms = session.run().trace.comms;
     const auto name_of = [&](int index) {
         if (index == 0) return std::string{"All communicators"};
-        return comms[index - 1].name + " (" + std::to_string(comms[index - 1].size()) + ")";
+        return comms[index - 1].title() + " (" + std::to_string(comms[index - 1].size()) + ")";
     };
     const int current = session.only_comm() < comms.size() ? static_cast<int>(session.only_comm()) + 1 : 0;
     const int chosen = drop_down(place, "communicator", current, static_cast<int>(comms.size()) + 1, name_of);

@@ -62,7 +62,7 @@ bool is_about(Kind kind, Field field) {
         case Kind::extra_call:
         case Kind::missing_rank:
         case Kind::call_mismatch:
-        case Kind::deadlock: return field == Field::operation || field == Field::site;
+        case Kind::deadlock: return field == Field::operation || field == Field::module || field == Field::site;
         default: return false;
     }
 }
@@ -142,8 +142,8 @@ std::vector<Group> group_entries(const Run& run, const Selection& selection, con
     const auto describe = [&](CallRef call) -> const Described& {
         if (!call) return described[0];
         const CallContext& context = run.trace.context(call);
-        const auto [found, is_new] =
-            described.try_emplace(hash_of(context.fingerprint, context.site, context.stack, context.label));
+        const auto [found, is_new] = described.try_emplace(hash_of(context.fingerprint, context.site, context.stack,
+                                                                   context.label, run.trace.step(call).value_or(-1)));
         if (is_new) {
             CallFields fields = found->second.fields = call_fields(run.trace, call);
             if (!ordinals_matter) fields[Field::device] = without_ordinals(fields[Field::device]);

@@ -2,6 +2,7 @@
 
 #include "analysis/checks/checks.hpp"
 #include "analysis/checks/habits.hpp"
+#include "analysis/checks/modules.hpp"
 #include "analysis/checks/parting.hpp"
 #include "analysis/checks/split.hpp"
 #include "analysis/thresholds.hpp"
@@ -183,6 +184,7 @@ bool open_absence(const Evidence& evidence, Casebook& book, CommId id, uint32_t 
 }
 
 void open_faults(const Evidence& evidence, Casebook& book, CommId id, const FaultyColumn& faulty) {
+    if (has_error(faulty.verdict) && open_module_fault(evidence, book, id, faulty.column)) return;
     const Comm& comm = evidence.trace.comms[id];
     const std::vector<CallRef> calls = evidence.analysis.alignments[id].calls_at(evidence.trace, faulty.column);
     for (const Fault& fault : *faulty.verdict) {

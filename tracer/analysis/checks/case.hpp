@@ -46,6 +46,7 @@ struct Case {
     // The report shows either the whole column with these suspects in it, or these calls, or neither.
     std::optional<Members> column_suspects;
     std::vector<CallRef> suspect_calls;
+    std::vector<ProcessId> without_gradients;  // where DDP left out a call, and so brought the case about
 
     int64_t time_ns = 0;
     std::vector<Mark> marks;

@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "analysis/made_groups.hpp"
 #include "model/process.hpp"
 
 // What a check knows about a case beyond its kind, call and suspects. analysis/wording has the sentences for each.
@@ -30,6 +31,24 @@ struct DifferentCalls {
     std::vector<CallRef> trouble_calls;  // where it showed, if the column's own arguments fit
     BrokenRule rule;                     // that the mismatch broke
     bool might_be_one = false;
+};
+
+// The calls of a column are for different parts of the model.
+struct DifferentModules {
+    std::vector<std::string> skipped;  // those that only some ranks ran, if the others' next calls show it
+    Ranks having;
+    Ranks lacking;
+    bool swapped = false;
+};
+
+struct DifferentGroups {
+    MadeGroup group;
+    bool skipped = false;  // the callers of the second request seem to have passed over the first
+};
+
+struct AbsenceFromGroup {
+    int64_t number = 0;
+    GroupRequest request;
 };
 
 // The library failed the call, for a reason that no rule finds.
@@ -179,9 +198,10 @@ struct LeftOut {
 };
 
 using Particulars =
-    std::variant<BrokenRule, DifferentCalls, LibraryError, Absence, UnseenCause, Outsider, WrongDelivery,
-                 DifferentResults, ChangedInput, NonFinite, Drift, RequestLeak, CommLeak, SwappedSites,
-                 OverlappingThreads, ThreadsOutOfTurn, CrossedOrder, Repair, Deadlock, Death, Interruption, RankFailure,
-                 Stall, Straggler, RecordedGap, UnrecordedRanks, LateRecord, LogEndsEarly, LeftOut>;
+    std::variant<BrokenRule, DifferentCalls, DifferentModules, DifferentGroups, AbsenceFromGroup, LibraryError, Absence,
+                 UnseenCause, Outsider, WrongDelivery, DifferentResults, ChangedInput, NonFinite, Drift, RequestLeak,
+                 CommLeak, SwappedSites, OverlappingThreads, ThreadsOutOfTurn, CrossedOrder, Repair, Deadlock, Death,
+                 Interruption, RankFailure, Stall, Straggler, RecordedGap, UnrecordedRanks, LateRecord, LogEndsEarly,
+                 LeftOut>;
 
 }  // namespace lockstep

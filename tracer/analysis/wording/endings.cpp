@@ -182,7 +182,7 @@ void tell_ending(const Evidence& evidence, const Stall& stall, Finding& finding)
     const bool present = is_alive(waiting.fate) && finding.severity != Severity::error;
     const char* const waited = !present ? " waited " : stall.waiters.size() == 1 ? " has waited " : " have waited ";
     finding.title = waiters + waited + duration_text(waiting.for_ns) + " for " + stalled +
-                    (finding.call ? " in " + call_name(trace, finding.call) : "");
+                    (finding.call ? " in " + call_title(trace, finding.call) : "");
     add_the_others(evidence, stall.stalled, finding);
     const auto frames_of = [&](ProcessId id) {
         const std::vector<const ThreadStack*> threads = telling_threads(trace, id);

@@ -6,6 +6,7 @@
 #include "analysis/call_fields.hpp"
 #include "analysis/wording/endings.hpp"
 #include "analysis/wording/help.hpp"
+#include "analysis/wording/model.hpp"
 #include "analysis/wording/places.hpp"
 #include "analysis/wording/rows.hpp"
 #include "analysis/wording/story.hpp"
@@ -37,10 +38,14 @@ public:
         : evidence_{evidence}, trace_{evidence.trace}, case_{found}, finding_{found.finding} {}
 
     Finding write() && {
-        if (finding_.call) entitle(call_name(trace_, finding_.call));
+        if (finding_.call) {
+            finding_.step = trace_.step(finding_.call);
+            entitle(call_title(trace_, finding_.call));
+        }
         finding_.help = help_for(trace_, finding_);
         if (std::string story = story_of(evidence_, case_); !story.empty()) note(std::move(story));
         std::visit([this](const auto& particulars) { tell(particulars); }, case_.particulars);
+        add_the_models_words(evidence_, case_, finding_);
         if (finding_.groups.empty()) finding_.groups = rows_of(evidence_, case_, remark_);
         if (case_.survived) note("The call failed on every rank that made it, and the program went on.");
         if (std::string text = note_on_debug_information(trace_, finding_); !text.empty()) note(std::move(text));
@@ -105,7 +110,9 @@ private:
     }
 
     void tell(const BrokenRule& fault) {
-        if (finding_.kind == Kind::op_mismatch) entitle("#" + std::to_string(finding_.seq) + " on " + comm().name);
+        if (finding_.kind == Kind::op_mismatch)
+            entitle("#" + std::to_string(finding_.seq) + " on " + comm().title() +
+                    (finding_.step ? " (" + step_text(*finding_.step) + ")" : ""));
         say(fault.message);
         if (fault.swapped_with) {
             say("Two calls are swapped: " + rank_of(finding_.call) + " made the other as " +
@@ -163,7 +170,7 @@ private:
     }
 
     void tell(const UnseenCause& unseen) {
-        finding_.title = "ranks out of step on " + comm().name + " by #" + std::to_string(unseen.noticed_at_seq);
+        finding_.title = "ranks out of step on " + comm().title() + " by #" + std::to_string(unseen.noticed_at_seq);
         say(sentence(ranks_text(unseen.lacking) + " and " + ranks_text(unseen.having) +
                      " have made different numbers of calls"));
         say("The call that was skipped or added may be among those that were dropped before they could be checked.");
@@ -187,8 +194,8 @@ private:
         const std::string has = std::ssize(known) == comm().size()
                                     ? "has only "
                                     : "has " + counted(comm().size(), "member") + ", among them ";
-        finding_.title += " on " + comm().name;
-        say(sentence(deed + " on " + comm().name + ", which " + has + ranks_text(known)));
+        entitle(call_name(trace_, finding_.call) + " on " + comm().title());
+        say(sentence(deed + " on " + comm().title() + ", which " + has + ranks_text(known)));
         if (comm().site != no_id) say("The group was made" + at_site(trace_, comm().site) + ".");
     }
 
@@ -311,6 +318,10 @@ private:
         if (!deadlock.bystanders.empty()) note("Also held up: " + ranks_text(deadlock.bystanders) + ".");
     }
 
+    void tell(const DifferentModules& different) { tell_of_model(evidence_, different, finding_); }
+    void tell(const DifferentGroups& different) { tell_of_model(evidence_, different, finding_); }
+    void tell(const AbsenceFromGroup& absence) { tell_of_model(evidence_, absence, finding_); }
+
     void tell(const Death& death) { tell_ending(evidence_, death, finding_); }
     void tell(const RankFailure& failure) { tell_ending(evidence_, failure, finding_); }
     void tell(const Stall& stall) { tell_ending(evidence_, stall, finding_); }
@@ -339,7 +350,7 @@ private:
 
     void tell(const LateRecord& late) {
         entitle(gap_words(GapKind::detail));
-        say("Some calls on " + trace_.comms[late.comm].name +
+        say("Some calls on " + trace_.comms[late.comm].title() +
             " were not compared, because one rank's record of them came long after the others', or has gaps.");
     }
 
