@@ -5,6 +5,7 @@
 #include <limits>
 #include <unordered_map>
 
+#include "analysis/device_queue.hpp"
 #include "analysis/thresholds.hpp"
 
 namespace lockstep {
@@ -24,7 +25,7 @@ bool synchronised(const Trace& trace, CallRef call) {
     const Buffer* const buffer = fingerprint.primary();
     const CallDetail* const detail = trace.detail(call);
     return info(fingerprint.op).synchronises && fingerprint.form != Form::persistent_init &&
-           !fingerprint.only_enqueued && process.exits_known && process.times_known && !(detail && detail->error) &&
+           trace.shows_completion(call) && process.exits_known && process.times_known && !(detail && detail->error) &&
            (fingerprint.op == Op::barrier || (buffer && buffer->bytes() > 0));
 }
 
@@ -50,8 +51,8 @@ bool solve_through(const Trace& trace, const Comm& comm, const Alignment& alignm
             const CallRef call = reader.calls()[member];
             if (!synchronised(trace, call)) continue;
             OffsetBounds& bounds = by_clock[trace.processes[call.process].clock];
-            bounds.lower = std::max(bounds.lower, trace.enter_ns(anchor) - *trace.exit_ns(call));
-            bounds.upper = std::min(bounds.upper, *trace.exit_ns(anchor) - trace.enter_ns(call));
+            bounds.lower = std::max(bounds.lower, begun_ns(trace, anchor) - *trace.exit_ns(call));
+            bounds.upper = std::min(bounds.upper, *trace.exit_ns(anchor) - begun_ns(trace, call));
         }
     }
     const ClockCorrection base = solved.at(trace.processes[known->process].clock);

@@ -42,7 +42,8 @@ void Inquiry::see_who_waits() {
     std::set<CommId> hung;
     for (ProcessId id = 0; id < analysis_.waits.size(); ++id) {
         const CallRef call = evidence_.blocking_collective(id);
-        if (call && analysis_.waits[id].in_cycle) hung.insert(evidence_.trace.context(call).comm);
+        if (call && analysis_.waits[id].in_cycle && analysis_.waits[id].stuck)
+            hung.insert(evidence_.trace.context(call).comm);
     }
     hung.erase(no_id);
     for (const CommId comm : hung) analysis_.alignments[comm] = line_up(comm);

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "analysis/call_fields.hpp"
+#include "analysis/device_queue.hpp"
 #include "analysis/losses.hpp"
 #include "analysis/text_table.hpp"
 #include "model/error.hpp"
@@ -29,7 +30,10 @@ std::vector<std::string> cells_of(const Trace& trace, CallRef call) {
     cells.insert(cells.begin(), fields[Field::operation]);
     cells.push_back(site_and_callers(trace, call));
     if (const Process& process = trace.processes[call.process]; process.exits_known && !trace.exit_ns(call))
-        cells.back() += return_may_be_lost(process, call.index) ? "  (no return in the trace)" : "  (never returned)";
+        cells.back() += return_may_be_lost(process, call.index) ? "  (no return in the trace)"
+                        : !trace.followed(call)                 ? "  (never returned)"
+                        : has_started(trace, call)              ? "  (started, not finished)"
+                                                                : "  (queued, not finished)";
     return cells;
 }
 
@@ -74,7 +78,7 @@ private:
             if (const CallRef call = reader.calls()[member]) {
                 const Process& process = trace_.processes[call.process];
                 key = hash_of(key, process.calls.context(call.index), process.calls.finished(call.index),
-                              return_may_be_lost(process, call.index));
+                              has_started(trace_, call), return_may_be_lost(process, call.index));
             } else {
                 key = hash_of(key, is_lost(member, reader.column()));
             }

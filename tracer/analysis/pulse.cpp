@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "analysis/thresholds.hpp"
+#include "analysis/whereabouts.hpp"
 #include "model/text.hpp"
 
 namespace lockstep {
@@ -36,24 +37,17 @@ std::vector<Crowd> group_by_place(const Trace& trace, const WaitGraph& waits) {
     return crowds;
 }
 
-int64_t standstill_ns(const Trace& trace, const WaitGraph& waits) {
+}  // namespace
+
+int64_t standstill_ns(const WaitGraph& waits) {
     int64_t quiet_ns = std::numeric_limits<int64_t>::max();
-    bool anyone_waits = false;
-    for (ProcessId id = 0; id < waits.size(); ++id) {
-        const Process& process = trace.processes[id];
-        if (waits[id].fate == Fate::waiting) {
-            anyone_waits = true;
-            quiet_ns = std::min(quiet_ns, waits[id].for_ns);
-        } else if (waits[id].fate == Fate::running && !process.calls.empty()) {
-            const CallIndex last = process.calls.size() - 1;
-            const int64_t active_ns = process.calls.exit_ns(last).value_or(process.calls.enter_ns(last));
-            quiet_ns = std::min(quiet_ns, process.last_seen_ns - active_ns);
-        }
+    for (const Standing& standing : waits) {
+        if (is_alive(standing.fate) && (standing.blocked || standing.call))
+            quiet_ns = std::min(quiet_ns, standing.still_ns);
     }
+    const bool anyone_waits = std::ranges::count(waits, Fate::waiting, &Standing::fate) > 0;
     return anyone_waits && quiet_ns >= threshold::shown_standstill_ns ? quiet_ns : 0;
 }
-
-}  // namespace
 
 std::vector<Crowd> gather_crowds(const Trace& trace, const WaitGraph& waits) {
     std::vector<Crowd> crowds = group_by_place(trace, waits);
@@ -64,7 +58,8 @@ std::vector<Crowd> gather_crowds(const Trace& trace, const WaitGraph& waits) {
     for (Crowd& crowd : crowds) {
         const ProcessId first = crowd.processes.front();
         const bool died_in_call = !is_alive(waits[first].fate) && waits[first].waits_for.empty();
-        crowd.absent = (!waits[first].blocked || died_in_call) &&
+        const bool may_wait_unseen = waits[first].last_unseen && !is_seen_apart_from_device(trace, first);
+        crowd.absent = (!waits[first].blocked || died_in_call) && !may_wait_unseen &&
                        std::ranges::any_of(crowd.processes, [&](ProcessId process) { return awaited[process]; });
     }
     std::ranges::stable_sort(crowds, std::greater{}, [&](const Crowd& crowd) {
@@ -117,7 +112,7 @@ Pulse PulseMeter::measure(const Trace& trace, const WaitGraph& waits, Clock::tim
     // The count falls when a new run takes the trace's name.
     const int64_t new_calls = std::max<int64_t>(0, samples_.back().calls - samples_.front().calls);
     return {.calls_per_second = seconds > 0 ? static_cast<double>(new_calls) / seconds : 0,
-            .standstill_ns = standstill_ns(trace, waits)};
+            .standstill_ns = standstill_ns(waits)};
 }
 
 }  // namespace lockstep

@@ -34,9 +34,12 @@ struct Crowd {
 // With those that the size cap has dropped.
 [[nodiscard]] int64_t calls_ever_recorded(const Trace& trace);
 
+// How long no call has finished while ranks wait; 0 unless that is a while.
+[[nodiscard]] int64_t standstill_ns(const WaitGraph& waits);
+
 struct Pulse {
     double calls_per_second = 0;  // of all ranks together
-    int64_t standstill_ns = 0;    // how long the job has made no call while ranks wait; 0 unless that is a while
+    int64_t standstill_ns = 0;
 };
 
 class PulseMeter {

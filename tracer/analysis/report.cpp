@@ -120,13 +120,18 @@ std::string stacks_text(const Trace& trace, const Finding& finding, bool colour)
     return text;
 }
 
+// The job hangs, but not for anything that a replay of its calls would show.
+bool agrees_so_far(const Finding& finding) {
+    return finding.kind == Kind::stalled_rank || finding.kind == Kind::stuck_call;
+}
+
 std::vector<std::string> next_steps(const Trace& trace, const Finding& finding, const std::string& trace_path) {
     const std::string path = printable(shell_quoted(trace_path));
     std::vector<std::string> commands{"lockstep view " + path};
     const bool any_stacks =
         std::ranges::any_of(trace.processes, [](const Process& each) { return each.snapshot != nullptr; });
     if (any_stacks && traits_of(finding.kind).is_outcome) commands.push_back("lockstep stacks " + path);
-    if (finding.call && finding.kind != Kind::stalled_rank)
+    if (finding.call && !agrees_so_far(finding))
         commands.push_back("lockstep replay " + path + " --finding " + std::to_string(finding.id));
     return commands;
 }
@@ -156,6 +161,8 @@ std::string summary_text(const Trace& trace, const Analysis& analysis, const Rep
 std::string absent_text(const Trace& trace, ProcessId id, const Standing& standing) {
     const std::vector<const ThreadStack*> threads = telling_threads(trace, id);
     const Path path = threads.empty() ? Path{} : path_of(trace, no_id, threads.front()->stack);
+    if (standing.last_unseen && !is_seen_apart_from_device(trace, id))
+        return standing.text + "; whether that finished is unknown";
     if (!path.site) return "in no collective; last seen " + standing.text;
     return "in no collective; " + activity_text({.activity = threads.front()->activity}, true, false) +
            (path.entries.empty() ? " at " : " in ") + path.text();
@@ -207,7 +214,7 @@ std::string finding_text(const Trace& trace, const Finding& finding, const Repor
     }
     if (finding.follows != 0) line("This follows from finding " + std::to_string(finding.follows) + ".");
     text += "  " + styled("help:", "1;32", options.colour) + " " + printable(finding.help) + "\n";
-    const bool is_grave = finding.severity == Severity::error || finding.kind == Kind::stalled_rank;
+    const bool is_grave = finding.severity == Severity::error || agrees_so_far(finding);
     if (options.trace_path.empty() || !is_grave || finding.follows != 0) return text;
     for (const std::string& command : next_steps(trace, finding, options.trace_path))
         text += "  " + styled("next:", "1;32", options.colour) + " " + command + "\n";

@@ -35,8 +35,9 @@ struct Standing {
     Fate fate = Fate::running;
     bool finalizing = false;  // its last call is MPI_Finalize
 
-    bool blocked = false;  // in a collective, a point-to-point call or a Wait, even if it has ended there
-    CallRef call;          // the collective that it is in or waits on; else its last one, if any
+    bool blocked =
+        false;     // in a collective, a point-to-point call or a Wait, or behind its device, even if it has ended
+    CallRef call;  // the collective that it is in or waits on; else its last one, if any
     SiteId site = no_id;
     StackId stack = no_id;
     int64_t for_ns = 0;                // how long it has been there
@@ -46,9 +47,20 @@ struct Standing {
     bool stuck = false;                // nothing that the others can still do would release it
     bool in_cycle = false;
     uint32_t cycle = no_id;  // the same for the processes of one cycle
+    int64_t until_ns = 0;    // when it gave up or was last seen, on its own clock
+    int64_t still_ns = 0;    // how long none of its calls has finished
+    bool gave_up = false;    // the library or a watchdog ended its wait
 
+    // As in DeviceQueue.
+    bool queued = false;  // it is its device that stands at `call`
+    bool presumed = false;
+    CallRef last_unseen;
+    bool host_is_free = false;  // while the device waits, so it may yet queue what others wait for
+
+    // Its cycle would open if a free host went on.
+    [[nodiscard]] bool in_unproven_cycle() const { return in_cycle && !stuck; }
     // It has waited for long, and for good.
-    [[nodiscard]] bool hangs() const { return in_cycle || (stuck && for_ns >= threshold::lasting_wait_ns); }
+    [[nodiscard]] bool hangs() const { return stuck && (in_cycle || for_ns >= threshold::lasting_wait_ns); }
     // It was in the middle of its work, so the calls that it has not made prove nothing.
     [[nodiscard]] bool in_mid_call() const { return blocked && !finalizing; }
 };

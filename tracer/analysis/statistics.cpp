@@ -4,6 +4,7 @@
 #include <limits>
 #include <map>
 
+#include "analysis/device_queue.hpp"
 #include "analysis/losses.hpp"
 #include "model/path.hpp"
 
@@ -24,22 +25,25 @@ public:
         : trace_{trace}, analysis_{analysis} {
         for (const CallRef call : calls) {
             if (!call || !trace.processes[call.process].times_known) continue;
-            const int64_t entry_ns = corrected(call, trace.enter_ns(call));
+            const int64_t entry_ns = corrected(call, begun_ns(trace, call));
             runner_up_ns_ = std::max(runner_up_ns_, std::min(entry_ns, last_entry_ns));
             if (entry_ns > last_entry_ns) last = call;
             last_entry_ns = std::max(last_entry_ns, entry_ns);
         }
     }
 
-    // A nonblocking call costs time only from the Wait on; one that is unfinished, until its rank was last seen.
+    // A nonblocking call costs time only from the Wait on, and a device's from its start there. One that is unfinished
+    // costs time until its rank was last seen.
     [[nodiscard]] CallTime time_of(CallRef call) const {
         const Process& process = trace_.processes[call.process];
         const Fingerprint& arguments = trace_.fingerprint(call);
-        if (!process.times_known || !process.exits_known || arguments.only_enqueued) return {};
+        if (!process.times_known || !process.exits_known || (arguments.only_enqueued && !has_started(trace_, call)))
+            return {};
         if (return_may_be_lost(process, call.index)) return {};
-        int64_t start_ns = trace_.enter_ns(call);
-        const int64_t end_ns = trace_.exit_ns(call).value_or(std::max(process.last_seen_ns, start_ns));
-        if (arguments.form == Form::nonblocking || arguments.form == Form::persistent_start) {
+        int64_t start_ns = begun_ns(trace_, call);
+        const int64_t end_ns = std::max(trace_.exit_ns(call).value_or(process.last_seen_ns), start_ns);
+        if (!arguments.only_enqueued &&
+            (arguments.form == Form::nonblocking || arguments.form == Form::persistent_start)) {
             const CallDetail* const detail = trace_.detail(call);
             start_ns = std::clamp(detail && detail->wait_ns ? *detail->wait_ns : end_ns, start_ns, end_ns);
         }
@@ -169,6 +173,21 @@ void add_columns(Totals& totals, const Trace& trace, const Analysis& analysis, s
     add_contexts(trace, by_context, totals);
 }
 
+// The checker keeps examples of every site, so the calls in memory speak for all.
+DeviceTimes device_times_in(const Trace& trace) {
+    bool any_timed = false, any_untimed = false;
+    const bool any_queued = std::ranges::any_of(trace.fingerprints, &Fingerprint::only_enqueued);
+    for (ProcessId id = 0; any_queued && id < trace.processes.size(); ++id) {
+        for (CallRef call{id, 0}; call.index < trace.processes[id].calls.size(); ++call.index) {
+            if (!trace.fingerprint(call).only_enqueued) continue;
+            any_timed |= has_started(trace, call);
+            any_untimed |= !has_started(trace, call) && (trace.exit_ns(call) || trace.processes[id].imported);
+        }
+    }
+    return any_timed ? (any_untimed ? DeviceTimes::some : DeviceTimes::all)
+                     : (any_queued ? DeviceTimes::none : DeviceTimes::not_needed);
+}
+
 int64_t span_of(const Trace& trace, const Analysis& analysis) {
     int64_t first_ns = std::numeric_limits<int64_t>::max(), last_ns = long_ago;
     for (ProcessId id = 0; id < trace.processes.size(); ++id) {
@@ -214,6 +233,7 @@ Statistics compute_statistics(const Trace& trace, const Analysis& analysis, cons
     result.by_site = ranked(totals.by_site);
     result.ranks = std::move(totals.ranks);
     result.span_ns = span_of(trace, analysis);
+    result.device_times = device_times_in(trace);
     for (const ClockCorrection& clock : analysis.clocks)
         result.clock_error_ns = std::max(result.clock_error_ns, clock.error_ns);
     return result;

@@ -29,7 +29,11 @@ struct RankTime {
     int64_t caused_ns = 0;      // how long those were held up by it alone
 };
 
+// For how many of the calls that ran on a GPU its start and finish are known. The others count no time.
+enum class DeviceTimes : uint8_t { not_needed, none, some, all };
+
 struct Statistics {
+    DeviceTimes device_times = DeviceTimes::not_needed;
     std::vector<TimeRow> by_op, by_comm, by_site;  // the most time first
     std::vector<RankTime> ranks;                   // by ProcessId
     // By CommId and column: when the last member entered, on the corrected clock.

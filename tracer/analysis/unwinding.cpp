@@ -28,6 +28,10 @@ const Failure* failure_of(const Process& process) {
     return (ends_one_thread ? fate == Fate::died : fate != Fate::finished) ? &failure : nullptr;
 }
 
+bool tells_of_timeout(std::string_view text) {
+    return text.find("imed out") != text.npos || text.find("imeout") != text.npos;
+}
+
 CallRef abandoned_call(const Trace& trace, ProcessId id) {
     const Process& process = trace.processes[id];
     if (process.details.empty()) return {};
@@ -39,7 +43,9 @@ CallRef abandoned_call(const Trace& trace, ProcessId id) {
         if (info(arguments.op).family == Family::closing || context.nesting == Nesting::part) continue;
         const CallDetail* const detail = trace.detail(call);
         if (detail && detail->error) {
-            const bool gave_up = detail->error->error_class == ErrorClass::other && back_end_of(arguments).times_out;
+            // The host went on from a call that its device gave up, and knew nothing of that.
+            const bool gave_up = detail->error->error_class == ErrorClass::other && back_end_of(arguments).times_out &&
+                                 !trace.followed(call);
             if (gave_up && context.comm != no_id) abandoned = call;
         } else if (process.calls.finished(call.index) && (abandoned || !came_to_grief)) {
             break;

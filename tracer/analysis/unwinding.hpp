@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string_view>
+
 #include "model/snapshot.hpp"
 #include "model/trace.hpp"
 
@@ -8,6 +10,9 @@ namespace lockstep {
 
 // The crash, exception or fatal error that ended the process or may be ending it; null if there is none.
 [[nodiscard]] const Failure* failure_of(const Process& process);
+
+// Whether a library's message is about a timeout.
+[[nodiscard]] bool tells_of_timeout(std::string_view text);
 
 // The call in which the library gave up waiting, unless the process got over that. It counts as still blocking.
 [[nodiscard]] CallRef abandoned_call(const Trace& trace, ProcessId process);

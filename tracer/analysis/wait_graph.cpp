@@ -8,9 +8,11 @@
 
 #include "analysis/analysis.hpp"
 #include "analysis/cycles.hpp"
+#include "analysis/device_queue.hpp"
 #include "analysis/matching/lanes.hpp"
 #include "analysis/thresholds.hpp"
 #include "analysis/unwinding.hpp"
+#include "analysis/whereabouts.hpp"
 #include "analysis/wording/places.hpp"
 #include "model/back_ends.hpp"
 #include "rules/compare.hpp"
@@ -18,10 +20,15 @@
 namespace lockstep {
 namespace {
 
+struct Awaited {
+    ProcessId process = no_id;
+    bool queued = false;  // its host has done its part, and its device has not
+};
+
 // Processes that must act, all of them or any one. All ranks in one collective share its Need, which keeps the graph
 // linear in the number of ranks.
 struct Need {
-    std::vector<ProcessId> on;
+    std::vector<Awaited> on;
     bool any = false;
     bool unknown = false;  // something that is not in the trace may meet it
 };
@@ -63,16 +70,23 @@ std::vector<CallRef> unfinished_calls(const Trace& trace, ProcessId id) {
         if (context.nesting == Nesting::part || threads.erase(context.thread) == 0) continue;
         const Fingerprint& arguments = trace.fingerprint(call);
         const bool blocks = arguments.form == Form::blocking || arguments.form == Form::persistent_init;
-        if (blocks && !process.calls.finished(call.index) && info(arguments.op).family != Family::local)
-            calls.push_back(call);
+        const bool returned = process.calls.finished(call.index) || trace.followed(call);
+        if (blocks && !returned && info(arguments.op).family != Family::local) calls.push_back(call);
     }
     return calls;
 }
 
+// What to assume of a host that is in no call while its device waits.
+enum class FreeHosts : uint8_t { go_on, stay };
+
 class GraphBuilder {
 public:
     GraphBuilder(const Trace& trace, const Analysis& analysis)
-        : trace_{trace}, analysis_{analysis}, nodes_(trace.processes.size()), standings_{analysis.waits} {
+        : trace_{trace},
+          analysis_{analysis},
+          queues_{device_queues(trace, analysis.alignments)},
+          nodes_(trace.processes.size()),
+          standings_{analysis.waits} {
         for (ProcessId id = 0; id < trace.processes.size(); ++id) {
             by_rank_[{trace.processes[id].world, trace.processes[id].rank}] = id;
         }
@@ -80,9 +94,14 @@ public:
 
     WaitGraph build() {
         for (ProcessId id = 0; id < nodes_.size(); ++id) place(id);
-        find_stuck();
-        find_cycles();
-        for (ProcessId id = 0; id < nodes_.size(); ++id) list_awaited(id);
+        const std::vector<bool> stuck = find_cycles(FreeHosts::go_on, threshold::lasting_wait_ns);
+        if (std::ranges::any_of(standings_, &Standing::host_is_free) &&
+            std::ranges::none_of(standings_, &Standing::in_cycle))
+            find_cycles(FreeHosts::stay, threshold::shortest_standstill_ns);
+        for (ProcessId id = 0; id < nodes_.size(); ++id) {
+            standings_[id].stuck = stuck[id];
+            list_awaited(id);
+        }
         return std::move(standings_);
     }
 
@@ -90,6 +109,14 @@ private:
     uint32_t add(Need need) {
         needs_.push_back(std::move(need));
         return static_cast<uint32_t>(needs_.size() - 1);
+    }
+
+    // Whether the call lies behind one that the process's device has not finished.
+    [[nodiscard]] bool is_held_back(CallRef call) const {
+        const DeviceQueue& queue = queues_[call.process];
+        return !queue.running.empty() && !queue.presumed && call.index > queue.running.front().index &&
+               trace_.fingerprint(call).only_enqueued && !has_started(trace_, call) &&
+               (!trace_.exit_ns(call) || (trace_.detail(call) && trace_.detail(call)->error));
     }
 
     // A correct program must not count on any collective returning before all have entered it (MPI-4.1 6.14).
@@ -104,8 +131,9 @@ private:
         for (uint32_t member = 0; member < trace_.comms[comm].members.size(); ++member) {
             const CallRef theirs = analysis_.alignments[comm].call_at(trace_, member, column);
             const ProcessId process = trace_.comms[comm].members[member].process;
-            if (process != no_id && (!theirs || operation_key(trace_.fingerprint(theirs)) != operation))
-                need.on.push_back(process);
+            if (process == no_id) continue;
+            if (!theirs || operation_key(trace_.fingerprint(theirs)) != operation || is_held_back(theirs))
+                need.on.push_back({process, static_cast<bool>(theirs)});
         }
         return entry->second = add(std::move(need));
     }
@@ -117,7 +145,7 @@ private:
         for (size_t member = 0; comm != no_id && member < trace_.comms[comm].members.size(); ++member) {
             const ProcessId process = trace_.comms[comm].members[member].process;
             need.unknown |= process == no_id || !trace_.comms[comm].matchable;
-            if (process != no_id) need.on.push_back(process);
+            if (process != no_id) need.on.push_back({process});
         }
         return entry->second = add(std::move(need));
     }
@@ -141,11 +169,26 @@ private:
         if (target.peer == unknown_rank) return need_of_any_source(target.comm);
         const auto peer = by_rank_.find({trace_.processes[id].world, target.peer});
         if (peer == by_rank_.end() || under_way(id, target, peer->second)) return add({.unknown = true});
-        return add({.on = {peer->second}});
+        return add({.on = {{peer->second}}});
+    }
+
+    // The device's calls came before whatever the host is in, so the process is shown there.
+    void place_device(ProcessId id, bool host_is_held) {
+        const DeviceQueue& queue = queues_[id];
+        Standing& standing = standings_[id];
+        Node& node = nodes_[id];
+        for (const CallRef call : queue.running) node.needs.push_back(need_of_collective(call));
+        node.any |= standing.blocked || queue.running.size() > 1;
+        standing.host_is_free = !host_is_held && !queue.gave_up && might_have_gone_on(standing.fate) &&
+                                !trace_.processes[id].imported && !is_inside_device_library(trace_, id);
+        standing.blocked = standing.queued = true;
+        standing.presumed = queue.presumed;
+        standing.call = queue.running.front();
     }
 
     void place(ProcessId id) {
         const Process& process = trace_.processes[id];
+        const DeviceQueue& queue = queues_[id];
         Standing& standing = standings_[id];
         Node& node = nodes_[id];
         std::vector<CallRef> unfinished = unfinished_calls(trace_, id);
@@ -156,6 +199,10 @@ private:
             until_ns = trace_.exit_ns(abandoned).value_or(until_ns);
         }
         if (!process.calls.empty()) standing.call = {id, process.calls.size() - 1};
+        const bool host_is_held = !unfinished.empty() || !process.waits.empty();
+        // A host that cannot queue any more waits for its own device.
+        if (!queue.running.empty())
+            std::erase_if(unfinished, [&](CallRef call) { return trace_.fingerprint(call).only_enqueued; });
 
         std::set<uint32_t> blocked_threads;
         for (const CallRef call : unfinished) {
@@ -180,6 +227,15 @@ private:
             since_ns = wait.since_ns;
         }
 
+        standing.blocked = !blocked_threads.empty();
+        if (!queue.running.empty()) {
+            place_device(id, host_is_held);
+            shown_wait = nullptr;
+            since_ns = queue.since_ns;
+        }
+        standing.gave_up = abandoned || queue.gave_up;
+        standing.last_unseen = queue.last_unseen;
+
         if (shown_wait) {
             standing.site = shown_wait->site;
             standing.stack = shown_wait->stack;
@@ -187,27 +243,32 @@ private:
             standing.site = trace_.context(standing.call).site;
             standing.stack = trace_.context(standing.call).stack;
         }
-        standing.blocked = !blocked_threads.empty();
         if (standing.blocked && standing.fate == Fate::running) standing.fate = Fate::waiting;
         standing.text = place_text(trace_, id, standing, shown_wait);
         if (!standing.blocked)
             since_ns = standing.call ? trace_.exit_ns(standing.call).value_or(trace_.enter_ns(standing.call)) : 0;
         node.gone = !standing.blocked && ended_by_itself(standing.fate);
         node.any |= blocked_threads.size() > 1;
-        node.free |= !standing.blocked || has_free_thread(process, blocked_threads);
+        node.free |= !standing.blocked || (!blocked_threads.empty() && has_free_thread(process, blocked_threads));
         if (has_gap(process, GapKind::cut_short) || has_gap(process, GapKind::untraced))
             node = {.needs = node.needs, .free = true};
         standing.any = node.any;
         standing.for_ns = std::max<int64_t>(until_ns - since_ns, 0);
+        standing.until_ns = until_ns;
+        standing.still_ns = std::max<int64_t>(until_ns - std::max(since_ns, queue.progress_ns), 0);
         node.since_ns = since_ns + analysis_.clocks[id].offset_ns;
         node.until_ns = until_ns + analysis_.clocks[id].offset_ns;
     }
 
+    [[nodiscard]] bool may_come(const Awaited& awaited, FreeHosts hosts) const {
+        return hosts == FreeHosts::go_on && !awaited.queued && standings_[awaited.process].host_is_free;
+    }
+
     // Releases whoever can be released, until only the stuck are left.
-    void find_stuck() {
+    void find_stuck(FreeHosts hosts) {
         std::vector<size_t> lacking(needs_.size()), unmet(nodes_.size());
         std::vector<std::vector<uint32_t>> awaited_by(nodes_.size());
-        waiters_.resize(needs_.size());
+        waiters_.assign(needs_.size(), {});
         std::vector<ProcessId> released;
         const auto release = [&](ProcessId id) {
             if (std::exchange(standings_[id].stuck, false)) released.push_back(id);
@@ -224,8 +285,14 @@ private:
             if (nodes_[id].free) release(id);
         }
         for (uint32_t need = 0; need < needs_.size(); ++need) {
-            for (const ProcessId id : needs_[need].on) awaited_by[id].push_back(need);
-            lacking[need] = needs_[need].unknown ? 0 : needs_[need].any ? 1 : needs_[need].on.size();
+            const Need& each = needs_[need];
+            size_t holders = 0;
+            for (const Awaited& awaited : each.on) {
+                if (may_come(awaited, hosts)) continue;
+                awaited_by[awaited.process].push_back(need);
+                ++holders;
+            }
+            lacking[need] = each.unknown ? 0 : !each.any ? holders : holders == each.on.size() ? 1 : 0;
             if (lacking[need] == 0) meet(need);
         }
         while (!released.empty()) {
@@ -241,20 +308,25 @@ private:
     }
 
     // Over processes and, numbered after them, the needs that stay unmet.
-    [[nodiscard]] std::vector<std::vector<uint32_t>> stuck_edges() const {
+    [[nodiscard]] std::vector<std::vector<uint32_t>> stuck_edges(FreeHosts hosts) const {
         const auto processes = static_cast<uint32_t>(nodes_.size());
         std::vector<std::vector<uint32_t>> edges(processes + needs_.size());
         for (uint32_t need = 0; need < needs_.size(); ++need) {
             for (const ProcessId id : waiters_[need]) {
                 if (standings_[id].stuck) edges[id].push_back(processes + need);
             }
-            if (!waiters_[need].empty()) edges[processes + need].assign(needs_[need].on.begin(), needs_[need].on.end());
+            for (const Awaited& awaited : needs_[need].on) {
+                if (!waiters_[need].empty() && !may_come(awaited, hosts))
+                    edges[processes + need].push_back(awaited.process);
+            }
         }
         return edges;
     }
 
-    void find_cycles() {
-        for (const std::vector<uint32_t>& component : cycles_in(stuck_edges())) {
+    // Returns who is stuck.
+    std::vector<bool> find_cycles(FreeHosts hosts, int64_t least_ns) {
+        find_stuck(hosts);
+        for (const std::vector<uint32_t>& component : cycles_in(stuck_edges(hosts))) {
             int64_t since_ns = std::numeric_limits<int64_t>::min(), until_ns = std::numeric_limits<int64_t>::max();
             std::vector<ProcessId> members;
             std::ranges::copy_if(component, std::back_inserter(members),
@@ -264,20 +336,22 @@ private:
                 until_ns = std::min(until_ns, nodes_[id].until_ns);
             }
             // A dump has no duration, but is only taken after a long wait.
-            const bool lasted =
-                until_ns - since_ns >= threshold::lasting_wait_ns || trace_.processes[members.front()].imported;
+            const bool lasted = until_ns - since_ns >= least_ns || trace_.processes[members.front()].imported;
             for (const ProcessId id : members) {
                 standings_[id].in_cycle = lasted;
                 standings_[id].cycle = lasted ? members.front() : no_id;
             }
         }
+        std::vector<bool> stuck;
+        std::ranges::transform(standings_, std::back_inserter(stuck), &Standing::stuck);
+        return stuck;
     }
 
     void list_awaited(ProcessId id) {
         Standing& standing = standings_[id];
         for (const uint32_t need : nodes_[id].needs) {
             standing.any |= needs_[need].any && nodes_[id].needs.size() == 1;
-            for (const ProcessId other : needs_[need].on) {
+            for (const auto [other, queued] : needs_[need].on) {
                 if (standing.waits_for.size() == threshold::most_awaited) return;
                 const bool listed = std::ranges::count(standing.waits_for, other) > 0;
                 if (!listed && (other != id || !needs_[need].any)) standing.waits_for.push_back(other);
@@ -287,6 +361,7 @@ private:
 
     const Trace& trace_;
     const Analysis& analysis_;
+    std::vector<DeviceQueue> queues_;
     std::vector<Node> nodes_;
     WaitGraph standings_;
     std::vector<Need> needs_;

@@ -62,6 +62,22 @@ bool is_inside_library(const Trace& trace, ProcessId process) {
                                [](std::string_view name) { return !name.starts_with("libc.so"); });
 }
 
+bool is_inside_device_library(const Trace& trace, ProcessId process) {
+    const auto waits_for_device = [&](SiteId id) {
+        constexpr std::string_view libraries[] = {"libcuda", "libnccl", "libtorch_cuda", "libc10_cuda"};
+        const Site& frame = trace.sites[id];
+        return std::ranges::any_of(libraries,
+                                   [&](std::string_view name) { return module_name(frame).starts_with(name); }) ||
+               frame.function.ends_with("Synchronize") || frame.function.ends_with("synchronize");
+    };
+    const std::vector<const ThreadStack*> threads = telling_threads(trace, process);
+    return !threads.empty() && std::ranges::any_of(trace.stacks[threads.front()->stack], waits_for_device);
+}
+
+bool is_seen_apart_from_device(const Trace& trace, ProcessId process) {
+    return !telling_threads(trace, process).empty() && !is_inside_device_library(trace, process);
+}
+
 StackId last_stack_of(const Trace& trace, ProcessId id) {
     if (const Failure* const failure = failure_of(trace.processes[id])) return failure->stack;
     const std::vector<const ThreadStack*> threads = telling_threads(trace, id);

@@ -18,6 +18,11 @@ namespace lockstep {
 // The same for any library but C's, as when Fortran's ends the process for an index out of bounds.
 [[nodiscard]] bool is_inside_library(const Trace& trace, ProcessId process);
 
+// Whether the first telling thread is in CUDA or NCCL, as when it synchronises with its device.
+[[nodiscard]] bool is_inside_device_library(const Trace& trace, ProcessId process);
+// Whether it was seen somewhere else. Without a snapshot, neither holds.
+[[nodiscard]] bool is_seen_apart_from_device(const Trace& trace, ProcessId process);
+
 // The stack of the process's failure, or else that of its end; no_id if it has neither.
 [[nodiscard]] StackId last_stack_of(const Trace& trace, ProcessId process);
 

@@ -7,6 +7,8 @@
 #include <utility>
 
 #include "analysis/checker/checked_run.hpp"
+#include "analysis/device_queue.hpp"
+#include "analysis/pulse.hpp"
 #include "analysis/report.hpp"
 #include "analysis/thresholds.hpp"
 #include "model/error.hpp"
@@ -23,6 +25,19 @@ bool has_lasting_wait(const Analysis& analysis) {
     return std::ranges::any_of(analysis.waits, [](const Standing& rank) {
         return rank.blocked && rank.for_ns >= threshold::noticeable_wait_ns;
     });
+}
+
+bool may_wait_unseen(const Analysis& analysis) {
+    return std::ranges::any_of(analysis.waits,
+                               [](const Standing& rank) { return rank.last_unseen && is_alive(rank.fate); });
+}
+
+// No slow rank can explain a call that runs on all its GPUs.
+const Finding* stuck_kernel(const Trace& trace, const Analysis& analysis) {
+    const auto found = std::ranges::find_if(analysis.findings, [&](const Finding& finding) {
+        return finding.kind == Kind::stuck_call && finding.suspects.empty() && has_started(trace, finding.call);
+    });
+    return found == analysis.findings.end() ? nullptr : &*found;
 }
 
 // A launcher sometimes hangs after such a rank, although all its ranks are gone.
@@ -108,9 +123,14 @@ void JobWatch::warn_of_blindness(const std::string& cause) {
 void JobWatch::fold() {
     try {
         const uint64_t before = std::exchange(folded_activity_, recording_.step().activity);
+        only_queues_ &= recording_.is_up_to_date();
         if (!recording_.is_up_to_date() || (before == folded_activity_ && !errors_.any_pending())) return;
         const TraceFile file{recording_.trace(), TraceFile::AsFolded{}};
-        errors_.note(*options_.suppressions.applied_to(file.run()).verdict(), recording_.trace());
+        const CheckedRun shown = options_.suppressions.applied_to(file.run());
+        errors_.note(*shown.verdict(), recording_.trace());
+        const WaitGraph& waits = shown.verdict()->analysis.waits;
+        if (before != folded_activity_)
+            only_queues_ = standstill_ns(waits) > 0 && std::ranges::any_of(waits, &Standing::queued);
     } catch (const std::exception& error) {
         // The ranks may meet the same full disk, and one warning is enough.
         if (std::exchange(warned_of_fold_, true) || !spool::first_to_warn(recording_.trace(), 0)) return;
@@ -133,7 +153,7 @@ void JobWatch::look(bool interrupted) {
         diagnose([](const Trace& trace, const Analysis& analysis, bool) {
             print_standings("interrupted. Where each rank stood:", trace, analysis);
         });
-    } else if (std::exchange(activity_, activity) != activity) {
+    } else if (std::exchange(activity_, activity) != activity && !only_queues_) {
         moved_at_ = now;
         next_diagnosis_ = Seconds{std::max(options_.hang_after_seconds, shortest_standstill_seconds)};
         told_ = Told::nothing;
@@ -165,20 +185,25 @@ void JobWatch::diagnose(const Diagnosis& diagnosis) {
 
 void JobWatch::judge_standstill(Seconds still_for, const Trace& trace, const Analysis& analysis, bool whole) {
     const bool has_error = whole && analysis.count(Severity::error) > 0;
-    if (!(trace.running() ? has_lasting_wait(analysis) : has_failed_rank(trace) && has_error)) return;
+    const bool waits = has_lasting_wait(analysis) || (has_error && may_wait_unseen(analysis));
+    if (!(trace.running() ? waits : has_failed_rank(trace) && has_error)) return;
 
-    const bool hopeless = has_error || std::ranges::any_of(analysis.waits, &Standing::stuck);
+    const Finding* const cause = has_error ? &analysis.findings.front() : stuck_kernel(trace, analysis);
+    const bool hopeless = cause != nullptr || std::ranges::any_of(analysis.waits, &Standing::stuck);
     if (std::exchange(told_, hopeless ? Told::hopeless : Told::waiting) == Told::waiting && !hopeless) return;
     const auto duration = duration_text(std::chrono::duration_cast<std::chrono::nanoseconds>(still_for).count());
     print_standings(fmt::format("the job has been at a standstill for {}:", duration), trace, analysis);
-    if (!hopeless) {
+    if (!hopeless && may_wait_unseen(analysis)) {
+        say("no fault is proven. Which calls the GPUs have finished is unknown, so a rank may be slow or a call stuck. "
+            "The job goes on.");
+    } else if (!hopeless) {
         say(whole ? "no fault is proven: a rank may just be slow. The job goes on."
                   : "only the latest calls could be checked, and they prove no deadlock. The job goes on.");
     } else if (options_.kill_on_hang) {
         say("ending the job, as --on-hang kill asks.");
         lost_ = true;
     } else {
-        if (has_error) errors_.print(trace, analysis.findings.front(), recording_.trace());
+        if (cause != nullptr) errors_.print(trace, *cause, recording_.trace());
         say("the job is left running. End it with Ctrl-C; --on-hang kill would have done so.");
     }
 }

@@ -44,7 +44,7 @@ public:
 
     // Prints where the ranks stand now.
     void note_interrupt();
-    // With kill_on_hang: the job stands still, and has an error or a rank that nothing can release.
+    // With kill_on_hang: the job stands still, and has an error, a rank that nothing can release, or a stuck kernel.
     [[nodiscard]] bool job_is_lost() const { return lost_; }
 
 private:
@@ -70,6 +70,7 @@ private:
     LiveErrors errors_;
     uint64_t folded_activity_ = 0;
     uint64_t activity_ = 0;
+    bool only_queues_ = false;  // hosts may go on queueing, but no call finishes
     Clock::time_point moved_at_ = Clock::now();
     Seconds next_diagnosis_{};  // how long the standstill must have lasted
     Told told_ = Told::nothing;

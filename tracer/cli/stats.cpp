@@ -24,6 +24,13 @@ struct Options {
     int64_t top = 10;
 };
 
+// These two go by DeviceTimes.
+constexpr std::string_view device_times_names[] = {"not_needed", "none", "some", "all"};
+constexpr std::string_view device_times_texts[] = {
+    "", "The trace has no GPU times, so the calls that ran on a GPU count no time.\n",
+    "Calls on a GPU count from their start there to their finish. Some have no GPU times, and count no time.\n",
+    "Calls on a GPU count from their start there to their finish.\n"};
+
 std::string table_text(const std::string& heading, const std::vector<TimeRow>& rows, size_t top, bool colour) {
     TextTable table{"lrrrrr"};
     table.add({heading, "calls", "data", "time", "waiting", "longest"}, "1");
@@ -74,7 +81,7 @@ std::string statistics_text(const Trace& trace, const Statistics& statistics, si
                              [](const Process& process) { return process.exits_known && process.times_known; })) {
         text += "The source does not say when calls returned, so their time is not counted.\n";
     }
-    return text;
+    return text + std::string{device_times_texts[static_cast<size_t>(statistics.device_times)]};
 }
 
 std::string statistics_json(const Trace& trace, const Statistics& statistics) {
@@ -105,6 +112,7 @@ std::string statistics_json(const Trace& trace, const Statistics& statistics) {
     }
     const Json json{{"span_ns", statistics.span_ns},
                     {"clock_error_ns", statistics.clock_error_ns},
+                    {"gpu_times", device_times_names[static_cast<size_t>(statistics.device_times)]},
                     {"operations", rows_json(statistics.by_op)},
                     {"comms", rows_json(statistics.by_comm)},
                     {"sites", rows_json(statistics.by_site)},

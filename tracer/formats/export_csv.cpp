@@ -10,7 +10,8 @@ namespace {
 
 constexpr std::string_view header =
     "id,parent,world,rank,comm_id,comm,seq,op,shape,dtype,device,count,bytes,recv_shape,recv_dtype,recv_device,"
-    "recv_count,root,reduce_op,thread,label,enter_ns,exit_ns,site,function,in_place,memory,error_code,path\n";
+    "recv_count,root,reduce_op,thread,label,enter_ns,exit_ns,site,function,in_place,memory,error_code,path,"
+    "module,step,started_ns,finished_ns\n";
 
 // A spreadsheet would run a cell that starts like a formula; a leading apostrophe makes it text.
 std::string text_cell(std::string_view bytes) {
@@ -45,7 +46,7 @@ struct SharedCells {
     std::string before_seq;
     std::string before_times;
     std::string after_times;
-    std::string path;
+    std::string path_and_module;
 };
 
 SharedCells shared_cells(const Trace& trace, const Process& process, const CallContext& context) {
@@ -62,7 +63,8 @@ SharedCells shared_cells(const Trace& trace, const Process& process, const CallC
                         context.label == no_id ? "" : text_cell(trace.labels[context.label])),
             fmt::format("{},{},{:d},{}", site ? text_cell(site->location()) : "", site ? text_cell(site->function) : "",
                         call.in_place, call.primary() ? memory_name(call.primary()->device.memory) : ""),
-            text_cell(path_of(trace, context.site, context.stack).text())};
+            text_cell(path_of(trace, context.site, context.stack).text()) + "," +
+                (call.subject ? text_cell(call.subject->module) : "")};
 }
 
 // As the view numbers them.
@@ -81,11 +83,13 @@ void write_rows(const Trace& trace, const TextSink& sink) {
             const CallRef parent = trace.parent(call);
             const int64_t seq = trace.seq(call);
             const CallDetail* const detail = trace.detail(call);
-            sink(fmt::format("{},{},{},{},{},{},{},{},{},{}\n", call_id(trace, call),
+            sink(fmt::format("{},{},{},{},{},{},{},{},{},{},{},{},{}\n", call_id(trace, call),
                              parent ? number_cell(call_id(trace, parent)) : "", cells.before_seq,
                              seq == no_seq ? "" : number_cell(seq), cells.before_times, trace.enter_ns(call),
-                             number_cell(trace.exit_ns(call)), cells.after_times,
-                             detail && detail->error ? number_cell(detail->error->code) : "", cells.path));
+                             number_cell(trace.returned_ns(call)), cells.after_times,
+                             detail && detail->error ? number_cell(detail->error->code) : "", cells.path_and_module,
+                             number_cell(trace.step(call)), detail ? number_cell(detail->started_ns) : "",
+                             trace.followed(call) ? number_cell(trace.exit_ns(call)) : ""));
         }
     }
 }

@@ -4,6 +4,7 @@
 #include <limits>
 #include <map>
 
+#include "analysis/device_queue.hpp"
 #include "formats/export.hpp"
 #include "model/path.hpp"
 #include "model/text.hpp"
@@ -111,16 +112,20 @@ private:
 
     // Spans on a thread's own track must nest. Any other goes on a track of its own.
     void span(Track track, int64_t start_ns, int64_t end_ns, bool nests, std::string_view name, std::string_view args) {
+        if (!nests) return span_apart(track, "pending", start_ns, end_ns, name, args);
         const int64_t start = aligned(track.process, start_ns);
         const int64_t end = std::max(aligned(track.process, end_ns), start);
-        if (nests) {
-            event('X', track,
-                  fmt::format(R"("cat":"collective","name":{},"ts":{},"dur":{},"args":{})", name, micros(start),
-                              micros(end - start), args));
-            return;
-        }
+        event('X', track,
+              fmt::format(R"("cat":"collective","name":{},"ts":{},"dur":{},"args":{})", name, micros(start),
+                          micros(end - start), args));
+    }
+
+    void span_apart(Track track, std::string_view category, int64_t start_ns, int64_t end_ns, std::string_view name,
+                    std::string_view args) {
+        const int64_t start = aligned(track.process, start_ns);
+        const int64_t end = std::max(aligned(track.process, end_ns), start);
         const std::string common =
-            fmt::format(R"("cat":"pending","name":{},"id2":{{"local":"{:#x}"}})", name, ++spans_apart_);
+            fmt::format(R"("cat":"{}","name":{},"id2":{{"local":"{:#x}"}})", category, name, ++spans_apart_);
         event('b', track, fmt::format(R"({},"ts":{},"args":{})", common, micros(start), args));
         event('e', track, fmt::format(R"({},"ts":{})", common, micros(end)));
     }
@@ -169,7 +174,11 @@ private:
                         fmt::format(R"("cat":"collective","name":{},"args":{})", text.name, arguments));
                 continue;
             }
-            const int64_t end_ns = page.exit_ns(call).value_or(std::max(process.last_seen_ns, start_ns));
+            if (has_started(page, call)) {
+                span_apart({id, context.thread}, "gpu", begun_ns(page, call),
+                           page.exit_ns(call).value_or(process.last_seen_ns), text.name, arguments);
+            }
+            const int64_t end_ns = page.returned_ns(call).value_or(std::max(process.last_seen_ns, start_ns));
             const Form form = page.fingerprint(call).form;
             const bool blocks = form != Form::nonblocking && form != Form::persistent_start;
             const bool nests = blocks && threads[context.thread].admits(context.nesting, start_ns, end_ns);
@@ -184,6 +193,10 @@ private:
         if (process.exits_known && !process.calls.finished(call.index)) {
             arguments.text("unfinished", ending_text(process.ending));
         }
+        if (page.fingerprint(call).only_enqueued && !has_started(page, call))
+            arguments.text("gpu_times",
+                           page.followed(call) && !page.exit_ns(call) ? "no start was reported" : "unknown");
+        arguments.number("step", page.step(call));
         const CallDetail* const detail = page.detail(call);
         if (detail && detail->error) arguments.text("error", detail->error->text);
         return arguments.object();

@@ -1,6 +1,7 @@
 // The Inspector's right side: the selected rank's source line, stack, count matrix, values and times.
 #include <fmt/core.h>
 
+#include "analysis/device_queue.hpp"
 #include "model/text.hpp"
 #include "viewer/panels/panels.hpp"
 
@@ -160,8 +161,15 @@ void draw_call(const Session& session, const Rect& area) {
     fact("rank", fmt::format("{}, thread {}", process.rank, run.trace.context(call).thread));
     fact("process", process.host.empty() ? "" : fmt::format("{} on {}", process.pid, process.host));
     if (process.times_known) {
-        fact("entered", duration_text(run.enter_ns(call) - run.start_ns) + " into the run");
-        if (run.exit_ns(call)) fact("took", duration_text(run.end_ns(call) - run.enter_ns(call)));
+        const bool followed = run.trace.followed(call);
+        const int64_t queued_ns = run.trace.enter_ns(call) + run.analysis.clocks[call.process].offset_ns;
+        const auto when = [&](int64_t time_ns) { return duration_text(time_ns - run.start_ns) + " into the run"; };
+        fact(run.trace.fingerprint(call).only_enqueued ? "queued" : "entered", when(queued_ns));
+        if (followed) fact("started", has_started(run.trace, call) ? when(run.enter_ns(call)) : "not reported");
+        if (run.exit_ns(call)) {
+            fact("took", run.trace.shows_completion(call) ? duration_text(run.end_ns(call) - run.enter_ns(call))
+                                                          : "unknown; the trace has no GPU times");
+        }
         if (session.timing() != nullptr) {
             fact("waited", duration_text(session.timing()->waited_until_ns(run, call) - run.enter_ns(call)));
         }

@@ -111,11 +111,19 @@ private:
                        palette().warning, Font::small);
             return;
         }
+        if (timing_ != nullptr && timing_->statistics.device_times == DeviceTimes::none) {
+            paint_text(flags.inset(px(5), 0),
+                       "The trace has no GPU times. These are the times at which calls were queued.", palette().warning,
+                       Font::small);
+            return;
+        }
         const int64_t offset_ns = run_.analysis.clocks[id].offset_ns;
-        // Steps are counted from the first call, so their numbers are known only while no call is left out.
+        // A mark ends the step of the call before it.
         const auto name_of = [&](const Step& step) {
-            const CallIndex call = std::min(step.next_call, std::max(1U, process.calls.size()) - 1);
-            return process.number_of(call) == call ? fmt::format("step {}", &step - process.steps.data()) : "step";
+            const auto ended = step.next_call > 0 ? run_.trace.step({id, step.next_call - 1}) : std::nullopt;
+            const Step* const first_alike =
+                &*std::ranges::lower_bound(process.steps, step.next_call, {}, &Step::next_call);
+            return ended ? fmt::format("step {}", *ended + (&step - first_alike)) : "step";
         };
         visit_thinned(
             process.steps, axis_.first(), axis_.last(), px(70) / area_.pixels_per_unit(),

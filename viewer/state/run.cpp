@@ -4,6 +4,8 @@
 #include <limits>
 #include <numeric>
 
+#include "analysis/device_queue.hpp"
+
 namespace lockstep::viewer {
 
 namespace {
@@ -45,6 +47,22 @@ const Finding* finding_in(const Analysis& analysis, int32_t id) {
     return found != analysis.findings.end() ? &*found : nullptr;
 }
 
+// A call that its device has not started lies where that device is free, which may be never.
+std::vector<int64_t> device_starts(const Trace& trace, ProcessId id) {
+    const Process& process = trace.processes[id];
+    std::vector<int64_t> starts;
+    if (std::ranges::none_of(process.details, [](const auto& entry) { return entry.second.returned_ns.has_value(); }))
+        return starts;
+    int64_t free_ns = std::numeric_limits<int64_t>::min();
+    for (CallRef call{id, 0}; call.index < process.calls.size(); ++call.index) {
+        const int64_t end_ns = trace.exit_ns(call).value_or(process.last_seen_ns);
+        const bool waits = trace.followed(call) && !has_started(trace, call);
+        starts.push_back(waits ? std::max(trace.enter_ns(call), std::min(free_ns, end_ns)) : begun_ns(trace, call));
+        if (trace.followed(call)) free_ns = end_ns;
+    }
+    return starts;
+}
+
 }  // namespace
 
 Run::Run(std::shared_ptr<const Excerpt> shown, std::shared_ptr<const Excerpt> judged, Part which)
@@ -68,6 +86,9 @@ Run::Run(std::shared_ptr<const Excerpt> shown, std::shared_ptr<const Excerpt> ju
     for (const Process& process : trace.processes) {
         calls_shown += process.calls.size();
         omissions.push_back(omissions_of(process));
+    }
+    for (ProcessId process = 0; process < trace.processes.size(); ++process) {
+        starts_.push_back(device_starts(trace, process));
     }
     if (calls_shown > 0) find_times();
 
@@ -165,17 +186,19 @@ CallIndex Run::calls_entered(ProcessId process, int64_t time_ns, CallIndex hint)
     // Widening steps from the hint touch few cache lines when the answer is near.
     int64_t low = std::min(hint, calls.size());
     int64_t high = low;
-    for (int64_t step = 1; low > 0 && calls.enter_ns(low - 1) > local_ns; step *= 4) {
+    for (int64_t step = 1; low > 0 && local_enter_ns({process, static_cast<CallIndex>(low - 1)}) > local_ns;
+         step *= 4) {
         high = low - 1;
         low = std::max<int64_t>(0, low - step);
     }
-    for (int64_t step = 1; high < calls.size() && calls.enter_ns(high) <= local_ns; step *= 4) {
+    for (int64_t step = 1; high < calls.size() && local_enter_ns({process, static_cast<CallIndex>(high)}) <= local_ns;
+         step *= 4) {
         low = high + 1;
         high = std::min<int64_t>(calls.size(), high + step);
     }
     while (low < high) {
         const int64_t middle = (low + high) / 2;
-        if (calls.enter_ns(middle) <= local_ns) {
+        if (local_enter_ns({process, static_cast<CallIndex>(middle)}) <= local_ns) {
             low = middle + 1;
         } else {
             high = middle;

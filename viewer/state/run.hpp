@@ -72,7 +72,8 @@ struct Run {
     [[nodiscard]] const std::vector<ProcessId>& in_rank_order() const { return by_rank_; }
     // The column of a call in its communicator's Alignment, or no_id.
     [[nodiscard]] uint32_t comm_column_of(CallRef call) const;
-    [[nodiscard]] int64_t enter_ns(CallRef call) const { return trace.enter_ns(call) + offset_ns(call.process); }
+    // For a call that a GPU reports on, this and the exit are the GPU's.
+    [[nodiscard]] int64_t enter_ns(CallRef call) const { return local_enter_ns(call) + offset_ns(call.process); }
     [[nodiscard]] std::optional<int64_t> exit_ns(CallRef call) const;
     // The exit, or for a call that never returned the last that is known of its process.
     [[nodiscard]] int64_t end_ns(CallRef call) const;
@@ -82,9 +83,14 @@ struct Run {
 
 private:
     void find_times();
+    [[nodiscard]] int64_t local_enter_ns(CallRef call) const {
+        const std::vector<int64_t>& starts = starts_[call.process];
+        return starts.empty() ? trace.enter_ns(call) : starts[call.index];
+    }
     [[nodiscard]] int64_t offset_ns(ProcessId process) const { return analysis.clocks[process].offset_ns; }
 
-    std::vector<ProcessId> by_rank_;  // sorted by world and rank
+    std::vector<ProcessId> by_rank_;            // sorted by world and rank
+    std::vector<std::vector<int64_t>> starts_;  // by process and call; empty where they are all the host's entries
 };
 
 [[nodiscard]] std::vector<std::vector<Mark>> find_marks(const Run& run);

@@ -11,8 +11,8 @@ std::vector<CallIndex> find_long_spans(const Run& run, ProcessId process) {
     std::vector<std::pair<int64_t, CallIndex>> spans;
     if (!run.trace.processes[process].exits_known) return {};
     for (CallIndex call = 0; call + 1 < calls.size(); ++call) {
-        const std::optional<int64_t> exit = calls.exit_ns(call);
-        if (exit && *exit <= calls.enter_ns(call + 1)) continue;
+        const std::optional<int64_t> exit = run.exit_ns({process, call});
+        if (exit && *exit <= run.enter_ns({process, call + 1})) continue;
         spans.emplace_back(run.end_ns({process, call}) - run.enter_ns({process, call}), call);
     }
     if (spans.size() > most_spans) {
@@ -85,7 +85,7 @@ void Timing::fill_heat_map(const Run& run) {
     const auto add = [&](CallRef call, CommId comm, uint32_t column) {
         const CallContext& context = run.trace.context(call);
         int64_t from_ns = run.enter_ns(call);
-        if (run.trace.fingerprints[context.fingerprint].form != Form::blocking) {
+        if (run.trace.fingerprints[context.fingerprint].form != Form::blocking && !run.trace.followed(call)) {
             // Until its Wait, a rank with a nonblocking call is free to work.
             const CallDetail* detail = run.trace.detail(call);
             if (detail == nullptr || !detail->wait_ns) return;

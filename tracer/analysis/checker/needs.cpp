@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "analysis/checks/turns.hpp"
+#include "analysis/device_queue.hpp"
 #include "analysis/thresholds.hpp"
 #include "model/hash.hpp"
 
@@ -68,7 +69,7 @@ void Needs::pin(CallRef call, uint32_t columns, bool with_surroundings) {
     }
 }
 
-// Where the process began, where each of its threads is now, and the first error that it got.
+// Where the process began, where each of its threads and its device are now, and the first error that it got.
 void Needs::pin_landmarks(ProcessId id) {
     const Process& process = evidence_.trace.processes[id];
     if (process.calls.empty()) return;
@@ -78,6 +79,7 @@ void Needs::pin_landmarks(ProcessId id) {
     for (CallIndex call = process.calls.size(); call-- > 0 && !threads.empty();) {
         if (threads.erase(process.context_of(call).thread) > 0) pin({id, call});
     }
+    for (const CallRef call : outstanding_calls(evidence_.trace, id)) pin(call, 1, true);
     CallIndex first_error = no_id;
     for (const auto& [call, detail] : process.details) {
         if (detail.error) first_error = std::min(first_error, call);

@@ -85,7 +85,7 @@ private:
     }
 
     // An MPI call must complete, however late. Other libraries let a program drop its handle, so there only the recent
-    // calls are waited for.
+    // calls are waited for. A host may be far ahead of its device.
     [[nodiscard]] std::vector<NumberSet> unfinished_columns() const {
         std::vector<std::vector<uint32_t>> found(trace_.comms.size());
         for (ProcessId id = 0; id < trace_.processes.size(); ++id) {
@@ -96,8 +96,10 @@ private:
                 const uint32_t column = alignment(comm).column_of(trace_, call);
                 if (column == no_id) continue;
                 const uint32_t age = alignment(comm).columns() - column;
-                if (back_end_of(trace_.fingerprint(call)).has_requests ||
-                    age <= threshold::window_columns(trace_.comms[comm].size()))
+                const int32_t members = trace_.comms[comm].size();
+                const uint32_t patience = trace_.followed(call) ? threshold::longest_lag_columns(members)
+                                                                : threshold::window_columns(members);
+                if (back_end_of(trace_.fingerprint(call)).has_requests || age <= patience)
                     found[comm].push_back(column);
             }
         }

@@ -13,7 +13,7 @@
 namespace lockstep {
 
 // Raise it with any change to a verdict or to what the state means. Traces are then judged again.
-inline constexpr int checker_version = 2;
+inline constexpr int checker_version = 3;
 
 // A fault, by the call at which it was first counted.
 struct FaultKey {

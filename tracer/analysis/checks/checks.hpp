@@ -31,12 +31,14 @@ Check check_deadlocks;
 Check check_deaths;    // inside a collective
 Check check_failures;  // outside any
 Check check_stalls;
+Check check_stuck_calls;
 Check check_coverage;
 Check check_interruption;
 Check check_stragglers;
 
 // These look at how the run stands now, and run only for a verdict.
-inline constexpr Check* checks_of_the_present[] = {check_groups, check_deadlocks, check_deaths,       check_failures,
-                                                   check_stalls, check_coverage,  check_interruption, check_stragglers};
+inline constexpr Check* checks_of_the_present[] = {check_groups,   check_deadlocks,    check_deaths,
+                                                   check_failures, check_stalls,       check_stuck_calls,
+                                                   check_coverage, check_interruption, check_stragglers};
 
 }  // namespace lockstep

@@ -1,3 +1,5 @@
+#include "analysis/checks/crossed_order.hpp"
+
 #include <algorithm>
 #include <unordered_set>
 
@@ -8,21 +10,24 @@
 namespace lockstep {
 namespace {
 
-bool blocks(const Trace& trace, const CallContext& context) {
+bool blocks(const Trace& trace, const CallContext& context, Queues queues) {
     const Fingerprint& arguments = trace.fingerprints[context.fingerprint];
-    return context.comm != no_id && context.nesting != Nesting::part && arguments.form == Form::blocking &&
-           !is_queued(arguments) && info(arguments.op).family != Family::closing && trace.comms[context.comm].matchable;
+    const bool holds_up_next = queues == Queues::are_one_stream
+                                   ? arguments.only_enqueued
+                                   : arguments.form == Form::blocking && !is_queued(arguments);
+    return context.comm != no_id && context.nesting != Nesting::part && holds_up_next &&
+           info(arguments.op).family != Family::closing && trace.comms[context.comm].matchable;
 }
 
 // Processes that go through the same communicators in the same order would block alike, so one can stand for all.
-std::vector<bool> one_of_each_order(const Trace& trace) {
+std::vector<bool> one_of_each_order(const Trace& trace, Queues queues) {
     std::unordered_set<uint64_t> orders;
     std::vector<bool> chosen;
     for (const Process& process : trace.processes) {
         std::vector<uint64_t> moves;
         moves.reserve(process.contexts.size());
         for (const CallContext& context : process.contexts) {
-            moves.push_back(hash_of(context.comm, context.nesting == Nesting::part, blocks(trace, context)));
+            moves.push_back(hash_of(context.comm, context.nesting == Nesting::part, blocks(trace, context, queues)));
         }
         uint64_t order = 0;
         for (CallIndex call = 0; call < process.calls.size(); ++call) {
@@ -37,8 +42,8 @@ std::vector<bool> one_of_each_order(const Trace& trace) {
 class StrictRun {
 public:
     // Processes that take no part count as done.
-    StrictRun(const Trace& trace, const std::vector<bool>& takes_part)
-        : trace_{trace}, next_(trace.processes.size()), meetings_(trace.comms.size()) {
+    StrictRun(const Trace& trace, Queues queues, const std::vector<bool>& takes_part)
+        : trace_{trace}, queues_{queues}, next_(trace.processes.size()), meetings_(trace.comms.size()) {
         for (CommId comm = 0; comm < trace.comms.size(); ++comm) {
             for (const Member& member : trace.comms[comm].members) {
                 if (member.process != no_id && takes_part[member.process])
@@ -106,7 +111,7 @@ private:
     }
 
     void run(ProcessId process) {
-        while (held_in(process) && !blocks(trace_, trace_.context(held_in(process)))) ++next_[process];
+        while (held_in(process) && !blocks(trace_, trace_.context(held_in(process)), queues_)) ++next_[process];
         const CallRef call = held_in(process);
         if (!call) return;
         Meeting& meeting = meetings_[trace_.context(call).comm];
@@ -125,31 +130,37 @@ private:
     }
 
     const Trace& trace_;
+    Queues queues_;
     std::vector<CallIndex> next_;
     std::vector<Meeting> meetings_;
     std::vector<ProcessId> ready_;
 };
 
-// Several threads have no one order, and a cut record has no common start.
-bool has_one_whole_order(const Process& process) {
+// Several threads have no one order, unless they share a stream. A cut record has no common start.
+bool has_one_whole_order(const Process& process, Queues queues) {
     const bool one_thread = std::ranges::all_of(process.contexts, [&](const CallContext& context) {
         return context.thread == process.contexts.front().thread;
     });
-    return one_thread && !process.imported && process.losses.empty() && !has_gap(process, GapKind::untraced);
+    return (one_thread || queues == Queues::are_one_stream) && !process.imported && process.losses.empty() &&
+           !has_gap(process, GapKind::untraced);
 }
 
 }  // namespace
 
-void check_crossed_order(const Evidence& evidence, Casebook& book) {
+std::vector<CallRef> crossed_calls(const Evidence& evidence, Queues queues) {
     const Trace& trace = evidence.trace;
     const auto shared = std::ranges::count_if(trace.comms, [](const Comm& comm) { return comm.size() > 1; });
     const auto is_refused = [](const Fingerprint& call) { return call.refusal != Refusal::none; };
     if (shared < 2 || std::ranges::any_of(trace.fingerprints, is_refused) ||
         std::ranges::any_of(evidence.matchings, &Matching::interrupted) ||
-        !std::ranges::all_of(trace.processes, has_one_whole_order))
-        return;
-    if (StrictRun{trace, one_of_each_order(trace)}.all_got_through()) return;
-    const std::vector<CallRef> cycle = StrictRun{trace, std::vector<bool>(trace.processes.size(), true)}.cycle();
+        !std::ranges::all_of(trace.processes, [&](const Process& each) { return has_one_whole_order(each, queues); }))
+        return {};
+    if (StrictRun{trace, queues, one_of_each_order(trace, queues)}.all_got_through()) return {};
+    return StrictRun{trace, queues, std::vector<bool>(trace.processes.size(), true)}.cycle();
+}
+
+void check_crossed_order(const Evidence& evidence, Casebook& book) {
+    const std::vector<CallRef> cycle = crossed_calls(evidence, Queues::run_side_by_side);
     if (cycle.empty()) return;
     Case found = case_of_call(evidence, {Kind::possible_deadlock}, cycle.front(), CrossedOrder{});
     for (const CallRef call : cycle) add_suspect(evidence, found, call);

@@ -131,7 +131,9 @@ Case deadlock_of(const Evidence& evidence, const Processes& processes) {
     CallRef collective;
     for (size_t index = 0; index < processes.size() && !collective; ++index)
         collective = evidence.blocking_collective(processes[index]);
-    Case found = collective ? case_of_call(evidence, {Kind::deadlock}, collective) : case_of_run({Kind::deadlock}, {});
+    const bool unproven = evidence.standing(processes.front()).in_unproven_cycle();
+    const Charge charge{Kind::deadlock, unproven ? Severity::warning : Severity::error};
+    Case found = collective ? case_of_call(evidence, charge, collective) : case_of_run(charge, {});
     found.fallout = Fallout::on_its_ranks;
     for (const ProcessId id : processes) {
         const int64_t seen_ns = evidence.trace.processes[id].last_seen_ns + evidence.analysis.clocks[id].offset_ns;
@@ -188,7 +190,7 @@ void check_deadlocks(const Evidence& evidence, Casebook& book) {
         Case deadlock = deadlock_of(evidence, processes);
         for (const Processes& crowd : std::get<Deadlock>(deadlock.particulars).crowds) {
             std::optional<Case> parting = parting_before(evidence, evidence.blocking_collective(crowd.front()));
-            if (!parting) continue;
+            if (!parting || !deadlock.proven) continue;
             book.add(std::move(*parting));
             break;
         }

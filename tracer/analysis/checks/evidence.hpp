@@ -27,7 +27,8 @@ struct Evidence {
     // The collective that a process is blocked in or waits on, as opposed to its last one before a point-to-point call.
     [[nodiscard]] CallRef blocking_collective(ProcessId id) const {
         const CallRef call = standing(id).call;
-        return standing(id).blocked && call && (!trace.exit_ns(call) || error(call)) ? call : CallRef{};
+        const bool waits = standing(id).queued || (call && (!trace.exit_ns(call) || error(call)));
+        return standing(id).blocked && waits ? call : CallRef{};
     }
     // Whether two calls come from one place, and have the same gist.
     [[nodiscard]] bool look_alike(CallRef one, CallRef other) const {

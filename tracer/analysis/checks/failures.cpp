@@ -25,6 +25,7 @@ CallRef fatal_call(const Evidence& evidence, ProcessId id) {
     const Trace& trace = evidence.trace;
     const CallRef call = evidence.blocking_collective(id);
     if (evidence.fate(id) != Fate::died || !call || trace.context(call).comm == no_id) return {};
+    if (evidence.standing(id).queued || (evidence.standing(id).gave_up && !evidence.error(call))) return {};
     if (evidence.error(call)) return call;
     // Another thread may have failed meanwhile, or an earlier failure led to this call.
     if (const Failure* const failure = failure_of(trace.processes[id]); failure && !failure->unwinding) {
@@ -151,7 +152,7 @@ std::optional<Downfall> downfall_of(const Evidence& evidence, ProcessId id, cons
     Downfall downfall{id, Downfall::Part::cause, time_ns + evidence.analysis.clocks[id].offset_ns};
     // Once a job is being killed, its ranks fail in all manner of ways.
     if (downfall.time_ns > peers.first_signal_ns) return std::nullopt;
-    if (abandoned && trace.enter_ns(abandoned) < time_ns) {
+    if (abandoned ? trace.enter_ns(abandoned) < time_ns : standing.gave_up) {
         if (peers.any_vanished) return std::nullopt;
         downfall.part = Downfall::Part::victim;
     } else if (!failure && standing.fate == Fate::failed && !stopped_by_library) {

@@ -39,6 +39,9 @@ bool is_done_with(const LaneBounds& lane, const Standing& standing) {
 End end_of(const Evidence& evidence, CommId id, uint32_t member) {
     const LaneBounds& lane = evidence.matchings[id].layout.lanes[member];
     const Standing& standing = evidence.standing(evidence.trace.comms[id].members[member].process);
+    // How far a host ran ahead of its stuck device is chance.
+    if (standing.queued || (standing.gave_up && !standing.blocked && standing.fate != Fate::unknown))
+        return End::unproven;
     if (standing.fate == Fate::unknown) {
         // A log that was cut off may have had any rank's last calls.
         const bool log_was_cut = std::ranges::count(evidence.trace.gaps, GapKind::cut_short, &Gap::kind) > 0;
@@ -52,15 +55,16 @@ End end_of(const Evidence& evidence, CommId id, uint32_t member) {
 // Such a call shows that all members were there, whatever their logs say.
 bool returned_once_all_had_come(const Evidence& evidence, CallRef call) {
     const Fingerprint& arguments = evidence.trace.fingerprint(call);
-    return evidence.process(call).exits_known && evidence.trace.exit_ns(call) && !arguments.only_enqueued &&
-           info(arguments.op).synchronises && !evidence.error(call);
+    return evidence.process(call).exits_known && evidence.trace.exit_ns(call) &&
+           evidence.trace.shows_completion(call) && info(arguments.op).synchronises && !evidence.error(call);
 }
 
 // An imported log that ends before a call shows an absence only if the others never got past their last calls.
 void check_log_end(const Evidence& evidence, Casebook& book, const Split& split) {
     const Alignment& alignment = evidence.analysis.alignments[split.comm];
     const bool others_end_together = std::ranges::all_of(split.having, [&](int32_t member) {
-        return static_cast<bool>(alignment.call_at(evidence.trace, member, alignment.columns() - 1));
+        return alignment.call_at(evidence.trace, member, alignment.columns() - 1) ||
+               evidence.standing(evidence.trace.comms[split.comm].members[member].process).queued;
     });
     if (!others_end_together || returned_once_all_had_come(evidence, split.call)) {
         const Ranks ranks = world_ranks(evidence.trace.comms[split.comm], split.lacking);
@@ -82,7 +86,7 @@ bool timed_out(const Evidence& evidence, CallRef call) {
 
 // A rank that stayed away until the others gave up may only have been slow, so this is a warning.
 void check_time_out(const Evidence& evidence, Casebook& book, const Split& split) {
-    if (!timed_out(evidence, split.call)) return;
+    if (!timed_out(evidence, split.call) || evidence.standing(split.call.process).queued) return;
     const int64_t waited_ns = evidence.standing(split.call.process).for_ns;
     const int64_t gave_up_ns = evidence.trace.enter_ns(split.call) + waited_ns;
     const ProcessId absent = evidence.trace.comms[split.comm].members[split.lacking.front()].process;

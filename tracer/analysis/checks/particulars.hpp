@@ -130,7 +130,10 @@ struct OverlappingThreads {
 
 struct ThreadsOutOfTurn {};
 
-struct CrossedOrder {};
+struct CrossedOrder {
+    bool on_device = false;     // the calls were only queued, and which have finished is unknown
+    ProcessId gave_up = no_id;  // one whose wait timed out
+};
 
 struct Repair {
     std::string name;
@@ -164,6 +167,22 @@ struct Stall {
     std::vector<ProcessId> stalled;
     std::vector<ProcessId> waiters;
     ProcessId first_waiter = no_id;
+};
+
+// All members have come to a call, and agree.
+struct StuckCall {
+    Members not_started;  // by their devices, while others have
+    Members finished;
+    Members silent;  // last seen long before the others
+    ProcessId gave_up = no_id;
+    int64_t for_ns = 0;  // 0 if unknown
+};
+
+// Processes whose devices report nothing have stopped queueing.
+struct UnseenStandstill {
+    std::vector<ProcessId> processes;
+    ProcessId gave_up = no_id;
+    bool unequal = false;  // some have queued more than others
 };
 
 struct Straggler {
@@ -201,7 +220,7 @@ using Particulars =
     std::variant<BrokenRule, DifferentCalls, DifferentModules, DifferentGroups, AbsenceFromGroup, LibraryError, Absence,
                  UnseenCause, Outsider, WrongDelivery, DifferentResults, ChangedInput, NonFinite, Drift, RequestLeak,
                  CommLeak, SwappedSites, OverlappingThreads, ThreadsOutOfTurn, CrossedOrder, Repair, Deadlock, Death,
-                 Interruption, RankFailure, Stall, Straggler, RecordedGap, UnrecordedRanks, LateRecord, LogEndsEarly,
-                 LeftOut>;
+                 Interruption, RankFailure, Stall, StuckCall, UnseenStandstill, Straggler, RecordedGap, UnrecordedRanks,
+                 LateRecord, LogEndsEarly, LeftOut>;
 
 }  // namespace lockstep

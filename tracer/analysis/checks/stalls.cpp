@@ -25,10 +25,7 @@ std::optional<Waiter> waiter_of(const Evidence& evidence, ProcessId id) {
     // The guard has its own word for an absent rank, and a log does not tell what its rank was doing.
     if (!standing.blocked || standing.in_cycle || standing.fate == Fate::stopped || process.imported) return {};
     if (standing.for_ns < threshold::shortest_standstill_ns) return {};
-    const CallRef call = evidence.blocking_collective(id);
-    const bool gave_up = call && call == abandoned_call(evidence.trace, id);
-    const int64_t until_ns = gave_up ? evidence.trace.enter_ns(call) + standing.for_ns : process.last_seen_ns;
-    return Waiter{id, call, until_ns, gave_up};
+    return Waiter{id, evidence.blocking_collective(id), standing.until_ns, standing.gave_up};
 }
 
 // Whether a process was in no call for long enough before the wait's end. `late_call` is the one that it came to after
@@ -38,10 +35,12 @@ bool stayed_away(const Evidence& evidence, ProcessId id, CallRef late_call, cons
     const Standing& standing = evidence.standing(id);
     if (has_gap(process, GapKind::cut_short) || has_gap(process, GapKind::untraced)) return false;
     if (!late_call && (standing.blocked || standing.finalizing)) return false;
+    // Its host may merely wait for a call that is stuck on its device.
+    if (standing.last_unseen && !is_seen_apart_from_device(evidence.trace, id)) return false;
     const int64_t outlived_ns = evidence.seen_after_ns(id, waiter.process, waiter.until_ns);
     // A process that is suspended gives no sign of life.
     if (!is_alive(standing.fate) && outlived_ns < -threshold::longest_silence_ns) return false;
-    if (ended_by_itself(standing.fate) && !(waiter.gave_up && outlived_ns > 0)) return false;
+    if (ended_by_itself(standing.fate) && !(waiter.gave_up && (outlived_ns > 0 || standing.gave_up))) return false;
     const CallIndex calls_before = late_call ? late_call.index : process.calls.size();
     if (calls_before == 0) return true;
     const CallRef last{id, calls_before - 1};
@@ -89,11 +88,12 @@ private:
     // A library also gives up when the rank that it waits for is killed.
     [[nodiscard]] bool timed_out(const Waiter& waiter) const {
         if (!waiter.gave_up) return false;
+        if (evidence_.standing(waiter.process).queued) return true;
         const auto outlived_it = [&](const auto& entry) {
             return evidence_.seen_after_ns(entry.first, waiter.process, waiter.until_ns) > 0;
         };
-        const std::string& text = evidence_.error(waiter.call)->text;
-        return text.find("Timed out") != text.npos || std::ranges::all_of(stalled_, outlived_it);
+        const CallError* const error = waiter.call ? evidence_.error(waiter.call) : nullptr;
+        return (error && tells_of_timeout(error->text)) || std::ranges::all_of(stalled_, outlived_it);
     }
 
     bool note_if_stalled(ProcessId id, CallRef late_call, const Waiter& waiter) {

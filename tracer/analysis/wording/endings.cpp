@@ -9,6 +9,7 @@
 #include "analysis/whereabouts.hpp"
 #include "analysis/wording/places.hpp"
 #include "analysis/wording/rows.hpp"
+#include "analysis/wording/stuck_calls.hpp"
 #include "model/path.hpp"
 #include "model/text.hpp"
 
@@ -196,7 +197,7 @@ void tell_ending(const Evidence& evidence, const Stall& stall, Finding& finding)
     const bool one = stall.stalled.size() == 1;
     finding.message = sentence(stalled + (present ? (one ? " is" : " are") : (one ? " was" : " were")) + " in no call");
     if (finding.severity == Severity::error) {
-        finding.message += " " + sentence("the library gave up: " + first_line(evidence.error(finding.call)->text));
+        finding.message += " " + timeout_text(evidence, stall.first_waiter);
     } else {
         finding.message +=
             std::string{one ? " It" : " They"} + (present ? " may just be slow." : " may just have been slow.");

@@ -1,6 +1,7 @@
 #include "analysis/wording/places.hpp"
 
 #include "analysis/call_fields.hpp"
+#include "analysis/device_queue.hpp"
 #include "analysis/matching/lanes.hpp"
 #include "model/text.hpp"
 
@@ -63,7 +64,11 @@ std::string first_line(const std::string& text) { return text.substr(0, text.fin
 std::string place_text(const Trace& trace, ProcessId process, const Standing& standing, const Wait* wait) {
     if (wait) return wait_text(trace, process, *wait);
     if (!standing.call) return "before its first collective";
-    return (standing.blocked ? "in " : "after ") + call_name_and_site(trace, standing.call);
+    const char* const where = standing.presumed                   ? "at or before "
+                              : standing.blocked                  ? "in "
+                              : goes_unseen(trace, standing.call) ? "after queueing "
+                                                                  : "after ";
+    return where + call_name_and_site(trace, standing.call);
 }
 
 std::string fate_and_place(const Process& process, const Standing& standing) {

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "analysis/checks/parting.hpp"
+#include "analysis/device_queue.hpp"
 #include "analysis/thresholds.hpp"
 #include "model/back_ends.hpp"
 #include "model/text.hpp"
@@ -20,6 +21,7 @@ struct Sequel {
 };
 
 constexpr const char* went_on = "went on";
+constexpr const char* only_queued = "queued it, and whether it finished is unknown";
 
 bool went_on_without_returning(const Evidence& evidence, CallRef call) {
     const Process& process = evidence.process(call);
@@ -34,6 +36,7 @@ Sequel sequel_of(const Evidence& evidence, CallRef call) {
     const Ending ending = evidence.process(call).ending;
     const bool was_last = standing.call == call;
     if (standing.fate == Fate::stopped) return {.is_deed = false, .words = "stopped by the guard"};
+    if (standing.queued && standing.gave_up && was_last) return {.words = "waited in it until a timeout"};
     if (ended_badly(standing.fate) && (was_last || evidence.error(call)))
         return {.words = "then " + ending_text(ending)};
     const bool is_pending =
@@ -41,6 +44,7 @@ Sequel sequel_of(const Evidence& evidence, CallRef call) {
     if (is_pending || evidence.blocking_collective(call.process) == call)
         return {.is_deed = false, .words = "still waiting"};
     if (evidence.error(call)) return {.words = "got an error"};
+    if (goes_unseen(evidence.trace, call) && standing.fate != Fate::finished) return {.words = only_queued};
     if (went_on_without_returning(evidence, call)) return {.words = "went on without returning from it"};
     if (standing.hangs()) return {.words = "hung later"};
     return {.words = ended_badly(standing.fate) ? "later " + ending_text(ending) : went_on};
@@ -96,7 +100,7 @@ std::string what_came_before(const Evidence& evidence, const Finding& finding) {
 }  // namespace
 
 std::string story_of(const Evidence& evidence, const Case& found) {
-    if (!found.proven || !found.column_suspects) return "";
+    if (!found.proven || !found.column_suspects || found.finding.kind == Kind::stuck_call) return "";
     const std::string before = what_came_before(evidence, found.finding);
     const std::string after = what_came_after(evidence, found.finding, *found.column_suspects);
     return before + (before.empty() || after.empty() ? "" : " ") + after;

@@ -10,6 +10,7 @@
 #include "analysis/wording/places.hpp"
 #include "analysis/wording/rows.hpp"
 #include "analysis/wording/story.hpp"
+#include "analysis/wording/stuck_calls.hpp"
 #include "analysis/wording/values.hpp"
 #include "model/back_ends.hpp"
 #include "model/path.hpp"
@@ -19,6 +20,8 @@ namespace lockstep {
 namespace {
 
 constexpr size_t most_waiters_named = 6;
+constexpr const char* help_for_device_order =
+    "queue these calls in one order on all ranks; a GPU runs the calls of a stream one after the other.";
 
 const char* gap_words(GapKind kind) {
     switch (kind) {
@@ -261,9 +264,17 @@ private:
         remark_ = [this](uint32_t, CallRef call) { return thread_of(call); };
     }
 
-    void tell(const CrossedOrder&) {
-        say(sentence(suspects() + " make blocking calls on several communicators in different orders"));
-        say("That only works as long as one of these calls returns before all ranks have entered it.");
+    void tell(const CrossedOrder& crossed) {
+        if (crossed.on_device) {
+            entitle((finding_.kind == Kind::deadlock ? "between " : "the order of ") + suspects());
+            say(sentence(suspects() + " queued calls on several communicators in different orders"));
+            say("On one stream that is a deadlock. Which calls finished is unknown, so it may be what holds them up.");
+            if (crossed.gave_up != no_id) say(timeout_text(evidence_, crossed.gave_up));
+            finding_.help = help_for_device_order;
+        } else {
+            say(sentence(suspects() + " make blocking calls on several communicators in different orders"));
+            say("That only works as long as one of these calls returns before all ranks have entered it.");
+        }
         remark_ = [this](uint32_t, CallRef call) { return "first calls " + call_name(trace_, call); };
     }
 
@@ -315,6 +326,14 @@ private:
         } else if (finding_.suspects.size() < all.size() && std::ranges::all_of(finding_.groups, in_collective)) {
             say(sentence(suspects() + " may have skipped the others' call, made an extra one, or swapped the two"));
         }
+        if (std::ranges::all_of(all, [&](ProcessId id) { return evidence_.standing(id).queued; }))
+            finding_.help = help_for_device_order;
+        if (finding_.severity != Severity::error) {
+            std::erase_if(all, [&](ProcessId id) { return !evidence_.standing(id).host_is_free; });
+            finding_.title = "possible " + finding_.title;
+            say("The host of " + ranks_text(ranks_of(trace_, all)) +
+                " is not seen to wait for its GPU, so it may yet make the other call.");
+        }
         if (!deadlock.bystanders.empty()) note("Also held up: " + ranks_text(deadlock.bystanders) + ".");
     }
 
@@ -325,6 +344,8 @@ private:
     void tell(const Death& death) { tell_ending(evidence_, death, finding_); }
     void tell(const RankFailure& failure) { tell_ending(evidence_, failure, finding_); }
     void tell(const Stall& stall) { tell_ending(evidence_, stall, finding_); }
+    void tell(const StuckCall& stuck) { tell_stuck(evidence_, stuck, finding_); }
+    void tell(const UnseenStandstill& standstill) { tell_stuck(evidence_, standstill, finding_); }
     void tell(const Interruption& interruption) { tell_ending(evidence_, interruption, finding_); }
 
     void tell(const Straggler& straggler) {
