@@ -130,7 +130,9 @@ static void queue_step(int odd) {
     }
     if (odd && is("extra")) ok(NCCL(Broadcast)(ones, loss, 3, ncclFloat32, 0, world, stream));  // extra line
     if (odd && is("count_zero")) ok(NCCL(AllReduce)(ones, loss, 0, ncclFloat32, ncclSum, world, stream));
+    if (is("grouped")) ok(NCCL(GroupStart)());
     ok(NCCL(AllReduce)(ones, gradients, count, ncclFloat32, ncclSum, world, stream));  // gradients line
+    if (is("grouped")) ok(NCCL(GroupEnd)());
     if (odd && is("late_nan")) put_nan_into(ones + 700);
     // The smaller call of a group runs later, and here into another's result.
     if (is("overwritten")) ok(NCCL(AllReduce)(ones, odd ? weights : loss, 3, ncclFloat32, ncclSum, world, stream));

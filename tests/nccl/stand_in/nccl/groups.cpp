@@ -12,11 +12,17 @@ struct Group {
     ncclResult_t error = ncclSuccess;
     std::vector<ncclComm*> comms;
     std::vector<std::function<void()>> jobs;
-    bool has_api_event = false;
-    void* api_event = nullptr;
+};
+
+// NCCL counts this event's depth apart, and ncclGroupStart does not raise it. So a group that is nested after the first
+// call stops the event before the launch, and the next call starts another.
+struct ApiEvent {
+    int depth = 0;
+    void* handle = nullptr;
 };
 
 thread_local Group open_group;
+thread_local ApiEvent api_event;
 
 void join(ncclComm& comm) {
     if (std::ranges::count(open_group.comms, &comm) == 0) open_group.comms.push_back(&comm);
@@ -30,11 +36,7 @@ void run(const Group& group) {
     for (ncclComm* const comm : group.comms) comm->state = ncclSuccess;
 }
 
-ncclResult_t end_group() {
-    if (open_group.depth == 0) return ncclInvalidUsage;
-    if (--open_group.depth > 0) return ncclSuccess;
-    Group group = std::exchange(open_group, {});
-    profiler::record(group.api_event, profiler::group_end_api_start);
+ncclResult_t finish(Group group) {
     if (group.error != ncclSuccess) {
         for (ncclComm* const comm : group.comms) comm->tasks.clear();
     } else if (std::ranges::all_of(group.comms, &ncclComm::blocking)) {
@@ -44,8 +46,16 @@ ncclResult_t end_group() {
         std::thread{run, group}.detach();
         group.error = ncclInProgress;
     }
-    profiler::stop(group.api_event);
     return group.error;
+}
+
+ncclResult_t end_group() {
+    if (open_group.depth == 0) return ncclInvalidUsage;
+    void* const ending = api_event.depth > 0 && --api_event.depth == 0 ? api_event.handle : nullptr;
+    profiler::record(ending, profiler::group_end_api_start);
+    const ncclResult_t result = --open_group.depth > 0 ? ncclSuccess : finish(std::exchange(open_group, {}));
+    profiler::stop(ending);
+    return result;
 }
 
 void append(ncclComm& comm, Task task, const char* api_function) {
@@ -54,11 +64,11 @@ void append(ncclComm& comm, Task task, const char* api_function) {
     cuStreamIsCapturing(task.stream, &status);
     const bool captured = status == CU_STREAM_CAPTURE_STATUS_ACTIVE;
     task.mask = profiler::current_mask();
-    if (!std::exchange(open_group.has_api_event, true)) {
-        open_group.api_event = profiler::start_group_api(comm.member, task.mask, captured, open_group.depth);
-        profiler::record(open_group.api_event, profiler::group_start_api_stop);
+    if (api_event.depth == 0) {
+        api_event = {open_group.depth, profiler::start_group_api(comm.member, task.mask, captured, open_group.depth)};
+        profiler::record(api_event.handle, profiler::group_start_api_stop);
     }
-    task.group_api_event = open_group.api_event;
+    task.group_api_event = api_event.handle;
     task.api_event = profiler::start_api(comm.member, task, api_function, captured);
     comm.tasks.push_back(task);
     profiler::stop(task.api_event);
@@ -112,6 +122,7 @@ ncclResult_t run_in_group(ncclComm& comm, std::function<void()> job) {
 
 ncclResult_t enqueue(ncclComm* comm, const Task& call) {
     ++open_group.depth;
+    if (api_event.depth > 0) ++api_event.depth;
     const ncclResult_t added = add_call(comm, call);
     if (added != ncclSuccess) open_group.error = added;
     const ncclResult_t ended = end_group();
