@@ -9,6 +9,7 @@
 #include "analysis/analysis.hpp"
 #include "analysis/cycles.hpp"
 #include "analysis/device_queue.hpp"
+#include "analysis/made_groups.hpp"
 #include "analysis/matching/lanes.hpp"
 #include "analysis/thresholds.hpp"
 #include "analysis/unwinding.hpp"
@@ -93,6 +94,11 @@ public:
     }
 
     WaitGraph build() {
+        for (const std::vector<MadeGroup>& groups : unsettled_groups(trace_)) {
+            for (const MadeGroup& group : groups) {
+                for (const GroupRequest& request : group.requests) add_need_of_new_group(request);
+            }
+        }
         for (ProcessId id = 0; id < nodes_.size(); ++id) place(id);
         const std::vector<bool> stuck = find_cycles(FreeHosts::go_on, threshold::lasting_wait_ns);
         if (std::ranges::any_of(standings_, &Standing::host_is_free) &&
@@ -109,6 +115,14 @@ private:
     uint32_t add(Need need) {
         needs_.push_back(std::move(need));
         return static_cast<uint32_t>(needs_.size() - 1);
+    }
+
+    void add_need_of_new_group(const GroupRequest& request) {
+        if (request.waiting.empty()) return;
+        Need need;
+        for (const ProcessId absent : request.absent_members) need.on.push_back({absent});
+        const uint32_t shared = add(std::move(need));
+        for (const ProcessId id : request.waiting) group_needs_[id] = shared;
     }
 
     // Whether the call lies behind one that the process's device has not finished.
@@ -218,8 +232,10 @@ private:
             // A wait inside a composite call is that call's business.
             if (abandoned || !blocked_threads.insert(wait.thread).second) continue;
             for (const WaitTarget& target : wait.targets) node.needs.push_back(need_of_target(id, target));
+            const auto group = wait.targets.empty() ? group_needs_.find(id) : group_needs_.end();
+            if (group != group_needs_.end()) node.needs.push_back(group->second);
             node.any |= wait.any;
-            node.free |= wait.targets.empty() || (wait.any && wait.incomplete);
+            node.free |= (wait.targets.empty() && group == group_needs_.end()) || (wait.any && wait.incomplete);
             if (!unfinished.empty() || shown_wait) continue;
             const auto collective = std::ranges::find(wait.targets, WaitKind::collective, &WaitTarget::kind);
             if (collective != wait.targets.end() && collective->call != no_id) standing.call = {id, collective->call};
@@ -367,6 +383,7 @@ private:
     std::vector<Need> needs_;
     std::vector<std::vector<ProcessId>> waiters_;  // by need; after find_stuck, only of the unmet
     std::map<std::tuple<CommId, uint32_t, uint64_t>, uint32_t> shared_needs_;
+    std::map<ProcessId, uint32_t> group_needs_;  // of those in new_group
     std::map<std::pair<int32_t, int32_t>, ProcessId> by_rank_;
 };
 

@@ -64,7 +64,7 @@ SharedCells shared_cells(const Trace& trace, const Process& process, const CallC
             fmt::format("{},{},{:d},{}", site ? text_cell(site->location()) : "", site ? text_cell(site->function) : "",
                         call.in_place, call.primary() ? memory_name(call.primary()->device.memory) : ""),
             text_cell(path_of(trace, context.site, context.stack).text()) + "," +
-                (call.subject ? text_cell(call.subject->module) : "")};
+                (call.subject ? text_cell(call.subject->text()) : "")};
 }
 
 // As the view numbers them.

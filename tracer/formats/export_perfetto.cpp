@@ -50,6 +50,7 @@ SharedText shared_text(const Trace& trace, const CallContext& context) {
     if (call.send && call.recv) arguments.text("recv", buffer_text(*call.recv));
     arguments.text("root", root_text(call.root)).text("reduce_op", reduce_op_name(call.reduce_op));
     if (context.label != no_id) arguments.text("label", trace.labels[context.label]);
+    if (call.subject) arguments.text("module", call.subject->text());
     if (context.site != no_id) arguments.text("site", trace.sites[context.site].description());
     if (context.stack != no_id) arguments.text("path", path_of(trace, context.site, context.stack).text());
     return shared;
