@@ -26,15 +26,6 @@ void refuse(NcclComm& comm, const Arguments& given, Result result, const void* c
         recorder().refuse(*prepared, error_of(result, caller));
 }
 
-// Whether NCCL is going to run the call now. It discards one of no elements, and a captured one waits for its replays.
-bool takes_a_place(const Arguments& given, Stream* stream) {
-    if (given.count == 0) return false;
-    if (!is_capturing(stream)) return true;
-    expect_late_launches();
-    if (plugin_version < first_version_with_api_events) note_unseen_replays();
-    return false;
-}
-
 template <typename Signature, typename... Passed>
 Result traced(Real<Signature>& real, const void* caller, Comm* handle, Stream* stream, const Arguments& given,
               Passed... passed) {
@@ -43,7 +34,8 @@ Result traced(Real<Signature>& real, const void* caller, Comm* handle, Stream* s
     bool entered = false;
     attempt([&] {
         comm = seen_from_above() ? nullptr : find_communicator(handle);
-        if (!takes_a_place(given, stream)) return;
+        // NCCL discards a call with no elements.
+        if (given.count == 0 || goes_into_graph(hooked, stream)) return;
         if (comm) {
             const capture::Call call = enter(*comm, given, caller);
             begin_queueing(call);
@@ -51,7 +43,7 @@ Result traced(Real<Signature>& real, const void* caller, Comm* handle, Stream* s
             note_buffers(call, *comm, given, stream);
             if (!in_group()) read_inputs();
         }
-        hooked.announce(signature_of(given.op, given.send, given.recv));
+        hooked.announce(signature_of(given));
     });
     const Result result = real(caller, passed..., handle, stream);
     attempt([&] {

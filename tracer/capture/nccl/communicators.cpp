@@ -75,7 +75,7 @@ NcclCommPtr find_communicator(Comm* handle) {
         const auto [entry, is_new] = registry().communicators.try_emplace(handle);
         if (!is_new || !handle) return entry->second;
     }
-    if (plugin_version >= first_version_with_comm_sizes) return nullptr;
+    if (plugin_version != 0) return nullptr;
     recorder().gap({GapKind::detail,
                     "Calls on an NCCL communicator that was made out of Lockstep's sight are not recorded. That "
                     "happens when a program fetches NCCL's functions with dlsym."});

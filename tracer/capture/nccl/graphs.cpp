@@ -3,9 +3,10 @@
 #include <dlfcn.h>
 
 #include "capture/front/devices.hpp"
-#include "capture/nccl/library.hpp"
+#include "capture/nccl/profiled_comm.hpp"
 
 namespace lockstep::nccl {
+namespace {
 
 bool is_capturing(Stream* stream) {
     // The default stream cannot be captured.
@@ -17,10 +18,52 @@ bool is_capturing(Stream* stream) {
     return ask != nullptr && ask(stream, &status) == 0 && status != 0;
 }
 
-void note_unseen_replays() {
-    recorder().gap({GapKind::untraced,
-                    "Some collectives were captured in a CUDA graph, and its replays are not recorded. That takes NCCL "
-                    "2.28 or later with Lockstep's profiler plugin, and leaves out all-to-all, gather and scatter."});
+// Null until the communicator has launched a call.
+std::shared_ptr<ProfiledComm> profiled_comm_of(const HookedCall& call) {
+    return ProfiledComm::find(progress().comm_with(call.handle));
+}
+
+// Without API events, a replay is known by its arguments alone.
+void expect_replays(const HookedCall& call) {
+    static Real<CommCount> count{"ncclCommCount"};
+    auto comm = profiled_comm_of(call);
+    if (comm && comm->facts.size == 0) {
+        ProfiledComm::Facts facts = comm->facts;
+        comm = count(call.caller, call.handle, &facts.size) == Result::success ? comm->with(facts) : nullptr;
+    }
+    if (!comm) return note_unseen_replays(Unseen::before_api_events);
+    comm->expect_replays(signature_of(*call.arguments), comm->capture(*call.arguments, call.caller));
+}
+
+// A plain call with the arguments of a captured one could be taken for a replay on some ranks and not on others.
+void check_for_look_alike(const HookedCall& call) {
+    const auto comm = profiled_comm_of(call);
+    if (!comm || comm->captured_as(signature_of(*call.arguments)) == 0) return;
+    comm->stop_recording_replays();
+    note_unseen_replays(Unseen::before_api_events);
+}
+
+}  // namespace
+
+bool goes_into_graph(const HookedCall& call, Stream* stream) {
+    const bool captured = is_capturing(stream);
+    if (captured) expect_late_launches();
+    if (HookedCall::current() != &call || plugin_version >= first_version_with_api_events) return captured;
+    if (plugin_version != 0) {
+        captured ? expect_replays(call) : check_for_look_alike(call);
+    } else if (captured) {
+        note_unseen_replays(Unseen::without_plugin);
+    }
+    return captured;
+}
+
+void note_unseen_replays(Unseen why) {
+    constexpr const char* texts[] = {
+        "Replays of CUDA graphs are not recorded without Lockstep's profiler plugin. It needs NCCL 2.26 or later, and "
+        "lockstep run switches it on unless there is another.",
+        "Replays of an all-to-all, gather or scatter in a CUDA graph are not recorded.",
+        "Some replays of CUDA graphs are not recorded. NCCL tells them from other calls only from 2.28 on."};
+    recorder().gap({GapKind::untraced, texts[static_cast<size_t>(why)]});
 }
 
 }  // namespace lockstep::nccl

@@ -31,6 +31,13 @@ std::vector<std::shared_ptr<ProfiledComm>> all_comms() {
     return comms;
 }
 
+std::shared_ptr<ProfiledComm> enlist(Id id, ProfiledComm::Facts facts, bool is_hooked) {
+    auto comm = std::make_shared<ProfiledComm>(id, std::move(facts), is_hooked);
+    Registry& registry = per_process<Registry>();
+    const std::lock_guard lock{registry.mutex};
+    return registry.comms[id] = std::move(comm);
+}
+
 // Without a launcher, a process that drives 4 of a communicator's 8 GPUs is one of 2.
 void join_as_member_of(const ProfiledComm::Facts& facts) {
     if (recorder().world_rank() != unknown_rank) return join_as(0, 1, nullptr);
@@ -48,12 +55,8 @@ void join_as_member_of(const ProfiledComm::Facts& facts) {
 }  // namespace
 
 Id ProfiledComm::open(Facts facts) {
-    const auto comm = std::make_shared<ProfiledComm>(new_id(), std::move(facts), claim_hooked_creation());
-    {
-        Registry& registry = per_process<Registry>();
-        const std::lock_guard lock{registry.mutex};
-        registry.comms[comm->id] = comm;
-    }
+    const auto comm = enlist(new_id(), std::move(facts), claim_hooked_creation());
+    if (!comm->is_hooked && comm->facts.size == 0) join_if_launched(nullptr);
     if (comm->is_hooked || comm->facts.size < 2) return comm->id;
     // A rank that never makes a call must be on record too.
     if (recorder().world_rank() != unknown_rank || launcher_rank_and_size()) {
@@ -67,6 +70,24 @@ Id ProfiledComm::open(Facts facts) {
         });
     }
     return comm->id;
+}
+
+std::shared_ptr<ProfiledComm> ProfiledComm::with(Facts known) const { return enlist(id, std::move(known), is_hooked); }
+
+// Members that are not there leave no record, and so take no blame.
+std::shared_ptr<ProfiledComm> ProfiledComm::with_size_of_job() const {
+    const int size = recorder().world_rank() != unknown_rank ? capture::recorder().world_size() : 0;
+    if (size < 2 || facts.rank >= size) {
+        recorder().gap({GapKind::untraced,
+                        "Some calls to an NCCL that is linked statically, or reached through dlsym or ctypes, are not "
+                        "recorded. With NCCL 2.26 that needs a launcher that starts one process for each GPU."});
+        return nullptr;
+    }
+    recorder().gap(
+        {GapKind::detail,
+         "NCCL 2.26 does not tell its profiler plugin how large a communicator is, so each is shown as if it "
+         "had all ranks. NCCL 2.27 does."});
+    return with({.hash = facts.hash, .rank = facts.rank, .size = size});
 }
 
 void ProfiledComm::join_and_open_all() {
@@ -126,7 +147,23 @@ Id ProfiledComm::capture(const Arguments& given, const void* caller) {
 capture::Call ProfiledComm::enter_replay(Id captured) {
     const std::lock_guard lock{mutex_};
     const auto found = captured_.find(captured);
-    return found != captured_.end() ? recorder().enter(*found->second) : capture::Call{};
+    return records_replays_ && found != captured_.end() ? recorder().enter(*found->second) : capture::Call{};
+}
+
+void ProfiledComm::expect_replays(uint64_t signature, Id captured) {
+    const std::lock_guard lock{mutex_};
+    captured_by_signature_[signature] = captured;
+}
+
+Id ProfiledComm::captured_as(uint64_t signature) {
+    const std::lock_guard lock{mutex_};
+    const auto found = captured_by_signature_.find(signature);
+    return found != captured_by_signature_.end() ? found->second : 0;
+}
+
+void ProfiledComm::stop_recording_replays() {
+    const std::lock_guard lock{mutex_};
+    records_replays_ = false;
 }
 
 int32_t ProfiledComm::world_rank_of(int peer) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -29,11 +30,20 @@ public:
     ProfiledComm(Id own_id, Facts told, bool made_by_hooks)
         : id{own_id}, facts{std::move(told)}, is_hooked{made_by_hooks} {}
 
+    // For version 3, which tells the facts later or never. The result takes this one's place, and the second may be
+    // null.
+    [[nodiscard]] std::shared_ptr<ProfiledComm> with(Facts known) const;
+    [[nodiscard]] std::shared_ptr<ProfiledComm> with_size_of_job() const;
+
     // For a call that the thread is in, from this return address.
     [[nodiscard]] capture::Call enter(const Arguments& given, const void* caller);
     // The same for a call that goes into a graph. The result names it at each replay.
     [[nodiscard]] Id capture(const Arguments& given, const void* caller);
     [[nodiscard]] capture::Call enter_replay(Id captured);
+    // Before version 5, replays are known by their signatures.
+    void expect_replays(uint64_t signature, Id captured);
+    [[nodiscard]] Id captured_as(uint64_t signature);
+    void stop_recording_replays();
 
     [[nodiscard]] int32_t world_rank_of(int peer) const;
 
@@ -53,6 +63,8 @@ private:
     NcclComm replays_;
     std::unordered_map<Id, capture::PreparedPtr> captured_;
     std::unordered_map<const capture::Prepared*, Id> captured_ids_;
+    std::unordered_map<uint64_t, Id> captured_by_signature_;
+    bool records_replays_ = true;
 };
 
 }  // namespace lockstep::nccl

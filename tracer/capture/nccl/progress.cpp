@@ -97,6 +97,12 @@ void Progress::note_handle(Id comm, const Comm* handle) {
     comms_[comm].handle = handle;
 }
 
+Id Progress::comm_with(const Comm* handle) {
+    const std::lock_guard lock{mutex_};
+    const auto found = std::ranges::find(comms_, handle, [](const auto& comm) { return comm.second.handle; });
+    return handle != nullptr && found != comms_.end() ? found->first : 0;
+}
+
 Id Progress::launch(Id comm, Id call, int channels) {
     const std::lock_guard lock{mutex_};
     const auto found = calls_.find(call);
@@ -176,10 +182,8 @@ void Progress::abandon(Id comm) {
 }
 
 void Progress::abort(const Comm* handle) {
+    const Id comm = comm_with(handle);
     std::unique_lock lock{mutex_};
-    const auto found = std::ranges::find(comms_, handle, [](const auto& comm) { return comm.second.handle; });
-    if (handle == nullptr || found == comms_.end()) return;
-    const Id comm = found->first;
     await_reports(lock, comm);
     abandon(comm);
 }

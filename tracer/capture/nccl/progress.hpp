@@ -41,8 +41,9 @@ public:
     void expect_launch(Id call, uint64_t signature, const Comm* handle);
     // The oldest such call, or 0.
     [[nodiscard]] Id take_expected(Id comm, uint64_t signature);
-    // Lets `abort` find the communicator.
+    // The plugin and the hooks know a communicator by different names, and meet only in its calls.
     void note_handle(Id comm, const Comm* handle);
+    [[nodiscard]] Id comm_with(const Comm* handle);
 
     // `channels` is 0 if NCCL does not say. The result is 0 if the call is over.
     [[nodiscard]] Id launch(Id comm, Id call, int channels);

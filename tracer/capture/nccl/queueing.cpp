@@ -39,7 +39,7 @@ Id queueing_call() {
     return queueing.tracked;
 }
 
-HookedCall::HookedCall(const Comm* comm, const Arguments* collective, const void* return_address)
+HookedCall::HookedCall(Comm* comm, const Arguments* collective, const void* return_address)
     : handle{comm}, arguments{collective}, caller{return_address} {
     if (hooked_call == nullptr) hooked_call = this;
 }
@@ -55,8 +55,10 @@ void HookedCall::announce(uint64_t signature) const {
     if (const Id call = queueing_call()) progress().expect_launch(call, signature, handle);
 }
 
-uint64_t signature_of(Op op, const void* send, const void* recv) {
-    return hash_of(op, reinterpret_cast<uintptr_t>(send), reinterpret_cast<uintptr_t>(recv));
+// NCCL turns some counts into bytes.
+uint64_t signature_of(const Arguments& given) {
+    return hash_of(given.op, reinterpret_cast<uintptr_t>(given.send), reinterpret_cast<uintptr_t>(given.recv),
+                   given.count * info(given.dtype).bytes);
 }
 
 uint64_t signature_of(WaitKind direction, const void* buffer, int peer) {

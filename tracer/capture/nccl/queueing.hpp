@@ -11,7 +11,6 @@ namespace lockstep::nccl {
 
 // Of the profiler interface that NCCL has chosen; 0 while it has not loaded the plugin.
 extern constinit std::atomic<int> plugin_version;
-inline constexpr int first_version_with_comm_sizes = 4;
 inline constexpr int first_version_with_api_events = 5;
 
 // Call it on a sign that NCCL launches calls after they have returned, on another thread.
@@ -35,22 +34,22 @@ void begin_queueing(capture::Call call);
 // What the hook that the thread is in has been given.
 class HookedCall {
 public:
-    HookedCall(const Comm* comm, const Arguments* collective, const void* return_address);
+    HookedCall(Comm* comm, const Arguments* collective, const void* return_address);
     ~HookedCall();
     HookedCall(const HookedCall&) = delete;
     HookedCall& operator=(const HookedCall&) = delete;
 
     // The outermost one, or null.
     [[nodiscard]] static const HookedCall* current();
-    // Before version 5, a launch is known only by its buffers.
+    // Before version 5, a launch is known only by its arguments.
     void announce(uint64_t signature) const;
 
-    const Comm* const handle;
+    Comm* const handle;
     const Arguments* const arguments;  // null for a send or receive
     const void* const caller;
 };
 
-[[nodiscard]] uint64_t signature_of(Op op, const void* send, const void* recv);
+[[nodiscard]] uint64_t signature_of(const Arguments& given);
 [[nodiscard]] uint64_t signature_of(WaitKind direction, const void* buffer, int peer);
 
 }  // namespace lockstep::nccl

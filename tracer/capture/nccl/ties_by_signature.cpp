@@ -1,0 +1,36 @@
+#include "capture/nccl/profiler_events.hpp"
+#include "capture/nccl/queueing.hpp"
+
+namespace lockstep::nccl::profiler {
+namespace {
+
+// The call that a hook has announced, or else the one that the thread is in; or 0.
+Id call_behind(ProfiledComm& comm, uint64_t signature) {
+    Id call = progress().take_expected(comm.id, signature);
+    if (call == 0) call = queueing_call();
+    if (const HookedCall* const hooked = HookedCall::current(); call == 0 && hooked != nullptr)
+        progress().note_handle(comm.id, hooked->handle);
+    if (call != 0 || recorder().outer_call().suppressed > depth_in_nccl) comm.is_hooked = true;
+    return call;
+}
+
+}  // namespace
+
+Handle launch_orphan(ProfiledComm& comm, const Coll& event, Channels channels, const void* caller) {
+    const Arguments given = arguments_of(event.function, event.count, event.datatype, event.root);
+    const uint64_t signature = signature_of({given.op, event.send, event.recv, given.count, given.dtype});
+    if (const Id call = call_behind(comm, signature)) return launch_call(comm, call, channels);
+    // Or else it is a recorded call whose launch came too late.
+    if (comm.is_hooked) return launch_new_call(comm, comm.enter_replay(comm.captured_as(signature)), channels);
+    if (comm.facts.size > 0) return launch_new_call(comm, comm.enter(given, caller), channels);
+    const auto sized = comm.with_size_of_job();
+    return sized ? launch_new_call(*sized, sized->enter(given, caller), channels) : Handle{};
+}
+
+Handle launch_orphan(ProfiledComm& comm, const P2p& event, Channels channels, const void* caller) {
+    if (const Id call = call_behind(comm, signature_of(direction_of(event), event.buffer, event.peer)))
+        return launch_call(comm, call, channels);
+    return launch_message(comm, message_here(caller), event, channels);
+}
+
+}  // namespace lockstep::nccl::profiler
