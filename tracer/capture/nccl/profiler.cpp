@@ -18,7 +18,11 @@ Handle start_channel(Handle parent, uint64_t gpu_ns) {
 
 std::shared_ptr<ProfiledComm> comm_of(void* context) { return ProfiledComm::find(reinterpret_cast<Id>(context)); }
 
+// Before version 5, a group without a handle has no launches.
+Handle start_group() { return {Handle::unused, 1}; }
+
 Handle start(void* context, const EventV3& event, const void* caller) {
+    if (event.type == group) return start_group();
     if (event.type == kernel_channel) return start_channel(Handle{event.parent}, 0);
     auto comm = event.type == coll || event.type == p2p ? comm_of(context) : nullptr;
     if (!comm) return {};
@@ -29,6 +33,7 @@ Handle start(void* context, const EventV3& event, const void* caller) {
 }
 
 Handle start(void* context, const EventV4& event, const void* caller) {
+    if (event.type == group) return start_group();
     if (event.type == kernel_channel) return start_channel(Handle{event.parent}, event.kernel_channel.gpu_ns);
     const auto comm = comm_of(context);
     if (comm && event.type == coll) return launch_orphan(*comm, event.coll, channels_of(event.coll), caller);

@@ -9,6 +9,7 @@ namespace lockstep::nccl::profiler {
 
 // An event's type is also its bit in the mask.
 enum EventType : uint16_t {
+    group = 1,
     coll = 2,
     p2p = 4,
     kernel_channel = 64,

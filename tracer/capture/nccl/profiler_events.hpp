@@ -13,7 +13,7 @@ namespace lockstep::nccl::profiler {
 // What NCCL holds for an event, in the place of a pointer. So no event owns memory, and none can outlive it.
 class Handle {
 public:
-    enum Kind : uint8_t { none, group, call, captured, message, launch, channel };
+    enum Kind : uint8_t { none, unused, group, call, captured, message, launch, channel };
 
     Handle() = default;
     Handle(Kind kind, Id id) : word_{id == 0 ? 0 : id << kind_bits | kind} {}
