@@ -10,6 +10,7 @@
 #include "launch/command_line.hpp"
 #include "launch/elf_file.hpp"
 #include "launch/job.hpp"
+#include "launch/nccl_profiler.hpp"
 #include "launch/own_files.hpp"
 
 namespace lockstep {
@@ -47,6 +48,23 @@ void inspect_mpi_library(const NeededLibrary& library, const ElfFile& file, Cove
     }
 }
 
+void inspect_static_nccl(const std::string& path, Coverage& coverage) {
+    if (const std::optional<std::string> other = other_nccl_profiler()) {
+        coverage.obstacles.push_back(fmt::format(
+            "NCCL is linked statically into {}, and {} keeps Lockstep's profiler plugin out, so its calls go untraced. "
+            "Set {}={}.",
+            path, *other, nccl_profiler_variable, preloaded_nccl_profiler));
+    } else if (file_holds_text(path, nccl_profiler_variable)) {
+        coverage.facts.push_back(
+            fmt::format("NCCL: linked statically into {}, traced by the profiler plugin if it is 2.26 or later", path));
+    } else {
+        coverage.obstacles.push_back(
+            fmt::format("NCCL is linked statically into {}, so its calls go untraced. Link it to libnccl.so, or use "
+                        "NCCL 2.26 or later.",
+                        path));
+    }
+}
+
 // Returns whether the file needs an MPI library.
 bool inspect_libraries(const std::string& path, Coverage& coverage) {
     bool has_mpi = false;
@@ -63,9 +81,11 @@ bool inspect_libraries(const std::string& path, Coverage& coverage) {
             coverage.facts.push_back(fmt::format("{} defines MPI functions too. Lockstep comes first", library.path));
         } else if (library.name.starts_with("libnccl.so")) {
             coverage.facts.push_back(fmt::format("NCCL: {}, traced", library.path));
+            if (const std::optional<std::string> other = other_nccl_profiler())
+                coverage.facts.push_back(
+                    *other + " keeps Lockstep's profiler plugin out, so when NCCL's calls finish is unknown");
         } else if (file->defined.contains("ncclAllReduce")) {
-            coverage.obstacles.push_back(fmt::format(
-                "NCCL is linked statically into {}, so its calls go untraced. Link it to libnccl.so.", library.path));
+            inspect_static_nccl(library.path, coverage);
         }
     }
     return has_mpi;
@@ -109,8 +129,7 @@ void inspect_binary(const std::string& path, const ElfFile& program, Coverage& c
     }
     if (program.defined.contains("ncclAllReduce") ||
         (!program.imported.contains("ncclAllReduce") && file_holds_text(path, "NCCL INFO"))) {
-        coverage.obstacles.push_back(
-            fmt::format("NCCL is linked statically into {}, so its calls go untraced. Link it to libnccl.so.", path));
+        inspect_static_nccl(path, coverage);
     }
     if (known == coverage.facts.size() + coverage.obstacles.size()) {
         coverage.facts.push_back(fmt::format("{} links neither MPI nor NCCL. One that it loads later is traced", path));

@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 
-#include "capture/front/devices.hpp"
 #include "capture/nccl/profiled_comm.hpp"
 
 namespace lockstep::nccl {
@@ -10,10 +9,13 @@ namespace {
 
 bool is_capturing(Stream* stream) {
     // The default stream cannot be captured.
-    if (stream == nullptr || !capture::cuda_driver_loaded()) return false;
+    if (stream == nullptr) return false;
     using IsCapturing = int(Stream*, int* status);
-    static auto* const ask =
-        reinterpret_cast<IsCapturing*>(dlsym(dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD), "cuStreamIsCapturing"));
+    // NCCL has loaded the driver by now.
+    static auto* const ask = [] {
+        void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+        return reinterpret_cast<IsCapturing*>(dlsym(driver != nullptr ? driver : RTLD_DEFAULT, "cuStreamIsCapturing"));
+    }();
     int status = 0;
     return ask != nullptr && ask(stream, &status) == 0 && status != 0;
 }
@@ -35,12 +37,8 @@ void expect_replays(const HookedCall& call) {
     comm->expect_replays(signature_of(*call.arguments), comm->capture(*call.arguments, call.caller));
 }
 
-// A plain call with the arguments of a captured one could be taken for a replay on some ranks and not on others.
-void check_for_look_alike(const HookedCall& call) {
-    const auto comm = profiled_comm_of(call);
-    if (!comm || comm->captured_as(signature_of(*call.arguments)) == 0) return;
-    comm->stop_recording_replays();
-    note_unseen_replays(Unseen::before_api_events);
+void expect_plain_call(const HookedCall& call) {
+    if (const auto comm = profiled_comm_of(call)) comm->expect_plain_call(signature_of(*call.arguments));
 }
 
 }  // namespace
@@ -50,7 +48,7 @@ bool goes_into_graph(const HookedCall& call, Stream* stream) {
     if (captured) expect_late_launches();
     if (HookedCall::current() != &call || plugin_version >= first_version_with_api_events) return captured;
     if (plugin_version != 0) {
-        captured ? expect_replays(call) : check_for_look_alike(call);
+        captured ? expect_replays(call) : expect_plain_call(call);
     } else if (captured) {
         note_unseen_replays(Unseen::without_plugin);
     }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "capture/front/thread_numbers.hpp"
+#include "capture/nccl/graphs.hpp"
 #include "capture/nccl/per_process.hpp"
 #include "interface/launchers.hpp"
 #include "model/hash.hpp"
@@ -147,23 +148,32 @@ Id ProfiledComm::capture(const Arguments& given, const void* caller) {
 capture::Call ProfiledComm::enter_replay(Id captured) {
     const std::lock_guard lock{mutex_};
     const auto found = captured_.find(captured);
-    return records_replays_ && found != captured_.end() ? recorder().enter(*found->second) : capture::Call{};
+    return found != captured_.end() ? recorder().enter(*found->second) : capture::Call{};
 }
 
 void ProfiledComm::expect_replays(uint64_t signature, Id captured) {
     const std::lock_guard lock{mutex_};
-    captured_by_signature_[signature] = captured;
+    by_signature_[signature].captured = captured;
 }
 
-Id ProfiledComm::captured_as(uint64_t signature) {
+void ProfiledComm::expect_plain_call(uint64_t signature) {
     const std::lock_guard lock{mutex_};
-    const auto found = captured_by_signature_.find(signature);
-    return found != captured_by_signature_.end() ? found->second : 0;
+    if (const auto found = by_signature_.find(signature); found != by_signature_.end()) ++found->second.look_alikes;
 }
 
-void ProfiledComm::stop_recording_replays() {
+// While replays are under way, NCCL launches plain calls among them, on CUDA's thread.
+Id ProfiledComm::replayed_by(uint64_t signature, bool on_callers_thread) {
     const std::lock_guard lock{mutex_};
-    records_replays_ = false;
+    const auto found = by_signature_.find(signature);
+    if (found == by_signature_.end() || !records_replays_) return 0;
+    if (found->second.look_alikes == 0) return on_callers_thread ? 0 : found->second.captured;
+    if (on_callers_thread) {
+        --found->second.look_alikes;
+    } else {
+        records_replays_ = false;
+        note_unseen_replays(Unseen::before_api_events);
+    }
+    return 0;
 }
 
 int32_t ProfiledComm::world_rank_of(int peer) const {

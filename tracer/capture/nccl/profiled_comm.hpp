@@ -42,8 +42,9 @@ public:
     [[nodiscard]] capture::Call enter_replay(Id captured);
     // Before version 5, replays are known by their signatures.
     void expect_replays(uint64_t signature, Id captured);
-    [[nodiscard]] Id captured_as(uint64_t signature);
-    void stop_recording_replays();
+    void expect_plain_call(uint64_t signature);
+    // The captured call that this launch replays, or 0. Where it could be a plain call too, replays are given up.
+    [[nodiscard]] Id replayed_by(uint64_t signature, bool on_callers_thread);
 
     [[nodiscard]] int32_t world_rank_of(int peer) const;
 
@@ -63,7 +64,11 @@ private:
     NcclComm replays_;
     std::unordered_map<Id, capture::PreparedPtr> captured_;
     std::unordered_map<const capture::Prepared*, Id> captured_ids_;
-    std::unordered_map<uint64_t, Id> captured_by_signature_;
+    struct Replayed {
+        Id captured = 0;
+        int look_alikes = 0;  // plain calls with its signature that have yet to be launched
+    };
+    std::unordered_map<uint64_t, Replayed> by_signature_;
     bool records_replays_ = true;
 };
 

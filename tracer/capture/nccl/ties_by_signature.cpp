@@ -19,9 +19,11 @@ Id call_behind(ProfiledComm& comm, uint64_t signature) {
 Handle launch_orphan(ProfiledComm& comm, const Coll& event, Channels channels, const void* caller) {
     const Arguments given = arguments_of(event.function, event.count, event.datatype, event.root);
     const uint64_t signature = signature_of({given.op, event.send, event.recv, given.count, given.dtype});
+    if (const Id captured = comm.replayed_by(signature, depth_in_nccl > 0))
+        return launch_new_call(comm, comm.enter_replay(captured), channels);
     if (const Id call = call_behind(comm, signature)) return launch_call(comm, call, channels);
-    // Or else it is a recorded call whose launch came too late.
-    if (comm.is_hooked) return launch_new_call(comm, comm.enter_replay(comm.captured_as(signature)), channels);
+    // It is a replay that was given up, or a recorded call whose launch came too late.
+    if (comm.is_hooked) return {};
     if (comm.facts.size > 0) return launch_new_call(comm, comm.enter(given, caller), channels);
     const auto sized = comm.with_size_of_job();
     return sized ? launch_new_call(*sized, sized->enter(given, caller), channels) : Handle{};
