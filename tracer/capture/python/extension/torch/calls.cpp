@@ -24,6 +24,8 @@ Waiter waiter_in(PyObject* frame, const Operands& given) {
     static PyObject* const globals_name = PyUnicode_InternFromString("f_globals");
     static PyObject* const name_key = PyUnicode_InternFromString("__name__");
     static PyObject* const torch_prefix = PyUnicode_InternFromString("torch.");
+    // These lie between PyTorch's Python and its C++.
+    static PyObject* const hooks_prefix = PyUnicode_InternFromString("lockstep.hooks.torch_model.");
     if (frame == Py_None) return Waiter::unseen;
     const Owned globals{checked(PyObject_GetAttr(frame, globals_name))};
     PyObject* const name = PyDict_GetItem(globals.get(), name_key);
@@ -31,7 +33,10 @@ Waiter waiter_in(PyObject* frame, const Operands& given) {
     if (PyUnicode_CompareWithASCIIString(name, "torch.distributed.distributed_c10d") == 0)
         return (given.async_op ? *given.async_op : passed_async_op(frame)) ? Waiter::program : Waiter::at_once;
     if (PyUnicode_CompareWithASCIIString(name, "torch._ops") == 0) return Waiter::wait_tensor;
-    return PyUnicode_Tailmatch(name, torch_prefix, 0, PY_SSIZE_T_MAX, -1) == 1 ? Waiter::unseen : Waiter::program;
+    const auto starts_with = [&](PyObject* prefix) {
+        return PyUnicode_Tailmatch(name, prefix, 0, PY_SSIZE_T_MAX, -1) == 1;
+    };
+    return starts_with(torch_prefix) || starts_with(hooks_prefix) ? Waiter::unseen : Waiter::program;
 }
 
 capture::Prepared* prepared_in(Group& group, Fingerprint&& call, KnownSubject subject, PyObject* caller) {

@@ -18,6 +18,7 @@ from typing import Any
 from lockstep import _capture
 from lockstep.hooks.cache import remember
 from lockstep.hooks.descriptions import Description
+from lockstep.hooks.torch_model.names import Words, current
 from lockstep.hooks.trouble import report_once
 
 _AGREED = b"agreed"
@@ -40,7 +41,7 @@ class Guard:
         self._ranks = ranks
         self._seq = 0
         self._patience_s = _FIRST_PATIENCE_S
-        self._lines: dict[Description, str] = {}
+        self._lines: dict[tuple[Description, Words | None], str] = {}
         self._errors: dict[tuple[bytes, ...], str] = {}
 
     def check(self, call: Description, waits: bool) -> None:
@@ -59,18 +60,23 @@ class Guard:
 
     def _announce(self, seq: int, call: Description) -> bool:
         """Whether this member is the last to arrive."""
-        line = self._lines.get(call) or remember(self._lines, call, self._line_of(call))
+        key = (call, current.words)
+        line = self._lines.get(key) or remember(self._lines, key, self._line_of(*key))
         self._store.append(f"{self._prefix}/{seq}/calls", line)
         return bool(self._store.add(f"{self._prefix}/{seq}/count", 1) == len(self._ranks))
 
-    def _line_of(self, call: Description) -> str:
-        return json.dumps([self._member, call._replace(subject=None)]) + "\n"
+    def _line_of(self, call: Description, words: Words | None) -> str:
+        return json.dumps([self._member, call._replace(subject=None), words]) + "\n"
 
     def _judge(self, seq: int) -> bytes:
         lines = tuple(sorted(self._store.get(f"{self._prefix}/{seq}/calls").splitlines()))
         error = self._errors.get(lines)
         if error is None:
-            calls = [call for _, call in sorted(map(json.loads, lines), key=lambda entry: entry[0])]
+            entries = sorted(map(json.loads, lines), key=lambda entry: entry[0])
+            calls = [
+                Description(*call)._replace(subject=_capture.make_subject(*words) if words else None)
+                for _, call, words in entries
+            ]
             error = remember(self._errors, lines, _capture.first_error(calls, self._ranks) or "")
         verdict = error.encode() or _AGREED
         self._store.set(f"{self._prefix}/{seq}/verdict", verdict)

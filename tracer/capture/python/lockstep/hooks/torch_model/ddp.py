@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lockstep import _capture
 from lockstep.hooks.script_sites import current_script_site
-from lockstep.hooks.torch_model import replicas
 from lockstep.hooks.torch_model.names import plain_name
 from lockstep.hooks.trouble import report_once
 
@@ -191,4 +190,3 @@ def _after_construction(
 
 def install(module: ModuleType) -> None:
     _follow(module.DistributedDataParallel, "_ddp_init_helper", _after_construction)
-    replicas.install(module)

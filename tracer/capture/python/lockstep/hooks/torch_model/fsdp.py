@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from lockstep import _capture
 from lockstep._inlined import Function, hooked_outside_graphs
 from lockstep.hooks.cache import remember
-from lockstep.hooks.torch_model.names import plain_name
+from lockstep.hooks.torch_model.names import Words, current, plain_name
 from lockstep.hooks.trouble import report_once
 
 if TYPE_CHECKING:
@@ -36,15 +36,16 @@ class _Model:
         self._naming = zlib.crc32(ascii((self._root_name, names)).encode()) + 1
         # By the parts' ids.
         self._names = {id(part): (unit.module, own) for unit in units for part, own in unit.parameters_of_parts.items()}
-        self._subjects: dict[tuple[Any, ...], Subject] = {}
+        self._subjects: dict[tuple[Any, ...], tuple[Subject, Words]] = {}
 
-    def subject_of(self, purpose: str, parts: Sequence[Any]) -> Subject:
+    def subject_of(self, purpose: str, parts: Sequence[Any]) -> tuple[Subject, Words]:
         key = (purpose, *map(id, parts))
         if key in self._subjects:
             return self._subjects[key]
         module = plain_name(self._names[id(parts[0])][0]) or self._root_name
-        parameters = [plain_name(name) for part in parts for name in self._names[id(part)][1]]
-        return remember(self._subjects, key, _capture.make_subject(module, purpose, parameters, self._naming))
+        parameters = tuple(plain_name(name) for part in parts for name in self._names[id(part)][1])
+        words = (module, purpose, parameters, self._naming)
+        return remember(self._subjects, key, (_capture.make_subject(*words), words))
 
 
 _models_by_part: weakref.WeakKeyDictionary[Any, _Model] = weakref.WeakKeyDictionary()
@@ -70,7 +71,7 @@ def _naming_calls(purpose: str, parts_of: Callable[[Sequence[Any]], Sequence[Any
             parts = parts_of(args)
             # FSDP names the modules at the first forward pass, and a program may gather one before that.
             model = _models_by_part.get(parts[0]) if parts else None
-            subject = model.subject_of(purpose, parts) if model else None
+            subject, current.words = model.subject_of(purpose, parts) if model else (None, None)
         except Exception as error:
             report_once("detail", _LOSS, error)
             subject = None
@@ -79,6 +80,7 @@ def _naming_calls(purpose: str, parts_of: Callable[[Sequence[Any]], Sequence[Any
             return function(*args, **kwargs)
         finally:
             _capture.set_subject(before)
+            current.words = None
 
     return hook
 
