@@ -215,9 +215,7 @@ private:
             }
             case RecordKind::step: end_step(item.position, decode<spool::StepRecord>(item.body)); break;
             case RecordKind::progress: return advance(decode<spool::AboutCall<spool::ProgressRecord>>(item.body));
-            case RecordKind::observation:
-                return events_.write({decode<spool::ObservationRecord>(item.body), calls_.end_call()},
-                                     process_.facts.world_size);
+            case RecordKind::observation: return add_observation(item.body);
             case RecordKind::gap: return add_gap(decode<Gap>(item.body));
             case RecordKind::library: {
                 auto [library, threads_call] = decode<spool::LibraryRecord>(item.body);
@@ -249,6 +247,13 @@ private:
         }
         process_.facts.last_seen_ns = std::max(process_.facts.last_seen_ns, time_ns);
         mark_.segments.back().bytes += bytes_per_stage;
+    }
+
+    void add_observation(std::string_view record) {
+        uint64_t kind = 0;
+        spool::Decoder{record}(kind);
+        if (kind > static_cast<uint64_t>(last_of(ObservationKind{}))) return;  // a later Lockstep wrote it
+        events_.write({decode<spool::ObservationRecord>(record), calls_.end_call()}, process_.facts.world_size);
     }
 
     void define(std::string_view record) {

@@ -89,12 +89,44 @@ void tell_of_parameters(const std::vector<Party>& parties, Finding& finding) {
         "use the same parameters on every rank in each step; add an unused one's output, times 0, to the loss.";
 }
 
+std::optional<int64_t> step_of_waiting_bucket(const Evidence& evidence, const std::string& parameter) {
+    for (ProcessId id = 0; id < evidence.trace.processes.size(); ++id) {
+        const CallRef call = evidence.standing(id).call;
+        const Subject* const subject = call ? evidence.trace.fingerprint(call).subject.get() : nullptr;
+        const bool is_waiting = subject && evidence.standing(id).blocked;
+        if (is_waiting && std::ranges::count(subject->parameters, parameter) > 0) return evidence.trace.step(call);
+    }
+    return std::nullopt;
+}
+
+// Whether some ranks reduce one of DDP's buckets where others, which have reduced it before, do something else.
+bool lacks_a_pass(const Evidence& evidence, const Finding& finding) {
+    if (!traits_of(finding.kind).breaks_order || finding.kind == Kind::extra_call || finding.column == no_id)
+        return false;
+    const Trace& trace = evidence.trace;
+    const Alignment& alignment = evidence.analysis.alignments[finding.comm];
+    const auto is_bucket = [&](CallRef call) {
+        const Subject* const subject = call ? trace.fingerprint(call).subject.get() : nullptr;
+        return subject && subject->module.empty() && !subject->parameters.empty();
+    };
+    const std::vector<CallRef> calls = alignment.calls_at(trace, finding.column);
+    if (std::ranges::none_of(calls, is_bucket) || std::ranges::all_of(calls, is_bucket)) return false;
+    // Any other call between the passes would have shown the skip at once.
+    return finding.column > 0 && std::ranges::all_of(alignment.calls_at(trace, finding.column - 1), is_bucket);
+}
+
 std::string group_name(int64_t number) { return "new_group for pg_" + std::to_string(number); }
 
 std::string request_text(const Trace& trace, const GroupRequest& request) {
+    return "new_group" + at_site(trace, request.example->site);
+}
+
+RankGroup row_of(const Trace& trace, const GroupRequest& request) {
     Ranks members = request.members;
     std::ranges::sort(members);
-    return "new_group([" + rank_ranges(members) + "])" + at_path(trace, request.example->site, request.example->stack);
+    return {.ranks = ranks_of(trace, request.callers),
+            .remark =
+                "new_group of " + ranks_text(members) + at_path(trace, request.example->site, request.example->stack)};
 }
 
 }  // namespace
@@ -126,10 +158,10 @@ void tell_of_model(const Evidence& evidence, const DifferentGroups& different, F
     const std::vector<GroupRequest>& requests = different.group.requests;
     finding.title = std::string{info(finding.kind).title} + " " + group_name(different.group.number);
     for (const GroupRequest& request : std::span{requests}.first(std::min(requests.size(), most_rows)))
-        finding.groups.push_back({.ranks = ranks_of(trace, request.callers), .remark = request_text(trace, request)});
+        finding.groups.push_back(row_of(trace, request));
     say(finding, different.skipped
                      ? sentence(ranks_text(ranks_of(trace, requests[1].callers)) + " probably skipped " +
-                                request_text(trace, requests[0]) + ", which is also for ranks outside the group")
+                                request_text(trace, requests[0]) + ", which ranks outside the group must call too")
                      : "The ranks passed different lists of members.");
     say(finding, "PyTorch names groups by counting the calls, so these share one name and cannot connect properly.");
 }
@@ -138,7 +170,7 @@ void tell_of_model(const Evidence& evidence, const AbsenceFromGroup& absence, Fi
     const Trace& trace = evidence.trace;
     const GroupRequest& request = absence.request;
     finding.title = std::string{info(finding.kind).title} + " " + group_name(absence.number);
-    finding.groups.push_back({.ranks = ranks_of(trace, request.callers), .remark = request_text(trace, request)});
+    finding.groups.push_back(row_of(trace, request));
     std::map<std::string, std::vector<ProcessId>> by_place;
     for (const ProcessId id : request.absent_members) {
         const std::string place = fate_and_place(trace.processes[id], evidence.standing(id));
@@ -171,10 +203,17 @@ void add_the_models_words(const Evidence& evidence, const Case& found, Finding& 
         std::vector<ProcessId> alike = found.without_gradients;
         std::erase_if(alike,
                       [&](ProcessId id) { return missing_gradients_of(trace.processes[id])->names != missing.names; });
+        if (!finding.step) finding.step = step_of_waiting_bucket(evidence, missing.names.front());
         words = no_gradient_text(missing.names, missing.names.size(), ranks_of(trace, alike), finding) +
                 " DDP reduces a bucket only once it has all its gradients.";
+        // The rank did call backward(), whatever the path of the missing call suggests.
+        if (absence) finding.message = sentence("so " + ranks_text(finding.suspects) + " left this call out");
         finding.help =
             "use every parameter in each step, or pass find_unused_parameters=True to DistributedDataParallel.";
+    } else if (lacks_a_pass(evidence, finding)) {
+        finding.notes.emplace_back(
+            "Backward passes look alike, so one may have been left out much earlier, say after an exception that was "
+            "caught. The gradients of different batches would have been mixed since then.");
     } else if (absence && subject && !subject->module.empty() && absence->blame != Blame::both) {
         // A rank that has left skipped no module in particular.
         const Alignment& alignment = evidence.analysis.alignments[finding.comm];
