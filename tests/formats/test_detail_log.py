@@ -3,7 +3,16 @@ import random
 import textwrap
 
 import pytest
-from formats.written_logs import detail_line, fingerprint, gaps, mismatch_error, ragged_detail_log, verdict, write_lines
+from formats.written_logs import (
+    detail_line,
+    fingerprint,
+    gaps,
+    mismatch_error,
+    ragged_detail_log,
+    report,
+    verdict,
+    write_lines,
+)
 from support.jobs import check, lockstep, query
 
 RAGGED = [("shape_mismatch", 38, [2])]
@@ -158,8 +167,8 @@ def test_the_oldest_errors_name_no_peer(log):
 def test_a_misprinted_peer_is_not_believed(log):
     error = mismatch_error(0, fingerprint(7), 1, fingerprint(0, "GATHER", None), "[rank0]: ")
     path = log([error])
-    assert verdict(path) == []
-    assert "a tensor of 1 dimension" in gaps(path)
+    assert verdict(path) == [("call_mismatch", 7, [0, 1])]
+    assert "a tensor of 1 dimension" in report(path)
     with_lines = log([detail_line(0, 7), detail_line(1, 7, shape=(5,)), detail_line(2, 7), error])
     assert verdict(with_lines) == [("shape_mismatch", 7, [1])]
 
@@ -170,10 +179,20 @@ def test_calls_that_met_under_different_numbers(log):
     assert verdict(log(lines)) == [("op_mismatch", 12, [2])]
 
 
-def test_a_refusal_that_is_no_fault_in_itself_is_still_told(log):
+def test_a_refusal_is_an_error_whatever_the_fields_show(log):
     path = log([mismatch_error(0, fingerprint(5), 1, fingerprint(3))])
-    assert verdict(path) == []
-    assert "send and recv" in gaps(path)
+    assert verdict(path) == [("call_mismatch", 5, [0, 1])]
+    assert "send and recv" in report(path)
+    other_shape = mismatch_error(0, fingerprint(5), 1, fingerprint(5, shape=(100,)))
+    assert verdict(log([other_shape])) == [("call_mismatch", 5, [0, 1])]
+
+
+def test_a_refusal_that_is_cut_anywhere_is_never_fine(log):
+    calls = [detail_line(rank, 4) for rank in range(2)]
+    error = mismatch_error(0, fingerprint(5), 1, fingerprint(5, shape=(77, 1)), "[rank0]: ")
+    for length in range(error.index(" on ranks"), len(error), 23):
+        assert lockstep("check", log([error[:length]])).returncode != 0, error[:length]
+        assert verdict(log([*calls, error[:length]])) != [], error[:length]
 
 
 def grid_job(seed, groups, steps=60):

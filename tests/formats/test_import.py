@@ -17,10 +17,16 @@ from formats.written_logs import (
     gaps,
     mismatch_error,
     nccl_line,
+    queued,
     ragged_detail_log,
     ragged_dumps,
     ragged_nccl_log,
+    ragged_watchdog_log,
+    signal_line,
+    stack_lines,
+    timed_out,
     verdict,
+    with_status,
     write_dumps,
     write_lines,
 )
@@ -67,7 +73,8 @@ KEPT_AS = {
 
 @pytest.mark.parametrize("keep", KEPT_AS.values(), ids=KEPT_AS)
 def test_a_log_gives_the_same_verdict_however_it_was_kept(tmp_path, keep):
-    for lines, kind in ((ragged_detail_log(), "shape_mismatch"), (ragged_nccl_log(), "count_mismatch")):
+    counts = [(lines, "count_mismatch") for lines in (ragged_nccl_log(), ragged_watchdog_log())]
+    for lines, kind in [(ragged_detail_log(), "shape_mismatch"), *counts]:
         path = tmp_path / "my 'log' (1) %s.json"
         path.write_bytes(keep("\n".join(lines) + "\n"))
         assert verdict(path) == [(kind, 38, [2])]
@@ -206,6 +213,46 @@ SEEDS = {
     "nccl": "\n".join(ragged_nccl_log(first=37)).encode(),
     "pickle": as_pickle(ragged_dumps(keep=3)[0]),
     "json": as_json(ragged_dumps(keep=2)[0]),
+    "hung dump": as_json(
+        with_status(
+            dump(
+                [
+                    entry(1, "scatter", frames=[]),
+                    *(queued(2, "_broadcast_oop", (size,), frames=[]) for size in (1, 2)),
+                    entry(2, "ALLGATHER_coalesced", frames=[]),
+                    queued(2, "recv 0<-1", is_p2p=True, frames=[]),
+                    queued(3, retired=True, frames=[]),
+                ],
+                {"0": [0, 1]},
+            ),
+            pg0=(5, 2),
+        )
+    ),
+    "watchdog": "\n".join(
+        [
+            *timed_out(0, 38, "_ALLGATHER_BASE", (8, 32), enqueued=41),
+            *stack_lines(0),
+            *timed_out(1, 42, release="2.4"),
+            *timed_out(3, 5, "RECV", group=("2", "mesh_pp"), group_rank=1),
+            signal_line(2, 37, 37, " rank 1"),
+        ]
+    ).encode(),
+    "fr_trace": b"""Collective sequence number: 38 has errors
+group info: 0:default_pg
+collective: nccl:all_reduce
+missing ranks: {3}
+input sizes: [[100, 1]]
+expected ranks: {0, 1, 2, 3}
+collective state: scheduled
+error msg: Culprit rank 2; Error type: SIZE_OR_SYNTAX_MISMATCH, Expected input sizes: '[[100, 1]]' does not match \
+found input sizes: '[[77, 1]]'
+collective stack trace:
+ step at /srv/train.py:88
+""",
+    "fr_trace's table": b"""Rank 0                                           Rank 1
+all_reduce(input_sizes=[[3]], state=completed)   all_reduce(input_sizes=[[3]], seq_id=1, pg_name=0, state=completed)
+                                                 recv(s=0 d=1, input_sizes=[[3]], seq_id=1, pg_name=0, state=scheduled)
+""",
 }
 
 

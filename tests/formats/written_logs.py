@@ -4,7 +4,7 @@ import itertools
 import json
 import pickle
 
-from support.jobs import check
+from support.jobs import check, lockstep
 
 OPTIONS = (
     "TensorOptions(dtype=float (default), device={}, layout=Strided (default), requires_grad=false (default), "
@@ -166,3 +166,103 @@ def ragged_nccl_log(first=0, init=True, op_count=lambda seq: seq):
         for rank in (2, 1, 3, 0)
     ]
     return [nccl_init(rank) for rank in range(4) if init] + calls
+
+
+def _watchdog_prefix(rank, line, time="16:13:20"):
+    return ("" if rank is None else f"[rank{rank}]:") + f"[E1109 {time}.222705810 ProcessGroupNCCL.cpp:{line}] "
+
+
+def timeout_line(rank, seq, op="ALLREDUCE", sizes=(100, 100), group_rank=None, prefixed=True, **stamp):
+    own = rank if group_rank is None else group_rank
+    numbers = "" if sizes is None else "NumelIn={}, NumelOut={}, ".format(*sizes)
+    return (
+        f"{_watchdog_prefix(rank if prefixed else None, 616, **stamp)}[Rank {own}] "
+        f"Watchdog caught collective operation timeout: WorkNCCL(SeqNum={seq}, OpType={op}, {numbers}"
+        "Timeout(ms)=600000) ran for 600038 milliseconds before timing out."
+    )
+
+
+_COUNTS = "{seq}, last enqueued NCCL work: {enqueued}, last completed NCCL work: "
+_EXCEPTION = "Exception (either an error or timeout) detected by watchdog at work: " + _COUNTS + "{completed}."
+FAILURE_LINES = {
+    "2.3": "[PG {name} Rank {rank}] Timeout at NCCL work: " + _COUNTS + "140234567890123.",
+    "2.4": "[PG {name}{spaced_purpose} Rank {rank}] " + _EXCEPTION,
+    "2.5": "[PG ID {id} PG GUID {name}{purpose} Rank {rank}] " + _EXCEPTION,
+    "2.11": "[PG ID {id} PG GUID {name}{purpose} Rank {rank}]  failure detected by watchdog at work sequence id: {seq} "
+    "PG status: last enqueued work: {enqueued}, last completed work: {completed}",
+}
+
+
+def failure_line(rank, seq, enqueued=None, group=("0", "default_pg"), group_rank=None, release="2.11", **stamp):
+    name, purpose = group[0], group[1] and f"({group[1]})"
+    return _watchdog_prefix(rank, 1785, **stamp) + FAILURE_LINES[release].format(
+        id=min(int(name), 1),
+        name=name,
+        purpose=purpose,
+        spaced_purpose=purpose and " " + purpose,
+        rank=rank if group_rank is None else group_rank,
+        seq=seq,
+        enqueued=enqueued or seq,
+        completed=seq - 1 or -1,
+    )
+
+
+def timed_out(rank, seq, op="ALLREDUCE", sizes=(100, 100), enqueued=None, group_rank=None, time="16:13:20", **options):
+    """The two lines about a call that timed out."""
+    return [
+        timeout_line(rank, seq, op, sizes, group_rank, time=time),
+        failure_line(rank, seq, enqueued, group_rank=group_rank, time=time, **options),
+    ]
+
+
+def signal_line(rank, enqueued, completed, sender="this local rank"):
+    return (
+        f"{_watchdog_prefix(rank, 1746)}[PG ID 0 PG GUID 0(default_pg) Rank {rank}] Received a dump signal due to a "
+        f"collective timeout from {sender} and we will try our best to dump the debug info. Last enqueued NCCL work: "
+        f"{enqueued}, last completed NCCL work: {completed}.This is most likely caused by incorrect usages."
+    )
+
+
+def stack_lines(rank, frames=FRAMES):
+    return [
+        _watchdog_prefix(rank, 733) + "Stack trace of the failed collective: ",
+        *(f"#{depth} {each['name']} from {each['filename']}:{each['line']}" for depth, each in enumerate(frames)),
+    ]
+
+
+def ragged_watchdog_log(**options):
+    """Four ranks; rank 2 passes 77 elements to #38."""
+    return [
+        line
+        for rank in (2, 1, 3, 0)
+        for line in timed_out(rank, 38, sizes=(77, 77) if rank == 2 else (100, 100), enqueued=38 + rank, **options)
+    ]
+
+
+def queued(seq, *arguments, **fields):
+    """An entry whose call has not finished."""
+    return entry(seq, *arguments, **{"state": "scheduled", "retired": False, **fields})
+
+
+def with_status(content, **by_group):
+    """Each group, as pg0 or pg1, with its last enqueued and last completed number."""
+    status = {
+        name.removeprefix("pg"): {"last_enqueued_collective": enqueued, "last_completed_collective": completed}
+        for name, (enqueued, completed) in by_group.items()
+    }
+    return content | {"pg_status": status}
+
+
+def alarms(path):
+    """(severity, kind, seq, suspects) of every finding that is neither a gap nor a note."""
+    findings = [each for each in check(path)["findings"] if each["kind"] != "coverage_gap"]
+    return [
+        (each["severity"], each["kind"], each["seq"], each["suspects"])
+        for each in findings
+        if each["severity"] != "note"
+    ]
+
+
+def report(path):
+    """The printed report, on one line."""
+    return " ".join(lockstep("check", path).stdout.split())

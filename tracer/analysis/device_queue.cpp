@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "analysis/logged_transfer.hpp"
 #include "analysis/losses.hpp"
 #include "analysis/matching/lanes.hpp"
 #include "analysis/standing.hpp"
@@ -96,7 +97,9 @@ DeviceQueue queue_of(const Trace& trace, ProcessId id, CallRef first_unmet) {
     const Process& process = trace.processes[id];
     const Fate fate = fate_after(process.ending);
     // A process may exit before its device has reported.
-    if (fate == Fate::finished || process.calls.empty() || !uses_a_device(trace, process)) return {};
+    if (fate == Fate::finished || process.calls.empty() || !uses_a_device(trace, process) ||
+        stands_at_transfer(process))
+        return {};
     DeviceQueue queue{.last_unseen = last_unseen_call(trace, id)};
     for (const CallRef call : outstanding_calls(trace, id)) {
         if (queue.running.empty() || has_started(trace, call)) queue.running.push_back(call);

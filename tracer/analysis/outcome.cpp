@@ -19,7 +19,7 @@ JobOutcome outcome_of(const Process& process) {
         case Fate::died:
         case Fate::stopped: return JobOutcome::failed;
         case Fate::killed: break;
-        case Fate::unknown: return JobOutcome::unknown;
+        case Fate::unknown: return failure_of(process) ? JobOutcome::failed : JobOutcome::unknown;
     }
     if (const Failure* const failure = failure_of(process); failure && !failure->unwinding) return JobOutcome::failed;
     // A process whose spool is lost seems to have vanished.

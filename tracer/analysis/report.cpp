@@ -125,13 +125,20 @@ bool agrees_so_far(const Finding& finding) {
     return finding.kind == Kind::stalled_rank || finding.kind == Kind::stuck_call;
 }
 
+// A log may tell too little of a call to make it again.
+bool is_described(const Trace& trace, CallRef call) {
+    const Fingerprint& arguments = trace.fingerprint(call);
+    const bool lacks_dtype = arguments.primary() && arguments.primary()->dtype() == Dtype::unknown;
+    return trace.source.empty() || (arguments.op != Op::unknown && !lacks_dtype);
+}
+
 std::vector<std::string> next_steps(const Trace& trace, const Finding& finding, const std::string& trace_path) {
     const std::string path = printable(shell_quoted(trace_path));
     std::vector<std::string> commands{"lockstep view " + path};
     const bool any_stacks =
-        std::ranges::any_of(trace.processes, [](const Process& each) { return each.snapshot != nullptr; });
+        std::ranges::any_of(trace.processes, [](const Process& each) { return each.snapshot && !each.imported; });
     if (any_stacks && traits_of(finding.kind).is_outcome) commands.push_back("lockstep stacks " + path);
-    if (finding.call && !agrees_so_far(finding))
+    if (finding.call && !agrees_so_far(finding) && is_described(trace, finding.call))
         commands.push_back("lockstep replay " + path + " --finding " + std::to_string(finding.id));
     return commands;
 }

@@ -9,6 +9,7 @@
 #include "analysis/analysis.hpp"
 #include "analysis/cycles.hpp"
 #include "analysis/device_queue.hpp"
+#include "analysis/logged_transfer.hpp"
 #include "analysis/made_groups.hpp"
 #include "analysis/matching/lanes.hpp"
 #include "analysis/thresholds.hpp"
@@ -127,10 +128,18 @@ private:
 
     // Whether the call lies behind one that the process's device has not finished.
     [[nodiscard]] bool is_held_back(CallRef call) const {
+        if (stands_at_transfer(trace_.processes[call.process])) return !trace_.exit_ns(call);
         const DeviceQueue& queue = queues_[call.process];
         return !queue.running.empty() && !queue.presumed && call.index > queue.running.front().index &&
                trace_.fingerprint(call).only_enqueued && !has_started(trace_, call) &&
                (!trace_.exit_ns(call) || (trace_.detail(call) && trace_.detail(call)->error));
+    }
+
+    // A log may only count a call.
+    [[nodiscard]] bool are_other_operations(CallRef one, CallRef other) const {
+        const Fingerprint& ours = trace_.fingerprint(one);
+        const Fingerprint& theirs = trace_.fingerprint(other);
+        return ours.op != Op::unknown && theirs.op != Op::unknown && operation_key(ours) != operation_key(theirs);
     }
 
     // A correct program must not count on any collective returning before all have entered it (MPI-4.1 6.14).
@@ -146,7 +155,7 @@ private:
             const CallRef theirs = analysis_.alignments[comm].call_at(trace_, member, column);
             const ProcessId process = trace_.comms[comm].members[member].process;
             if (process == no_id) continue;
-            if (!theirs || operation_key(trace_.fingerprint(theirs)) != operation || is_held_back(theirs))
+            if (!theirs || are_other_operations(call, theirs) || is_held_back(theirs))
                 need.on.push_back({process, static_cast<bool>(theirs)});
         }
         return entry->second = add(std::move(need));
@@ -212,7 +221,7 @@ private:
             unfinished = {abandoned};
             until_ns = trace_.exit_ns(abandoned).value_or(until_ns);
         }
-        if (!process.calls.empty()) standing.call = {id, process.calls.size() - 1};
+        if (!process.calls.empty() && !stands_at_transfer(process)) standing.call = {id, process.calls.size() - 1};
         const bool host_is_held = !unfinished.empty() || !process.waits.empty();
         // A host that cannot queue any more waits for its own device.
         if (!queue.running.empty())

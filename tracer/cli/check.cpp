@@ -11,7 +11,7 @@ namespace lockstep::cli {
 namespace {
 
 struct Options {
-    std::string path;
+    std::vector<std::string> paths;
     bool json = false;
     bool all = false;
     bool strict = false;
@@ -20,9 +20,10 @@ struct Options {
 };
 
 int check(const Options& options) {
-    const OpenedTrace opened{options.path, options.no_suppress ? Suppressions{} : options.suppress.read()};
+    const OpenedTrace opened{options.paths, options.no_suppress ? Suppressions{} : options.suppress.read()};
     const auto& [trace, analysis] = opened.verdict();
-    const ReportOptions report{.trace_path = options.path == "-" ? "" : options.path,
+    const bool has_one_name = options.paths.size() == 1 && options.paths.front() != "-";
+    const ReportOptions report{.trace_path = has_one_name ? options.paths.front() : "",
                                .all = options.all,
                                .colour = wants_colour(STDOUT_FILENO)};
     print((options.json ? report_json : report_text)(trace, analysis, report));
@@ -33,7 +34,7 @@ int check(const Options& options) {
 
 Action declare(Arguments& arguments) {
     auto options = std::make_shared<Options>();
-    arguments.required("TRACE", options->path, "A trace, or logs that `lockstep import` reads");
+    arguments.required("TRACE", options->paths, "A trace, or one job's logs that `lockstep import` reads");
     arguments.flag("--json", options->json, "Print JSON");
     arguments.flag("--all", options->all, "Also list what merely follows from an earlier finding");
     arguments.flag("--strict", options->strict, "Fail on warnings too");

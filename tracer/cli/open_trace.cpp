@@ -14,16 +14,23 @@
 
 namespace lockstep::cli {
 
-OpenedTrace::OpenedTrace(const std::string& path, Suppressions suppressions) : suppressions_{std::move(suppressions)} {
-    std::error_code ignored;
-    const bool missing = !std::filesystem::exists(path, ignored);
-    if (path != "-" && (missing || path.ends_with(".db") || is_trace(path))) {
+OpenedTrace::OpenedTrace(const std::string& path, Suppressions suppressions)
+    : OpenedTrace{std::vector{path}, std::move(suppressions)} {}
+
+OpenedTrace::OpenedTrace(const std::vector<std::string>& paths, Suppressions suppressions)
+    : suppressions_{std::move(suppressions)} {
+    for (const std::string& path : paths) {
+        std::error_code ignored;
+        const bool missing = paths.size() == 1 && !std::filesystem::exists(path, ignored);
+        if (path == "-" || !(missing || path.ends_with(".db") || is_trace(path))) continue;
+        if (paths.size() > 1)
+            throw Error{path + " is a trace, which is checked alone; only logs can be given together"};
         file_.emplace(path, terminal_progress());
         run_ = suppressions_.applied_to(file_->run());
         return;
     }
     ImportSummary summary;
-    run_ = suppressions_.applied_to(CheckedRun{import_logs({path}, terminal_progress(), &summary)});
+    run_ = suppressions_.applied_to(CheckedRun{import_logs(paths, terminal_progress(), &summary)});
     for (const std::string& note : summary.notes) std::fprintf(stderr, "lockstep: %s\n", printable(note).c_str());
 }
 

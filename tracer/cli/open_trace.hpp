@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "analysis/checker/checked_run.hpp"
 #include "analysis/suppression.hpp"
@@ -13,6 +14,8 @@ namespace lockstep::cli {
 class OpenedTrace {
 public:
     explicit OpenedTrace(const std::string& path, Suppressions suppressions = {});
+    // Several paths are the logs of one job.
+    OpenedTrace(const std::vector<std::string>& paths, Suppressions suppressions);
 
     [[nodiscard]] const CheckedRun& run() const { return *run_; }
     [[nodiscard]] const Excerpt& verdict() const { return *run().verdict(); }

@@ -5,11 +5,15 @@
 #include <algorithm>
 #include <set>
 
+#include "formats/readers/analyser_table.hpp"
+#include "formats/readers/analyser_text.hpp"
 #include "formats/readers/detail_log.hpp"
 #include "formats/readers/dump.hpp"
 #include "formats/readers/input.hpp"
 #include "formats/readers/nccl_log.hpp"
 #include "formats/readers/scanner.hpp"
+#include "formats/readers/watchdog_log.hpp"
+#include "rules/meeting.hpp"
 
 namespace lockstep {
 namespace {
@@ -88,7 +92,8 @@ Content content_of(std::string_view head) {
     if (head.size() > 1 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5) {
         return has_dump_keys ? Content::pickle : Content::other;
     }
-    if (contains(head, "CollectiveFingerPrint(") || contains(head, "CCL INFO ")) return Content::text;
+    if (contains(head, "CollectiveFingerPrint(") || contains(head, "CCL INFO ") || contains(head, "WorkNCCL("))
+        return Content::text;
     const std::string_view start = json_start(head);
     const size_t first_key = start.find_first_not_of("[ \t\r\n");
     if (has_dump_keys && first_key != std::string_view::npos && start[first_key] == '{') return Content::json;
@@ -126,30 +131,23 @@ public:
         } catch (const Error& error) {
             // Progress throws to cancel, and that is no fault of the file.
             if (cancelled) throw;
-            detail_.end_file();
+            end_file();
             (summary_.lines > lines_before ? cut_ : damaged_).push_back(fmt::format("{}: {}", name, error.what()));
         }
     }
 
     Trace finish(const std::vector<std::string>& paths) {
-        const bool has_dumps = std::ranges::any_of(dumps_.all, [](const Dump& dump) { return !dump.calls.empty(); });
-        if (detail_.empty() && !has_dumps && nccl_.empty()) refuse(paths);
-        // They would all describe the same calls. With DETAIL on, only its log has the call that it refused.
-        std::vector<std::string> others;
-        if (!detail_.empty() && has_dumps) others.emplace_back("Flight Recorder dumps");
-        if ((!detail_.empty() || has_dumps) && !nccl_.empty()) others.emplace_back("NCCL's lines");
-        const int64_t used_lines = !detail_.empty() ? detail_lines_ : has_dumps ? 0 : nccl_lines_;
-        summary_.skipped_lines = summary_.lines - used_lines;
-        LoggedRun run = !detail_.empty() ? match_detail_records(detail_.take_records())
-                        : has_dumps      ? match_dumps(std::move(dumps_))
-                                         : match_nccl_records(nccl_.take_records());
-        if (run.ranks.empty()) refuse(paths);
+        const bool mismatch_reported = detail_.mismatch_reported();
+        LoggedRun run = match();
+        if (run.ranks.empty()) refuse(paths, mismatch_reported);
+        const auto has_failed = [](const auto& rank) { return rank.second.failed_of_mismatch; };
+        if (mismatch_reported && std::ranges::none_of(run.ranks, has_failed)) {
+            LoggedRank& any = run.ranks.begin()->second;
+            any.failure = "PyTorch detected a mismatch between collectives.";
+            any.failed_of_mismatch = true;
+        }
 
         summary_.notes = std::move(run.notes);
-        if (!others.empty()) {
-            summary_.notes.push_back(fmt::format("{} were left out, as one trace has one source; import them apart.",
-                                                 listing(others, " and ")));
-        }
         if (!unused_.empty()) summary_.notes.push_back("No collective was found in " + listing(unused_, ", ") + ".");
         if (!damaged_.empty()) run.gaps.push_back({GapKind::untraced, "Not read: " + listing(damaged_, "; ") + "."});
         if (!cut_.empty()) {
@@ -162,6 +160,52 @@ public:
     bool cancelled = false;
 
 private:
+    // They would all describe the same calls, so the one that tells most is taken. With DETAIL on, only its log has the
+    // call that it refused. The watchdog numbers calls as Flight Recorder does, so its lines add to those.
+    LoggedRun match() {
+        struct Source {
+            bool present;
+            const char* name;
+            int64_t lines;
+            bool joins_watchdog;
+            std::function<LoggedRun()> match;
+        };
+        const Source sources[] = {
+            {!detail_.empty(), "DETAIL's lines", detail_lines_, false,
+             [&] { return match_detail_records(detail_.take_records()); }},
+            {dumps_.show_calls(), "Flight Recorder dumps", 0, true, [&] { return match_dumps(std::move(dumps_)); }},
+            {!report_.empty(), "the lines of fr_trace's report", report_lines_, true,
+             [&] { return match_analysed_calls(report_.take_calls()); }},
+            {!table_.empty(), "the rows of fr_trace's table", table_lines_, true, [&] { return table_.match(); }},
+            {!nccl_.empty(), "NCCL's lines", nccl_lines_, false,
+             [&] { return match_nccl_records(nccl_.take_records()); }},
+        };
+        LoggedRun run;
+        bool joins_watchdog = true;
+        std::vector<std::string> others;
+        summary_.skipped_lines = summary_.lines - watchdog_lines_;
+        for (const Source& source : sources) {
+            if (!source.present) continue;
+            if (!run.ranks.empty()) {
+                others.emplace_back(source.name);
+            } else if (LoggedRun matched = source.match(); !matched.ranks.empty()) {
+                run = std::move(matched);
+                joins_watchdog = source.joins_watchdog;
+                summary_.skipped_lines = std::max<int64_t>(summary_.skipped_lines - source.lines, 0);
+            }
+        }
+        if (joins_watchdog) {
+            add_watchdog_calls(run, watchdog_.take_records());
+        } else {
+            add_watchdog_failure(run, watchdog_.take_records());
+        }
+        if (!others.empty()) {
+            run.notes.push_back(
+                sentence(listing(others, " and ") + " were left out, as one trace has one source; import them apart"));
+        }
+        return run;
+    }
+
     bool read_content(const std::string& name, Input& input, bool named) {
         switch (content_of(input.head())) {
             case Content::text: return read_log(input);
@@ -176,30 +220,52 @@ private:
     }
 
     bool read_log(Input& input) {
-        const int64_t used_before = detail_lines_ + nccl_lines_;
+        const int64_t used_before = used_lines();
         input.read_lines([&](std::string_view line) {
             ++summary_.lines;
             if (detail_.read_line(line)) ++detail_lines_;
             if (nccl_.read_line(line)) ++nccl_lines_;
+            if (watchdog_.read_line(line)) ++watchdog_lines_;
+            if (report_.read_line(line)) ++report_lines_;
+            if (table_.read_line(line)) ++table_lines_;
             detail_was_on_ |= contains(line, "debug level is set to DETAIL");
+            analyser_ran_ |= contains(line, "this collective entry");
         });
-        detail_.end_file();
-        return detail_lines_ + nccl_lines_ > used_before;
+        end_file();
+        return used_lines() > used_before;
     }
 
-    [[noreturn]] void refuse(const std::vector<std::string>& paths) const {
+    [[nodiscard]] int64_t used_lines() const {
+        return detail_lines_ + nccl_lines_ + watchdog_lines_ + report_lines_ + table_lines_;
+    }
+
+    void end_file() {
+        detail_.end_file();
+        watchdog_.end_file();
+        report_.end_file();
+        table_.end_file();
+    }
+
+    [[noreturn]] void refuse(const std::vector<std::string>& paths, bool mismatch_reported) const {
         if (!damaged_.empty()) throw Error{"cannot import " + listing(damaged_, "; ")};
         if (!cut_.empty()) throw Error{"cannot import " + listing(cut_, "; ")};
         std::vector<std::string> names = paths;
         std::ranges::replace(names, std::string{"-"}, std::string{"standard input"});
-        throw Error{fmt::format("found no collective in {}: {}", listing(names, ", "), remedy())};
+        throw Error{fmt::format(
+            "found no collective in {}: {}", listing(names, ", "),
+            mismatch_reported
+                ? "PyTorch detected a mismatch, but its line is cut off before it names a call; import the whole line"
+                : remedy())};
     }
 
     [[nodiscard]] const char* remedy() const {
+        if (report_lines_ > 0 || analyser_ran_)
+            return "fr_trace's text names no call and its ranks; import the dumps that it read";
         if (!dumps_.all.empty()) return "the Flight Recorder dumps are empty; run with TORCH_FR_BUFFER_SIZE=2000";
         if (nccl_lines_ > 0) return "NCCL logs its calls only with NCCL_DEBUG=INFO and NCCL_DEBUG_SUBSYS=INIT,COLL";
         if (detail_was_on_) return "DETAIL was on, but logged no call; make sure that TORCH_CPP_LOG_LEVEL=INFO is set";
-        return "it is no Lockstep trace, and no log of calls. For PyTorch, set TORCH_DISTRIBUTED_DEBUG=DETAIL and "
+        return "it is no Lockstep trace, and no log of calls or of a watchdog's timeout. For PyTorch, set "
+               "TORCH_DISTRIBUTED_DEBUG=DETAIL and "
                "TORCH_CPP_LOG_LEVEL=INFO, or keep Flight Recorder's dumps (TORCH_FR_BUFFER_SIZE=2000). For NCCL, set "
                "NCCL_DEBUG=INFO and NCCL_DEBUG_SUBSYS=INIT,COLL";
     }
@@ -207,7 +273,14 @@ private:
     ImportSummary& summary_;
     DetailLog detail_;
     NcclLog nccl_;
+    WatchdogLog watchdog_;
+    AnalyserText report_;
+    AnalyserTable table_;
     Dumps dumps_;
+    int64_t watchdog_lines_ = 0;
+    int64_t report_lines_ = 0;
+    int64_t table_lines_ = 0;
+    bool analyser_ran_ = false;
     int64_t detail_lines_ = 0;
     int64_t nccl_lines_ = 0;
     bool detail_was_on_ = false;

@@ -17,8 +17,8 @@ struct ImportSummary {
     std::vector<std::string> notes;  // full sentences: files left out, and what the format cannot tell
 };
 
-// Reads PyTorch DETAIL logs, Flight Recorder dumps or NCCL logs, and detects which they are. A path is a file, a
-// folder, or "-" for standard input. Throws Error.
+// Reads PyTorch's DETAIL and watchdog logs, Flight Recorder dumps, fr_trace's text or NCCL logs, and detects which they
+// are. A path is a file, a folder, or "-" for standard input. Throws Error.
 [[nodiscard]] Trace import_logs(const std::vector<std::string>& paths, const Progress& progress = {},
                                 ImportSummary* summary = nullptr);
 

@@ -133,11 +133,18 @@ std::optional<Fault> check_data(const Meeting& meeting) {
         return std::ranges::any_of(meeting.members,
                                    [&](const Participant& member) { return member.call && holds(*member.call); });
     };
+    // A log may only count a call, and the members whose calls it describes can still disagree.
+    if (any_call([](const Fingerprint& call) { return call.op == Op::unknown; })) {
+        std::vector<Participant> known(meeting.members.begin(), meeting.members.end());
+        for (Participant& member : known) {
+            if (member.call && member.call->op == Op::unknown) member.call = nullptr;
+        }
+        return check_data({known, meeting.first_group_size, meeting.cartesian});
+    }
     if (any_call([](const Fingerprint& call) { return call.api == Api::corrected; }))
         return check_corrected_arrays(meeting);
     if (any_call([](const Fingerprint& call) {
-            return call.object || call.ragged || call.op == Op::unknown || call.refusal != Refusal::none ||
-                   info(call.op).family != Family::data;
+            return call.object || call.ragged || call.refusal != Refusal::none || info(call.op).family != Family::data;
         })) {
         return std::nullopt;
     }

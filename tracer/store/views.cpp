@@ -48,14 +48,14 @@ CREATE VIEW calls AS
 SELECT id, id - nullif(parent_distance, 0) AS parent, world, rank, comm AS comm_id,
        (SELECT name FROM communicators m WHERE m.id = comm) AS comm, CASE WHEN comm NOT NULL THEN seq END AS seq,
        op, shape, dtype, device, count, bytes, recv_shape, recv_dtype, recv_device, recv_count, root, reduce_op,
-       thread, label, enter_ns, coalesce(returned_ns, end_ns) AS exit_ns,
+       thread, label, enter_ns, CASE WHEN imported THEN end_ns ELSE coalesce(returned_ns, end_ns) END AS exit_ns,
        (SELECT site FROM places WHERE key = place) AS site,
        (SELECT function FROM places WHERE key = place) AS function, in_place, memory, error_code,
        (SELECT path FROM places WHERE key = place) AS path, module,
        CASE WHEN step > 0 OR step = 0 AND EXISTS (SELECT 1 FROM events e WHERE e.process = process_id AND e.kind = )" +
            std::to_string(static_cast<int>(EventKind::steps)) + R"() THEN step END AS step,
        started_ns, CASE WHEN returned_ns NOT NULL AND error_code IS NULL THEN end_ns END AS finished_ns
-FROM (SELECT (p.id << 40) + k.first_call + line.n AS id, p.id AS process_id, p.world, p.rank, c.comm, c.place, c.thread, c.label,
+FROM (SELECT (p.id << 40) + k.first_call + line.n AS id, p.id AS process_id, p.imported, p.world, p.rank, c.comm, c.place, c.thread, c.label,
              op, dtype, device, recv_dtype, recv_device, root, reduce_op, in_place, memory, module,
              )" + sized_columns(variant) + R"(
              least_seq + )" + entry.at(Chunk::legend_seq) + " + " + line.at(Chunk::line_seq) + R"( AS seq,

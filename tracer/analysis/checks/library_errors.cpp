@@ -13,7 +13,7 @@ namespace {
 bool blames_arguments(const Evidence& evidence, CallRef call, const CallError& error) {
     const Fingerprint& arguments = evidence.trace.fingerprint(call);
     const CallContext& context = evidence.trace.context(call);
-    if (context.comm == no_id || context.nesting == Nesting::part) return false;
+    if (context.comm == no_id || context.nesting == Nesting::part || evidence.process(call).imported) return false;
     if (arguments.op == Op::file_open || evidence.trace.comms[context.comm].kind == CommKind::file) return false;
     return error.error_class != ErrorClass::other || arguments.api == Api::corrected;
 }

@@ -63,10 +63,17 @@ bool returned_once_all_had_come(const Evidence& evidence, CallRef call) {
 void check_log_end(const Evidence& evidence, Casebook& book, const Split& split) {
     const Alignment& alignment = evidence.analysis.alignments[split.comm];
     const bool others_end_together = std::ranges::all_of(split.having, [&](int32_t member) {
-        return alignment.call_at(evidence.trace, member, alignment.columns() - 1) ||
-               evidence.standing(evidence.trace.comms[split.comm].members[member].process).queued;
+        return static_cast<bool>(alignment.call_at(evidence.trace, member, alignment.columns() - 1));
     });
-    if (!others_end_together || returned_once_all_had_come(evidence, split.call)) {
+    // Calls that had not finished on a device are check_logged_end's.
+    const bool others_wait = std::ranges::any_of(split.having, [&](int32_t member) {
+        const Member& who = evidence.trace.comms[split.comm].members[member];
+        const CallRef last{who.process, who.calls.calls().back()};
+        return evidence.trace.followed(last) && !evidence.trace.exit_ns(last);
+    });
+    const bool all_had_come = returned_once_all_had_come(evidence, split.call);
+    if (others_wait && !all_had_come) return;
+    if (!others_end_together || all_had_come) {
         const Ranks ranks = world_ranks(evidence.trace.comms[split.comm], split.lacking);
         book.add(case_of_run({Kind::coverage_gap}, LogEndsEarly{ranks, split.call}));
     } else if (Case* const found = open_split(evidence, book, split, Blame::lacking)) {

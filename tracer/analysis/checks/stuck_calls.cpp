@@ -6,6 +6,7 @@
 
 #include "analysis/checks/checks.hpp"
 #include "analysis/checks/crossed_order.hpp"
+#include "analysis/checks/logged.hpp"
 #include "analysis/device_queue.hpp"
 #include "analysis/thresholds.hpp"
 #include "analysis/unwinding.hpp"
@@ -169,6 +170,7 @@ void check_unseen_calls(const Evidence& evidence, Casebook& book) {
 }  // namespace
 
 void check_stuck_calls(const Evidence& evidence, Casebook& book) {
+    if (!evidence.trace.source.empty()) return check_logged_end(evidence, book);
     check_followed_calls(evidence, book);
     check_unseen_calls(evidence, book);
 }

@@ -19,6 +19,13 @@ bool has_composites(const Trace& trace, const Member& member) {
     });
 }
 
+// Calls that a log merely counts stand at the ends of a lane. They would fit any shift.
+bool has_counted_calls(const Trace& trace, const Member& member) {
+    const auto is_unknown = [&](CallIndex call) { return trace.fingerprint({member.process, call}).op == Op::unknown; };
+    return !member.calls.empty() &&
+           (is_unknown(member.calls.calls().front()) || is_unknown(member.calls.calls().back()));
+}
+
 // Clean-up code may make calls from inside MPI_Finalize, and then it is a call like any other.
 bool calls_follow_finalize(const Trace& trace, const Member& member) {
     const std::span<const CallIndex> calls = member.calls.calls();
@@ -77,8 +84,9 @@ LaneLayout lay_out_lanes(const Trace& trace, const Comm& comm, std::span<const u
     layout.composites = any_member([&](const Member& member) { return has_composites(trace, member); });
     layout.imported = any_member(
         [&](const Member& member) { return member.process != no_id && trace.processes[member.process].imported; });
-    layout.by_seq = layout.imported && !layout.composites &&
-                    any_member([](const Member& member) { return !member.calls.consecutive(); }) &&
+    layout.by_seq = layout.imported && !layout.composites && any_member([&](const Member& member) {
+                        return !member.calls.consecutive() || has_counted_calls(trace, member);
+                    }) &&
                     !any_member([](const Member& member) { return !member.calls.rising(); });
     for (const Member& member : comm.members) {
         const uint32_t settled_calls = settled[layout.lanes.size()];

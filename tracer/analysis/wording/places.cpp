@@ -73,6 +73,7 @@ std::string place_text(const Trace& trace, ProcessId process, const Standing& st
 
 std::string fate_and_place(const Process& process, const Standing& standing) {
     if (has_gap(process, GapKind::cut_short)) return "its record ends " + standing.text;
+    if (standing.fate == Fate::unknown && !standing.call && !standing.blocked) return "its log shows no call";
     if (standing.fate == Fate::unknown) return "its log ends " + standing.text;
     return (ended_by_itself(standing.fate) ? ending_text(process.ending) : "last seen") + " " + standing.text;
 }

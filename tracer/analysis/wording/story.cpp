@@ -85,7 +85,8 @@ std::string what_came_before(const Evidence& evidence, const Finding& finding) {
     if (column > matching.clean_columns || column == 0 || matching.unsure.contains(column - 1)) return "";
     const Alignment& alignment = evidence.analysis.alignments[finding.comm];
     const auto unchecked_so_far = [&](CallRef call) {
-        return !call || (!evidence.process(call).losses.empty() && evidence.process(call).losses.front() <= call.index);
+        return !call || evidence.trace.fingerprint(call).op == Op::unknown ||
+               (!evidence.process(call).losses.empty() && evidence.process(call).losses.front() <= call.index);
     };
     if (std::ranges::any_of(alignment.calls_at(evidence.trace, column - 1), unchecked_so_far)) return "";
     const Comm& comm = evidence.trace.comms[finding.comm];

@@ -6,6 +6,7 @@
 #include "analysis/call_fields.hpp"
 #include "analysis/wording/endings.hpp"
 #include "analysis/wording/help.hpp"
+#include "analysis/wording/logged.hpp"
 #include "analysis/wording/model.hpp"
 #include "analysis/wording/places.hpp"
 #include "analysis/wording/rows.hpp"
@@ -63,6 +64,7 @@ private:
     void say(const std::string& words) { finding_.message += (finding_.message.empty() ? "" : " ") + words; }
     void note(std::string words) { finding_.notes.push_back(std::move(words)); }
 
+    [[nodiscard]] bool is_logged() const { return !trace_.source.empty(); }
     [[nodiscard]] const Comm& comm() const { return trace_.comms[finding_.comm]; }
     [[nodiscard]] std::string suspects() const { return ranks_text(finding_.suspects); }
     [[nodiscard]] std::string rank_of(CallRef call) const { return "rank " + std::to_string(trace_.rank(call)); }
@@ -122,11 +124,15 @@ private:
                 call_name_and_site(trace_, fault.swapped_with) + ".");
         }
         note_usual_call(fault);
-        if (const CallRef call = fault.refused_call)
+        if (const CallRef call = fault.refused_call; call && is_logged()) {
+            note(evidence_.error(call)->text);
+        } else if (call) {
             note(sentence(rank_of(call) + " was told: " + first_line(evidence_.error(call)->text)));
+        }
     }
 
     void tell(const LibraryError& error) {
+        if (is_logged()) return tell_logged(evidence_, error, finding_);
         const std::string& text = evidence_.error(finding_.call)->text;
         say(sentence("the call failed on " + ranks_text(error.ranks) + (text.empty() ? "" : ": ") + first_line(text)));
         if (error.amounts_agree) say("The amounts agree on all ranks, so the library may be at fault.");
@@ -168,11 +174,13 @@ private:
                 return note("That goes by the loop's earlier rounds. " +
                             sentence(suspects() + " may have left the usual order in another way"));
             case Absence::Sequel::gave_up:
+                if (is_logged()) return note(evidence_.error(finding_.call)->text);
                 return note("The others gave up after " + duration_text(absence.waited_ns) + ".");
         }
     }
 
     void tell(const UnseenCause& unseen) {
+        if (is_logged() && finding_.call) return tell_logged(evidence_, unseen, finding_);
         finding_.title = "ranks out of step on " + comm().title() + " by #" + std::to_string(unseen.noticed_at_seq);
         say(sentence(ranks_text(unseen.lacking) + " and " + ranks_text(unseen.having) +
                      " have made different numbers of calls"));
@@ -288,7 +296,7 @@ private:
         if (awaited.empty()) return "";
         const CallRef call = evidence_.blocking_collective(id);
         const std::string in_function = call ? "in " + call_fields(trace_, call)[Field::operation]
-                                             : standing.text.substr(0, standing.text.find(' ', sizeof "in"));
+                                             : standing.text.substr(0, standing.text.find_first_of(" ,", sizeof "in"));
         return "rank " + std::to_string(trace_.processes[id].rank) + " waits for " +
                (standing.any && awaited.size() > 1 ? "any of " : "") + ranks_text(ranks_of(trace_, awaited)) + " " +
                in_function;
@@ -344,7 +352,10 @@ private:
     void tell(const Death& death) { tell_ending(evidence_, death, finding_); }
     void tell(const RankFailure& failure) { tell_ending(evidence_, failure, finding_); }
     void tell(const Stall& stall) { tell_ending(evidence_, stall, finding_); }
-    void tell(const StuckCall& stuck) { tell_stuck(evidence_, stuck, finding_); }
+    void tell(const StuckCall& stuck) {
+        if (is_logged()) return tell_logged(evidence_, stuck, finding_);
+        tell_stuck(evidence_, stuck, finding_);
+    }
     void tell(const UnseenStandstill& standstill) { tell_stuck(evidence_, standstill, finding_); }
     void tell(const Interruption& interruption) { tell_ending(evidence_, interruption, finding_); }
 

@@ -15,7 +15,6 @@ namespace {
 
 // PyTorch writes an error soon after the line of its call, but other threads and a launcher's summary come between.
 constexpr size_t error_lookback = 64;
-constexpr size_t most_error_gaps = 8;
 
 std::string call_text(const Fingerprint& call, int64_t seq) {
     const std::string number = seq == no_seq ? "" : fmt::format(" #{}", seq);
@@ -197,14 +196,17 @@ private:
             if (error.peer->group_rank >= static_cast<int32_t>(members.size())) continue;
             const int32_t rank = members[error.peer->group_rank];
             DetailCall peer = *error.peer;
-            if (!error.garbled_peer.empty()) peer.seq = at(place).seq;
+            if (!error.garbled_peer.empty()) {
+                peer.seq = at(place).seq;
+                peer.description = run_.descriptions.add({.fingerprint = torch_fingerprint(Op::unknown, std::nullopt)});
+            }
             std::optional<Membership> found = find_call(rank, peer);
-            if (!found && error.garbled_peer.empty()) {
+            if (!found) {
                 if (peer.seq == no_seq) peer.seq = at(place).seq;
                 found = append(rank, peer);
                 at(*found).chain = at(place).chain;
             }
-            if (!found || group_of_chain_[at(*found).chain] != group) continue;
+            if (group_of_chain_[at(*found).chain] != group) continue;
             peers_[place] = *found;
         }
         give_one_number_to_calls_that_met();
@@ -298,42 +300,48 @@ private:
         return run_.descriptions.add(std::move(description));
     }
 
-    // Says what PyTorch reported, wherever the checks cannot find it again.
+    // PyTorch's word stands, also where the checks cannot find the fault again.
     void describe_errors() {
-        std::set<int64_t> described;
         for (const Membership place : refused_) {
-            const std::string text = unexplained_error(place);
-            if (text.empty() || described.size() == most_error_gaps) continue;
-            if (described.insert(at(place).seq).second) run_.gaps.push_back({GapKind::untraced, text});
+            const DetailError& error = records_.errors[at(place).error];
+            LoggedRank& logged = run_.ranks[place.rank];
+            const std::string text = error_text(place);
+            if (logged.failure.empty())
+                std::tie(logged.failure, logged.failed_of_mismatch) = std::tie(text, error.mismatch);
+            if (!error.mismatch || is_explained(place)) continue;
+            const int32_t peer = peers_.contains(place) ? peers_[place].rank : unknown_rank;
+            logged.errors[{group_of(place), at(place).seq}] = {ErrorClass::argument, peer, text};
         }
     }
 
-    std::string unexplained_error(Membership place) {
+    [[nodiscard]] bool is_compared(Membership place) const {
+        return peers_.contains(place) || group_of_call_.contains(place);
+    }
+
+    bool is_explained(Membership place) {
         const DetailError& error = records_.errors[at(place).error];
-        const Fingerprint& own = fingerprint(error.own.description);
-        const std::vector<int32_t>& members = run_.groups[group_of(place)].ranks;
-        const std::string refused =
-            fmt::format("PyTorch refused {} on rank {}", call_text(own, error.own.seq), place.rank);
-        if (!error.peer) {
-            const bool explained = members.size() > 1 && calls_.size() > 1;
-            return explained ? "" : refused + ", and the log does not tell who was absent or differed.";
-        }
-        const bool compared = peers_.contains(place) || group_of_call_.contains(place);
-        const Fingerprint& peer = fingerprint(error.peer->description);
+        if (!error.peer || !peers_.contains(place)) return false;
+        return differ_in_substance(fingerprint(at(place).description), fingerprint(at(peers_[place]).description));
+    }
+
+    std::string error_text(Membership place) {
+        const DetailError& error = records_.errors[at(place).error];
+        const std::string refused = fmt::format(
+            "PyTorch refused {} on rank {}", call_text(fingerprint(error.own.description), error.own.seq), place.rank);
+        if (!error.peer)
+            return refused + ", and the log does not tell who " + (error.mismatch ? "differed." : "was absent.");
         if (!error.garbled_peer.empty()) {
-            if (compared) return "";
             return fmt::format(
-                "{}, because rank {} of the group made {}. PyTorch misprints that call in its error; add that rank's "
-                "own lines, or set TORCH_CPP_LOG_LEVEL=INFO to get them.",
+                "{}, because rank {} of the group made {}. Its error misprints that call; that rank's own "
+                "lines, or TORCH_CPP_LOG_LEVEL=INFO, would show it.",
                 refused, error.peer->group_rank, error.garbled_peer);
         }
-        if (compared && differ_in_substance(own, peer)) return "";
         const bool numbers_differ = error.peer->seq != error.own.seq;
         return fmt::format("{}, because rank {} of the group made {}. {}", refused, error.peer->group_rank,
-                           call_text(peer, error.peer->seq),
+                           call_text(fingerprint(error.peer->description), error.peer->seq),
                            numbers_differ ? "Calls that it does not log, such as send and recv, also use up numbers."
-                           : compared     ? "It insists on the very same function, shape and device."
-                                          : "The log does not tell which rank of the job that is.");
+                           : is_compared(place) ? "It insists on the very same function, shape and device."
+                                                : "The log does not tell which rank of the job that is.");
     }
 
     DetailRecords records_;

@@ -13,16 +13,6 @@ constexpr std::string_view fingerprint_start = "CollectiveFingerPrint(";
 constexpr std::string_view wrapper_source = "ProcessGroupWrapper.cpp";
 constexpr int most_wrapped_lines = 16;
 
-// The number in the last "[rank3]" of the text.
-int32_t prefixed_rank(std::string_view text) {
-    constexpr std::string_view prefix = "[rank";
-    const size_t start = text.rfind(prefix);
-    if (start == std::string_view::npos) return unknown_rank;
-    Scanner scanner{text.substr(start + prefix.size())};
-    const std::optional<int64_t> rank = scanner.number();
-    return rank && scanner.take("]") ? checked_rank(*rank) : unknown_rank;
-}
-
 // The words before a fingerprint tell whose it is, and whether it was refused.
 struct Lead {
     enum { call, mismatch, peer, timeout } kind = call;
@@ -168,6 +158,7 @@ bool DetailLog::seen_before(std::string_view before, const DetailCall& call) {
 bool DetailLog::read_records(std::string_view line) {
     bool used = false;
     bool after_mismatch = false;
+    records_.mismatch_reported |= contains(line, "Detected mismatch between collectives");
     for (size_t start = 0; (start = line.find(fingerprint_start)) != std::string_view::npos;) {
         const std::string_view before = line.substr(0, start);
         line.remove_prefix(start + fingerprint_start.size());
@@ -183,7 +174,7 @@ bool DetailLog::read_records(std::string_view line) {
         if (lead->kind == Lead::call) {
             if (!seen_before(before, *call)) records_.calls.push_back(*call);
         } else if (lead->kind != Lead::peer) {
-            add_error({.own = *call});
+            add_error({.own = *call, .mismatch = lead->kind == Lead::mismatch});
         } else if (awaited_peer) {
             DetailError& error = records_.errors.back();
             error.peer = call;

@@ -26,12 +26,14 @@ struct DetailError {
     std::optional<DetailCall> peer;  // absent where some rank never came
     std::string garbled_peer;        // what is known of a peer's call that PyTorch misprints
     std::vector<Site> traceback;     // innermost first
+    bool mismatch = false;           // as opposed to a rank that never came
 };
 
 struct DetailRecords {
     Descriptions descriptions;
     std::vector<DetailCall> calls;
     std::vector<DetailError> errors;
+    bool mismatch_reported = false;  // also by a line that is cut before it names a call
 };
 
 // Collects the lines that PyTorch prints under TORCH_DISTRIBUTED_DEBUG=DETAIL.
@@ -42,6 +44,7 @@ public:
     void end_file();
 
     [[nodiscard]] bool empty() const { return records_.calls.empty() && records_.errors.empty(); }
+    [[nodiscard]] bool mismatch_reported() const { return records_.mismatch_reported; }
     [[nodiscard]] DetailRecords take_records() { return std::move(records_); }
 
 private:

@@ -11,6 +11,8 @@ namespace {
 
 using Value = Document::Value;
 
+constexpr int64_t largest_block = largest_number / most_ranks;
+
 class DumpReader {
 public:
     DumpReader(const Document& document, Dumps& dumps, Dump& dump) : document_{document}, dumps_{dumps}, dump_{dump} {}
@@ -24,9 +26,12 @@ public:
         }
         std::string version = text(root, "comm_lib_version");
         if (version.empty()) version = text(root, "nccl_version");
+        dump_.completions_known = !version.empty() && document_.items(entries).empty();
         dump_.library = version.empty() ? "PyTorch" : "PyTorch with NCCL " + version;
         read_groups(field(root, "pg_config"));
+        read_statuses(field(root, "pg_status"));
         for (const Value entry : document_.items(entries)) read_entry(entry);
+        settle_completion();
         if (dump_.unreadable_entries > 0 && dump_.times_by_record.empty()) throw Error{"it is no Flight Recorder dump"};
     }
 
@@ -48,6 +53,20 @@ private:
             DumpGroup& group = dump_.groups[group_named(name(pairs[at]), 0)];
             group.purpose = text(pairs[at + 1], "desc");
             group.ranks = rank_list(field(pairs[at + 1], "ranks"));
+        }
+    }
+
+    void read_statuses(Value statuses) {
+        const std::span<const Value> pairs = document_.keys_and_values(statuses);
+        for (size_t at = 0; at < pairs.size(); at += 2) {
+            const std::optional<int64_t> local_id = document_.integer(pairs[at]);
+            // It is -1 before the first call.
+            const auto latest = [&](std::string_view key) {
+                const int64_t seq = number(pairs[at + 1], key).value_or(0);
+                return seq < largest_number ? seq : 0;
+            };
+            if (!local_id || field(pairs[at + 1], "last_enqueued_collective") == Document::nothing) continue;
+            dump_.statuses[*local_id] = {latest("last_enqueued_collective"), latest("last_completed_collective")};
         }
     }
 
@@ -84,8 +103,12 @@ private:
 
     uint32_t group_of(Value entry) {
         const std::span<const Value> pair = document_.items(field(entry, "process_group"));
-        const uint32_t id = group_named(pair.empty() ? "" : name(pair[0]), number(entry, "pg_id").value_or(0));
-        if (pair.size() > 1 && dump_.groups[id].purpose.empty()) dump_.groups[id].purpose = name(pair[1]);
+        const int64_t local_id = number(entry, "pg_id").value_or(0);
+        const uint32_t id = group_named(pair.empty() ? "" : name(pair[0]), local_id);
+        DumpGroup& group = dump_.groups[id];
+        if (pair.size() > 1 && (group.purpose.empty() || group.purpose == "undefined")) group.purpose = name(pair[1]);
+        group.local_id = local_id;
+        group.has_entries = true;
         return id;
     }
 
@@ -100,12 +123,13 @@ private:
         const int64_t created_ns = number(entry, "time_created_ns").value_or(0);
         dump_.times_by_record[number(entry, "record_id").value_or(dump_.last_record() + 1)] = created_ns;
         const uint32_t group = group_of(entry);
-        const std::string_view operation = Scanner{std::string_view{title}.substr(title.find(':') + 1)}.word();
-        const bool sends = operation.starts_with("send") || operation.starts_with("recv");
-        const bool closes_sends = std::exchange(after_send_, sends) && operation == "coalesced";
+        const std::string_view operation = operation_in(title);
+        // Over gloo, every entry stays "scheduled".
+        dump_.completions_known |= !title.starts_with("gloo") || text(entry, "state") == "completed";
+        const bool closes_sends = std::exchange(after_send_, is_transfer(operation)) && operation == "coalesced";
         auto& [last_seq, last_call] = last_of_group_.try_emplace(group, no_seq, no_id).first->second;
-        if (sends || closes_sends || number(entry, "is_p2p") == 1) {
-            ++dump_.point_to_point_entries;
+        if (is_transfer(operation) || closes_sends || number(entry, "is_p2p") == 1) {
+            read_transfer(entry, title, group, closes_sends);
             if (*seq > last_seq && last_seq != no_seq) dump_.groups[group].seqs_of_sends.push_back(*seq);
             if (*seq > last_seq) std::tie(last_seq, last_call) = std::pair{*seq, no_id};
             return;
@@ -113,15 +137,112 @@ private:
         // The entries of a coalesced batch share a number. The first describes it, and the last tells when it ended.
         if (*seq > last_seq || (*seq == last_seq && last_call == no_id)) {
             std::tie(last_seq, last_call) = std::pair{*seq, static_cast<uint32_t>(dump_.calls.size())};
-            dump_.calls.push_back({group, describe(entry, operation, dump_.groups[group]), *seq, created_ns});
+            const Descriptions::Id description = describe(entry, fingerprint_of(entry, operation, dump_.groups[group]));
+            dump_.calls.push_back({group, description, *seq, created_ns});
+            blocks_.clear();
         }
         if (*seq < last_seq) {
             ++dump_.unreadable_entries;
-        } else if (text(entry, "state") == "completed") {
-            dump_.completions_known = true;
-            dump_.calls[last_call].exit_unix_ns =
-                std::max({number(entry, "time_discovered_completed_ns").value_or(0), created_ns, int64_t{1}});
+            return;
         }
+        if (operation.ends_with("_oop")) return read_block(entry, operation);
+        if (operation.ends_with("coalesced")) close_batch(last_call);
+        read_state(entry, last_call);
+    }
+
+    void read_state(Value entry, uint32_t index) {
+        LoggedCall& call = dump_.calls[index];
+        call.started_unix_ns = number(entry, "time_discovered_started_ns").value_or(0);
+        dump_.retired_calls.erase(index);
+        if (text(entry, "state") == "completed") {
+            call.exit_unix_ns =
+                std::max({number(entry, "time_discovered_completed_ns").value_or(0), call.enter_unix_ns, at_some_time});
+        } else if (number(entry, "retired") == 1) {
+            dump_.retired_calls.insert(index);
+        }
+    }
+
+    // A gather of unequal sizes is one broadcast for each rank, and such a reduce-scatter one reduction for each.
+    void read_block(Value entry, std::string_view operation) {
+        uneven_op_ = torch_op(operation) == Op::bcast ? Op::allgatherv : Op::reduce_scatter;
+        blocks_.push_back(side(entry, "input").value_or(Buffer{}));
+    }
+
+    void close_batch(uint32_t index) {
+        batches_.insert(index);
+        const std::vector<Buffer> sizes = std::exchange(blocks_, {});
+        const auto unusable = [](const Buffer& block) { return block.count < 0 || block.count > largest_block; };
+        if (sizes.empty() || std::ssize(sizes) > most_ranks || std::ranges::any_of(sizes, unusable)) return;
+        PeerBlocks blocks;
+        int64_t offset = 0;
+        for (const Buffer& block : sizes) blocks.append({block.count, std::exchange(offset, offset + block.count)});
+        CallDescription call = dumps_.descriptions[dump_.calls[index].description];
+        call.fingerprint = {.op = uneven_op_, .api = Api::torch};
+        (uneven_op_ == Op::allgatherv ? call.fingerprint.recv : call.fingerprint.send) =
+            Buffer{.type = sizes.front().type, .blocks = std::make_shared<const PeerBlocks>(std::move(blocks))};
+        dump_.calls[index].description = dumps_.descriptions.add(std::move(call));
+    }
+
+    // In a batch, only the closing entry tells whether it finished. The others share its p2p_seq_id.
+    void read_transfer(Value entry, std::string_view title, uint32_t group, bool closes_batch) {
+        ++dump_.point_to_point_entries;
+        dump_.groups[group].has_sends = true;
+        const std::pair batch{group, number(entry, "p2p_seq_id").value_or(0)};
+        const bool goes_on = transfer_is_open_ && (closes_batch || (batch == last_batch_ && batch.second > 0));
+        last_batch_ = batch;
+        transfer_is_open_ = !closes_batch && text(entry, "state") != "completed";
+        if (text(entry, "state") == "completed") {
+            if (goes_on) dump_.transfers.pop_back();
+            return;
+        }
+        if (!goes_on) {
+            const LoggedTransfer transfer{describe(entry, {.op = Op::unknown, .api = Api::torch}),
+                                          number(entry, "time_created_ns").value_or(0)};
+            dump_.transfers.push_back({transfer, group, dump_.calls.size()});
+        }
+        DumpTransfer& open = dump_.transfers.back();
+        open.timed_out = number(entry, "retired") == 1;
+        if (!is_transfer(operation_in(title))) return;
+        const bool sends = operation_in(title).starts_with("send");
+        const std::optional<int64_t> peer = Scanner{title}.number_after(sends ? "->" : "<-");
+        open.transfer.targets.push_back(
+            {.kind = sends ? WaitKind::send : WaitKind::receive,
+             .peer = peer && *peer < most_ranks ? static_cast<int32_t>(*peer) : unknown_rank,
+             .comm = group});
+    }
+
+    // A group's calls finish in order, so one that is open before a finished one was merely never marked.
+    void settle_completion() {
+        if (!dump_.completions_known) {
+            dump_.retired_calls.clear();
+            dump_.transfers.clear();
+            dump_.statuses.clear();
+            return;
+        }
+        std::set<uint32_t> gone_on;
+        std::optional<size_t> last_finished;
+        for (size_t index = dump_.calls.size(); index-- > 0;) {
+            LoggedCall& call = dump_.calls[index];
+            if (call.exit_unix_ns == 0 && (gone_on.contains(call.group) || is_done_by_status(index))) {
+                call.exit_unix_ns = std::max(call.enter_unix_ns, at_some_time);
+                dump_.retired_calls.erase(index);
+            } else if (call.exit_unix_ns > 0) {
+                gone_on.insert(call.group);
+                last_finished = last_finished.value_or(index);
+            }
+            call.queued = call.exit_unix_ns == 0;
+        }
+        // A rank that has finished a later collective does not stand at a send.
+        std::erase_if(dump_.transfers, [&](const DumpTransfer& each) { return last_finished >= each.calls_before; });
+    }
+
+    // A batch that was captured into a graph never reaches the watchdog, and so never completes.
+    [[nodiscard]] bool is_done_by_status(size_t index) const {
+        const LoggedCall& call = dump_.calls[index];
+        const DumpGroup& group = dump_.groups[call.group];
+        const auto status = dump_.statuses.find(group.local_id);
+        if (status == dump_.statuses.end() || group.has_sends || dump_.retired_calls.contains(index)) return false;
+        return call.seq <= status->second.completed || (call.seq > status->second.enqueued && batches_.contains(index));
     }
 
     [[nodiscard]] std::optional<std::vector<int64_t>> shape_of(Value sizes) const {
@@ -134,33 +255,33 @@ private:
         return shape;
     }
 
-    // Several tensors count as one run of elements.
     [[nodiscard]] std::optional<Buffer> side(Value entry, const std::string& which) const {
-        const std::span<const Value> tensors = document_.items(field(entry, which + "_sizes"));
         const std::span<const Value> dtypes = document_.items(field(entry, which + "_dtypes"));
-        const Dtype dtype = dtypes.empty() ? Dtype::unknown : torch_dtype(document_.text(dtypes[0]));
-        Buffer total{.count = 0, .type = basic_datatype(dtype)};
-        for (const Value sizes : tensors) {
+        std::vector<std::vector<int64_t>> shapes;
+        for (const Value sizes : document_.items(field(entry, which + "_sizes"))) {
             std::optional<std::vector<int64_t>> shape = shape_of(sizes);
             if (!shape) return std::nullopt;
-            Buffer one = tensor_buffer(std::move(*shape), dtype);
-            if (tensors.size() == 1) return one;
-            if (__builtin_add_overflow(total.count, one.count, &total.count)) return std::nullopt;
+            shapes.push_back(std::move(*shape));
         }
-        return tensors.empty() ? std::nullopt : std::optional{total};
+        const std::string_view dtype = dtypes.empty() ? "" : document_.text(dtypes[0]);
+        if (dtype.starts_with("Undefined") || dtype.starts_with("UNKNOWN")) return std::nullopt;
+        return joined_buffer(std::move(shapes), torch_dtype(dtype));
     }
 
-    Descriptions::Id describe(Value entry, std::string_view operation, DumpGroup& group) {
+    Fingerprint fingerprint_of(Value entry, std::string_view operation, DumpGroup& group) const {
         const Op op = torch_op(operation);
-        const bool by_output = op == Op::scatter || op == Op::reduce_scatter_block;
-        std::optional<Buffer> buffer = side(entry, by_output ? "output" : "input");
-        if (op == Op::allgather && buffer) note_gathered_ranks(*buffer, side(entry, "output"), group);
+        const std::optional<Buffer> input = side(entry, "input");
+        const std::optional<Buffer> output = side(entry, "output");
+        if (op == Op::allgather && input) note_gathered_ranks(*input, output, group);
         group.has_calls = true;
-        group.only_gathers_integers &= op == Op::allgather && buffer && buffer->dtype() == Dtype::int64;
-        // The split sizes are not recorded, and each rank may exchange another amount.
-        if (op == Op::alltoall && buffer) buffer = Buffer{.type = buffer->type};
+        group.only_gathers_integers &= op == Op::allgather && input && input->dtype() == Dtype::int64;
+        // The sizes of an uneven call are known only once its batch has closed.
+        if (!operation.ends_with("_oop")) return torch_fingerprint(op, input, output);
+        return torch_fingerprint(op == Op::bcast ? Op::allgatherv : Op::reduce_scatter, std::nullopt);
+    }
 
-        CallDescription call{.fingerprint = torch_fingerprint(op, std::move(buffer))};
+    Descriptions::Id describe(Value entry, Fingerprint fingerprint) {
+        CallDescription call{.fingerprint = std::move(fingerprint)};
         const auto thread = threads_.try_emplace(text(entry, "thread_id"), static_cast<uint32_t>(threads_.size()));
         call.thread = thread.first->second;
         const std::span<const Value> all_frames = document_.items(field(entry, "frames"));
@@ -203,6 +324,11 @@ private:
     std::map<uint32_t, std::pair<int64_t, uint32_t>> last_of_group_;  // the number, and its index in Dump::calls
     std::map<std::string, uint32_t> threads_;
     std::unordered_map<uint64_t, Descriptions::Id> descriptions_;
+    std::vector<Buffer> blocks_;  // of the uneven call that is being read
+    Op uneven_op_ = Op::allgatherv;
+    std::set<size_t> batches_;
+    std::pair<uint32_t, int64_t> last_batch_;  // the group and p2p_seq_id of the latest send or receive
+    bool transfer_is_open_ = false;
     bool after_send_ = false;
 };
 
@@ -212,6 +338,10 @@ void Dumps::add(const std::string& path, const Document& document) {
     Dump dump{.path = path};
     DumpReader{document, *this, dump}.read();
     all.push_back(std::move(dump));
+}
+
+bool Dumps::show_calls() const {
+    return std::ranges::any_of(all, [](const Dump& dump) { return !dump.calls.empty() || !dump.transfers.empty(); });
 }
 
 }  // namespace lockstep::formats

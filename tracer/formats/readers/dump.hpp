@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,13 +22,32 @@ struct DumpGroup {
     bool has_calls = false;
     bool only_gathers_integers = true;
     std::vector<int64_t> seqs_of_sends;  // collectives' numbers that batches of sends and receives used up
+    bool has_entries = false;
+    bool has_sends = false;
+};
+
+// The numbers of a group's latest calls, which may be those of sends.
+struct DumpStatus {
+    int64_t enqueued = 0;
+    int64_t completed = 0;
+};
+
+// Peers are ranks in the group, and the targets' comms are the dump's groups.
+struct DumpTransfer {
+    LoggedTransfer transfer;
+    uint32_t group = 0;
+    size_t calls_before = 0;
+    bool timed_out = false;
 };
 
 struct Dump {
     std::string path;
     std::string library;
     std::vector<DumpGroup> groups;
-    std::vector<LoggedCall> calls;  // their groups are those above
+    std::vector<LoggedCall> calls;           // their groups are those above
+    std::set<size_t> retired_calls;          // that the watchdog let go of before they had finished
+    std::vector<DumpTransfer> transfers;     // those that had not finished, the oldest first
+    std::map<int64_t, DumpStatus> statuses;  // by the group's local id
     std::map<int64_t, int64_t> times_by_record;
     int64_t point_to_point_entries = 0;
     int64_t unreadable_entries = 0;
@@ -45,6 +65,7 @@ struct Dumps {
 
     // Throws Error if the document is no dump.
     void add(const std::string& path, const Document& document);
+    [[nodiscard]] bool show_calls() const;
 };
 
 // Each dump's rank, from its path: a dump does not hold it. Empty if the paths do not tell.

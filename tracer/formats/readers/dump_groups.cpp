@@ -6,6 +6,7 @@
 
 #include "formats/readers/dump.hpp"
 #include "formats/readers/limits.hpp"
+#include "formats/readers/progress.hpp"
 #include "formats/readers/torch_calls.hpp"
 #include "model/text.hpp"
 
@@ -15,6 +16,8 @@ namespace {
 // JSON tools may round a time to the nearest double.
 constexpr int64_t time_rounding_ns = 4096;
 
+constexpr const char* retired_text = "The watchdog gave up on a call that had not finished.";
+
 bool from_one_process(const Dump& one, const Dump& other) {
     return std::ranges::all_of(one.times_by_record, [&](const auto& record) {
         const auto same = other.times_by_record.find(record.first);
@@ -23,7 +26,8 @@ bool from_one_process(const Dump& one, const Dump& other) {
 }
 
 bool is_default(const DumpGroup& group) {
-    return group.purpose == default_group_name || group.name == "0" || (group.name.empty() && group.local_id == 0);
+    return group.purpose == default_group_name || group.name == default_torch_name ||
+           (group.name.empty() && group.local_id == 0);
 }
 
 // Under DETAIL, PyTorch compares fingerprints by gathering them on a hidden group.
@@ -46,6 +50,7 @@ public:
         for (const auto& [rank, dump] : by_rank_) collect_groups(rank, *dump);
         for (auto& [key, group] : groups_) add_group(group);
         for (const auto& [rank, dump] : by_rank_) add_calls(rank, *dump);
+        add_progress(run_, progress_);
         describe_omissions();
         return std::move(run_);
     }
@@ -56,10 +61,14 @@ private:
 
     struct SharedGroup {
         const DumpGroup* first = nullptr;
+        std::string purpose;
         std::vector<int32_t> seen_on;
         int32_t least_size = 0;
         bool sends_shift_numbers = false;
         bool all_from_the_start = true;
+        bool has_sends = false;
+        std::optional<DumpStatus> status;  // of a member whose entries tell the group's local id
+        int64_t local_id = 0;
         uint32_t id = no_id;
     };
 
@@ -107,7 +116,7 @@ private:
         for (const DumpGroup& group : dump.groups) {
             run_.world_size = std::max({run_.world_size, group.least_size, group.ranks ? group.ranks->back() + 1 : 0});
             const std::optional<GroupKey> key = key_of(group);
-            const bool bystander = group.ranks && !group.has_calls && !std::ranges::binary_search(*group.ranks, rank);
+            const bool bystander = group.ranks && !group.has_entries && !std::ranges::binary_search(*group.ranks, rank);
             if (!key || bystander) continue;
             SharedGroup& shared = groups_[*key];
             if (!shared.first) shared.first = &group;
@@ -115,15 +124,19 @@ private:
             shared.least_size = std::max(shared.least_size, group.least_size);
             shared.sends_shift_numbers |= group.seqs_of_sends != shared.first->seqs_of_sends;
             shared.all_from_the_start &= dump.first_record() == 0;
+            shared.has_sends |= group.has_sends;
+            if (shared.purpose.empty() || shared.purpose == "undefined") shared.purpose = group.purpose;
+            if (const auto status = dump.statuses.find(group.local_id);
+                group.has_entries && status != dump.statuses.end()) {
+                shared.status = status->second;
+                shared.local_id = group.local_id;
+            }
         }
     }
 
     void add_group(SharedGroup& group) {
         const DumpGroup& first = *group.first;
-        const bool has_purpose = !first.purpose.empty() && first.purpose != "undefined";
-        const std::string name = is_default(first) ? default_group_name
-                                 : has_purpose     ? fmt::format("{} (group {})", first.purpose, first.name)
-                                                   : "group " + first.name;
+        const std::string name = is_default(first) ? default_group_name : "group " + first.name;
         if (group.sends_shift_numbers && !group.all_from_the_start) {
             run_.gaps.push_back({GapKind::untraced,
                                  fmt::format("The calls on {} were not compared: batches of sends and receives shifted "
@@ -145,7 +158,9 @@ private:
             members_inferred_ = true;
             describe_absent_members(name, group);
         }
-        group.id = run_.add_group(name, std::move(members));
+        group.id = run_.add_torch_group(is_default(first) ? default_torch_name : first.name, group.purpose,
+                                        std::move(members));
+        run_.groups[group.id].renumbered = group.sends_shift_numbers;
     }
 
     void describe_absent_members(const std::string& name, const SharedGroup& group) {
@@ -168,7 +183,8 @@ private:
         }
         std::map<uint32_t, uint32_t> unmatched;
         std::map<uint32_t, int64_t> last_seq;
-        for (LoggedCall call : dump.calls) {
+        for (size_t index = 0; index < dump.calls.size(); ++index) {
+            LoggedCall call = dump.calls[index];
             const DumpGroup& own = dump.groups[call.group];
             if (is_wrapper(own)) {
                 last_checks_[rank] = call.description;
@@ -189,8 +205,70 @@ private:
             int64_t& last = last_seq.try_emplace(call.group, no_seq).first->second;
             if (call.seq <= last) continue;
             last = call.seq;
+            call.description = with_own_block(call, rank);
             logged.calls.push_back(call);
+            if (dump.retired_calls.contains(index) && logged.failure.empty()) {
+                logged.failure = retired_text;
+                logged.errors[{call.group, call.seq}] = {.error_class = ErrorClass::other, .text = retired_text};
+            }
         }
+        add_transfer(logged, dump);
+        for (const DumpGroup& group : dump.groups) note_status(rank, dump, group);
+    }
+
+    // An uneven call's entries list all blocks, unless the ring buffer has dropped the first of them.
+    Descriptions::Id with_own_block(const LoggedCall& call, int32_t rank) {
+        const Buffer* const all = run_.descriptions[call.description].fingerprint.primary();
+        if (!all || !all->blocks) return call.description;
+        const std::vector<int32_t>& members = run_.groups[call.group].ranks;
+        const auto member = static_cast<int32_t>(std::ranges::lower_bound(members, rank) - members.begin());
+        CallDescription whole = run_.descriptions[call.description];
+        Fingerprint& sides = whole.fingerprint;
+        if (all->blocks->peers() == std::ssize(members)) {
+            (sides.send ? sides.recv : sides.send) = Buffer{.count = all->blocks->at(member).count, .type = all->type};
+        } else {
+            sides.send = sides.recv = std::nullopt;
+        }
+        return run_.descriptions.add(std::move(whole));
+    }
+
+    // The rank stands at its first unfinished entry, and that may be a send or a receive.
+    void add_transfer(LoggedRank& logged, const Dump& dump) {
+        if (dump.transfers.empty()) return;
+        const DumpTransfer& first = dump.transfers.front();
+        if (std::ranges::any_of(std::span{dump.calls}.first(first.calls_before), &LoggedCall::queued)) return;
+        const std::optional<GroupKey> key = key_of(dump.groups[first.group]);
+        const uint32_t group = key ? groups_[*key].id : no_id;
+        const bool members_known = group != no_id && (key->first.empty() || key->second != nullptr);
+        for (WaitTarget& target : logged.transfer.emplace(first.transfer).targets) {
+            const bool known =
+                members_known && target.peer != unknown_rank && target.peer < std::ssize(run_.groups[group].ranks);
+            target.peer = known ? run_.groups[group].ranks[target.peer] : unknown_rank;
+            target.comm = group;
+        }
+        if (first.timed_out) logged.failure = retired_text;
+    }
+
+    // The status outlasts the entries. It goes by a local id, which without entries is known only of the default
+    // group. Another member's id is taken if the numbers under it fit that member's.
+    void note_status(int32_t rank, const Dump& dump, const DumpGroup& group) {
+        const std::optional<GroupKey> key = key_of(group);
+        const auto shared = key ? groups_.find(*key) : groups_.end();
+        if (shared == groups_.end() || shared->second.id == no_id || shared->second.has_sends) return;
+        const std::optional<DumpStatus>& theirs = shared->second.status;
+        const int64_t local_id = group.has_entries ? group.local_id : shared->second.local_id;
+        const auto status = dump.statuses.find(local_id);
+        if (status == dump.statuses.end() || !std::ranges::binary_search(run_.groups[shared->second.id].ranks, rank))
+            return;
+        const auto [enqueued, completed] = status->second;
+        const auto has_that_id = [&](const DumpGroup& other) {
+            return other.has_entries && other.local_id == local_id;
+        };
+        const bool fits = theirs && enqueued >= theirs->completed && enqueued <= theirs->enqueued &&
+                          std::ranges::none_of(dump.groups, has_that_id);
+        if (group.has_entries || is_default(group) || fits)
+            progress_.push_back(
+                {.rank = rank, .group = shared->second.id, .completed = completed, .enqueued = enqueued});
     }
 
     void describe_omissions() {
@@ -209,7 +287,10 @@ private:
                                                                 unreadable)});
         }
         std::vector<std::string>& notes = run_.notes;
-        if (point_to_point > 0) notes.push_back(fmt::format("{} sends and receives were left out.", point_to_point));
+        if (point_to_point > 0) {
+            notes.push_back(
+                fmt::format("{} sends and receives were left out, but for any at which a rank stood.", point_to_point));
+        }
         if (uncompared_ > 0) {
             notes.push_back(fmt::format("{} calls on groups without a name were compared with nothing.", uncompared_));
         }
@@ -237,6 +318,7 @@ private:
     std::map<int32_t, const Dump*> by_rank_;
     std::map<GroupKey, SharedGroup> groups_;
     std::map<int32_t, Descriptions::Id> last_checks_;
+    std::vector<GroupProgress> progress_;
     LoggedRun run_;
     int64_t uncompared_ = 0;
     bool members_inferred_ = false;

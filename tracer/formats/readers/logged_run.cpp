@@ -4,7 +4,10 @@
 #include <utility>
 
 #include "formats/readers/limits.hpp"
+#include "formats/readers/torch_calls.hpp"
 #include "model/hash.hpp"
+#include "model/logged_failure.hpp"
+#include "model/snapshot.hpp"
 
 namespace lockstep::formats {
 namespace {
@@ -12,34 +15,95 @@ namespace {
 // Where a log has no usable times, calls stand this far apart.
 constexpr int64_t call_spacing_ns = 1000;
 
-// The earliest entry, or 0 unless every call has a time.
+int64_t later_by(int64_t time_ns, int64_t duration_ns) {
+    return time_ns + std::min(duration_ns, largest_number - time_ns);
+}
+
+// The earliest entry, or 0 if no call has a time.
 int64_t start_of(const LoggedRun& run) {
     int64_t start = largest_number;
     for (const auto& [rank, logged] : run.ranks) {
-        for (const LoggedCall& call : logged.calls) start = std::min(start, call.enter_unix_ns);
+        for (const LoggedCall& call : logged.calls) {
+            if (call.enter_unix_ns > 0) start = std::min(start, call.enter_unix_ns);
+        }
     }
-    return start == largest_number ? 0 : std::max<int64_t>(start, 0);
+    return start == largest_number ? 0 : start;
 }
 
-void add_calls(TraceBuilder& builder, ProcessId id, const LoggedRun& run, const std::vector<LoggedCall>& calls) {
+void add_calls(TraceBuilder& builder, ProcessId id, const LoggedRun& run, const LoggedRank& logged) {
     Trace& trace = builder.trace();
     Process& process = trace.processes[id];
     std::unordered_map<uint64_t, ContextId> contexts;
+    // Only logs of calls on a device tell of completion.
+    const bool on_device = process.exits_known;
     int64_t enter_ns = 0;
-    for (const LoggedCall& call : calls) {
+    // Wall clocks may step back.
+    const auto from_entry = [&](int64_t unix_ns) {
+        return std::max(enter_ns, process.times_known ? unix_ns - trace.start_unix_ns : 0);
+    };
+    for (const LoggedCall& call : logged.calls) {
         const auto [known, added] = contexts.try_emplace(uint64_t{call.group} << 32 | call.description);
         if (added) {
             CallDescription description = run.descriptions[call.description];
             description.comm = call.group;
+            description.fingerprint.only_enqueued |= on_device;
             known->second = builder.context(id, description);
         }
-        // Wall clocks may step back.
-        enter_ns = process.times_known ? std::max(enter_ns, call.enter_unix_ns - trace.start_unix_ns)
-                                       : enter_ns + call_spacing_ns;
+        enter_ns = process.times_known ? from_entry(call.enter_unix_ns) : enter_ns + call_spacing_ns;
         const CallRef made = trace.add_call(id, known->second, call.seq, enter_ns);
-        const int64_t exit_ns = std::max(enter_ns, process.times_known ? call.exit_unix_ns - trace.start_unix_ns : 0);
+        const int64_t exit_ns = from_entry(std::max(call.exit_unix_ns, call.started_unix_ns));
         if (call.exit_unix_ns > 0) process.calls.set_exit(made.index, exit_ns);
+        if (on_device) process.details[made.index].returned_ns = enter_ns;
+        if (call.started_unix_ns > 0) process.details[made.index].started_ns = from_entry(call.started_unix_ns);
         process.last_seen_ns = std::max(process.last_seen_ns, exit_ns);
+        if (const auto error = logged.errors.find({call.group, call.seq}); error != logged.errors.end()) {
+            process.details[made.index].error = error->second;
+            process.last_seen_ns = std::max(process.last_seen_ns, later_by(enter_ns, logged.waited_ns));
+        }
+    }
+}
+
+void add_transfer(TraceBuilder& builder, ProcessId id, const LoggedRun& run, const LoggedRank& logged) {
+    if (!logged.transfer) return;
+    const LoggedTransfer& transfer = *logged.transfer;
+    const CallDescription& description = run.descriptions[transfer.description];
+    const ContextId context = builder.context(id, description);
+    Process& process = builder.trace().processes[id];
+    const bool timed = process.times_known && transfer.enter_unix_ns > 0;
+    const bool batch = transfer.targets.size() != 1;
+    const auto lacks_peer = [](const WaitTarget& target) { return target.peer == unknown_rank; };
+    Wait& wait = process.waits.emplace_back(
+        Wait{.function = batch                                             ? "batch_isend_irecv"
+                         : transfer.targets.front().kind == WaitKind::send ? "Send"
+                                                                           : "Recv",
+             .thread = description.thread,
+             .site = process.contexts[context].site,
+             .since_ns = timed ? std::max<int64_t>(transfer.enter_unix_ns - builder.trace().start_unix_ns, 0) : 0,
+             // Some of a batch may have gone through, so only a batch whose peers are all stuck is.
+             .any = batch,
+             .targets = transfer.targets,
+             .stack = process.contexts[context].stack});
+    if (std::ranges::any_of(wait.targets, lacks_peer)) wait.targets.clear();
+    process.last_seen_ns = std::max(process.last_seen_ns, later_by(wait.since_ns, logged.waited_ns));
+}
+
+void add_failure(Process& process, const LoggedRank& logged) {
+    if (logged.failure.empty()) return;
+    const int64_t time_ns = ++process.last_seen_ns;
+    const Failure failure{.cause = Failure::Cause::exception,
+                          .time_ns = time_ns,
+                          .what = std::string{logged.failed_of_mismatch ? logged_mismatch : logged_timeout},
+                          .text = logged.failure};
+    process.snapshot = std::make_shared<const Snapshot>(Snapshot{.time_ns = time_ns, .failure = failure});
+}
+
+void add_comm(TraceBuilder& builder, const LoggedRun& run, const LoggedGroup& group) {
+    const CommId id =
+        builder.add_comm({.kind = run.kind, .name = group.name, .description = group.description}, group.ranks);
+    for (Member& member : builder.trace().comms[id].members) {
+        if (member.process == no_id) continue;
+        const std::optional<std::set<uint32_t>>& only_groups = run.ranks.at(member.world_rank).only_groups;
+        if (only_groups && !only_groups->contains(id)) member.process = no_id;
     }
 }
 
@@ -75,6 +139,15 @@ uint32_t LoggedRun::add_unmatched_group(const std::string& name, int32_t rank) {
     return add_group(name + " of rank " + std::to_string(rank), {rank});
 }
 
+uint32_t LoggedRun::add_torch_group(const std::string& torch_name, const std::string& purpose,
+                                    std::vector<int32_t> members) {
+    const bool is_default = torch_name == default_torch_name;
+    const uint32_t id = add_group(is_default ? default_group_name : "group " + torch_name, std::move(members));
+    groups[id].torch_name = torch_name;
+    if (!is_default && purpose != "undefined") groups[id].description = purpose;
+    return id;
+}
+
 std::vector<int32_t> LoggedRun::all_ranks() const {
     std::vector<int32_t> all(world_size);
     std::iota(all.begin(), all.end(), 0);
@@ -96,13 +169,19 @@ Trace build_trace(LoggedRun run) {
         process.rank = rank;
         process.world_size = run.world_size;
         process.imported = true;
-        process.times_known = trace.start_unix_ns != 0;
+        process.times_known =
+            std::ranges::any_of(logged.calls, [](const LoggedCall& call) { return call.enter_unix_ns > 0; });
         process.ending.kind = EndKind::unknown;
         builder.add_process(std::move(process));
     }
-    for (const LoggedGroup& group : run.groups) builder.add_comm({.kind = run.kind, .name = group.name}, group.ranks);
+    for (const LoggedGroup& group : run.groups) add_comm(builder, run, group);
     ProcessId id = 0;
-    for (auto& [rank, logged] : run.ranks) add_calls(builder, id++, run, std::exchange(logged.calls, {}));
+    for (auto& [rank, logged] : run.ranks) {
+        add_calls(builder, id, run, logged);
+        add_transfer(builder, id, run, logged);
+        add_failure(trace.processes[id++], logged);
+        logged.calls = std::vector<LoggedCall>{};
+    }
     return std::move(trace);
 }
 

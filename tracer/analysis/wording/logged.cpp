@@ -1,0 +1,173 @@
+#include "analysis/wording/logged.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "analysis/call_fields.hpp"
+#include "analysis/unwinding.hpp"
+#include "model/text.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr size_t most_places = 32;
+
+constexpr const char* more_evidence =
+    "Flight Recorder's dumps (TORCH_NCCL_TRACE_BUFFER_SIZE=2000) or lockstep run would show the calls before it.";
+
+void say(Finding& finding, const std::string& words) {
+    finding.message += (finding.message.empty() ? "" : " ") + sentence(words);
+}
+
+std::vector<RankGroup> rows_of_places(const Evidence& evidence) {
+    std::vector<RankGroup> rows;
+    std::map<std::pair<std::string, FingerprintId>, size_t> row_of_place;
+    for (ProcessId id = 0; id < evidence.trace.processes.size(); ++id) {
+        const Standing& standing = evidence.standing(id);
+        const Process& process = evidence.trace.processes[id];
+        CallRef call = evidence.blocking_collective(id);
+        std::string place = call                  ? "in " + call_name(evidence.trace, call)
+                            : standing.blocked    ? standing.text
+                            : process.exits_known ? "no unfinished call is shown"
+                                                  : "its log ends " + standing.text;
+        if (rows.size() >= most_places) std::tie(call, place) = std::pair{CallRef{}, "elsewhere"};
+        const auto [entry, added] =
+            row_of_place.try_emplace({place, call ? evidence.trace.context(call).fingerprint : no_id}, rows.size());
+        if (added) rows.push_back({.call = call, .remark = place});
+        rows[entry->second].ranks.push_back(process.rank);
+    }
+    return rows;
+}
+
+// What the members of a call's group had done with it.
+struct Attendance {
+    Ranks waiting;
+    Ranks finished;
+    Ranks elsewhere;
+    Ranks unseen;
+    bool all_named = true;
+    bool dtypes_known = true;
+};
+
+Attendance attendance_at(const Evidence& evidence, const Finding& finding) {
+    const Trace& trace = evidence.trace;
+    const Comm& comm = trace.comms[finding.comm];
+    Attendance all;
+    for (uint32_t member = 0; member < comm.members.size(); ++member) {
+        const Member& who = comm.members[member];
+        all.all_named &= who.world_rank != unknown_rank;
+        if (who.world_rank == unknown_rank) continue;
+        const CallRef call = evidence.analysis.alignments[finding.comm].call_at(trace, member, finding.column);
+        const Fingerprint* const arguments = call ? &trace.fingerprint(call) : nullptr;
+        if (arguments && arguments->op != Op::barrier)
+            all.dtypes_known &= arguments->primary() && arguments->primary()->dtype() != Dtype::unknown;
+        (who.process == no_id                                        ? all.unseen
+         : call && trace.exit_ns(call)                               ? all.finished
+         : call && evidence.blocking_collective(who.process) == call ? all.waiting
+                                                                     : all.elsewhere)
+            .push_back(who.world_rank);
+    }
+    for (Ranks* const ranks : {&all.waiting, &all.finished, &all.elsewhere, &all.unseen}) std::ranges::sort(*ranks);
+    return all;
+}
+
+bool wait_on_several_groups(const Evidence& evidence) {
+    std::set<CommId> comms;
+    for (ProcessId id = 0; id < evidence.trace.processes.size(); ++id) {
+        const Process& process = evidence.trace.processes[id];
+        for (const auto& [call, detail] : process.details) {
+            if (detail.error || evidence.blocking_collective(id).index == call)
+                comms.insert(process.context_of(call).comm);
+        }
+    }
+    return comms.size() > 1;
+}
+
+void tell_stuck_call(const Evidence& evidence, Finding& finding) {
+    const Attendance all = attendance_at(evidence, finding);
+    const bool alone = all.waiting.size() < 2;
+    const bool several_groups = wait_on_several_groups(evidence);
+    say(finding,
+        ranks_text(all.waiting) + " had not finished it" + (alone ? "" : ", and agree in all that the log shows"));
+    if (!all.finished.empty()) {
+        say(finding,
+            ranks_text(all.finished) +
+                " had, so either the ranks' calls differed here or earlier, or a device or a link failed in mid-call");
+    }
+    if (!all.elsewhere.empty()) say(finding, ranks_text(all.elsewhere) + " had not come to it");
+    if (several_groups) {
+        say(finding,
+            "The calls in which the ranks wait may be on several groups. They may have been queued in different "
+            "orders, or one may hold up the others");
+    }
+    const bool lacks_ranks = alone || !all.unseen.empty() || !all.all_named;
+    if (lacks_ranks && all.finished.empty() && all.elsewhere.empty()) {
+        say(finding, "The log shows nothing of " +
+                         (all.unseen.empty() ? "the group's other ranks" : ranks_text(all.unseen)) +
+                         " there. A rank that never makes the call does not time out, and may print nothing");
+        finding.help =
+            "import the logs of all ranks; if a rank has no timeout there either, find out what it was doing.";
+    } else if (several_groups || !all.elsewhere.empty() || (!all.finished.empty() && !all.dtypes_known)) {
+        finding.help = std::string{"look for calls that only some ranks make, or make in another order. "} +
+                       (all.dtypes_known ? "lockstep run shows more." : more_evidence);
+    } else {
+        finding.help = std::string{"check that the ranks pass the same "} + (all.dtypes_known ? "" : "dtype, ") +
+                       "root and reduction operation, which the log does not show; then look at the devices and the "
+                       "network, with dmesg, nvidia-smi and NCCL_DEBUG=WARN.";
+        if (!all.dtypes_known) {
+            finding.notes.emplace_back(
+                "The log does not say how many ranks there are. One that never made the call may "
+                "have printed nothing.");
+        }
+    }
+}
+
+}  // namespace
+
+void tell_logged(const Evidence& evidence, const UnseenCause& drift, Finding& finding) {
+    const Trace& trace = evidence.trace;
+    finding.title = "ranks out of step on " + trace.comms[finding.comm].title() + " by #" + std::to_string(finding.seq);
+    finding.groups = rows_of_places(evidence);
+    say(finding, ranks_text(drift.lacking) + " timed out in " + call_name(trace, finding.call) + ", which " +
+                     ranks_text(drift.having) + " had finished, with the calls up to #" +
+                     std::to_string(drift.noticed_at_seq - 1));
+    say(finding, "So the ranks probably made different calls under these numbers, from #" +
+                     std::to_string(finding.seq) + " or earlier");
+    finding.help = std::string{"look for a call that only some ranks make, as in saving a checkpoint or logging. "} +
+                   more_evidence;
+}
+
+void tell_logged(const Evidence& evidence, const StuckCall& stuck, Finding& finding) {
+    finding.groups = rows_of_places(evidence);
+    if (stuck.gave_up != no_id) {
+        finding.notes.push_back(failure_of(evidence.trace.processes[stuck.gave_up])->text);
+    } else {
+        finding.notes.emplace_back("No timeout is shown, so the job may still have been at work when this was saved.");
+    }
+    if (finding.kind == Kind::call_mismatch) {
+        finding.title = "mismatch reported by PyTorch";
+        say(finding, "PyTorch refused a call, and the log does not show which");
+        finding.help = "import the whole of PyTorch's error.";
+    } else if (finding.kind == Kind::missing_rank) {
+        finding.title = "missing rank in a send or receive";
+        say(finding, ranks_text(finding.suspects) + " had queued nothing to match it");
+        finding.help = "every send needs a receive on its peer, in the same order; find out what that rank was doing.";
+    } else if (finding.call) {
+        tell_stuck_call(evidence, finding);
+    } else {
+        finding.title = std::string{info(finding.kind).title} + " the log does not show its cause";
+        say(finding, "No collective that the log shows is at fault");
+        finding.help =
+            "import the logs of all ranks with Flight Recorder's dumps (TORCH_NCCL_TRACE_BUFFER_SIZE=2000), or "
+            "run the job under lockstep run.";
+    }
+}
+
+void tell_logged(const Evidence& evidence, const LibraryError& /*refusal*/, Finding& finding) {
+    say(finding, evidence.error(finding.call)->text);
+    if (finding.kind == Kind::call_mismatch)
+        finding.title = "mismatch reported at " + call_name(evidence.trace, finding.call);
+}
+
+}  // namespace lockstep
