@@ -104,6 +104,11 @@ def test_a_group_has_its_members_and_where_it_was_made(correct):
     assert "1" in ranks and "2" in ranks and "0" not in ranks
 
 
+def test_a_call_runs_none_of_our_python_and_keeps_its_shape_however_many_there_are(trace):
+    assert "our functions: []" in succeeds(record(trace, PROGRAMS / "torch_shapes.py")).stdout
+    assert [call["shape"] for call in calls(trace, "op = 'allreduce'")] == 2 * [[rows, 1] for rows in range(1, 3001)]
+
+
 @pytest.fixture(scope="module")
 def untraced_weights():
     return succeeds(run([sys.executable, DDP], env=ENVIRONMENT, timeout=TORCH_LIMIT_S)).stdout

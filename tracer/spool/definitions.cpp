@@ -81,7 +81,7 @@ bool within_limits(const Fingerprint& fingerprint) {
 std::optional<Key> DefinitionWriter::define(const DatatypePtr& type) {
     if (!type) return std::nullopt;
     const Key key{type->identity};
-    if (!defined_.insert(key.value).second) return key;
+    if (!defined_.try_emplace(key.value).second) return key;
     StoredDatatype stored{.type = *type};
     for (const DatatypePtr& child : type->children) stored.children.push_back(define(child).value_or(Key{}));
     sink_({DefinitionKind::datatype, key, encode(stored)});
@@ -91,7 +91,7 @@ std::optional<Key> DefinitionWriter::define(const DatatypePtr& type) {
 std::optional<Key> DefinitionWriter::define(const std::shared_ptr<const PeerBlocks>& blocks) {
     if (!blocks) return std::nullopt;
     const Key key{blocks->identity()};
-    if (!defined_.insert(key.value).second) return key;
+    if (!defined_.try_emplace(key.value).second) return key;
     std::vector<StoredRun> runs;
     for (const BlockRun& run : blocks->runs()) {
         runs.push_back(
@@ -103,7 +103,7 @@ std::optional<Key> DefinitionWriter::define(const std::shared_ptr<const PeerBloc
 
 Key DefinitionWriter::define(const Fingerprint& fingerprint) {
     const Key key{fingerprint.identity()};
-    if (!defined_.insert(key.value).second) return key;
+    if (!defined_.try_emplace(key.value).second) return key;
     const auto stored = [&](const std::optional<Buffer>& buffer) -> std::optional<StoredBuffer> {
         if (!buffer) return std::nullopt;
         return StoredBuffer{.count = buffer->count,
@@ -121,7 +121,7 @@ Key DefinitionWriter::define(const Fingerprint& fingerprint) {
 
 Key DefinitionWriter::define(const CallSite& call_site) {
     const Key key{call_site.identity};
-    if (defined_.insert(key.value).second) sink_({DefinitionKind::call_site, key, encode(call_site.frames)});
+    if (defined_.try_emplace(key.value).second) sink_({DefinitionKind::call_site, key, encode(call_site.frames)});
     return key;
 }
 

@@ -5,10 +5,10 @@
 #include <memory>
 #include <string>
 #include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 #include "model/fingerprint.hpp"
+#include "spool/key_map.hpp"
 #include "spool/records.hpp"
 
 // A fingerprint is stored apart from its datatypes and count vectors, which many fingerprints share.
@@ -35,7 +35,7 @@ private:
     std::optional<Key> define(const std::shared_ptr<const PeerBlocks>& blocks);
 
     Sink sink_;
-    std::unordered_set<uint64_t> defined_;
+    KeyMap defined_;
 };
 
 // Rebuilds fingerprints, sharing their parts. Throws Damage.

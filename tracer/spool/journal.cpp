@@ -156,7 +156,7 @@ void Journal::add_context(Context& context) {
         record.number = next_context_++;
         add(RecordKind::context, encode(record));
     }
-    context.number = known->second;
+    context.number = known;
     context.defined_until = segment_end;
 }
 

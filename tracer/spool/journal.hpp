@@ -58,7 +58,7 @@ private:
     // What this segment holds.
     DefinitionWriter definitions_;
     std::unordered_set<uint64_t> comm_ends_;
-    std::unordered_map<uint64_t, uint64_t> context_numbers_;
+    KeyMap context_numbers_;
 
     uint64_t next_context_ = 0;
     std::unordered_map<uint64_t, Position> data_positions_;

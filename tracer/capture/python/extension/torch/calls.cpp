@@ -1,5 +1,7 @@
 #include "calls.hpp"
 
+#include <utility>
+
 #include "../exceptions.hpp"
 #include "../script_sites.hpp"
 #include "../subjects.hpp"
@@ -39,15 +41,24 @@ Waiter waiter_in(PyObject* frame, const Operands& given) {
     return starts_with(torch_prefix) || starts_with(hooks_prefix) ? Waiter::unseen : Waiter::program;
 }
 
-capture::Prepared* prepared_in(Group& group, Fingerprint&& call, KnownSubject subject, PyObject* caller) {
+// Keeping a call that never comes again costs more than preparing it, since its memory goes cold before it is freed.
+bool was_seen_lately(uint64_t key) {
+    static std::array<uint16_t, 2 * most_known_calls> marks{};
+    const auto mark = static_cast<uint16_t>(key >> 48);
+    return std::exchange(marks[key % marks.size()], mark) == mark;
+}
+
+capture::PreparedPtr prepared_in(Group& group, Fingerprint&& call, KnownSubject subject, PyObject* caller) {
     Owned script_site = script_site_of(caller);
     const capture::ScriptSite* const site = script_site_in(script_site.get());
     const uint64_t key = hash_of(call.identity(), subject.identity, reinterpret_cast<uintptr_t>(site));
-    if (const auto known = group.known.find(key); known != group.known.end()) return known->second.prepared.get();
-    if (group.known.size() >= most_known_calls) group.known.clear();
+    if (const auto known = group.known.find(key); known != group.known.end()) return known->second.prepared;
     call.subject = std::move(subject.subject);
-    KnownCall learnt{recorder().prepare(group.comm_end, std::move(call), {site}), std::move(script_site)};
-    return group.known.emplace(key, std::move(learnt)).first->second.prepared.get();
+    capture::PreparedPtr prepared = recorder().prepare(group.comm_end, std::move(call), {site});
+    if (!was_seen_lately(key)) return prepared;
+    if (group.known.size() >= most_known_calls) group.known.clear();
+    group.known.try_emplace(key, prepared, std::move(script_site));
+    return prepared;
 }
 
 // DDP's buckets are flat.
@@ -77,7 +88,7 @@ std::optional<OpenCall> enter_operator(const Operator& called, const Operands& g
             open.pending.results.push_back(result.address);
     }
     note_handled_exception();
-    capture::Prepared* const prepared = prepared_in(group, std::move(call), std::move(subject), caller);
+    const capture::PreparedPtr prepared = prepared_in(group, std::move(call), std::move(subject), caller);
     if (!prepared) return std::nullopt;
     open.pending.call = recorder().enter(*prepared);
     if (open.only_enqueued) recorder().begin_queueing(open.pending.call);
