@@ -115,6 +115,7 @@ def test_under_pytorch_each_thread_has_its_own_path(trace):
     assert re.fullmatch(r"distributed_c10d.py:\d+ in all_reduce.*", found.pop(1))
     inner, outer = line_of(program, "# for the main thread"), line_of(program, "# nested")
     assert found.pop(5).startswith(f"{inner} in backward, from {outer}")
+    assert line_of(program, "# again") in found.pop(6)
     assert found == {
         2: f"Tensor.backward, called from {line_of(program, '# backward')} in <module>",
         3: f"{line_of(program, '# direct')} in <module>",

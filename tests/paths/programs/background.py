@@ -24,6 +24,7 @@ def on_a_bare_thread(done):
 finished = threading.Event()
 _thread.start_new_thread(on_a_bare_thread, (finished,))
 finished.wait()
+length = 5
 
 
 class Nested(torch.autograd.Function):
@@ -37,11 +38,17 @@ class Nested(torch.autograd.Function):
     def backward(_context, gradient):
         if threading.get_ident() == threading.main_thread().ident:
             with torch.enable_grad():
-                Nested.apply(torch.ones(1, requires_grad=True)).backward()  # nested
+                if length == 5:
+                    Nested.apply(torch.ones(1, requires_grad=True)).backward()  # nested
+                else:
+                    Nested.apply(torch.ones(1, requires_grad=True)).backward()  # again
         else:
-            dist.all_reduce(torch.ones(5))  # for the main thread
+            dist.all_reduce(torch.ones(length))  # for the main thread
         return gradient
 
 
+Nested.apply(torch.ones(1, requires_grad=True)).backward()
+# The same thread and frames of its own, on behalf of another line.
+length = 6
 Nested.apply(torch.ones(1, requires_grad=True)).backward()
 dist.destroy_process_group()

@@ -227,11 +227,13 @@ std::vector<Site> own_python_frames() {
     return thread != nullptr ? Reader<OwnMemory>{*python}.frames_of(thread) : std::vector<Site>{};
 }
 
-uint64_t own_python_key() {
+uint64_t own_python_key() { return python_key_of(own_thread(readable_interpreter())); }
+
+uint64_t python_key_of(const void* thread_state) {
     using Own = Reader<OwnMemory>;
     const PythonInterpreter* const python = readable_interpreter();
-    const char* const thread = own_thread(python);
-    if (thread == nullptr) return 0;
+    const auto* const thread = static_cast<const char*>(thread_state);
+    if (python == nullptr || thread == nullptr) return 0;
     const PythonLayout& layout = *python->layout;
     const Own reader{*python};
     uint64_t key = 0;

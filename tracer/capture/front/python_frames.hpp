@@ -21,5 +21,7 @@ namespace lockstep::capture {
 [[nodiscard]] std::vector<Site> own_python_frames();
 // Tells those stacks apart, at a few nanoseconds a frame. 0 for no frames.
 [[nodiscard]] uint64_t own_python_key();
+// The same for the PyThreadState of a thread that cannot run, because the caller holds the GIL.
+[[nodiscard]] uint64_t python_key_of(const void* thread_state);
 
 }  // namespace lockstep::capture

@@ -47,7 +47,7 @@ def _site_of(frame: FrameType) -> tuple[str, int, str]:
 
 def walked_script_site(innermost: FrameType | None) -> ScriptSite:
     """The slow way, for a library's thread and for a version of Python that the extension cannot read."""
-    frames = _frames_from(innermost)
+    frames = _frames_from(innermost or sys._getframe())
     if not frames or frames[-1].f_code.co_name != "_bootstrap":
         frames += _frames_that_wait_for_this_thread()
     key = tuple([(id(frame.f_code), frame.f_lasti) for frame in frames])
@@ -60,7 +60,7 @@ def walked_script_site(innermost: FrameType | None) -> ScriptSite:
 def script_site_of(caller: FrameType | None) -> ScriptSite | None:
     """For a collective that is about to be made. `caller` is the frame that called the hook, if any did."""
     note_handled_exception()
-    return script_site_here() or walked_script_site(caller or sys._getframe())
+    return script_site_here() or walked_script_site(caller)
 
 
 def current_script_site() -> ScriptSite | None:
