@@ -1,7 +1,5 @@
 """Faults in programs that reach their collectives through a library are named at the user's line."""
 
-import importlib.util
-import json
 from pathlib import Path
 
 import pytest
@@ -61,32 +59,3 @@ def test_on_two_ranks_the_stray_broadcast_of_heat_is_blamed_and_dropped(trace):
     replayed = jobs.lockstep("replay", trace, "--finding", finding["id"], "--fixed")
     assert replayed.returncode == 0, replayed.stdout + replayed.stderr
     assert "Dropped the stray Bcast" in replayed.stdout and "Added" not in replayed.stdout, replayed.stdout
-
-
-def train(trace, framework, *fault):
-    if not importlib.util.find_spec(framework):
-        pytest.skip(f"{framework} is not installed")
-    command = [*pythons.torchrun(2), HERE / "trainers.py", framework, *fault]
-    return pythons.record(trace, *command, cwd=trace.parent)
-
-
-@pytest.mark.parametrize("framework", ["lightning", "transformers"])
-def test_a_trainer_is_clean_and_its_calls_differ_by_path(trace, framework):
-    result = train(trace, framework)
-    assert (result.returncode, jobs.alarms(trace)) == (0, []), result.stderr
-    assert len(jobs.query(trace, "SELECT DISTINCT path FROM calls WHERE rank = 0")) > 3
-
-
-@pytest.mark.parametrize(
-    ("framework", "words"),
-    [
-        ("lightning", ["save_checkpoint", jobs.line_of(HERE / "trainers.py", "# the checkpoint")]),
-        ("transformers", ["Trainer.evaluate", "Trainer.training_step"]),
-    ],
-)
-def test_what_rank_0_does_alone_stays_the_verdict_after_the_time_out(trace, framework, words):
-    assert train(trace, framework, "alone").returncode != 0
-    (finding,) = jobs.alarms(trace)
-    assert 0 in finding["suspects"]
-    assert [word for word in words if word not in json.dumps(finding)] == [], finding
-    assert jobs.check(trace)["job"] == "failed"

@@ -5,6 +5,7 @@ import os
 import sys
 
 import torch
+from results import print_results
 
 ALONE = len(sys.argv) > 2 and os.environ["RANK"] == "0"
 TIMEOUT = datetime.timedelta(seconds=15 if len(sys.argv) > 2 else 120)
@@ -33,23 +34,22 @@ def train_with_lightning():
 
     strategy = DDPStrategy(timeout=TIMEOUT)
     trainer = lightning.Trainer(accelerator="cpu", devices=2, strategy=strategy, max_epochs=2, logger=False)
-    trainer.fit(Line(), torch.utils.data.DataLoader(torch.ones(16, 3), 2))
+    model = Line()
+    trainer.fit(model, torch.utils.data.DataLoader(torch.rand(16, 3), 2))
+    print_results(model.parameters())
 
 
 def train_with_transformers():
     import transformers
-
-    class Line(torch.nn.Linear):
-        def forward(self, x, labels):
-            guess = super().forward(x)
-            return (guess - labels).square().mean(), guess
 
     class EvaluateAlone(transformers.TrainerCallback):
         def on_step_end(self, args, state, control, **kwargs):
             control.should_evaluate |= ALONE and state.global_step == 3
 
     torch.distributed.init_process_group("gloo", timeout=TIMEOUT)
-    rows = [{"x": torch.ones(3), "labels": torch.ones(1)}] * 32
+    config = transformers.GPT2Config(vocab_size=16, n_positions=4, n_embd=8, n_layer=2, n_head=2)
+    model = transformers.GPT2LMHeadModel(config)
+    rows = [{"input_ids": tokens, "labels": tokens} for tokens in torch.randint(16, (32, 4))]
     arguments = transformers.TrainingArguments(
         "out",
         use_cpu=True,
@@ -60,9 +60,9 @@ def train_with_transformers():
         eval_steps=5,
         report_to=[],
     )
-    transformers.Trainer(
-        Line(3, 1), arguments, train_dataset=rows, eval_dataset=rows, callbacks=[EvaluateAlone()]
-    ).train()
+    transformers.Trainer(model, arguments, train_dataset=rows, eval_dataset=rows, callbacks=[EvaluateAlone()]).train()
+    print_results(model.parameters())
 
 
+torch.manual_seed(0)
 {"lightning": train_with_lightning, "transformers": train_with_transformers}[sys.argv[1]]()
