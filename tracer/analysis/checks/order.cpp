@@ -93,9 +93,14 @@ bool timed_out(const Evidence& evidence, CallRef call) {
 
 // A rank that stayed away until the others gave up may only have been slow, so this is a warning.
 void check_time_out(const Evidence& evidence, Casebook& book, const Split& split) {
-    if (!timed_out(evidence, split.call) || evidence.standing(split.call.process).queued) return;
-    const int64_t waited_ns = evidence.standing(split.call.process).for_ns;
-    const int64_t gave_up_ns = evidence.trace.enter_ns(split.call) + waited_ns;
+    const Standing& waiter = evidence.standing(split.call.process);
+    // PyTorch's guard lets a call that does not block go on, so it may have stopped the rank at a later one.
+    const bool stopped_later = waiter.fate == Fate::stopped && waiter.call && waiter.call.index > split.call.index &&
+                               evidence.trace.context(waiter.call).comm == split.comm;
+    const CallRef waited_in = stopped_later ? waiter.call : split.call;
+    if (!timed_out(evidence, waited_in) || waiter.queued) return;
+    const int64_t waited_ns = waiter.for_ns;
+    const int64_t gave_up_ns = evidence.trace.enter_ns(waited_in) + waited_ns;
     const ProcessId absent = evidence.trace.comms[split.comm].members[split.lacking.front()].process;
     const bool absent_was_alive =
         evidence.seen_after_ns(absent, split.call.process, gave_up_ns) >= -threshold::longest_silence_ns;

@@ -25,6 +25,7 @@ _AGREED = b"agreed"
 # A call that does not block may be one that its peers only reach later, so the guard waits only so long for them.
 _FIRST_PATIENCE_S = 2.0
 _QUICK_POLLS = 20
+_MOST_NAMED = 8
 _LONGEST_PAUSE_S = 0.02
 
 _hang_after_s = _capture.settings()["hang_after_s"]
@@ -45,7 +46,7 @@ class Guard:
         self._errors: dict[tuple[bytes, ...], str] = {}
 
     def check(self, call: Description, waits: bool) -> None:
-        """Ends the process if the members' calls do not match. `waits` says that the call blocks."""
+        """Ends the process if the members' calls do not match, or if some stay away from a call that `waits`."""
         if self._store is None:
             return
         seq, self._seq = self._seq, self._seq + 1
@@ -55,8 +56,21 @@ class Guard:
             self._store = None
             report_once("detail", "The guard has stopped checking a PyTorch group", error)
             return
-        if verdict != _AGREED:
+        if isinstance(verdict, list):
+            self._report_absent(f"{call.op.capitalize()} #{seq} on {self._title}", verdict, waits)
+        elif verdict != _AGREED:
             _stop(f"#{seq} on {self._title}: {verdict.decode()}")
+
+    def _report_absent(self, call: str, absent: list[int], waits: bool) -> None:
+        named = ", ".join(map(str, absent[:_MOST_NAMED])) + ", ..." * (len(absent) > _MOST_NAMED)
+        waited_s = _hang_after_s if waits else self._patience_s
+        wait = f"rank {self._ranks[self._member]} waited {waited_s:g} s for rank{'s' * (len(absent) > 1)} {named}"
+        if waits:
+            _stop(f"the guard stops the job: {wait} to reach {call}. If that is only slow, raise --hang-after.")
+        # The last to arrive still stops before its call, so a wrong one cannot complete.
+        if self._patience_s == _FIRST_PATIENCE_S:
+            _capture.warn(f"under the guard, {wait} to reach {call}. It goes on, since the call does not block.")
+        self._patience_s /= 2
 
     def _announce(self, seq: int, call: Description) -> bool:
         """Whether this member is the last to arrive."""
@@ -85,21 +99,25 @@ class Guard:
             self._store.delete_key(f"{self._prefix}/{key}")
         return verdict
 
-    def _await_verdict(self, seq: int, waits: bool) -> bytes:
-        """Polls, because the store's own wait would lock out the program's other threads."""
+    def _await_verdict(self, seq: int, waits: bool) -> bytes | list[int]:
+        """Gives the absent ranks if none comes. It polls, as the store's own wait would lock out other threads."""
         key = f"{self._prefix}/{seq}/verdict"
         deadline = time.monotonic() + (_hang_after_s if waits else self._patience_s)
         polls = 0
         while not self._store.check([key]):
             if time.monotonic() > deadline:
-                # The last to arrive still stops before its call, so a wrong one cannot complete.
-                if not waits:
-                    self._patience_s /= 2
-                return _AGREED
+                # With nobody absent, the last to arrive has yet to judge, or has died.
+                return self._absent_from(seq) or _AGREED
             polls += 1
             if polls > _QUICK_POLLS:
                 time.sleep(min(polls * 1e-5, _LONGEST_PAUSE_S))
         return bytes(self._store.get(key))
+
+    def _absent_from(self, seq: int) -> list[int]:
+        # Unlike `get`, this does not wait for a key that the last to arrive has just deleted.
+        lines = self._store.compare_set(f"{self._prefix}/{seq}/calls", "", "").splitlines()
+        present = {json.loads(line)[0] for line in lines}
+        return [rank for member, rank in enumerate(self._ranks) if present and member not in present]
 
 
 def _stop(reason: str) -> None:

@@ -46,6 +46,19 @@ def _library(torch: Any, namespace: str) -> Any:
     return _libraries[-1]
 
 
+def _watch_symmetric_memory(torch: Any, kernels: Any) -> None:
+    """Its operators pass no process group, and programs also run kernels of their own on it."""
+    gap = "Collectives on PyTorch's symmetric memory (symm_mem) are not recorded."
+    library = _library(torch, "symm_mem")
+    for name, overload in _operators_in(torch, "symm_mem").items():
+        if any(argument.name == "group_name" for argument in overload._schema.arguments):
+            kernels.add_gap(library, name, overload, gap)
+    memory_class = getattr(torch._C._distributed_c10d, "_SymmetricMemory", None)
+    if memory_class is not None:
+        hook = _capture.preceded_by(lambda *_, **__: _capture.gap("untraced", gap), memory_class.rendezvous)
+        memory_class.rendezvous = staticmethod(hook)
+
+
 def register() -> None:
     torch = sys.modules["torch"]
     overloads = _operators_in(torch, "c10d")
@@ -64,6 +77,7 @@ def register() -> None:
             kernels.add_gap(library, name, overload, gap)
     wait_tensor = torch.ops._c10d_functional.wait_tensor.default
     kernels.add_wait_tensor(_library(torch, "_c10d_functional"), "wait_tensor", wait_tensor)
+    _watch_symmetric_memory(torch, kernels)
 
     for name, kind in (("send", "send"), ("recv", "receive"), ("recv_anysource", "receive")):
         _hook_messages(torch.distributed.ProcessGroup, name, kind)

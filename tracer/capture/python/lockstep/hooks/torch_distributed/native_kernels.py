@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from lockstep._capture import TorchGroup
 
 # The first and the last release that lay their values out as extension/torch/dispatcher.cpp expects.
-_RELEASES = ((2, 8), (2, 11))
+_RELEASES = ((2, 8), (2, 16))
 
 
 def _keys_below_backend_select(native: Any) -> list[tuple[int, int]]:

@@ -28,6 +28,7 @@ OPERATORS = {
     "allreduce_": Operator("allreduce", 0),
     "allreduce_coalesced_": Operator("allreduce", 0, coalesced=True),
     "gather_": Operator("gather", 1, 0),
+    "gather_into_tensor_": Operator("gather", 1, 0),
     "scatter_": Operator("scatter", 1, 0),
     "allgather_": Operator("allgather", 1, 0),
     "_allgather_base_": Operator("allgather", 1, 0),

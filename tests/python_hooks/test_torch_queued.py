@@ -1,0 +1,45 @@
+"""What the hooks make of a back end like NCCL's. tests/nccl has the jobs that reach NCCL itself."""
+
+import pytest
+from python_hooks.pythons import PROGRAMS, calls, record
+from support.jobs import alarms, check
+
+QUEUED = PROGRAMS / "torch_queued.py"
+KERNELS = pytest.mark.parametrize(
+    "flags", [pytest.param([], id="native"), pytest.param(["--payload", "hash"], id="python", marks=pytest.mark.slow)]
+)
+
+
+@KERNELS
+def test_collectives_of_no_elements_take_no_place(trace, flags):
+    result = record(trace, QUEUED, "empty_calls", flags=flags)
+    assert (result.returncode, alarms(trace)) == (0, []), result.stderr
+    assert [(call["seq"], call["op"]) for call in calls(trace)] == 2 * [(0, "allreduce"), (1, "alltoallv")]
+
+
+@KERNELS
+def test_a_refusal_is_reported_whatever_its_message_and_a_failure_is_none(trace, flags):
+    record(trace, QUEUED, "errors", flags=flags)
+    refusals = [finding for finding in alarms(trace) if finding["kind"] == "invalid_argument"]
+    assert {tuple(finding["suspects"]) for finding in refusals} == {(1,)}
+    assert sum(1 + finding["repeats"] for finding in refusals) == 3, refusals
+    assert "Tensors must be contiguous" in str(refusals)
+
+
+@pytest.mark.parametrize(
+    "scenario", ["symmetric_operator", pytest.param("symmetric_rendezvous", marks=pytest.mark.slow)]
+)
+@KERNELS
+def test_symmetric_memory_is_a_gap(trace, scenario, flags):
+    result = record(trace, QUEUED, scenario, flags=flags)
+    assert result.returncode == 0, result.stderr
+    (finding,) = [finding for finding in check(trace)["findings"] if finding["kind"] != "straggler"]
+    assert finding["kind"] == "coverage_gap" and "symm_mem" in finding["message"]
+
+
+def test_the_guard_names_a_rank_that_stays_away(trace):
+    result = record(trace, QUEUED, "absent", flags=["--guard", "--hang-after", "2"], cwd=trace.parent)
+    assert result.returncode != 0 and "got past the guard" not in result.stdout
+    assert "rank 0 waited 2 s for rank 1 to reach Allreduce #0 on default_pg. It goes on" in result.stderr
+    assert "stops the job: rank 0 waited 2 s for rank 1 to reach Allreduce #1 on default_pg" in result.stderr
+    assert [finding["suspects"] for finding in alarms(trace)] == [[1]]
