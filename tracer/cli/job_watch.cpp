@@ -193,6 +193,11 @@ void JobWatch::judge_standstill(Seconds still_for, const Trace& trace, const Ana
     if (std::exchange(told_, hopeless ? Told::hopeless : Told::waiting) == Told::waiting && !hopeless) return;
     const auto duration = duration_text(std::chrono::duration_cast<std::chrono::nanoseconds>(still_for).count());
     print_standings(fmt::format("the job has been at a standstill for {}:", duration), trace, analysis);
+    const auto suspicion = std::ranges::find_if(analysis.findings, [](const Finding& finding) {
+        return traits_of(finding.kind).is_outcome || finding.kind == Kind::possible_deadlock;
+    });
+    if (!hopeless && whole && suspicion != analysis.findings.end())
+        errors_.print(trace, *suspicion, recording_.trace());
     if (!hopeless && may_wait_unseen(analysis)) {
         say("no fault is proven. Which calls the GPUs have finished is unknown, so a rank may be slow or a call stuck. "
             "The job goes on.");
