@@ -122,12 +122,10 @@ struct Dispatcher::Functions {
     TensorProperty<int32_t> device_type{"aoti_torch_get_device_type"};
     TensorProperty<int32_t> device_index{"aoti_torch_get_device_index"};
     TensorProperty<int32_t> dtype{"aoti_torch_get_dtype"};
-    TensorProperty<int32_t> layout{"aoti_torch_get_layout"};
     TensorProperty<int64_t> axes{"aoti_torch_get_dim"};
     TensorProperty<int64_t*> sizes{"aoti_torch_get_sizes"};
     TensorProperty<int64_t*> strides{"aoti_torch_get_strides"};
     TensorProperty<void*> address{"aoti_torch_get_data_ptr"};
-    int32_t strided = Exported<int32_t()>{"aoti_torch_layout_strided"}.call();
 };
 
 std::span<const Value> items_of(const Value& list) {
@@ -156,7 +154,8 @@ Dispatcher::Dispatcher(PyObject* keys_below, PyObject* dtypes) : functions_{std:
     const Items keys{keys_below};
     for (Py_ssize_t index = 0; index < keys.size(); ++index) {
         const Items key{keys[index]};
-        keys_below_.push_back({static_cast<uint64_t>(integer_of(key[0])), static_cast<uint16_t>(integer_of(key[1]))});
+        keys_below_.push_back(
+            {static_cast<uint64_t>(integer_of(key[0])), static_cast<uint16_t>(integer_of(key[1])), truth_of(key[2])});
         bits_below_ |= keys_below_.back().bits;
     }
     const Items types{dtypes};
@@ -182,16 +181,20 @@ void Dispatcher::add_kernel(PyObject* library, const char* name, BoxedKernel* ke
     functions_->destroy_function.call(&function);
 }
 
-void Dispatcher::redispatch(const OperatorHandle& handle, uint64_t keys, Values* stack) const {
+Dispatcher::Key Dispatcher::next_key(uint64_t keys) const {
     const auto first = std::ranges::find_if(keys_below_, [&](const Key& key) { return (keys & key.bits) == key.bits; });
-    const uint16_t key = first != keys_below_.end() ? first->number : 0;
+    return first != keys_below_.end() ? *first : Key{};
+}
+
+void Dispatcher::redispatch(const OperatorHandle& handle, uint64_t keys, Values* stack) const {
+    const uint16_t key = next_key(keys).number;
     const KernelFunction* const kernel =
         functions_->kernel_for_key.call(handle.entry, functions_->dispatcher.call(), key);
     if (!kernel->boxed) return functions_->throw_for_missing_kernel.call(handle.entry, key);
     kernel->boxed(kernel->functor, handle, keys & bits_below_, stack);
 }
 
-TensorView Dispatcher::view_of(const Value& tensor) const {
+TensorView Dispatcher::view_of(const Value& tensor, bool dense) const {
     const Functions& get = *functions_;
     TensorView view{.device = device_type_numbered(get.device_type.of(tensor))};
     // Its sizes may be symbols.
@@ -201,7 +204,7 @@ TensorView Dispatcher::view_of(const Value& tensor) const {
     view.device_index = static_cast<int16_t>(std::max(get.device_index.of(tensor), 0));
     if (const auto type = static_cast<size_t>(get.dtype.of(tensor)); type < element_types_.size())
         view.element = element_types_[type];
-    if (get.layout.of(tensor) != get.strided) return view;
+    if (!dense) return view;
     view.strides.emplace(get.strides.of(tensor), axes);
     if (view.device != DeviceType::other) view.address = get.address.of(tensor);
     return view;

@@ -47,8 +47,8 @@ using BoxedKernel = void(void* functor, const OperatorHandle& handle, uint64_t k
 
 class Dispatcher {
 public:
-    // Takes (bits, number) of each dispatch key below BackendSelect, the most urgent first, and (name, bytes) of each
-    // dtype. Throws if PyTorch lacks a function.
+    // Takes (bits, number, dense) of each dispatch key below BackendSelect, the most urgent first, and (name, bytes) of
+    // each dtype. Throws if PyTorch lacks a function.
     Dispatcher(PyObject* keys_below, PyObject* dtypes);
 
     // The kernel stays for as long as the torch::Library does.
@@ -56,16 +56,20 @@ public:
     // Goes on with the call below BackendSelect. PyTorch's exceptions pass through.
     void redispatch(const OperatorHandle& handle, uint64_t keys, Values* stack) const;
 
-    [[nodiscard]] TensorView view_of(const Value& tensor) const;
+    // Whether all tensors of a call have strides and memory of their own.
+    [[nodiscard]] bool is_dense(uint64_t keys) const { return next_key(keys).dense; }
+    [[nodiscard]] TensorView view_of(const Value& tensor, bool dense) const;
     // A value of a custom class as a ScriptObject. It needs the GIL.
     [[nodiscard]] Owned to_python(const Value& box) const;
 
 private:
     struct Functions;
     struct Key {
-        uint64_t bits;
-        uint16_t number;
+        uint64_t bits = 0;
+        uint16_t number = 0;
+        bool dense = false;
     };
+    [[nodiscard]] Key next_key(uint64_t keys) const;
 
     std::shared_ptr<const Functions> functions_;
     std::vector<Key> keys_below_;

@@ -57,22 +57,22 @@ Signature signature_from(PyObject* signature) {
     return {at(0), at(1), {at(2), at(3)}, {at(4), at(5)}, at(6), at(7), at(8), at(9), at(10), truth_of(items[11])};
 }
 
-void collect(const Value& value, int depth, std::vector<TensorView>& tensors) {
-    if (depth == 0) return tensors.push_back(native->dispatcher.view_of(value));
-    for (const Value& item : items_of(value)) collect(item, depth - 1, tensors);
+void collect(const Value& value, int depth, bool dense, std::vector<TensorView>& tensors) {
+    if (depth == 0) return tensors.push_back(native->dispatcher.view_of(value, dense));
+    for (const Value& item : items_of(value)) collect(item, depth - 1, dense, tensors);
 }
 
-Operand operand_in(const Value* arguments, Parameter tensors, int splits) {
+Operand operand_in(const Value* arguments, Parameter tensors, int splits, bool dense) {
     Operand operand{.listed = tensors.depth > 0};
-    if (tensors.position >= 0) collect(arguments[tensors.position], tensors.depth, operand.tensors);
+    if (tensors.position >= 0) collect(arguments[tensors.position], tensors.depth, dense, operand.tensors);
     if (splits < 0) return operand;
     for (const Value& rows : items_of(arguments[splits])) operand.split_sizes.push_back(rows.integer);
     return operand;
 }
 
-Operands operands_in(const Value* arguments, const Signature& at) try {
-    Operands given{operand_in(arguments, at.input, at.input_splits),
-                   operand_in(arguments, at.output, at.output_splits)};
+Operands operands_in(const Value* arguments, const Signature& at, bool dense) try {
+    Operands given{operand_in(arguments, at.input, at.input_splits, dense),
+                   operand_in(arguments, at.output, at.output_splits, dense)};
     if (at.root >= 0) given.root = static_cast<int32_t>(arguments[at.root].integer);
     if (at.reduce_op >= 0) given.reduce_op = reduce_op_in(arguments[at.reduce_op]);
     if (at.async_op >= 0) given.async_op = arguments[at.async_op].truth;
@@ -107,15 +107,17 @@ private:
 };
 
 // Returns whether the group's calls are recorded here.
-bool enter(const Operator& called, const Signature& at, const Value* arguments, std::optional<OpenCall>& open) {
+bool enter(const Operator& called, const Signature& at, const Dispatch& call, std::optional<OpenCall>& open) {
     static constexpr const char* loss = "Some of PyTorch's calls are not recorded";
     if (Py_IsInitialized() == 0) return false;
+    const Value* const arguments = call.stack->end - at.count;
     const Gil gil;
     try {
         const GroupPtr group = group_in(arguments[at.group]);
         if (!group) return false;
         auto* const frame = reinterpret_cast<PyObject*>(PyEval_GetFrame());
-        open = enter_operator(called, operands_in(arguments, at), *group, frame ? frame : Py_None, nullptr);
+        const Operands given = operands_in(arguments, at, native->dispatcher.is_dense(call.keys));
+        open = enter_operator(called, given, *group, frame ? frame : Py_None, nullptr);
         return true;
     } catch (const PythonError&) {
         absorb_error(loss, GapKind::untraced);
@@ -140,7 +142,7 @@ void redispatch_watched(const Dispatch& call, bool queueing, const auto& failed)
 
 void run_collective(const Operator& called, const Signature& at, const Dispatch& call) {
     std::optional<OpenCall> open;
-    if (!enter(called, at, call.stack->end - at.count, open)) return redispatch(call);
+    if (!enter(called, at, call, open)) return redispatch(call);
     const Suppression suppression;
     if (!open) return redispatch(call);
     redispatch_watched(call, open->only_enqueued, [&](const CallError& error) { leave_operator(*open, &error); });
@@ -150,14 +152,14 @@ void run_collective(const Operator& called, const Signature& at, const Dispatch&
     watch(object_in(work), std::move(open->pending));
 }
 
-const void* address_in(const Value& tensor) try {
-    return native->dispatcher.view_of(tensor).address;
+const void* address_of_last_tensor(const Dispatch& call) try {
+    return native->dispatcher.view_of(call.stack->end[-1], native->dispatcher.is_dense(call.keys)).address;
 } catch (const std::runtime_error&) {
     return nullptr;
 }
 
 void run_wait_tensor(const Dispatch& call) {
-    const std::optional<Pending> pending = take_work_behind(address_in(call.stack->end[-1]));
+    const std::optional<Pending> pending = take_work_behind(address_of_last_tensor(call));
     if (!pending) return redispatch(call);
     redispatch_watched(call, false, [&](const CallError& error) { end_call(*pending, &error, Ending::completed); });
     end_call(*pending, nullptr, Ending::completed);

@@ -18,11 +18,13 @@ if TYPE_CHECKING:
 _RELEASES = ((2, 8), (2, 16))
 
 
-def _keys_below_backend_select(native: Any) -> list[tuple[int, int]]:
+def _keys_below_backend_select(native: Any) -> list[tuple[int, int, bool]]:
     """A key with higher bits comes first in the dispatcher."""
     below = native._dispatch_keyset_full_after(native.DispatchKey.BackendSelect).raw_repr()
-    keys = {(native.DispatchKeySet(key).raw_repr(), int(key)) for key in native.DispatchKey.__members__.values()}
-    return sorted(((bits, number) for bits, number in keys if bits and not bits & ~below), reverse=True)
+    bits = {int(key): native.DispatchKeySet(key).raw_repr() for key in native.DispatchKey.__members__.values()}
+    dense = bits[int(native.DispatchKey.CPU)] & bits[int(native.DispatchKey.CUDA)]
+    keys = [(each, number, bool(each & dense)) for number, each in bits.items() if each and not each & ~below]
+    return sorted(keys, reverse=True)
 
 
 def _group_of(boxed: Any) -> TorchGroup | None:
