@@ -67,6 +67,16 @@ def test_a_rank_that_is_held_up_on_another_group_is_not_missing(job):
     assert "mesh_" in report(path)
 
 
+def test_the_call_that_lacks_nobody_is_the_stuck_one(job):
+    def calls(rank):
+        across = queued(1, **on(str(3 + rank % 2), "mesh_dp"))
+        return [entry(7, **on("1")), across] if rank < 2 else [queued(7, **on("2", "mesh_tp")), across]
+
+    path = job(calls, PAIRS)
+    assert alarms(path) == [("warning", "stuck_call", 7, [])]
+    assert "dmesg" in report(path)
+
+
 def test_an_open_entry_before_a_finished_one_has_finished(job):
     assert alarms(job(lambda rank: [queued(2, "allreduce_coalesced"), entry(3)])) == []
 

@@ -273,14 +273,18 @@ def mutated(chance, data):
     return data
 
 
-@pytest.mark.parametrize("name", SEEDS)
-def test_mutated_input_never_crashes_or_hangs(tmp_path, name):
+@pytest.mark.parametrize(("name", "beside"), [*((name, None) for name in SEEDS), ("watchdog", "hung dump")])
+def test_mutated_input_never_crashes_or_hangs(tmp_path, name, beside):
     chance = random.Random(name)
     path = tmp_path / "rank_0"
+    paths = [path]
+    if beside:
+        paths.append(tmp_path / "rank_0.json")
+        paths[1].write_bytes(SEEDS[beside])
     statuses = set()
     for _ in range(int(os.environ.get("LOCKSTEP_MUTATIONS", "100"))):
         path.write_bytes(mutated(chance, SEEDS[name]))
-        result = subprocess.run([LOCKSTEP, "check", path], capture_output=True, timeout=60, check=False)
+        result = subprocess.run([LOCKSTEP, "check", *paths], capture_output=True, timeout=60, check=False)
         assert result.returncode in (0, 1, 2), path.read_bytes()
         assert result.returncode != 2 or b"rank_0" in result.stderr or b"members in all" in result.stderr
         statuses.add(result.returncode)

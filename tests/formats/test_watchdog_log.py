@@ -195,6 +195,31 @@ def test_a_rank_known_only_from_a_subgroup_is_not_missed_elsewhere(log):
     assert [suspects for _, _, suspects in verdict(log(waiting([0, 1]), elsewhere))] == [[]]
 
 
+def test_a_rank_that_only_answered_the_signal_is_pointed_out(log):
+    path = log(waiting([0, 2], group=("1", "")), signal_line(1, 6, 6, " rank 2"))
+    assert verdict(path) == STUCK
+    assert "No timeout of rank 1 is shown" in report(path)
+
+
+def test_different_numbers_without_a_group_prove_nothing(log):
+    path = log(timeout_line(0, 120), timeout_line(1, 38, "BROADCAST"))
+    assert verdict(path) == STUCK
+    assert "If they are on it, the ranks are out of step by #38" in report(path)
+
+
+def test_a_rank_that_timed_out_elsewhere_before_it_came(log):
+    path = log(waiting([0]), timed_out(1, 5, group=("1", "tp")), signal_line(1, 37, 37))
+    assert verdict(path) == STUCK
+    assert "Rank 1 had not come to it" in report(path)
+
+
+def test_timeouts_on_two_groups_do_not_tell_their_order(log):
+    other = [timed_out(rank, 5, group=("1", "")) for rank in range(2)]
+    path = log(waiting([0]), *other, waiting([1]))
+    assert [(kind, suspects) for kind, _, suspects in verdict(path)] == [("stuck_call", [])]
+    assert "different orders" in report(path)
+
+
 def test_the_rank_in_the_message_may_be_that_of_another_group(log):
     def lines(rank):
         return [timeout_line(rank, 38, sizes=(77 if rank == 2 else 100,) * 2, group_rank=0), failure_line(rank, 38)]

@@ -112,6 +112,14 @@ Ranks idle_peers(const Evidence& evidence) {
     return ranks_of(evidence.trace, std::vector(idle.begin(), idle.end()));
 }
 
+bool has_all_members(const Evidence& evidence, CallRef call) {
+    const Alignment& alignment = evidence.analysis.alignments[evidence.trace.context(call).comm];
+    const std::vector<CallRef> calls = alignment.calls_at(evidence.trace, alignment.column_of(evidence.trace, call));
+    return calls.size() > 1 && std::ranges::all_of(calls, [&](CallRef each) {
+               return each && (evidence.trace.exit_ns(each) || evidence.blocking_collective(each.process) == each);
+           });
+}
+
 // Where nothing else explains why ranks stand still or gave up.
 void check_standstill(const Evidence& evidence, Casebook& book, const std::map<CommId, CallRef>& waits) {
     const Trace& trace = evidence.trace;
@@ -125,8 +133,13 @@ void check_standstill(const Evidence& evidence, Casebook& book, const std::map<C
     }
     if (!any_blocked && stuck.gave_up == no_id) return;
     CallRef call;
+    std::tuple<bool, bool, bool, int64_t> best;
     for (const auto& [comm, first] : waits) {
-        if (!call || (evidence.error(first) && !evidence.error(call))) call = first;
+        const auto recorded =
+            std::ranges::count_if(trace.comms[comm].members, [](const Member& each) { return each.process != no_id; });
+        // A call that lacks nobody holds up the others.
+        const std::tuple key{!has_all_members(evidence, first), !evidence.error(first), recorded < 2, trace.seq(first)};
+        if (!call || key < best) std::tie(call, best) = std::pair{first, key};
     }
     if (call && evidence.error(call)) stuck.gave_up = call.process;
     const Ranks idle = idle_peers(evidence);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "analysis/call_fields.hpp"
 #include "analysis/unwinding.hpp"
@@ -20,17 +19,22 @@ void say(Finding& finding, const std::string& words) {
     finding.message += (finding.message.empty() ? "" : " ") + sentence(words);
 }
 
+std::string logged_place(const Evidence& evidence, ProcessId id) {
+    const Standing& standing = evidence.standing(id);
+    const Process& process = evidence.trace.processes[id];
+    if (const CallRef call = evidence.blocking_collective(id)) return "in " + call_name(evidence.trace, call);
+    if (standing.blocked) return standing.text;
+    if (process.calls.empty() && failure_of(process)) return failure_of(process)->text;
+    return process.exits_known ? "no unfinished call is shown" : "its log ends " + standing.text;
+}
+
 std::vector<RankGroup> rows_of_places(const Evidence& evidence) {
     std::vector<RankGroup> rows;
     std::map<std::pair<std::string, FingerprintId>, size_t> row_of_place;
     for (ProcessId id = 0; id < evidence.trace.processes.size(); ++id) {
-        const Standing& standing = evidence.standing(id);
         const Process& process = evidence.trace.processes[id];
         CallRef call = evidence.blocking_collective(id);
-        std::string place = call                  ? "in " + call_name(evidence.trace, call)
-                            : standing.blocked    ? standing.text
-                            : process.exits_known ? "no unfinished call is shown"
-                                                  : "its log ends " + standing.text;
+        std::string place = logged_place(evidence, id);
         if (rows.size() >= most_places) std::tie(call, place) = std::pair{CallRef{}, "elsewhere"};
         const auto [entry, added] =
             row_of_place.try_emplace({place, call ? evidence.trace.context(call).fingerprint : no_id}, rows.size());
@@ -72,43 +76,63 @@ Attendance attendance_at(const Evidence& evidence, const Finding& finding) {
     return all;
 }
 
-bool wait_on_several_groups(const Evidence& evidence) {
-    std::set<CommId> comms;
+// How the ranks wait, beyond the call at hand.
+struct Surroundings {
+    bool maybe_same_group = false;  // some rank waits on one that the log does not tell apart from this
+    bool order_unknown = false;     // one rank timed out on several
+    Ranks idle;
+};
+
+Surroundings surroundings_of(const Evidence& evidence, CommId comm) {
+    const auto is_unnamed = [&](CommId id) {
+        return evidence.trace.comms[id].name.find("unnamed") != std::string::npos;
+    };
+    Surroundings around;
     for (ProcessId id = 0; id < evidence.trace.processes.size(); ++id) {
         const Process& process = evidence.trace.processes[id];
-        for (const auto& [call, detail] : process.details) {
-            if (detail.error || evidence.blocking_collective(id).index == call)
-                comms.insert(process.context_of(call).comm);
-        }
+        const CallRef call = evidence.blocking_collective(id);
+        const CommId theirs = call ? evidence.trace.context(call).comm : comm;
+        around.maybe_same_group |= theirs != comm && (is_unnamed(theirs) || is_unnamed(comm));
+        around.order_unknown |=
+            std::ranges::count_if(process.details, [](const auto& each) { return each.second.error.has_value(); }) > 1;
+        if (!evidence.standing(id).blocked) around.idle.push_back(process.rank);
     }
-    return comms.size() > 1;
+    return around;
+}
+
+void tell_unseen_members(const Attendance& all, const Surroundings& around, Finding& finding) {
+    if (around.maybe_same_group) {
+        say(finding,
+            "Other ranks wait in calls that the log does not tie to this group. If they are on it, the ranks are "
+            "out of step by #" +
+                std::to_string(finding.seq) + "; if not, one call may hold up the others");
+    }
+    say(finding, "The log shows nothing of " +
+                     (all.unseen.empty() ? "the group's other ranks" : ranks_text(all.unseen)) +
+                     " there. A rank that never makes the call does not time out, and may print nothing");
+    if (!around.idle.empty())
+        say(finding, "No timeout of " + ranks_text(around.idle) + " is shown, so look there first");
+    finding.help = "import the logs of all ranks; if a rank has no timeout there either, find out what it was doing.";
 }
 
 void tell_stuck_call(const Evidence& evidence, Finding& finding) {
     const Attendance all = attendance_at(evidence, finding);
+    const Surroundings around = surroundings_of(evidence, finding.comm);
     const bool alone = all.waiting.size() < 2;
-    const bool several_groups = wait_on_several_groups(evidence);
     say(finding,
         ranks_text(all.waiting) + " had not finished it" + (alone ? "" : ", and agree in all that the log shows"));
+    if (all.finished.empty() && all.elsewhere.empty() && (alone || !all.unseen.empty() || !all.all_named))
+        return tell_unseen_members(all, around, finding);
     if (!all.finished.empty()) {
         say(finding,
             ranks_text(all.finished) +
                 " had, so either the ranks' calls differed here or earlier, or a device or a link failed in mid-call");
     }
-    if (!all.elsewhere.empty()) say(finding, ranks_text(all.elsewhere) + " had not come to it");
-    if (several_groups) {
-        say(finding,
-            "The calls in which the ranks wait may be on several groups. They may have been queued in different "
-            "orders, or one may hold up the others");
-    }
-    const bool lacks_ranks = alone || !all.unseen.empty() || !all.all_named;
-    if (lacks_ranks && all.finished.empty() && all.elsewhere.empty()) {
-        say(finding, "The log shows nothing of " +
-                         (all.unseen.empty() ? "the group's other ranks" : ranks_text(all.unseen)) +
-                         " there. A rank that never makes the call does not time out, and may print nothing");
-        finding.help =
-            "import the logs of all ranks; if a rank has no timeout there either, find out what it was doing.";
-    } else if (several_groups || !all.elsewhere.empty() || (!all.finished.empty() && !all.dtypes_known)) {
+    if (!all.elsewhere.empty())
+        say(finding, ranks_text(all.elsewhere) + " had not come to it, and may have skipped it or put it off");
+    if (around.order_unknown)
+        say(finding, "Calls on other groups timed out too, and the ranks may have queued them in different orders");
+    if (around.order_unknown || !all.elsewhere.empty() || (!all.finished.empty() && !all.dtypes_known)) {
         finding.help = std::string{"look for calls that only some ranks make, or make in another order. "} +
                        (all.dtypes_known ? "lockstep run shows more." : more_evidence);
     } else {
