@@ -1,6 +1,7 @@
 // The CUDA module: the kernels, and the few runtime calls that staging needs. The runtime is linked statically and
 // opens the driver only when it is first used.
 #include <cuda_runtime.h>
+#include <dlfcn.h>
 
 #include <algorithm>
 #include <string>
@@ -22,6 +23,13 @@ void check(cudaError_t status) {
                            : status == cudaErrorMemoryAllocation ? ErrorKind::out_of_memory
                                                                  : ErrorKind::transport;
     throw Error{kind, std::string{no_gpu ? "the GPU cannot be used: " : "CUDA failed: "} + cudaGetErrorString(status)};
+}
+
+// The runtime has no word for a thread without a device.
+template <typename Signature>
+Signature* driver_function(const char* name) {
+    void* const driver = dlopen("libcuda.so.1", RTLD_LAZY);
+    return reinterpret_cast<Signature*>(driver ? dlsym(driver, name) : nullptr);
 }
 
 unsigned blocks_for(int64_t items) {
@@ -50,11 +58,19 @@ struct LaunchCombine {
 
 class CudaGpu final : public Gpu {
 public:
-    int select(int ordinal) override {
-        int previous = 0;
-        check(cudaGetDevice(&previous));
-        if (previous != ordinal) check(cudaSetDevice(ordinal));
-        return previous;
+    // A context that the program has made itself stays current.
+    void select(int ordinal) override {
+        if (!current_context() || ordinal_of(nullptr) != ordinal) check(cudaSetDevice(ordinal));
+    }
+
+    void* current_context() noexcept override {
+        static const auto get = driver_function<int(void**)>("cuCtxGetCurrent");
+        void* context = nullptr;
+        return get && get(&context) == 0 ? context : nullptr;
+    }
+    void restore_context(void* context) noexcept override {
+        static const auto set = driver_function<int(void*)>("cuCtxSetCurrent");
+        if (set) set(context);
     }
 
     int ordinal_of(const void* address) override {

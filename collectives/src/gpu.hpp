@@ -12,8 +12,11 @@ namespace lockstep::collectives {
 // Whatever takes a stream is only enqueued. Failures throw Error.
 class Gpu {
 public:
-    // Makes a device current on this thread, and returns the one that was.
-    virtual int select(int ordinal) = 0;
+    // Makes a device current on this thread. The first use of a device makes a context there, which takes memory.
+    virtual void select(int ordinal) = 0;
+    // This thread's context, which is null until it uses a device. Neither function makes one.
+    virtual void* current_context() noexcept = 0;
+    virtual void restore_context(void* context) noexcept = 0;
     // The device that holds an address, or the current one for null.
     virtual int ordinal_of(const void* address) = 0;
 
@@ -40,16 +43,17 @@ protected:
 // Loads the module at the first call. Throws an `unsupported` Error if there is none.
 [[nodiscard]] Gpu& gpu();
 
-// Keeps a device current.
+// Keeps a device current. A thread that had none is left with none: selecting CUDA's default, device 0, would make a
+// context on what may be another rank's GPU. For the same reason, all that uses a GPU needs such a scope.
 class DeviceScope {
 public:
-    explicit DeviceScope(int ordinal) : previous_{gpu().select(ordinal)} {}
+    explicit DeviceScope(int ordinal) : previous_{gpu().current_context()} { gpu().select(ordinal); }
     DeviceScope(const DeviceScope&) = delete;
     DeviceScope& operator=(const DeviceScope&) = delete;
-    ~DeviceScope();
+    ~DeviceScope() { gpu().restore_context(previous_); }
 
 private:
-    int previous_;
+    void* previous_;
 };
 
 }  // namespace lockstep::collectives

@@ -17,15 +17,25 @@ constexpr int64_t most_idle_bytes = int64_t{24} << 20;
 // The oldest comes first.
 thread_local std::vector<Scratch::Block> idle_blocks;
 
+// Any thread may drop the last reference, also one that has never used a GPU.
+std::shared_ptr<void> allocate_with_cuda(Memory memory, int ordinal, int64_t bytes) {
+    const auto release = [=](void* data) {
+        try {
+            const DeviceScope scope{ordinal};
+            memory == Memory::pinned ? gpu().release_pinned(data) : gpu().release(data);
+        } catch (const Error&) {
+            // The device has failed or CUDA has shut down, and the memory went with it.
+        }
+    };
+    const DeviceScope scope{ordinal};
+    return {memory == Memory::pinned ? gpu().allocate_pinned(bytes) : gpu().allocate(bytes), release};
+}
+
 }  // namespace
 
 std::shared_ptr<void> allocate_bytes(Memory memory, int ordinal, int64_t bytes) {
     bytes = (bytes / alignment + 1) * alignment;
-    if (memory == Memory::pinned) return {gpu().allocate_pinned(bytes), [](void* data) { gpu().release_pinned(data); }};
-    if (memory == Memory::gpu) {
-        const DeviceScope scope{ordinal};
-        return {gpu().allocate(bytes), [](void* data) { gpu().release(data); }};
-    }
+    if (memory != Memory::host) return allocate_with_cuda(memory, ordinal, bytes);
     void* data = std::aligned_alloc(alignment, bytes);
     if (!data) throw Error{ErrorKind::out_of_memory, "cannot allocate " + std::to_string(bytes) + " bytes"};
     return {data, std::free};

@@ -131,12 +131,4 @@ Gpu& gpu() {
     return found;
 }
 
-DeviceScope::~DeviceScope() {
-    try {
-        gpu().select(previous_);
-    } catch (const Error&) {
-        // The device has failed, which the work in this scope has reported.
-    }
-}
-
 }  // namespace lockstep::collectives

@@ -63,6 +63,7 @@ struct RunCombine {
 
 class StandIn final : public Gpu {
 public:
+    bool has_context[device_count] = {};
     int64_t pinned_bytes = 0;
     int64_t overlapped_waits = 0;  // waits that left later work on the stream
 
@@ -73,20 +74,25 @@ public:
         return address < found->first + found->second.bytes ? &found->second : nullptr;
     }
 
-    int select(int ordinal) override {
+    void select(int ordinal) override {
         if (ordinal < 0 || ordinal >= device_count) throw Error{ErrorKind::unsupported, "invalid device ordinal"};
-        const int previous = current_;
-        current_ = ordinal;
-        return previous;
+        context_ = &has_context[ordinal];
+        *context_ = true;
     }
-    int ordinal_of(const void* address) override { return address ? allocation_at(address)->ordinal : current_; }
+    void* current_context() noexcept override { return context_; }
+    void restore_context(void* context) noexcept override { context_ = static_cast<bool*>(context); }
+    int ordinal_of(const void* address) override {
+        return address ? allocation_at(address)->ordinal : context_ ? static_cast<int>(context_ - has_context) : 0;
+    }
 
-    void* allocate(int64_t bytes) override { return map(bytes, current_); }
+    void* allocate(int64_t bytes) override { return map(bytes, device_in_use()); }
     void* allocate_pinned(int64_t bytes) override {
+        device_in_use();
         pinned_bytes += bytes;
         return map(bytes, -1);
     }
     void release(void* memory) noexcept override {
+        device_in_use();
         for (auto& [name, stream] : streams_) stream.run_until(stream.enqueued());
         munmap(memory, 2 * allocation_at(memory)->mapped_bytes);
         allocations_.erase(static_cast<char*>(memory));
@@ -94,6 +100,7 @@ public:
     void release_pinned(void* memory) noexcept override { release(memory); }
 
     void transfer(void* to, const void* from, int64_t bytes, void* stream) override {
+        device_in_use();
         require(allocation_at(to), "a transfer to pageable memory, which would not be asynchronous");
         require(allocation_at(static_cast<char*>(to) + bytes - 1) == allocation_at(to),
                 "a transfer overruns its target");
@@ -147,6 +154,12 @@ public:
     }
 
 private:
+    // Like the runtime, it starts on device 0 if the thread has none.
+    int device_in_use() {
+        if (!context_) select(0);
+        return ordinal_of(nullptr);
+    }
+
     void* map(int64_t bytes, int ordinal) {
         const int64_t mapped_bytes = (bytes / page_bytes + 1) * page_bytes;
         void* memory = mmap(nullptr, 2 * mapped_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -156,15 +169,16 @@ private:
         return memory;
     }
 
-    [[nodiscard]] char* in_kernel(const void* address) const {
+    [[nodiscard]] char* in_kernel(const void* address) {
         const Allocation* allocation = allocation_at(address);
-        require(allocation && allocation->ordinal == current_, "a kernel got memory that is not on the current device");
+        require(allocation && allocation->ordinal == device_in_use(),
+                "a kernel got memory that is not on the current device");
         return backing(address);
     }
 
     std::map<const char*, Allocation> allocations_;
     std::map<void*, Stream> streams_;
-    int current_ = 0;
+    static inline thread_local bool* context_ = nullptr;
 };
 
 StandIn& stand_in() {
@@ -172,6 +186,14 @@ StandIn& stand_in() {
     static auto* const instance = new StandIn;
     return *instance;
 }
+
+// The tests' own calls leave the thread's device as it was.
+struct OnDevice {
+    explicit OnDevice(int ordinal) { stand_in().select(ordinal); }
+    ~OnDevice() { stand_in().restore_context(previous); }
+
+    void* previous = stand_in().current_context();
+};
 
 }  // namespace
 
@@ -197,15 +219,19 @@ int cuPointerGetAttributes(unsigned count, const int* attributes, void** values,
 
 // What the tests use in place of the CUDA runtime.
 void* stand_in_allocate(int64_t bytes, int ordinal) {
-    const int previous = stand_in().select(ordinal);
-    void* memory = stand_in().allocate(bytes);
-    stand_in().select(previous);
-    return memory;
+    const OnDevice device{ordinal};
+    return stand_in().allocate(bytes);
 }
-void stand_in_release(void* memory) { stand_in().release(memory); }
+void stand_in_release(void* memory) {
+    const OnDevice device{stand_in().ordinal_of(memory)};
+    stand_in().release(memory);
+}
 void stand_in_upload(void* to, const void* from, int64_t bytes, void* stream) {
+    const OnDevice device{stand_in().ordinal_of(to)};
     stand_in().transfer(to, from, bytes, stream);
 }
+int stand_in_has_context(int ordinal) { return stand_in().has_context[ordinal]; }
+int stand_in_thread_has_device() { return stand_in().current_context() != nullptr; }
 void stand_in_wait(void* stream) { stand_in().wait_for_stream(stream); }
 // Without waiting for any stream.
 void stand_in_peek(void* to, const void* from, int64_t bytes) { std::memcpy(to, stand_in().backing(from), bytes); }

@@ -35,6 +35,23 @@ def test_staging_is_double_buffered_and_only_for_an_mpi_that_needs_it(programs):
     assert json.loads(programs.output_of(command, stand_in=True, **AWARE))["pinned_bytes"] == 0
 
 
+def test_threads_without_a_device_make_no_context_on_another_gpu(programs):
+    command = MPIS[0].command(1, *programs.python("fresh_threads"))
+    assert json.loads(programs.output_of(command, stand_in=True)) == [1]
+
+
+def test_a_torch_group_without_a_cpu_backend_gets_gpu_tensors(programs):
+    assert json.loads(programs.output_of(programs.python("wire_devices"))) == {
+        "undefined on cpu": "cpu",
+        "undefined on cuda": "cuda",
+        "nccl on cuda": "cuda",
+        "gloo on cuda": "cpu",
+        "cpu:gloo,cuda:nccl on cuda": "cpu",
+        "cuda:nccl on cuda": "cuda",
+        "bound": "cuda:3",
+    }
+
+
 def test_the_cuda_module_loads_without_a_driver():
     if not MODULE.exists():
         pytest.skip("this build has no CUDA")

@@ -23,15 +23,24 @@ def _bytes_at(address: int, size: int) -> Any:
     return torch.frombuffer((ctypes.c_char * size).from_address(address), dtype=torch.uint8)
 
 
+def _wire_device(process_group: Any) -> Any:
+    """The library hands over host memory, which a group can send only if it has a backend for the CPU.
+
+    The backend's name does not tell: after a plain init_process_group() it is "undefined", and on a GPU host NCCL.
+    """
+    kinds = [entry.partition(":")[0] for entry in dist.get_backend_config(process_group).split(",")]
+    if "cpu" in kinds:
+        return "cpu"
+    return getattr(process_group, "bound_device_id", None) or kinds[0]
+
+
 class TorchTransport:
     def __init__(self, process_group: Any, ranks: Sequence[int] | None) -> None:
         self.process_group = process_group
         self.torch_order = dist.get_process_group_ranks(process_group)
         self.ranks = list(self.torch_order if ranks is None else ranks)
         self.rank = self.ranks.index(dist.get_rank())
-        # The library hands over host memory, which NCCL cannot send.
-        backend = str(dist.get_backend(process_group))
-        self.device = "cuda" if "nccl" in backend and "cpu:" not in backend else "cpu"
+        self.device = _wire_device(process_group)
         self.failure: BaseException | None = None
         self.functions = _native.Transport(id(self), *_CALLBACKS)
 
@@ -70,7 +79,7 @@ class TorchTransport:
         for work in dist.batch_isend_irecv(incoming + outgoing):
             work.wait()
         for message, arrived in zip(receives[:receive_count], incoming):
-            if arrived.tensor.is_cuda:
+            if not arrived.tensor.is_cpu:
                 _bytes_at(message.data, message.size).copy_(arrived.tensor)
 
 
