@@ -10,6 +10,7 @@
 #include "model/back_ends.hpp"
 #include "model/hash.hpp"
 #include "objects.hpp"
+#include "payloads.hpp"
 #include "pickles.hpp"
 #include "rules/compare.hpp"
 #include "script_sites.hpp"
@@ -208,30 +209,6 @@ PyObject* note_pickle(Arguments arguments) {
     return none();
 }
 
-Buffer host_buffer_from(PyObject* side) {
-    Buffer buffer = buffer_from(side);
-    buffer.device = {Memory::host};
-    return buffer;
-}
-
-PyObject* record_input(Arguments arguments) {
-    auto& [call, payload] = value_in<Entered>(arguments[0]);
-    const Buffer buffer = host_buffer_from(arguments[2]);
-    recorder().record_input(call, payload, {address_of(arguments[1]), &buffer, int32_of(arguments[3])});
-    return none();
-}
-
-PyObject* record_output(Arguments arguments) {
-    auto& [call, payload] = value_in<Entered>(arguments[0]);
-    if (arguments[2] == Py_None) {
-        recorder().record_output(call, payload, {}, {});
-    } else {
-        const Buffer buffer = host_buffer_from(arguments[2]);
-        recorder().record_output(call, payload, {address_of(arguments[1]), &buffer, int32_of(arguments[3])}, {});
-    }
-    return none();
-}
-
 PyObject* begin_wait(Arguments arguments) {
     const std::string function = text_of(arguments[0]);
     Blocked wait{.function = function, .caller = {script_site_in(arguments[1])}, .incomplete = arguments[2] == Py_None};
@@ -379,8 +356,8 @@ PyMethodDef methods[] = {
     method<end_object_call, 2>("end_object_call"),
     method<note_pickle<&PickleSizes::note_written>, 1>("note_pickle_written"),
     method<note_pickle<&PickleSizes::note_read>, 1>("note_pickle_read"),
-    method<record_input, 4>("record_input"),
-    method<record_output, 4>("record_output"),
+    method<record_input, 3>("record_input"),
+    method<record_output, 2>("record_output"),
     method<begin_wait, 3>("begin_wait"),
     method<end_wait, 0>("end_wait"),
     method<call_mpi, 6>("call_mpi"),

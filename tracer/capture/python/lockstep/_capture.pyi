@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import Any, NewType, TypedDict
 
-from lockstep.hooks.descriptions import Array, Awaited, Description, Device, Failure, Side
+from lockstep.hooks.descriptions import Array, Awaited, Description, Device, Failure
 from lockstep.hooks.torch_distributed.operations import Operator, Signature
+from lockstep.hooks.torch_distributed.payload import Extent
+from lockstep.hooks.torch_model.training import Training
 
 # Opaque handles.
 ScriptSite = NewType("ScriptSite", object)
@@ -88,8 +90,8 @@ def end_object_call(call: Fingerprint, failure: Failure | None) -> None:
 
 def note_pickle_written(size: int) -> None: ...
 def note_pickle_read(size: int) -> None: ...
-def record_input(call: Call, address: int, side: Side, peers: int) -> None: ...
-def record_output(call: Call, address: int, side: Side | None, peers: int) -> None: ...
+def record_input(call: Call, extent: Extent, training: Training) -> None: ...
+def record_output(call: Call, extent: Extent | None) -> None: ...
 def begin_wait(function: str, script_site: ScriptSite | None, awaited: Awaited | None) -> None:
     """None stands for things that cannot be listed."""
 

@@ -36,6 +36,10 @@ _OTHER_HOOKS = (
         (f"torch.distributed.{module}", "torch_model.fsdp", "detail", "FSDP's calls are recorded without modules")
         for module in _FSDP_MODULES
     ),
+    *(
+        (module, "torch_model.scaler", "detail", "GradScaler's overflows are taken for faults")
+        for module in ("torch.amp.grad_scaler", "torch.distributed.fsdp.sharded_grad_scaler")
+    ),
     ("torch._dynamo", "torch_compile", "detail", "torch.compile may compile the hooks, and leave out steps"),
     ("multiprocessing.process", "exceptions", "detail", "the exceptions that end its workers are not recorded"),
 )

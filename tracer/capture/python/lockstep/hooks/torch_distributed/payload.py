@@ -1,4 +1,4 @@
-"""--payload for tensors. Only host memory is read."""
+"""--payload for tensors. Those on a GPU are read by a kernel on the current stream."""
 
 from __future__ import annotations
 
@@ -15,23 +15,47 @@ from lockstep.hooks.torch_distributed.operations import (
     is_strided,
     tensors_in,
 )
+from lockstep.hooks.torch_model.training import training_for
 from lockstep.hooks.trouble import report_once
 
 if TYPE_CHECKING:
     from lockstep._capture import Call
+
+_LOSS = "Some of PyTorch's calls have no payload"
 
 
 class Data(NamedTuple):
     tensors: list[Any]
     side: Side
     peers: int  # 0 unless it holds an equal block for each
+    stream: int | None  # None for host memory
+
+
+class Extent(NamedTuple):
+    """The same, once it lies end to end."""
+
+    address: int
+    side: Side
+    peers: int
+    stream: int | None
+
+
+def _stream_of(tensor: Any) -> int | None:
+    return int(sys.modules["torch"].cuda.current_stream(tensor.device).cuda_stream) if tensor.is_cuda else None
+
+
+def _is_readable(tensor: Any) -> bool:
+    """Packing a tensor during a graph's capture would add kernels to the graph."""
+    if tensor.is_cuda:
+        return is_strided(tensor) and not sys.modules["torch"].cuda.is_current_stream_capturing()
+    return tensor.device.type == "cpu" and is_strided(tensor)
 
 
 def _data(argument: Any, side: Side | None, per_peer: bool, size: int) -> Data | None:
     tensors = tensors_in(argument)
-    if side is None or not all(tensor.device.type == "cpu" and is_strided(tensor) for tensor in tensors):
+    if side is None or not all(_is_readable(tensor) and tensor.device == tensors[0].device for tensor in tensors):
         return None
-    return Data(tensors, side, size if per_peer and side.counts is None else 0)
+    return Data(tensors, side, size if per_peer and side.counts is None else 0, _stream_of(tensors[0]))
 
 
 def _in_peer_order(data: Data, operator: Operator, argument: Any, size: int) -> Data:
@@ -42,7 +66,7 @@ def _in_peer_order(data: Data, operator: Operator, argument: Any, size: int) -> 
     return data._replace(tensors=[block[peer] for peer in range(size) for block in blocks])
 
 
-def data_of(
+def _data_of(
     operator: Operator, call: Description, args: Sequence[Any], member: int, size: int
 ) -> tuple[Data | None, Data | None]:
     """What this rank sends and what it receives."""
@@ -79,20 +103,57 @@ def _packed(data: Data) -> Any:
     return packed
 
 
-def record_input(call: Call, data: Data | None) -> None:
-    if data is not None:
-        packed = _packed(data)
-        _capture.record_input(call, packed.data_ptr(), data.side._replace(array=None), data.peers)
+def _extent_of(data: Data, packed: Any) -> Extent:
+    return Extent(packed.data_ptr(), data.side._replace(array=None), data.peers, data.stream)
 
 
-def record_output(call: Call, data: Data | None) -> None:
-    """Also stores the input's checksums."""
-    try:
-        packed = data and _packed(data)
-    except Exception as error:
-        report_once("detail", "Some of PyTorch's calls have no payload", error)
-        packed = None
-    if data is None or packed is None:
-        _capture.record_output(call, 0, None, 0)
-    else:
-        _capture.record_output(call, packed.data_ptr(), data.side._replace(array=None), data.peers)
+def _is_coalescing() -> bool:
+    """The calls are then queued only at the end of the block."""
+    return bool(getattr(sys.modules["torch"].distributed.distributed_c10d._world, "pg_coalesce_state", None))
+
+
+class Recording:
+    """The payload of one call. Making it records the input."""
+
+    def __init__(
+        self, call: Call, operator: Operator, description: Description, args: Sequence[Any], member: int, size: int
+    ) -> None:
+        self._call = call
+        self._on_completion: Data | None = None
+        self._on_stream: Data | None = None
+        self._is_on_stream = False
+        try:
+            sent, received = _data_of(operator, description, args, member, size)
+            if sent is not None:
+                packed = _packed(sent)
+                _capture.record_input(call, _extent_of(sent, packed), training_for(sent.tensors[0]))
+            if received is not None and received.stream is None and not description.only_enqueued:
+                self._on_completion = received
+            elif received is not None and received.stream is not None and not (operator.coalesced or _is_coalescing()):
+                self._on_stream = received
+        except Exception as error:
+            report_once("detail", _LOSS, error)
+
+    @property
+    def awaits_completion(self) -> bool:
+        return self._on_completion is not None
+
+    def note_queued(self, boxed_work: Any) -> None:
+        """A call that gives no Work runs on the current stream. Any other's result is not ready there."""
+        try:
+            if self._on_stream is not None:
+                self._is_on_stream = (
+                    boxed_work is None or sys.modules["torch"].distributed.Work.unbox(boxed_work) is None
+                )
+        except Exception as error:
+            report_once("detail", _LOSS, error)
+
+    def end(self, has_completed: bool) -> None:
+        data = self._on_stream if self._is_on_stream else self._on_completion if has_completed else None
+        self._on_stream = self._on_completion = None
+        try:
+            packed = None if data is None else _packed(data)
+        except Exception as error:
+            report_once("detail", _LOSS, error)
+            data = None
+        _capture.record_output(self._call, None if data is None else _extent_of(data, packed))

@@ -23,7 +23,7 @@ from lockstep.hooks.torch_distributed.operations import (
 from lockstep.hooks.trouble import report_once
 
 if TYPE_CHECKING:
-    from lockstep._capture import Call, ElementType, Fingerprint, TorchCall
+    from lockstep._capture import ElementType, Fingerprint
 
 _NO_KEYWORDS: dict[str, Any] = {}
 _with_payload = _capture.settings()["payload"]
@@ -93,21 +93,6 @@ def _description_in(fingerprint: Fingerprint) -> Description:
     return call._replace(send=side(call.send), recv=side(call.recv))
 
 
-def _record_payload(
-    open_call: TorchCall, call: Call, operator: Operator, description: Description, args: Any, group: groups.Group
-) -> None:
-    try:
-        sent, received = payload.data_of(operator, description, args, group.member, group.size)
-        payload.record_input(call, sent)
-    except Exception as error:
-        report_once("detail", "Some of PyTorch's calls have no payload", error)
-        received = None
-    has_output = received is not None and not description.only_enqueued
-    _capture.call_at_end(
-        open_call, lambda readable: payload.record_output(call, received if readable else None), has_output
-    )
-
-
 def add_collective(library: Any, name: str, overload: Any, operator: Operator) -> None:
     distributed = sys.modules["torch"].distributed
     unbox_group, unbox_work = distributed.ProcessGroup.unbox, distributed.Work.unbox
@@ -127,7 +112,8 @@ def add_collective(library: Any, name: str, overload: Any, operator: Operator) -
         try:
             description = _descriptions.get(key) or remember(_descriptions, key, _description_in(fingerprint))
             if _with_payload:
-                _record_payload(open_call, call, operator, description, args, group)
+                recording = payload.Recording(call, operator, description, args, group.member, group.size)
+                _capture.call_at_end(open_call, recording.end, recording.awaits_completion)
             if group.guard is not None:
                 group.guard.check(description, waits)
             result = call_unseen(redispatch, (keys & below, *args), _NO_KEYWORDS)
@@ -135,6 +121,8 @@ def add_collective(library: Any, name: str, overload: Any, operator: Operator) -
             _capture.leave_operator(open_call, error)
             raise
         if description.only_enqueued or not at.returns_work:
+            if _with_payload and at.returns_work:
+                recording.note_queued(result[1] if type(result) is tuple else result)
             _capture.leave_operator(open_call, None)
             return result
         try:

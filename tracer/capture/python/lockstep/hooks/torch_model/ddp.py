@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lockstep import _capture
 from lockstep.hooks.script_sites import current_script_site
+from lockstep.hooks.torch_model import replicas
 from lockstep.hooks.torch_model.names import plain_name
 from lockstep.hooks.trouble import report_once
 
@@ -190,3 +191,4 @@ def _after_construction(
 
 def install(module: ModuleType) -> None:
     _follow(module.DistributedDataParallel, "_ddp_init_helper", _after_construction)
+    replicas.install(module)

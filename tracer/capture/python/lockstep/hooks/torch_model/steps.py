@@ -14,6 +14,11 @@ class _LastStep:
     work: object = None
 
 
+def last_step() -> object:
+    """Changes when a step ends."""
+    return _LastStep.work
+
+
 def _work_so_far() -> object:
     """Changes with each forward pass. An optimizer may also run inside a backward pass, on autograd's thread."""
     native = sys.modules["torch"]._C
