@@ -136,20 +136,18 @@ TEST(Replicas, TheOddRankIsNamedWithItsParameterAndStep) {
     EXPECT_EQ(finding.message,
               "`weight` differs between rank 1 and the others in step 3. It was still equal before the update in "
               "step 2.");
-    EXPECT_EQ(finding.step, 2);
+    EXPECT_EQ(finding.step, 3);
     EXPECT_EQ(finding.repeats, 2);
 }
 
-TEST(Replicas, OfTwoRanksOnlyOneThatStoodStillIsBlamedAlone) {
-    for (const int32_t skipper : {0, 1}) {
-        Scene scene = training(2, [&](int32_t rank, uint64_t step) {
-            return Checksums(2, rank == skipper && step >= 3 ? step - 1 : step);
-        });
-        EXPECT_EQ(scene.findings(), "warning replica_drift " + std::to_string(skipper) + " line 1");
+TEST(Replicas, OfTwoRanksOnlyOneThatMissedAStepIsBlamedAlone) {
+    for (const int32_t still : {0, 1}) {
+        Scene scene = training(
+            2, [&](int32_t rank, uint64_t step) { return Checksums(2, rank == still && step >= 3 ? step - 1 : step); });
+        EXPECT_EQ(scene.findings(), "warning replica_drift 0-1 line 1");
+        for (int64_t step = 3; step < 6; ++step) scene.process(still).step_runs[step].step = step - 1;
+        EXPECT_EQ(scene.findings(), "warning replica_drift " + std::to_string(still) + " line 1");
     }
-    Scene both =
-        training(2, [](int32_t rank, uint64_t step) { return Checksums(2, step < 3 ? step : step + 9 * rank); });
-    EXPECT_EQ(both.findings(), "warning replica_drift 0-1 line 1");
 }
 
 TEST(Replicas, ARankThatOnlyJoinsInIsNotCompared) {

@@ -3,12 +3,14 @@
 import json
 import re
 import struct
+from pathlib import Path
 
 import pytest
-from nccl.gpus import causes, notes, slow, succeeds
-from support.jobs import BUILD, PRELOAD, alarms, line_of, lockstep, output_of, run
+from nccl.gpus import LIBRARIES, causes, notes, slow, succeeds
+from support.jobs import BUILD, PRELOAD, alarms, check, line_of, lockstep, output_of, run
 
 KERNEL = BUILD / "lib/lockstep/scan.fatbin"
+AS_IF_ON_A_GPU = Path(__file__).parent / "as_if_on_a_gpu.py"
 HASH = ("--payload", "hash")
 # Two ranks, of which the second queues all its steps before it waits.
 PERIODS = (1, 8)
@@ -56,6 +58,19 @@ def test_a_result_that_is_overwritten_is_found(gpu, trace):
     need_kernel()
     gpu.run(trace, gpu.job("linked", "overwritten", PERIODS), *HASH)
     assert causes(trace) == [("payload_mismatch", [1])]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("scenario", ["plain", "two_streams"])
+def test_pytorch_s_tensors_are_read_on_the_current_stream(gpu, trace, scenario):
+    need_kernel()
+    job = gpu.job("torch", scenario, PERIODS)
+    if not gpu.is_real:
+        job.command[1:1] = [AS_IF_ON_A_GPU, "queued"]
+        job.environment["LD_PRELOAD"] = f"{LIBRARIES}/stand-ins/libcuda.so.1 {job.environment['LD_PRELOAD']}"
+    succeeds(gpu.run(trace, job, *HASH))
+    assert check(trace)["findings"] == []
+    assert checksummed_calls(trace) == 2 * 32
 
 
 def test_a_kernel_that_cannot_be_loaded_leaves_the_job_alone(gpu, trace):

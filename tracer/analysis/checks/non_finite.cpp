@@ -202,7 +202,6 @@ void check_non_finite(const Evidence& evidence, Casebook& book) {
         const Payload& payload = contents.payload_of(call);
         found->particulars = NonFinite{payload.input_has_nan, payload.non_finite_part, of_world.empty()};
         found->fallout = Fallout::on_its_comm;
-        found->finding.step = trace.step(call);
         add_column(evidence, *found, suspects);
         ++of_world[place];
     }

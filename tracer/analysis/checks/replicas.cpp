@@ -17,6 +17,7 @@ struct Replica {
 
     explicit operator bool() const { return names != nullptr; }
     [[nodiscard]] std::optional<uint64_t> checksum_of(const std::string& name) const {
+        if (names == nullptr) return std::nullopt;
         const auto found = std::ranges::find(*names, name);
         return found == names->end() ? std::nullopt : std::optional{(*checksums)[found - names->begin()]};
     }
@@ -46,22 +47,27 @@ Poll poll_replicas(const Trace& trace, const std::vector<CallRef>& calls) {
     return poll;
 }
 
-// A member's latest earlier call for this parameter, if the ranks had it alike there.
-Replica last_agreement(const Evidence& evidence, CommId comm, uint32_t column, int32_t member,
-                       const std::string& name) {
+// The latest earlier calls for this parameter, if all ranks had it alike there.
+std::vector<CallRef> last_agreement(const Evidence& evidence, CommId comm, uint32_t column, const std::string& name) {
     const Trace& trace = evidence.trace;
     const Alignment& alignment = evidence.analysis.alignments[comm];
     const uint32_t oldest = column - std::min(column, threshold::history_columns(trace.comms[comm].size()));
+    const auto checksum_at = [&](CallRef call) { return replica_at(trace, call).checksum_of(name); };
     while (column-- > oldest) {
-        const Replica own = replica_at(trace, alignment.call_at(trace, member, column));
-        if (!own || !own.checksum_of(name)) continue;
-        const auto differs = [&](CallRef call) {
-            const Replica other = replica_at(trace, call);
-            return !other || other.checksum_of(name) != own.checksum_of(name);
-        };
-        return std::ranges::any_of(alignment.calls_at(trace, column), differs) ? Replica{} : own;
+        const std::optional<uint64_t> first = checksum_at(alignment.call_at(trace, 0, column));
+        if (!first) continue;
+        std::vector<CallRef> calls = alignment.calls_at(trace, column);
+        if (std::ranges::any_of(calls, [&](CallRef call) { return checksum_at(call) != first; })) break;
+        return calls;
     }
     return {};
+}
+
+// DDP may have put the parameters into other buckets in between.
+bool has_stood_still(const Replica& now, const Replica& earlier) {
+    return std::ranges::all_of(*now.names, [&](const std::string& name) {
+        return !earlier.checksum_of(name) || earlier.checksum_of(name) == now.checksum_of(name);
+    });
 }
 
 }  // namespace
@@ -87,28 +93,29 @@ void check_replicas(const Evidence& evidence, Casebook& book, CommId comm, const
         if (std::ranges::any_of(poll.parties(), differs)) drift.parameters.push_back((*usual.names)[index]);
     }
 
-    const std::string& name = drift.parameters.front();
-    const Replica earlier = last_agreement(evidence, comm, column.column(), reference->members.front(), name);
-    const auto is_unchanged = [&](const Poll::Party& party) {
-        return earlier && replica_of(party).checksum_of(name) == earlier.checksum_of(name) &&
-               std::ranges::all_of(drift.parameters, [&](const std::string& other) {
-                   return replica_of(party).checksum_of(other) == earlier.checksum_of(other) ||
-                          !earlier.checksum_of(other);
-               });
+    const std::vector<CallRef> earlier = last_agreement(evidence, comm, column.column(), drift.parameters.front());
+    const auto stood_still = [&](int32_t member) {
+        return !earlier.empty() &&
+               has_stood_still(replica_at(trace, calls[member]), replica_at(trace, earlier[member]));
     };
-    // Of two equal halves, the one that has stood still is the odd one.
-    const auto still = std::ranges::find_if(poll.parties(), is_unchanged);
-    if (!drift.has_reference && poll.parties().size() == 2 && still != poll.parties().end()) {
-        suspects = still->members;
-        reference = &poll.parties()[still == poll.parties().begin() ? 1 : 0];
-        drift.has_reference = true;
+    // Of two equal halves, the odd one is one that has missed a step. Standing still alone may be a gradient of 0.
+    if (!drift.has_reference && poll.parties().size() == 2 && !earlier.empty()) {
+        const auto steps_since = [&](const Poll::Party& party) {
+            const int32_t member = party.members.front();
+            return trace.step(calls[member]).value_or(0) - trace.step(earlier[member]).value_or(0);
+        };
+        const auto [behind, ahead] = std::ranges::minmax_element(poll.parties(), {}, steps_since);
+        if (steps_since(*behind) < steps_since(*ahead) && stood_still(behind->members.front())) {
+            suspects = behind->members;
+            reference = &*ahead;
+            drift.has_reference = true;
+        }
     }
-    drift.unchanged = still != poll.parties().end() && still->members == suspects;
-    drift.seen_at = replica_of(*reference).call;
-    drift.equal_at = earlier.call;
+    drift.unchanged = drift.has_reference && std::ranges::all_of(suspects, stood_still);
+    drift.seen_at = calls[reference->members.front()];
+    if (!earlier.empty()) drift.equal_at = earlier[reference->members.front()];
 
     found->finding.call = calls[suspects.front()];
-    found->finding.step = trace.step(earlier ? earlier.call : drift.seen_at);
     found->fallout = Fallout::on_its_comm;
     found->particulars = std::move(drift);
     add_column(evidence, *found, suspects);
