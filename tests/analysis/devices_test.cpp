@@ -173,6 +173,21 @@ TEST(Devices, CrossedOrderOnOneStreamIsADeadlock) {
     EXPECT_EQ(crossed(Got::finished, Got::finished).findings(), "");
 }
 
+TEST(Devices, CallsBehindAReceiveHaveNotCome) {
+    Gpus job{2};
+    job.queue_all(Got::finished, 1);
+    job.wait(0, WaitKind::receive, 1);
+    job.process(0).waits[0].function = "ncclRecv";
+    job.queue(0, Got::queued, 2);
+    job.queue(1, Got::started, 2);
+    job.sleeps(1);
+    EXPECT_EQ(job.findings(), "warning deadlock 0-1 line 2");
+    job.synchronises(1);
+    EXPECT_EQ(job.findings(), "error deadlock 0-1 line 2");
+    job.watchdog_aborts(0);
+    EXPECT_EQ(job.findings(), "error deadlock 0-1 line 2");
+}
+
 TEST(Devices, ACycleThroughAFreeHostIsNotProven) {
     Gpus job = crossed(Got::started, std::nullopt);
     job.synchronises(0);

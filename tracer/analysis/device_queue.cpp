@@ -5,7 +5,6 @@
 #include <map>
 #include <set>
 
-#include "analysis/logged_transfer.hpp"
 #include "analysis/losses.hpp"
 #include "analysis/matching/lanes.hpp"
 #include "analysis/standing.hpp"
@@ -74,7 +73,7 @@ bool was_ended_by_timeout(const Trace& trace, const Process& process, const Devi
     const Failure* const failure = failure_of(process);
     const bool aborted = process.ending.kind == EndKind::crashed && process.ending.code == SIGABRT;
     if (!failure || failure->time_ns - queue.since_ns < threshold::shortest_standstill_ns) return false;
-    const bool may_have_waited = !queue.running.empty() || queue.last_unseen;
+    const bool may_have_waited = !queue.running.empty() || queue.transfer || queue.last_unseen;
     if (may_have_waited && tells_of_timeout(failure->text)) return true;
     const bool by_bystander =
         failure->thread != 0 && std::ranges::count(process.contexts, failure->thread, &CallContext::thread) == 0;
@@ -93,21 +92,34 @@ void add_times(const Trace& trace, ProcessId id, DeviceQueue& queue) {
     }
 }
 
+// A log has a wait only for a transfer that came before the unfinished calls.
+const Wait* transfer_of(const Process& process) {
+    const auto transfer = std::ranges::find_if(
+        process.waits, [&](const Wait& wait) { return process.imported || wait.function.starts_with("nccl"); });
+    return transfer == process.waits.end() ? nullptr : &*transfer;
+}
+
 DeviceQueue queue_of(const Trace& trace, ProcessId id, CallRef first_unmet) {
     const Process& process = trace.processes[id];
     const Fate fate = fate_after(process.ending);
+    DeviceQueue queue{.transfer = transfer_of(process)};
     // A process may exit before its device has reported.
-    if (fate == Fate::finished || process.calls.empty() || !uses_a_device(trace, process) ||
-        stands_at_transfer(process))
+    if (fate == Fate::finished || !(queue.transfer || (!process.calls.empty() && uses_a_device(trace, process))))
         return {};
-    DeviceQueue queue{.last_unseen = last_unseen_call(trace, id)};
+    queue.last_unseen = last_unseen_call(trace, id);
     for (const CallRef call : outstanding_calls(trace, id)) {
-        if (queue.running.empty() || has_started(trace, call)) queue.running.push_back(call);
+        if ((queue.running.empty() && !queue.transfer) || has_started(trace, call)) queue.running.push_back(call);
         queue.gave_up |= was_given_up(trace, call);
     }
-    queue.presumed = queue.running.empty() && first_unmet;
+    if (!queue.running.empty() && !process.imported) queue.transfer = nullptr;
+    queue.presumed = queue.running.empty() && !queue.transfer && first_unmet;
     if (queue.presumed) queue.running = {first_unmet};
-    add_times(trace, id, queue);
+    if (queue.transfer) {
+        queue.running.clear();
+        queue.since_ns = queue.transfer->since_ns;
+    } else {
+        add_times(trace, id, queue);
+    }
     queue.gave_up |= was_ended_by_timeout(trace, process, queue);
     // A host that fails for reasons of its own usually has some calls under way.
     const bool waited_long =
@@ -158,8 +170,9 @@ std::vector<CallRef> outstanding_calls(const Trace& trace, ProcessId id) {
 
 std::vector<DeviceQueue> device_queues(const Trace& trace, const std::vector<Alignment>& alignments) {
     std::vector<DeviceQueue> queues(trace.processes.size());
-    if (std::ranges::none_of(trace.fingerprints, &Fingerprint::only_enqueued)) return queues;
-    const std::vector<CallRef> first_unmet = first_unmet_calls(trace, alignments);
+    const std::vector<CallRef> first_unmet = std::ranges::any_of(trace.fingerprints, &Fingerprint::only_enqueued)
+                                                 ? first_unmet_calls(trace, alignments)
+                                                 : std::vector<CallRef>(queues.size());
     for (ProcessId id = 0; id < queues.size(); ++id) queues[id] = queue_of(trace, id, first_unmet[id]);
     return queues;
 }

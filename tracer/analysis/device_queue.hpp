@@ -24,9 +24,10 @@ namespace lockstep {
 struct DeviceQueue {
     // The call that the process stands at, and then those that have started beside it, on other streams.
     std::vector<CallRef> running;
+    const Wait* transfer = nullptr;  // a send or a receive that the device runs before those calls, in place of them
     bool presumed = false;  // that call goes unseen, but cannot have finished, since a member has not queued it
     CallRef last_unseen;    // the latest queued call, if that goes unseen
-    int64_t since_ns = 0;   // when the device could have begun the first running call
+    int64_t since_ns = 0;   // when the device could have begun the first running call, or the transfer
     int64_t progress_ns = std::numeric_limits<int64_t>::min();  // when it last finished one
     bool gave_up = false;                                       // a watchdog or a timeout ended the wait
 };

@@ -9,7 +9,6 @@
 #include "analysis/analysis.hpp"
 #include "analysis/cycles.hpp"
 #include "analysis/device_queue.hpp"
-#include "analysis/logged_transfer.hpp"
 #include "analysis/made_groups.hpp"
 #include "analysis/matching/lanes.hpp"
 #include "analysis/thresholds.hpp"
@@ -128,10 +127,10 @@ private:
 
     // Whether the call lies behind one that the process's device has not finished.
     [[nodiscard]] bool is_held_back(CallRef call) const {
-        if (stands_at_transfer(trace_.processes[call.process])) return !trace_.exit_ns(call);
         const DeviceQueue& queue = queues_[call.process];
-        return !queue.running.empty() && !queue.presumed && call.index > queue.running.front().index &&
-               trace_.fingerprint(call).only_enqueued && !has_started(trace_, call) &&
+        const bool is_behind =
+            queue.transfer || (!queue.running.empty() && !queue.presumed && call.index > queue.running.front().index);
+        return is_behind && trace_.fingerprint(call).only_enqueued && !has_started(trace_, call) &&
                (!trace_.exit_ns(call) || (trace_.detail(call) && trace_.detail(call)->error));
     }
 
@@ -196,14 +195,12 @@ private:
     }
 
     // The device's calls came before whatever the host is in, so the process is shown there.
-    void place_device(ProcessId id, bool host_is_held) {
+    void place_device(ProcessId id) {
         const DeviceQueue& queue = queues_[id];
         Standing& standing = standings_[id];
         Node& node = nodes_[id];
         for (const CallRef call : queue.running) node.needs.push_back(need_of_collective(call));
         node.any |= standing.blocked || queue.running.size() > 1;
-        standing.host_is_free = !host_is_held && !queue.gave_up && might_have_gone_on(standing.fate) &&
-                                !trace_.processes[id].imported && !is_inside_device_library(trace_, id);
         standing.blocked = standing.queued = true;
         standing.presumed = queue.presumed;
         standing.call = queue.running.front();
@@ -221,10 +218,13 @@ private:
             unfinished = {abandoned};
             until_ns = trace_.exit_ns(abandoned).value_or(until_ns);
         }
-        if (!process.calls.empty() && !stands_at_transfer(process)) standing.call = {id, process.calls.size() - 1};
-        const bool host_is_held = !unfinished.empty() || !process.waits.empty();
+        if (!process.calls.empty() && !queue.transfer) standing.call = {id, process.calls.size() - 1};
+        const bool device_waits = !queue.running.empty() || queue.transfer;
+        const bool in_no_call = unfinished.empty() && process.waits.size() == (queue.transfer ? 1 : 0);
+        standing.host_is_free = device_waits && in_no_call && !queue.gave_up && might_have_gone_on(standing.fate) &&
+                                !process.imported && !is_inside_device_library(trace_, id);
         // A host that cannot queue any more waits for its own device.
-        if (!queue.running.empty())
+        if (device_waits)
             std::erase_if(unfinished, [&](CallRef call) { return trace_.fingerprint(call).only_enqueued; });
 
         std::set<uint32_t> blocked_threads;
@@ -254,7 +254,7 @@ private:
 
         standing.blocked = !blocked_threads.empty();
         if (!queue.running.empty()) {
-            place_device(id, host_is_held);
+            place_device(id);
             shown_wait = nullptr;
             since_ns = queue.since_ns;
         }

@@ -88,12 +88,12 @@ private:
     // A library also gives up when the rank that it waits for is killed.
     [[nodiscard]] bool timed_out(const Waiter& waiter) const {
         if (!waiter.gave_up) return false;
-        if (evidence_.standing(waiter.process).queued) return true;
+        const CallError* const error = waiter.call ? evidence_.error(waiter.call) : nullptr;
+        if (!error || evidence_.standing(waiter.process).queued) return true;
         const auto outlived_it = [&](const auto& entry) {
             return evidence_.seen_after_ns(entry.first, waiter.process, waiter.until_ns) > 0;
         };
-        const CallError* const error = waiter.call ? evidence_.error(waiter.call) : nullptr;
-        return (error && tells_of_timeout(error->text)) || std::ranges::all_of(stalled_, outlived_it);
+        return tells_of_timeout(error->text) || std::ranges::all_of(stalled_, outlived_it);
     }
 
     bool note_if_stalled(ProcessId id, CallRef late_call, const Waiter& waiter) {

@@ -21,8 +21,8 @@ bool timed_out(const Evidence& evidence, CallRef call) {
     return standing.gave_up && (standing.queued || tells_of_timeout(evidence.error(call)->text));
 }
 
-// Whether the calls were waited in side by side for long. A dump has no duration, but is only taken after a long wait.
-bool lasted(const Evidence& evidence, const std::vector<CallRef>& calls, int64_t& for_ns) {
+// For how long the calls were waited in side by side.
+int64_t shared_wait_ns(const Evidence& evidence, const std::vector<CallRef>& calls) {
     int64_t since_ns = std::numeric_limits<int64_t>::min(), until_ns = std::numeric_limits<int64_t>::max();
     for (const CallRef call : calls) {
         const Standing& standing = evidence.standing(call.process);
@@ -31,9 +31,7 @@ bool lasted(const Evidence& evidence, const std::vector<CallRef>& calls, int64_t
         since_ns = std::max({since_ns, end_ns - standing.for_ns, begun});
         until_ns = std::min(until_ns, end_ns);
     }
-    if (evidence.process(calls.front()).imported) return true;
-    for_ns = until_ns - since_ns;
-    return for_ns >= threshold::shortest_standstill_ns;
+    return calls.empty() ? 0 : until_ns - since_ns;
 }
 
 std::optional<Case> stuck_in(const Evidence& evidence, CommId id, uint32_t column, CallRef longest_waiter) {
@@ -56,7 +54,7 @@ std::optional<Case> stuck_in(const Evidence& evidence, CommId id, uint32_t colum
         }
         if (!stands_here && !(standing.queued && has_started(trace, call))) return {};
         const bool fell_silent =
-            !evidence.process(call).imported && standing.for_ns < threshold::shortest_standstill_ns &&
+            standing.for_ns < threshold::shortest_standstill_ns &&
             evidence.seen_after_ns(longest_waiter.process, call.process, evidence.process(call).last_seen_ns) >=
                 threshold::shortest_standstill_ns;
         if (fell_silent) {
@@ -67,7 +65,8 @@ std::optional<Case> stuck_in(const Evidence& evidence, CommId id, uint32_t colum
         if (any_started && !has_started(trace, call)) stuck.not_started.push_back(member);
         if (stands_here && timed_out(evidence, call) && stuck.gave_up == no_id) stuck.gave_up = call.process;
     }
-    if (waiting.empty() || !lasted(evidence, waiting, stuck.for_ns)) return {};
+    stuck.for_ns = shared_wait_ns(evidence, waiting);
+    if (stuck.for_ns < threshold::shortest_standstill_ns) return {};
     Case found =
         case_of_call(evidence, {Kind::stuck_call, stuck.gave_up != no_id ? Severity::error : Severity::warning},
                      longest_waiter, stuck);
@@ -76,15 +75,14 @@ std::optional<Case> stuck_in(const Evidence& evidence, CommId id, uint32_t colum
     return found;
 }
 
-// Files are slow for reasons of their own, and a log of a host's calls just ends in one.
+// Files are slow for reasons of their own.
 bool can_be_stuck(const Evidence& evidence, CallRef call) {
     const Trace& trace = evidence.trace;
     const CommId comm = trace.context(call).comm;
     const Standing& standing = evidence.standing(call.process);
     if (comm == no_id || !trace.comms[comm].matchable || standing.presumed || standing.fate == Fate::stopped)
         return false;
-    return standing.queued || (info(trace.fingerprint(call).op).family == Family::data &&
-                               trace.comms[comm].size() > 1 && !evidence.process(call).imported);
+    return standing.queued || (info(trace.fingerprint(call).op).family == Family::data && trace.comms[comm].size() > 1);
 }
 
 void check_followed_calls(const Evidence& evidence, Casebook& book) {
