@@ -1,6 +1,7 @@
 // Calls that hosts queue and devices run.
 #include <gtest/gtest.h>
 
+#include <array>
 #include <csignal>
 
 #include "analysis/pulse.hpp"
@@ -160,6 +161,23 @@ TEST(Devices, AMismatchExplainsTheHangAndTheAbort) {
         EXPECT_EQ(job.findings(), "error count_mismatch 1 line 2");
         job.watchdog_aborts(0);
         EXPECT_EQ(job.findings(), "error count_mismatch 1 line 2");
+    }
+}
+
+TEST(Devices, ASkipInALoopIsOneHoweverFarTheHostsRanAhead) {
+    const std::array step{queued(allreduce(items(50))), queued(allreduce(items(1000))), queued(barrier)};
+    for (const int odd_ranks_calls : {2, 3, 14}) {
+        for (const int others_calls : {2, 3, 6, 15}) {
+            Gpus job{3};
+            for (const int32_t rank : {0, 1, 2}) {
+                const int end = 9 + (rank == 1 ? odd_ranks_calls + 1 : others_calls);
+                for (int call = 0; call < end; ++call) {
+                    if (rank != 1 || call != 9)
+                        job.queue(rank, call < 9 ? Got::finished : Got::queued, 10 + call % 3, 0, step[call % 3]);
+                }
+            }
+            EXPECT_EQ(job.findings(), "error missing_rank 1 line 10") << odd_ranks_calls << " " << others_calls;
+        }
     }
 }
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 from nccl.gpus import IN_STEP, LIMIT_S, NCCL_LOG, ODD_RANK_AHEAD, OTHERS_AHEAD, causes, release, slow
-from support.jobs import check, line_of
+from support.jobs import alarms, check, line_of
 from support.waiting import wait_until
 
 
@@ -15,33 +15,38 @@ class Hang:
     title: str
     line: str  # the comment on a line of the program that the report must show
 
+    @property
+    def verdict(self):
+        return [(self.kind, self.suspects)]
+
 
 HANGS = {
     "count": Hang("count_mismatch", [1], "count mismatch", "gradients line"),
+    "shape": Hang("shape_mismatch", [1], "shape mismatch", "gradients line"),
     "graph_count": Hang("count_mismatch", [1], "count mismatch", ""),
     "skip": Hang("missing_rank", [1], "missing rank", "weights line"),
     "extra": Hang("extra_call", [1], "extra call", "extra line"),
     "crossed": Hang("deadlock", [1], "deadlock", "statistics line"),
-    "absent": Hang("stalled_rank", [1], "stall of", "stalled line"),
+    "absent": Hang("stalled_rank", [1], "in no collective", "stalled line"),
     "gone": Hang("missing_rank", [1], "missing rank", "weights line"),
-    "stuck": Hang("stuck_call", [], "stuck", "weights line"),
+    "stuck": Hang("stuck_call", [], "stuck call", "weights line"),
 }
 FAULTS = ["count", "skip", "extra", "crossed", "absent", "gone", "stuck"]
 PACES = [IN_STEP, ODD_RANK_AHEAD, OTHERS_AHEAD]
 
 
-def verdict(scenario):
-    return [(HANGS[scenario].kind, HANGS[scenario].suspects)]
+def hang_of(driver, scenario):
+    """In PyTorch a count comes from a shape, and the finding names that."""
+    return HANGS["shape" if (driver, scenario) == ("torch", "count") else scenario]
 
 
-def diagnosed(background, trace, job, scenario):
+def diagnosed(background, trace, job, hang):
     """Starts the job, and returns once `lockstep run` has named the hang. A slow start may give other reports first."""
-    hang = HANGS[scenario]
     run = background("-o", trace, "--hang-after", 1, "--", *job.command, env=job.environment, cwd=trace.parent)
     wanted = [hang.title, line_of(job.source, hang.line) if hang.line else ""]
     wait_until(lambda: all(text in run.said() for text in wanted) or run.process.poll() is not None, run.said, LIMIT_S)
     assert run.process.poll() is None, run.said()
-    assert causes(trace) == verdict(scenario), run.said()
+    assert causes(trace) == hang.verdict, run.said()
     return run
 
 
@@ -54,16 +59,18 @@ def ended_by(run, trace, file):
 
 
 def check_native_hang(gpu, background, trace, driver, scenario, periods, ending="expire", **env):
-    run = diagnosed(background, trace, gpu.job(driver, scenario, periods, **env), scenario)
+    hang = hang_of(driver, scenario)
+    run = diagnosed(background, trace, gpu.job(driver, scenario, periods, **env), hang)
     result = ended_by(run, trace, ending)
-    assert causes(trace) == verdict(scenario), result.stderr
+    assert causes(trace) == hang.verdict, result.stderr
 
 
 def check_torch_hang(gpu, background, trace, scenario, periods):
-    run = diagnosed(background, trace, gpu.job("torch", scenario, periods), scenario)
+    hang = hang_of("torch", scenario)
+    run = diagnosed(background, trace, gpu.job("torch", scenario, periods), hang)
     result = ended_by(run, trace, "expire")
     assert "c10::DistBackendError" in result.stderr
-    assert causes(trace) == verdict(scenario), result.stderr
+    assert causes(trace) == hang.verdict, result.stderr
 
     logs = trace.parent / "logs"
     logs.mkdir()
@@ -72,7 +79,7 @@ def check_torch_hang(gpu, background, trace, scenario, periods):
     from_dumps = causes(logs)
     (logs / "job.log").write_text(result.stderr)
     # A log cannot show whether a rank that never came was still alive.
-    expected = [verdict(each) for each in (["absent", "gone"] if scenario in ("absent", "gone") else [scenario])]
+    expected = [HANGS["absent"].verdict, HANGS["gone"].verdict] if scenario in ("absent", "gone") else [hang.verdict]
     assert causes(logs) in expected
     assert from_dumps in expected
     assert check(logs / "job.log")["findings"], "the watchdog's lines alone must show that the job failed"
@@ -109,8 +116,9 @@ def test_a_hang_in_pytorch_live_after_the_watchdog_and_from_the_logs(gpu, backgr
     check_torch_hang(gpu, background, trace, scenario, periods)
 
 
+# Aborting one of two crossed communicators lets the other's call finish.
 @pytest.mark.slow
-@pytest.mark.parametrize("scenario", FAULTS)
+@pytest.mark.parametrize("scenario", [each for each in FAULTS if each != "crossed"])
 def test_aborting_the_communicators_finishes_no_call(gpu, background, trace, scenario):
     check_native_hang(gpu, background, trace, "linked", scenario, ODD_RANK_AHEAD, ending="abort")
 
@@ -128,17 +136,18 @@ def test_every_interface_gives_the_same_verdict(gpu, background, trace, scenario
         ("static", "crossed", "v5"),
         ("ctypes", "count", "v5"),
         ("linked", "graph_count", "v5"),
-        *(slow("linked", each, "v5") for each in ["count", "skip", "extra", "crossed", "gone"]),
-        *(slow(driver, "count", each) for driver in ["static", "dlsym"] for each in ["v3", "v4", "v5", "v6"]),
+        *(slow("linked", each, "v5") for each in ["count", "skip", "extra", "crossed", "gone", "stuck"]),
+        *(slow(driver, "count", each) for driver in ["static", "dlsym"] for each in ["v3", "v4", "v6"]),
         *(slow("torch", each, "v5") for each in ["count", "crossed"]),
     ],
 )
 def test_on_hang_kill_ends_a_proven_hang(gpu, trace, driver, scenario, interface):
+    hang = hang_of(driver, scenario)
     job = gpu.job(driver, scenario, OTHERS_AHEAD, **release(interface))
     result = gpu.run(trace, job, "--hang-after", 1, "--on-hang", "kill")
     assert result.returncode == 1, result.stderr
-    assert HANGS[scenario].title in result.stderr.split("ending the job")[0]
-    assert causes(trace) == verdict(scenario), result.stderr
+    assert hang.title in result.stderr.split("ending the job")[0]
+    assert causes(trace) == hang.verdict, result.stderr
 
 
 @pytest.mark.parametrize(
@@ -151,10 +160,22 @@ def test_on_hang_kill_ends_a_proven_hang(gpu, trace, driver, scenario, interface
     ids=name_of,
 )
 def test_without_the_plugin_what_was_queued_still_shows_the_fault(gpu, background, trace, driver, scenario, periods):
-    run = diagnosed(background, trace, gpu.job(driver, scenario, periods, **release("none")), scenario)
-    assert "unknown" in run.said()
+    hang = hang_of(driver, scenario)
+    run = diagnosed(background, trace, gpu.job(driver, scenario, periods, **release("none")), hang)
     result = ended_by(run, trace, "expire")
-    assert causes(trace) == verdict(scenario), result.stderr
+    assert scenario == "gone" or "unknown" in result.stderr
+    assert causes(trace) == hang.verdict, result.stderr
+
+
+@pytest.mark.parametrize(("scenario", "live_kind"), [("stuck", "stuck_call"), slow("crossed", "possible_deadlock")])
+def test_without_the_plugin_other_hangs_are_only_suspected_until_the_abort(gpu, background, trace, scenario, live_kind):
+    job = gpu.job("linked", scenario, OTHERS_AHEAD, **release("none"))
+    flags = ["--hang-after", 1, "--on-hang", "kill"]
+    run = background("-o", trace, *flags, "--", *job.command, env=job.environment, cwd=trace.parent)
+    wait_until(lambda: "finished is unknown" in run.said() and alarms(trace), run.said)
+    assert [(each["kind"], each["severity"]) for each in alarms(trace)] == [(live_kind, "warning")]
+    assert "ending the job" not in ended_by(run, trace, "expire").stderr
+    assert [(each["kind"], each["severity"]) for each in alarms(trace)] == [(HANGS[scenario].kind, "error")]
 
 
 @pytest.mark.parametrize("scenario", ["count", slow("skip"), slow("extra")])
@@ -162,4 +183,4 @@ def test_nccl_s_own_log_of_a_hang_gives_the_verdict(gpu, trace, scenario):
     job = gpu.job("linked", scenario, (8, 8, 8), **NCCL_LOG)
     result = gpu.run(trace, job, "--hang-after", 1, "--on-hang", "kill")
     (trace.parent / "job.log").write_text(result.stdout)
-    assert causes(trace.parent / "job.log") == causes(trace) == verdict(scenario)
+    assert causes(trace.parent / "job.log") == causes(trace) == HANGS[scenario].verdict

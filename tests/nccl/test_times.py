@@ -52,4 +52,4 @@ def test_a_kernel_s_time_is_the_gpu_s_own_and_not_the_proxy_thread_s(gpu, trace)
 def test_without_the_plugin_there_are_no_times_and_stats_says_so(gpu, trace):
     succeeds(gpu.run(trace, gpu.job("linked", "slow_kernel", (1, 1), **release("none"))))
     assert query(trace, "SELECT count(started_ns), count(finished_ns) FROM calls") == [(0, 0)]
-    assert "queued" in output_of(LOCKSTEP, "stats", trace)
+    assert "no GPU times" in output_of(LOCKSTEP, "stats", trace)

@@ -257,8 +257,10 @@ private:
         const uint32_t position = walk.positions[member], in_sight = calls_in_sight(walk, member);
         const bool at_end = in_sight == cursor_.calls_left(walk, member);
         const uint32_t history = std::min(position, threshold::history_columns(cursor_.comm.size()));
-        return {cursor_.comm.members[member].process, calls.subspan(position - history, history),
-                calls.subspan(position, in_sight), at_end, at_end && lanes_[member].closed};
+        return {
+            cursor_.comm.members[member].process, calls.subspan(position - history, history),
+            calls.subspan(position, in_sight),    at_end,
+            at_end && lanes_[member].closed,      trace_.fingerprint(cursor_.call_at(member, position)).only_enqueued};
     }
 
     // Whether the party's place passes to some of the reference's members in the call before or after. A party that is

@@ -41,12 +41,13 @@ public:
           other_{other},
           look_alike_{next(reference).gist == next(other).gist},
           same_line_{next(reference).operation == next(other).operation && next(reference).place == next(other).place},
+          ends_are_chance_{reference.queued && !(reference.closed && other.closed)},
           best_outlook_{outlook_without_shift()},
           best_merit_{best_outlook_.score, -1, -imbalance({})} {}
 
     Shift run() {
         // Two calls from one line are most likely one call with wrong arguments, unless a shift evens out the lanes.
-        if (same_line_ && (!best_outlook_.refuted || imbalance({}) == 0)) return {};
+        if (same_line_ && (!best_outlook_.refuted || (imbalance({}) == 0 && !ends_are_chance_))) return {};
         try_short_shifts();
         if (const auto surplus = static_cast<uint32_t>(imbalance({})); surplus > threshold::short_shift_calls) {
             consider(reference_.calls.size() > other_.calls.size() ? Shift{.reference = surplus}
@@ -78,9 +79,12 @@ private:
 
     [[nodiscard]] Outlook outlook(size_t in_reference, size_t in_other) const {
         Outlook result;
+        Match scored = Match::unknown;
         for (uint32_t step = 0; step < outlook_calls && !result.refuted; ++step) {
             const Match found = match(in_reference + step, in_other + step);
-            result.score |= static_cast<uint64_t>(found) << 2 * (outlook_calls - 1 - step);
+            // In a loop, a shift the other way round would win only because it leaves the shorter lane more calls.
+            if (found != Match::unknown || !ends_are_chance_) scored = found;
+            result.score |= static_cast<uint64_t>(scored) << 2 * (outlook_calls - 1 - step);
             result.matches += found > Match::unknown;
             result.same_places += found == Match::same_place;
             result.refuted = found == Match::refuted;
@@ -105,7 +109,7 @@ private:
 
     // How far the two lanes would be from ending together; 0 where an end is out of sight.
     [[nodiscard]] int64_t imbalance(Shift shift) const {
-        if (!reference_.at_end || !other_.at_end) return 0;
+        if (!reference_.at_end || !other_.at_end || ends_are_chance_) return 0;
         return std::abs(std::ssize(reference_.calls) - shift.reference - std::ssize(other_.calls) + shift.other);
     }
 
@@ -131,13 +135,20 @@ private:
                2 * shifted.same_places <= unshifted.same_places;
     }
 
+    // Whether the shift may only be a way round the loop, where the other side is too short to show a shorter one.
+    [[nodiscard]] bool may_go_round_the_loop(Shift shift) const {
+        const Remainder& side = shift.reference > 0 ? reference_ : other_;
+        const Remainder& rest = shift.reference > 0 ? other_ : reference_;
+        const auto is_usual = [&](CallIndex call) { return likeness(side, call).place == next(side).place; };
+        return ends_are_chance_ && rest.calls.size() < shift.length() && std::ranges::any_of(side.before, is_usual);
+    }
+
     void consider(Shift shift) {
-        if (!rejoins(shift)) return;
+        if (!rejoins(shift) || may_go_round_the_loop(shift)) return;
         const Outlook seen = outlook(shift.reference, shift.other);
         if (seen.score < best_merit_.score || (look_alike_ && fits_worse_than_no_shift(seen))) return;
-        if (same_line_ &&
-            (seen.refuted || seen.matches < threshold::convincing_matches || imbalance(shift) >= imbalance({})))
-            return;
+        const bool evens_out = ends_are_chance_ || imbalance(shift) < imbalance({});
+        if (same_line_ && (seen.refuted || seen.matches < threshold::convincing_matches || !evens_out)) return;
         // The loop's last round breaks a tie between shifts, but does not justify a shift by itself.
         const bool habit = best_ && keeps_its_habit(shift.reference > 0 ? reference_ : other_) &&
                            !keeps_its_habit(shift.reference > 0 ? other_ : reference_);
@@ -199,6 +210,7 @@ private:
     const Remainder& other_;
     const bool look_alike_;
     const bool same_line_;
+    const bool ends_are_chance_;  // each lane ends wherever its host next synchronised
     Shift best_;
     Outlook best_outlook_;
     Merit best_merit_;

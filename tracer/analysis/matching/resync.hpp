@@ -14,6 +14,7 @@ struct Remainder {
     std::span<const CallIndex> calls;  // from that one on, as far as the aligner looks
     bool at_end = false;               // the lane ends with these, at least for now
     bool closed = false;               // and the rank has provably made no more
+    bool queued = false;               // its host does not wait for these calls
 };
 
 // How many calls of one side have no partner on the other. Both are 0 if the two first calls belong together.

@@ -225,9 +225,11 @@ private:
         CallDescription whole = run_.descriptions[call.description];
         Fingerprint& sides = whole.fingerprint;
         if (all->blocks->peers() == std::ssize(members)) {
-            (sides.send ? sides.recv : sides.send) = Buffer{.count = all->blocks->at(member).count, .type = all->type};
+            (sides.send ? sides.recv : sides.send)
+                .emplace(Buffer{.count = all->blocks->at(member).count, .type = all->type});
         } else {
-            sides.send = sides.recv = std::nullopt;
+            sides.send.reset();
+            sides.recv.reset();
         }
         return run_.descriptions.add(std::move(whole));
     }

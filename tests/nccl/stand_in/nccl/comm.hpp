@@ -32,8 +32,8 @@ struct ncclComm {
 
 namespace stand_in {
 
-// Runs the job on a thread of its own when the outermost group ends. `comm` says whether that waits for it.
-ncclResult_t run_in_group(ncclComm& comm, std::function<void()> job);
+// Runs the job on a thread of its own when the outermost group ends. That waits for it unless `comm` is nonblocking.
+ncclResult_t run_in_group(ncclComm* comm, std::function<void()> job);
 
 // Checks a call, and adds its tasks to the open group or launches them.
 ncclResult_t enqueue(ncclComm* comm, const Task& call);

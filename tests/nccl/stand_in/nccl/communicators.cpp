@@ -55,7 +55,7 @@ ncclResult_t init_rank(const char* function, ncclComm_t* made, int size, const n
     comm->member.hash = hash_of({id.internal, sizeof id.internal});
     comm->member.rank = rank;
     comm->member.size = size;
-    return run_in_group(*comm, [=] {
+    return run_in_group(comm, [=] {
         char origin[32];
         std::snprintf(origin, sizeof origin, "commId 0x%lx", comm->member.hash);
         bootstrap(*comm, function, origin);
@@ -72,21 +72,15 @@ void make_child(const char* function, ncclComm& parent, ncclComm& child, int col
     std::atomic_ref{* made} = &child;
 }
 
-ncclResult_t end(ncclComm* comm, bool abort) {
-    if (!comm) return ncclSuccess;
-    if (abort) {
-        comm->aborted = true;
-        comm->links.abort();
-    }
+void reclaim(ncclComm* comm) {
     while (comm->state == ncclInProgress) std::this_thread::sleep_for(std::chrono::milliseconds{1});
     cuEventSynchronize(comm->last_kernel);
     if (comm->proxy) {
-        comm->proxy->stop(abort);
+        comm->proxy->stop(comm->aborted);
         profiler::finalize(comm->member);
     }
     // A graph may still hold one of its kernels.
     if (!comm->host_stream) delete comm;
-    return ncclSuccess;
 }
 
 }  // namespace
@@ -143,7 +137,7 @@ ncclResult_t ncclCommInitAll(ncclComm_t* made, int size, const int* devices) {
 ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* made, ncclConfig_t* config) {
     *made = nullptr;
     ncclComm* const child = color == NCCL_SPLIT_NOCOLOR ? nullptr : new_comm(config, comm);
-    return run_in_group(*comm, [=] {
+    return run_in_group(comm, [=] {
         ++comm->children;
         const int own[] = {color, key};
         const std::optional<Blocks> all = comm->links.all_gather(bootstrap_lane, own, sizeof own);
@@ -166,7 +160,7 @@ ncclResult_t ncclCommShrink(ncclComm_t comm, int* excluded, int count, ncclComm_
     const int rank = comm->member.rank;
     child->member.rank = rank - std::count_if(excluded, excluded + count, [&](int other) { return other < rank; });
     child->member.size = comm->member.size - count;
-    return run_in_group(*comm, [=] {
+    return run_in_group(comm, [=] {
         ++comm->children;
         make_child("ncclCommShrink", *comm, *child, 0, rank, made);
     });
@@ -188,6 +182,14 @@ ncclResult_t ncclCommUserRank(ncclComm_t comm, int* rank) {
 }
 
 // It waits for the communicator's kernels, and so hangs with them.
-ncclResult_t ncclCommDestroy(ncclComm_t comm) { return end(comm, false); }
+ncclResult_t ncclCommDestroy(ncclComm_t comm) {
+    return comm ? run_in_group(nullptr, [comm] { reclaim(comm); }) : ncclSuccess;
+}
 
-ncclResult_t ncclCommAbort(ncclComm_t comm) { return end(comm, true); }
+// Its kernels end at once, also within a group.
+ncclResult_t ncclCommAbort(ncclComm_t comm) {
+    if (!comm) return ncclSuccess;
+    comm->aborted = true;
+    comm->links.abort();
+    return run_in_group(nullptr, [comm] { reclaim(comm); });
+}

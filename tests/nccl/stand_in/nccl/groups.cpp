@@ -113,9 +113,9 @@ ncclResult_t add_call(ncclComm* comm, const Task& call) {
 
 }  // namespace
 
-ncclResult_t run_in_group(ncclComm& comm, std::function<void()> job) {
+ncclResult_t run_in_group(ncclComm* comm, std::function<void()> job) {
     ++open_group.depth;
-    join(comm);
+    if (comm) join(*comm);
     open_group.jobs.push_back(std::move(job));
     return end_group();
 }
