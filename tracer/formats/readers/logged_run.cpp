@@ -1,5 +1,6 @@
 #include "formats/readers/logged_run.hpp"
 
+#include <algorithm>
 #include <numeric>
 #include <utility>
 
