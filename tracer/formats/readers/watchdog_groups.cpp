@@ -2,7 +2,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
+#include "formats/readers/limits.hpp"
 #include "formats/readers/progress.hpp"
 #include "formats/readers/torch_calls.hpp"
 #include "formats/readers/watchdog_log.hpp"
