@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from nccl.gpus import LIBRARIES, ODD_RANK_AHEAD, OTHERS_AHEAD, causes, release, slow, succeeds
+from nccl.gpus import IN_STEP, LIBRARIES, ODD_RANK_AHEAD, OTHERS_AHEAD, causes, release, slow, succeeds
 from python_hooks.pythons import calls
 from support.jobs import alarms, query
 
@@ -11,10 +11,12 @@ ODDITIES = ["two_streams", "count_zero", "graph", "unused_graph", "grouped", "me
 CALLS_PER_RANK = 8 * 4
 
 
-def check_silent(gpu, trace, job):
+def check_silent(gpu, trace, job, may_have_gap=False):
     """Gives the sum that the ranks printed."""
     result = succeeds(gpu.run(trace, job, "--on-hang", "kill"))
-    assert alarms(trace) == [], result.stderr
+    assert [each for each in alarms(trace) if not (may_have_gap and each["kind"] == "coverage_gap")] == [], (
+        result.stderr
+    )
     (printed,) = set(re.findall(r"sum (\d+)", result.stdout))
     return int(printed)
 
@@ -36,13 +38,24 @@ def unfinished(trace):
     ],
 )
 def test_a_legal_oddity_in_c(gpu, trace, driver, interface, scenario):
-    assert check_silent(gpu, trace, gpu.job(driver, scenario, ODD_RANK_AHEAD, **release(interface))) == 3
+    job = gpu.job(driver, scenario, ODD_RANK_AHEAD, **release(interface))
+    may_miss_replays = driver == "linked" and (
+        "graph" in scenario if interface == "none" else scenario == "graph" and interface in ("v3", "v4")
+    )
+    assert check_silent(gpu, trace, job, may_miss_replays) == 3
+
+
+def test_replays_that_go_unseen_are_a_gap(gpu, trace):
+    succeeds(gpu.run(trace, gpu.job("linked", "graph", (1, 1), **release("none"))))
+    assert [kind for kind, _ in causes(trace)] == ["coverage_gap"]
 
 
 @pytest.mark.parametrize("interface", ["v3", "v4", "v5", "v6"])
 @pytest.mark.parametrize("driver", ["linked", "dlsym", slow("static")])
 def test_each_call_and_each_replay_is_followed_to_its_end(gpu, trace, driver, interface):
-    check_silent(gpu, trace, gpu.job(driver, "graph", OTHERS_AHEAD, **release(interface)))
+    # Before v5, a plain call that is queued behind a replay of the same buffers cannot be told from it.
+    periods = IN_STEP if driver == "linked" and interface in ("v3", "v4") else OTHERS_AHEAD
+    check_silent(gpu, trace, gpu.job(driver, "graph", periods, **release(interface)))
     finished = "SELECT rank, count(*) FROM calls WHERE started_ns <= finished_ns GROUP BY rank"
     assert query(trace, finished) == [(rank, CALLS_PER_RANK) for rank in range(3)]
 
@@ -51,14 +64,14 @@ def test_an_exit_ahead_of_the_proxy_thread_is_no_fault(gpu, trace):
     check_silent(gpu, trace, gpu.job("linked", "no_destroy", STAND_IN_PROXY_LAG_MS=600_000))
 
 
-@pytest.mark.parametrize("scenario", ["two_streams", slow("count_zero"), slow("graph")])
+@pytest.mark.parametrize("scenario", ["two_streams", slow("count_zero"), slow("graph"), slow("unused_graph")])
 def test_a_legal_oddity_in_pytorch(gpu, trace, scenario):
     assert check_silent(gpu, trace, gpu.job("torch", scenario, ODD_RANK_AHEAD)) == 3**8
     # Each call is recorded once, though PyTorch's hooks, NCCL's hooks and the plugin all see it.
     made = [call for call in calls(trace, "rank = 0") if call["finished_ns"]]
     assert len(made) == CALLS_PER_RANK + 1
     assert [call["shape"] for call in made[:4]] == [[50], [1000], [1], [2]]
-    assert query(trace, "SELECT count(*) FROM comms") == [(2,)]
+    assert query(trace, "SELECT count(*) FROM comms WHERE description IS NOT 'CUDA graphs'") == [(2,)]
     assert unfinished(trace) == []
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 from nccl.gpus import IN_STEP, LIMIT_S, NCCL_LOG, ODD_RANK_AHEAD, OTHERS_AHEAD, causes, release, slow
-from support.jobs import alarms, check, line_of
+from support.jobs import alarms, check, line_of, lockstep
 from support.waiting import wait_until
 
 
@@ -29,6 +29,8 @@ HANGS = {
     "crossed": Hang("deadlock", [1], "deadlock", "statistics line"),
     "absent": Hang("stalled_rank", [1], "in no collective", "stalled line"),
     "gone": Hang("missing_rank", [1], "missing rank", "weights line"),
+    "lone_receive": Hang("deadlock", [0, 1], "deadlock", "receive line"),
+    "graph_stuck": Hang("stuck_call", [], "stuck call", "weights line"),
     "stuck": Hang("stuck_call", [], "stuck call", "weights line"),
 }
 FAULTS = ["count", "skip", "extra", "crossed", "absent", "gone", "stuck"]
@@ -114,6 +116,18 @@ def test_a_hang_in_c_live_and_after_an_abort(gpu, background, trace, scenario, p
 @pytest.mark.parametrize(("scenario", "periods"), paced({"crossed": OTHERS_AHEAD}), ids=name_of)
 def test_a_hang_in_pytorch_live_after_the_watchdog_and_from_the_logs(gpu, background, trace, scenario, periods):
     check_torch_hang(gpu, background, trace, scenario, periods)
+
+
+@pytest.mark.parametrize("interface", ["v5", slow("v4")])
+@pytest.mark.parametrize("driver", ["linked", slow("static")])
+def test_a_rank_stands_at_a_receive_that_holds_up_its_collectives(gpu, background, trace, driver, interface):
+    check_native_hang(gpu, background, trace, driver, "lone_receive", ODD_RANK_AHEAD, **release(interface))
+
+
+@pytest.mark.slow
+def test_a_rank_stands_at_a_stuck_replay_and_not_at_the_calls_behind_it(gpu, background, trace):
+    check_native_hang(gpu, background, trace, "linked", "graph_stuck", (8, 8, 8))
+    assert "CUDA graphs" in lockstep("check", trace).stdout.splitlines()[0]
 
 
 # Aborting one of two crossed communicators lets the other's call finish.

@@ -87,6 +87,10 @@ def main(rank, size):
         if step == ODD_STEP and scenario == "graph":
             with gpu.graph(graph := gpu.CUDAGraph()):
                 trainer.queue_step(odd)
+        if odd == "unused_graph":
+            with gpu.graph(unused := gpu.CUDAGraph()):
+                trainer.queue_step(None)
+            unused.reset()
         if graph and step < STEPS - 1:
             graph.replay()
         else:

@@ -130,6 +130,7 @@ static void queue_step(int odd) {
     }
     if (odd && is("extra")) ok(NCCL(Broadcast)(ones, loss, 3, ncclFloat32, 0, world, stream));  // extra line
     if (odd && is("count_zero")) ok(NCCL(AllReduce)(ones, loss, 0, ncclFloat32, ncclSum, world, stream));
+    if (odd && is("lone_receive")) ok(NCCL(Recv)(loss, 1, ncclFloat32, 0, world, stream));  // receive line
     if (is("grouped")) ok(NCCL(GroupStart)());
     ok(NCCL(AllReduce)(ones, gradients, count, ncclFloat32, ncclSum, world, stream));  // gradients line
     if (is("grouped")) ok(NCCL(GroupEnd)());
@@ -166,12 +167,12 @@ static void train(int period) {
         if (odd && is("absent")) load_batch();
         if (odd && is("gone")) exit(0);
         if (odd && is("slow")) await_file("go");
-        if (step == ODD_STEP && is("stuck")) {
+        if (step == ODD_STEP && (is("stuck") || is("graph_stuck"))) {
             synchronise();
             pthread_barrier_wait(&shared->hosts);
             cut_network();
         }
-        if (step == ODD_STEP && (is("graph") || is("graph_count"))) graph = capture_step(odd);
+        if (step == ODD_STEP && (is("graph") || is("graph_count") || is("graph_stuck"))) graph = capture_step(odd);
         // Only rank 1 captures, and never replays.
         if (odd && is("unused_graph")) CU(cuGraphExecDestroy(capture_step(0)));
         if (graph && step < STEPS - 1) {

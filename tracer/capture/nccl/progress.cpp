@@ -236,6 +236,7 @@ void Progress::before_exit() {
     }
     await_reports(lock, std::nullopt);
     stop_waiting_for_launches(monotonic_ns() + longest_wait_for_launch_ns);
+    std::erase_if(launches_, [](const auto& launch) { return launch.second.call == 0; });
     show_stuck_message(monotonic_ns());
 }
 

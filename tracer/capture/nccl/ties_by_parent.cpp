@@ -58,9 +58,7 @@ Handle start_message(ProfiledComm& comm, const P2pApi& event, const void* caller
     const HookedCall* const hooked = HookedCall::current();
     if (event.captured) {
         expect_late_launches();
-        // PyTorch makes some collectives of sends and receives, and so does NCCL.
-        if (queueing_call() != 0 || (hooked != nullptr && hooked->arguments != nullptr))
-            note_unseen_replays(Unseen::made_of_messages);
+        if (hooked != nullptr && hooked->arguments != nullptr) note_unseen_replays(Unseen::made_of_messages);
     } else if (const Id call = enclosing_call(comm)) {
         return {Handle::call, call};
     }

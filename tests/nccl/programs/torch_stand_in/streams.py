@@ -1,5 +1,6 @@
 import contextlib
 import ctypes
+from unittest import mock
 
 from bindings import made_by, ok
 
@@ -58,7 +59,8 @@ def graph(recorded):
     capturing, captured = Stream(), ctypes.c_void_p()
     capturing.is_capturing = True
     ok(library.cuStreamBeginCapture_v2(capturing.handle, 0))
-    with stream(capturing):
+    in_capture = {"is_initialized": lambda: True, "is_current_stream_capturing": lambda: current_stream().is_capturing}
+    with stream(capturing), mock.patch.multiple("torch.cuda", **in_capture):
         yield
     ok(library.cuStreamEndCapture(capturing.handle, ctypes.byref(captured)))
     recorded.runnable = made_by(library.cuGraphInstantiateWithFlags, captured, ctypes.c_ulonglong(0))

@@ -41,6 +41,27 @@ Waiter waiter_in(PyObject* frame, const Operands& given) {
     return starts_with(torch_prefix) || starts_with(hooks_prefix) ? Waiter::unseen : Waiter::program;
 }
 
+bool answers_yes(PyObject* module, PyObject* function_name) {
+    const Owned answer{PyObject_CallMethodObjArgs(module, function_name, nullptr)};
+    if (!answer) PyErr_Clear();
+    return answer.get() == Py_True;
+}
+
+// A captured call does not run now. NCCL's profiler plugin records its replays, unless it is made of messages.
+bool goes_into_graph(const Fingerprint& call) {
+    static PyObject* const module_name = PyUnicode_InternFromString("torch.cuda");
+    static PyObject* const is_initialized = PyUnicode_InternFromString("is_initialized");
+    static PyObject* const is_capturing = PyUnicode_InternFromString("is_current_stream_capturing");
+    PyObject* const cuda = PyDict_GetItem(PyImport_GetModuleDict(), module_name);
+    // The second question alone would initialise CUDA.
+    if (!cuda || !answers_yes(cuda, is_initialized) || !answers_yes(cuda, is_capturing)) return false;
+    const Flow flow = info(call.op).flow;
+    if (flow == Flow::alltoall || flow == Flow::gather || flow == Flow::scatter)
+        recorder().gap({GapKind::untraced,
+                        "Replays of PyTorch's all_to_all, gather and scatter in a CUDA graph are not recorded."});
+    return true;
+}
+
 // Keeping a call that never comes again costs more than preparing it, since its memory goes cold before it is freed.
 bool was_seen_lately(uint64_t key) {
     static std::array<uint16_t, 2 * most_known_calls> marks{};
@@ -76,7 +97,7 @@ std::optional<OpenCall> enter_operator(const Operator& called, const Operands& g
     if (device == DeviceType::meta) return std::nullopt;
     KnownSubject subject = subject_of(given.input);
     Fingerprint call = describe(called, given, {group.member, group.size, group.on_gloo[static_cast<size_t>(device)]});
-    if (is_discarded(call)) {
+    if (is_discarded(call) || (call.only_enqueued && goes_into_graph(call))) {
         recorder().label_next_call("");
         return std::nullopt;
     }
