@@ -4,7 +4,7 @@ import shutil
 import sys
 
 import pytest
-from nccl.gpus import LIBRARIES, PROGRAMS, succeeds
+from nccl.gpus import LIBRARIES, PROGRAMS, release, succeeds
 from python_hooks.pythons import ENVIRONMENT, calls
 from support.jobs import LOCKSTEP, line_of, lockstep, query, run
 from support.waiting import wait_until
@@ -72,6 +72,16 @@ def test_a_forked_child_leaves_its_parent_s_calls_alone(trace):
 def test_events_that_were_not_asked_for_are_passed_over(trace):
     play(trace, "other_events")
     assert query(trace, STAGES) == [(1, 1, 1, 1)]
+
+
+@pytest.mark.parametrize("interface", ["v4", "v5"])
+@pytest.mark.parametrize("driver", ["static", "dlsym"])
+def test_a_call_that_only_the_plugin_sees_has_the_user_s_line(gpu, trace, driver, interface):
+    job = gpu.job(driver, "clean", (1, 1), **release(interface))
+    succeeds(gpu.run(trace, job))
+    assert query(trace, "SELECT DISTINCT site FROM calls WHERE count = 1000") == [
+        (line_of(job.source, "gradients line"),)
+    ]
 
 
 @pytest.fixture(params=["run", "env"])

@@ -66,6 +66,20 @@ void mark_generated_frames(std::span<Sorted> frames) {
     }
 }
 
+// NCCL's profiler plugin is called from deep inside NCCL, which may be linked into the user's program.
+void mark_frames_of_nccl(std::span<Sorted> frames) {
+    static const std::set<std::string_view> entries{
+        "ncclAllReduce", "ncclAllGather", "ncclReduceScatter", "ncclBroadcast", "ncclBcast",
+        "ncclReduce",    "ncclAlltoAll",  "ncclGather",        "ncclScatter",   "ncclSend",
+        "ncclRecv",      "ncclGroupEnd",  "ncclEnqueueCheck"};
+    bool inside = false;
+    for (size_t depth = frames.size(); depth-- > 0;) {
+        Sorted& frame = frames[depth];
+        inside = inside || (frame.native && entries.contains(frame.short_name));
+        if (inside && frame.origin.kind < Kind::runtime) frame.origin = {Kind::binding, "libnccl"};
+    }
+}
+
 void mark_own_frames(std::span<Sorted> frames) {
     Kind best = Kind::tracer;
     for (const Sorted& frame : frames) best = std::min(best, frame.origin.kind);
@@ -123,6 +137,7 @@ ResolvedCallSite sort_frames(std::vector<ResolvedFrame> resolved, const spool::P
     }
     if (frames.empty()) return {};
     mark_generated_frames(frames);
+    mark_frames_of_nccl(frames);
     mark_own_frames(frames);
 
     const auto own = std::ranges::find(frames, FrameRole::own, [](const Sorted& frame) { return frame.site.role; });

@@ -22,7 +22,9 @@ void on_process_exit(int status, void* /*unused*/) {
 
 // Signal handlers leave this way, so it only stores the ending and leaves the fold to the next command.
 void note_hurried_exit(int status) {
-    if (is_watched_process()) recorder().note_ending({EndKind::exited, status & 0xff});
+    if (!is_watched_process()) return;
+    if (status == 0) recorder().await_devices();
+    recorder().note_ending({EndKind::exited, status & 0xff});
 }
 
 // Handlers run in reverse, so one that is set this early sees the calls that all the others make.

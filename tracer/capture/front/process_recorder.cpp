@@ -222,7 +222,7 @@ void ProcessRecorder::note_exit(int status) noexcept {
     // An abort or a signal handler may leave from anywhere, where no lock can be taken.
     const bool orderly = !ended_;
     if (orderly) {
-        await_devices();
+        leave_devices();
         collect_payloads();
     }
     note_ending({EndKind::exited, status});

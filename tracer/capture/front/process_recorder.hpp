@@ -139,7 +139,8 @@ public:
     void begin_queueing(Call call) noexcept override;
     void end_queueing(Call call) noexcept override;
     void look_at_devices() noexcept;
-    void await_devices() noexcept;
+    void await_devices() noexcept;  // safe in a signal handler
+    void leave_devices() noexcept;
 
     void offer_targets(const LateTargets& targets) noexcept override;
     void withdraw_targets(const LateTargets& targets) noexcept override;

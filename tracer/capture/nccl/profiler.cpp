@@ -82,7 +82,11 @@ int stop_event(void* pointer) {
 }
 
 int init(int version, void** context, int* mask, const char* name, uint64_t hash, int size, int rank) {
-    plugin_version = version;
+    // Signal handlers look at it once there is a version, and could not make it.
+    capture::recorder().safely([&] {
+        std::ignore = progress();
+        plugin_version = version;
+    });
     const int api_events = version >= first_version_with_api_events ? group_api | coll_api | p2p_api : 0;
     __atomic_store_n(mask, coll | p2p | kernel_channel | api_events, __ATOMIC_RELAXED);
     *context = reinterpret_cast<void*>(capture::recorder().safely([&] {

@@ -20,6 +20,13 @@ constexpr int64_t longest_wait_for_launch_ns = 1'000'000'000;
 constexpr int64_t longest_wait_for_reports_ns = 250'000'000;
 constexpr int64_t shortest_stuck_message_ns = 500'000'000;
 
+bool comes_true_soon(const auto& condition) {
+    for (const int64_t deadline_ns = monotonic_ns() + longest_wait_for_reports_ns; !condition(); usleep(500)) {
+        if (monotonic_ns() >= deadline_ns) return false;
+    }
+    return true;
+}
+
 }  // namespace
 
 Id new_id() {
@@ -151,17 +158,14 @@ void Progress::channel_stopped(Id launch, uint64_t gpu_ns) {
     if (is_done) launches_.erase(found);
 }
 
-// A program may abort or exit as soon as it has synchronised its stream, and so before NCCL has reported.
-void Progress::await_reports(std::unique_lock<std::mutex>& lock, std::optional<Id> comm) {
+void Progress::await_reports(std::optional<Id> comm) noexcept {
     const auto is_awaited = [&](const auto& launch) {
         return launch.second.call != 0 && (!comm || launch.second.comm == comm);
     };
-    const int64_t deadline_ns = monotonic_ns() + longest_wait_for_reports_ns;
-    while (std::ranges::any_of(launches_, is_awaited) && monotonic_ns() < deadline_ns) {
-        lock.unlock();
-        usleep(500);
-        lock.lock();
-    }
+    std::ignore = comes_true_soon([&] {
+        const std::unique_lock lock{mutex_, std::try_to_lock};
+        return lock && std::ranges::none_of(launches_, is_awaited);
+    });
 }
 
 void Progress::abandon(Id comm) {
@@ -183,8 +187,8 @@ void Progress::abandon(Id comm) {
 
 void Progress::abort(const Comm* handle) {
     const Id comm = comm_with(handle);
-    std::unique_lock lock{mutex_};
-    await_reports(lock, comm);
+    await_reports(comm);
+    const std::lock_guard lock{mutex_};
     abandon(comm);
 }
 
@@ -229,12 +233,7 @@ void Progress::look() noexcept {
 void Progress::before_exit() {
     // A signal handler may exit on the very thread that holds the lock.
     std::unique_lock lock{mutex_, std::defer_lock};
-    const int64_t deadline_ns = monotonic_ns() + longest_wait_for_reports_ns;
-    while (!lock.try_lock()) {
-        if (monotonic_ns() >= deadline_ns) return;
-        usleep(500);
-    }
-    await_reports(lock, std::nullopt);
+    if (!comes_true_soon([&] { return lock.try_lock(); })) return;
     stop_waiting_for_launches(monotonic_ns() + longest_wait_for_launch_ns);
     std::erase_if(launches_, [](const auto& launch) { return launch.second.call == 0; });
     show_stuck_message(monotonic_ns());

@@ -58,7 +58,10 @@ public:
 
     // Call it a few times a second.
     void look() noexcept;
-    // Takes in what the GPU has done and NCCL has yet to report.
+    // A program may abort or exit as soon as it has synchronised its stream, and so before NCCL has reported. This
+    // waits a moment for the reports on one communicator, or on all. It is safe in a signal handler.
+    void await_reports(std::optional<Id> comm = std::nullopt) noexcept;
+    // Ends what is only waited for.
     void before_exit();
 
 private:
@@ -95,7 +98,6 @@ private:
 
     void tell_recorder(Id id, int64_t now_ns);
     void stop_waiting_for_launches(int64_t now_ns);
-    void await_reports(std::unique_lock<std::mutex>& lock, std::optional<Id> comm);
     void abandon(Id comm);
     void show_stuck_message(int64_t now_ns);
 

@@ -83,6 +83,11 @@ void ProcessRecorder::look_at_devices() noexcept {
 }
 
 void ProcessRecorder::await_devices() noexcept {
+    if (nccl::plugin_version != 0) nccl::progress().await_reports();
+}
+
+void ProcessRecorder::leave_devices() noexcept {
+    await_devices();
     if (nccl::plugin_version != 0) safely([] { nccl::progress().before_exit(); });
 }
 
