@@ -91,6 +91,9 @@ public:
     [[nodiscard]] virtual bool cuda_loaded() noexcept = 0;
     // What lockstep_buffer said about this address since the thread's last call, or null.
     [[nodiscard]] virtual const Tensor* annotated_array(const void* address) noexcept = 0;
+    // What has been announced of this call, or null. It lasts as long as the process.
+    [[nodiscard]] virtual const Announcement* announcement_of(const Fingerprint& call,
+                                                              const void* return_address) noexcept = 0;
     // Runs `start`, and leaves the threads that it starts out of the numbering of the program's own.
     virtual void start_helper_threads(const std::function<void()>& start) = 0;
     // After begin_wait. If the wait lasts, another thread asks for its targets, until they are withdrawn.

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <memory>
 
+#include "capture/front/announcements.hpp"
 #include "capture/front/devices.hpp"
 #include "capture/front/endings.hpp"
 #include "capture/front/hooks.hpp"
@@ -282,6 +283,18 @@ bool ProcessRecorder::cuda_loaded() noexcept { return cuda_driver_loaded(); }
 Device ProcessRecorder::device_of(const void* address) noexcept { return query_device(address); }
 
 void ProcessRecorder::start_helper_threads(const std::function<void()>& start) { start_unnumbered_threads(start); }
+
+void ProcessRecorder::begin_library_start() noexcept { safely(begin_library_threads); }
+
+void ProcessRecorder::end_library_start() noexcept { safely(end_library_threads); }
+
+void ProcessRecorder::announce(Announcement calls) noexcept {
+    safely([&] { add_announcement(std::move(calls)); });
+}
+
+const Announcement* ProcessRecorder::announcement_of(const Fingerprint& call, const void* return_address) noexcept {
+    return safely([&] { return find_announcement(call, return_address); });
+}
 
 ProcessRecorder& recorder() noexcept {
     alignas(ProcessRecorder) static std::byte room[sizeof(ProcessRecorder)];

@@ -98,6 +98,10 @@ public:
     bool cuda_loaded() noexcept override;
     Device device_of(const void* address) noexcept override;
     void start_helper_threads(const std::function<void()>& start) override;
+    void begin_library_start() noexcept override;
+    void end_library_start() noexcept override;
+    void announce(Announcement calls) noexcept override;
+    const Announcement* announcement_of(const Fingerprint& call, const void* return_address) noexcept override;
 
     // Its calls, in recorded_calls.cpp.
     Thread& thread() noexcept override;

@@ -33,6 +33,7 @@ void end_thread_log(void* /*unused*/) {
     }();
     this_thread.log = new ThreadLog{.number = number_this_thread()};
     pthread_setspecific(key, this_thread.log);
+    if (claim_thread_for_library()) ++this_thread.outer.suppressed;
     return *this_thread.log;
 }
 

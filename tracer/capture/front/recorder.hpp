@@ -131,6 +131,17 @@ struct Blocked {
     std::span<const Awaited> targets;
 };
 
+// Calls that a library will make from compiled code, on whichever thread, and what an outer layer knows of them.
+struct Announcement {
+    std::string library;  // the start of its path
+    Op op = Op::unknown;
+    int64_t count = 0;  // of the primary side
+    Dtype dtype = Dtype::unknown;
+    ScriptSitePtr script_site;  // these may be empty
+    Array send;
+    Array recv;
+};
+
 struct Membership {
     int32_t rank = 0;
     int32_t world_size = 1;
@@ -169,6 +180,12 @@ public:
     // rank 0 prints it unless `lockstep run` will.
     virtual void warn(std::string_view text) noexcept = 0;
     virtual void gap(const Gap& gap) noexcept = 0;
+    // A thread that starts between these two, and calls MPI before the end, works for a library that an outer layer
+    // records. The hooks pass all its calls through.
+    virtual void begin_library_start() noexcept = 0;
+    virtual void end_library_start() noexcept = 0;
+    // It replaces an earlier announcement of the same calls.
+    virtual void announce(Announcement calls) noexcept = 0;
 
     [[nodiscard]] virtual CommEndPtr open_comm_end(const CommEndInfo& info) noexcept = 0;
     virtual void rename_comm_end(CommEnd& comm_end, std::string_view name) noexcept = 0;

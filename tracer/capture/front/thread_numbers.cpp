@@ -70,8 +70,14 @@ public:
         if (number == no_id) number = next_++;
         return number;
     }
+    bool claim_for_library(long id) {
+        if (older_than_library.empty() || std::ranges::count(older_than_library, id) > 0) return false;
+        numbers_[id] = no_id;
+        return true;
+    }
 
     std::mutex mutex;
+    std::vector<long> older_than_library;  // empty unless one is starting
 
 private:
     std::unordered_map<long, uint32_t> numbers_;
@@ -117,6 +123,23 @@ void start_unnumbered_threads(const std::function<void()>& start) {
     take_census(true);
     start();
     take_census(false);
+}
+
+void begin_library_threads() {
+    const std::lock_guard lock{census().mutex};
+    census().take(true);
+    census().older_than_library = living_threads();
+}
+
+void end_library_threads() {
+    const std::lock_guard lock{census().mutex};
+    census().take(false);
+    census().older_than_library.clear();
+}
+
+bool claim_thread_for_library() {
+    const std::lock_guard lock{census().mutex};
+    return census().claim_for_library(syscall(SYS_gettid));
 }
 
 std::vector<ListedThread> list_threads() {

@@ -11,6 +11,11 @@ namespace lockstep::capture {
 [[nodiscard]] uint32_t number_this_thread();
 // The threads that `start` creates take no number, unless they make a call themselves.
 void start_unnumbered_threads(const std::function<void()>& start);
+// The same for the threads that a library starts between these two.
+void begin_library_threads();
+void end_library_threads();
+// Whether the library that is starting has made this thread. If so, the thread gives its number back.
+[[nodiscard]] bool claim_thread_for_library();
 
 struct ListedThread {
     long id = 0;

@@ -161,6 +161,7 @@ int construct_from_members(Invocation& invocation, std::shared_ptr<const Members
 }
 
 int create_group(Invocation& invocation, MPI_Comm parent, MPI_Group group, int tag, const MPI_Comm* made) {
+    if (is_suppressed(invocation)) return invocation.forward();
     const MpiCommPtr known = find_communicator(parent);
     if (!known || !may_be_group(group)) return create(invocation, parent, group, made);
     return construct_from_members(invocation, members_of(group, MPI_GROUP_NULL), hash_of(known->identity, tag),

@@ -31,6 +31,7 @@ int enter_finalize(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*extr
         host->gap({GapKind::untraced, "MPI_Finalize was called through PMPI, so other calls may be missing too."});
         return MPI_SUCCESS;
     }
+    if (is_suppressed(*finalizing)) return MPI_SUCCESS;
     finalize_call->emplace(*finalizing, known_control_call(*finalizing, find_communicator(MPI_COMM_WORLD))).guard();
     return MPI_SUCCESS;
 } catch (const std::exception& error) {

@@ -34,6 +34,22 @@ std::shared_ptr<KnownCall> learn_call(const Invocation& invocation, MpiCommPtr c
     return known_call;
 }
 
+KnownCall& announced_call(Invocation invocation, const Arguments& arguments, MpiCommPtr comm,
+                          const Announcement& announcement) {
+    struct Restored {
+        OuterCall& outer;
+        OuterCall before = outer;
+        ~Restored() { outer = before; }
+    } restored{invocation.thread->outer};
+    restored.outer.script_site = announcement.script_site.get();
+    restored.outer.send = announcement.send.tensor ? &announcement.send : nullptr;
+    restored.outer.recv = announcement.recv.tensor ? &announcement.recv : nullptr;
+    invocation.site = hash_of(invocation.site, to_word(&announcement));
+    const Hook& hook = *invocation.hook;
+    Description description = describe(hook.op, hook.form, arguments, comm.get(), *invocation.thread);
+    return known_call_for(invocation, std::move(comm), std::move(description));
+}
+
 bool is_special(const void* address) { return address == nullptr || address == MPI_IN_PLACE; }
 
 bool mean_the_same(const void* left, const void* right) {
@@ -80,6 +96,8 @@ KnownCall& known_call_for(const Invocation& invocation, const Arguments& argumen
     const Addresses at{arguments.send.address, arguments.recv.address};
     MpiCommPtr comm = find_communicator(arguments.comm);
     Description description = describe(hook.op, hook.form, arguments, comm.get(), *invocation.thread);
+    if (const Announcement* const announcement = host->announcement_of(description.call, invocation.return_address))
+        return announced_call(invocation, arguments, std::move(comm), *announcement);
     description.call.overlaps_pending = hook.form != Form::persistent_init && overlaps_pending(description, at);
     // With CUDA loaded, an address may be host memory now and device memory next time.
     const bool repeatable = comm && info(hook.op).blocks == Blocks::equal && !invocation.thread->has_annotated_arrays &&

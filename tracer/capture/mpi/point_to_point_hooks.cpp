@@ -1,11 +1,14 @@
 // Point-to-point calls are not recorded. Only what a thread is blocked on shows, while it is.
 #include "capture/mpi/requests.hpp"
+#include "capture/mpi/traced_call.hpp"
 #include "capture/mpi/waiting.hpp"
 
 namespace lockstep::capture {
 namespace {
 
 const MpiCommPtr& communicator_for(const Invocation& invocation, MPI_Comm handle) {
+    static const MpiCommPtr none;
+    if (is_suppressed(invocation)) return none;
     MpiThread& thread = mpi_thread(invocation);
     const uint64_t epoch = handle_epoch.load(std::memory_order_relaxed);
     if (thread.last_handle != handle || thread.last_epoch != epoch) {

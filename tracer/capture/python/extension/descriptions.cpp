@@ -84,7 +84,8 @@ Tensor tensor_from(PyObject* array) {
     return {.shape = integers_of(items[0]),
             .strides = integers_of(items[1]),
             .dtype = dtype_from(items[2]),
-            .raw_memory = truth_of(items[3])};
+            .raw_memory = truth_of(items[3]),
+            .name = text_of(items[5])};
 }
 
 Device device_from(PyObject* array) {
@@ -113,6 +114,7 @@ Fingerprint fingerprint_from(PyObject* description) {
                      .refusal = enumerator<Refusal>(refusal_names, items[10]),
                      .in_place = truth_of(items[7]),
                      .object = truth_of(items[8]),
+                     .ragged = truth_of(items[13]),
                      .only_enqueued = truth_of(items[9]),
                      .settings = text_of(items[11]),
                      .subject = subject_in(items[12]).subject};

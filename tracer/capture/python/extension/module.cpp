@@ -10,6 +10,7 @@
 #include "model/back_ends.hpp"
 #include "model/hash.hpp"
 #include "objects.hpp"
+#include "other_stacks.hpp"
 #include "payloads.hpp"
 #include "pickles.hpp"
 #include "rules/compare.hpp"
@@ -385,5 +386,6 @@ Recorder& recorder() {
 
 PyMODINIT_FUNC PyInit__capture() {
     using namespace lockstep::python;
-    return torch::with_torch_functions(with_exception_functions(PyModule_Create(&definition)));
+    PyObject* const module = with_exception_functions(PyModule_Create(&definition));
+    return with_functions_for_other_stacks(torch::with_torch_functions(module));
 }

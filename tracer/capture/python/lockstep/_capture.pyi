@@ -80,6 +80,10 @@ def begin_queueing(call: Call) -> None: ...
 def end_queueing(call: Call) -> None:
     """Takes the place of `leave` for a call that is only enqueued."""
 
+def queued(call: Call, time_ns: int) -> None:
+    """With `finished`, takes the place of `leave`. Times are those of time.monotonic_ns."""
+
+def finished(call: Call, time_ns: int) -> None: ...
 def fail(call: Call, failure: Failure) -> None: ...
 def refuse(prepared: Prepared | None, failure: Failure) -> None: ...
 def begin_object_call(prepared: Prepared) -> None:
@@ -119,6 +123,21 @@ def call_on_group(
     script_site: ScriptSite | None, comm_end: CommEnd | None, function: Callable[..., Any], args: tuple[Any, ...]
 ) -> Any:
     """Calls the function, and its composite gets this script site, and this comm end unless it names another."""
+
+def begin_library_start() -> None:
+    """A thread that starts before the end, and calls MPI by then, is a library's. None of its calls is recorded."""
+
+def end_library_start() -> None: ...
+def announce(
+    library: str,
+    op: str,
+    count: int,
+    dtype: str,
+    script_site: ScriptSite | None,
+    send: ArrayHandle | None,
+    recv: ArrayHandle | None,
+) -> None:
+    """Gives this script site and these arrays to all such MPI calls from a library whose path starts so."""
 
 def preceded_by(hook: Callable[..., Any], function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that calls both in turn. It has no frame, so a warning from `function` names the same line."""

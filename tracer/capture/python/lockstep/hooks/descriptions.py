@@ -24,6 +24,7 @@ class Array(NamedTuple):
     dtype: str
     raw_memory: bool  # the library reads it in memory order, ignoring the strides
     device: Device = UNKNOWN_DEVICE
+    name: str = ""
 
 
 class Side(NamedTuple):
@@ -47,6 +48,7 @@ class Description(NamedTuple):
     refusal: str = ""
     settings: str = ""
     subject: Subject | None = None
+    ragged: bool = False  # the first axis may differ between ranks
 
 
 class Failure(NamedTuple):
