@@ -153,7 +153,7 @@ private:
         for (uint32_t member = 0; member < trace_.comms[comm].members.size(); ++member) {
             const CallRef theirs = analysis_.alignments[comm].call_at(trace_, member, column);
             const ProcessId process = trace_.comms[comm].members[member].process;
-            if (process == no_id) continue;
+            if (process == no_id || (!theirs && has_joined(trace_, trace_.comms[comm], member))) continue;
             if (!theirs || are_other_operations(call, theirs) || is_held_back(theirs))
                 need.on.push_back({process, static_cast<bool>(theirs)});
         }

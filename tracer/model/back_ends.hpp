@@ -27,6 +27,7 @@ struct BackEnd {
     bool one_call_for_any_blocks = false;  // equal and unequal blocks go through the same function
     bool assumes_dense_arrays = false;     // on the host, it reads straight through the gaps of a strided array
     bool needs_one_device_kind = false;    // even the root may not keep on the host what the others keep on devices
+    bool compares_arrays = false;          // it refuses arrays whose dtypes or shapes differ, even if their bytes agree
 };
 
 inline constexpr BackEnd back_ends[] = {
@@ -49,13 +50,15 @@ inline constexpr BackEnd back_ends[] = {
      .needs_one_device_kind = true},
     // NCCL queues only some calls, and each of those says so with Fingerprint::only_enqueued.
     {.api = Api::nccl, .name = "NCCL", .interface = "NCCL", .group_kind = CommKind::nccl},
-    {.api = Api::corrected, .name = "Lockstep", .interface = "corrected", .runs_on_mpi = true},
+    {.api = Api::corrected, .name = "Lockstep", .interface = "corrected", .runs_on_mpi = true, .compares_arrays = true},
     {.api = Api::horovod,
      .name = "Horovod",
      .interface = "Horovod",
      .group_kind = CommKind::process_set,
      .queues_calls = true,
-     .one_call_for_any_blocks = true},
+     .times_out = true,
+     .one_call_for_any_blocks = true,
+     .compares_arrays = true},
     {.api = Api::xla,
      .name = "JAX",
      .interface = "XLA",

@@ -141,8 +141,8 @@ std::optional<Fault> check_data(const Meeting& meeting) {
         }
         return check_data({known, meeting.first_group_size, meeting.cartesian});
     }
-    if (any_call([](const Fingerprint& call) { return call.api == Api::corrected; }))
-        return check_corrected_arrays(meeting);
+    if (any_call([](const Fingerprint& call) { return back_end_of(call).compares_arrays; }))
+        return check_whole_arrays(meeting);
     if (any_call([](const Fingerprint& call) {
             return call.object || call.ragged || call.refusal != Refusal::none || info(call.op).family != Family::data;
         })) {

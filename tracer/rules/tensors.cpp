@@ -173,7 +173,7 @@ std::optional<Fault> check_devices(const Meeting& meeting) {
     });
 }
 
-std::optional<Fault> check_corrected_arrays(const Meeting& meeting) {
+std::optional<Fault> check_whole_arrays(const Meeting& meeting) {
     Poll dtypes, shapes;
     for (int32_t member = 0; member < meeting.size(); ++member) {
         const Fingerprint* const call = meeting.members[member].call;

@@ -21,7 +21,7 @@ namespace lockstep {
 [[nodiscard]] std::optional<Fault> check_array_dtypes(const Meeting& meeting);
 [[nodiscard]] std::optional<Fault> check_shapes(const Meeting& meeting);
 [[nodiscard]] std::optional<Fault> check_devices(const Meeting& meeting);
-// The corrected collectives work out amounts themselves, from arrays that must be alike.
-[[nodiscard]] std::optional<Fault> check_corrected_arrays(const Meeting& meeting);
+// For back ends that work out amounts themselves, from arrays that must be alike.
+[[nodiscard]] std::optional<Fault> check_whole_arrays(const Meeting& meeting);
 
 }  // namespace lockstep

@@ -29,7 +29,11 @@ const Names binding_libraries = {"libmpi.",    "libmpi_mpifh", "libmpi_usempi", 
                                  "libpython",  "python3",      "liblockstep"};
 const Names torch_bindings = {"torch/_ops.py", "torch/distributed/c10d_logger.py"};
 const Names collectives_of_frameworks = {"torch/distributed/distributed_c10d.py",
-                                         "torch/distributed/_functional_collectives", "heat/core/communication.py"};
+                                         "torch/distributed/_functional_collectives",
+                                         "heat/core/communication.py",
+                                         "horovod/torch/mpi_ops.py",
+                                         "horovod/tensorflow/mpi_ops.py",
+                                         "horovod/tensorflow/__init__.py"};
 
 bool starts_with_any(std::string_view text, Names starts) {
     return std::ranges::any_of(starts, [&](std::string_view start) { return text.starts_with(start); });

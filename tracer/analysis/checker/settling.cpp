@@ -121,11 +121,12 @@ private:
         return alignment(id).columns() > 0;
     }
 
-    // Whether it may have ended unseen. No call shows that a persistent request is freed, and any other call that
-    // frees may have been lost.
+    // Whether it may have ended unseen. No call shows that a persistent request is freed, or that Horovod is done with
+    // a tensor's name, and any other call that frees may have been lost.
     [[nodiscard]] bool may_have_ended(CommId id) const {
         const Comm& comm = trace_.comms[id];
-        bool in_line = true, end_unseen = comm.kind == CommKind::persistent_request, any_lost = false;
+        const bool of_tensor_name = comm.kind == CommKind::process_set && comm.parent != no_id;
+        bool in_line = true, end_unseen = comm.kind == CommKind::persistent_request || of_tensor_name, any_lost = false;
         for (size_t index = 0; index < comm.members.size(); ++index) {
             const Member& member = comm.members[index];
             const bool witness = evidence_.matchings[id].layout.lanes[index].witness;

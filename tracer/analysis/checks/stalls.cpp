@@ -4,6 +4,7 @@
 #include <set>
 
 #include "analysis/checks/checks.hpp"
+#include "analysis/matching/lanes.hpp"
 #include "analysis/thresholds.hpp"
 #include "analysis/unwinding.hpp"
 #include "analysis/whereabouts.hpp"
@@ -120,6 +121,7 @@ private:
         const int64_t until_ns = waiter.until_ns + evidence_.analysis.clocks[waiter.process].offset_ns;
         for (uint32_t member = 0; member < trace_.comms[id].members.size(); ++member) {
             const CallRef call = alignment.call_from(trace_, member, column);
+            if (!call && has_joined(trace_, trace_.comms[id], member)) continue;
             const bool late = call && waiter.gave_up && evidence_.entered_ns(call) > until_ns;
             // MPI moves a nonblocking call on only while its rank is in the library.
             const bool left_pending = call && !trace_.exit_ns(call) && !is_queued(trace_.fingerprint(call));

@@ -59,6 +59,14 @@ bool finalizing(const Trace& trace, ProcessId process) {
     return !calls.empty() && trace.fingerprint({process, calls.size() - 1}).op == Op::finalize;
 }
 
+// The hooks record the join as a barrier on the comm's parent.
+bool has_joined(const Trace& trace, const Comm& comm, size_t member) {
+    if (comm.kind != CommKind::process_set || comm.parent == no_id) return false;
+    const std::vector<Member>& members = trace.comms[comm.parent].members;
+    if (member >= members.size() || members[member].calls.empty()) return false;
+    return trace.fingerprint({members[member].process, members[member].calls.calls().back()}).op == Op::barrier;
+}
+
 bool is_retried(const Trace& trace, CallRef call) {
     if (!call || trace.fingerprint(call).refusal == Refusal::none || trace.context(call).comm == no_id) return false;
     const Comm& comm = trace.comms[trace.context(call).comm];
@@ -107,6 +115,10 @@ LaneLayout lay_out_lanes(const Trace& trace, const Comm& comm, std::span<const u
                          (!outlives_mpi(comm.kind) && closings_last && finalizing(trace, member.process)));
         const bool freed = bounds.closing && trace.fingerprint({member.process, calls.back()}).op != Op::finalize;
         bounds.complete = freed || process.ending.kind != EndKind::running;
+        if (has_joined(trace, comm, layout.lanes.size() - 1)) {
+            bounds.complete = true;
+            bounds.witness = bounds.closed = false;
+        }
     }
     return layout;
 }

@@ -12,6 +12,9 @@ namespace lockstep {
 // Whether it has reached MPI_Finalize.
 [[nodiscard]] bool finalizing(const Trace& trace, ProcessId process);
 
+// Whether a member is in Horovod's join, or past it, and so stands in for the calls that it lacks on this comm.
+[[nodiscard]] bool has_joined(const Trace& trace, const Comm& comm, size_t member);
+
 // Whether a binding refused this call before MPI saw it, and the rank then made it again, so that its peers never knew.
 [[nodiscard]] bool is_retried(const Trace& trace, CallRef call);
 

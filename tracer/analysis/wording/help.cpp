@@ -241,9 +241,22 @@ std::string help_for_mpi(const Topic& topic) {
     }
 }
 
+std::string help_for_horovod(const Topic& topic) {
+    const Kind kind = topic.finding.kind;
+    if (kind == Kind::deadlock)
+        return "Horovod pairs tensors by name: every rank must submit each name, and wait for none that the others "
+               "submit only later.";
+    if (kind == Kind::invalid_argument && !topic.call.settings.empty())
+        return "give the tensor a name. Horovod numbers those without one by all the calls that the rank has made.";
+    if (kind == Kind::shape_mismatch && topic.call.ragged)
+        return "only the first axis may differ between ranks; pad the other axes to one length.";
+    return kind == Kind::not_member ? "make the call only where process_set.included() is true." : "";
+}
+
 std::string help_for_call(const Trace& trace, const Finding& finding) {
     const Fingerprint& call = trace.fingerprint(finding.call);
     const Topic topic{finding, call, info(call.op), caller_of(trace, finding.call), trace.rank(finding.call)};
+    if (std::string help = call.api == Api::horovod ? help_for_horovod(topic) : ""; !help.empty()) return help;
     if (finding.kind == Kind::shape_mismatch && finding.severity != Severity::error && !topic.gathers())
         return "elements are combined in memory order; give the array one shape on all ranks.";
     // A rank that skips a backward pass meets the others' gradients with its next forward pass.
