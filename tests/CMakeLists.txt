@@ -51,6 +51,8 @@ foreach(suite capture cases collectives faults formats guest replay run)
   set(limit_of_${suite} 480)
 endforeach()
 set(limit_of_python_hooks 780)
+# Nearly all of its tests are slow ones, which have twice this.
+set(limit_of_other_stacks 600)
 
 # Every folder here is a suite: its CMakeLists.txt is built and its test_*.py files run.
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */CMakeLists.txt */test_*.py)

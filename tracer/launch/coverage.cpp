@@ -231,6 +231,19 @@ for name, pattern in ("mpi4py", "/MPI*.so"), ("torch", "/lib/libtorch_cuda.so"),
             print(name, library)
 )";
 
+void inspect_other_stacks(const std::string& python, const Words& command, Coverage& coverage) {
+    Words probe_command{python, own_python_folder() + "/lockstep/_stacks.py"};
+    std::ranges::copy_if(command, std::back_inserter(probe_command),
+                         [](const std::string& word) { return word.ends_with(".py"); });
+    Job probe{{.command = probe_command, .capture_output = true}};
+    if (!probe.wait_for(std::chrono::seconds{60})) return;
+    std::istringstream lines{probe.standard_output()};
+    for (std::string kind, text; lines >> kind && std::getline(lines >> std::ws, text);) {
+        if (kind == "fact") coverage.facts.push_back(text);
+        if (kind == "problem") coverage.obstacles.push_back(text);
+    }
+}
+
 }  // namespace
 
 bool has_back_end(const std::string& abi) {
@@ -279,6 +292,7 @@ void inspect_python_packages(const Words& command, Coverage& coverage) {
                 "this PyTorch uses no shared NCCL library. Its collectives are traced in Python");
         }
     }
+    inspect_other_stacks(*python, command, coverage);
 }
 
 }  // namespace lockstep

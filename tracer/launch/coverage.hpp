@@ -14,7 +14,8 @@ struct Coverage {
 // Reads the programs and scripts that the command names. It runs none of them.
 [[nodiscard]] Coverage inspect_command(const std::vector<std::string>& command);
 
-// Starts the command's Python interpreter, if it has one, and reads the libraries of its mpi4py and PyTorch.
+// Starts the command's Python interpreter, if it has one, reads the libraries of its mpi4py and PyTorch, and looks for
+// Horovod, JAX and TensorFlow.
 void inspect_python_packages(const std::vector<std::string>& command, Coverage& coverage);
 
 // Whether this installation traces "openmpi" or "mpich".

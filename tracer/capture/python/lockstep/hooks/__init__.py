@@ -1,4 +1,4 @@
-"""Importing this module starts recording mpi4py, Heat and torch.distributed. `lockstep run` does it for you.
+"""Importing this module starts recording mpi4py, Heat, torch.distributed, Horovod and JAX, as `lockstep run` does.
 
 Every Python process of a job comes through here, so the hooks for a package are loaded only once that package is.
 """
@@ -27,6 +27,7 @@ _FSDP_MODULES = (
     "_composable.fsdp._fsdp_state",
     "_composable.fsdp._fsdp_param_group",
 )
+_ONLY_BENEATH = "only the MPI or NCCL calls beneath it are recorded"
 _OTHER_HOOKS = (
     ("lockstep.collectives._native", "corrected_calls", "detail", "its calls are recorded without Python lines"),
     ("torch.distributed.distributed_c10d", "torch_distributed", "untraced", "torch.distributed is not recorded"),
@@ -41,6 +42,12 @@ _OTHER_HOOKS = (
         for module in ("torch.amp.grad_scaler", "torch.distributed.fsdp.sharded_grad_scaler")
     ),
     ("torch._dynamo", "torch_compile", "detail", "torch.compile may compile the hooks, and leave out steps"),
+    ("horovod.torch.mpi_ops", "horovod_calls", "untraced", _ONLY_BENEATH),
+    ("horovod.tensorflow.mpi_ops", "horovod_calls", "untraced", _ONLY_BENEATH),
+    ("horovod.mxnet.mpi_ops", "horovod_calls", "untraced", _ONLY_BENEATH),
+    ("jax", "jax_calls", "untraced", "its collectives are not recorded"),
+    ("mpi4jax", "jax_calls", "detail", "its calls are recorded without shapes or Python lines"),
+    ("tensorflow.python.eager.context", "tensorflow_strategies", "detail", "its own collectives go unnoticed"),
     ("multiprocessing.process", "exceptions", "detail", "the exceptions that end its workers are not recorded"),
 )
 

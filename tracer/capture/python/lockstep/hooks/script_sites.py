@@ -45,6 +45,10 @@ def _site_of(frame: FrameType) -> tuple[str, int, str]:
     return file, frame.f_lineno or 0, getattr(code, "co_qualname", code.co_name)
 
 
+def sites_from(innermost: FrameType | None) -> list[tuple[str, int, str]]:
+    return list(map(_site_of, _frames_from(innermost)))
+
+
 def walked_script_site(innermost: FrameType | None) -> ScriptSite:
     """The slow way, for a library's thread and for a version of Python that the extension cannot read."""
     frames = _frames_from(innermost or sys._getframe())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 
 from lockstep import _capture
+from lockstep._stacks import version_fault
 
 _reported: set[str] = set()
 
@@ -16,6 +17,17 @@ def cannot_hook(package: str, error: Exception, gap_kind: str, loss: str) -> Non
         f"Lockstep cannot hook {package} {version} ({type(error).__name__}: {error}), so {loss}. "
         "docs/python.md lists the versions that it can.",
     )
+
+
+def require_version(package: str) -> None:
+    if fault := version_fault(package, sys.modules[package].__version__):
+        raise NotImplementedError(fault)
+
+
+def note_unused_options(stack: str) -> None:
+    for option in ("guard", "payload"):
+        if _capture.settings().get(option):
+            _capture.gap("detail", f"--{option} does not apply to the calls of {stack}.")
 
 
 def report_once(gap_kind: str, loss: str, error: Exception) -> None:
