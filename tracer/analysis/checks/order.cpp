@@ -98,7 +98,7 @@ void check_time_out(const Evidence& evidence, Casebook& book, const Split& split
     const bool stopped_later = waiter.fate == Fate::stopped && waiter.call && waiter.call.index > split.call.index &&
                                evidence.trace.context(waiter.call).comm == split.comm;
     const CallRef waited_in = stopped_later ? waiter.call : split.call;
-    if (!timed_out(evidence, waited_in) || waiter.queued) return;
+    if (!timed_out(evidence, waited_in) || (waiter.queued && waiter.fate != Fate::stopped)) return;
     const int64_t waited_ns = waiter.for_ns;
     const int64_t gave_up_ns = evidence.trace.enter_ns(waited_in) + waited_ns;
     const ProcessId absent = evidence.trace.comms[split.comm].members[split.lacking.front()].process;
