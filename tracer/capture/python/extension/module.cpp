@@ -162,16 +162,6 @@ PyObject* leave(Arguments arguments) {
     return none();
 }
 
-PyObject* begin_queueing(Arguments arguments) {
-    recorder().begin_queueing(value_in<Entered>(arguments[0]).call);
-    return none();
-}
-
-PyObject* end_queueing(Arguments arguments) {
-    recorder().end_queueing(value_in<Entered>(arguments[0]).call);
-    return none();
-}
-
 PyObject* fail(Arguments arguments) {
     recorder().fail(value_in<Entered>(arguments[0]).call, error_from(arguments[1]));
     return none();
@@ -349,8 +339,6 @@ PyMethodDef methods[] = {
     method<prepare, 3>("prepare"),
     method<enter, 1>("enter"),
     method<leave, 2>("leave"),
-    method<begin_queueing, 1>("begin_queueing"),
-    method<end_queueing, 1>("end_queueing"),
     method<fail, 2>("fail"),
     method<refuse, 2>("refuse"),
     method<begin_object_call, 1>("begin_object_call"),
