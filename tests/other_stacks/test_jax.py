@@ -48,7 +48,7 @@ def test_a_mismatch_in_a_later_launch_has_both_lines(trace):
 
 def test_a_launch_on_one_process_is_an_extra_call(trace):
     result = record(trace, jax_job(2, JOB, "extra", free_port()), KILL_ON_HANG)
-    assert summary(alarms(trace))[0] == ("extra_call", "error", [0]), result.stderr
+    assert summary(alarms(trace))[0] == ("extra_call", "error", [0, 1]), result.stderr
     assert line_of(JOB, "# only one rank logs") in result.stderr
 
 

@@ -18,7 +18,7 @@ from lockstep.hooks.script_sites import current_script_site, script_site_of
 from lockstep.hooks.trouble import report_once
 
 if TYPE_CHECKING:
-    from lockstep._capture import Call, CommEnd
+    from lockstep._capture import Call, CommEnd, ScriptSite
 
 Function = Callable[..., Any]
 
@@ -80,13 +80,14 @@ def _requests(operation: str, given: dict[str, Any], form: str, handle: int | No
         yield full_name and f"{operation}.{full_name}", request._replace(array=_array_of(tensor, full_name))
 
 
-def _record(operation: str, args: tuple[Any, ...], frame: FrameType | None, outcome: int | Exception) -> None:
+def _record(
+    operation: str, args: tuple[Any, ...], script_site: ScriptSite | None, form: str, outcome: int | Exception
+) -> None:
     """`outcome` is the handle, or the error with which Horovod refused the tensors."""
     given = dict(zip(_PARAMETERS[operation], args))
     process_set = process_sets.with_id(given.get("set", process_sets.GLOBAL_SET))
     if process_set is None:
         return
-    script_site, form = script_site_of(frame), _form_of(frame)
     handle = None if isinstance(outcome, Exception) else outcome
     calls, comm_end = [], None
     for name, request in _requests(operation, given, form, handle):
@@ -107,19 +108,22 @@ def _awaited(calls: list[Call], comm_end: CommEnd | None) -> Awaited | None:
 
 
 def _hook_submission(submit: Function, operation: str) -> Function:
-    def record(args: tuple[Any, ...], outcome: int | Exception) -> None:
+    def record(*known: Any) -> None:
         try:
-            _record(operation, args, sys._getframe(2), outcome)
+            _record(operation, *known)
         except Exception as error:
             report_once("untraced", "Some of Horovod's calls are not recorded", error)
 
     def hook(*args: Any) -> int:
+        # Found inside the handler below, the site would count as clean-up after the refusal.
+        caller = sys._getframe().f_back
+        script_site, form = script_site_of(caller), _form_of(caller)
         try:
             handle: int = submit(*args)
         except ValueError as refusal:
-            record(args, refusal)
+            record(args, script_site, form, refusal)
             raise
-        record(args, handle)
+        record(args, script_site, form, handle)
         return handle
 
     return hook
