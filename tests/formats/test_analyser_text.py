@@ -130,6 +130,8 @@ def test_the_table_of_entries(analysed):
 
     assert verdict(analysed(ragged, "-j", "-v")) == [("shape_mismatch", 2, [2])]
     assert verdict(analysed(lambda rank: [queued(2)] * (rank != 1), "-j", "-v")) == [("missing_rank", 2, [1])]
+    ring = analysed(lambda rank: [queued(1, f"recv {rank}<-{(rank + 1) % 4}", is_p2p=True, p2p_seq_id=1)], "-j", "-v")
+    assert verdict(ring) == [("deadlock", None, [0, 1, 2, 3])]
     brief = analysed(ragged, "-j")
     assert alarms(brief) == [("warning", "stuck_call", 2, [])]
     assert "fr_trace -j -v" in gaps(brief)

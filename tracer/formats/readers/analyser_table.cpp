@@ -56,7 +56,10 @@ private:
         const Value entry = document_.add_container(Document::Type::dictionary);
         document_.append(document_.root, entry);
         const std::string_view operation = Scanner{cell}.word();
-        const std::string_view group = Scanner{value_of(cell, "pg_name=")}.word();
+        const std::string_view purpose = Scanner{value_of(cell, "pg_description=")}.word();
+        // The analyser appends a hash of the members to each name.
+        const std::string_view group =
+            purpose == default_group_name ? default_torch_name : Scanner{value_of(cell, "pg_name=")}.word();
         const std::optional<int64_t> printed_seq = Scanner{cell}.number_after("seq_id=");
         const bool transfers = is_transfer(operation) || (operation == "coalesced" && after_transfer_);
         // The entries of a batch share the number of the one that closes it.
@@ -76,7 +79,7 @@ private:
         put(entry, "collective_seq_id", document_.add_integer(seq));
         put(entry, "p2p_seq_id", document_.add_integer(transfers ? printed_seq.value_or(counted_calls_ + 1) : 0));
         put(entry, "pg_id", document_.add_integer(group == default_torch_name ? 0 : 1));
-        put(entry, "process_group", list_of({group, Scanner{value_of(cell, "pg_description=")}.word()}));
+        put(entry, "process_group", list_of({group, purpose}));
         put(entry, "time_created_ns",
             document_.add_integer(Scanner{cell}.number_after("timestamp_created=").value_or(0)));
         put(entry, "state", document_.add_text(Scanner{value_of(cell, " state=")}.word()));
