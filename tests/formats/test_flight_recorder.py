@@ -1,3 +1,4 @@
+import csv
 import json
 import os
 import pickle
@@ -178,6 +179,8 @@ def test_times_and_completion_reach_the_trace(tmp_path, trace):
     assert lockstep("import", write_dumps(tmp_path / "dumps", ragged_dumps()), "-o", trace).returncode == 0
     rows = query(trace, "SELECT seq, enter_ns, exit_ns FROM calls WHERE rank = 1 AND seq IN (2, 38) ORDER BY seq")
     assert rows == [(2, 1_000_000, 1_005_000), (38, 37_000_000, None)]
+    exported = csv.DictReader(lockstep("export", trace, "--to", "csv").stdout.splitlines())
+    assert {row["exit_ns"] for row in exported if row["seq"] in ("2", "38")} == {"1005000", ""}
 
 
 def test_empty_dumps_name_the_variable(tmp_path):

@@ -86,9 +86,10 @@ void write_rows(const Trace& trace, const TextSink& sink) {
             sink(fmt::format("{},{},{},{},{},{},{},{},{},{},{},{},{}\n", call_id(trace, call),
                              parent ? number_cell(call_id(trace, parent)) : "", cells.before_seq,
                              seq == no_seq ? "" : number_cell(seq), cells.before_times, trace.enter_ns(call),
-                             number_cell(trace.returned_ns(call)), cells.after_times,
-                             detail && detail->error ? number_cell(detail->error->code) : "", cells.path_and_module,
-                             number_cell(trace.step(call)), detail ? number_cell(detail->started_ns) : "",
+                             number_cell(trace.source.empty() ? trace.returned_ns(call) : trace.exit_ns(call)),
+                             cells.after_times, detail && detail->error ? number_cell(detail->error->code) : "",
+                             cells.path_and_module, number_cell(trace.step(call)),
+                             detail ? number_cell(detail->started_ns) : "",
                              trace.followed(call) ? number_cell(trace.exit_ns(call)) : ""));
         }
     }
