@@ -132,6 +132,25 @@ TEST(Modules, TheRankWithFewerGradientsIsBlamedOnATie) {
     EXPECT_SAYS(scene, "`b.weight` got no gradient on rank 0.");
 }
 
+TEST(Modules, CallsThatAgreeByChanceAfterASkipMakeNoSecondOne) {
+    Scene scene{3};
+    forward_pass(scene, 0, {"a", "b", "c", "d", "d", "c", "b"});
+    forward_pass(scene, 1, {"a", "c", "d", "d", "c", "a", "a"});
+    forward_pass(scene, 2, {"a", "b", "c", "d", "d", "c", "b"});
+    const Analysis analysis = analyse(scene.trace());
+    ASSERT_EQ(analysis.findings.size(), 1);
+    EXPECT_EQ(analysis.findings[0].repeats, 0);
+}
+
+TEST(Modules, AGatherOnOneRankIsNotTakenForASkippedForwardPass) {
+    Scene scene{2};
+    const Fingerprint sum = about(allreduce(items(4)), {}), gather = about(weights(""), {});
+    for (int round = 0; round < 3; ++round) scene.all(sum, 10, {.library_function = "Net.forward"});
+    scene.call(0, gather, 13, {.returns = false, .library_function = "DTensor.full_tensor"});
+    scene.call(1, sum, 10, {.returns = false, .library_function = "Net.forward"});
+    EXPECT_EQ(scene.findings(), "error extra_call 0 line 13");
+}
+
 void lack_gradients(Scene& scene, int32_t rank, Names names) {
     Process& process = scene.process(rank);
     process.observations = {

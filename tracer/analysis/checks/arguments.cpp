@@ -149,6 +149,9 @@ std::optional<Blame> blame_by_habit(const Evidence& evidence, const Comm& comm, 
     CallRef after = usual;
     while (after && evidence.likenesses.of(after).place == evidence.likenesses.of(usual).place)
         after = neighbour(after, 1);
+    // The ranks that share one forward pass share its data too, so they do not run out of it one by one.
+    const bool shares_forward_passes = after == stray && path_of(trace, usual).entries_text().ends_with("forward");
+    if (shares_forward_passes && !path_of(trace, stray).entries.empty()) return Blame::having;
     const bool went_on = after && evidence.likenesses.of(after).deed() == evidence.likenesses.of(stray).deed();
     return went_on ? std::optional{Blame::lacking} : std::nullopt;
 }

@@ -76,11 +76,15 @@ private:
     uint32_t now_;
 };
 
-// The ranks stay apart for the rest of a pass, which is one fault.
+// The ranks stay apart for the rest of a pass, though some of their calls agree by chance. That is one fault.
 bool goes_on_from_before(const Evidence& evidence, CommId id, uint32_t column) {
     const Alignment& alignment = evidence.analysis.alignments[id];
-    return column > 0 && alignment.seq_of(evidence.trace, column - 1) + 1 == alignment.seq_of(evidence.trace, column) &&
-           !poll_of(evidence.trace, alignment.calls_at(evidence.trace, column - 1)).agreed();
+    const int64_t seq = alignment.seq_of(evidence.trace, column);
+    for (uint32_t back = 1; back <= std::min(column, threshold::furthest_swap_columns); ++back) {
+        if (alignment.seq_of(evidence.trace, column - back) + back != seq) return false;
+        if (!poll_of(evidence.trace, alignment.calls_at(evidence.trace, column - back)).agreed()) return true;
+    }
+    return false;
 }
 
 struct Accusation {
