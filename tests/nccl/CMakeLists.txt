@@ -11,6 +11,8 @@ function(add_stand_in name folder version)
   file(GLOB sources CONFIGURE_DEPENDS stand_in/${folder}/*.cpp)
   add_library(${name}_stand_in_code OBJECT ${sources})
   target_link_libraries(${name}_stand_in_code PUBLIC gpu_api)
+  # With lines, its frames would pass for the user's.
+  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -g0)
   add_library(${name}_by_soname SHARED $<TARGET_OBJECTS:${name}_stand_in_code>)
   set_target_properties(${name}_by_soname PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version})
 endfunction()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 from nccl.gpus import IN_STEP, LIMIT_S, NCCL_LOG, ODD_RANK_AHEAD, OTHERS_AHEAD, causes, release, slow
-from support.jobs import alarms, check, line_of, lockstep
+from support.jobs import alarms, line_of, lockstep
 from support.waiting import wait_until
 
 
@@ -31,7 +31,17 @@ HANGS = {
     "gone": Hang("missing_rank", [1], "missing rank", "weights line"),
     "lone_receive": Hang("deadlock", [0, 1], "deadlock", "receive line"),
     "graph_stuck": Hang("stuck_call", [], "stuck call", "weights line"),
+    "gone_early": Hang("stuck_call", [1], "exited before", "weights line"),
     "stuck": Hang("stuck_call", [], "stuck call", "weights line"),
+}
+# A log cannot show that an absent rank was alive, and a rank that has exited leaves none.
+FROM_LOGS = {"absent": [("missing_rank", [1])], "gone": [("coverage_gap", []), ("stuck_call", [])]}
+# Without dumps there are no shapes, no calls before the stuck one, and no order between groups.
+FROM_LINES_ALONE = {
+    "count": [("count_mismatch", [1])],
+    "skip": [("op_mismatch", [1])],
+    "extra": [("op_mismatch", [1])],
+    "crossed": [("stuck_call", [])],
 }
 FAULTS = ["count", "skip", "extra", "crossed", "absent", "gone", "stuck"]
 PACES = [IN_STEP, ODD_RANK_AHEAD, OTHERS_AHEAD]
@@ -78,13 +88,11 @@ def check_torch_hang(gpu, background, trace, scenario, periods):
     logs.mkdir()
     for dump in trace.parent.glob("nccl_trace_rank_*"):
         dump.rename(logs / dump.name)
-    from_dumps = causes(logs)
+    expected = FROM_LOGS.get(scenario, hang.verdict)
+    assert sorted(causes(logs)) == expected
     (logs / "job.log").write_text(result.stderr)
-    # A log cannot show whether a rank that never came was still alive.
-    expected = [HANGS["absent"].verdict, HANGS["gone"].verdict] if scenario in ("absent", "gone") else [hang.verdict]
-    assert causes(logs) in expected
-    assert from_dumps in expected
-    assert check(logs / "job.log")["findings"], "the watchdog's lines alone must show that the job failed"
+    assert sorted(causes(logs)) == expected
+    assert sorted(causes(logs / "job.log")) == FROM_LINES_ALONE.get(scenario, expected)
 
 
 def paced(quick):
@@ -160,8 +168,14 @@ def test_on_hang_kill_ends_a_proven_hang(gpu, trace, driver, scenario, interface
     job = gpu.job(driver, scenario, OTHERS_AHEAD, **release(interface))
     result = gpu.run(trace, job, "--hang-after", 1, "--on-hang", "kill")
     assert result.returncode == 1, result.stderr
-    assert hang.title in result.stderr.split("ending the job")[0]
+    assert hang.title in result.stderr.split("ending the job")[1]
     assert causes(trace) == hang.verdict, result.stderr
+
+
+def test_a_rank_that_exits_with_calls_queued_is_named(gpu, trace):
+    result = gpu.run(trace, gpu.job("linked", "gone_early"), "--hang-after", 1, "--on-hang", "kill")
+    assert result.returncode == 1 and HANGS["gone_early"].title in result.stderr
+    assert causes(trace) == HANGS["gone_early"].verdict
 
 
 @pytest.mark.parametrize(

@@ -33,8 +33,9 @@ def check_times(gpu, trace, **env):
     assert (int(row["started_ns"]), int(row["finished_ns"])) == (waiting["started_ns"], waiting["finished_ns"])
 
     events = json.loads(output_of(LOCKSTEP, "export", trace, "--to", "perfetto"))["traceEvents"]
-    slices = [each for each in events if each["name"].startswith("Allgather") and each.get("args", {}).get("rank") == 0]
-    assert max(1000 * each.get("dur", 0) for each in slices) > HELD_UP_NS
+    spans = [each for each in events if each.get("cat") == "gpu" and each["name"] == "Allgather"]
+    start, end = [each["ts"] for each in spans if each["pid"] == spans[0]["pid"]][6:8]
+    assert 1000 * (end - start) == pytest.approx(waiting["finished_ns"] - waiting["started_ns"], abs=2)
 
 
 @pytest.mark.parametrize("interface", ["v3", "v4", "v5", "v6"])

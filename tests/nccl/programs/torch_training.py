@@ -48,7 +48,7 @@ class Trainer:
         self.reduce(self.loss, None)
 
     def reduce_statistics(self):
-        self.reduce(self.statistics, self.model)
+        self.reduce(self.statistics, self.model)  # statistics line
 
     def queue_step(self, odd):
         if odd != "skip":
@@ -79,6 +79,7 @@ def main(rank, size):
         if odd == "absent":
             load_batch()
         if odd == "gone":
+            gpu.synchronize()
             return
         if step == ODD_STEP and scenario == "stuck":
             gpu.synchronize()

@@ -121,7 +121,7 @@ static void put_nan_into(float* place) {
 
 static void queue_step(int odd) {
     const size_t count = odd && (is("count") || is("graph_count")) ? 777 : GRADIENTS;
-    if (odd && is("slow_kernel")) CU(cuLaunchHostFunc(stream, compute, NULL));
+    if (odd && (is("slow_kernel") || is("gone_early"))) CU(cuLaunchHostFunc(stream, compute, NULL));
     const int grouped = is("grouped") || is("late_nan") || is("overwritten");
     if (odd && is("nan")) put_nan_into(ones + 700);
     if (grouped) ok(NCCL(GroupStart)());
@@ -165,6 +165,7 @@ static void train(int period) {
     for (int step = 0; step < STEPS; ++step) {
         const int odd = step == ODD_STEP && rank == ODD_RANK;
         if (odd && is("absent")) load_batch();
+        if (odd && is("gone")) synchronise();
         if (odd && is("gone")) exit(0);
         if (odd && is("slow")) await_file("go");
         if (step == ODD_STEP && (is("stuck") || is("graph_stuck"))) {
@@ -180,6 +181,7 @@ static void train(int period) {
         } else {
             queue_step(odd);
         }
+        if (odd && is("gone_early")) exit(0);
         if (step == ODD_STEP && is("slow_kernel")) {
             pthread_barrier_wait(&shared->hosts);
             sem_post(&all_have_queued);

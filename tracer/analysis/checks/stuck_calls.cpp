@@ -40,6 +40,7 @@ std::optional<Case> stuck_in(const Evidence& evidence, CommId id, uint32_t colum
     if (std::ranges::count(calls, CallRef{}) > 0 || has_error(Judge{trace, trace.comms[id]}.verdict(calls))) return {};
     StuckCall stuck;
     std::vector<CallRef> waiting;
+    bool left_unstarted = false;
     const bool any_started = std::ranges::any_of(calls, [&](CallRef call) { return has_started(trace, call); });
     for (int32_t member = 0; member < std::ssize(calls); ++member) {
         const CallRef call = calls[member];
@@ -50,6 +51,12 @@ std::optional<Case> stuck_in(const Evidence& evidence, CommId id, uint32_t colum
             return {};
         if (trace.followed(call) && trace.exit_ns(call) && !evidence.error(call)) {
             stuck.finished.push_back(member);
+            continue;
+        }
+        if (standing.fate == Fate::finished && trace.followed(call)) {
+            if (!any_started) return {};
+            stuck.silent.push_back(member);
+            left_unstarted |= !has_started(trace, call);
             continue;
         }
         if (!stands_here && !(standing.queued && has_started(trace, call))) return {};
@@ -67,9 +74,10 @@ std::optional<Case> stuck_in(const Evidence& evidence, CommId id, uint32_t colum
     }
     stuck.for_ns = shared_wait_ns(evidence, waiting);
     if (stuck.for_ns < threshold::shortest_standstill_ns) return {};
+    // A rank may exit before its finish is reported, so that proves nothing while another is still to start.
+    const bool proven = stuck.gave_up != no_id || (left_unstarted && stuck.not_started.empty());
     Case found =
-        case_of_call(evidence, {Kind::stuck_call, stuck.gave_up != no_id ? Severity::error : Severity::warning},
-                     longest_waiter, stuck);
+        case_of_call(evidence, {Kind::stuck_call, proven ? Severity::error : Severity::warning}, longest_waiter, stuck);
     add_column(evidence, found, stuck.silent.empty() ? stuck.not_started : stuck.silent);
     found.fallout = Fallout::on_its_ranks;
     return found;

@@ -29,13 +29,19 @@ void tell_stuck(const Evidence& evidence, const StuckCall& stuck, Finding& findi
     const auto ranks = [&](const Members& members) {
         return ranks_text(world_ranks(trace.comms[finding.comm], members));
     };
-    const bool all_started = has_started(trace, finding.call) && stuck.not_started.empty();
+    const bool exited = !stuck.silent.empty() && std::ranges::all_of(stuck.silent, [&](int32_t member) {
+        return evidence.standing(trace.comms[finding.comm].members[member].process).fate == Fate::finished;
+    });
+    const bool all_started = has_started(trace, finding.call) && stuck.not_started.empty() && !exited;
     const std::string deed = !standing.queued ? "entered" : all_started ? "started" : "queued";
     finding.message = "All ranks " + deed + " the call and their arguments agree, but it " +
                       (present ? "has not finished" : "did not finish") +
                       (stuck.for_ns > 0 ? " in " + duration_text(stuck.for_ns) : "") + ".";
     if (!stuck.finished.empty()) finding.message += " It finished only on " + ranks(stuck.finished) + ".";
-    if (!stuck.silent.empty()) {
+    if (exited) {
+        finding.message += " " + sentence(ranks(stuck.silent) + " exited before the GPU had reported its finish");
+        finding.help = "wait for the GPU before a rank exits, by synchronising or by destroying the communicators.";
+    } else if (!stuck.silent.empty()) {
         finding.message += " " + sentence(ranks(stuck.silent) + " gave no sign of life after coming to it");
         finding.help = "find out what killed or suspended that process; the kernel's log tells of lacking memory.";
     } else if (!stuck.not_started.empty()) {
