@@ -39,6 +39,7 @@ def test_other_orders_ragged_gathers_and_joins_are_correct(trace):
         ("shape", 3, "shape_mismatch", [1], "allreduce.grid", "# transposed"),
         ("outsider", 3, "not_member", [1], "process_set_1", "# on every rank"),
         ("extra", 2, "extra_call", [0, 1], "allreduce.accuracy", "# only one rank logs"),
+        ("extra_after_shutdown", 2, "extra_call", [0, 1], "allreduce.accuracy", "# the others have left"),
     ],
 )
 def test_a_fault_is_told_with_its_tensor_and_line(trace, scenario, ranks, kind, suspects, words, line):

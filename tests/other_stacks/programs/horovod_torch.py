@@ -4,7 +4,12 @@ import sys
 import time
 
 import horovod.torch as hvd
+import mpi4py
 import torch
+
+# Horovod's thread starts MPI, and ends it when any rank leaves.
+mpi4py.rc.initialize = False
+from mpi4py import MPI  # noqa: E402
 
 evens = hvd.ProcessSet([0, 2])
 hvd.init(process_sets=[evens] if sys.argv[1] in ("correct", "outsider") else [])
@@ -67,6 +72,14 @@ def extra():
     hvd.allreduce(torch.ones(1), name="loss")
     if rank == 0:
         hvd.allreduce(torch.ones(1), name="accuracy")  # only one rank logs
+
+
+def extra_after_shutdown():
+    hvd.allreduce(torch.ones(1), name="loss")
+    if rank == 0:
+        while not MPI.Is_finalized():
+            time.sleep(0.01)
+        hvd.allreduce(torch.ones(1), name="accuracy")  # the others have left
 
 
 def stall_beside_join():

@@ -102,6 +102,7 @@ def _world_ranks(basics: Any, comm: Any) -> list[int]:
 def start(basics: Any, comm: Any) -> None:
     global _job
     _job = _Job(basics, _job.generation + 1 if _job else 0, _world_ranks(basics, comm))
+    _job.read_sets()
 
 
 def with_id(number: Any) -> ProcessSet | None:

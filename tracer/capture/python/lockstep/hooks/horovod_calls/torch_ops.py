@@ -57,7 +57,9 @@ def _array_of(tensor: Any, name: str) -> Array:
     return Array(tuple(tensor.shape), (), torch_dtype_name(tensor.dtype), False, device, name)
 
 
-def _requests(operation: str, given: dict[str, Any], form: str, handle: int | None) -> Iterator[tuple[str, Request]]:
+def _requests(
+    operation: str, given: dict[str, Any], form: str, outcome: int | Exception
+) -> Iterator[tuple[str, Request]]:
     """Each with the name that Horovod pairs it by. Without one, that is the handle, which counts all calls."""
     if "tensors" not in given:
         yield operation, Request(operation)
@@ -70,8 +72,8 @@ def _requests(operation: str, given: dict[str, Any], form: str, handle: int | No
         reduce_op=_reduce_ops.get(given.get("op", -1), ""),
         root_rank=given.get("root_rank"),
         splits=() if splits is None else None if splits.is_cuda else tuple(splits.tolist()),
-        settings="" if name or handle is None else f"no name, so Horovod took noname.{handle}",
-        refusal="invalid_argument" if handle is None else "",
+        settings=f"no name, so Horovod took noname.{outcome}" if not name and isinstance(outcome, int) else "",
+        refusal="invalid_argument" if isinstance(outcome, ValueError) else "",
     )
     is_group = isinstance(given["tensors"], (list, tuple))
     tensors = given["tensors"] if is_group else [given["tensors"]]
@@ -83,23 +85,26 @@ def _requests(operation: str, given: dict[str, Any], form: str, handle: int | No
 def _record(
     operation: str, args: tuple[Any, ...], script_site: ScriptSite | None, form: str, outcome: int | Exception
 ) -> None:
-    """`outcome` is the handle, or the error with which Horovod refused the tensors."""
+    """`outcome` is the handle, a ValueError for refused tensors, or another error once a peer has shut Horovod down."""
     given = dict(zip(_PARAMETERS[operation], args))
     process_set = process_sets.with_id(given.get("set", process_sets.GLOBAL_SET))
     if process_set is None:
         return
-    handle = None if isinstance(outcome, Exception) else outcome
     calls, comm_end = [], None
-    for name, request in _requests(operation, given, form, handle):
+    for name, request in _requests(operation, given, form, outcome):
         comm_end = process_set.comm_end(name)
         prepared = prepare(request, process_set, comm_end, script_site)
-        if isinstance(outcome, Exception):
+        if isinstance(outcome, ValueError):
             _capture.refuse(prepared, failure_of(outcome, "comm" if process_set.member is None else "argument"))
             return
         calls.append(_capture.enter(prepared))
-    if handle is not None:
+    if isinstance(outcome, Exception):
+        for call in calls:
+            _capture.fail(call, horovod_failure(outcome))
+            _capture.leave(call, False)
+    else:
         joins = process_set if operation == "join" else None
-        _submitted[handle] = _Submitted(calls, _awaited(calls, comm_end) if form == "nonblocking" else None, joins)
+        _submitted[outcome] = _Submitted(calls, _awaited(calls, comm_end) if form == "nonblocking" else None, joins)
 
 
 def _awaited(calls: list[Call], comm_end: CommEnd | None) -> Awaited | None:
@@ -120,8 +125,8 @@ def _hook_submission(submit: Function, operation: str) -> Function:
         script_site, form = script_site_of(caller), _form_of(caller)
         try:
             handle: int = submit(*args)
-        except ValueError as refusal:
-            record(args, script_site, form, refusal)
+        except (ValueError, RuntimeError) as error:
+            record(args, script_site, form, error)
             raise
         record(args, script_site, form, handle)
         return handle
