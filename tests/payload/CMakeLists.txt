@@ -1,4 +1,4 @@
-lockstep_unit_test(payload DEPENDS lockstep_payload lockstep_formats SQLite::SQLite3)
+lockstep_unit_test(payload DEPENDS lockstep_payload lockstep_formats lockstep_store SQLite::SQLite3)
 
 # It runs on the stand-in's driver or on the real one, by LD_LIBRARY_PATH.
 add_executable(device_scans device_scans.cpp)

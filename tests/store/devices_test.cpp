@@ -1,4 +1,6 @@
 // A device's reports, steps and a model's names on their way from the spool into the trace.
+#include <sqlite3.h>
+
 #include <array>
 #include <csignal>
 #include <functional>
@@ -9,7 +11,6 @@
 #include "store/fold.hpp"
 #include "store/merge.hpp"
 #include "store/open.hpp"
-#include "store/schema.hpp"
 #include "support/scratch.hpp"
 
 namespace lockstep::testing {
@@ -17,9 +18,8 @@ namespace {
 
 namespace fs = std::filesystem;
 using spool::Stage;
-using store::Database;
 
-constexpr int64_t steps = 40, calls_per_step = 50;
+constexpr int64_t steps = 16, calls_per_step = 50;
 
 class GpuRank : public FakeRank {
 public:
@@ -60,10 +60,10 @@ private:
     size_t next_ = 0;
 };
 
-// The device lags by twenty steps, so that its reports come after the chunks are sealed. It sticks 3 calls from the
+// The device lags by ten steps, so that its reports come after the chunks are sealed. It sticks 3 calls from the
 // end.
 void record_training(const std::string& trace, const std::function<void()>& after_step) {
-    constexpr int64_t lag = 20;
+    constexpr int64_t lag = 10;
     GpuRank rank{trace};
     for (int64_t step = 0; step < steps; ++step) {
         rank.queue(calls_per_step);
@@ -73,14 +73,25 @@ void record_training(const std::string& trace, const std::function<void()>& afte
     }
     rank.run(lag * calls_per_step - 3);
     rank.start_next();
+    rank.writer->observe({.kind = ObservationKind::no_gradient, .names = {"b.weight"}}, line(30).get());
     rank.writer->end({EndKind::killed, SIGTERM});
     rank.writer->close();
 }
 
 class Devices : public ::testing::Test {
 protected:
+    // As any program with SQLite reads the views.
     [[nodiscard]] int64_t number(const char* sql) const {
-        return Database{path, Database::Open::existing}.number(sql).value_or(-1);
+        int64_t result = -1;
+        const auto keep = [](void* into, int, char** values, char**) {
+            *static_cast<int64_t*>(into) = std::stoll(values[0]);
+            return 0;
+        };
+        sqlite3* connection = nullptr;
+        sqlite3_open(path.c_str(), &connection);
+        EXPECT_EQ(sqlite3_exec(connection, sql, keep, &result, nullptr), SQLITE_OK) << sqlite3_errmsg(connection);
+        sqlite3_close(connection);
+        return result;
     }
 
     void expect_training() const {
@@ -94,6 +105,7 @@ protected:
         }
         EXPECT_EQ(trace.fingerprint({0, 0}).subject->parameters.back(), "b.weight");
         EXPECT_EQ(trace.comms[trace.context({0, 0}).comm].title(), "mesh_tp (pg_1)");
+        EXPECT_EQ(trace.processes[0].observations.at(0).names.at(0), "b.weight");
 
         EXPECT_EQ(number("SELECT count(*) FROM calls WHERE step = seq / 50 AND module = 'layers.1'"), calls);
         EXPECT_EQ(number("SELECT count(*) FROM calls WHERE exit_ns >= enter_ns"), calls);
@@ -118,6 +130,15 @@ TEST_F(Devices, LateReportsComeThroughFoldMergeAndRewriting) {
     merge_traces({first}, path, false, {});
     expect_training();
     write_trace(path, TraceFile{path}.trace());
+    expect_training();
+}
+
+// The files in version_4/ are of one run of record_training. They must never be made anew.
+TEST_F(Devices, OfVersion4OpenWhole) {
+    fs::copy(FIXTURES "/version_4/spool.db.spool", path + ".spool");
+    expect_training();
+    remove_trace(path);
+    fs::copy(FIXTURES "/version_4/trace.db", path);
     expect_training();
 }
 

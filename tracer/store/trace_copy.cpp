@@ -103,7 +103,8 @@ private:
                                       .made_by = comm.made_by,
                                       .call_site = comm.call_site,
                                       .matchable = comm.matchable,
-                                      .cartesian = comm.cartesian};
+                                      .cartesian = comm.cartesian,
+                                      .description = comm.description};
         if (const auto parent = source_.number("SELECT identity FROM communicators WHERE id = ?", {comm.parent})) {
             comm_end.parent = Key{static_cast<uint64_t>(*parent)};
         }

@@ -118,12 +118,12 @@ private:
             return;
         }
         const int64_t offset_ns = run_.analysis.clocks[id].offset_ns;
-        // A mark ends the step of the call before it.
+        // A mark ends the step of the call before it, and is named after the one that begins there.
         const auto name_of = [&](const Step& step) {
             const auto ended = step.next_call > 0 ? run_.trace.step({id, step.next_call - 1}) : std::nullopt;
             const Step* const first_alike =
                 &*std::ranges::lower_bound(process.steps, step.next_call, {}, &Step::next_call);
-            return ended ? fmt::format("step {}", *ended + (&step - first_alike)) : "step";
+            return ended ? fmt::format("step {}", *ended + 1 + (&step - first_alike)) : "step";
         };
         visit_thinned(
             process.steps, axis_.first(), axis_.last(), px(70) / area_.pixels_per_unit(),
