@@ -162,7 +162,7 @@ TEST_F(Devices, TheCheckerKeepsTheFirstUnfinishedCallHoweverFarTheHostsAreAhead)
     fold(path);
     const TraceFile file{path};
     const auto& [trace, analysis] = *file.run().verdict();
-    EXPECT_LT(trace.call_count(), 79'000);
+    EXPECT_LT(trace.processes[1].calls.size(), 27'000);
     for (const Standing& standing : analysis.waits) {
         EXPECT_TRUE(standing.queued);
         EXPECT_EQ(trace.seq(standing.call), 5'000);
