@@ -34,9 +34,9 @@ void forward_pass(Scene& scene, int32_t rank, const Names& modules, uint64_t nam
 
 void step(Scene& scene, int32_t rank, const Names& modules, uint64_t naming = 1) {
     forward_pass(scene, rank, modules, naming);
-    for (auto module = modules.rbegin(); module != modules.rend(); ++module) {
-        scene.call(rank, weights(*module, naming), 20);
-        scene.call(rank, gradients(*module, {}, naming), 20);
+    for (const std::string& module : Names(modules.rbegin(), modules.rend())) {
+        scene.call(rank, weights(module, naming), 20);
+        scene.call(rank, gradients(module, {}, naming), 20);
     }
 }
 
@@ -65,6 +65,16 @@ TEST(Modules, ARankThatPassesOverAnyLayerHasSkippedIt) {
             EXPECT_SAYS(scene, "Rank 1 skipped `" + skipped + "` in step 1.");
         }
     }
+}
+
+TEST(Modules, ARankThatEvaluatesAloneIsBlamedWhereItLeftTheOthers) {
+    const Names all{"a", "b", "c"};
+    Scene scene{3};
+    for (const int32_t rank : {0, 1, 2}) step(scene, rank, all);
+    for (const int32_t rank : {1, 2}) step(scene, rank, all);
+    for (const char* const module : {"a", "b", "c", "a"}) scene.call(0, weights(module), 30);
+    EXPECT_EQ(scene.findings(), "error call_mismatch 0 line 30");
+    EXPECT_EQ(analyse(scene.trace()).findings.at(0).seq, 9);
 }
 
 TEST(Modules, SeveralSkippedLayersAreAllNamed) {

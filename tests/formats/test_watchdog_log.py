@@ -171,7 +171,8 @@ def test_subgroups_go_by_their_shared_name(log, trace):
     path = log(*map(lines, range(6)))
     assert verdict(path) == [("count_mismatch", 9, [3])]
     assert lockstep("import", path, "-o", trace).returncode == 0
-    assert query(trace, "SELECT DISTINCT description FROM comms WHERE name != 'default_pg'") == [("mesh_dp",)]
+    names = query(trace, "SELECT name FROM comms WHERE name != 'default_pg' ORDER BY name")
+    assert names == [("mesh_dp (group 1)",), ("mesh_dp (group 2)",)]
 
 
 @pytest.mark.parametrize("release", ["2.3", "2.11"])

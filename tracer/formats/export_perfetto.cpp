@@ -179,7 +179,9 @@ private:
                 span_apart({id, context.thread}, "gpu", begun_ns(page, call),
                            page.exit_ns(call).value_or(process.last_seen_ns), text.name, arguments);
             }
-            const int64_t end_ns = page.returned_ns(call).value_or(std::max(process.last_seen_ns, start_ns));
+            // A log does not have the host's return.
+            const int64_t end_ns = (process.imported ? page.exit_ns(call) : page.returned_ns(call))
+                                       .value_or(std::max(process.last_seen_ns, start_ns));
             const Form form = page.fingerprint(call).form;
             const bool blocks = form != Form::nonblocking && form != Form::persistent_start;
             const bool nests = blocks && threads[context.thread].admits(context.nesting, start_ns, end_ns);

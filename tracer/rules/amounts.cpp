@@ -37,7 +37,8 @@ std::string amount_text(const Signature& amount) {
     if (amount.elements == 0) return "nothing";
     const std::string count = std::to_string(amount.elements);
     if (amount.dtype == Dtype::mixed) return count + " mixed elements (" + std::to_string(amount.bytes) + " bytes)";
-    return count + " " + std::string{amount.dtype == Dtype::unknown ? "elements" : info(amount.dtype).name};
+    if (amount.dtype == Dtype::unknown) return count + (amount.elements == 1 ? " element" : " elements");
+    return count + " " + std::string{info(amount.dtype).name};
 }
 
 // What one member says about an amount that many must agree on.

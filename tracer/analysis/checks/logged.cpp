@@ -50,8 +50,8 @@ void check_absence(const Evidence& evidence, Casebook& book, CommId id, CallRef 
     Split split = split_at(evidence, id, alignment.column_of(trace, call));
     split.call = call;
     const int64_t met = last_meeting_before(trace, call);
-    std::ranges::stable_partition(split.having,
-                                  [&](int32_t member) { return std::cmp_equal(member, trace.context(call).member); });
+    std::stable_partition(split.having.begin(), split.having.end(),
+                          [&](int32_t member) { return std::cmp_equal(member, trace.context(call).member); });
     for (int32_t member = 0; member < trace.comms[id].size(); ++member) {
         const Member& who = trace.comms[id].members[member];
         if (who.process == no_id || alignment.call_from(trace, member, split.column)) continue;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/checks/parting.hpp"
 #include "analysis/thresholds.hpp"
 #include "model/hash.hpp"
 #include "rules/poll.hpp"
@@ -87,6 +88,19 @@ bool goes_on_from_before(const Evidence& evidence, CommId id, uint32_t column) {
     return false;
 }
 
+// Where the ranks began to come by different paths, as when one evaluates while the others train. The same modules in
+// the same order hide that for a while. `column` itself if they were together until then, or have never been.
+uint32_t first_column_apart(const Evidence& evidence, CommId id, uint32_t column) {
+    const Comm& comm = evidence.trace.comms[id];
+    const Alignment& alignment = evidence.analysis.alignments[id];
+    const int64_t seq = alignment.seq_of(evidence.trace, column);
+    for (uint32_t back = 1; back <= std::min(column, threshold::history_columns(comm.size())); ++back) {
+        if (alignment.seq_of(evidence.trace, column - back) + back != seq) break;
+        if (!are_apart(evidence, comm, alignment.calls_at(evidence.trace, column - back))) return column - back + 1;
+    }
+    return column;
+}
+
 struct Accusation {
     Kind kind = Kind::call_mismatch;
     Members suspects;
@@ -139,6 +153,14 @@ bool open_module_fault(const Evidence& evidence, Casebook& book, CommId id, uint
     Case* const found = book.open({accusation.kind}, first, world_ranks(comm, accusation.suspects));
     if (!found) return true;
     const int64_t repeats = found->finding.repeats;
+    if (const uint32_t parted = first_column_apart(evidence, id, column); parted < column) {
+        const Members strays =
+            strays_in(evidence, comm, evidence.analysis.alignments[id].calls_at(evidence.trace, parted), true);
+        *found = case_of_parting(evidence, Severity::error, id, parted, strays,
+                                 {.trouble_calls = {first, calls[poll.parties().back().members.front()]}});
+        found->finding.repeats = repeats;
+        return true;
+    }
     *found = case_of_call(evidence, {accusation.kind}, accusation.call, std::move(accusation.particulars));
     found->finding.repeats = repeats;
     found->in_doubt = true;

@@ -142,6 +142,10 @@ std::string help_without_mpi(const Topic& topic) {
     switch (topic.finding.kind) {
         case Kind::count_mismatch:
         case Kind::shape_mismatch:
+            if (torch && topic.call.primary() && topic.call.primary()->dtype() == Dtype::unknown) {
+                return "these may be different calls, so look for one that only some ranks make; a barrier shows as an "
+                       "Allreduce of one element. If they are one call, give it the same size on all ranks.";
+            }
             if (topic.op.flow == Flow::alltoall)
                 return "exchange the split sizes first, so that each rank expects what the others send.";
             if (topic.gathers()) {

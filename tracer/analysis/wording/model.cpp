@@ -66,8 +66,9 @@ std::vector<Party> parties_in(const Evidence& evidence, const Finding& finding) 
         party->ranks.push_back(evidence.trace.rank(call));
     }
     for (Party& party : parties) std::ranges::sort(party.ranks);
-    std::ranges::stable_partition(
-        parties, [&](const Party& party) { return std::ranges::binary_search(finding.suspects, party.ranks.front()); });
+    std::stable_partition(parties.begin(), parties.end(), [&](const Party& party) {
+        return std::ranges::binary_search(finding.suspects, party.ranks.front());
+    });
     parties.resize(std::min(parties.size(), most_clauses));
     return parties;
 }

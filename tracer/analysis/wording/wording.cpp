@@ -74,6 +74,7 @@ private:
     // "Allreduce at a.c:7", or "VecNorm at a.c:7" where that is what the user called.
     [[nodiscard]] std::string operation_and_site(CallRef call) const {
         Path path = path_of(trace_, call);
+        if (trace_.fingerprint(call).op == Op::unknown && !path.site) return "the collective with this number";
         const std::string name =
             path.entries.empty() ? call_fields(trace_, call)[Field::operation] : path.entries_text();
         path.entries.clear();
@@ -331,7 +332,8 @@ private:
                 "dataset or an attribute.";
         } else if (deadlock.usual_call) {
             note_usual_call({.usual_call = deadlock.usual_call, .unusual_ranks = finding_.suspects});
-        } else if (finding_.suspects.size() < all.size() && std::ranges::all_of(finding_.groups, in_collective)) {
+        } else if (finding_.suspects.size() < all.size() && std::ranges::all_of(finding_.groups, in_collective) &&
+                   case_.without_gradients.empty()) {
             say(sentence(suspects() + " may have skipped the others' call, made an extra one, or swapped the two"));
         }
         if (std::ranges::all_of(all, [&](ProcessId id) { return evidence_.standing(id).queued; }))

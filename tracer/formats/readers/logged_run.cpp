@@ -99,8 +99,7 @@ void add_failure(Process& process, const LoggedRank& logged) {
 }
 
 void add_comm(TraceBuilder& builder, const LoggedRun& run, const LoggedGroup& group) {
-    const CommId id =
-        builder.add_comm({.kind = run.kind, .name = group.name, .description = group.description}, group.ranks);
+    const CommId id = builder.add_comm({.kind = run.kind, .name = group.name}, group.ranks);
     for (Member& member : builder.trace().comms[id].members) {
         if (member.process == no_id) continue;
         const std::optional<std::set<uint32_t>>& only_groups = run.ranks.at(member.world_rank).only_groups;
@@ -143,9 +142,10 @@ uint32_t LoggedRun::add_unmatched_group(const std::string& name, int32_t rank) {
 uint32_t LoggedRun::add_torch_group(const std::string& torch_name, const std::string& purpose,
                                     std::vector<int32_t> members) {
     const bool is_default = torch_name == default_torch_name;
-    const uint32_t id = add_group(is_default ? default_group_name : "group " + torch_name, std::move(members));
+    const bool has_purpose = !purpose.empty() && purpose != "undefined";
+    const std::string name = has_purpose ? purpose + " (group " + torch_name + ")" : "group " + torch_name;
+    const uint32_t id = add_group(is_default ? default_group_name : name, std::move(members));
     groups[id].torch_name = torch_name;
-    if (!is_default && purpose != "undefined") groups[id].description = purpose;
     return id;
 }
 

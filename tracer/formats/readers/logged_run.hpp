@@ -60,9 +60,8 @@ struct LoggedRank {
 struct LoggedGroup {
     std::string name;
     std::vector<int32_t> ranks;  // world ranks, by rank in the group; unknown_rank where the log does not say
-    std::string description;
-    std::string torch_name;   // what PyTorch calls it on all members, if known
-    bool renumbered = false;  // its calls no longer have PyTorch's numbers
+    std::string torch_name;      // what PyTorch calls it on all members, if known
+    bool renumbered = false;     // its calls no longer have PyTorch's numbers
 };
 
 // What a reader makes of its files.

@@ -154,6 +154,8 @@ std::string clean_verdict(const Plan& plan, const Result& result, std::optional<
         like += rank.calls_like_recorded;
         unlike += rank.calls_unlike_recorded;
     }
+    if (fault == Kind::call_mismatch && !plan.fixed)
+        return "These are different calls whose sizes fit, so unrelated data is mixed without an error.";
     if (fault && !plan.fixed) {
         return fmt::format("The calls are erroneous ({}), but did no harm this time under {}.", fault_text(*fault),
                            result.library);
