@@ -112,7 +112,8 @@ DeviceQueue queue_of(const Trace& trace, ProcessId id, CallRef first_unmet) {
         queue.gave_up |= was_given_up(trace, call);
     }
     // A graph's calls are recorded as they run, and so after plain calls that were queued behind them.
-    std::ranges::stable_partition(queue.running, [&](CallRef call) { return has_started(trace, call); });
+    std::stable_partition(queue.running.begin(), queue.running.end(),
+                          [&](CallRef call) { return has_started(trace, call); });
     if (!queue.running.empty() && !process.imported) queue.transfer = nullptr;
     queue.presumed = queue.running.empty() && !queue.transfer && first_unmet;
     if (queue.presumed) queue.running = {first_unmet};

@@ -51,7 +51,7 @@ def correct():
     for _ in range(3):
         x = ahead_of_time(x)
     print("sum", float(jax.jit(jnp.sum)(x)))
-    jax.pmap(lambda x: jax.lax.pmin(x, "i"), "i")(jnp.ones((2, 5)))
+    jax.pmap(lambda x: jax.lax.pmin(x, "i"), "i")(jnp.ones((2, 5))).block_until_ready()
     multihost_utils.sync_global_devices("end")
 
 

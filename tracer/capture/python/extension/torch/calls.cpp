@@ -78,7 +78,7 @@ capture::PreparedPtr prepared_in(Group& group, Fingerprint&& call, KnownSubject 
     capture::PreparedPtr prepared = recorder().prepare(group.comm_end, std::move(call), {site});
     if (!was_seen_lately(key)) return prepared;
     if (group.known.size() >= most_known_calls) group.known.clear();
-    group.known.try_emplace(key, prepared, std::move(script_site));
+    group.known.try_emplace(key, KnownCall{prepared, std::move(script_site)});
     return prepared;
 }
 

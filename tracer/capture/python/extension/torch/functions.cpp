@@ -61,7 +61,8 @@ PyObject* make_element_type(Arguments arguments) {
 }
 
 PyObject* make_torch_group(Arguments arguments) {
-    auto group = std::make_shared<Group>(comm_end_in(arguments[0]), int32_of(arguments[1]), int32_of(arguments[2]));
+    auto group =
+        std::make_shared<Group>(Group{comm_end_in(arguments[0]), int32_of(arguments[1]), int32_of(arguments[2])});
     const Items on_gloo{arguments[3]};
     for (size_t type = 0; type < group->on_gloo.size(); ++type)
         group->on_gloo[type] = truth_of(on_gloo[static_cast<Py_ssize_t>(type)]);

@@ -150,6 +150,8 @@ def _hook_job(state_class: Any) -> None:
             shutdown(self)
         finally:
             _capture.leave(call, False)
+        # Launches that the program never waited for have had until now.
+        completion.note_finished()
 
     state_class.initialize = hooked_initialize
     state_class.shutdown = hooked_shutdown
