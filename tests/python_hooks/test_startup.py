@@ -139,7 +139,7 @@ def test_importing_the_hooks_after_torch_records_it_and_leaves_a_whole_trace(tra
 
 def test_a_pytorch_that_takes_no_kernels_gives_one_warning_and_a_gap(trace):
     # Before 2.4, Library.impl had no with_keyset.
-    older = "torch.library.Library.impl = lambda self, name, function, key='': None"
+    older = "torch.__version__ = '2.3.0'; torch.library.Library.impl = lambda self, name, function, key='': None"
     result = record(trace, "-c", f"import torch, torch.distributed as dist\n{older}\n{ALL_REDUCE}")
     assert (result.returncode, "sum 6.0" in result.stdout) == (0, True)
     assert result.stderr.count("cannot hook torch") == 1

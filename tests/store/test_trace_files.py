@@ -79,7 +79,7 @@ def test_any_command_makes_one_file_of_a_lone_spool(trace):
     assert check(spool)["calls"] == 80
     assert list(trace.parent.iterdir()) == [trace]
     assert query(trace, "PRAGMA journal_mode") == [("delete",)]
-    assert query(trace, "SELECT * FROM pragma_application_id, pragma_user_version") == [(0x4C4B5354, 3)]
+    assert query(trace, "SELECT * FROM pragma_application_id, pragma_user_version") == [(0x4C4B5354, 4)]
 
 
 def test_the_views_read_as_documented(trace):
@@ -168,7 +168,7 @@ TRACE_FAULTS = {
     "cut in half": (lambda path: os.truncate(path, path.stat().st_size // 2), "is cut short"),
     "a page lost": (lambda path: patch(path, 3 * 4096, bytes(4096)), "is damaged"),
     "foreign": ("PRAGMA application_id = 7", "another program's database"),
-    "newer": ("PRAGMA user_version = 4", "newer than this Lockstep"),
+    "newer": ("PRAGMA user_version = 5", "newer than this Lockstep"),
     "a digit changed": ("UPDATE chunks SET lines = CAST(substr(lines, 2) || x'99' AS BLOB)", "checksum"),
     "calls deleted": ("DELETE FROM chunks WHERE process = 1", "some calls are missing"),
     "too many ranks": ("UPDATE communicators SET size = 2000000000", "limit of 1048576"),
@@ -371,12 +371,16 @@ def test_format_version_1_opens_where_it_cannot_grow(version_1):
 
 def test_migration_changes_no_value_in_the_views(version_1):
     trace = version_1 / "trace.db"
-    columns = ", ".join(name for (name,) in query(trace, "SELECT name FROM pragma_table_info('calls')"))
-    dump = ["sqlite3", "-json", trace, f"SELECT {columns} FROM calls; SELECT * FROM comms"]
+
+    def select_all(view):
+        columns = query(trace, f"SELECT name FROM pragma_table_info('{view}')")
+        return f"SELECT {', '.join(name for (name,) in columns)} FROM {view};"
+
+    dump = ["sqlite3", "-json", trace, select_all("calls") + select_all("comms")]
     before = run(dump).stdout
     assert "halo.py:7" in before
     check(trace)
-    assert query(trace, "PRAGMA user_version") == [(3,)]
+    assert query(trace, "PRAGMA user_version") == [(4,)]
     assert run(dump).stdout == before
 
 

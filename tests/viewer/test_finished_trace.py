@@ -124,7 +124,7 @@ def test_the_timeline_shades_waiting_and_playback_walks_through_it(open_viewer, 
     viewer = open_viewer(generated, "--tab", "timeline")
     viewer.until(view="Timeline", busy="")
     viewer.keys(*["w"] * 10)
-    frame = viewer.until(lambda frame: frame.all("span") and frame.all("fault") and frame.says("step 140"), keys="done")
+    frame = viewer.until(lambda frame: frame.all("span") and frame.all("fault") and frame.says("step 141"), keys="done")
     assert frame.all("waiting") and set(frame.texts("span")) == {"Iallreduce"}
     viewer.click(frame.all("call", "Barrier")[2])
     viewer.until(lambda frame: frame.state["call"].startswith("Barrier"))

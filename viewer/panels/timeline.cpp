@@ -123,7 +123,10 @@ private:
             const auto ended = step.next_call > 0 ? run_.trace.step({id, step.next_call - 1}) : std::nullopt;
             const Step* const first_alike =
                 &*std::ranges::lower_bound(process.steps, step.next_call, {}, &Step::next_call);
-            return ended ? fmt::format("step {}", *ended + 1 + (&step - first_alike)) : "step";
+            if (ended) return fmt::format("step {}", *ended + 1 + (&step - first_alike));
+            // Calls of older traces have no step, so their marks are counted, unless some calls are left out.
+            const CallIndex call = std::min(step.next_call, std::max(1U, process.calls.size()) - 1);
+            return process.number_of(call) == call ? fmt::format("step {}", &step - process.steps.data() + 1) : "step";
         };
         visit_thinned(
             process.steps, axis_.first(), axis_.last(), px(70) / area_.pixels_per_unit(),

@@ -202,12 +202,14 @@ std::string datatype_of(const Run& run, const Group& group) {
 std::string outcome_of(const Run& run, const Group& group) {
     int64_t calls = 0;
     int64_t returned = 0;
+    bool on_device = false;
     std::vector<const CallError*> errors;
     for (const Entry& entry : group.entries) {
         if (!entry.call || !run.trace.processes[entry.call.process].exits_known) continue;
         const CallDetail* detail = run.trace.detail(entry.call);
         if (detail != nullptr && detail->error) errors.push_back(&*detail->error);
         ++calls;
+        on_device |= run.trace.followed(entry.call);
         returned += run.trace.exit_ns(entry.call) ? 1 : 0;
     }
     if (calls == 0) return {};
@@ -215,8 +217,9 @@ std::string outcome_of(const Run& run, const Group& group) {
         const std::string who = std::ssize(errors) == calls ? "" : fmt::format("{} of {} ", errors.size(), calls);
         return who + "failed: " + gist_of(*errors.front());
     }
-    if (returned == 0) return run.running ? "still in the call" : "never returned";
-    return returned == calls ? "returned" : fmt::format("{} of {} returned", returned, calls);
+    const std::string ended = on_device ? "finished" : "returned";
+    if (returned == 0) return run.running ? "still in the call" : "never " + ended;
+    return returned == calls ? ended : fmt::format("{} of {} {}", returned, calls, ended);
 }
 
 std::string checksum_of(const Run& run, const Group& group, std::vector<uint64_t> Payload::*side) {
