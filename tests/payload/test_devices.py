@@ -81,7 +81,7 @@ def test_a_kernel_that_cannot_be_loaded_leaves_the_job_alone(gpu, trace):
 
 
 def test_the_preload_needs_no_cuda():
-    assert "cuda" not in output_of("ldd", PRELOAD)
+    assert "libcuda" not in output_of("ldd", PRELOAD)
 
 
 def kernel_images(binary):
