@@ -258,6 +258,14 @@ TEST(Devices, AHostsCallIsStuckTooIfAllAreInIt) {
     EXPECT_EQ(scene.findings(), "warning stuck_call line 4");
 }
 
+TEST(Devices, AWatchdogMayAbortAHostThatIsInACall) {
+    Gpus job{2};
+    job.queue_all(Got::unseen, 1);
+    job.all(sum, 4, {.returns = false});
+    job.watchdog_aborts(0);
+    EXPECT_EQ(job.findings(), "error stuck_call line 4");
+}
+
 TEST(Devices, StatisticsTakeTheDevicesTimesOrSayThatThereAreNone) {
     Gpus job{2};
     job.queue_all(Got::finished, 1);

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <limits>
 #include <map>
-#include <set>
 
 #include "analysis/checks/checks.hpp"
 #include "analysis/checks/crossed_order.hpp"
@@ -15,10 +14,11 @@
 namespace lockstep {
 namespace {
 
-// A library also gives up when it loses a peer.
+// A library also gives up when it loses a peer. A watchdog leaves no error on the call.
 bool timed_out(const Evidence& evidence, CallRef call) {
     const Standing& standing = evidence.standing(call.process);
-    return standing.gave_up && (standing.queued || tells_of_timeout(evidence.error(call)->text));
+    const CallError* const error = evidence.error(call);
+    return standing.gave_up && (standing.queued || !error || tells_of_timeout(error->text));
 }
 
 // For how long the calls were waited in side by side.
