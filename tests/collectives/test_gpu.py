@@ -4,20 +4,12 @@ import ctypes
 import json
 
 import pytest
+from support.devices import gpu_count
 from support.jobs import BUILD, FULL, MPIS
 
 CASES = 910 if FULL else 390
 AWARE = {"STAND_IN_CUDA_AWARE": 1}
 MODULE = BUILD / "lib/liblockstep_collectives_cuda.so"
-
-
-def gpu_count():
-    count = ctypes.c_int()
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return 0
-    return count.value if driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 else 0
 
 
 @pytest.mark.parametrize("library", [{}, AWARE], ids=["staged", "cuda-aware"])

@@ -1,9 +1,9 @@
-import ctypes
 import importlib.util
 import os
 
 import pytest
 from nccl.gpus import STAND_IN, Gpu
+from support.devices import gpu_count
 
 # Ranks that claim hosts of their own may share a GPU. They then talk through sockets.
 ONE_GPU = {
@@ -13,15 +13,6 @@ ONE_GPU = {
     "NCCL_RAS_ENABLE": 0,
     "NCCL_MAX_CTAS": 2,
 }
-
-
-def gpu_count():
-    count = ctypes.c_int()
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return 0
-    return count.value if driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 else 0
 
 
 def library_path():
