@@ -160,7 +160,8 @@ def test_a_group_that_only_its_members_make_is_a_mismatch(trace):
     finding = first_finding(trace, "skipped_group")
     assert summary([finding]) == [("group_mismatch", "error", [1])]
     assert finding["site"] == line_of(FAULTS, "# for rank 0 only")
-    assert calls(trace) == []
+    # The mixed-up groups share their keys in the store, so gloo may let rank 1 through to its barrier.
+    assert {call["op"] for call in calls(trace)} <= {"barrier"}
 
 
 @pytest.mark.slow
