@@ -34,9 +34,8 @@ public:
     }
 
     [[nodiscard]] CallSource source() const {
-        CallSource made{.load_within = [this](const CallSet& calls, const NumberSet& comms, int64_t) {
-            return excerpt(calls, comms);
-        }};
+        CallSource made{.load_within = [this](const CallSet& calls, const NumberSet& comms, const MessageSet&,
+                                              int64_t) { return excerpt(calls, comms); }};
         for (ProcessId id = 0; id < ends_.size(); ++id) made.stored.push_back(NumberSet{0, ends_[id]} - lost_[id]);
         return made;
     }

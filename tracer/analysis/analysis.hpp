@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "analysis/alignment.hpp"
@@ -9,6 +10,8 @@
 #include "model/trace.hpp"
 
 namespace lockstep {
+
+struct MessagePairs;
 
 // Adding offset_ns to a process's times puts them on the first process's clock, to within error_ns.
 struct ClockCorrection {
@@ -20,6 +23,7 @@ struct Analysis {
     std::vector<Alignment> alignments;    // by CommId
     std::vector<ClockCorrection> clocks;  // by ProcessId
     WaitGraph waits;
+    std::shared_ptr<const MessagePairs> pairs;  // null for a trace without messages
     // Errors in causal order, then warnings, then notes, then what merely follows from one of those.
     std::vector<Finding> findings;
     std::vector<Finding> suppressed;  // taken out of `findings` at the user's wish

@@ -40,10 +40,12 @@ Order order_of(const Case& one, const Case& other) {
 }
 
 // Of several faults in one call, the one nearest to the program's own mistake comes first.
-enum class Depth : uint8_t { failure, arguments, order, symptom, death };
+enum class Depth : uint8_t { message, failure, arguments, order, symptom, death };
 
 Depth depth_of(const Case& found) {
     const KindTraits& traits = traits_of(found.finding.kind);
+    // A message lies before the call, or the end, that its marks name.
+    if (std::holds_alternative<FaultyMessages>(found.particulars)) return Depth::message;
     if (found.finding.kind == Kind::rank_failed) return Depth::failure;
     if (traits.breaks_order) return Depth::order;
     if (found.fallout == Fallout::never) return Depth::arguments;

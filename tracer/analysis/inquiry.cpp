@@ -7,6 +7,7 @@
 #include "analysis/checks/missing_gradients.hpp"
 #include "analysis/checks/survived_errors.hpp"
 #include "analysis/clocks.hpp"
+#include "analysis/messages/pairing.hpp"
 #include "analysis/wording/wording.hpp"
 
 namespace lockstep {
@@ -38,6 +39,9 @@ Alignment Inquiry::line_up(CommId id) {
 
 // Who waits for whom follows from how the calls met. A deadlock is then a reason to ask whether they should have.
 void Inquiry::see_who_waits() {
+    if (evidence_.trace.messages)
+        analysis_.pairs =
+            std::make_shared<const MessagePairs>(pair_messages(evidence_.trace, evidence_.state.messages));
     analysis_.waits = build_wait_graph(evidence_.trace, analysis_);
     std::set<CommId> hung;
     for (ProcessId id = 0; id < analysis_.waits.size(); ++id) {

@@ -33,11 +33,17 @@ Json group_json(const Trace& trace, const RankGroup& group) {
     const Fingerprint& call = group.call ? trace.fingerprint(group.call) : none;
     std::vector<const Site*> stack;
     for (const SiteId frame : group.stack) stack.push_back(&trace.sites[frame]);
-    const Path path = group.call ? path_of(trace, group.call) : path_of(nullptr, stack);
+    const ShownMessage* const message = group.message ? &*group.message : nullptr;
+    const Path path = group.call ? path_of(trace, group.call)
+                      : message  ? path_of(trace, message->site, message->stack)
+                                 : path_of(nullptr, stack);
     const Site* const site = path.site;
     const LabelId label = group.call ? trace.context(group.call).label : no_id;
-    Json json{{"ranks", group.ranks}, {"op", text_or_null(group.call ? op_name(call.op, call.form) : "")}};
-    add_side(json, "", call.primary());
+    Json json{{"ranks", group.ranks},
+              {"op", text_or_null(group.call ? op_name(call.op, call.form)
+                                  : message  ? message->op
+                                             : "")}};
+    add_side(json, "", message ? &message->buffer : call.primary());
     json["site"] = text_or_null(site ? site->location() : "");
     json["file"] = text_or_null(site ? site->file : "");
     json["function"] = text_or_null(site ? site->function : "");
@@ -55,6 +61,8 @@ Json group_json(const Trace& trace, const RankGroup& group) {
     for (Json& frames = json["stack"]; const Site* const frame : stack) frames.push_back(frame->description());
     json["exception"] = text_or_null(group.exception);
     json["module"] = text_or_null(call.subject ? call.subject->text() : "");
+    json["peer"] = value_or_null(message ? message->peer : std::nullopt);
+    json["tag"] = value_or_null(message ? message->tag : std::nullopt);
     return json;
 }
 

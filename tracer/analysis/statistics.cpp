@@ -4,6 +4,7 @@
 #include <limits>
 #include <map>
 
+#include "analysis/delays.hpp"
 #include "analysis/device_queue.hpp"
 #include "analysis/losses.hpp"
 #include "model/path.hpp"
@@ -232,6 +233,7 @@ Statistics compute_statistics(const Trace& trace, const Analysis& analysis, cons
     result.by_comm = ranked(totals.by_comm);
     result.by_site = ranked(totals.by_site);
     result.ranks = std::move(totals.ranks);
+    follow_delays(trace, result.ranks);
     result.span_ns = span_of(trace, analysis);
     result.device_times = device_times_in(trace);
     for (const ClockCorrection& clock : analysis.clocks)
@@ -243,6 +245,7 @@ std::vector<RankTime> compute_rank_times(const Trace& trace, const Analysis& ana
     std::vector<RankTime> ranks = earlier.ranks;
     time_calls(
         trace, analysis, {}, ranks, [](CallRef, CallTime) {}, [](CommId, int64_t) {});
+    follow_delays(trace, ranks);
     return ranks;
 }
 

@@ -2,12 +2,14 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "analysis/analysis.hpp"
+#include "model/time_spent.hpp"
 
 namespace lockstep {
 
@@ -27,6 +29,12 @@ struct RankTime {
     int64_t waiting_ns = 0;
     int64_t last_arrivals = 0;  // collectives in which the others waited for it
     int64_t caused_ns = 0;      // how long those were held up by it alone
+
+    // These are for the whole run, and so not in Totals.
+    int64_t blocked_ns = 0;      // in sends, receives and the waits for them
+    int64_t by_messages_ns = 0;  // the part of caused_ns for which others waited for its messages
+    // The stretch of code in which it took most longer than the others, and by how much, if that explains its delay.
+    std::optional<TimeSpent::InStretch> loss;
 };
 
 // For how many of the calls that ran on a GPU its start and finish are known. The others count no time.

@@ -56,16 +56,14 @@ bool matches_end_of_path(const std::string& pattern, const std::string& path) {
 
 std::set<SiteId> frames_of(const Trace& trace, const Finding& finding) {
     std::set<SiteId> frames{finding.site};
-    const auto add_path = [&](CallRef call) {
-        if (!call) return;
-        const CallContext& context = trace.context(call);
-        frames.insert(context.site);
-        if (context.stack != no_id)
-            frames.insert(trace.stacks[context.stack].begin(), trace.stacks[context.stack].end());
+    const auto add_path = [&](const auto& made) {
+        frames.insert(made.site);
+        if (made.stack != no_id) frames.insert(trace.stacks[made.stack].begin(), trace.stacks[made.stack].end());
     };
-    add_path(finding.call);
+    if (finding.call) add_path(trace.context(finding.call));
     for (const RankGroup& group : finding.groups) {
-        add_path(group.call);
+        if (group.call) add_path(trace.context(group.call));
+        if (group.message) add_path(*group.message);
         frames.insert(group.stack.begin(), group.stack.end());
     }
     if (finding.kind == Kind::comm_leak) frames.insert(trace.comms[finding.comm].site);

@@ -34,6 +34,9 @@ inline constexpr int64_t least_straggling_ns = 1'000'000'000;
 [[nodiscard]] constexpr int64_t stragglers_share_of_waiting(int64_t all_waiting_ns) { return all_waiting_ns / 3 * 2; }
 [[nodiscard]] constexpr int64_t stragglers_share_of_run(int64_t run_ns) { return run_ns / 10; }
 
+// A stretch of code is named only if it explains this much of the time that its rank held the others up.
+[[nodiscard]] constexpr int64_t least_loss_in_stretch(int64_t caused_ns) { return caused_ns / 3; }
+
 // Programs keep a few communicators from one line on purpose. More than this is a loop that does not free them.
 inline constexpr int64_t most_live_comms = 100;
 
@@ -71,6 +74,27 @@ inline constexpr size_t most_early_ends = 16;
 
 // Listing all that each process waits for would take the square of the number of ranks.
 inline constexpr size_t most_awaited = 16;
+
+// Messages.
+
+// Each place has one of these, and only the first of a run are worth reading.
+inline constexpr size_t most_message_faults = 64;
+
+// Messages from a place with more tags or sizes than this have no usual one.
+inline constexpr size_t most_habits_of_a_place = 64;
+
+// A log's latest messages stay unjudged: findings tell of them, and a cycle is found only among those in memory.
+[[nodiscard]] constexpr int64_t recent_messages(int64_t processes) {
+    return std::clamp<int64_t>((1 << 16) / std::max<int64_t>(processes, 1), 32, 256);
+}
+
+// How many of a log's messages may wait for their partners. Beyond that, pairing starts afresh.
+[[nodiscard]] constexpr int64_t most_unpaired_messages(int64_t processes) {
+    return std::clamp<int64_t>((1 << 20) / std::max<int64_t>(processes, 1), 1 << 12, 1 << 17);
+}
+
+// A round takes this many new messages.
+inline constexpr int64_t round_messages = 1 << 16;
 
 // Lining calls up.
 

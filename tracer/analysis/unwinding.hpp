@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "model/messages.hpp"
 #include "model/snapshot.hpp"
 #include "model/trace.hpp"
 
@@ -17,7 +18,10 @@ namespace lockstep {
 // The call in which the library gave up waiting, unless the process got over that. It counts as still blocking.
 [[nodiscard]] CallRef abandoned_call(const Trace& trace, ProcessId process);
 
-// The first call after either of those, which may be the one past its last. no_id if there was neither.
+// The same for a send or a receive. At most one of the two is true.
+[[nodiscard]] MessageRef abandoned_message(const Trace& trace, ProcessId process);
+
+// The first call after any of those, which may be the one past its last. no_id if there was none.
 [[nodiscard]] CallIndex first_unwinding_call(const Trace& trace, ProcessId process);
 
 }  // namespace lockstep

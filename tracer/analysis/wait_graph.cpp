@@ -218,9 +218,15 @@ private:
             unfinished = {abandoned};
             until_ns = trace_.exit_ns(abandoned).value_or(until_ns);
         }
+        const std::vector<Wait> waits = waits_of(trace_, id);
+        const MessageRef given_up = abandoned_message(trace_, id);
+        if (given_up) {
+            unfinished.clear();
+            until_ns = (*trace_.messages)[given_up].exit_ns;
+        }
         if (!process.calls.empty() && !queue.transfer) standing.call = {id, process.calls.size() - 1};
         const bool device_waits = !queue.running.empty() || queue.transfer;
-        const bool in_no_call = unfinished.empty() && process.waits.size() == (queue.transfer ? 1 : 0);
+        const bool in_no_call = unfinished.empty() && waits.size() == (queue.transfer ? 1 : 0);
         standing.host_is_free = device_waits && in_no_call && !queue.gave_up && might_have_gone_on(standing.fate) &&
                                 !process.imported && !is_inside_device_library(trace_, id);
         // A host that cannot queue any more waits for its own device.
@@ -237,7 +243,7 @@ private:
             since_ns = trace_.enter_ns(standing.call);
         }
         const Wait* shown_wait = nullptr;
-        for (const Wait& wait : process.waits) {
+        for (const Wait& wait : waits) {
             // A wait inside a composite call is that call's business.
             if (abandoned || !blocked_threads.insert(wait.thread).second) continue;
             for (const WaitTarget& target : wait.targets) node.needs.push_back(need_of_target(id, target));
@@ -258,7 +264,7 @@ private:
             shown_wait = nullptr;
             since_ns = queue.since_ns;
         }
-        standing.gave_up = abandoned || queue.gave_up;
+        standing.gave_up = abandoned || given_up || queue.gave_up;
         standing.last_unseen = queue.last_unseen;
 
         if (shown_wait) {
@@ -397,6 +403,25 @@ private:
 };
 
 }  // namespace
+
+std::vector<Wait> waits_of(const Trace& trace, ProcessId id) {
+    const MessageRef ref = abandoned_message(trace, id);
+    if (!ref) return trace.processes[id].waits;
+    const Message& message = (*trace.messages)[ref];
+    const MessageContext& posted = trace.messages->context(ref);
+    const MessageContext& waiting = *trace.messages->wait_context(ref);
+    const WaitTarget target{posted.direction() == Direction::send ? WaitKind::send : WaitKind::receive,
+                            peer_rank(trace, ref), message.knows_tag() ? static_cast<int32_t>(message.tag) : -1,
+                            posted.comm};
+    return {{waiting.function,
+             waiting.thread,
+             waiting.site,
+             std::max(message.wait_ns, message.enter_ns),
+             false,
+             false,
+             {target},
+             waiting.stack}};
+}
 
 WaitGraph build_wait_graph(const Trace& trace, const Analysis& analysis) {
     return GraphBuilder{trace, analysis}.build();

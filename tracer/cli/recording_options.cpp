@@ -55,6 +55,7 @@ void RecordingOptions::declare(Arguments& arguments) {
                      "Keep the data of these calls only: site=FILE:LINE, label=TEXT, seq=FIRST-LAST");
     arguments.option("--own", own, "PATH", "Code in this file or folder is yours, though it is installed; repeatable");
     arguments.flag("--stacks", stacks, "Keep every frame of each call's stack, not only its path");
+    arguments.flag("--messages", messages, "Keep every send and receive under MPI, not only the last 256");
     arguments.flag("--guard", guard, "Stop the job before a mismatched call runs");
     arguments.flag_with_value("--repair", repair, "1", "Send repairable calls through the corrected collectives");
     arguments.option("--max-size", max_size, "SIZE", "Cap per process; the newest calls are kept [1G]");
@@ -78,6 +79,7 @@ void RecordingOptions::inherit() {
     std::erase(own, "");
     if (repair == "0") repair.clear();
     stacks = stacks || switched_on(variable::stacks);
+    messages = messages || switched_on(variable::messages);
     guard = guard || switched_on(variable::guard);
 }
 
@@ -131,6 +133,7 @@ EnvironmentChanges RecordingOptions::variables() const {
         {variable::payload_only, payload_only},
         {variable::own, own_paths},
         {variable::stacks, stacks ? "1" : ""},
+        {variable::messages, messages ? "1" : ""},
         {variable::guard, guard ? "1" : ""},
         {variable::repair, repair},
         {variable::max_size, max_size},

@@ -16,6 +16,7 @@ struct RecordingOptions {
     std::string payload_only;
     std::vector<std::string> own;
     bool stacks = false;
+    bool messages = false;
     bool guard = false;
     std::string repair;
     std::string max_size;

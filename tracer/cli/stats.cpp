@@ -7,12 +7,14 @@
 #include <numeric>
 
 #include "analysis/call_fields.hpp"
+#include "analysis/delays.hpp"
 #include "analysis/pulse.hpp"
 #include "analysis/statistics.hpp"
 #include "analysis/text_table.hpp"
 #include "cli/command.hpp"
 #include "cli/open_trace.hpp"
 #include "model/error.hpp"
+#include "model/path.hpp"
 #include "model/text.hpp"
 
 namespace lockstep::cli {
@@ -59,18 +61,24 @@ std::string statistics_text(const Trace& trace, const Statistics& statistics, si
             table_text("communicator", statistics.by_comm, top, colour) +
             table_text("site", statistics.by_site, top, colour);
     const std::vector<ProcessId> order = by_delay_caused(statistics);
-    TextTable table{"llrrrr"};
-    table.add({"rank", "host", "time", "waiting", "came last", "held others up"}, "1");
+    const bool any_blocked =
+        std::ranges::any_of(statistics.ranks, [](const RankTime& rank) { return rank.blocked_ns > 0; });
+    TextTable table{"llrrrrr"};
+    table.add(
+        {"rank", "host", "time", "waiting", "came last", "held others up", any_blocked ? "blocked in messages" : ""},
+        "1");
     for (const ProcessId id : std::span{order}.first(std::min(top, order.size()))) {
         const RankTime& rank = statistics.ranks[id];
         table.add({std::to_string(trace.processes[id].rank), trace.processes[id].host, duration_text(rank.total_ns),
-                   duration_text(rank.waiting_ns), std::to_string(rank.last_arrivals), duration_text(rank.caused_ns)});
+                   duration_text(rank.waiting_ns), std::to_string(rank.last_arrivals), duration_text(rank.caused_ns),
+                   any_blocked ? duration_text(rank.blocked_ns) : ""});
     }
     if (order.size() > top) table.add({fmt::format("and {} more", order.size() - top)});
     text += table.text("", colour) + "\n";
     if (!order.empty() && statistics.ranks[order.front()].caused_ns > 0) {
         text += fmt::format("The others waited most for rank {}: {}.\n", trace.processes[order.front()].rank,
                             duration_text(statistics.ranks[order.front()].caused_ns));
+        if (const auto& loss = statistics.ranks[order.front()].loss) text += printable(loss_text(trace, *loss)) + "\n";
     }
     if (statistics.clock_error_ns > 0) {
         text +=
@@ -84,8 +92,23 @@ std::string statistics_text(const Trace& trace, const Statistics& statistics, si
     return text + std::string{device_times_texts[static_cast<size_t>(statistics.device_times)]};
 }
 
+using Json = nlohmann::ordered_json;
+
+Json peers_json(const Process& process) {
+    Json peers = Json::array();
+    if (!process.time_spent) return peers;
+    for (const auto& [rank, ns] : process.time_spent->blocked) peers.push_back({{"rank", rank}, {"ns", ns}});
+    return peers;
+}
+
+Json loss_json(const Trace& trace, const TimeSpent::InStretch& loss) {
+    const auto& [from_site, from_stack, to_site, to_stack] = loss.stretch;
+    return {{"from", from_site == no_id ? Json{} : Json(path_of(trace, from_site, from_stack).text())},
+            {"to", path_of(trace, to_site, to_stack).text()},
+            {"ns", loss.ns}};
+}
+
 std::string statistics_json(const Trace& trace, const Statistics& statistics) {
-    using Json = nlohmann::ordered_json;
     const auto rows_json = [](const std::vector<TimeRow>& rows) {
         Json list = Json::array();
         for (const TimeRow& row : rows) {
@@ -108,7 +131,10 @@ std::string statistics_json(const Trace& trace, const Statistics& statistics) {
                          {"total_ns", rank.total_ns},
                          {"waiting_ns", rank.waiting_ns},
                          {"last_arrivals", rank.last_arrivals},
-                         {"caused_ns", rank.caused_ns}});
+                         {"caused_ns", rank.caused_ns},
+                         {"blocked_ns", rank.blocked_ns},
+                         {"blocked_on", peers_json(process)},
+                         {"lost", rank.loss ? loss_json(trace, *rank.loss) : Json{}}});
     }
     const Json json{{"span_ns", statistics.span_ns},
                     {"clock_error_ns", statistics.clock_error_ns},

@@ -8,6 +8,7 @@ inline constexpr const char* payload = "LOCKSTEP_PAYLOAD";  // "hash" or "full"
 // Which calls keep their data under "full": "site=FILE:LINE", "label=TEXT" and "seq=FIRST-LAST", joined by commas.
 inline constexpr const char* payload_only = "LOCKSTEP_PAYLOAD_ONLY";
 inline constexpr const char* stacks = "LOCKSTEP_STACKS";          // "1"
+inline constexpr const char* messages = "LOCKSTEP_MESSAGES";      // "1"
 inline constexpr const char* guard = "LOCKSTEP_GUARD";            // "1"
 inline constexpr const char* repair = "LOCKSTEP_REPAIR";          // "1", or names joined by commas
 inline constexpr const char* max_size = "LOCKSTEP_MAX_SIZE";      // bytes, or with K, M, G or T
@@ -18,7 +19,7 @@ inline constexpr const char* run_id = "LOCKSTEP_RUN_ID";
 // "1": `lockstep run` folds and reports, so the tracer neither names the trace nor starts the lockstep program.
 inline constexpr const char* supervised = "LOCKSTEP_SUPERVISED";
 
-inline constexpr const char* all[] = {trace,    payload,    payload_only, stacks, guard,     repair,
-                                      max_size, hang_after, own,          run_id, supervised};
+inline constexpr const char* all[] = {trace,  payload,  payload_only, stacks, messages, guard,
+                                      repair, max_size, hang_after,   own,    run_id,   supervised};
 
 }  // namespace lockstep::variable

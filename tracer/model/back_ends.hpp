@@ -28,6 +28,7 @@ struct BackEnd {
     bool assumes_dense_arrays = false;     // on the host, it reads straight through the gaps of a strided array
     bool needs_one_device_kind = false;    // even the root may not keep on the host what the others keep on devices
     bool compares_arrays = false;          // it refuses arrays whose dtypes or shapes differ, even if their bytes agree
+    bool allows_short_messages = false;    // a receive learns how much has come
 };
 
 inline constexpr BackEnd back_ends[] = {
@@ -36,7 +37,8 @@ inline constexpr BackEnd back_ends[] = {
      .interface = "MPI",
      .runs_on_mpi = true,
      .has_mpi_arguments = true,
-     .has_requests = true},
+     .has_requests = true,
+     .allows_short_messages = true},
     {.api = Api::torch,
      .name = "PyTorch",
      .interface = "torch.distributed",

@@ -5,10 +5,26 @@
 #include <string>
 #include <vector>
 
+#include "model/fingerprint.hpp"
 #include "model/ids.hpp"
 #include "model/kinds.hpp"
 
 namespace lockstep {
+
+// A send or a receive that a finding is about.
+struct ShownMessage {
+    ProcessId process = no_id;
+    LogId log = no_id;
+    MessageNumber number = 0;
+    CallNumber next_call = 0;
+    int64_t enter_ns = 0;
+    std::string op;               // "isend"
+    std::optional<int32_t> peer;  // a world rank; none for a wildcard. An invalid one is as passed
+    std::optional<int64_t> tag;
+    Buffer buffer;
+    SiteId site = no_id;
+    StackId stack = no_id;
+};
 
 // Ranks that did the same thing.
 struct RankGroup {
@@ -17,6 +33,7 @@ struct RankGroup {
     std::string remark;          // what the call's arguments do not tell: "never got here; in Recv at a.c:7"
     std::vector<SiteId> stack;   // where the first rank is, if in no call; innermost first, and cut for reading
     std::string exception;       // "KeyError: 'label'"
+    std::optional<ShownMessage> message;  // in place of a call; the remark then tells of it
 };
 
 struct Finding {

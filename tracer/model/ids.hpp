@@ -18,6 +18,9 @@ using ContextId = uint32_t;
 using CallIndex = uint32_t;
 // Counts a process's calls from its start, whichever of them are in memory or still in the file.
 using CallNumber = int64_t;
+// The same for one series of a process's messages, and which series of which process that is.
+using MessageNumber = int64_t;
+using LogId = uint32_t;
 
 inline constexpr uint32_t no_id = std::numeric_limits<uint32_t>::max();
 inline constexpr int32_t unknown_rank = -1;

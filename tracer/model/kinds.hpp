@@ -52,8 +52,9 @@ enum class Kind : uint8_t {
     stuck_call,
     group_mismatch,
     replica_drift,
+    message_mismatch,
 };
-constexpr Kind last_of(Kind) { return Kind::replica_drift; }
+constexpr Kind last_of(Kind) { return Kind::message_mismatch; }
 
 // What sets some kinds apart.
 struct KindTraits {
@@ -163,6 +164,8 @@ inline constexpr KindInfo kind_table[] = {
      "every rank must call new_group for every group, with the same ranks and in the same order, member or not."},
     {Kind::replica_drift, "replica_drift", Severity::warning, "replicas differ in",
      "look for code that changes parameters, or skips the optimizer's step, on some ranks only."},
+    {Kind::message_mismatch, "message_mismatch", Severity::error, "message mismatch",
+     "work out the size, type and tag of both ends from the same values.", {.stands_alone = true}},
 };
 // clang-format on
 

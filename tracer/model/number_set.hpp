@@ -45,5 +45,7 @@ private:
 
 // Some of a run's calls: for each ProcessId, their CallNumbers. A process past the end has none.
 using CallSet = std::vector<NumberSet>;
+// The same for messages, by LogId.
+using MessageSet = std::vector<NumberSet>;
 
 }  // namespace lockstep

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -170,6 +171,7 @@ struct Observation {
 };
 
 struct Snapshot;
+struct TimeSpent;
 
 // Times count from Trace::start_unix_ns, on the clock of the process's host.
 struct Process {
@@ -199,7 +201,8 @@ struct Process {
     std::vector<StepRun> step_runs;         // empty if the process has ended no step
     std::vector<Observation> observations;  // the latest of each kind, whichever calls are in memory
     std::vector<Gap> gaps;
-    std::shared_ptr<const Snapshot> snapshot;  // null if none was taken
+    std::shared_ptr<const Snapshot> snapshot;     // null if none was taken
+    std::shared_ptr<const TimeSpent> time_spent;  // null if the process has kept no sums
 
     // `calls` may be an excerpt. Then these say which calls it holds, and how many more there are.
     NumberSet numbers;           // empty where each call's number is its index
@@ -214,6 +217,11 @@ struct Process {
     [[nodiscard]] CallIndex index_of(CallNumber number) const {
         if (numbers.empty()) return number >= 0 && number < calls.size() ? static_cast<CallIndex>(number) : no_id;
         return numbers.contains(number) ? static_cast<CallIndex>(numbers.count_below(number)) : no_id;
+    }
+    // The first call in memory with at least this number; calls.size() if there is none.
+    [[nodiscard]] CallIndex first_call_from(CallNumber number) const {
+        return static_cast<CallIndex>(numbers.empty() ? std::clamp<int64_t>(number, 0, calls.size())
+                                                      : numbers.count_below(number));
     }
     [[nodiscard]] const CallContext& context_of(CallIndex call) const { return contexts[calls.context(call)]; }
 };

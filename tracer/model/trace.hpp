@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,6 +13,8 @@
 #include "model/site.hpp"
 
 namespace lockstep {
+
+struct Messages;
 
 // A run in memory: all its processes, with all their calls or an excerpt of them and the communicators that those need.
 // Equal fingerprints, sites, stacks and labels are stored once, so equal ids mean equal content.
@@ -27,7 +30,8 @@ struct Trace {
     std::vector<Site> sites;
     std::vector<std::vector<SiteId>> stacks;  // innermost frame first
     std::vector<std::string> labels;
-    std::vector<Gap> gaps;  // those of no single process
+    std::vector<Gap> gaps;                     // those of no single process
+    std::shared_ptr<const Messages> messages;  // null if none is in memory
 
     // Appends a call to its process and to its lane.
     CallRef add_call(ProcessId process, ContextId context, int64_t seq, int64_t enter_ns);

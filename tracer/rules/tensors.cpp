@@ -75,6 +75,8 @@ Poll::Describe passed_array(const Meeting& meeting) {
 
 }  // namespace
 
+bool shapes_fit(const Tensor& one, const Tensor& other) { return flattens_to(one, other) || flattens_to(other, one); }
+
 uint64_t layout_key(const Fingerprint& call) {
     const Tensor* const array = flat_array(call.primary());
     return array ? order_key(*array, array->shape) : 0;

@@ -16,6 +16,9 @@ namespace lockstep {
 // Whether PyTorch's gloo is given an array with gaps, which it reads as if it had none.
 [[nodiscard]] bool reads_through_gaps(const Fingerprint& call);
 
+// Whether two arrays of one size have one shape, but that either may be flatter.
+[[nodiscard]] bool shapes_fit(const Tensor& one, const Tensor& other);
+
 // These take calls that share an operation, and whose amounts agree.
 [[nodiscard]] std::optional<Fault> check_layouts(const Meeting& meeting);
 [[nodiscard]] std::optional<Fault> check_array_dtypes(const Meeting& meeting);

@@ -5,12 +5,13 @@
 #include <cstdint>
 #include <string>
 
+#include "spool/message_ring.hpp"
 #include "spool/records.hpp"
 #include "spool/snapshot.hpp"
 #include "spool/wait_slot.hpp"
 
-// A spool file is a Header, room for stacks, and then a ring of equal segments, which holds the log. Each segment
-// defines all that its calls refer to, so the oldest can be overwritten.
+// A spool file is a Header, room for stacks and for the latest messages, and then a ring of equal segments, which holds
+// the log. Each segment defines all that its calls refer to, so the oldest can be overwritten.
 namespace lockstep::spool {
 
 inline constexpr char spool_magic[8] = {'L', 'K', 'S', 'T', 'S', 'P', 'L', '\n'};
@@ -54,13 +55,15 @@ struct Identity {
     Ring ring;
     PathRules paths;
     SnapshotArea snapshots;
+    MessageArea messages;
 };
 LOCKSTEP_LAYOUT(PathRules, x.cut, x.own);
 LOCKSTEP_LAYOUT(SnapshotArea, x.start_byte, x.slot_bytes);
+LOCKSTEP_LAYOUT(MessageArea, x.start_byte, x.capacity, x.keeps_all);
 LOCKSTEP_LAYOUT(Ring, x.start_byte, x.segment_slots, x.segments);
 LOCKSTEP_LAYOUT(Identity, x.file, x.run_id, x.launch, x.rank, x.world_size, x.pid, x.host, x.program, x.visible_devices,
                 x.boot, x.clock, x.start, x.start_unix_ns, x.holds_lock, x.max_bytes, x.ring,
-                added(x.paths, x.snapshots));
+                added(x.paths, x.snapshots, x.messages));
 
 // What the writer keeps up to date. Each word makes sense alone.
 enum class Live : uint8_t {

@@ -78,7 +78,7 @@ void Journal::start_segment() {
     context_numbers_.clear();
     batch_.clear();
     add(RecordKind::clock, encode(read_clock_pair(use_counter_)));
-    add(RecordKind::library, encode(library_));
+    add(RecordKind::library, library_record());
     // Under a tiny cap, or with very many communicators, the rest is repeated only as far as it leaves room for calls.
     const auto has_room = [&] { return batch_.size() < log_.room() / 4; };
     for (const Gap& gap : gaps_) {
@@ -179,6 +179,10 @@ void Journal::amend(Position call, Context& context) {
     });
 }
 
+void Journal::define(Context& context) {
+    write_batch([&] { add_context(context); });
+}
+
 void Journal::define(const CallSite& call_site) {
     write_batch([&] { definitions_.define(call_site); });
     call_site.defined_until.store(log_.next() + log_.room(), std::memory_order_relaxed);
@@ -220,7 +224,11 @@ void Journal::add_library(std::string_view library, bool threads_call) {
         library_.library += (library_.library.empty() ? "" : ", ") + std::string{library};
     }
     library_.threads_call |= threads_call;
-    write(RecordKind::library, encode(library_));
+    write(RecordKind::library, library_record());
+}
+
+std::string Journal::library_record() const {
+    return encode(LibraryRecord{library_.library, library_.threads_call, log_.calls_entered()});
 }
 
 void Journal::write(RecordKind kind, const std::string& body) {

@@ -22,6 +22,7 @@ public:
     Position enter(Context& context, int64_t seq, uint64_t ticks);
     void mark(Tag tag, Position call, uint64_t ticks);
     void amend(Position call, Context& context);
+    void define(Context& context);
     void define(const CallSite& call_site);
     void open(const CommEndPtr& comm_end);
     void announce(const CommEnd& comm_end);
@@ -41,6 +42,7 @@ private:
     void start_segment();
     [[nodiscard]] Position batch_end() const { return log_.next() + batch_.size(); }
     void add(RecordKind kind, const std::string& body);
+    [[nodiscard]] std::string library_record() const;
     void add_comm_end(const CommEnd& comm_end);
     Key add_fingerprint(const Fingerprint& fingerprint);
     void add_context(Context& context);

@@ -125,6 +125,7 @@ void Log::create(const std::string& temporary_path) {
 
 void Log::unmap() noexcept {
     if (header_ != nullptr) munmap(header_, sizeof(Header));
+    if (messages_ != nullptr) munmap(messages_, 2 * sizeof(MessageRing));
     if (window_.slots_ != nullptr) munmap(window_.slots_, window_slots_ * sizeof(Slot));
 }
 
@@ -162,9 +163,11 @@ void Log::abandon_header() noexcept {
 bool Log::absorb_fault(const void* address) noexcept {
     const size_t window_bytes = window_slots_ * sizeof(Slot);
     const bool in_header = lies_in(address, header_, sizeof(Header));
-    if (!in_header && !lies_in(address, window_.slots_, window_bytes)) return false;
+    const bool in_messages = lies_in(address, messages_, sizeof(MessageRing));
+    if (!in_header && !in_messages && !lies_in(address, window_.slots_, window_bytes)) return false;
     truncated_ = true;
     window_.limit_ = 0;
+    if (in_messages) return replace_with_plain_memory(messages_, sizeof(MessageRing));
     return in_header ? replace_with_plain_memory(header_, sizeof(Header))
                      : replace_with_plain_memory(window_.slots_, window_bytes);
 }
@@ -253,6 +256,38 @@ void Log::map_window() {
 #endif
 }
 
+MessageRing* Log::open_message_ring() {
+    const MessageArea& area = identity_.messages;
+    void* const memory = map(nullptr, 2 * sizeof(MessageRing), MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    check_file(descriptor());
+    write(area.start_byte, memory, area.bytes());
+    auto* const rings = static_cast<MessageRing*>(memory);
+    if (mapped_) {
+        map(memory, area.bytes(), MAP_SHARED, descriptor(), area.start_byte);
+    } else {
+        // From now on, readers can tell that the file's ring may be behind.
+        area.save(rings[0], rings[1], window_.calls(), descriptor());
+    }
+    return messages_ = rings;
+}
+
+void Log::save_messages() noexcept {
+    MessageRing* const rings = messages_;
+    // A signal may come in the middle of a beat, and its handler must not wait for long.
+    for (int tries = 0; rings != nullptr && !header_abandoned_ && tries < 100; ++tries) {
+        if (saving_messages_.exchange(true)) {
+            usleep(1000);
+            continue;
+        }
+        const auto calls = static_cast<uint64_t>(window_.calls());
+        const uint64_t changes = __atomic_load_n(&rings[0].head.changes, __ATOMIC_ACQUIRE);
+        if (changes != rings[1].head.changes || calls != rings[1].head.calls_entered)
+            identity_.messages.save(rings[0], rings[1], calls, file_.descriptor());
+        saving_messages_ = false;
+        return;
+    }
+}
+
 void Log::thaw() {
     if (mapped_ && room() > 0 && next_ >= mapped_until_) {
         if (next_ >= prepared_) prepare(next_);
@@ -280,6 +315,7 @@ void Log::save_signs_of_life() noexcept {
     set(Live::heartbeat_ns, now.monotonic_ns);
     set(Live::taken, window_.head() & ~frozen);
     if (mapped_) return;
+    save_messages();
     set(Live::busy_threads, header_->get(Live::busy_threads));
     for (size_t index = 0; index < Header::wait_slot_count; ++index) {
         const WaitSlot& slot = header_->waits[index];
@@ -316,6 +352,7 @@ void Log::flush() noexcept {
 void Log::disown() noexcept {
     window_.head_ |= frozen;
     replace_with_plain_memory(header_, sizeof(Header));
+    if (messages_ != nullptr) replace_with_plain_memory(messages_, sizeof(MessageRing));
     if (window_.slots_ != nullptr) munmap(std::exchange(window_.slots_, nullptr), window_slots_ * sizeof(Slot));
     file_.disown();
     mapped_ = true;

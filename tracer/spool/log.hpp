@@ -34,10 +34,14 @@ public:
     void append(std::span<const Slot> slots);
     // Whether it is time for a calibration pair. Only the first to ask is told so.
     [[nodiscard]] bool pair_due() { return pair_due_.exchange(false); }
+    // Makes room for it in the file. Call it once.
+    [[nodiscard]] MessageRing* open_message_ring();
     void thaw();
 
     [[nodiscard]] const Ring& ring() const { return identity_.ring; }
     [[nodiscard]] const SnapshotArea& snapshots() const { return identity_.snapshots; }
+    [[nodiscard]] const MessageArea& message_area() const { return identity_.messages; }
+    [[nodiscard]] int64_t calls_entered() const { return window_.calls(); }
     [[nodiscard]] const std::string& path() const { return path_; }
     [[nodiscard]] Header& header() { return *header_; }
     // These four are safe in a signal handler.
@@ -61,6 +65,7 @@ private:
     void wait_until_published(const Slot& slot);
     void write(uint64_t offset, const void* bytes, size_t count);
     void save(uint64_t offset, const void* bytes, size_t count) const noexcept;
+    void save_messages() noexcept;
     void abandon_header() noexcept;
     void prepare(Position written_until);
     void map_window();
@@ -75,6 +80,9 @@ private:
     bool use_counter_;
     bool mapped_;
     Header* header_ = nullptr;
+    // Where the file is not mapped, a second ring follows it, for the copy that is saved.
+    std::atomic<MessageRing*> messages_ = nullptr;
+    std::atomic<bool> saving_messages_ = false;
     Window& window_;
     uint64_t window_slots_;
 

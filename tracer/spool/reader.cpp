@@ -25,7 +25,8 @@ bool possible(const Identity& identity) {
            possible_time(identity.start.monotonic_ns) && possible_time(identity.start_unix_ns) &&
            start_byte >= sizeof(Header) && start_byte <= largest_segment_bytes && std::has_single_bit(segment_slots) &&
            segment_slots <= largest_segment_bytes / sizeof(Slot) && segments >= 2 && segments <= uint64_t{1} << 38 &&
-           identity.snapshots.start_byte <= start_byte && identity.snapshots.slot_bytes <= start_byte;
+           identity.snapshots.start_byte <= start_byte && identity.snapshots.slot_bytes <= start_byte &&
+           identity.messages.start_byte <= start_byte && identity.messages.capacity <= MessageRing::most_messages;
 }
 
 RawWait wait_in(const WaitSlot& slot) {
@@ -141,6 +142,15 @@ Ending Reader::ending() const {
 }
 
 double Reader::ns_per_tick() const { return std::bit_cast<double>(header_.get(Live::ns_per_tick)); }
+
+bool Reader::log_has_grown() const {
+    Position prepared = 0;
+    Slot next;
+    file_.read(offsetof(Header, live) + static_cast<size_t>(Live::prepared) * sizeof prepared, &prepared,
+               sizeof prepared);
+    if (position_ < end_) file_.read(identity_.ring.byte_of(position_), &next, sizeof next);
+    return prepared != end_ || next.head != 0;
+}
 
 void Reader::skip_to_newest() {
     // Enough for the calls that are still open, where a segment has only just begun.

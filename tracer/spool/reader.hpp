@@ -79,6 +79,9 @@ public:
     // As in SnapshotArea. Stacks are no activity.
     [[nodiscard]] uint64_t snapshot_stamp() const { return identity_.snapshots.stamp(file_); }
     [[nodiscard]] SnapshotArea::Content snapshot() const { return identity_.snapshots.read(file_); }
+    // As in MessageArea.
+    [[nodiscard]] MessageArea::Glance glance_at_messages() const { return identity_.messages.glance(file_); }
+    [[nodiscard]] std::optional<MessageArea::Content> latest_messages() const { return identity_.messages.read(file_); }
     // How far the log reached at the last sign of life.
     [[nodiscard]] Position taken() const { return std::min(header_.get(Live::taken), end_); }
 
@@ -87,6 +90,9 @@ public:
         return std::max(identity_.ring.oldest(header_.get(Live::claimed)), skipped_);
     }
     [[nodiscard]] Position end() const { return end_; }
+
+    // Whether the writer has gone past position() since.
+    [[nodiscard]] bool log_has_grown() const;
 
     // Treats all but the last segment or two as overwritten.
     void skip_to_newest();

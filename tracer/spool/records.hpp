@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "model/message.hpp"
 #include "model/trace.hpp"
 #include "spool/call_site.hpp"
 #include "spool/clock.hpp"
@@ -33,6 +34,8 @@ enum class RecordKind : uint8_t {
     library,
     progress,
     observation,
+    messages,  // see message_batch.hpp
+    time_spent,
 };
 inline constexpr int record_kind_bits = 8;
 
@@ -119,7 +122,37 @@ struct ObservationRecord {
     std::vector<int64_t> numbers;
 };
 
-// An error, a payload, progress or a context's number, for an earlier call.
+// One thread's sums so far, as in TimeSpent. A call site's key is 0 where there is none.
+struct TimeSpentRecord {
+    struct OnPeer {
+        int32_t rank = 0;
+        int64_t ns = 0;
+    };
+    struct InStretch {
+        Key from;
+        Key to;
+        int64_t ns = 0;
+    };
+
+    uint32_t thread = 0;
+    int64_t computing_ns = 0;
+    int64_t blocked_ns = 0;
+    std::vector<OnPeer> blocked;
+    std::vector<InStretch> stretches;
+};
+
+// What stands for a message where a record names a call. No call has such a position.
+inline constexpr Position first_message_position = Position{1} << 62;
+[[nodiscard]] constexpr Position position_of(Series series, MessageNumber number) {
+    return first_message_position + static_cast<uint64_t>(number) * series_count + static_cast<uint64_t>(series);
+}
+[[nodiscard]] constexpr bool is_message(Position position) { return position >> 62 == 1; }
+[[nodiscard]] constexpr Series series_at(Position position) { return static_cast<Series>(position % series_count); }
+[[nodiscard]] constexpr MessageNumber message_at(Position position) {
+    return static_cast<MessageNumber>((position - first_message_position) / series_count);
+}
+
+// An error, a payload, progress or a context's number, for an earlier call. The first two may be for a message.
 template <typename Value>
 struct AboutCall {
     Position call = 0;
@@ -139,6 +172,7 @@ struct DataPiece {
 struct LibraryRecord {
     std::string library;
     bool threads_call = false;
+    int64_t calls_entered = 0;  // until this record, as messages count them
 };
 
 LOCKSTEP_LAYOUT(ClockPair, x.ticks, x.monotonic_ns);
@@ -162,7 +196,10 @@ LOCKSTEP_LAYOUT(ProgressRecord, x.stage, x.monotonic_ns);
 LOCKSTEP_LAYOUT(StepRecord, x.monotonic_ns, added(x.steps_ended));
 LOCKSTEP_LAYOUT(ObservationRecord, x.kind, x.ordinal, x.monotonic_ns, x.call_site, x.names, x.numbers);
 LOCKSTEP_LAYOUT(Gap, x.kind, x.text);
-LOCKSTEP_LAYOUT(LibraryRecord, x.library, x.threads_call);
+LOCKSTEP_LAYOUT(LibraryRecord, x.library, x.threads_call, added(x.calls_entered));
+LOCKSTEP_LAYOUT(TimeSpentRecord::OnPeer, x.rank, x.ns);
+LOCKSTEP_LAYOUT(TimeSpentRecord::InStretch, x.from, x.to, x.ns);
+LOCKSTEP_LAYOUT(TimeSpentRecord, x.thread, x.computing_ns, x.blocked_ns, x.blocked, x.stretches);
 
 template <typename Value>
 struct Layout<AboutCall<Value>> {

@@ -25,11 +25,16 @@ public:
     }
     [[nodiscard]] Position head() const noexcept { return head_.load(std::memory_order_relaxed); }
 
+    // It tells where among the calls a message lies. Threads that enter at one moment may count as one.
+    void count_call() noexcept { calls_.store(calls() + 1, std::memory_order_relaxed); }
+    [[nodiscard]] int64_t calls() const noexcept { return calls_.load(std::memory_order_relaxed); }
+
 private:
     friend class Log;
 
     std::atomic<Position> head_ = 0;
     std::atomic<Position> limit_ = 0;  // 0 sends every thread down the slow path
+    std::atomic<int64_t> calls_ = 0;
     Slot* slots_ = nullptr;
     Position mask_ = 0;
 };

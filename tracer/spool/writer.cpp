@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 #include <cstdlib>
 #include <map>
@@ -186,10 +187,38 @@ void Writer::rename_comm_end(CommEnd& comm_end, std::string_view name) noexcept 
     });
 }
 
-Position Writer::enter_slowly(Context& context, int64_t seq) noexcept {
+Position Writer::enter_slowly(Context& context, int64_t seq, uint64_t when) noexcept {
     Position position = no_position;
-    if (recording()) state_->exclusively([&] { position = state_->journal.enter(context, seq, ticks()); });
+    state_->exclusively([&] {
+        position = state_->journal.enter(context, seq, when);
+        window_.count_call();
+    });
     return position;
+}
+
+bool Writer::define_slowly(Context& context) noexcept {
+    bool defined = false;
+    state_->exclusively([&] {
+        state_->journal.define(context);
+        defined = true;
+    });
+    return defined;
+}
+
+double Writer::ns_per_tick() const noexcept {
+    return std::bit_cast<double>(state_->log.header().get(Live::ns_per_tick));
+}
+
+MessageRing* Writer::open_message_ring() noexcept {
+    MessageRing* ring = nullptr;
+    if (message_area().capacity > 0) state_->exclusively([&] { ring = state_->log.open_message_ring(); });
+    return ring;
+}
+
+const MessageArea& Writer::message_area() const noexcept { return state_->log.message_area(); }
+
+void Writer::write(RecordKind kind, const std::string& body) noexcept {
+    state_->exclusively([&] { state_->journal.write(kind, body); });
 }
 
 void Writer::mark_slowly(Tag tag, Position call, uint64_t when) noexcept {

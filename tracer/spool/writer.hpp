@@ -23,6 +23,12 @@
 
 namespace lockstep::spool {
 
+struct MessageArea;
+struct MessageRing;
+
+// Of those under MPI.
+enum class MessagesKept : uint8_t { none, tail, all };
+
 struct WriterOptions {
     std::string trace;  // as claim_or_rename returned it
     std::string run_id;
@@ -33,6 +39,7 @@ struct WriterOptions {
     uint64_t max_bytes = default_max_bytes;
     PathRules paths;
     bool keeps_stacks = false;  // leaves room for samples and a failure
+    MessagesKept messages = MessagesKept::none;
     // Called when the writer gives up, on any thread and usually on one rank only, with a sentence that names the path.
     std::function<void(std::string_view)> warn;
     // Called in its place when memory has run out. It must not throw.
@@ -81,18 +88,32 @@ public:
     void rename_comm_end(CommEnd& comm_end, std::string_view name) noexcept;
 
     // `seq` is ignored without a comm end.
-    Position enter(Context& context, int64_t seq) noexcept {
+    Position enter(Context& context, int64_t seq) noexcept { return enter(context, seq, ticks()); }
+    Position enter(Context& context, int64_t seq, uint64_t when) noexcept {
         const Position position = window_.reserve(context.defined_until);
         if (position == no_position) [[unlikely]] {
-            return enter_slowly(context, seq);
+            return enter_slowly(context, seq, when);
         }
-        window_.publish(position, Slot::make(position, Tag::entry, entry_operand(context.number, seq), ticks()));
+        window_.publish(position, Slot::make(position, Tag::entry, entry_operand(context.number, seq), when));
+        window_.count_call();
         return position;
     }
-    void exit(Position call) noexcept { mark(Tag::exit, call, ticks()); }
+    void exit(Position call) noexcept { exit(call, ticks()); }
+    void exit(Position call, uint64_t when) noexcept { mark(Tag::exit, call, when); }
     // Before exit: when the Wait that completes the call began, from WaitSlot::since or ticks.
     void waited(Position call, uint64_t since_ticks) noexcept { mark(Tag::waited, call, since_ticks); }
     [[nodiscard]] uint64_t ticks() const noexcept { return read_ticks(use_counter_); }
+    [[nodiscard]] double ns_per_tick() const noexcept;
+
+    // These are for a MessageWriter and its user. After `define`, a message may name the context's number. It returns
+    // false once the recording has stopped, as the ring is null then.
+    [[nodiscard]] bool define(Context& context) noexcept {
+        return window_.head() < context.defined_until || define_slowly(context);
+    }
+    [[nodiscard]] int64_t calls_entered() const noexcept { return window_.calls(); }
+    [[nodiscard]] MessageRing* open_message_ring() noexcept;
+    [[nodiscard]] const MessageArea& message_area() const noexcept;
+    void write(RecordKind kind, const std::string& body) noexcept;
 
     // For a call that a device runs: each stage at most once and in order, the last in place of exit.
     void advance(Position call, Stage stage, int64_t monotonic_ns) noexcept;
@@ -164,8 +185,9 @@ private:
         }
         window_.publish(position, Slot::make(position, tag, position - call, when));
     }
-    Position enter_slowly(Context& context, int64_t seq) noexcept;
+    Position enter_slowly(Context& context, int64_t seq, uint64_t when) noexcept;
     void mark_slowly(Tag tag, Position call, uint64_t when) noexcept;
+    bool define_slowly(Context& context) noexcept;
     void define_slowly(const CallSite& call_site) noexcept;
 
     Window window_;

@@ -27,6 +27,10 @@ struct Bookmark {
     std::vector<spool::Position> landmarks;  // some places in the last segment where a fold went on
     spool::Key snapshot;                     // the stamp of the last one that was folded
     int64_t step = 0;                        // how many have ended; no_step after a loss, until the next one ends
+    int64_t calls_lost = 0;                  // how many more the writer has counted than the trace has numbered
+    bool has_messages = false;
+    spool::Key ring;                    // the stamp of the messages' ring, as it was last folded
+    std::optional<int64_t> ring_calls;  // as in MessageArea::Content
 };
 
 }  // namespace lockstep::store
@@ -35,5 +39,5 @@ namespace lockstep::spool {
 LOCKSTEP_LAYOUT(store::Composite, x.thread, x.call);
 LOCKSTEP_LAYOUT(store::SegmentMark, x.position, x.first_call, x.first_context, x.bytes);
 LOCKSTEP_LAYOUT(store::Bookmark, x.position, x.clock, x.last_enter_ns, x.next_context, x.segments, x.composites,
-                x.problem, x.landmarks, added(x.snapshot, x.step));
+                x.problem, x.landmarks, added(x.snapshot, x.step, x.calls_lost, x.has_messages, x.ring, x.ring_calls));
 }  // namespace lockstep::spool

@@ -1,39 +1,10 @@
 #include "store/checker_tables.hpp"
 
 #include "analysis/thresholds.hpp"
-#include "store/chunk.hpp"
+#include "store/number_set_layout.hpp"
 #include "store/rows.hpp"
 
 namespace lockstep::spool {
-
-// Each run as its distance from the one before, and its length.
-template <>
-struct Layout<NumberSet> {
-    using Steps = std::vector<std::pair<uint64_t, uint64_t>>;
-
-    static void fields(Encoder& encoder, const NumberSet& numbers) {
-        Steps steps;
-        int64_t last_end = 0;
-        for (const auto [first, end] : numbers.runs())
-            steps.emplace_back(first - std::exchange(last_end, end), end - first);
-        encoder(steps);
-    }
-    static void fields(Decoder& decoder, NumberSet& numbers) {
-        Steps steps;
-        decoder(steps);
-        for (const auto& [distance, length] : steps) {
-            const auto room = static_cast<uint64_t>(store::largest_number - numbers.end());
-            if (distance > room || length > room - distance) throw Damage{"a call has an impossible number"};
-            const auto first = static_cast<int64_t>(numbers.end() + distance);
-            numbers.add(first, first + static_cast<int64_t>(length));
-        }
-    }
-};
-
-template <typename First, typename Second>
-struct Layout<std::pair<First, Second>> {
-    static void fields(auto& coder, auto& x) { coder(x.first, x.second); }
-};
 
 template <typename MapKey, typename Value>
 struct Layout<std::map<MapKey, Value>> {
@@ -61,8 +32,15 @@ LOCKSTEP_LAYOUT(TimeRow, x.name, x.calls, x.bytes, x.total_ns, x.waiting_ns, x.l
 LOCKSTEP_LAYOUT(RankTime, x.total_ns, x.waiting_ns, x.last_arrivals, x.caused_ns);
 LOCKSTEP_LAYOUT(Totals, x.by_op, x.by_comm, x.by_site, x.ranks);
 LOCKSTEP_LAYOUT(Page, x.calls, x.seqs, x.judged);
+LOCKSTEP_LAYOUT(CallKey, x.process, x.number);
+LOCKSTEP_LAYOUT(MessageKey, x.log, x.number);
+LOCKSTEP_LAYOUT(RouteKey, x.comm, x.sender, x.receiver);
+LOCKSTEP_LAYOUT(RouteStarts, x.sender, x.receiver);
+LOCKSTEP_LAYOUT(MessageFault, x.what, x.place, x.messages, x.calls, x.suspects, x.repeats);
+LOCKSTEP_LAYOUT(LogProgress, x.read, x.unbroken_from, x.unjudged);
+LOCKSTEP_LAYOUT(MessageProgress, x.logs, x.in_step, x.faults);
 LOCKSTEP_LAYOUT(CheckerState, x.read, x.kept, x.unjudged, x.shown, x.comms, x.retired_comms, x.counts, x.totals,
-                x.open_page, x.calls_that_fit);
+                x.open_page, x.calls_that_fit, x.messages);
 
 }  // namespace lockstep::spool
 

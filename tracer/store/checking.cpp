@@ -3,6 +3,7 @@
 #include "store/checker_tables.hpp"
 #include "store/excerpt.hpp"
 #include "store/history.hpp"
+#include "store/message_table.hpp"
 #include "store/process_fold.hpp"
 #include "store/schema.hpp"
 
@@ -11,9 +12,12 @@ namespace {
 
 CallSource source_of(Database& database) {
     return {.stored = stored_calls(database),
-            .load_within = [&database](const CallSet& calls, const NumberSet& comms,
-                                       int64_t most_bytes) { return load_excerpt(database, calls, comms, most_bytes); },
-            .imported = !read_run(database).source.empty()};
+            .load_within =
+                [&database](const CallSet& calls, const NumberSet& comms, const MessageSet& messages,
+                            int64_t most_bytes) { return load_excerpt(database, calls, comms, messages, most_bytes); },
+            .imported = !read_run(database).source.empty(),
+            .messages = {stored_logs(database),
+                         [&database](LogId log, MessageNumber number) { return batch_at(database, log, number); }}};
 }
 
 // The checker that goes on with a trace, transaction after transaction.
@@ -25,7 +29,8 @@ public:
     bool has_work() {
         const Transaction transaction{database_, Transaction::Kind::read};
         resume();
-        return history_is_due(database_) || checker_.has_round(source_of(database_));
+        const CallSource source = source_of(database_);
+        return is_due(source) || checker_.has_round(source);
     }
 
     // Returns whether there is more to do.
@@ -35,7 +40,7 @@ public:
         if (saved_.empty()) forget_checker_state(database_);
         const CallSource source = source_of(database_);
         // Unread calls cannot be dropped, so even a few are worth a round then.
-        const bool due = history_is_due(database_);
+        const bool due = is_due(source);
         bool more = false;
         try {
             more = take_rounds(source, due ? 1 : threshold::calls_worth_settling);
@@ -46,7 +51,9 @@ public:
         }
         saved_ = write_checker_state(database_, checker_.state());
         if (due && !more) {
-            drop_history(database_, checker_.calls_needed(source), checker_.state().shown);
+            drop_history(database_, checker_.calls_needed(source), checker_.state().shown,
+                         checker_.state().messages.needed(source.messages));
+            cut_tails(source);
             join_emptied_pages(database_, stored_calls(database_));
         }
         transaction.commit();
@@ -54,6 +61,17 @@ public:
     }
 
 private:
+    [[nodiscard]] bool is_due(const CallSource& source) const {
+        return history_is_due(database_) || !checker_.state().messages.beyond_tails(source.messages).empty();
+    }
+
+    void cut_tails(const CallSource& source) {
+        const MessageSet surplus = checker_.state().messages.beyond_tails(source.messages);
+        for (LogId log = 0; log < surplus.size(); ++log) {
+            if (!surplus[log].empty()) MessageTable{database_, log}.remove(surplus[log]);
+        }
+    }
+
     // Another program may have taken a turn.
     void resume() {
         std::string bytes = read_checker_bytes(database_);
@@ -128,12 +146,16 @@ void check_new_calls(Database& database, const Progress& progress) {
 CheckedRun read_checked_run(const std::shared_ptr<SharedDatabase>& shared, bool spool_remains) {
     return reading(*shared, [&](Database& now) {
         CallSource source = source_of(now);
-        source.load_within = [shared, spool_remains](const CallSet& calls, const NumberSet& comms, int64_t most_bytes) {
+        source.load_within = [shared, spool_remains](const CallSet& calls, const NumberSet& comms,
+                                                     const MessageSet& messages, int64_t most_bytes) {
             return reading(*shared, [&](Database& database) {
-                Trace trace = load_excerpt(database, calls, comms, most_bytes);
+                Trace trace = load_excerpt(database, calls, comms, messages, most_bytes);
                 if (!spool_remains) end_processes_without_spool(database, trace);
                 return trace;
             });
+        };
+        source.messages.batch_at = [shared](LogId log, MessageNumber number) {
+            return reading(*shared, [&](Database& database) { return batch_at(database, log, number); });
         };
         if (std::optional<CheckerState> state = checker_state_in(read_checker_bytes(now))) {
             const std::vector<int64_t> ids = page_ids(now);

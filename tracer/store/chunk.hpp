@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "model/message.hpp"
 #include "model/number_set.hpp"
 #include "store/database.hpp"
 #include "store/digits.hpp"
@@ -18,7 +19,6 @@ inline constexpr size_t most_calls_in_chunk = most_digit_lines;
 // Bounds that leave room for sums and differences.
 inline constexpr int64_t longest_time_ns = (int64_t{1} << 62) - 1;
 inline constexpr int64_t largest_number = int64_t{1} << 60;
-inline constexpr int64_t no_time = std::numeric_limits<int64_t>::min();
 inline constexpr int64_t no_step = -1;
 
 [[nodiscard]] inline int64_t checked_sum(int64_t base, uint64_t value, int64_t most) {

@@ -17,13 +17,15 @@ FingerprintId ContentLoader::add(Fingerprint fingerprint) {
     return known->second;
 }
 
+const Fingerprint& ContentLoader::whole_fingerprint(Key key) {
+    const auto [known, added] = bases_.try_emplace(key.value);
+    if (added) known->second = read(key);
+    return known->second;
+}
+
 FingerprintId ContentLoader::fingerprint(const StoredContext& context) {
     const Key key = context.whole.fingerprint;
-    if (context.variant) {
-        const auto [base, added] = bases_.try_emplace(key.value);
-        if (added) base->second = read(key);
-        return add(context.variant->applied_to(base->second));
-    }
+    if (context.variant) return add(context.variant->applied_to(whole_fingerprint(key)));
     const auto [known, added] = fingerprints_by_key_.try_emplace(key.value);
     if (added) known->second = add(read(key));
     return known->second;

@@ -21,6 +21,8 @@ public:
         StackId stack = no_id;
     };
     FingerprintId fingerprint(const StoredContext& context);
+    // This one does not go into the trace.
+    const Fingerprint& whole_fingerprint(Key key);
     CallSiteIds call_site(std::optional<Key> key);
     StackId stack(const std::vector<Site>& frames);
     LabelId label(const std::string& text);

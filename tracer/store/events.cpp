@@ -37,11 +37,11 @@ void EventTable::write_number(EventKind kind, int64_t call, int64_t number) {
 }
 
 void EventTable::write(int64_t call, const CallError& error) {
-    put(EventKind::error, call, 0, error.code, pack(error));
+    put(call < 0 ? EventKind::message_error : EventKind::error, call, 0, error.code, pack(error));
 }
 
 void EventTable::write(int64_t call, const Payload& payload) {
-    put(EventKind::payload, call, 0, std::nullopt, pack(payload));
+    put(call < 0 ? EventKind::message_payload : EventKind::payload, call, 0, std::nullopt, pack(payload));
 }
 
 void EventTable::write_loss(int64_t call) { put(EventKind::loss, call, 0, std::nullopt, ""); }
@@ -57,6 +57,18 @@ void EventTable::write(const StoredObservation& observation, int32_t world_size)
     put(EventKind::observation, place_of(kind), ordinal, std::nullopt, pack(observation));
     database_.run("DELETE FROM events WHERE process = ? AND kind = ? AND call = ? AND ordinal <= ?",
                   {process_, EventKind::observation, place_of(kind), ordinal - most_observations(kind, world_size)});
+}
+
+void EventTable::write(const spool::TimeSpentRecord& sums) {
+    const std::optional<spool::TimeSpentRecord> earlier = time_spent();
+    if (!earlier || earlier->thread == sums.thread || earlier->computing_ns < sums.computing_ns)
+        put(EventKind::time_spent, -1, 0, std::nullopt, pack(sums));
+}
+
+std::optional<spool::TimeSpentRecord> EventTable::time_spent() {
+    Rows row =
+        database_.query("SELECT body FROM events WHERE process = ? AND kind = ?", {process_, EventKind::time_spent});
+    return row.next() ? std::optional{unpack<spool::TimeSpentRecord>(row.bytes())} : std::nullopt;
 }
 
 std::vector<StoredObservation> EventTable::observations() {

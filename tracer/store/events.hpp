@@ -14,18 +14,21 @@ namespace lockstep::store {
 
 // Traces store the numbers, so a new kind goes last.
 enum class EventKind : uint8_t {
-    exit,         // a time, for a call that returned after its chunk was sealed
-    wait,         // likewise, when the Wait that completed it began
-    amendment,    // likewise, the number of the context that it has now
-    error,        // a CallError
-    payload,      // a Payload
-    steps,        // some StoredSteps, under the call that follows the last of them
-    loss,         // nothing: before this call, the spool overwrote some that were never folded
-    returned,     // as exit, when the host returned from a call that a device reports on
-    started,      // likewise, when the device started it
-    observation,  // a StoredObservation, under a negative number for its kind, since it outlives the calls around it
+    exit,           // a time, for a call that returned after its chunk was sealed
+    wait,           // likewise, when the Wait that completed it began
+    amendment,      // likewise, the number of the context that it has now
+    error,          // a CallError
+    payload,        // a Payload
+    steps,          // some StoredSteps, under the call that follows the last of them
+    loss,           // nothing: before this call, the spool overwrote some that were never folded
+    returned,       // as exit, when the host returned from a call that a device reports on
+    started,        // likewise, when the device started it
+    observation,    // a StoredObservation, under a negative number for its kind, since it outlives the calls around it
+    time_spent,     // a TimeSpentRecord, under -1
+    message_error,  // as error, under a negative number for the message; see message_table.hpp
+    message_payload,  // likewise
 };
-constexpr EventKind last_of(EventKind) { return EventKind::observation; }
+constexpr EventKind last_of(EventKind) { return EventKind::message_payload; }
 
 struct StoredObservation {
     spool::ObservationRecord record;
@@ -42,7 +45,7 @@ class EventTable {
 public:
     EventTable(Database& database, int64_t process) : database_{database}, process_{process} {}
 
-    // Each replaces an earlier event of its kind for the call.
+    // Each replaces an earlier event of its kind for the call. An error or a payload may be for a message's key.
     void write_number(EventKind kind, int64_t call, int64_t number);
     void write(int64_t call, const CallError& error);
     void write(int64_t call, const Payload& payload);
@@ -51,6 +54,8 @@ public:
     void write(int64_t ordinal, const std::vector<StoredStep>& steps);
     // Keeps only the latest of its kind, and the fewer the larger the world is.
     void write(const StoredObservation& observation, int32_t world_size);
+    // Keeps only those of the thread that computes most.
+    void write(const spool::TimeSpentRecord& sums);
 
     // The kinds that the process has events of, known or not.
     [[nodiscard]] std::vector<int64_t> kinds();
@@ -61,6 +66,7 @@ public:
     [[nodiscard]] std::vector<StoredStep> steps_before(const NumberSet& calls);
     // Those of the known kinds; within a kind, the oldest first.
     [[nodiscard]] std::vector<StoredObservation> observations();
+    [[nodiscard]] std::optional<spool::TimeSpentRecord> time_spent();
     // Removes the events of the calls that are gone. `remaining` includes the calls that are yet to come.
     void remove(const NumberSet& gone, const NumberSet& remaining);
 

@@ -5,10 +5,12 @@
 
 #include "model/hash.hpp"
 #include "model/intern.hpp"
+#include "model/time_spent.hpp"
 #include "store/chunk.hpp"
 #include "store/comm_loader.hpp"
 #include "store/content_loader.hpp"
 #include "store/events.hpp"
+#include "store/message_loader.hpp"
 #include "store/schema.hpp"
 #include "store/snapshots.hpp"
 
@@ -207,6 +209,9 @@ private:
                 }
                 return;
             case EventKind::observation: return load_observations();
+            case EventKind::time_spent: return load_time_spent();
+            case EventKind::message_error:
+            case EventKind::message_payload: return;
             case EventKind::loss: {
                 const NumberSet& wanted = pending_.wanted;
                 const NumberSet span{wanted.empty() ? 0 : wanted.at(0), wanted.end()};
@@ -223,6 +228,20 @@ private:
             process_.observations.push_back({record.kind, record.ordinal, pending_.time(record.monotonic_ns), next_call,
                                              site, stack, std::move(record.names), std::move(record.numbers)});
         }
+    }
+
+    void load_time_spent() {
+        const spool::TimeSpentRecord sums = events_.time_spent().value_or(spool::TimeSpentRecord{});
+        const auto bounded = [](int64_t ns) { return std::clamp<int64_t>(ns, 0, longest_time_ns / 4); };
+        TimeSpent spent{bounded(sums.blocked_ns)};
+        for (const auto& [rank, ns] : sums.blocked) spent.blocked.push_back({rank, bounded(ns)});
+        for (const auto& [from, to, ns] : sums.stretches) {
+            const auto [from_site, from_stack] = content_.call_site(from);
+            const auto [to_site, to_stack] = content_.call_site(to);
+            if (to_site != no_id && (from_site != no_id || from.value == 0))
+                spent.stretches.push_back({{from_site, from_stack, to_site, to_stack}, bounded(ns)});
+        }
+        process_.time_spent = std::make_shared<const TimeSpent>(std::move(spent));
     }
 
     void amend(CallIndex call, int64_t context_number) {
@@ -294,7 +313,8 @@ std::vector<Pending> load_facts(Database& database, const CallSet& calls, Trace&
 
 }  // namespace
 
-Trace load_excerpt(Database& database, const CallSet& calls, const NumberSet& more_comms, int64_t most_bytes) {
+Trace load_excerpt(Database& database, const CallSet& calls, const NumberSet& more_comms, const MessageSet& messages,
+                   int64_t most_bytes) {
     RunRow run = read_run(database);
     Trace trace{.run_id = std::move(run.run_id),
                 .command = std::move(run.command),
@@ -309,10 +329,13 @@ Trace load_excerpt(Database& database, const CallSet& calls, const NumberSet& mo
     Scales scales{trace, most_bytes};
     for (ProcessId id = 0; id < pending.size(); ++id)
         ProcessLoader{database, trace, content, comms, scales, id, pending[id]}.load();
+    const auto time_of = [&](ProcessId id, int64_t stored_ns) { return pending[id].time(stored_ns); };
+    MessageLoader message_loader{database, trace, content, comms};
+    message_loader.load(messages, time_of);
     comms.finish();
+    message_loader.finish();
     load_snapshots(
-        database, trace, [&](const std::vector<Site>& frames) { return content.stack(frames); },
-        [&](ProcessId id, int64_t stored_ns) { return pending[id].time(stored_ns); });
+        database, trace, [&](const std::vector<Site>& frames) { return content.stack(frames); }, time_of);
     return trace;
 }
 

@@ -8,9 +8,9 @@
 
 namespace lockstep::store {
 
-// Loads all processes with their facts, waits and snapshots, and those of the selected calls that are in the file. Of
-// the rest it loads only what those need, the communicators whose numbers are in `more_comms`, and the ancestors of
-// both. Either set may reach past the last number.
+// Loads all processes with their facts, waits and snapshots, and those of the selected calls and messages that are in
+// the file. Of the rest it loads only what those need, the communicators whose numbers are in `more_comms`, and the
+// ancestors of both. Either set may reach past the last number.
 //
 // A step comes with the call after it, and a process's last steps with its last call. A recorded loss comes if it lies
 // before a selected call and after the first, or just before the first; at the process's end it comes like a step.
@@ -19,6 +19,6 @@ namespace lockstep::store {
 // Every index in the result is in range. Call it inside a transaction. It throws Damage, and TooHeavy soon after
 // the result has outgrown `most_bytes`.
 [[nodiscard]] Trace load_excerpt(Database& database, const CallSet& calls, const NumberSet& more_comms,
-                                 int64_t most_bytes = any_bytes);
+                                 const MessageSet& messages = {}, int64_t most_bytes = any_bytes);
 
 }  // namespace lockstep::store

@@ -190,12 +190,13 @@ void compact(Database& database) {
     constexpr int64_t most_bytes_to_rewrite = 16 << 20;
     if (file_bytes(database) > most_bytes_to_rewrite) return;
     const auto number = [&](const char* sql) { return database.number(sql).value_or(0); };
-    constexpr int64_t empty_trace_bytes = 152 << 10;
-    const int64_t needed_bytes = empty_trace_bytes + number("SELECT sum(length(frame)) FROM data") +
-                                 number("SELECT sum(length(legend) + length(lines) + 72) FROM chunks") +
-                                 number("SELECT sum(length(numbers) + length(vectors) + 48) FROM variants") +
-                                 number("SELECT count(*) * 250 FROM processes") +
-                                 number("SELECT count(*) * 36 FROM contexts");
+    constexpr int64_t empty_trace_bytes = 168 << 10;
+    const int64_t needed_bytes =
+        empty_trace_bytes + number("SELECT sum(length(frame)) FROM data") +
+        number("SELECT sum(length(legend) + length(lines) + 72) FROM chunks") +
+        number("SELECT sum(length(numbers) + length(vectors) + 48) FROM variants") +
+        number("SELECT sum(length(legend) + length(lines) + length(anchors) + 100) FROM message_chunks") +
+        number("SELECT count(*) * 250 FROM processes") + number("SELECT count(*) * 36 FROM contexts");
     if (file_bytes(database) < needed_bytes + needed_bytes / 10) return;
     try {
         database.run_script("VACUUM");

@@ -7,6 +7,7 @@
 #include "store/chunk.hpp"
 #include "store/contexts.hpp"
 #include "store/events.hpp"
+#include "store/message_table.hpp"
 #include "store/schema.hpp"
 
 namespace lockstep::store {
@@ -102,11 +103,11 @@ public:
 
     [[nodiscard]] bool removes_calls() const { return !gone_.empty(); }
 
-    void run(int64_t& revision) {
+    void run(int64_t& revision, const MessageSet& keep_messages) {
         for (const NumberSet::Run run : gone_.runs()) ChunkTable{database_, process_}.remove(revision, run);
         EventTable{database_, process_}.remove(gone_, kept_ | NumberSet{limit_.first_call, largest_number});
         forget_open_calls();
-        keep_only_needed_content();
+        keep_only_needed_content(drop_messages(keep_messages));
         database_.run("DELETE FROM kept WHERE process = ?", {process_});
         for (const auto [first, end] : kept_.runs()) {
             database_.run("INSERT INTO kept VALUES(?, ?, ?)", {process_, first, end});
@@ -129,9 +130,25 @@ private:
         }
     }
 
-    void keep_only_needed_content() {
-        Needs needs{database_};
+    // Returns the old contexts that the remaining ones need.
+    std::set<int64_t> drop_messages(const MessageSet& keep) {
         std::set<int64_t> contexts;
+        for (const Series series : {Series::mpi, Series::others}) {
+            const LogId log = log_of(static_cast<ProcessId>(process_), series);
+            MessageTable table{database_, log};
+            const NumberSet old = table.older_than(limit_.first_context);
+            const NumberSet kept = log < keep.size() ? old & keep[log] : NumberSet{};
+            table.remove(old - kept);
+            table.read(kept, [&](MessageNumber, std::span<const Message> messages) {
+                for (const Message& message : messages) contexts.insert({message.context, message.wait_context});
+            });
+        }
+        contexts.erase(no_context);
+        return contexts;
+    }
+
+    void keep_only_needed_content(std::set<int64_t> contexts) {
+        Needs needs{database_};
         ChunkTable{database_, process_}.read(kept_, [&](int64_t, std::span<const StoredCall> calls) {
             for (const StoredCall& call : calls) contexts.insert(call.context);
         });
@@ -210,7 +227,7 @@ std::vector<CallNumber> history_limits(Database& database) {
         database, "SELECT id, coalesce(call, 0) FROM processes LEFT JOIN limits ON process = id ORDER BY id");
 }
 
-void drop_history(Database& database, const CallSet& keep, const CallSet& with_data) {
+void drop_history(Database& database, const CallSet& keep, const CallSet& with_data, const MessageSet& keep_messages) {
     const CallSet stored = stored_calls(database);
     const std::vector<CallNumber> ends = call_ends(database);
     const auto part = [](const CallSet& calls, size_t process) {
@@ -226,7 +243,7 @@ void drop_history(Database& database, const CallSet& keep, const CallSet& with_d
     }
     if (drops.empty()) return;
     RunRow run = read_run(database);
-    for (Drop& drop : drops) drop.run(run.revision);
+    for (Drop& drop : drops) drop.run(run.revision, keep_messages);
     collect_garbage(database);
     write_run(database, run);
 }

@@ -23,7 +23,9 @@ namespace lockstep::store {
 [[nodiscard]] std::vector<CallNumber> history_limits(Database& database);
 // Deletes the calls that are due or were kept before, other than those in `keep`, and all that only they need.
 // Recorded data is large, so it stays only for the calls in `with_data`.
-void drop_history(Database& database, const CallSet& keep, const CallSet& with_data);
+// The messages of that time go too, other than those in `keep_messages`.
+void drop_history(Database& database, const CallSet& keep, const CallSet& with_data,
+                  const MessageSet& keep_messages = {});
 
 // Where one of a spool's segments begins in the trace.
 struct SegmentMark {
@@ -35,6 +37,7 @@ struct SegmentMark {
 
 // Generous guesses at what things take in a trace, for keeping it within the size cap.
 inline constexpr uint64_t bytes_per_call = 28;
+inline constexpr uint64_t bytes_per_message = 20;
 inline constexpr uint64_t bytes_per_event = 32;
 inline constexpr uint64_t bytes_per_context = 64;
 inline constexpr uint64_t bytes_per_keyed_row = 144;

@@ -12,6 +12,7 @@
 #include "store/data.hpp"
 #include "store/events.hpp"
 #include "store/history.hpp"
+#include "store/message_fold.hpp"
 #include "store/segment_definitions.hpp"
 #include "store/snapshot_fold.hpp"
 
@@ -56,7 +57,12 @@ public:
           events_{database_, id},
           steps_{events_},
           stored_contexts_{database_, id},
-          new_contexts_{database_, id} {}
+          new_contexts_{database_, id},
+          messages_{database_,
+                    static_cast<ProcessId>(id),
+                    reader,
+                    mark_,
+                    {[this](uint64_t ticks) { return time_of(ticks); }, [this] { return calls_.end_call(); }}} {}
 
     ProcessFoldResult run(const std::string& path) {
         if (process_.bookmark.empty()) return {.finished = true};
@@ -65,6 +71,7 @@ public:
                       [&](const Gap& gap) { return gap == old_problem || gap == spool_lost_gap(); });
         try {
             read_stretch();
+            if (!result_.more) messages_.take_ring();
         } catch (const SegmentDefinitions::Overtaken&) {
             // The next fold finds the loss.
         } catch (const spool::CutShort& cause) {
@@ -74,6 +81,8 @@ public:
         }
         if (mark_.problem == old_problem) result_.new_problem.clear();
         end_segment();
+        messages_.flush(!result_.more);
+        if (time_spent_) events_.write(*time_spent_);
         keep_within_cap();
         if (!result_.more) note_state();
         calls_.flush();
@@ -216,11 +225,14 @@ private:
             case RecordKind::step: end_step(item.position, decode<spool::StepRecord>(item.body)); break;
             case RecordKind::progress: return advance(decode<spool::AboutCall<spool::ProgressRecord>>(item.body));
             case RecordKind::observation: return add_observation(item.body);
+            case RecordKind::messages: return add_messages(spool::decode_batch(item.body));
+            case RecordKind::time_spent: return note_time_spent(decode<spool::TimeSpentRecord>(item.body));
             case RecordKind::gap: return add_gap(decode<Gap>(item.body));
             case RecordKind::library: {
-                auto [library, threads_call] = decode<spool::LibraryRecord>(item.body);
+                auto [library, threads_call, calls_entered] = decode<spool::LibraryRecord>(item.body);
                 process_.facts.library = std::move(library);
                 process_.facts.threads_call = threads_call;
+                mark_.calls_lost = std::clamp<int64_t>(calls_entered, 0, largest_number) - calls_.end_call();
                 return;
             }
             default: return;  // a later Lockstep wrote it
@@ -247,6 +259,16 @@ private:
         }
         process_.facts.last_seen_ns = std::max(process_.facts.last_seen_ns, time_ns);
         mark_.segments.back().bytes += bytes_per_stage;
+    }
+
+    void add_messages(const spool::MessageBatch& batch) {
+        messages_.take(batch);
+        mark_.segments.back().bytes += batch.messages.size() * bytes_per_message;
+    }
+
+    void note_time_spent(spool::TimeSpentRecord sums) {
+        if (time_spent_ && time_spent_->thread != sums.thread) events_.write(*time_spent_);
+        time_spent_ = std::move(sums);
     }
 
     void add_observation(std::string_view record) {
@@ -314,11 +336,18 @@ private:
         return comm_ids_[key] = comm->id;
     }
 
+    static int64_t key_of_message(Position position) {
+        if (spool::message_at(position) > largest_number) throw Damage{"a message has an impossible number"};
+        return event_key(spool::series_at(position), spool::message_at(position));
+    }
+
     void add_error(const spool::AboutCall<CallError>& about) {
+        if (spool::is_message(about.call)) return events_.write(key_of_message(about.call), about.value);
         if (const std::optional<int64_t> call = calls_.open_call(about.call)) events_.write(*call, about.value);
     }
 
     void add_payload(const spool::AboutCall<Payload>& about) {
+        if (spool::is_message(about.call)) return events_.write(key_of_message(about.call), about.value);
         if (const auto call = calls_.call_of_payload(about.call, about.value)) events_.write(*call, about.value);
     }
 
@@ -429,6 +458,8 @@ private:
     StepWriter steps_;
     ContextReader stored_contexts_;
     ContextWriter new_contexts_;
+    MessageFold messages_;
+    std::optional<spool::TimeSpentRecord> time_spent_;  // the latest
     bool knows_bases_ = false;
     std::unique_ptr<SegmentDefinitions> definitions_;
     std::array<ContextFacts, 256> recent_contexts_;  // quicker than the map

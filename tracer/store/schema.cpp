@@ -78,6 +78,17 @@ constexpr const char* tables_since_version_3[] = {
     "WITHOUT ROWID",
 };
 
+constexpr const char* tables_since_version_5[] = {
+    "CREATE TABLE message_logs(process INT, series INT, keeps_all INT, freshness INT, numbers BLOB, "
+    "PRIMARY KEY(process, series)) WITHOUT ROWID",
+    "CREATE TABLE message_chunks(process INT, series INT, first INT, unit_ns INT, pace INT, least_context INT, "
+    "least_wait_context INT, least_status INT, least_peer INT, least_tag INT, least_messages INT, least_calls INT, "
+    "least_entry INT, least_count INT, least_unfilled INT, least_next_call INT, least_enter INT, least_exit INT, "
+    "least_wait INT, checksum INT, legend_layout INT, entries INT, legend BLOB, line_layout INT, messages INT, "
+    "lines BLOB, anchors BLOB)",
+    "CREATE UNIQUE INDEX message_chunks_by_first ON message_chunks(process, series, first)",
+};
+
 struct AddedColumn {
     std::string_view table, column;
 };
@@ -137,6 +148,7 @@ void create_schema(Database& database, const RunRow& run) {
     create_tables(database, tables_since_version_2);
     create_tables(database, tables_since_version_3);
     add_columns_of_version_4(database);
+    create_tables(database, tables_since_version_5);
     create_views(database);
     write_run(database, run);
 }
@@ -156,13 +168,14 @@ void check_schema(Database& database) {
     if (version >= 2) require_tables(database, tables_since_version_2);
     if (version < 3) require_tables(database, tables_before_version_3);
     if (version >= 3) require_tables(database, tables_since_version_3);
+    if (version >= 5) require_tables(database, tables_since_version_5);
 }
 
 bool is_outdated(Database& database) { return version_of(database) < trace_version; }
 
 void migrate(Database& database) {
     if (!is_outdated(database)) return;
-    for (const char* view : {"calls", "comms", "findings", "stacks"})
+    for (const char* view : {"calls", "comms", "findings", "stacks", "messages"})
         database.run_script(std::string{"DROP VIEW IF EXISTS "} + view);
     // The tables get today's form first, since the old rows are converted by today's code.
     if (version_of(database) < 2) {
@@ -170,6 +183,7 @@ void migrate(Database& database) {
         create_tables(database, tables_since_version_2);
     }
     if (version_of(database) < 4) add_columns_of_version_4(database);
+    if (version_of(database) < 5) create_tables(database, tables_since_version_5);
     if (version_of(database) < 2) convert_version_1(database);
     if (version_of(database) < 3) convert_version_2(database);
     create_views(database);

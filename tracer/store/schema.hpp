@@ -10,7 +10,7 @@
 
 namespace lockstep::store {
 
-inline constexpr int trace_version = 4;
+inline constexpr int trace_version = 5;
 
 struct RunRow {
     std::string run_id;

@@ -1,6 +1,6 @@
 #include "store/strip.hpp"
 
-#include <algorithm>
+#include <limits>
 
 #include "spool/location.hpp"
 #include "store/events.hpp"
@@ -17,26 +17,31 @@ namespace fs = std::filesystem;
 
 namespace {
 
-// Stores each event of a kind again if `change` returns true for it, and returns how often that was.
+// Stores each event of these kinds again if `change` returns true for it, and returns how often that was.
 template <typename Value, typename Change>
-int64_t change_events(Database& database, EventKind kind, const Change& change) {
-    // Some are read and then written, since SQLite does not say what a query sees of changes made while it runs.
-    constexpr int64_t calls_at_once = 256;
+int64_t change_events(Database& database, std::initializer_list<EventKind> kinds, const Change& change) {
     int64_t changed = 0;
-    const CallSet stored = stored_calls(database);
-    for (size_t process = 0; process < stored.size(); ++process) {
-        EventTable events{database, static_cast<int64_t>(process)};
-        if (std::ranges::count(events.kinds(), static_cast<int64_t>(kind)) == 0) continue;
-        const NumberSet& calls = stored[process];
-        for (int64_t index = 0; index < calls.size(); index += calls_at_once) {
-            const NumberSet some{calls.at(index), calls.at(std::min(index + calls_at_once, calls.size()) - 1) + 1};
-            std::vector<std::pair<int64_t, Value>> values;
-            events.read(kind, some,
-                        [&](int64_t call, std::string_view body) { values.emplace_back(call, unpack<Value>(body)); });
-            for (auto& [call, value] : values) {
-                if (!change(value)) continue;
-                events.write(call, value);
-                ++changed;
+    const int64_t processes = std::ssize(call_ends(database));
+    for (int64_t process = 0; process < processes; ++process) {
+        for (const EventKind kind : kinds) {
+            // Some are read and then written, since SQLite does not say what a query sees of changes made while it
+            // runs.
+            for (int64_t after = std::numeric_limits<int64_t>::min();;) {
+                std::vector<std::pair<int64_t, Value>> values;
+                for (Rows rows =
+                         database.query("SELECT call, body FROM events WHERE process = ? AND kind = ? AND call > ? "
+                                        "ORDER BY call LIMIT 256",
+                                        {process, kind, after});
+                     rows.next();) {
+                    after = rows.integer();
+                    values.emplace_back(after, unpack<Value>(rows.bytes()));
+                }
+                if (values.empty()) break;
+                for (auto& [call, value] : values) {
+                    if (!change(value)) continue;
+                    EventTable{database, process}.write(call, value);
+                    ++changed;
+                }
             }
         }
     }
@@ -45,7 +50,7 @@ int64_t change_events(Database& database, EventKind kind, const Change& change) 
 
 // A key is a checksum of the data too, and would promise data that is not there.
 void remove_data_keys(Database& database) {
-    change_events<Payload>(database, EventKind::payload, [](Payload& payload) {
+    change_events<Payload>(database, {EventKind::payload, EventKind::message_payload}, [](Payload& payload) {
         payload.input_key = payload.output_key = 0;
         return true;
     });
@@ -55,7 +60,8 @@ void remove_data_keys(Database& database) {
 int64_t remove_exception_texts(Database& database) {
     const int64_t of_failures = database.number("SELECT count(text) FROM snapshots").value_or(0);
     database.run("UPDATE snapshots SET text = NULL");
-    return of_failures + change_events<CallError>(database, EventKind::error, [](CallError& error) {
+    return of_failures +
+           change_events<CallError>(database, {EventKind::error, EventKind::message_error}, [](CallError& error) {
                const size_t type_end = error.text.find(": ");
                if (error.code != 0 || type_end == error.text.npos) return false;
                error.text.resize(type_end);
@@ -88,7 +94,7 @@ Stripped strip_trace(const std::string& trace, const std::string& output, bool c
         Transaction transaction{database, Transaction::Kind::write};
         database.run("DELETE FROM data");
         if (checksums_too) {
-            database.run("DELETE FROM events WHERE kind = ?", {EventKind::payload});
+            database.run("DELETE FROM events WHERE kind IN (?, ?)", {EventKind::payload, EventKind::message_payload});
         } else if (removed.buffers > 0) {
             remove_data_keys(database);
         }

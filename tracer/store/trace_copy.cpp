@@ -5,6 +5,7 @@
 #include "store/chunk.hpp"
 #include "store/comm_table.hpp"
 #include "store/history.hpp"
+#include "store/message_table.hpp"
 #include "store/schema.hpp"
 
 namespace lockstep::store {
@@ -33,6 +34,8 @@ public:
         copy_process_rows("SELECT * FROM open_calls", "INSERT INTO open_calls VALUES(?, ?, ?)");
         copy_process_rows("SELECT process, first_context, layout, contexts, numbers, checksum, vectors FROM variants",
                           "INSERT INTO variants VALUES(NULL, ?, ?, ?, ?, ?, ?, ?)");
+        copy_process_rows("SELECT * FROM message_logs", "INSERT INTO message_logs VALUES(?, ?, ?, ?, ?)");
+        copy_process_rows("SELECT * FROM message_chunks", insert_message_chunk);
         copy_process_rows("SELECT * FROM limits", "INSERT INTO limits VALUES(?, ?, ?, ?, ?)");
         copy_process_rows("SELECT * FROM kept", "INSERT INTO kept VALUES(?, ?, ?)");
         copy_process_rows("SELECT * FROM uses", "INSERT INTO uses VALUES(?, ?, ?)");

@@ -44,8 +44,9 @@ std::optional<Variant> Variant::of(const Fingerprint& call) {
     const Buffer* input = call.primary();
     Variant variant;
     auto& numbers = variant.numbers;
-    if (input == nullptr || !measure(*input, numbers[count], numbers[length]) || !is_size(input->bytes()) ||
-        (call.recv && !measure(*call.recv, numbers[recv_count], numbers[recv_length]))) {
+    // The view of messages, whose operation is unknown, reads whole contexts only.
+    if (input == nullptr || call.op == Op::unknown || !measure(*input, numbers[count], numbers[length]) ||
+        !is_size(input->bytes()) || (call.recv && !measure(*call.recv, numbers[recv_count], numbers[recv_length]))) {
         return std::nullopt;
     }
     numbers[bytes] = input->bytes().value_or(0);

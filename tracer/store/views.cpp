@@ -2,6 +2,7 @@
 
 #include "store/chunk.hpp"
 #include "store/events.hpp"
+#include "store/message_chunk.hpp"
 #include "store/variants.hpp"
 
 namespace lockstep::store {
@@ -81,6 +82,68 @@ FROM (SELECT (p.id << 40) + k.first_call + line.n AS id, p.id AS process_id, p.i
     // clang-format on
 }
 
+// Cuts each message's fields out of its chunk, as MessageChunk::decode does.
+std::string messages_view() {
+    const DigitSql line{"lines", "line_layout", "k.messages", "line.n"};
+    const DigitSql entry{"legend", "legend_layout", "k.entries", "entry.n"};
+    const auto value = [&](MessageChunk::Column column) {
+        const DigitSql& table = column < MessageChunk::legend_columns ? entry : line;
+        return "(" + std::string{MessageChunk::least_names.at(column)} + " + " +
+               table.at(column % MessageChunk::legend_columns) + ")";
+    };
+    const auto flag = [](Message::Flag bit) {
+        return "(status & " + std::to_string(bit << MessageChunk::flags_shift) + " > 0)";
+    };
+    const auto is = [](MessageState state) { return "status & 7 = " + std::to_string(static_cast<int>(state)); };
+    const auto known = [&](Message::Flag bit) { return "(NOT " + flag(bit) + " OR " + is(MessageState::done) + ")"; };
+    // clang-format off
+    return R"(
+CREATE VIEW messages AS
+SELECT ((process * 2 + series) << 40) + number AS id, world, rank, comm AS comm_id,
+       (SELECT name FROM communicators m WHERE m.id = comm) AS comm, lower(label) AS op,
+       CASE WHEN recv_count IS NULL THEN 'send' ELSE 'receive' END AS direction,
+       (SELECT world_rank FROM communicators g JOIN members m ON m.comm = g.id
+        WHERE g.id = message.comm AND )" + known(Message::any_peer) + R"( AND peer >= 0
+          AND (first_group_size = 0 OR message.member < first_group_size OR peer < first_group_size)
+          AND m.member = peer + CASE WHEN message.member < first_group_size THEN first_group_size ELSE 0 END) AS peer,
+       CASE WHEN )" + known(Message::any_peer) + R"( THEN peer END AS comm_peer,
+       CASE WHEN )" + known(Message::any_tag) + R"( THEN tag END AS tag,
+       )" + flag(Message::any_peer) + " AS any_source, " + flag(Message::any_tag) + R"( AS any_tag,
+       CASE WHEN count = items THEN shape WHEN shape = '[1]' THEN '[' || count || ']'
+            ELSE '[' || count || ', ' || substr(shape, 2) END AS shape,
+       dtype, device, count, coalesce(bytes / items, bytes) * count - max(unfilled, 0) AS bytes,
+       CASE status & 7 WHEN 0 THEN 'open' WHEN 1 THEN 'queued' WHEN 2 THEN 'done' WHEN 3 THEN 'failed'
+                       WHEN 4 THEN 'cancelled' ELSE 'released' END AS state,
+       thread, clock_offset_ns + enter * unit_ns AS enter_ns,
+       clock_offset_ns + (enter + nullif(exit, 0) - 1) * unit_ns AS exit_ns,
+       clock_offset_ns + (enter + CASE WHEN wait = 0 THEN NULL WHEN exit = 0 THEN wait - 1 ELSE exit - wait END) * unit_ns
+           AS wait_ns,
+       (process << 40) + next_call AS next_call,
+       (SELECT site FROM places WHERE key = place) AS site, (SELECT function FROM places WHERE key = place) AS function,
+       (SELECT path FROM places WHERE key = place) AS path,
+       (SELECT shown FROM events e WHERE e.process = message.process AND e.kind = )" +
+           std::to_string(static_cast<int>(EventKind::message_error)) + R"( AND e.call = -1 - (number * 2 + series))
+           AS error_code
+FROM (SELECT p.id AS process, series, k.first + line.n AS number, p.world, p.rank, clock_offset_ns, unit_ns,
+             c.comm, c.member, c.label, c.thread, c.place, f.count AS items, f.bytes, f.shape, f.dtype, f.device, f.recv_count,
+             )" + value(MessageChunk::status) + R"( AS status,
+             )" + value(MessageChunk::peer) + R"( AS peer,
+             )" + value(MessageChunk::tag) + R"( AS tag,
+             )" + value(MessageChunk::count) + R"( AS count,
+             )" + value(MessageChunk::unfilled) + R"( AS unfilled,
+             )" + value(MessageChunk::next_call) + R"( AS next_call,
+             )" + value(MessageChunk::enter) + R"( + line.n * pace AS enter,
+             )" + value(MessageChunk::exit) + R"( AS exit,
+             )" + value(MessageChunk::wait) + R"( AS wait
+      FROM processes p
+      CROSS JOIN message_chunks k ON k.process = p.id
+      CROSS JOIN counting line ON line.n < k.messages
+      CROSS JOIN counting entry ON entry.n = )" + value(MessageChunk::entry) + R"(
+      CROSS JOIN contexts c ON c.process = p.id AND c.number = )" + value(MessageChunk::context) + R"(
+      CROSS JOIN fingerprints f ON f.key = c.fingerprint) message;)";
+    // clang-format on
+}
+
 constexpr const char* other_views = R"(
 CREATE VIEW comms AS
 SELECT c.id AS comm_id, name, size,
@@ -97,6 +160,6 @@ FROM snapshots s JOIN processes p ON p.id = s.process LEFT JOIN stack_frames f O
 
 }  // namespace
 
-std::string views_sql() { return calls_view() + other_views; }
+std::string views_sql() { return calls_view() + messages_view() + other_views; }
 
 }  // namespace lockstep::store

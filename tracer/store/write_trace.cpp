@@ -4,6 +4,7 @@
 #include "store/call_writer.hpp"
 #include "store/contexts.hpp"
 #include "store/events.hpp"
+#include "store/message_table.hpp"
 #include "store/new_trace.hpp"
 #include "store/rows.hpp"
 #include "store/schema.hpp"
@@ -28,7 +29,12 @@ public:
         for (ProcessId id = 0; id < trace_.processes.size(); ++id) {
             if (progress) progress("Writing", static_cast<double>(id) / static_cast<double>(trace_.processes.size()));
             write_facts(id);
-            write_contexts(id);
+            ContextWriter contexts{database_, id};
+            int64_t next_context = write_contexts(id, contexts);
+            for (const Series series : {Series::mpi, Series::others}) {
+                if (trace_.messages) next_context = write_messages(log_of(id, series), contexts, next_context);
+            }
+            contexts.finish_group();
             write_calls(id);
         }
         run.revision = revision_;
@@ -124,8 +130,8 @@ private:
         steps.flush();
     }
 
-    void write_contexts(ProcessId id) {
-        ContextWriter writer{database_, id};
+    // This and the next return the first number that they have not given to a context.
+    int64_t write_contexts(ProcessId id, ContextWriter& writer) {
         int64_t number = 0;
         for (const CallContext& context : trace_.processes[id].contexts) {
             writer.write({.process = id,
@@ -138,7 +144,44 @@ private:
                           .nesting = context.nesting},
                          trace_.fingerprints.at(context.fingerprint));
         }
-        writer.finish_group();
+        return number;
+    }
+
+    int64_t write_messages(LogId id, ContextWriter& writer, int64_t first_context) {
+        const MessageLog& log = trace_.messages->logs[id];
+        const Process& process = trace_.processes[process_of(id)];
+        int64_t number = first_context;
+        for (const MessageContext& context : log.contexts) {
+            writer.write({process_of(id),
+                          number++,
+                          optional_id(context.comm),
+                          static_cast<int32_t>(context.member),
+                          {},
+                          call_site(context.site, context.stack),
+                          context.function,
+                          context.thread,
+                          context.nesting},
+                         context.arguments);
+        }
+        std::vector<Message> messages = log.messages;
+        for (Message& message : messages) {
+            message.context += first_context;
+            if (message.wait_context != no_context) message.wait_context += first_context;
+            for (CallNumber* const call : {&message.next_call, &message.calls_before_end}) {
+                if (!process.numbers.empty()) *call = process.numbers.count_below(*call);
+            }
+        }
+        MessageTable table{database_, id};
+        table.set_state(true, log.is_current ? Freshness::current : Freshness::stale);
+        for (const auto [first, end] : log.numbers.runs())
+            table.store(first, std::span{messages}.subspan(log.numbers.count_below(first), end - first));
+        EventTable events{database_, process_of(id)};
+        for (const auto& [index, detail] : log.details) {
+            const int64_t key = event_key(series_of(id), log.numbers.at(index));
+            if (detail.error) events.write(key, *detail.error);
+            if (detail.payload) events.write(key, *detail.payload);
+        }
+        return number;
     }
 
     void write_calls(ProcessId id) {

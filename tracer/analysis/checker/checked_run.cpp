@@ -137,8 +137,9 @@ NumberSet CheckedRun::comms_of_verdict() const {
     return comms;
 }
 
-std::shared_ptr<const Excerpt> CheckedRun::line_up(const CallSet& calls, const NumberSet& more_comms) const {
-    const auto excerpt = std::make_shared<Excerpt>(Excerpt{source_.load(calls, more_comms)});
+std::shared_ptr<const Excerpt> CheckedRun::line_up(const CallSet& calls, const NumberSet& more_comms,
+                                                   const MessageSet& messages) const {
+    const auto excerpt = std::make_shared<Excerpt>(Excerpt{source_.load(calls, more_comms, messages)});
     CheckerState afresh;
     for (const Comm& comm : excerpt->trace.comms)
         afresh.comms[comm.number].lineup = {.walk = Walk{comm.members.size()}, .whole_columns = true};

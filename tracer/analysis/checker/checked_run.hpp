@@ -2,18 +2,14 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "analysis/checker/checker.hpp"
+#include "model/messages.hpp"
 
 namespace lockstep {
 
-// Names a call whichever excerpt is in memory.
-struct CallKey {
-    ProcessId process = no_id;
-    CallNumber number = 0;
-    bool operator==(const CallKey&) const = default;
-};
 [[nodiscard]] CallKey key_of(const Trace& trace, CallRef call);
 // The same call in another excerpt of the run; false if it is not there.
 [[nodiscard]] CallRef same_call(CallRef call, const Trace& from, const Trace& to);
@@ -62,13 +58,24 @@ public:
     [[nodiscard]] std::shared_ptr<const Excerpt> pages_with_verdict(size_t first, size_t end) const;
     [[nodiscard]] std::shared_ptr<const Excerpt> whole() const { return pages_with_verdict(0, page_count()); }
 
+    // Those that the trace holds.
+    [[nodiscard]] int64_t message_count() const;
+    // The same excerpt, with the latest of the messages that lie among its calls, at most about so many, and their
+    // pairs.
+    [[nodiscard]] std::shared_ptr<const Excerpt> with_messages(const std::shared_ptr<const Excerpt>& excerpt,
+                                                               int64_t most) const;
+    // Visits every message once, some at a time and with its partner. The traces have no calls.
+    using MessageVisitor = std::function<void(const Trace&, const MessagePairs&, std::span<const MessageRef>)>;
+    void walk_messages(const MessageVisitor& visit) const;
+
 private:
     [[nodiscard]] size_t full_pages() const { return shelf_.count + new_pages_.size(); }
     [[nodiscard]] Page full_page(size_t index) const;
     [[nodiscard]] CallSet calls_between(size_t first_page, size_t end_page) const;
     [[nodiscard]] bool verdict_is_whole() const;
     [[nodiscard]] NumberSet comms_of_verdict() const;
-    [[nodiscard]] std::shared_ptr<const Excerpt> line_up(const CallSet& calls, const NumberSet& more_comms) const;
+    [[nodiscard]] std::shared_ptr<const Excerpt> line_up(const CallSet& calls, const NumberSet& more_comms,
+                                                         const MessageSet& messages = {}) const;
 
     Checker checker_;
     CallSource source_;

@@ -7,6 +7,7 @@
 
 #include "analysis/checker/settling.hpp"
 #include "analysis/inquiry.hpp"
+#include "analysis/messages/settling.hpp"
 
 namespace lockstep {
 namespace {
@@ -65,9 +66,11 @@ CallSet Checker::kept_and_next(const CallSource& source, const std::vector<int64
     return selected;
 }
 
-Trace Checker::load(const CallSource& source, const CallSet& selected, bool every_comm, int64_t most_bytes) const {
+Trace Checker::load(const CallSource& source, const CallSet& selected, const std::vector<MessageNumber>& message_ends,
+                    bool every_comm, int64_t most_bytes) const {
     const NumberSet all{0, std::numeric_limits<int64_t>::max()};
-    Trace trace = source.load_within(selected, every_comm ? all - state_.retired_comms : NumberSet{}, most_bytes);
+    Trace trace = source.load_within(selected, every_comm ? all - state_.retired_comms : NumberSet{},
+                                     state_.messages.kept_and_next(message_ends), most_bytes);
     if (!state_.fits(trace)) throw MisfitState{};
     for (ProcessId process = 0; process < selected.size(); ++process) {
         if (std::max(selected[process].end(), read(process)) < source.stored[process].end())
@@ -81,8 +84,28 @@ double Checker::fraction_read(const CallSource& source) const {
 }
 
 bool Checker::has_round(const CallSource& source, int64_t least_calls) const {
-    return !source.imported && !waits_for_laggard_ &&
-           sum_of(unread_calls(source)) >= std::min(least_calls, state_.calls_that_fit);
+    if (source.imported || waits_for_laggard_) return false;
+    if (sum_of(unread_calls(source)) >= std::min(least_calls, state_.calls_that_fit)) return true;
+    const MessageShare share = next_share(state_.messages, source.messages, {}, least_calls);
+    return share.count >= least_calls || share.meets_gap;
+}
+
+// A process's calls and messages are read side by side, since a cycle may lead through both.
+MessageShare Checker::share_of_messages(const CallSource& source, std::vector<int64_t>& call_shares) const {
+    std::vector<CallNumber> call_ends;
+    for (ProcessId process = 0; process < call_shares.size() && !source.messages.logs.empty(); ++process) {
+        const NumberSet& stored = source.stored[process];
+        const int64_t end = stored.count_below(read(process)) + call_shares[process];
+        call_ends.push_back(end < stored.size() ? stored.at(end) : std::numeric_limits<int64_t>::max());
+    }
+    MessageShare share = next_share(state_.messages, source.messages, call_ends, threshold::round_messages);
+    for (ProcessId process = 0; process < share.call_limits.size(); ++process) {
+        const NumberSet& stored = source.stored[process];
+        call_shares[process] =
+            std::clamp<int64_t>(stored.count_below(share.call_limits[process]) - stored.count_below(read(process)), 0,
+                                call_shares[process]);
+    }
+    return share;
 }
 
 bool Checker::take_round(const CallSource& source, int64_t least_calls, int64_t round_calls) {
@@ -99,11 +122,18 @@ bool Checker::take_round(const CallSource& source, int64_t least_calls, int64_t 
 
 void Checker::settle_round(const CallSource& source, int64_t round_calls) {
     const std::vector<int64_t> unread = unread_calls(source);
-    const std::vector<int64_t> shares = shares_of(unread, std::min(round_calls, state_.calls_that_fit));
+    std::vector<int64_t> shares = shares_of(unread, std::min(round_calls, state_.calls_that_fit));
+    const std::vector<MessageNumber> message_ends = share_of_messages(source, shares).ends;
     const CallSet selected = kept_and_next(source, shares);
     const bool could_be_smaller = state_.calls_that_fit > threshold::least_round_calls;
-    const Trace trace =
-        load(source, selected, shares == unread, could_be_smaller ? 2 * threshold::round_bytes : any_bytes);
+    const Trace trace = load(source, selected, message_ends, shares == unread,
+                             could_be_smaller ? 2 * threshold::round_bytes : any_bytes);
+    if (trace.messages) {
+        settle_messages(trace, pair_messages(trace, state_.messages), source.messages, message_ends, state_.messages);
+        std::erase_if(state_.messages.in_step, [&](const auto& route) {
+            return state_.retired_comms.contains(route.first.comm) && route.second != never_in_step;
+        });
+    }
     const std::vector<ProcessId> laggards = settle(trace, selected, state_);
     state_.calls_that_fit = std::clamp(size_of(selected) * threshold::round_bytes / (memory_bytes(trace) + 1),
                                        threshold::least_round_calls, threshold::round_calls);
@@ -133,7 +163,10 @@ CallSet Checker::calls_needed(const CallSource& source) const { return kept_and_
 Excerpt Checker::judge(const CallSource& source) const {
     const CallSet selected =
         waits_for_laggard_ ? kept_and_next(source, std::vector<int64_t>(source.stored.size())) : calls_needed(source);
-    Excerpt excerpt{load(source, selected, true)};
+    const std::vector<MessageNumber> message_ends = waits_for_laggard_
+                                                        ? std::vector<MessageNumber>(source.messages.logs.size())
+                                                        : ends_for_verdict(state_.messages, source.messages);
+    Excerpt excerpt{load(source, selected, message_ends, true)};
     excerpt.analysis = Inquiry{excerpt.trace, state_}.verdict();
     return excerpt;
 }

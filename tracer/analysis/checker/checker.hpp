@@ -15,12 +15,16 @@ namespace lockstep {
 struct CallSource {
     CallSet stored;
     // All processes, with these of their calls, the communicators that those need, and these further ones.
+    // The same goes for the messages.
     // It may throw TooHeavy.
-    std::function<Trace(const CallSet& calls, const NumberSet& more_comms, int64_t most_bytes)> load_within;
+    std::function<Trace(const CallSet& calls, const NumberSet& more_comms, const MessageSet& messages,
+                        int64_t most_bytes)>
+        load_within;
     bool imported = false;  // another tool's log, whose numbers may have gaps; it is judged whole
+    MessageSupply messages;
 
-    [[nodiscard]] Trace load(const CallSet& calls, const NumberSet& more_comms) const {
-        return load_within(calls, more_comms, any_bytes);
+    [[nodiscard]] Trace load(const CallSet& calls, const NumberSet& more_comms, const MessageSet& sent = {}) const {
+        return load_within(calls, more_comms, sent, any_bytes);
     }
 };
 
@@ -58,8 +62,10 @@ private:
     [[nodiscard]] std::vector<int64_t> unread_calls(const CallSource& source) const;
     [[nodiscard]] std::vector<int64_t> shares_of(std::vector<int64_t> unread, int64_t round_calls) const;
     [[nodiscard]] CallSet kept_and_next(const CallSource& source, const std::vector<int64_t>& next_calls) const;
-    [[nodiscard]] Trace load(const CallSource& source, const CallSet& selected, bool every_comm,
+    [[nodiscard]] Trace load(const CallSource& source, const CallSet& selected,
+                             const std::vector<MessageNumber>& message_ends, bool every_comm,
                              int64_t most_bytes = any_bytes) const;
+    [[nodiscard]] MessageShare share_of_messages(const CallSource& source, std::vector<int64_t>& call_shares) const;
     void settle_round(const CallSource& source, int64_t round_calls);
 
     CheckerState state_;

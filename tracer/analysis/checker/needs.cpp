@@ -53,6 +53,12 @@ Needs::Needs(const Evidence& evidence, std::span<const Case> cases, std::span<co
         }
     }
     for (ProcessId process = 0; process < evidence.trace.processes.size(); ++process) pin_landmarks(process);
+    for (const MessageFault& fault : evidence.state.messages.faults) {
+        for (const auto& [process, number] : fault.calls) {
+            if (process < evidence.trace.processes.size())
+                pin({process, evidence.trace.processes[process].index_of(number)});
+        }
+    }
 }
 
 void Needs::pin(CallRef call, uint32_t columns, bool with_surroundings) {

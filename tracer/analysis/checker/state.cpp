@@ -35,6 +35,13 @@ bool comm_fits(const CommState& state, const Comm& comm) {
 bool CheckerState::fits(const Trace& excerpt) const {
     const size_t processes = excerpt.processes.size();
     if (read.size() > processes || unjudged.size() != read.size() || totals.ranks.size() > processes) return false;
+    const auto is_process = [&](ProcessId id) { return id < processes; };
+    const auto fault_fits = [&](const MessageFault& fault) { return std::ranges::all_of(fault.suspects, is_process); };
+    const auto log_fits = [](const LogProgress& log) {
+        return log.read >= log.unjudged.end() && log.unbroken_from >= 0;
+    };
+    if (!std::ranges::all_of(messages.faults, fault_fits) || !std::ranges::all_of(messages.logs, log_fits))
+        return false;
     if (calls_that_fit < threshold::least_round_calls) return false;
     return std::ranges::all_of(excerpt.comms,
                                [&](const Comm& comm) { return !of(comm) || comm_fits(*of(comm), comm); });

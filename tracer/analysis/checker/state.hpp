@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "analysis/matching/walk.hpp"
+#include "analysis/messages/progress.hpp"
 #include "analysis/statistics.hpp"
 #include "analysis/thresholds.hpp"
 #include "model/finding.hpp"
@@ -13,7 +14,7 @@
 namespace lockstep {
 
 // Raise it with any change to a verdict or to what the state means. Traces are then judged again.
-inline constexpr int checker_version = 3;
+inline constexpr int checker_version = 4;
 
 // A fault, by the call at which it was first counted.
 struct FaultKey {
@@ -56,6 +57,7 @@ struct CheckerState {
     std::map<FaultKey, int64_t> counts;  // how often each fault occurred in judged and forgotten calls
     Totals totals;                       // of the forgotten calls
     Page open_page;                      // without `judged`
+    MessageProgress messages;
 
     int64_t calls_that_fit = threshold::round_calls;  // in a round's memory, if they are like the last round's
 

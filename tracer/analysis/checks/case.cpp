@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "analysis/unwinding.hpp"
+
 namespace lockstep {
 
 Case case_of_call(const Evidence& evidence, Charge charge, CallRef call, Particulars particulars) {
@@ -56,6 +58,13 @@ bool had_trouble(const Evidence& evidence, const Comm& comm, std::span<const int
                std::ranges::any_of(evidence.trace.processes[process].details,
                                    [](const auto& entry) { return entry.second.error.has_value(); });
     });
+}
+
+const CallError* error_of_wait(const Evidence& evidence, ProcessId process) {
+    if (const MessageRef message = abandoned_message(evidence.trace, process))
+        return evidence.trace.messages->error(message);
+    const CallRef call = evidence.blocking_collective(process);
+    return call ? evidence.error(call) : nullptr;
 }
 
 Ranks world_ranks(const Comm& comm, std::span<const int32_t> members) {

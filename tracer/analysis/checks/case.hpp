@@ -66,6 +66,8 @@ void add_suspect(const Evidence& evidence, Case& found, CallRef call);
 
 // Whether one of some members got an error from a call or ended badly, which may have changed its course.
 [[nodiscard]] bool had_trouble(const Evidence& evidence, const Comm& comm, std::span<const int32_t> members);
+// What the library said of the call or the message that a process is blocked in; null if nothing.
+[[nodiscard]] const CallError* error_of_wait(const Evidence& evidence, ProcessId process);
 [[nodiscard]] Ranks world_ranks(const Comm& comm, std::span<const int32_t> members);
 [[nodiscard]] Ranks ranks_of(const Trace& trace, std::span<const ProcessId> processes);
 // Those who made some calls on one communicator.

@@ -27,6 +27,7 @@ inline constexpr Check* checks_of_calls[] = {check_arguments,     check_library_
                                              check_threads,       check_repairs,        check_crossed_order};
 
 Check check_groups;  // PyTorch's new_group
+Check check_messages;
 Check check_deadlocks;
 Check check_deaths;    // inside a collective
 Check check_failures;  // outside any
@@ -37,8 +38,8 @@ Check check_interruption;
 Check check_stragglers;
 
 // These look at how the run stands now, and run only for a verdict.
-inline constexpr Check* checks_of_the_present[] = {check_groups,   check_deadlocks,    check_deaths,
-                                                   check_failures, check_stalls,       check_stuck_calls,
-                                                   check_coverage, check_interruption, check_stragglers};
+inline constexpr Check* checks_of_the_present[] = {
+    check_groups, check_messages,    check_deadlocks, check_deaths,       check_failures,
+    check_stalls, check_stuck_calls, check_coverage,  check_interruption, check_stragglers};
 
 }  // namespace lockstep

@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "analysis/made_groups.hpp"
+#include "analysis/messages/progress.hpp"
 #include "model/process.hpp"
+#include "model/time_spent.hpp"
 
 // What a check knows about a case beyond its kind, call and suspects. analysis/wording has the sentences for each.
 namespace lockstep {
@@ -188,6 +191,12 @@ struct UnseenStandstill {
 struct Straggler {
     int64_t last_arrivals = 0;
     int64_t caused_ns = 0;
+    int64_t by_messages_ns = 0;  // a part of that
+    std::optional<TimeSpent::InStretch> loss;
+};
+
+struct FaultyMessages {
+    MessageFault fault;
 };
 
 // The trace itself says what it lacks.
@@ -221,6 +230,6 @@ using Particulars =
                  UnseenCause, Outsider, WrongDelivery, DifferentResults, ChangedInput, NonFinite, Drift, RequestLeak,
                  CommLeak, SwappedSites, OverlappingThreads, ThreadsOutOfTurn, CrossedOrder, Repair, Deadlock, Death,
                  Interruption, RankFailure, Stall, StuckCall, UnseenStandstill, Straggler, RecordedGap, UnrecordedRanks,
-                 LateRecord, LogEndsEarly, LeftOut>;
+                 LateRecord, LogEndsEarly, LeftOut, FaultyMessages>;
 
 }  // namespace lockstep

@@ -89,7 +89,7 @@ private:
     // A library also gives up when the rank that it waits for is killed.
     [[nodiscard]] bool timed_out(const Waiter& waiter) const {
         if (!waiter.gave_up) return false;
-        const CallError* const error = waiter.call ? evidence_.error(waiter.call) : nullptr;
+        const CallError* const error = error_of_wait(evidence_, waiter.process);
         if (!error || evidence_.standing(waiter.process).queued) return true;
         const auto outlived_it = [&](const auto& entry) {
             return evidence_.seen_after_ns(entry.first, waiter.process, waiter.until_ns) > 0;

@@ -279,9 +279,6 @@ std::string fitted_help(const Trace& trace, const Finding& finding) {
         return help_for_stall(telling_threads(trace, first_suspect(trace, finding)));
     if (finding.kind == Kind::rank_failed)
         return help_for_failure(trace.processes[first_suspect(trace, finding)].snapshot.get());
-    if (finding.kind == Kind::deadlock && !trace.source.empty() && !finding.call)
-        return "order the sends and receives so that each meets its partner, or launch them together with "
-               "batch_isend_irecv.";
     if (finding.kind == Kind::coverage_gap && !trace.source.empty())
         return "the verdict covers only what the files hold; lockstep run records everything.";
     return finding.call ? help_for_call(trace, finding) : "";
@@ -310,6 +307,7 @@ std::string note_on_debug_information(const Trace& trace, const Finding& finding
     if (finding.call) look_at(path_of(trace, finding.call).site);
     for (const RankGroup& group : finding.groups) {
         if (group.call) look_at(path_of(trace, group.call).site);
+        if (group.message) look_at(path_of(trace, group.message->site, group.message->stack).site);
         for (const SiteId frame : group.stack) {
             if (trace.sites[frame].role == FrameRole::own) look_at(&trace.sites[frame]);
         }

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "analysis/call_fields.hpp"
+#include "analysis/checks/case.hpp"
 #include "analysis/device_queue.hpp"
 #include "analysis/unwinding.hpp"
 #include "analysis/wording/places.hpp"
@@ -12,8 +13,7 @@
 namespace lockstep {
 
 std::string timeout_text(const Evidence& evidence, ProcessId process) {
-    const CallRef call = evidence.blocking_collective(process);
-    if (const CallError* const error = call ? evidence.error(call) : nullptr)
+    if (const CallError* const error = error_of_wait(evidence, process))
         return sentence("the library gave up" + (error->text.empty() ? "" : ": " + first_line(error->text)));
     const std::string who = "rank " + std::to_string(evidence.trace.processes[process].rank);
     const Failure* const failure = failure_of(evidence.trace.processes[process]);

@@ -4,9 +4,11 @@
 #include <map>
 
 #include "analysis/call_fields.hpp"
+#include "analysis/delays.hpp"
 #include "analysis/wording/endings.hpp"
 #include "analysis/wording/help.hpp"
 #include "analysis/wording/logged.hpp"
+#include "analysis/wording/messages.hpp"
 #include "analysis/wording/model.hpp"
 #include "analysis/wording/places.hpp"
 #include "analysis/wording/rows.hpp"
@@ -344,12 +346,15 @@ private:
             say("The host of " + ranks_text(ranks_of(trace_, all)) +
                 " is not seen to wait for its GPU, so it may yet make the other call.");
         }
+        add_messages_of_deadlock(evidence_, deadlock, finding_);
         if (!deadlock.bystanders.empty()) note("Also held up: " + ranks_text(deadlock.bystanders) + ".");
     }
 
     void tell(const DifferentModules& different) { tell_of_model(evidence_, different, finding_); }
     void tell(const DifferentGroups& different) { tell_of_model(evidence_, different, finding_); }
     void tell(const AbsenceFromGroup& absence) { tell_of_model(evidence_, absence, finding_); }
+
+    void tell(const FaultyMessages& faulty) { tell_of_messages(evidence_, faulty.fault, finding_); }
 
     void tell(const Death& death) { tell_ending(evidence_, death, finding_); }
     void tell(const RankFailure& failure) { tell_ending(evidence_, failure, finding_); }
@@ -363,8 +368,13 @@ private:
 
     void tell(const Straggler& straggler) {
         entitle(suspects());
-        say("It came last to " + counted(straggler.last_arrivals, "collective") + ", and held the others up for " +
-            duration_text(straggler.caused_ns) + ".");
+        const std::string held_up = "held the others up for " + duration_text(straggler.caused_ns) + ".";
+        say(2 * straggler.by_messages_ns > straggler.caused_ns
+                ? "Its messages came late, and " + held_up
+                : "It came last to " + counted(straggler.last_arrivals, "collective") + ", and " + held_up);
+        if (!straggler.loss) return;
+        say(loss_text(trace_, *straggler.loss));
+        finding_.site = straggler.loss->stretch.to_site;
     }
 
     void tell(const RecordedGap& recorded) {

@@ -43,6 +43,7 @@ struct Hook {
     int (*handler)(Invocation&) = nullptr;
     Op op = Op::unknown;
     Form form = Form::blocking;
+    bool needs_path = false;
     bool narrowed = false;  // --repair supplies this large-count function, so `next` takes an int
 };
 
@@ -52,7 +53,7 @@ struct Invocation {
     const Hook* hook = nullptr;
     Thread* thread = nullptr;
     const void* return_address = nullptr;
-    uint64_t site = 0;          // tells paths apart, those in interpreted code too; only for calls that are recorded
+    uint64_t site = 0;          // tells paths apart, those in interpreted code too; only if the hook needs_path
     bool from_fortran = false;  // through a Fortran binding, which may pass copies of arrays
 
     // How far the call got, should the tracer's own work throw.
@@ -99,6 +100,14 @@ public:
     // After begin_wait. If the wait lasts, another thread asks for its targets, until they are withdrawn.
     virtual void offer_targets(const LateTargets& targets) noexcept = 0;
     virtual void withdraw_targets(const LateTargets& targets) noexcept = 0;
+    // For the receive of a message that a probe has matched.
+    virtual void redescribe_message(Call message, Prepared& as, int64_t count) noexcept = 0;
+    virtual void note_cancelling(Call message) noexcept = 0;
+    // The program has learnt something that depends on timing; see Message::by_chance.
+    virtual void note_chance() noexcept = 0;
+    // Around a Test or an Iprobe, which is such a thing.
+    [[nodiscard]] virtual uint64_t begin_poll() noexcept = 0;
+    virtual void end_poll(uint64_t since) noexcept = 0;
     // Stops the recording with a warning, after the tracer's own work has thrown this.
     virtual void give_up(const std::exception& cause) noexcept = 0;
     // The process has outlived any signal that looked fatal.

@@ -12,7 +12,8 @@ set(with_counts
     File_read_all File_read_all_begin File_read_at_all File_read_at_all_begin File_read_ordered File_read_ordered_begin
     File_write_all File_write_all_begin File_write_at_all File_write_at_all_begin File_write_ordered
     File_write_ordered_begin File_iread_all File_iread_at_all File_iwrite_all File_iwrite_at_all
-    Send Ssend Rsend Recv Sendrecv Sendrecv_replace Isend Issend Irsend Irecv Send_init Ssend_init Rsend_init Recv_init)
+    Send Bsend Ssend Rsend Recv Mrecv Sendrecv Sendrecv_replace Isend Ibsend Issend Irsend Irecv Imrecv Isendrecv
+    Isendrecv_replace Send_init Bsend_init Ssend_init Rsend_init Recv_init)
 
 set(without_counts
     Init Init_thread Finalize Abort Session_init Session_finalize Comm_set_errhandler Comm_get_errhandler
@@ -24,8 +25,8 @@ set(without_counts
     File_open File_close File_set_size File_preallocate File_set_info File_set_view File_set_atomicity File_sync
     File_seek_shared File_read_all_end File_read_at_all_end File_read_ordered_end File_write_all_end
     File_write_at_all_end File_write_ordered_end Win_create_dynamic Win_fence Win_set_info Win_free
-    Probe Mprobe Start Startall Wait Waitall Waitany Waitsome Test Testall Testany Testsome Request_get_status
-    Request_free)
+    Probe Iprobe Mprobe Improbe Start Startall Wait Waitall Waitany Waitsome Test Testall Testany Testsome
+    Request_get_status Request_free Cancel)
 
 set(extensions Comm_shrink Comm_ishrink Comm_agree Comm_iagree)
 

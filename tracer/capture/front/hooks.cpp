@@ -51,11 +51,6 @@ int call_hidden(Hidden& hidden, const Words& words) {
     return function != nullptr ? call_with(function, invocation.words) : report_missing_function(invocation.hook->name);
 }
 
-// The others find their path only if they wait.
-bool is_recorded(const Hook* hook) {
-    return hook->op != Op::unknown || hook == &hooks[hook_MPI_Start] || hook == &hooks[hook_MPI_Startall];
-}
-
 [[gnu::always_inline]] inline uint64_t path_key_of(const Invocation& invocation, Thread& thread) {
     if (thread.outer.script_site != nullptr) return thread.outer.script_site->key;
     ThreadLog& log = thread.log != nullptr ? *thread.log : recorder().thread_log();
@@ -75,7 +70,7 @@ bool is_recorded(const Hook* hook) {
     if (invocation.hook->handler == nullptr) return pass_through(invocation);
     invocation.thread = &thread;
     try {
-        if (is_recorded(invocation.hook)) invocation.site = path_key_of(invocation, thread);
+        if (invocation.hook->needs_path) invocation.site = path_key_of(invocation, thread);
         return invocation.hook->handler(invocation);
     } catch (const std::exception& error) {
         // What comes from inside the call is the program's own, thrown by one of its callbacks.

@@ -59,6 +59,7 @@ void ProcessRecorder::free_locks_after_fork() noexcept {
     abandon_if_locked(mutex_, early_gaps_);
     abandon_if_locked(warning_mutex_, warned_);
     abandon_if_locked(offers_mutex_, offers_);
+    for (MessageRecorder& messages : messages_) messages.free_lock_after_fork();
 }
 
 void ProcessRecorder::open_spool(const Membership& membership) {
@@ -70,24 +71,26 @@ void ProcessRecorder::open_spool(const Membership& membership) {
     trace_ = wanted = absolute(wanted);
     trace_ = spool::claim_or_rename(wanted, run_id);
     start_unnumbered_threads([&] {
-        writer_ = spool::Writer::open({.trace = trace_,
-                                       .run_id = run_id,
-                                       .rank = membership.rank,
-                                       .world_size = membership.world_size,
-                                       .library = membership.library,
-                                       .threads_call = membership.threads_call,
-                                       .max_bytes = configuration_.max_bytes,
-                                       .paths = configuration_.paths,
-                                       .keeps_stacks = true,
-                                       .warn = [this](std::string_view text) { warn_of_spool(text); },
-                                       .out_of_memory = [this] { run_out_of_memory(); },
-                                       .on_beat =
-                                           [this] {
-                                               list_offered_targets();
-                                               look_at_devices();
-                                               collect_payloads();
-                                           }})
-                      .release();
+        writer_ =
+            spool::Writer::open({.trace = trace_,
+                                 .run_id = run_id,
+                                 .rank = membership.rank,
+                                 .world_size = membership.world_size,
+                                 .library = membership.library,
+                                 .threads_call = membership.threads_call,
+                                 .max_bytes = configuration_.max_bytes,
+                                 .paths = configuration_.paths,
+                                 .keeps_stacks = true,
+                                 .messages = settings().messages ? spool::MessagesKept::all : spool::MessagesKept::tail,
+                                 .warn = [this](std::string_view text) { warn_of_spool(text); },
+                                 .out_of_memory = [this] { run_out_of_memory(); },
+                                 .on_beat =
+                                     [this] {
+                                         list_offered_targets();
+                                         look_at_devices();
+                                         collect_payloads();
+                                     }})
+                .release();
     });
     if (settings().payload != PayloadMode::none) {
         payloads_ =
@@ -139,7 +142,10 @@ void ProcessRecorder::start_recording(const Membership& membership) noexcept {
     });
     if (writer() == nullptr) return;
     for (const Gap& early : early_gaps_) writer()->gap(early);
-    safely([&] { start_lookout(); });
+    safely([&] {
+        start_lookout();
+        if (gettid() == getpid()) thread_log().time.arrive(*writer(), 0, writer()->ticks());
+    });
     watch_for_ending();
 }
 
@@ -225,6 +231,7 @@ void ProcessRecorder::note_exit(int status) noexcept {
     if (orderly) {
         leave_devices();
         collect_payloads();
+        save_time_spent();
     }
     note_ending({EndKind::exited, status});
     if (!orderly || !fold_at_exit_.exchange(false)) return;

@@ -13,8 +13,11 @@
 #include "capture/front/busy_threads.hpp"
 #include "capture/front/call_sites.hpp"
 #include "capture/front/error_stream.hpp"
+#include "capture/front/hooks.hpp"
 #include "capture/front/kept_errno.hpp"
+#include "capture/front/message_recorder.hpp"
 #include "capture/front/settings.hpp"
+#include "capture/front/time_sheet.hpp"
 #include "spool/writer.hpp"
 
 namespace lockstep::capture {
@@ -40,6 +43,7 @@ struct CommEnd {
     bool concurrent = true;  // several threads may call at once
     int32_t size = 1;
     spool::CommEndPtr spooled;  // null when nothing is recorded
+    Routes routes;
 };
 
 struct Prepared : std::enable_shared_from_this<Prepared> {
@@ -47,6 +51,7 @@ struct Prepared : std::enable_shared_from_this<Prepared> {
     // The thread whose plain calls `context` describes. A label or a composite makes a call less than plain.
     uint32_t plain_for = no_id;
     bool at_selected_site = false;
+    uint64_t site = 0;  // its call site's identity
     spool::Context context;
     // The context with a composite's last amendment, which a loop usually makes again.
     std::unique_ptr<spool::Context> amended;
@@ -59,6 +64,8 @@ struct ThreadLog {
     std::string label;
     std::vector<std::pair<const void*, Tensor>> arrays;
     spool::WaitSlot* wait_slot = nullptr;
+    LastWait last_wait;
+    TimeSheet time{number};
     CallSites call_sites;
 
     PreparedPtr composite;
@@ -79,6 +86,7 @@ public:
     int32_t world_rank() noexcept override { return rank_; }
     [[nodiscard]] int32_t world_size() const noexcept { return world_size_; }
     void fold_if_unsupervised() noexcept override {
+        save_time_spent();
         may_end_ = true;
         fold_at_exit_ = !settings().supervised;
     }
@@ -105,7 +113,7 @@ public:
 
     // Its calls, in recorded_calls.cpp.
     Thread& thread() noexcept override;
-    ThreadLog& thread_log();
+    ThreadLog& thread_log() { return this_thread.log != nullptr ? *this_thread.log : start_thread_log(); }
     OuterCall& outer_call() noexcept override;
     ScriptSitePtr make_script_site(std::span<const Site> frames) noexcept override;
     Array make_array(Tensor tensor, Device device) noexcept override;
@@ -130,11 +138,26 @@ public:
     void refuse(Prepared& call, const CallError& error) noexcept override;
     void record_input(Call call, Payload& payload, const Region& input) noexcept override;
     void record_output(Call call, Payload& payload, const Region& output, const Region& input) noexcept override;
+    [[nodiscard]] const spool::CallSitePtr& call_site_of(Caller caller);
+
+    // Its sends and receives, in recorded_messages.cpp.
+    PreparedPtr prepare_message(CommEndPtr comm_end, std::string_view function, Fingerprint arguments,
+                                Caller caller) noexcept override;
+    Call post(Prepared& as, const Envelope& envelope, const Prepared* started_by) noexcept override;
+    void end_message(Call message, Prepared& as, const MessageEnd& end) noexcept override;
+    void redescribe_message(Call message, Prepared& as, int64_t count) noexcept override;
+    void note_cancelling(Call message) noexcept override;
+    void note_chance() noexcept override;
+    void held_up_by(int32_t rank, bool in_wait) noexcept override;
+    uint64_t begin_poll() noexcept override;
+    void end_poll(uint64_t since) noexcept override;
+
+    // What its threads are blocked on, in recorded_waits.cpp.
     void begin_wait(const Blocked& wait) noexcept override;
     void end_wait() noexcept override;
     void exit_after_wait(Call call) noexcept override;
-
-    [[nodiscard]] const spool::CallSitePtr& call_site_of(Caller caller);
+    void offer_targets(const LateTargets& targets) noexcept override;
+    void withdraw_targets(const LateTargets& targets) noexcept override;
     // Shows a wait of a thread's work on a device, until the slot is released. Null if it is not recorded.
     [[nodiscard]] spool::WaitSlot* show_wait(std::string_view function, uint32_t thread, const spool::CallSite* site,
                                              const Awaited& target) noexcept;
@@ -145,9 +168,6 @@ public:
     void look_at_devices() noexcept;
     void await_devices() noexcept;  // safe in a signal handler
     void leave_devices() noexcept;
-
-    void offer_targets(const LateTargets& targets) noexcept override;
-    void withdraw_targets(const LateTargets& targets) noexcept override;
 
     void give_up(const std::exception& cause) noexcept override;
     // Runs `work`. If that throws, the job goes on unrecorded, and the result is empty.
@@ -165,6 +185,7 @@ public:
 private:
     [[nodiscard]] spool::Writer* writer() const { return writer_.load(std::memory_order_acquire); }
     void start_recording(const Membership& membership) noexcept;
+    static ThreadLog& start_thread_log();
     void open_spool(const Membership& membership);
     void start_lookout();
     void store_ending(Ending ending) noexcept;
@@ -175,6 +196,11 @@ private:
     void list_offered_targets() noexcept;
     Call enter_as(Prepared& call, int64_t seq, Nesting nesting) noexcept;
     void collect_payloads() noexcept;
+    void save_time_spent() noexcept;
+    template <typename Work>
+    void with_messages(Series series, const Work& work) noexcept;
+    void show_blocked(ThreadLog& log, const Blocked& wait, std::string_view function,
+                      const spool::CallSite* site) noexcept;
 
     std::atomic<spool::Writer*> writer_ = nullptr;
     std::atomic<PayloadRecorder*> payloads_ = nullptr;  // with --payload
@@ -182,6 +208,8 @@ private:
     bool every_call_is_unusual_ = false;  // with data to keep
     std::atomic<int32_t> rank_ = unknown_rank;
     std::atomic<bool> threads_call_ = false;
+    const std::atomic<bool> always_ = true;
+    MessageRecorder messages_[series_count] = {{Series::mpi, threads_call_}, {Series::others, always_}};
     std::atomic<bool> watches_busy_threads_ = false;
     BusyThreads busy_threads_;
     std::string trace_;

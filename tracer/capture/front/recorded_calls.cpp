@@ -19,29 +19,13 @@ static_assert(Call{}.index == spool::no_position);
 // Annotations that no call takes up must not pile up.
 constexpr size_t most_annotated_arrays = 16;
 
-void end_thread_log(void* /*unused*/) {
-    ThreadLog* log = std::exchange(this_thread.log, nullptr);
-    if (log->wait_slot != nullptr) log->wait_slot->release();
-    delete log;
-}
-
-[[gnu::noinline]] ThreadLog& start_thread_log() {
-    static const pthread_key_t key = [] {
-        pthread_key_t created{};
-        pthread_key_create(&created, end_thread_log);
-        return created;
-    }();
-    this_thread.log = new ThreadLog{.number = number_this_thread()};
-    pthread_setspecific(key, this_thread.log);
-    if (claim_thread_for_library()) ++this_thread.outer.suppressed;
-    return *this_thread.log;
-}
-
 int64_t next_seq(const Prepared& call) { return call.comm_end ? call.comm_end->next_seq.load() : no_seq; }
 
-[[gnu::always_inline]] inline void add_target(spool::WaitSlot& slot, const Awaited& target) {
-    slot.add(target.kind, target.peer, target.tag,
-             target.comm_end != nullptr ? target.comm_end->spooled.get() : nullptr, target.call.index);
+[[gnu::always_inline]] inline spool::Position write_entry(spool::Writer& writer, ThreadLog& log, Prepared& call,
+                                                          int64_t seq) {
+    const uint64_t now = writer.ticks();
+    log.time.arrive(writer, call.site, now);
+    return writer.enter(call.context, seq, now);
 }
 
 Nesting usual_nesting() { return this_thread.composite_depth > 0 ? Nesting::part : Nesting::single; }
@@ -61,7 +45,22 @@ spool::Context& amended_context(Prepared& call, const Fingerprint& amended) {
 
 Thread& ProcessRecorder::thread() noexcept { return this_thread; }
 
-ThreadLog& ProcessRecorder::thread_log() { return this_thread.log != nullptr ? *this_thread.log : start_thread_log(); }
+ThreadLog& ProcessRecorder::start_thread_log() {
+    static const pthread_key_t key = [] {
+        pthread_key_t created{};
+        pthread_key_create(&created, [](void*) {
+            recorder().save_time_spent();
+            ThreadLog* log = std::exchange(this_thread.log, nullptr);
+            if (log->wait_slot != nullptr) log->wait_slot->release();
+            delete log;
+        });
+        return created;
+    }();
+    this_thread.log = new ThreadLog{.number = number_this_thread()};
+    pthread_setspecific(key, this_thread.log);
+    if (claim_thread_for_library()) ++this_thread.outer.suppressed;
+    return *this_thread.log;
+}
 
 OuterCall& ProcessRecorder::outer_call() noexcept { return this_thread.outer; }
 
@@ -175,6 +174,7 @@ PreparedPtr ProcessRecorder::prepare(CommEndPtr comm_end, Fingerprint call, Call
         const spool::CallSitePtr& call_site = call_site_of(caller);
         prepared->context = {comm_end ? comm_end->spooled : nullptr, std::move(call), call_site};
         prepared->comm_end = std::move(comm_end);
+        prepared->site = call_site ? call_site->identity : 0;
         prepared->at_selected_site = call_site && configuration_.selector.names_place(*call_site);
         return prepared;
     });
@@ -183,11 +183,11 @@ PreparedPtr ProcessRecorder::prepare(CommEndPtr comm_end, Fingerprint call, Call
 Call ProcessRecorder::enter(Prepared& call) noexcept {
     // Numbers go on when recording has stopped, since the guard compares them.
     const int64_t seq = call.comm_end ? call.comm_end->take_seq() : no_seq;
-    const ThreadLog* log = this_thread.log;
+    ThreadLog* const log = this_thread.log;
     if (log == nullptr || !log->plain || call.plain_for != log->number) [[unlikely]] {
         return enter_as(call, seq, usual_nesting());
     }
-    return {writer()->enter(call.context, seq), seq};
+    return {write_entry(*writer(), *log, call, seq), seq};
 }
 
 [[gnu::noinline]] Call ProcessRecorder::enter_as(Prepared& call, int64_t seq, Nesting nesting) noexcept {
@@ -214,13 +214,19 @@ Call ProcessRecorder::enter(Prepared& call) noexcept {
         entered.keeps_data = settings().payload == PayloadMode::full &&
                              ((nesting == Nesting::part && log.composite_call.keeps_data) ||
                               configuration_.selector.selects(call.at_selected_site, context.label, seq));
-        entered.index = writer()->enter(context, seq);
+        entered.index = write_entry(*writer(), log, call, seq);
     });
     return entered;
 }
 
 void ProcessRecorder::exit(Call call) noexcept {
-    if (call) writer()->exit(call.index);
+    if (!call) return;
+    const uint64_t now = writer()->ticks();
+    writer()->exit(call.index, now);
+    if (ThreadLog* const log = this_thread.log) {
+        log->time.leave(now);
+        log->time.forget_polls();
+    }
 }
 
 void ProcessRecorder::fail(Call call, const CallError& error) noexcept {
@@ -281,68 +287,8 @@ void ProcessRecorder::collect_payloads() noexcept {
     if (payloads_ != nullptr && recording()) safely([&] { payloads_.load()->collect(); });
 }
 
-void ProcessRecorder::begin_wait(const Blocked& wait) noexcept {
-    if (!recording()) return;
-    safely([&] {
-        ThreadLog& log = thread_log();
-        if (log.wait_slot == nullptr) log.wait_slot = writer()->take_wait_slot(log.number);
-        if (log.wait_slot == nullptr) return;
-        spool::WaitSlot& slot = *log.wait_slot;
-        // A wait that goes on with fewer targets keeps its beginning.
-        const uint64_t since = slot.since() != 0 ? slot.since() : writer()->ticks();
-        writer()->describe_wait(slot, wait.function, call_site_of(wait.caller).get());
-        for (const Awaited& target : wait.targets) add_target(slot, target);
-        slot.begin(since, wait.any, wait.incomplete);
-    });
-}
-
-spool::WaitSlot* ProcessRecorder::show_wait(std::string_view function, uint32_t thread, const spool::CallSite* site,
-                                            const Awaited& target) noexcept {
-    spool::WaitSlot* const slot = recording() ? writer()->take_wait_slot(thread) : nullptr;
-    if (slot == nullptr) return nullptr;
-    writer()->describe_wait(*slot, function, site);
-    const bool incomplete = target.peer == unknown_rank;
-    if (!incomplete) add_target(*slot, target);
-    slot->begin(writer()->ticks(), /*any=*/false, incomplete);
-    return slot;
-}
-
-void ProcessRecorder::offer_targets(const LateTargets& targets) noexcept {
-    const ThreadLog* log = this_thread.log;
-    if (log == nullptr || log->wait_slot == nullptr || !recording()) return;
-    safely([&] {
-        const std::lock_guard lock{offers_mutex_};
-        offers_.push_back({&targets, log->wait_slot, log->wait_slot->since()});
-    });
-}
-
-void ProcessRecorder::withdraw_targets(const LateTargets& targets) noexcept {
-    const std::lock_guard lock{offers_mutex_};
-    std::erase_if(offers_, [&](const Offer& offer) { return offer.targets == &targets; });
-}
-
-// The wait counts as incomplete until the last target is in. A tick more shows readers that it has changed.
-void ProcessRecorder::list_offered_targets() noexcept {
-    const std::lock_guard lock{offers_mutex_};
-    for (const Offer& offer : offers_) {
-        if (offer.slot->since() != offer.since_ticks) continue;
-        const bool all_known = offer.targets->list([&](const Awaited& target) { add_target(*offer.slot, target); });
-        offer.slot->begin(offer.since_ticks + 1, /*any=*/true, /*incomplete=*/!all_known);
-    }
-    offers_.clear();
-}
-
-void ProcessRecorder::end_wait() noexcept {
-    const ThreadLog* log = this_thread.log;
-    if (log != nullptr && log->wait_slot != nullptr && recording()) log->wait_slot->end();
-}
-
-void ProcessRecorder::exit_after_wait(Call call) noexcept {
-    const ThreadLog* log = this_thread.log;
-    if (call && log != nullptr && log->wait_slot != nullptr && recording() && log->wait_slot->since() != 0) {
-        writer()->waited(call.index, log->wait_slot->since());
-    }
-    exit(call);
+void ProcessRecorder::save_time_spent() noexcept {
+    if (this_thread.log != nullptr && writer() != nullptr) this_thread.log->time.save(*writer());
 }
 
 }  // namespace lockstep::capture

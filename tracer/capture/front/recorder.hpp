@@ -10,6 +10,7 @@
 
 #include "model/comm.hpp"
 #include "model/fingerprint.hpp"
+#include "model/message.hpp"
 #include "model/process.hpp"
 #include "model/trace.hpp"
 
@@ -22,6 +23,7 @@ enum class PayloadMode : uint8_t { none, hash, full };
 struct Settings {
     PayloadMode payload = PayloadMode::none;
     bool stacks = false;
+    bool messages = false;
     bool guard = false;
     bool supervised = false;
     std::string repair;  // LOCKSTEP_REPAIR as given; empty for none
@@ -88,7 +90,7 @@ struct CommEndInfo {
 struct Prepared;
 using PreparedPtr = std::shared_ptr<Prepared>;
 
-// An entered call. False if it was not recorded; every function takes that too.
+// An entered call or a posted message. False if it was not recorded; every function takes that too.
 struct Call {
     uint64_t index = ~uint64_t{0};
     // Bit fields, so that a Call travels in two registers.
@@ -129,6 +131,27 @@ struct Blocked {
     bool any = false;
     bool incomplete = false;
     std::span<const Awaited> targets;
+    // From prepare_message, if the wait may be for messages. It takes the place of the function and the caller, and
+    // must last until those messages have been ended.
+    Prepared* call = nullptr;
+    bool since_post = false;  // the wait is part of the call that has just posted a message
+};
+
+// Whom a message is for or from, as in Message.
+struct Envelope {
+    int32_t peer = 0;
+    uint8_t wildcards = 0;  // Message::any_peer and Message::any_tag
+    int64_t tag = 0;
+    int64_t count = 0;
+};
+
+struct MessageEnd {
+    MessageState state = MessageState::done;  // `open` for one that has only been matched
+    Envelope posted;                          // without its wildcards, once they have been matched
+    const Envelope* matched = nullptr;        // where the library has told
+    int64_t unfilled_bytes = unknown_bytes;
+    bool waited = false;  // it came to an end in the thread's last wait, which is over
+    bool by_chance = false;
 };
 
 // Calls that a library will make from compiled code, on whichever thread, and what an outer layer knows of them.
@@ -226,8 +249,19 @@ public:
     // What this thread is about to block on, and that it no longer does.
     virtual void begin_wait(const Blocked& wait) noexcept = 0;
     virtual void end_wait() noexcept = 0;
-    // Like exit, for a call that completed between begin_wait and end_wait: it also keeps when the wait began.
+    // Like exit, for a call that completed in the thread's present or last wait: it also keeps when the wait began.
     virtual void exit_after_wait(Call call) noexcept = 0;
+
+    // Messages. `arguments` is as in MessageContext, and empty for a call that only waits or starts. The result is for
+    // the calling thread. `fail`, `record_input` and `record_output` take a message as they take a call.
+    [[nodiscard]] virtual PreparedPtr prepare_message(CommEndPtr comm_end, std::string_view function,
+                                                      Fingerprint arguments, Caller caller) noexcept = 0;
+    // Before the library sees it. `started_by` is the call that starts a persistent request.
+    virtual Call post(Prepared& as, const Envelope& envelope, const Prepared* started_by) noexcept = 0;
+    // On any thread. A message may be ended again for as long as may_yet_end holds for its state.
+    virtual void end_message(Call message, Prepared& as, const MessageEnd& end) noexcept = 0;
+    // A message of this world rank was the last that the thread's wait or polls were for. The wait is over.
+    virtual void held_up_by(int32_t rank, bool in_wait) noexcept = 0;
 
     // The first ending holds. Exit and fatal signals are seen without help.
     virtual void note_ending(Ending ending) noexcept = 0;

@@ -56,6 +56,7 @@ Configuration read_configuration() {
         return value == "1";
     };
     settings.stacks = switched_on(variable::stacks);
+    settings.messages = switched_on(variable::messages);
     settings.guard = switched_on(variable::guard);
     settings.supervised = switched_on(variable::supervised);
     if (const std::string repair = environment(variable::repair); repair != "0") settings.repair = repair;

@@ -52,9 +52,7 @@ int run_with_request(const Invocation& invocation, KnownCall& known_call, std::u
                 open_copy(CommKind::persistent_request, {known_call.comm.get(), pending->call.seq, &invocation});
         }
     }
-    if (code == MPI_SUCCESS) {
-        add_request(request, {.persistent = persistent, .active = !persistent, .collective = std::move(pending)});
-    }
+    if (code == MPI_SUCCESS) add_request(request, std::move(pending), persistent);
     return code;
 }
 

@@ -78,7 +78,7 @@ int start_duplicate(Invocation& invocation, MPI_Comm parent, const MPI_Comm* mad
     // The handle is there at once, but MPI allows no use of it before the request is complete.
     pending->made = open_copy(CommKind::intra, {traced.known_call().comm.get(), traced.call().seq, &invocation});
     pending->made_handle = *made;
-    add_request(request, {.collective = std::move(pending)});
+    add_request(request, std::move(pending));
     return code;
 }
 

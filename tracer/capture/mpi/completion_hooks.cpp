@@ -14,8 +14,8 @@ enum class Blocking : uint8_t { never, until_all, until_any };
 // A wait for any of many requests usually ends at once, so its targets are looked up only if it lasts.
 class OfferedTargets final : public LateTargets {
 public:
-    OfferedTargets(std::span<const MPI_Request> handles, const MPI_Request* call_sites)
-        : handles_{handles}, call_sites_{call_sites} {
+    OfferedTargets(std::span<const MPI_Request> handles, const MPI_Request* places)
+        : handles_{handles}, places_{places} {
         host->offer_targets(*this);
     }
     ~OfferedTargets() { host->withdraw_targets(*this); }
@@ -23,167 +23,210 @@ public:
     OfferedTargets& operator=(const OfferedTargets&) = delete;
 
     bool list(const std::function<void(const Awaited&)>& add) const override {
-        return list_targets(handles_, call_sites_, add);
+        return list_targets(handles_, places_, add);
     }
 
 private:
+    RequestsShared shared_;
     std::span<const MPI_Request> handles_;
-    const MPI_Request* call_sites_;
+    const MPI_Request* places_;
 };
 
 // One Wait or Test. It remembers the handles, which MPI overwrites.
 class Completion {
 public:
-    Completion(Invocation& invocation, int count, const MPI_Request* call_sites, Blocking blocks)
-        : thread_{mpi_thread(invocation)},
-          outer_call_{thread_.current_call},
-          scratch_{std::move(thread_.completion_scratch)},
-          waiting_{invocation},
-          call_sites_{call_sites},
-          waits_{blocks != Blocking::never} {
-        scratch_.handles.assign(call_sites, call_sites + (call_sites != nullptr ? std::max(count, 0) : 0));
-        if (blocks == Blocking::until_any && scratch_.handles.size() > most_listed_at_once) {
-            wait_for_any_of_many(invocation);
-            return;
+    // MPI fills in `status_count` statuses, at the argument with this position.
+    Completion(Invocation& invocation, int count, const MPI_Request* places, Blocking blocks, size_t status_position,
+               int status_count)
+        : in_call_{mpi_thread(invocation), {}},
+          scratch_{take_scratch(in_call_.thread())},
+          places_{places},
+          by_chance_{blocks == Blocking::never || (blocks == Blocking::until_any && count > 1)} {
+        scratch_.handles.assign(places, places + (places != nullptr ? std::max(count, 0) : 0));
+        if (std::ssize(scratch_.statuses) <= status_count) scratch_.statuses.resize(status_count + 1);
+        statuses_ = with_status(invocation, status_position, scratch_.statuses.data());
+        if (blocks == Blocking::never) {
+            code_ = poll(invocation);
+        } else {
+            wait(invocation, blocks);
         }
-        if (blocks == Blocking::until_all) check_vectors_before_wait({call_sites, scratch_.handles.size()});
-        if (waits_) show_targets(blocks);
-        code_ = invocation.forward();
     }
-    ~Completion() {
-        thread_.current_call = outer_call_;
-        thread_.completion_scratch = std::move(scratch_);
-    }
+    ~Completion() { --in_call_.thread().completion_depth; }
     Completion(const Completion&) = delete;
     Completion& operator=(const Completion&) = delete;
 
     [[nodiscard]] bool succeeded() const { return code_ == MPI_SUCCESS; }
 
-    void complete(int index) const {
+    // Its status is at `position`.
+    void complete(int index, int position) {
         if (index < 0 || std::cmp_greater_equal(index, scratch_.handles.size())) return;
-        MPI_Request handle = scratch_.handles[index];
-        if (handle != MPI_REQUEST_NULL) complete_request(handle, &call_sites_[index], MPI_SUCCESS, waits_);
+        complete(index, MPI_SUCCESS, statuses_ != nullptr ? &statuses_[position] : nullptr);
     }
-    void complete_all() const {
-        for (size_t index = 0; index < scratch_.handles.size(); ++index) complete(static_cast<int>(index));
+    void complete_all() {
+        for (int index = 0; index < std::ssize(scratch_.handles); ++index) complete(index, index);
     }
-    // After an error the outputs mean little, but the requests that are over have been set to null. `statuses` has
-    // one entry per request, or is ignored.
-    int finish(const MPI_Status* statuses = MPI_STATUSES_IGNORE) const {
-        for (size_t index = 0; !succeeded() && index < scratch_.handles.size(); ++index) {
-            MPI_Request handle = scratch_.handles[index];
+    // After an error the outputs mean little, but the requests that are over have been set to null.
+    int finish(bool has_status_for_each) {
+        for (int index = 0; !succeeded() && index < std::ssize(scratch_.handles); ++index) {
             const bool only_one = scratch_.handles.size() == 1;
-            if (handle == MPI_REQUEST_NULL || (call_sites_[index] == handle && !only_one)) continue;
-            const bool in_status = statuses != MPI_STATUSES_IGNORE && code_ == MPI_ERR_IN_STATUS;
-            complete_request(handle, &call_sites_[index], in_status ? statuses[index].MPI_ERROR : code_, waits_);
+            const bool in_status = has_status_for_each && statuses_ != nullptr && code_ == MPI_ERR_IN_STATUS;
+            const int code = in_status ? statuses_[index].MPI_ERROR : code_;
+            const bool is_over =
+                in_status ? code != MPI_ERR_PENDING : places_[index] != scratch_.handles[index] || only_one;
+            const bool status_tells = in_status || (only_one && statuses_ != nullptr);
+            if (is_over) complete(index, code, status_tells ? &statuses_[index] : nullptr);
         }
         return code_;
     }
 
 private:
+    static CompletionScratch& take_scratch(MpiThread& thread) {
+        if (thread.completion_scratch.size() == thread.completion_depth)
+            thread.completion_scratch.push_back(std::make_unique<CompletionScratch>());
+        return *thread.completion_scratch[thread.completion_depth++];
+    }
+
+    void complete(int index, int code, const MPI_Status* status) {
+        MPI_Request handle = scratch_.handles[index];
+        if (handle == MPI_REQUEST_NULL) return;
+        if (last_ == no_id) last_ = index;
+        complete_request(handle, &places_[index], {code, status, waited_, by_chance_, std::cmp_equal(index, last_)});
+    }
+
+    void wait(const Invocation& invocation, Blocking blocks) {
+        call_ = known_wait(invocation);
+        if (blocks == Blocking::until_any && scratch_.handles.size() > most_listed_at_once) {
+            wait_for_any_of_many(invocation);
+        } else {
+            if (blocks == Blocking::until_all) check_vectors_before_wait({places_, scratch_.handles.size()});
+            show_targets(blocks);
+            code_ = invocation.forward();
+        }
+        waited_ = waiting_.end();
+        if (by_chance_) host->note_chance();
+    }
+
     [[gnu::noinline]] void wait_for_any_of_many(const Invocation& invocation) {
-        waiting_.show({}, /*any=*/true, /*incomplete=*/true);
-        const OfferedTargets offered{scratch_.handles, call_sites_};
+        waiting_.show({.any = true, .incomplete = true, .call = call_});
+        const OfferedTargets offered{scratch_.handles, places_};
         code_ = invocation.forward();
     }
 
     void show(bool any, bool incomplete) {
         scratch_.targets.clear();
         for (const PendingTarget& pending : scratch_.pending) scratch_.targets.push_back(pending.target);
-        waiting_.show(scratch_.targets, any, incomplete);
+        waiting_.show({.any = any, .incomplete = incomplete, .targets = scratch_.targets, .call = call_});
     }
 
-    // Drops the requests that are over, without completing them. False if MPI reports an error.
+    // Drops the requests that are over, without completing them, until one is left. False if MPI reports an error.
     bool drop_finished() {
         const ErrorsReturn tolerant;
+        std::vector<PendingTarget>& pending = scratch_.pending;
+        size_t left = pending.size();
         bool healthy = true;
-        std::erase_if(scratch_.pending, [&](const PendingTarget& pending) {
-            if (!pending.can_be_polled) return false;
+        // Sends are usually posted last and over first.
+        for (auto each = pending.rbegin(); each != pending.rend() && left > 1 && healthy; ++each) {
             int done = 0;
-            healthy = PMPI_Request_get_status(pending.handle, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && healthy;
-            return done != 0;
-        });
+            healthy =
+                !each->can_be_polled || PMPI_Request_get_status(each->handle, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS;
+            if (done == 0 || !healthy) continue;
+            each->handle = MPI_REQUEST_NULL;
+            --left;
+        }
+        if (left < pending.size())
+            std::erase_if(pending, [](const PendingTarget& each) { return each.handle == MPI_REQUEST_NULL; });
         return healthy;
     }
 
     void show_targets(Blocking blocks) {
         std::vector<PendingTarget>& pending = scratch_.pending;
         pending.clear();
-        const bool incomplete = !list_targets({call_sites_, scratch_.handles.size()}, pending);
+        const bool incomplete = !list_targets({places_, scratch_.handles.size()}, pending);
         if (pending.empty() && !incomplete) return;
         show(blocks == Blocking::until_any, incomplete);
-        // A peer whose message has come is no longer waited for, and must not be drawn into a deadlock. Waitall does
-        // not tell, so the polling that it would do is done here until one request is left.
+        // A peer whose message has come is no longer waited for, and must not be drawn into a deadlock or blamed for
+        // the time. Waitall does not tell, so the polling that it would do is done here until one request is left.
         const auto is_message = [](const PendingTarget& each) { return each.target.kind != WaitKind::collective; };
         size_t shown = pending.size();
-        for (size_t polls = 1; blocks == Blocking::until_all && shown > 1; ++polls) {
-            if (std::ranges::none_of(pending, is_message) || !drop_finished() || pending.size() <= 1) break;
+        for (size_t polls = 1; blocks == Blocking::until_all && pending.size() > 1; ++polls) {
+            if (std::ranges::none_of(pending, is_message) || !drop_finished()) break;
             if (pending.size() == shown || polls % polls_per_update != 0) continue;
             show(false, incomplete);
             shown = pending.size();
         }
-        if (pending.size() != shown && !pending.empty()) show(false, incomplete);
-        if (pending.size() == 1) thread_.current_call = pending[0].target.call.index;
+        if (pending.size() != shown) show(false, incomplete);
+        if (pending.empty() || blocks != Blocking::until_all) return;
+        last_ = pending[0].index;
+        if (pending.size() == 1) in_call_.thread().current_call = pending[0].target.call.index;
     }
 
     static constexpr size_t polls_per_update = 64;
     static constexpr size_t most_listed_at_once = 4;
 
-    MpiThread& thread_;
-    uint64_t outer_call_;
-    CompletionScratch scratch_;  // borrowed, since a callback inside the call may complete requests too
+    InCall in_call_;
+    CompletionScratch& scratch_;
     Waiting waiting_;
-    const MPI_Request* call_sites_;
-    bool waits_;
+    Prepared* call_ = nullptr;
+    const MPI_Request* places_;
+    const MPI_Status* statuses_ = nullptr;
+    uint32_t last_ = no_id;  // the request that the call waited for longest
+    bool by_chance_;
+    bool waited_ = false;
     int code_ = MPI_SUCCESS;
 };
 
-int wait_all(Invocation& invocation, int count, const MPI_Request* requests, const MPI_Status* statuses) {
-    const Completion completion{invocation, count, requests, Blocking::until_all};
+template <size_t status_position>
+int wait_all(Invocation& invocation, int count, const MPI_Request* requests) {
+    Completion completion{invocation, count, requests, Blocking::until_all, status_position, count};
     if (completion.succeeded()) completion.complete_all();
-    return completion.finish(statuses);
+    return completion.finish(true);
 }
 
-int test_all(Invocation& invocation, int count, const MPI_Request* requests, const int* done,
-             const MPI_Status* statuses) {
-    const Completion completion{invocation, count, requests, Blocking::never};
+template <size_t status_position>
+int test_all(Invocation& invocation, int count, const MPI_Request* requests, const int* done) {
+    Completion completion{invocation, count, requests, Blocking::never, status_position, count};
     if (completion.succeeded() && *done != 0) completion.complete_all();
-    return completion.finish(statuses);
+    return completion.finish(true);
 }
 
-int wait(Invocation& invocation, const MPI_Request* request) {
-    return wait_all(invocation, 1, request, MPI_STATUSES_IGNORE);
-}
+int wait(Invocation& invocation, const MPI_Request* request) { return wait_all<1>(invocation, 1, request); }
 
 int test(Invocation& invocation, const MPI_Request* request, const int* done) {
-    return test_all(invocation, 1, request, done, MPI_STATUSES_IGNORE);
+    return test_all<2>(invocation, 1, request, done);
 }
 
 // The index is MPI_UNDEFINED if nothing was completed.
 template <Blocking blocks>
 int complete_any(Invocation& invocation, int count, const MPI_Request* requests, const int* index) {
-    const Completion completion{invocation, count, requests, blocks};
-    if (completion.succeeded()) completion.complete(*index);
-    return completion.finish();
+    Completion completion{invocation, count, requests, blocks, blocks == Blocking::never ? 4 : 3, 1};
+    if (completion.succeeded()) completion.complete(*index, 0);
+    return completion.finish(false);
 }
 
 template <Blocking blocks>
 int complete_some(Invocation& invocation, int count, const MPI_Request* requests, const int* done, const int* indexes) {
-    const Completion completion{invocation, count, requests, blocks};
+    Completion completion{invocation, count, requests, blocks, 4, count};
     for (int position = 0; completion.succeeded() && position < *done; ++position) {
-        completion.complete(indexes[position]);
+        completion.complete(indexes[position], position);
     }
-    return completion.finish();
+    return completion.finish(false);
 }
 
 int get_status(Invocation& invocation, MPI_Request request, const int* done) {
-    const int code = invocation.forward();
-    if (code == MPI_SUCCESS && *done != 0) note_request_done(request);
+    MPI_Status own;
+    const MPI_Status* const status = with_status(invocation, 2, &own);
+    const int code = poll(invocation);
+    if (code == MPI_SUCCESS && *done != 0) note_request_done(request, status);
     return code;
 }
 
+int cancel(Invocation& invocation, const MPI_Request* request) {
+    if (request != nullptr) cancel_request(request);
+    return invocation.forward();
+}
+
 int release(Invocation& invocation, const MPI_Request* request) {
-    if (request != nullptr) free_request(*request, request);
+    if (request != nullptr) free_request(request);
     return invocation.forward();
 }
 
@@ -195,18 +238,19 @@ int start_all(Invocation& invocation, int count, const MPI_Request* requests) {
 int start(Invocation& invocation, const MPI_Request* request) { return start_all(invocation, 1, request); }
 
 constexpr HookRow rows[] = {
-    {.handler = handle<wait>, .name = "Wait"},
-    {.handler = handle<wait_all>, .name = "Waitall"},
-    {.handler = handle<complete_any<Blocking::until_any>>, .name = "Waitany"},
-    {.handler = handle<complete_some<Blocking::until_any>>, .name = "Waitsome"},
+    {.handler = handle<wait>, .name = "Wait", .needs_path = true},
+    {.handler = handle<wait_all<2>>, .name = "Waitall", .needs_path = true},
+    {.handler = handle<complete_any<Blocking::until_any>>, .name = "Waitany", .needs_path = true},
+    {.handler = handle<complete_some<Blocking::until_any>>, .name = "Waitsome", .needs_path = true},
     {.handler = handle<test>, .name = "Test"},
-    {.handler = handle<test_all>, .name = "Testall"},
+    {.handler = handle<test_all<3>>, .name = "Testall"},
     {.handler = handle<complete_any<Blocking::never>>, .name = "Testany"},
     {.handler = handle<complete_some<Blocking::never>>, .name = "Testsome"},
     {.handler = handle<get_status>, .name = "Request_get_status"},
+    {.handler = handle<cancel>, .name = "Cancel"},
     {.handler = handle<release>, .name = "Request_free"},
-    {.handler = handle<start>, .name = "Start"},
-    {.handler = handle<start_all>, .name = "Startall"},
+    {.handler = handle<start>, .name = "Start", .needs_path = true},
+    {.handler = handle<start_all>, .name = "Startall", .needs_path = true},
 };
 
 }  // namespace

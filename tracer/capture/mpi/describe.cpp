@@ -191,6 +191,12 @@ bool Description::aliased_at(Addresses at) const {
            !info(call.op).between_neighbors();
 }
 
+Buffer describe_message(const void* address, int64_t count, MPI_Datatype type, const Array* array, bool with_device) {
+    Buffer buffer{.count = count, .type = find_datatype(type)};
+    locate(buffer, address, array, with_device || address == nullptr, Thread{});
+    return buffer;
+}
+
 Description describe(Op op, Form form, const Arguments& arguments, const MpiComm* comm, const Thread& thread) {
     const CollectiveInfo& row = info(op);
     Description result{.call = {.op = op, .form = form}};

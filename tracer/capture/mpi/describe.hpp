@@ -56,5 +56,8 @@ struct Description {
 // Reads the significant arguments, and only those. `comm` is null for MPI_COMM_NULL.
 [[nodiscard]] Description describe(Op op, Form form, const Arguments& arguments, const MpiComm* comm,
                                    const Thread& thread);
+// A message's buffer. Asking CUDA where it lies is slow, and done only if `with_device`.
+[[nodiscard]] Buffer describe_message(const void* address, int64_t count, MPI_Datatype type, const Array* array,
+                                      bool with_device);
 
 }  // namespace lockstep::capture

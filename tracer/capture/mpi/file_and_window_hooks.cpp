@@ -42,7 +42,7 @@ int use(Invocation& invocation, MpiCommPtr object, std::string settings = {}, co
     auto pending = std::make_unique<CollectiveRequest>();
     pending->known_call = traced.known_call().shared_from_this();
     pending->call = traced.call();
-    add_request(request, {.collective = std::move(pending)});
+    add_request(request, std::move(pending));
     return code;
 }
 

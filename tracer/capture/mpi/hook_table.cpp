@@ -13,6 +13,7 @@ void attach_one(const std::string& name, const HookRow& row, Handler handler) {
     if (hook == nullptr) return;
     hook->op = row.op;
     hook->form = row.form;
+    hook->needs_path = row.op != Op::unknown || row.needs_path;
     if (hook->next != nullptr) hook->handler = handler;
 }
 

@@ -57,6 +57,7 @@ struct HookRow {
     Form form = Form::blocking;
     Handler large_count_handler = nullptr;  // for the function with _c
     std::string_view name;                  // without MPI_; by default the name of the operation in this form
+    bool needs_path = false;                // though it is no collective
 };
 
 void attach(std::span<const HookRow> rows);

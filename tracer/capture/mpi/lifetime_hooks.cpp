@@ -1,6 +1,7 @@
 // The calls that start and end MPI.
 #include <optional>
 
+#include "capture/mpi/threads.hpp"
 #include "capture/mpi/traced_call.hpp"
 
 namespace lockstep::capture {
@@ -11,14 +12,20 @@ bool joined = false;
 int open_sessions = 0;
 bool world_is_open = false;
 
-void join(MPI_Group world, bool threads_call) {
-    Membership membership{
-        .library = std::string{host->mpi_name()}, .threads_call = threads_call, .helpers_known = true};
+void join(MPI_Group world, bool concurrent) {
+    threads_call = concurrent;
+    Membership membership{.library = std::string{host->mpi_name()}, .threads_call = concurrent, .helpers_known = true};
     PMPI_Group_rank(world, &membership.rank);
     PMPI_Group_size(world, &membership.world_size);
     host->join(membership);
     set_world_group(world);
     joined = true;
+}
+
+// Each session has a thread level of its own.
+void join_as_concurrent() {
+    threads_call = true;
+    host->join({.library = std::string{host->mpi_name()}, .threads_call = true, .helpers_known = true});
 }
 
 // A program's delete callbacks on MPI_COMM_SELF run inside Finalize and may still make collective calls (MPI-4.1
@@ -89,6 +96,7 @@ int session_init(Invocation& invocation, MPI_Info /*info*/, MPI_Errhandler /*han
     if (code != MPI_SUCCESS) return code;
     const std::lock_guard lock{start_mutex};
     ++open_sessions;
+    if (joined && !threads_call) join_as_concurrent();
     auto* group_of = optional_function<int(Session, const char*, MPI_Group*)>("PMPI_Group_from_session_pset");
     MPI_Group world = MPI_GROUP_NULL;
     if (!joined && group_of != nullptr && group_of(*session, "mpi://WORLD", &world) == MPI_SUCCESS) join(world, true);

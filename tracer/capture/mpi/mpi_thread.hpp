@@ -3,6 +3,7 @@
 #include <array>
 #include <memory>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "capture/mpi/describe.hpp"
@@ -75,6 +76,7 @@ struct RecentCall {
 
 struct PendingTarget {
     MPI_Request handle;
+    uint32_t index;  // among the requests of the call
     Awaited target;
     bool can_be_polled = true;
 };
@@ -82,11 +84,13 @@ struct PendingTarget {
 // Reused, so that a polling loop does not allocate.
 struct CompletionScratch {
     std::vector<MPI_Request> handles;
+    std::vector<MPI_Status> statuses;
     std::vector<PendingTarget> pending;
     std::vector<Awaited> targets;
 };
 
 struct GuardWatch;
+struct KnownMessages;
 
 struct MpiThread {
     uint64_t current_call = Call{}.index;  // the one that a fatal error would belong to
@@ -97,11 +101,31 @@ struct MpiThread {
     std::array<RecentCall, 256> recent;
     std::unordered_map<uint64_t, std::shared_ptr<KnownCall>> known_calls;
 
-    // For point-to-point calls.
-    MPI_Comm last_handle{};
-    uint64_t last_epoch = 0;
-    MpiCommPtr last_comm;
-    CompletionScratch completion_scratch;
+    std::shared_ptr<KnownMessages> messages;
+    // A callback inside a Wait may complete requests too, so each depth has its own.
+    std::vector<std::unique_ptr<CompletionScratch>> completion_scratch;
+    size_t completion_depth = 0;
+};
+
+// While one exists, a fatal error belongs to this call or message, and what the thread knows of calls stays in place.
+class InCall {
+public:
+    InCall(MpiThread& thread, Call call)
+        : thread_{thread}, outer_call_{std::exchange(thread.current_call, call.index)} {
+        ++thread_.calls_in_progress;
+    }
+    ~InCall() {
+        thread_.current_call = outer_call_;
+        --thread_.calls_in_progress;
+    }
+    InCall(const InCall&) = delete;
+    InCall& operator=(const InCall&) = delete;
+
+    [[nodiscard]] MpiThread& thread() const { return thread_; }
+
+private:
+    MpiThread& thread_;
+    uint64_t outer_call_;
 };
 
 [[nodiscard]] MpiThread& start_mpi_thread(Thread& thread);

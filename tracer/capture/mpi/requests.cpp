@@ -1,21 +1,14 @@
 #include "capture/mpi/requests.hpp"
 
 #include <algorithm>
-#include <map>
 #include <mutex>
-#include <tuple>
 
 #include "capture/mpi/errors.hpp"
 #include "capture/mpi/lasting.hpp"
+#include "capture/mpi/request_table.hpp"
 
 namespace lockstep::capture {
 namespace {
-
-struct Entry {
-    Request request;
-    const MPI_Request* call_site = nullptr;  // where the program got the handle
-    uint64_t merged = 0;                     // earlier messages that this entry also stands for
-};
 
 struct Footprint {
     const CollectiveRequest* owner;
@@ -25,55 +18,30 @@ struct Footprint {
 
 // With thousands of unfinished calls, comparing each with all would take quadratic time.
 constexpr size_t most_footprints = 256;
-constexpr size_t most_spare_nodes = 64;
-constexpr int most_tries = 16;
-constexpr int most_messages_per_handle = 4;
-
-// Requests that are complete at once may share a handle. Equal keys keep the order in which they came.
-using Entries = std::multimap<Word, Entry>;
+// A program may never wait for messages that were complete at once. Beyond this many, they do not pile up.
+constexpr size_t most_requests_kept_apart = 1 << 14;
 
 struct Table {
     std::mutex mutex;
-    Entries entries;
-    std::vector<Entries::node_type> spare_nodes;
+    std::atomic<int> sharers = 0;
+    RequestTable requests;
     std::vector<Footprint> footprints;
 
-    // Among requests with one handle: the one from this place, else the oldest collective, else the oldest.
-    Entries::iterator find(MPI_Request handle, const MPI_Request* call_site) {
-        auto best = entries.end();
-        auto entry = entries.lower_bound(to_word(handle));
-        for (int tries = 0; tries < most_tries && entry != entries.end() && entry->first == to_word(handle); ++tries) {
-            if (entry->second.call_site == call_site) return entry;
-            if (best == entries.end() || (entry->second.request.collective && !best->second.request.collective)) {
-                best = entry;
-            }
-            ++entry;
-        }
-        return best;
+    [[nodiscard]] std::unique_lock<std::mutex> lock() {
+        const bool needed = threads_call.load(std::memory_order_relaxed) || sharers.load(std::memory_order_relaxed) > 0;
+        return needed ? std::unique_lock{mutex} : std::unique_lock<std::mutex>{};
     }
-    // A message whose handle comes again is over, though the program may never wait for it. So that such messages do
-    // not pile up, a new one takes the entry of one from the same place, or of any if the handle has several.
-    Entry* entry_to_share(Entries::iterator after, MPI_Request handle, const MPI_Request* call_site) {
-        int messages = 0;
-        for (int tries = 0; tries < most_tries && after != entries.begin(); ++tries) {
-            if ((--after)->first != to_word(handle)) break;
-            Entry& entry = after->second;
-            if (entry.request.collective || entry.request.persistent) continue;
-            if (entry.call_site == call_site || ++messages == most_messages_per_handle) return &entry;
-        }
-        return nullptr;
-    }
-    // False if the entry stands for more messages, and so must stay.
-    static bool drop_one(Entry& entry) {
-        if (entry.merged == 0) return true;
-        --entry.merged;
-        return false;
-    }
-    Request take(Entries::iterator entry) {
-        Request request = std::move(entry->second.request);
-        Entries::node_type node = entries.extract(entry);
-        if (spare_nodes.size() < most_spare_nodes) spare_nodes.push_back(std::move(node));
+    Request& add(const MPI_Request* place, bool persistent) {
+        Request& request = requests.add(*place, place);
+        request.persistent = persistent;
+        request.active = !persistent;
+        request.merged = 0;
         return request;
+    }
+    // The request stays while it stands for more messages.
+    void drop(MPI_Request handle, Request& request) {
+        if (request.merged == 0) return requests.remove(handle, request);
+        --request.merged;
     }
     void add_footprint(const CollectiveRequest& request) {
         if (!request.known_call) return;
@@ -90,16 +58,10 @@ struct Table {
         std::erase_if(footprints, [&](const Footprint& footprint) { return footprint.owner == request; });
         unfinished_collectives = footprints.size();
     }
-    // Only the newest request with this handle can have been alone until now. False if there is none.
-    bool note_shared_handle(Entries::iterator after, MPI_Request handle, const Request& newcomer) {
-        if (after == entries.begin() || std::prev(after)->first != to_word(handle)) return false;
-        for (CollectiveRequest* request :
-             {std::prev(after)->second.request.collective.get(), newcomer.collective.get()}) {
-            if (request == nullptr) continue;
-            request->shares_handle = true;
-            remove_footprint(request);
-        }
-        return true;
+    void note_shared_handle(const Request& request) {
+        if (!request.collective) return;
+        request.collective->shares_handle = true;
+        remove_footprint(request.collective.get());
     }
 };
 Lasting<Table> lasting_table;
@@ -133,43 +95,62 @@ void record_completion(CollectiveRequest& request, int code, bool waited) {
     if (request.made_handle != MPI_COMM_NULL && code == MPI_SUCCESS) bind_handle(request.made_handle, request.made);
 }
 
-void settle(MPI_Request handle, const MPI_Request* call_site, int code, bool waited, bool released) {
-    Request taken;
-    CollectiveRequest* finished = nullptr;
-    {
-        const std::lock_guard lock{table.mutex};
-        const auto entry = table.find(handle, call_site);
-        if (entry == table.entries.end()) return;
-        Request& request = entry->second.request;
-        if (std::exchange(request.active, false)) finished = request.collective.get();
-        table.remove_footprint(finished);
-        if (released && !request.persistent && Table::drop_one(entry->second)) taken = table.take(entry);
+// Isendrecv's status is about its receive, and MPICH 4.0 leaves it unset.
+void end_messages(Request& request, Outcome outcome) {
+    if (request.second_message) [[unlikely]] {
+        outcome.status = nullptr;
+        request.second_message->end({outcome.code, nullptr, outcome.waited, outcome.by_chance});
     }
-    if (finished != nullptr) record_completion(*finished, code, waited);
+    request.message.end(outcome);
 }
 
-template <typename Visit>
-bool visit_targets(std::span<const MPI_Request> handles, const MPI_Request* call_sites, const Visit& visit) {
-    bool all_known = true;
-    const std::lock_guard lock{table.mutex};
-    for (const MPI_Request& handle : handles) {
-        if (handle == MPI_REQUEST_NULL) continue;
-        const auto entry = table.find(handle, call_sites + (&handle - handles.data()));
-        if (entry == table.entries.end()) {
-            all_known = false;
-            continue;
+void release_messages(Request& request) {
+    if (request.second_message) request.second_message->release();
+    request.message.release();
+}
+
+void settle(MPI_Request handle, const MPI_Request* place, Outcome outcome, bool released) {
+    std::unique_ptr<CollectiveRequest> taken;
+    CollectiveRequest* finished = nullptr;
+    {
+        const auto lock = table.lock();
+        const auto [request, certain] = table.requests.find(handle, place);
+        if (request == nullptr) return;
+        outcome.by_chance = outcome.by_chance || !certain;
+        if (std::exchange(request->active, false)) {
+            finished = request->collective.get();
+            end_messages(*request, outcome);
         }
-        const Request& request = entry->second.request;
-        if (!request.active) continue;
-        if (!request.collective) {
-            visit({handle, request.message});
-        } else if (const KnownCall* known_call = request.collective->known_call.get();
+        table.remove_footprint(finished);
+        if (released && !request->persistent) {
+            taken = std::move(request->collective);
+            table.drop(handle, *request);
+        }
+    }
+    if (finished != nullptr) record_completion(*finished, outcome.code, outcome.waited);
+}
+
+// The caller has the table to itself.
+template <typename Visit>
+bool visit_targets(std::span<const MPI_Request> handles, const MPI_Request* places, const Visit& visit) {
+    bool all_known = true;
+    for (uint32_t index = 0; index < handles.size(); ++index) {
+        MPI_Request handle = handles[index];
+        if (handle == MPI_REQUEST_NULL) continue;
+        const Request* const request = table.requests.find(handle, places + index).request;
+        all_known = all_known && request != nullptr;
+        if (request == nullptr || !request->active) continue;
+        if (request->message) {
+            visit({handle, index, request->message.target()});
+            // It may be done, and MPI does not tell.
+            all_known = all_known && !request->second_message;
+        } else if (const KnownCall* known_call = request->collective ? request->collective->known_call.get() : nullptr;
                    known_call != nullptr && known_call->comm) {
             const Awaited call{.kind = WaitKind::collective,
                                .comm_end = known_call->comm->comm_end.get(),
-                               .call = request.collective->call};
+                               .call = request->collective->call};
             // Not every library can tell the status of a persistent collective.
-            visit({handle, call, !request.persistent});
+            visit({handle, index, call, !request->persistent});
         } else {
             all_known = false;
         }
@@ -177,39 +158,59 @@ bool visit_targets(std::span<const MPI_Request> handles, const MPI_Request* call
     return all_known;
 }
 
+// A message whose handle comes again is over. If the handle is in the same place, no Wait can be told to be for it.
+Request* request_to_share(Request* newest, const MPI_Request* place) {
+    constexpr int most_tries = 4;
+    const bool crowded = table.requests.size() > most_requests_kept_apart;
+    for (int tries = 0; tries < most_tries && newest != nullptr; ++tries, newest = newest->older) {
+        if (!newest->collective && !newest->persistent && (newest->place == place || crowded)) return newest;
+    }
+    return nullptr;
+}
+
 }  // namespace
 
-void add_request(const MPI_Request* handle, Request request) {
-    const std::lock_guard lock{table.mutex};
-    if (request.collective && !request.collective->vectors.empty()) any_vectors_kept = true;
-    if (request.collective && request.active) table.add_footprint(*request.collective);
-    const auto after = table.entries.upper_bound(to_word(*handle));
-    const bool handle_is_known = !request.persistent && table.note_shared_handle(after, *handle, request);
-    if (Entry* shared =
-            handle_is_known && !request.collective ? table.entry_to_share(after, *handle, handle) : nullptr) {
-        *shared = {std::move(request), handle, shared->merged + 1};
-        return;
+void add_request(const MPI_Request* handle, std::unique_ptr<CollectiveRequest> collective, bool persistent) {
+    const auto lock = table.lock();
+    if (!collective->vectors.empty()) any_vectors_kept = true;
+    if (!persistent) table.add_footprint(*collective);
+    Request& request = table.add(handle, persistent);
+    request.collective = std::move(collective);
+    if (persistent || request.older == nullptr) return;
+    table.note_shared_handle(request);
+    table.note_shared_handle(*request.older);
+}
+
+void add_request(const MPI_Request* handle, PendingMessage& message, PendingMessage* second, bool persistent) {
+    const auto lock = table.lock();
+    Request* const newest = persistent ? nullptr : table.requests.newest(*handle);
+    Request* request = request_to_share(newest, handle);
+    if (newest != nullptr) table.note_shared_handle(*newest);
+    if (request != nullptr) {
+        if (request->active) end_messages(*request, {.by_chance = true});
+        request->place = handle;
+        request->second_message.reset();
+        ++request->merged;
+    } else {
+        request = &table.add(handle, persistent);
     }
-    if (table.spare_nodes.empty()) {
-        table.entries.emplace_hint(after, to_word(*handle), Entry{std::move(request), handle});
-        return;
-    }
-    Entries::node_type node = std::move(table.spare_nodes.back());
-    table.spare_nodes.pop_back();
-    node.key() = to_word(*handle);
-    node.mapped() = {std::move(request), handle};
-    table.entries.insert(after, std::move(node));
+    // A request to MPI_PROC_NULL is known, and never active.
+    const bool has_second = second != nullptr && *second;
+    request->active = !persistent && (message || has_second);
+    if (has_second && message) request->second_message = std::make_unique<PendingMessage>(std::move(*second));
+    request->message = std::move(has_second && !message ? *second : message);
 }
 
 void start_request(const Invocation& invocation, const MPI_Request* handle) {
-    std::unique_lock lock{table.mutex};
-    const auto entry = table.find(*handle, handle);
-    if (entry == table.entries.end() || !entry->second.request.persistent) return;
-    entry->second.request.active = true;
-    CollectiveRequest* request = entry->second.request.collective.get();
+    auto lock = table.lock();
+    Request* const entry = table.requests.find(*handle, handle).request;
+    if (entry == nullptr || !entry->persistent) return;
+    entry->active = entry->collective || entry->message;
+    if (entry->message) return entry->message.post(known_wait(invocation));
+    CollectiveRequest* request = entry->collective.get();
     if (request == nullptr || !request->known_call) return;
     table.remove_footprint(request);
-    lock.unlock();
+    lock = {};
 
     Description description = request->known_call->description;
     description.call.form = Form::persistent_start;
@@ -222,51 +223,64 @@ void start_request(const Invocation& invocation, const MPI_Request* handle) {
         host->record_input(request->call, request->payload,
                            request->known_call->description.input.region(request->addresses));
     }
-    lock.lock();
+    lock = table.lock();
     table.add_footprint(*request);
 }
 
 void check_vectors_before_wait(std::span<const MPI_Request> handles) {
     if (!any_vectors_kept.load(std::memory_order_relaxed)) return;
     for (const MPI_Request& handle : handles) {
-        std::unique_lock lock{table.mutex};
-        const auto entry = table.find(handle, &handle);
-        if (entry == table.entries.end() || !entry->second.request.active) continue;
-        CollectiveRequest* const request = entry->second.request.collective.get();
-        lock.unlock();
+        auto lock = table.lock();
+        const Request* const entry = table.requests.find(handle, &handle).request;
+        CollectiveRequest* const request = entry != nullptr && entry->active ? entry->collective.get() : nullptr;
+        lock = {};
         if (request == nullptr) continue;
         check_vectors(*request);
         request->vectors_checked = true;
     }
 }
 
-void complete_request(MPI_Request handle, const MPI_Request* call_site, int code, bool waited) {
-    settle(handle, call_site, code, waited, true);
+void complete_request(MPI_Request handle, const MPI_Request* place, Outcome outcome) {
+    settle(handle, place, outcome, true);
 }
 
-void note_request_done(MPI_Request handle) { settle(handle, nullptr, MPI_SUCCESS, false, false); }
+void note_request_done(MPI_Request handle, const MPI_Status* status) {
+    settle(handle, nullptr, {.status = status, .by_chance = true, .came_last = true}, false);
+}
 
-void free_request(MPI_Request handle, const MPI_Request* call_site) {
-    const std::lock_guard lock{table.mutex};
-    const auto entry = table.find(handle, call_site);
-    if (entry == table.entries.end()) return;
-    table.remove_footprint(entry->second.request.collective.get());
-    if (Table::drop_one(entry->second)) table.take(entry);
+void cancel_request(const MPI_Request* place) {
+    const auto lock = table.lock();
+    Request* const request = table.requests.find(*place, place).request;
+    if (request != nullptr && request->active) request->message.note_cancelling();
+}
+
+void free_request(const MPI_Request* place) {
+    const auto lock = table.lock();
+    Request* const request = table.requests.find(*place, place).request;
+    if (request == nullptr) return;
+    table.remove_footprint(request->collective.get());
+    release_messages(*request);
+    table.drop(*place, *request);
 }
 
 bool list_targets(std::span<const MPI_Request> handles, std::vector<PendingTarget>& targets) {
+    const auto lock = table.lock();
     return visit_targets(handles, handles.data(), [&](const PendingTarget& pending) { targets.push_back(pending); });
 }
 
-bool list_targets(std::span<const MPI_Request> handles, const MPI_Request* call_sites,
+bool list_targets(std::span<const MPI_Request> handles, const MPI_Request* places,
                   const std::function<void(const Awaited&)>& add) {
-    return visit_targets(handles, call_sites, [&](const PendingTarget& pending) { add(pending.target); });
+    const std::lock_guard lock{table.mutex};
+    return visit_targets(handles, places, [&](const PendingTarget& pending) { add(pending.target); });
 }
+
+RequestsShared::RequestsShared() { ++table.sharers; }
+RequestsShared::~RequestsShared() { --table.sharers; }
 
 bool overlaps_unfinished_collective(const Description& call, Addresses at) {
     const ByteRange read = call.input.certain_range(at);
     const ByteRange written = call.output.certain_range(at);
-    const std::lock_guard lock{table.mutex};
+    const auto lock = table.lock();
     return std::ranges::any_of(table.footprints, [&](const Footprint& other) {
         return written.overlaps(other.read) || written.overlaps(other.written) || read.overlaps(other.written);
     });

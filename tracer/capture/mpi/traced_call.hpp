@@ -13,24 +13,14 @@ namespace lockstep::capture {
 class TracedCall {
 public:
     TracedCall(const Invocation& invocation, KnownCall& known_call)
-        : thread_{mpi_thread(invocation)},
-          known_call_{known_call},
+        : known_call_{known_call},
           call_{known_call.prepared ? host->enter(*known_call.prepared) : Call{}},
-          outer_call_{thread_.current_call} {
-        thread_.current_call = call_.index;
-        ++thread_.calls_in_progress;
-    }
-    ~TracedCall() {
-        thread_.current_call = outer_call_;
-        --thread_.calls_in_progress;
-    }
-    TracedCall(const TracedCall&) = delete;
-    TracedCall& operator=(const TracedCall&) = delete;
+          in_call_{mpi_thread(invocation), call_} {}
 
     [[nodiscard]] Call call() const { return call_; }
     [[nodiscard]] KnownCall& known_call() const { return known_call_; }
     void guard() const {
-        if (known_call_.guarded) guard_call(thread_, known_call_, call_.seq);
+        if (known_call_.guarded) guard_call(in_call_.thread(), known_call_, call_.seq);
     }
     int finish(int code) const {
         if (code != MPI_SUCCESS) host->fail(call_, describe_error(code));
@@ -39,10 +29,9 @@ public:
     }
 
 private:
-    MpiThread& thread_;
     KnownCall& known_call_;
     Call call_;
-    uint64_t outer_call_;
+    InCall in_call_;
 };
 
 // While one exists, the hooks pass this thread's calls through.

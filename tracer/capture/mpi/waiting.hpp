@@ -1,32 +1,41 @@
 #pragma once
 
 #include <span>
+#include <utility>
 
 #include "capture/mpi/hook_table.hpp"
 
 namespace lockstep::capture {
 
-// Shows in the trace what a thread is blocked on, for as long as it exists.
+// Shows in the trace what a thread is blocked on, until it is ended.
 class Waiting {
 public:
-    explicit Waiting(const Invocation& invocation) : invocation_{invocation} {}
-    ~Waiting() {
-        if (shown_) host->end_wait();
-    }
+    Waiting() = default;
+    ~Waiting() { end(); }
     Waiting(const Waiting&) = delete;
     Waiting& operator=(const Waiting&) = delete;
 
-    void show(std::span<const Awaited> targets, bool any = false, bool incomplete = false) {
-        std::string_view function = invocation_.hook->name;
-        function.remove_prefix(std::string_view{"MPI_"}.size());
-        if (function.ends_with("_c")) function.remove_suffix(2);
-        host->begin_wait({function, invocation_.caller(), any, incomplete, targets});
-        shown_ = true;
+    // It may be shown again, with fewer targets.
+    void show(const Blocked& wait) {
+        shown_ = wait.call != nullptr;
+        if (shown_) host->begin_wait(wait);
+    }
+    // Returns whether it was shown.
+    bool end() {
+        if (shown_) host->end_wait();
+        return std::exchange(shown_, false);
     }
 
 private:
-    const Invocation& invocation_;
     bool shown_ = false;
 };
+
+// Counts the time in a Test or an Iprobe.
+[[nodiscard]] inline int poll(const Invocation& invocation) {
+    const uint64_t since = host->begin_poll();
+    const int code = invocation.forward();
+    host->end_poll(since);
+    return code;
+}
 
 }  // namespace lockstep::capture

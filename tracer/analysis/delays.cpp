@@ -1,0 +1,118 @@
+#include "analysis/delays.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/matching/likeness.hpp"
+#include "analysis/thresholds.hpp"
+#include "model/hash.hpp"
+#include "model/path.hpp"
+#include "model/text.hpp"
+
+namespace lockstep {
+namespace {
+
+// The median of all but one of some values.
+class Others {
+public:
+    explicit Others(std::vector<int64_t> values) : values_{std::move(values)} { std::ranges::sort(values_); }
+
+    [[nodiscard]] int64_t median_without(int64_t own) const {
+        if (values_.size() < 2) return own;
+        const size_t middle = (values_.size() - 2) / 2;
+        return own <= values_[middle] ? values_[middle + 1] : values_[middle];
+    }
+
+private:
+    std::vector<int64_t> values_;
+};
+
+template <typename Value>
+Others others_by(const std::vector<ProcessId>& world, const Value& value) {
+    std::vector<int64_t> values(world.size());
+    std::ranges::transform(world, values.begin(), value);
+    return Others{std::move(values)};
+}
+
+const TimeSpent& sums_of(const Process& process) {
+    static const TimeSpent none;
+    return process.time_spent ? *process.time_spent : none;
+}
+
+// All ranks run for the same time, so one that waits less than the others has worked longer. Only that much of the
+// waiting for its messages is its own doing. And one that was blocked longer than the others came late to its
+// collectives for that reason.
+void pass_on_waits(const Trace& trace, const std::vector<ProcessId>& world, std::vector<RankTime>& ranks) {
+    std::map<int32_t, int64_t> longest_wait_for;
+    for (const ProcessId id : world) {
+        ranks[id].blocked_ns = sums_of(trace.processes[id]).blocked_ns;
+        for (const auto& [peer, ns] : sums_of(trace.processes[id]).blocked) {
+            if (peer != trace.processes[id].rank) longest_wait_for[peer] = std::max(longest_wait_for[peer], ns);
+        }
+    }
+    const auto blocked_ns = [&](ProcessId id) { return ranks[id].blocked_ns; };
+    const auto idle_ns = [&](ProcessId id) { return ranks[id].blocked_ns + ranks[id].total_ns; };
+    const Others blocked = others_by(world, blocked_ns), idle = others_by(world, idle_ns);
+    for (const ProcessId id : world) {
+        RankTime& rank = ranks[id];
+        rank.caused_ns -=
+            std::clamp<int64_t>(blocked_ns(id) - blocked.median_without(blocked_ns(id)), 0, rank.caused_ns);
+        const int64_t longer_at_work_ns = idle.median_without(idle_ns(id)) - idle_ns(id);
+        rank.by_messages_ns =
+            std::clamp<int64_t>(longer_at_work_ns - rank.caused_ns, 0, longest_wait_for[trace.processes[id].rank]);
+        rank.caused_ns += rank.by_messages_ns;
+    }
+}
+
+void find_losses(const Trace& trace, const std::vector<ProcessId>& world, std::vector<RankTime>& ranks) {
+    // Several stacks may read alike.
+    std::map<CodeStretch, uint64_t> places;
+    const auto place = [&](const CodeStretch& stretch) {
+        const auto [known, added] = places.try_emplace(stretch);
+        if (added) {
+            known->second = hash_of(place_of(path_of(trace, stretch.from_site, stretch.from_stack)),
+                                    place_of(path_of(trace, stretch.to_site, stretch.to_stack)));
+        }
+        return known->second;
+    };
+    std::map<uint64_t, std::vector<int64_t>> times;  // by place, and position in the world
+    for (size_t position = 0; position < world.size(); ++position) {
+        for (const auto& [stretch, ns] : sums_of(trace.processes[world[position]]).stretches)
+            times.try_emplace(place(stretch), world.size()).first->second[position] += ns;
+    }
+    std::map<uint64_t, Others> others;
+    for (const auto& [key, each] : times) others.emplace(key, each);
+    for (size_t position = 0; position < world.size(); ++position) {
+        RankTime& rank = ranks[world[position]];
+        for (const auto& [stretch, ns] : sums_of(trace.processes[world[position]]).stretches) {
+            const int64_t own_ns = times[place(stretch)][position];
+            const int64_t lost_ns = own_ns - others.at(place(stretch)).median_without(own_ns);
+            if (rank.caused_ns > 0 &&
+                lost_ns > (rank.loss ? rank.loss->ns : threshold::least_loss_in_stretch(rank.caused_ns)))
+                rank.loss = {stretch, lost_ns};
+        }
+    }
+}
+
+}  // namespace
+
+void follow_delays(const Trace& trace, std::vector<RankTime>& ranks) {
+    std::map<int32_t, std::vector<ProcessId>> worlds;
+    for (ProcessId id = 0; id < ranks.size(); ++id) worlds[trace.processes[id].world].push_back(id);
+    for (const auto& [number, world] : worlds) {
+        pass_on_waits(trace, world, ranks);
+        find_losses(trace, world, ranks);
+    }
+}
+
+std::string loss_text(const Trace& trace, const TimeSpent::InStretch& loss) {
+    const auto& [from_site, from_stack, to_site, to_stack] = loss.stretch;
+    const std::string to = "(" + path_of(trace, to_site, to_stack).text() + ")";
+    return "It took " + duration_text(loss.ns) + " longer than the others " +
+           (from_site == no_id
+                ? "before its first call " + to
+                : "between one call (" + path_of(trace, from_site, from_stack).text() + ") and the next " + to) +
+           ".";
+}
+
+}  // namespace lockstep

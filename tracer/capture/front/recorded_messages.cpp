@@ -1,0 +1,80 @@
+// The recorder's work for each send and receive.
+#include "capture/front/process_recorder.hpp"
+
+namespace lockstep::capture {
+
+// As `safely`, without the price of errno, which nothing here changes unless it fails.
+template <typename Work>
+[[gnu::always_inline]] inline void ProcessRecorder::with_messages(Series series, const Work& work) noexcept {
+    try {
+        work(messages_[static_cast<size_t>(series)]);
+    } catch (const std::exception& error) {
+        give_up(error);
+    }
+}
+
+PreparedPtr ProcessRecorder::prepare_message(CommEndPtr comm_end, std::string_view function, Fingerprint arguments,
+                                             Caller caller) noexcept {
+    arguments.op = Op::unknown;
+    PreparedPtr prepared = prepare(std::move(comm_end), std::move(arguments), caller);
+    if (!prepared) return nullptr;
+    return safely([&] {
+        prepared->context.label = function;
+        prepared->context.thread = thread_log().number;
+        prepared->context.nesting = this_thread.composite_depth > 0 ? Nesting::part : Nesting::single;
+        return prepared;
+    });
+}
+
+Call ProcessRecorder::post(Prepared& as, const Envelope& envelope, const Prepared* started_by) noexcept {
+    spool::Writer* const spool = writer();
+    Call posted;
+    if (spool == nullptr) return posted;
+    with_messages(as.context.fingerprint.api == Api::mpi ? Series::mpi : Series::others,
+                  [&](MessageRecorder& messages) {
+                      const uint64_t now = spool->ticks();
+                      thread_log().time.arrive(*spool, (started_by != nullptr ? *started_by : as).site, now);
+                      posted = messages.post(*spool, as, envelope, now);
+                  });
+    if (settings().payload == PayloadMode::full) [[unlikely]] {
+        posted.keeps_data = configuration_.selector.selects(as.at_selected_site, "", no_seq);
+    }
+    return posted;
+}
+
+void ProcessRecorder::end_message(Call message, Prepared& as, const MessageEnd& end) noexcept {
+    if (!message) return;
+    with_messages(spool::series_at(message.index), [&](MessageRecorder& messages) {
+        const LastWait& wait = thread_log().last_wait;
+        messages.end(*writer(), message, as, end, end.waited && wait.call != nullptr ? &wait : nullptr);
+    });
+}
+
+void ProcessRecorder::redescribe_message(Call message, Prepared& as, int64_t count) noexcept {
+    if (!message) return;
+    with_messages(spool::series_at(message.index),
+                  [&](MessageRecorder& messages) { messages.redescribe(*writer(), message, as, count); });
+}
+
+void ProcessRecorder::note_cancelling(Call message) noexcept {
+    if (!message) return;
+    with_messages(spool::series_at(message.index),
+                  [&](MessageRecorder& messages) { messages.note_cancelling(message); });
+}
+
+void ProcessRecorder::note_chance() noexcept { messages_[static_cast<size_t>(Series::mpi)].note_chance(); }
+
+void ProcessRecorder::held_up_by(int32_t rank, bool in_wait) noexcept {
+    ThreadLog* const log = this_thread.log;
+    if (log != nullptr)
+        log->time.add_blocked(rank, in_wait ? log->last_wait.until_ticks - log->last_wait.since_ticks : 0);
+}
+
+uint64_t ProcessRecorder::begin_poll() noexcept { return writer() != nullptr ? writer()->ticks() : 0; }
+
+void ProcessRecorder::end_poll(uint64_t since) noexcept {
+    note_chance();
+    if (since != 0 && this_thread.log != nullptr) this_thread.log->time.add_poll(since, writer()->ticks());
+}
+
+}  // namespace lockstep::capture

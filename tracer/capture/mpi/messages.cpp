@@ -1,0 +1,109 @@
+#include "capture/mpi/messages.hpp"
+
+#include "capture/mpi/errors.hpp"
+
+namespace lockstep::capture {
+namespace {
+
+// The ABI fixes these fields, and MPI_Get_count would take as long as all the rest.
+int64_t bytes_in(const MPI_Status& status) {
+#ifdef OPEN_MPI
+    return static_cast<int64_t>(status._ucount);
+#else
+    const auto high = static_cast<uint32_t>(status.count_hi_and_cancelled) >> 1;
+    return int64_t{high} << 32 | static_cast<uint32_t>(status.count_lo);
+#endif
+}
+
+bool was_cancelled(const MPI_Status& status) {
+    int cancelled = 0;
+    PMPI_Test_cancelled(&status, &cancelled);
+    return cancelled != 0;
+}
+
+}  // namespace
+
+void PendingMessage::read_input() {
+    payload_ = std::make_unique<Payload>();
+    if (known_->direction != Direction::send) return;
+    const Buffer buffer = known_->buffer_of(envelope_.count);
+    host->record_input(call_, *payload_, {address_, &buffer});
+}
+
+void PendingMessage::read_output(int64_t bytes) {
+    if (known_->direction == Direction::send) {
+        const Buffer buffer = known_->buffer_of(envelope_.count);
+        if (known_->may_be_changed) host->record_output(call_, *payload_, {}, {address_, &buffer});
+    } else if (bytes > 0 && known_->item_bytes > 0 && bytes % known_->item_bytes == 0) {
+        const Buffer buffer = known_->buffer_of(bytes / known_->item_bytes);
+        host->record_output(call_, *payload_, {address_, &buffer}, {});
+    }
+}
+
+void PendingMessage::end(const Outcome& outcome) {
+    if (!call_) return;
+    MessageEnd end{.posted = envelope_, .waited = outcome.waited, .by_chance = outcome.by_chance};
+    Envelope matched = envelope_;
+    int64_t bytes = unknown_bytes;
+    bool status_tells = outcome.status != nullptr;
+    if (outcome.code != MPI_SUCCESS) [[unlikely]] {
+        const CallError error = describe_error(outcome.code);
+        host->fail(call_, error);
+        end.state = MessageState::failed;
+        status_tells = status_tells && error.error_class == ErrorClass::truncated;
+    } else if (cancelling_ && status_tells && was_cancelled(*outcome.status)) [[unlikely]] {
+        end.state = MessageState::cancelled;
+        status_tells = false;
+    }
+    if (status_tells && known_->direction == Direction::receive) {
+        if (end.state == MessageState::done) bytes = bytes_in(*outcome.status);
+        const int64_t room = envelope_.count * known_->item_bytes;
+        if (bytes >= 0 && bytes <= room) end.unfilled_bytes = room - bytes;
+        if (envelope_.wildcards != 0 && known_->is_peer(outcome.status->MPI_SOURCE)) {
+            matched = {outcome.status->MPI_SOURCE, 0, outcome.status->MPI_TAG};
+            end.matched = &matched;
+        }
+    }
+    if (end.state == MessageState::done && envelope_.wildcards != 0 && end.matched == nullptr)
+        end.state = MessageState::released;
+    // Where requests share a handle, the Wait may be for another one, whose buffer the program has back.
+    const bool buffer_is_ours = known_->direction == Direction::receive || !outcome.by_chance;
+    if (payload_ && end.state == MessageState::done && buffer_is_ours) [[unlikely]]
+        read_output(bytes);
+    if (outcome.came_last) host->held_up_by(known_->world_rank_of(matched.peer), outcome.waited);
+    host->end_message(std::exchange(call_, {}), *known_->prepared, end);
+    cancelling_ = false;
+}
+
+void PendingMessage::release() {
+    if (call_) host->end_message(std::exchange(call_, {}), *known_->prepared, {MessageState::released, envelope_});
+}
+
+void PendingMessage::note_cancelling() {
+    cancelling_ = true;
+    host->note_cancelling(call_);
+}
+
+void PendingMessage::note_match(const MPI_Status& status, bool waited) {
+    if (!call_) return;
+    const Envelope matched{status.MPI_SOURCE, 0, status.MPI_TAG};
+    host->held_up_by(known_->world_rank_of(matched.peer), waited);
+    host->end_message(call_, *known_->prepared,
+                      {.state = MessageState::open, .posted = envelope_, .matched = &matched, .waited = waited});
+    envelope_ = matched;
+}
+
+void PendingMessage::receive_into(const Invocation& invocation, const void* address, int64_t count, MPI_Datatype type) {
+    if (!call_) return;
+    Shared<KnownMessage> typed =
+        known_message_on(invocation, known_->comm,
+                         {Direction::receive, address, count, type, envelope_.peer, static_cast<int>(envelope_.tag)});
+    if (!typed->prepared) return;
+    known_ = std::move(typed);
+    address_ = address;
+    envelope_.count = count;
+    host->redescribe_message(call_, *known_->prepared, count);
+    if (known_->has_payload) read_input();
+}
+
+}  // namespace lockstep::capture

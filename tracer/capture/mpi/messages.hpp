@@ -1,0 +1,83 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <memory>
+
+#include "capture/mpi/known_messages.hpp"
+#include "capture/mpi/mpi_thread.hpp"
+
+// A send or a receive, from the call that posts it to the one that finds it done.
+namespace lockstep::capture {
+
+// How a Wait, a Test or a blocking call found an operation to be over.
+struct Outcome {
+    int code = MPI_SUCCESS;
+    const MPI_Status* status = nullptr;  // null if MPI has not filled it in
+    bool waited = false;
+    bool by_chance = false;  // as in Message
+    bool came_last = false;  // of those that the call was for
+};
+
+class PendingMessage {
+public:
+    PendingMessage() = default;
+    // False for MPI_PROC_NULL, and where an outer layer records the call.
+    [[gnu::always_inline]] PendingMessage(const Invocation& invocation, const MessageArguments& given) {
+        if (given.peer == MPI_PROC_NULL || invocation.thread->outer.suppressed > 0) return;
+        known_ = known_message_for(invocation, given);
+        address_ = given.address;
+        const bool receives = given.direction == Direction::receive;
+        const int any_peer = receives && given.peer == MPI_ANY_SOURCE ? Message::any_peer : 0;
+        const int any_tag = receives && given.tag == MPI_ANY_TAG ? Message::any_tag : 0;
+        envelope_ = {given.peer, static_cast<uint8_t>(any_peer | any_tag), given.tag, given.count};
+    }
+
+    explicit operator bool() const { return static_cast<bool>(known_); }
+    [[nodiscard]] bool has_flaw() const { return known_ && !known_->is_valid; }
+    [[nodiscard]] int32_t world_rank_of(int peer) const { return known_->world_rank_of(peer); }
+    [[nodiscard]] Call call() const { return call_; }
+    [[nodiscard]] Prepared* prepared() const { return known_->prepared.get(); }
+    [[nodiscard]] Awaited target() const {
+        return {.kind = known_->direction == Direction::send ? WaitKind::send : WaitKind::receive,
+                .peer = known_->world_rank_of(envelope_.peer),
+                .tag = (envelope_.wildcards & Message::any_tag) != 0 ? -1 : static_cast<int32_t>(envelope_.tag),
+                .comm_end = known_->comm_end};
+    }
+
+    // A persistent request's message is posted again and again.
+    void post(const Prepared* started_by = nullptr) {
+        if (!known_ || !known_->prepared) return;
+        call_ = host->post(*known_->prepared, envelope_, started_by);
+        if (known_->has_payload) [[unlikely]]
+            read_input();
+    }
+    // Each does nothing unless the message is posted.
+    void end(const Outcome& outcome);
+    void release();
+    void note_cancelling();
+
+    // A probe has matched the message, and another call will receive it.
+    void note_match(const MPI_Status& status, bool waited);
+    void receive_into(const Invocation& invocation, const void* address, int64_t count, MPI_Datatype type);
+
+private:
+    void read_input();
+    void read_output(int64_t bytes);
+
+    Shared<KnownMessage> known_;
+    Call call_;
+    Envelope envelope_;
+    const void* address_ = nullptr;
+    std::unique_ptr<Payload> payload_;
+    bool cancelling_ = false;
+};
+
+// Has MPI fill in `own` where the program ignores the status, which is the argument at this position.
+[[nodiscard]] inline const MPI_Status* with_status(Invocation& invocation, size_t position, MPI_Status* own) {
+    Word& status = invocation.words[position];
+    if (status == to_word(MPI_STATUS_IGNORE)) status = to_word(own);
+    return from_word<const MPI_Status*>(status);
+}
+
+}  // namespace lockstep::capture
