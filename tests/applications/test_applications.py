@@ -17,6 +17,7 @@ MODES = {
     "full": ["--payload", "full"],
     "guard": ["--guard"],
     "repair": ["--repair"],
+    "messages": ["--messages", "--payload", "hash"],
 }
 BUILDS = [
     (name, mpi) for name, application in APPLICATIONS.items() for mpi in jobs.MPIS if mpi.name in application.mpis
@@ -47,7 +48,7 @@ def untraced_result(name, mpi):
 
 def cases():
     for name, mpi in BUILDS:
-        for mode in ("plain", "hash", "guard") if name in HEAVY else MODES:
+        for mode in ("plain", "hash", "guard", "messages") if name in HEAVY else MODES:
             slow = name in HEAVY or (mode != "plain" and name == "hpcc")
             yield pytest.param(name, mpi, mode, id=f"{name}-{mpi.name}-{mode}", marks=[pytest.mark.slow] * slow)
 
@@ -59,6 +60,12 @@ def test_application_is_unchanged_and_clean(name, mpi, mode, tmp_path, trace):
     # MUMPS adds up its terms in the order in which their messages arrive.
     assert result == pytest.approx(untraced_result(name, mpi), rel=1e-12 if name == "mumps" else 0, abs=0)
     assert jobs.alarms(trace) == []
+
+    if mode == "messages":
+        sent, received = jobs.query(
+            trace, "SELECT sum(bytes) FROM messages WHERE state != 'cancelled' GROUP BY direction"
+        ) or [(0,), (0,)]
+        assert sent == received
 
     rows = [line.split() for line in (tmp_path / "counts.txt").read_text().splitlines()]
     counted = {(int(rank), op): int(count) for rank, op, count in rows if count != "0"}

@@ -65,7 +65,7 @@ def test_a_forked_child_leaves_no_mark(mpi, trace):
     record(mpi, trace, 1, "faults", "forked_child")
     assert endings(trace) == [("exited", 0)]
     assert column(trace, "SELECT op FROM calls ORDER BY id") == ["barrier", "finalize"]
-    assert column(trace, "SELECT count(*) FROM events") == [0]
+    assert column(trace, "SELECT count(*) FROM calls WHERE error_code NOT NULL") == [0]
 
 
 def test_blocked_ranks_show_whom_they_wait_for(mpi, trace):

@@ -168,7 +168,7 @@ TRACE_FAULTS = {
     "cut in half": (lambda path: os.truncate(path, path.stat().st_size // 2), "is cut short"),
     "a page lost": (lambda path: patch(path, 3 * 4096, bytes(4096)), "is damaged"),
     "foreign": ("PRAGMA application_id = 7", "another program's database"),
-    "newer": ("PRAGMA user_version = 5", "newer than this Lockstep"),
+    "newer": ("PRAGMA user_version = 6", "newer than this Lockstep"),
     "a digit changed": ("UPDATE chunks SET lines = CAST(substr(lines, 2) || x'99' AS BLOB)", "checksum"),
     "calls deleted": ("DELETE FROM chunks WHERE process = 1", "some calls are missing"),
     "too many ranks": ("UPDATE communicators SET size = 2000000000", "limit of 1048576"),

@@ -55,6 +55,8 @@ public:
     // hosts. Throws Failure if the file is gone or truncated.
     void beat();
     void flush() noexcept;
+    // Whether the latest messages reach the file only with the next beat.
+    [[nodiscard]] bool saves_messages_late() const noexcept { return !mapped_ && messages_ != nullptr; }
     // In a forked child, lets go of the parent's file.
     void disown() noexcept;
 

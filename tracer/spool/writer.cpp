@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -361,6 +362,9 @@ void Writer::end(Ending ending) noexcept {
     state_->log.restore_descriptor();
     state_->log.save_signs_of_life();
     state_->log.set(Live::ending, static_cast<uint64_t>(ending.kind) << 32 | static_cast<uint32_t>(ending.code));
+    // Some launchers answer an abort with SIGKILL, and the cause may be a message that a peer has yet to save.
+    constexpr useconds_t longer_than_a_beat_us = 400'000;
+    if (ending.kind == EndKind::aborted && state_->log.saves_messages_late()) usleep(longer_than_a_beat_us);
     errno = jobs_errno;
 }
 

@@ -26,14 +26,13 @@ bool MessageFold::has_context(int64_t number) {
     return known->second;
 }
 
-bool MessageFold::add(Series series, MessageNumber number, Message message) {
+void MessageFold::add(Series series, MessageNumber number, Message message) {
     const CallNumber end_call = position_.end_call();
     const auto call_number = [&](int64_t entered) {
         return std::clamp<int64_t>(entered, mark_.calls_lost, mark_.calls_lost + end_call) - mark_.calls_lost;
     };
-    if (message.context >= mark_.next_context || message.wait_context >= mark_.next_context) return false;
     // Its description went with a segment that was overwritten, and so the message is lost too.
-    if (!has_context(message.context)) return true;
+    if (!has_context(message.context)) return;
     if (message.wait_context != no_context && !has_context(message.wait_context)) message.wait_context = no_context;
     if (message.state == MessageState::open) message.exit_ns = no_time;
     for (int64_t* const time : {&message.enter_ns, &message.exit_ns, &message.wait_ns}) {
@@ -55,15 +54,12 @@ bool MessageFold::add(Series series, MessageNumber number, Message message) {
     } else if (Message& held = pending.held[number - pending.first]; may_yet_end(held.state)) {
         held = message;
     }
-    return true;
 }
 
 void MessageFold::take(const spool::MessageBatch& batch) {
     seen_[static_cast<size_t>(batch.series)] = true;
     MessageNumber number = batch.first;
-    for (const Message& message : batch.messages) {
-        if (!add(batch.series, number++, message)) throw Damage{"a message has no description"};
-    }
+    for (const Message& message : batch.messages) add(batch.series, number++, message);
 }
 
 void MessageFold::write(Series series) {
@@ -107,9 +103,12 @@ void MessageFold::take_ring() {
     }
     for (; number < end; ++number) {
         const Message& message = ring->messages[number - ring->first];
+        // The calls and contexts that it names have gone into the log since that was read.
         const bool is_ahead =
-            std::max(message.next_call, message.calls_before_end) > mark_.calls_lost + position_.end_call();
-        if ((is_ahead && reader_.liveness() != spool::Liveness::gone) || !add(Series::mpi, number, message)) return;
+            std::max(message.next_call, message.calls_before_end) > mark_.calls_lost + position_.end_call() ||
+            std::max(message.context, message.wait_context) >= mark_.next_context;
+        if (is_ahead && reader_.liveness() != spool::Liveness::gone) return;
+        add(Series::mpi, number, message);
     }
     mark_.ring = {glance.stamp};
     mark_.ring_calls = ring->calls_entered;

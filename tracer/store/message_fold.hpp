@@ -38,8 +38,7 @@ private:
     };
 
     [[nodiscard]] MessageTable table(Series series) const { return {database_, log_of(process_, series)}; }
-    // False if it names a context that has not been folded yet.
-    bool add(Series series, MessageNumber number, Message message);
+    void add(Series series, MessageNumber number, Message message);
     [[nodiscard]] bool has_context(int64_t number);
     void write(Series series);
     [[nodiscard]] bool is_worth_reading(const spool::MessageArea::Glance& glance) const;

@@ -18,7 +18,15 @@ typedef int Waitany(int, MPI_Request*, int*, MPI_Status*);
 typedef int Testany(int, MPI_Request*, int*, int*, MPI_Status*);
 typedef int Some(int, MPI_Request*, int*, int*, MPI_Status*);
 typedef int Irecv(void*, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request*);
+typedef int Isend(const void*, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request*);
+typedef int Waitall(int, MPI_Request*, MPI_Status*);
+typedef int Sendrecv(const void*, int, MPI_Datatype, int, int, void*, int, MPI_Datatype, int, int, MPI_Comm,
+                     MPI_Status*);
 static Irecv* own_irecv;
+static Isend* own_isend;
+static Waitall* own_waitall;
+static Sendrecv* own_sendrecv;
+static int peer;
 static Waitany* own_waitany;
 static Testany* own_testany;
 static Some* own_waitsome;
@@ -75,6 +83,27 @@ static void extra(int with_extra) {
 
 // On one rank a broadcast moves nothing, so all that is added is reading the data.
 static void checksum(int hooked) { (hooked ? MPI_Bcast : own_bcast)(input, large_count, MPI_DOUBLE, 0, MPI_COMM_SELF); }
+
+static void exchange_of(int hooked, int count, int tag) {
+    MPI_Request pair[2];
+    (hooked ? MPI_Irecv : own_irecv)(output, count, MPI_DOUBLE, peer, tag, MPI_COMM_WORLD, &pair[0]);
+    (hooked ? MPI_Isend : own_isend)(input, count, MPI_DOUBLE, peer, tag, MPI_COMM_WORLD, &pair[1]);
+    (hooked ? MPI_Waitall : own_waitall)(2, pair, MPI_STATUSES_IGNORE);
+}
+
+static void exchange(int hooked) { exchange_of(hooked, 1, 0); }
+
+// Particle codes pass another count each time, and many programs use the step as the tag.
+static void varying(int hooked) {
+    static int step;
+    ++step;
+    exchange_of(hooked, 1 + step % 7, step % 30000);
+}
+
+static void sendrecv(int hooked) {
+    (hooked ? MPI_Sendrecv : own_sendrecv)(input, 1, MPI_DOUBLE, peer, 0, output, 1, MPI_DOUBLE, peer, 0,
+                                           MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
 
 // The first request is complete at once, and the others never are.
 enum { most_requests = 1000 };
@@ -150,11 +179,12 @@ static void measure_completions(int count, int rank) {
     MPI_Waitall(count, requests, statuses);
 }
 
-// In the place of times, the bytes that each send leaves behind.
+// In the place of times, the bytes that each send of a second million leaves behind.
 static void measure_unwaited_sends(int rank) {
     enum { sends = 1000000 };
-    const size_t before = mallinfo2().uordblks;
-    for (int index = 0; index < sends; ++index) {
+    size_t before = 0;
+    for (int index = 0; index < 2 * sends; ++index) {
+        if (index == sends) before = mallinfo2().uordblks;
         MPI_Isend(input, 1, MPI_DOUBLE, MPI_PROC_NULL, 0, MPI_COMM_SELF, &requests[index % most_requests]);
     }
     if (rank == 0) printf("timed unwaited 0 %.3f\n", ((double)mallinfo2().uordblks - before) / sends);
@@ -171,16 +201,24 @@ int main(int argc, char** argv) {
     *(void**)&own_allreduce = dlsym(handle, "PMPI_Allreduce");
     *(void**)&own_bcast = dlsym(handle, "PMPI_Bcast");
     *(void**)&own_irecv = dlsym(handle, "PMPI_Irecv");
+    *(void**)&own_isend = dlsym(handle, "PMPI_Isend");
+    *(void**)&own_waitall = dlsym(handle, "PMPI_Waitall");
+    *(void**)&own_sendrecv = dlsym(handle, "PMPI_Sendrecv");
     *(void**)&own_waitany = dlsym(handle, "PMPI_Waitany");
     *(void**)&own_testany = dlsym(handle, "PMPI_Testany");
     *(void**)&own_waitsome = dlsym(handle, "PMPI_Waitsome");
     *(void**)&own_testsome = dlsym(handle, "PMPI_Testsome");
+    MPI_Comm_size(MPI_COMM_WORLD, &peer);
+    peer -= 1 + rank;
     for (int index = 0; index < large_count; ++index) input[index] = index + rank;
 
     for (int word = 1; word < argc; ++word) {
         if (strcmp(argv[word], "small") == 0) measure("small", small, 41, small_calls, rank);
         if (strcmp(argv[word], "deep") == 0) measure("deep", deep, 41, small_calls, rank);
         if (strcmp(argv[word], "extra") == 0) measure("extra", extra, 41, small_calls, rank);
+        if (strcmp(argv[word], "exchange") == 0) measure("exchange", exchange, 41, small_calls, rank);
+        if (strcmp(argv[word], "varying") == 0) measure("varying", varying, 41, small_calls, rank);
+        if (strcmp(argv[word], "sendrecv") == 0) measure("sendrecv", sendrecv, 41, small_calls, rank);
         if (strcmp(argv[word], "large") == 0) measure("large", large, most_rounds, 5, rank);
         if (strcmp(argv[word], "checksum") == 0) measure("checksum", checksum, most_rounds, 20, rank);
         if (strcmp(argv[word], "requests") != 0) continue;
