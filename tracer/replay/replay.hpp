@@ -104,6 +104,7 @@ struct RankResult {
     int64_t calls_like_recorded = 0;
     int64_t calls_unlike_recorded = 0;
     std::vector<CallResult> calls;  // its first few failures, or else the call of most interest; may be empty
+    int64_t messages_done = 0;      // sends and receives; they are not in `calls_done`, but in the other counts
 };
 
 enum class Cause : uint8_t { none, program, library };
