@@ -44,11 +44,14 @@ const TimeSpent& sums_of(const Process& process) {
 // collectives for that reason.
 void pass_on_waits(const Trace& trace, const std::vector<ProcessId>& world, std::vector<RankTime>& ranks) {
     std::map<int32_t, int64_t> longest_wait_for;
+    int64_t longest_wait_for_anyone = 0;  // a process may not know its peers' world ranks
     for (const ProcessId id : world) {
-        ranks[id].blocked_ns = sums_of(trace.processes[id]).blocked_ns;
+        int64_t unassigned_ns = ranks[id].blocked_ns = sums_of(trace.processes[id]).blocked_ns;
         for (const auto& [peer, ns] : sums_of(trace.processes[id]).blocked) {
             if (peer != trace.processes[id].rank) longest_wait_for[peer] = std::max(longest_wait_for[peer], ns);
+            unassigned_ns -= std::min(unassigned_ns, ns);
         }
+        longest_wait_for_anyone = std::max(longest_wait_for_anyone, unassigned_ns);
     }
     const auto blocked_ns = [&](ProcessId id) { return ranks[id].blocked_ns; };
     const auto idle_ns = [&](ProcessId id) { return ranks[id].blocked_ns + ranks[id].total_ns; };
@@ -58,8 +61,8 @@ void pass_on_waits(const Trace& trace, const std::vector<ProcessId>& world, std:
         rank.caused_ns -=
             std::clamp<int64_t>(blocked_ns(id) - blocked.median_without(blocked_ns(id)), 0, rank.caused_ns);
         const int64_t longer_at_work_ns = idle.median_without(idle_ns(id)) - idle_ns(id);
-        rank.by_messages_ns =
-            std::clamp<int64_t>(longer_at_work_ns - rank.caused_ns, 0, longest_wait_for[trace.processes[id].rank]);
+        rank.by_messages_ns = std::clamp<int64_t>(longer_at_work_ns - rank.caused_ns, 0,
+                                                  longest_wait_for[trace.processes[id].rank] + longest_wait_for_anyone);
         rank.caused_ns += rank.by_messages_ns;
     }
 }

@@ -57,6 +57,9 @@ MessageRef first_message_given_up(const Trace& trace, ProcessId id) {
     const Process& process = trace.processes[id];
     const bool went_on = first && !process.calls.empty() && process.calls.finished(process.calls.size() - 1) &&
                          process.calls.enter_ns(process.calls.size() - 1) > messages[first].exit_ns;
+    // A program that gives a wait a timeout of its own may well expect it to run out.
+    if (first && messages.wait_context(first)->arguments.settings == "timeout")
+        return went_on || !came_to_grief(process) ? MessageRef{} : first;
     return went_on && !came_to_grief(process) ? MessageRef{} : first;
 }
 

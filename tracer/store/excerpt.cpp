@@ -5,6 +5,7 @@
 
 #include "model/hash.hpp"
 #include "model/intern.hpp"
+#include "model/member_as_peer.hpp"
 #include "model/time_spent.hpp"
 #include "store/chunk.hpp"
 #include "store/comm_loader.hpp"
@@ -265,14 +266,22 @@ private:
                                                       {},
                                                       stack});
         for (const auto& [kind, peer, tag, comm, call] : stored.targets) {
-            require(peer >= unknown_rank && peer < spool::most_ranks, "a rank waits for an impossible rank");
+            require(peer > -spool::most_ranks && peer < spool::most_ranks, "a rank waits for an impossible rank");
             const CallIndex index = call ? process_.index_of(*call) : no_id;
             if (kind == WaitKind::collective && index == no_id) {
                 wait.incomplete = true;
             } else {
-                wait.targets.push_back({kind, peer, tag, comms_.load(comm), index});
+                const CommId on = comms_.load(comm);
+                wait.targets.push_back({kind, world_rank_of(peer, on), tag, on, index});
             }
         }
+    }
+
+    [[nodiscard]] int32_t world_rank_of(int32_t peer, CommId comm) const {
+        const int64_t member = member_in_peer(peer);
+        if (member < 0) return peer;
+        return comm != no_id && member < trace_.comms[comm].size() ? trace_.comms[comm].members[member].world_rank
+                                                                   : unknown_rank;
     }
 
     Database& database_;

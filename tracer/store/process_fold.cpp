@@ -435,7 +435,7 @@ private:
         StoredWait wait{raw.function, raw.thread, raw.call_site, time_of(raw.since_ticks), raw.any, raw.incomplete};
         for (const auto& [kind, peer, tag, comm_end, entry] : raw.targets) {
             StoredTarget& target = wait.targets.emplace_back(
-                StoredTarget{kind, peer >= 0 && peer < spool::most_ranks ? peer : unknown_rank, tag});
+                StoredTarget{kind, peer > -spool::most_ranks && peer < spool::most_ranks ? peer : unknown_rank, tag});
             if (const auto comm = comm_end ? tables_.comms.joined(process_, *comm_end) : std::nullopt)
                 target.comm = comm->id;
             target.call = calls_.open_call(entry);

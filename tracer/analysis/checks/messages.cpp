@@ -172,8 +172,8 @@ Charge charge_for(What what, const BackEnd& back_end) {
 // The library refused it, and the program got over that.
 bool was_handled(const Evidence& evidence, MessageRef ref) {
     const Process& process = evidence.trace.processes[ref.process()];
-    return (*evidence.trace.messages)[ref].state == MessageState::failed &&
-           !abandoned_message(evidence.trace, ref.process()) && !failure_of(process) &&
+    return evidence.trace.messages->error(ref) && !abandoned_message(evidence.trace, ref.process()) &&
+           !failure_of(process) &&
            (evidence.fate(ref.process()) == Fate::finished || is_alive(evidence.fate(ref.process())));
 }
 

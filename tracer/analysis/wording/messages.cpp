@@ -44,7 +44,7 @@ public:
                          (last_ == first_ ? messages_.context(first_).function : route());
         if (finding_.comm != no_id) finding_.title += " on " + trace_.comms[finding_.comm].title();
         last_ == first_ ? tell_of_one() : tell_of_pair();
-        if (finding_.severity != Severity::error && messages_[last_].state == MessageState::failed)
+        if (finding_.severity != Severity::error && messages_.error(last_))
             finding_.notes.emplace_back("The library returned an error, and the program went on.");
         const auto is_shown = [&](ProcessId id) { return id == first_.process() || id == last_.process(); };
         if (!std::ranges::all_of(fault_.suspects, is_shown))

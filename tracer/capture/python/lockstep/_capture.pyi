@@ -20,6 +20,8 @@ Subject = NewType("Subject", object)
 TorchOperator = NewType("TorchOperator", object)
 TorchGroup = NewType("TorchGroup", object)
 TorchCall = NewType("TorchCall", object)
+MessageLine = NewType("MessageLine", object)
+Message = NewType("Message", object)
 ElementType = NewType("ElementType", object)
 
 def attach_loaded() -> bool:
@@ -184,6 +186,34 @@ def forgo_output(work: Any) -> None: ...
 def wait_for_result(address: int, wait: Callable[[], Any]) -> Any: ...
 def stop_polling() -> None: ...
 def set_works_aside() -> None: ...
+def make_message_line(
+    comm_end: CommEnd | None, function: str, arguments: Description, flaw: str, script_site: ScriptSite | None
+) -> MessageLine:
+    """For the calling thread's messages from one line, or without a comm end for its waits there."""
+
+def post_message(
+    line: MessageLine,
+    peer: int | None,
+    tag: int,
+    world_ranks: list[int],
+    address: int,
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> tuple[Any, Message]:
+    """Records a message, and calls the function as `call_unseen` does. Data at an address other than 0 is read."""
+
+def wait_for_message(
+    message: Message,
+    line: MessageLine | None,
+    address: int,
+    wait: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Any:
+    """`args` begins with the Work. Without a line, the wait is part of the call that posted the message."""
+
+def complete_message(message: Message, work: Any, address: int) -> None: ...
 def use_native_kernels(
     keys_below: Sequence[tuple[int, int, bool]],
     dtypes: Sequence[tuple[str, int]],

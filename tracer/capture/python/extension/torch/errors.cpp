@@ -26,7 +26,7 @@ CallError error_from_text(std::string_view type_and_text, bool when_queueing) {
         mentions(type, {"ValueError", "TypeError", "IndexError", "NotImplementedError"}) ||
         (type == "RuntimeError" &&
          !mentions(text, {"CUDA error", "NCCL error", "NCCL Error", "NCCL communicator", "out of memory", "imeout",
-                          "imed out", "onnection", "Broken pipe"}));
+                          "imed out", "onnection", "Broken pipe", "gloo/transport"}));
     const bool refused = names_function || (when_queueing && is_about_arguments);
     return {.error_class = refused ? ErrorClass::argument : ErrorClass::other, .text = std::string{line}};
 }

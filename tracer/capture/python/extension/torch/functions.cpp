@@ -5,6 +5,7 @@
 #include "../descriptions.hpp"
 #include "calls.hpp"
 #include "errors.hpp"
+#include "messages.hpp"
 #include "native_kernels.hpp"
 
 namespace lockstep::python::torch {
@@ -126,7 +127,7 @@ PyMethodDef methods[] = {
 
 PyObject* with_torch_functions(PyObject* module) {
     Owned owned{module};
-    for (PyMethodDef* const table : {methods, completion_methods, native_kernel_methods}) {
+    for (PyMethodDef* const table : {methods, completion_methods, message_methods, native_kernel_methods}) {
         if (!owned || PyModule_AddFunctions(module, table) != 0) return nullptr;
     }
     return owned.release();

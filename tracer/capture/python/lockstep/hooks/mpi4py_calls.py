@@ -22,7 +22,7 @@ from lockstep.hooks.script_sites import script_site_of
 from lockstep.hooks.trouble import report_once
 
 if TYPE_CHECKING:
-    from lockstep._capture import Fingerprint, Prepared, ScriptSite
+    from lockstep._capture import ArrayHandle, Fingerprint, Prepared, ScriptSite
 
 Method = Callable[..., Any]
 
@@ -43,10 +43,18 @@ _PARAMETERS: dict[str, tuple[str, ...]] = {
 }
 # Where the whole input goes to each peer, its size is the count.
 _SENDS_WHOLE_INPUT = re.compile(r"bcast|(all)?reduce|(ex)?scan|(neighbor_)?(all)?gatherv?")
+# The methods for messages, and where each has the array to send and the one to receive into.
+Parameter = tuple[int, str]
+_MESSAGE_BUFFERS: tuple[tuple[str, Parameter | None, Parameter | None], ...] = (
+    (r"(?i:i?[bsr]?send)(_init)?", (1, "buf"), None),
+    (r"(Recv|Irecv)(_init)?", None, (1, "buf")),
+    (r"Sendrecv|Isendrecv", (1, "sendbuf"), (4, "recvbuf")),
+    (r"(Sendrecv|Isendrecv)_replace", (1, "buf"), (1, "buf")),
+)
 # Methods that only need the user's line: constructors, the other collectives, and whatever may block.
 _NEEDS_SCRIPT_SITE = re.compile(
     r"(?i)i?dup.*|clone|create(?!_keyval|_errhandler).*|split.*|sub|merge|spawn.*|accept|connect|disconnect|free|abort"
-    r"|i?[bsr]?send(recv.*)?|i?recv|m?probe|wait.*|start(all)?|open|close|allocate.*|fence|sync|preallocate"
+    r"|i?[bsr]?send(recv.*)?|i?recv|probe|i?mprobe|wait.*|start(all)?|open|close|allocate.*|fence|sync|preallocate"
     r"|set_(info|size|view|atomicity)|seek_shared|.*_all(_begin|_end)?|.*_ordered.*"
 )
 _CLASSES = "Comm Intracomm Intercomm Topocomm Cartcomm Request Prequest Message File Win".split()  # noqa: SIM905
@@ -166,6 +174,20 @@ def _with_arrays(method: Method, op: str, form: str) -> Method:
     return hook
 
 
+def _with_message_arrays(method: Method, sent: Parameter | None, received: Parameter | None) -> Method:
+    def array_at(parameter: Parameter, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ArrayHandle | None:
+        position, name = parameter
+        known = read_message(args[position] if len(args) > position else kwargs.get(name))
+        return known[1] if known else None
+
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        send = array_at(sent, args, kwargs) if sent else None
+        recv = array_at(received, args, kwargs) if received else None
+        return call_mpi(script_site_of(sys._getframe().f_back), send, recv, method, args, kwargs)
+
+    return hook
+
+
 def _prepare_object_call(
     op: str, comm: Any, given: dict[str, Any], script_site: ScriptSite | None
 ) -> tuple[Prepared | None, Description, Fingerprint]:
@@ -232,6 +254,9 @@ def _with_script_site(method: Method) -> Method:
 
 
 def _hook_for(name: str, method: Method, of_communicator: bool) -> Method | None:
+    for pattern, sent, received in _MESSAGE_BUFFERS:
+        if name[0].isupper() and re.fullmatch(pattern, name):
+            return _with_message_arrays(method, sent, received)
     collective = _collective_named(name) if of_communicator else None
     if collective is None:
         return _with_script_site(method) if _NEEDS_SCRIPT_SITE.fullmatch(name) else None

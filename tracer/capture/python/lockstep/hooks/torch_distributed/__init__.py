@@ -18,7 +18,7 @@ from typing import Any
 from lockstep import _capture
 from lockstep.hooks.descriptions import Description
 from lockstep.hooks.script_sites import current_script_site, script_site_of
-from lockstep.hooks.torch_distributed import completion, groups, kernels, operations
+from lockstep.hooks.torch_distributed import completion, groups, kernels, messages, operations
 from lockstep.hooks.trouble import cannot_hook, report_once
 
 Function = Callable[..., Any]
@@ -36,7 +36,8 @@ def _hook_calls() -> None:
     """Waits for the first group, so that PyTorch stays as it is in a program that makes none."""
     try:
         kernels.register()
-        completion.install()
+        completion.install(messages.wait, messages.note_completed)
+        messages.install()
     except Exception as error:
         kernels.unregister()
         cannot_hook("torch", error, "untraced", "torch.distributed is not recorded")

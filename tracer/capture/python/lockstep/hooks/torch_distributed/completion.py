@@ -5,21 +5,13 @@ from __future__ import annotations
 import functools
 import os
 import sys
-import weakref
 from collections.abc import Callable
 from typing import Any
 
 from lockstep import _capture
-from lockstep.hooks.descriptions import Awaited
-from lockstep.hooks.script_sites import current_script_site
 
-_messages: weakref.WeakKeyDictionary[Any, Awaited] = weakref.WeakKeyDictionary()
 _is_completed: Callable[[Any], bool]
 _get_future: Callable[[Any], Any]
-
-
-def watch_message(work: Any, awaited: Awaited) -> None:
-    _messages[work] = awaited
 
 
 def _error_of(completed_work: Any) -> Exception | None:
@@ -45,26 +37,19 @@ def finish() -> None:
     note_completed()
 
 
-def install() -> None:
+def install(wait_for_other: Callable[..., Any], note_other_completed: Callable[[Any], None]) -> None:
+    """The two functions get the Works of all else. The first gets the plain wait before the Work."""
     global _is_completed, _get_future
     work_class = sys.modules["torch"].distributed.Work
     wait, _is_completed, _get_future = work_class.wait, work_class.is_completed, work_class.get_future
-
-    def wait_for_message(work: Any, *args: Any, **kwargs: Any) -> Any:
-        awaited = _messages.pop(work, None)
-        if awaited is None:
-            return wait(work, *args, **kwargs)
-        _capture.begin_wait("send" if awaited.kind == "send" else "recv", current_script_site(), awaited)
-        try:
-            return wait(work, *args, **kwargs)
-        finally:
-            _capture.end_wait()
 
     @functools.wraps(_is_completed)
     def hooked_is_completed(work: Any) -> bool:
         completed: bool = _is_completed(work)
         if completed and _capture.is_unfinished(work):
             _capture.end_work(work, _error_of(work), True)
+        elif completed:
+            note_other_completed(work)
         return completed
 
     @functools.wraps(_get_future)
@@ -73,7 +58,8 @@ def install() -> None:
         _capture.forgo_output(work)
         return _get_future(work)
 
-    work_class.wait = _capture.hook_work_wait(work_class, wait, wait_for_message, lambda: note_completed(True))
+    other_wait = functools.partial(wait_for_other, wait)
+    work_class.wait = _capture.hook_work_wait(work_class, wait, other_wait, lambda: note_completed(True))
     work_class.is_completed = hooked_is_completed
     work_class.get_future = hooked_get_future
     os.register_at_fork(after_in_child=_capture.set_works_aside)

@@ -38,11 +38,12 @@ class Group:
         self.size = len(ranks)
         self.backend = backend.lower()
         self.is_default = is_default
-        self.world_ranks: Sequence[int] = ()  # in the trace, where they are known to be the same
+        self.world_ranks: list[int] = []  # in the trace, where they are known to be the same
         self.guard: Guard | None = None
         # Any other back end is taken to queue its calls, as NCCL does.
         on_gloo = [self.uses_gloo(device_type) for device_type in DEVICE_TYPES]
         self.calls = _capture.make_torch_group(comm_end, member, self.size, on_gloo)
+        self.message_lines: dict[tuple[Any, ...], Any] = {}  # for messages.py
         self._prepared: dict[tuple[Description, ScriptSite | None], Prepared | None] = {}
 
     def prepare(self, call: Description, script_site: ScriptSite | None) -> Prepared | None:

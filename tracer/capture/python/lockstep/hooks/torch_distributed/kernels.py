@@ -2,37 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 from typing import Any
 
 from lockstep import _capture
-from lockstep._capture import call_unseen
-from lockstep.hooks.descriptions import Awaited
-from lockstep.hooks.torch_distributed import completion, groups, native_kernels, python_kernels
-from lockstep.hooks.torch_distributed.operations import OPERATORS, POINT_TO_POINT
+from lockstep.hooks.torch_distributed import native_kernels, python_kernels
+from lockstep.hooks.torch_distributed.operations import FUNCTIONAL_POINT_TO_POINT, OPERATORS, POINT_TO_POINT
 
 # Kernels stay registered for as long as their library lives.
 _libraries: list[Any] = []
-
-
-def _hook_messages(process_group_class: Any, name: str, kind: str) -> None:
-    """Sends and receives are not recorded, but the hang report needs to know who waits for whom."""
-    method = getattr(process_group_class, name)
-
-    @functools.wraps(method)
-    def hook(process_group: Any, *args: Any, **kwargs: Any) -> Any:
-        group = groups.group_of(process_group)
-        if group is None:
-            return method(process_group, *args, **kwargs)
-        work = call_unseen(method, (process_group, *args), kwargs)
-        if work is not None:
-            has_peer = len(args) == 3 and 0 <= args[1] < len(group.world_ranks)
-            peer = group.world_ranks[args[1]] if has_peer else -1
-            completion.watch_message(work, Awaited(kind, group.comm_end, peer, args[-1] if len(args) > 1 else -1))
-        return work
-
-    setattr(process_group_class, name, hook)
 
 
 def _operators_in(torch: Any, namespace: str) -> dict[str, Any]:
@@ -75,12 +53,13 @@ def register() -> None:
         elif name not in POINT_TO_POINT and "ProcessGroup" in str(overload._schema):
             gap = f"Calls of {overload} are not recorded, because Lockstep does not know it."
             kernels.add_gap(library, name, overload, gap)
-    wait_tensor = torch.ops._c10d_functional.wait_tensor.default
-    kernels.add_wait_tensor(_library(torch, "_c10d_functional"), "wait_tensor", wait_tensor)
+    library = _library(torch, "_c10d_functional")
+    for name, overload in _operators_in(torch, "_c10d_functional").items():
+        if name == "wait_tensor":
+            kernels.add_wait_tensor(library, name, overload)
+        elif name in FUNCTIONAL_POINT_TO_POINT:
+            kernels.add_gap(library, name, overload, "PyTorch's functional sends and receives are not recorded.")
     _watch_symmetric_memory(torch, kernels)
-
-    for name, kind in (("send", "send"), ("recv", "receive"), ("recv_anysource", "receive")):
-        _hook_messages(torch.distributed.ProcessGroup, name, kind)
 
 
 def unregister() -> None:

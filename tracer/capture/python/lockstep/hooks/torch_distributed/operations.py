@@ -41,6 +41,8 @@ OPERATORS = {
     "alltoall_base_": Operator("alltoall", 1, 0),
 }
 POINT_TO_POINT = ("send", "recv_", "recv_any_source_")
+# Later releases compile sends and receives to these, which pass the hooks of messages.py by.
+FUNCTIONAL_POINT_TO_POINT = ("isend", "irecv", "batch_p2p_ops")
 
 # Whose input and whose output hold a block for each peer.
 INPUT_PER_PEER = ("scatter", "reduce_scatter", "alltoall")
@@ -121,7 +123,7 @@ def address_of(tensor: Any) -> int:
         return 0
 
 
-def _side_of(tensor: Any) -> Side:
+def side_of(tensor: Any) -> Side:
     dtype = torch_dtype_name(tensor.dtype)
     device = {"cpu": ("host", -1), "cuda": ("cuda", tensor.device.index or 0)}.get(tensor.device.type, UNKNOWN_DEVICE)
     return Side(dtype, tensor.numel(), array=Array(tuple(tensor.shape), (), dtype, False, device))
@@ -135,6 +137,6 @@ def describe_outsider(function: str, arguments: Mapping[str, Any], object_ops: M
     if op is None:
         return None
     tensor = next((arguments[name] for name in ("tensor", "input_tensor", "input") if name in arguments), None)
-    side = _side_of(tensor) if hasattr(tensor, "shape") else None
+    side = side_of(tensor) if hasattr(tensor, "shape") else None
     form = "nonblocking" if arguments.get("async_op") else "blocking"
     return Description(op, "torch", form, recv=side) if op == "scatter" else Description(op, "torch", form, send=side)
