@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "analysis/analysis.hpp"
+#include "analysis/checks/messages.hpp"
 #include "analysis/cycles.hpp"
 #include "analysis/device_queue.hpp"
 #include "analysis/made_groups.hpp"
@@ -194,6 +195,23 @@ private:
         return add({.on = {{peer->second}}});
     }
 
+    // A device may report a group's messages only together. One whose partner has finished needs nothing more.
+    [[nodiscard]] std::vector<WaitTarget> unmet_targets(ProcessId id, const Wait& wait) const {
+        std::vector<WaitTarget> targets = wait.targets;
+        if (!queues_[id].transfer || !analysis_.pairs) return targets;
+        for (const MessageRef ref : awaited_messages(trace_, id)) {
+            const MessageRef partner = analysis_.pairs->partner(ref);
+            if (!partner || (*trace_.messages)[partner].state != MessageState::done) continue;
+            const MessageContext& context = trace_.messages->context(ref);
+            const auto met = std::ranges::find_if(targets, [&](const WaitTarget& each) {
+                return each.kind == (context.direction() == Direction::send ? WaitKind::send : WaitKind::receive) &&
+                       each.comm == context.comm && each.peer == peer_rank(trace_, ref);
+            });
+            if (met != targets.end()) targets.erase(met);
+        }
+        return targets;
+    }
+
     // The device's calls came before whatever the host is in, so the process is shown there.
     void place_device(ProcessId id) {
         const DeviceQueue& queue = queues_[id];
@@ -246,11 +264,12 @@ private:
         for (const Wait& wait : waits) {
             // A wait inside a composite call is that call's business.
             if (abandoned || !blocked_threads.insert(wait.thread).second) continue;
-            for (const WaitTarget& target : wait.targets) node.needs.push_back(need_of_target(id, target));
+            const std::vector<WaitTarget> targets = unmet_targets(id, wait);
+            for (const WaitTarget& target : targets) node.needs.push_back(need_of_target(id, target));
             const auto group = wait.targets.empty() ? group_needs_.find(id) : group_needs_.end();
             if (group != group_needs_.end()) node.needs.push_back(group->second);
             node.any |= wait.any;
-            node.free |= (wait.targets.empty() && group == group_needs_.end()) || (wait.any && wait.incomplete);
+            node.free |= (targets.empty() && group == group_needs_.end()) || (wait.any && wait.incomplete);
             if (!unfinished.empty() || shown_wait) continue;
             const auto collective = std::ranges::find(wait.targets, WaitKind::collective, &WaitTarget::kind);
             if (collective != wait.targets.end() && collective->call != no_id) standing.call = {id, collective->call};

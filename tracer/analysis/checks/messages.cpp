@@ -221,22 +221,27 @@ std::vector<MessageRef> awaited_messages(const Trace& trace, ProcessId process) 
     for (const Wait& wait : trace.processes[process].waits)
         targets.insert(targets.end(), wait.targets.begin(), wait.targets.end());
     std::vector<MessageRef> awaited;
+    const auto look_at = [&](MessageRef ref, bool on_device) {
+        const Message& message = (*trace.messages)[ref];
+        const MessageContext& context = trace.messages->context(ref);
+        // A device's wait is still shown after an abort has failed its messages.
+        const bool is_unfinished = may_yet_end(message.state) || (on_device && message.state == MessageState::failed);
+        if (!is_unfinished || context.arguments.only_enqueued != on_device) return;
+        const auto target = std::ranges::find_if(targets, [&](const WaitTarget& each) {
+            return each.kind == (context.direction() == Direction::send ? WaitKind::send : WaitKind::receive) &&
+                   each.comm == context.comm && each.peer == peer_rank(trace, ref) &&
+                   (each.tag < 0 || each.tag == message.tag);
+        });
+        if (target == targets.end()) return;
+        targets.erase(target);
+        awaited.push_back(ref);
+    };
     for (const Series series : {Series::mpi, Series::others}) {
         const LogId log = log_of(process, series);
-        // The newest of several that are alike is the last to end.
-        for (MessageRef ref{log, static_cast<uint32_t>(trace.messages->logs[log].messages.size())};
-             !targets.empty() && ref.index-- > 0;) {
-            const Message& message = (*trace.messages)[ref];
-            const MessageContext& context = trace.messages->context(ref);
-            const auto target = std::ranges::find_if(targets, [&](const WaitTarget& each) {
-                return each.kind == (context.direction() == Direction::send ? WaitKind::send : WaitKind::receive) &&
-                       each.comm == context.comm && each.peer == peer_rank(trace, ref) &&
-                       (each.tag < 0 || each.tag == message.tag);
-            });
-            if (!may_yet_end(message.state) || target == targets.end()) continue;
-            targets.erase(target);
-            awaited.push_back(ref);
-        }
+        const auto size = static_cast<uint32_t>(trace.messages->logs[log].messages.size());
+        // Of several that are alike, a host waits for the newest, which is the last to end. A device is at the oldest.
+        for (MessageRef ref{log, size}; !targets.empty() && ref.index-- > 0;) look_at(ref, false);
+        for (MessageRef ref{log, 0}; !targets.empty() && ref.index < size; ++ref.index) look_at(ref, true);
     }
     std::ranges::sort(awaited);
     return awaited;

@@ -70,6 +70,8 @@ private:
                 if (context.comm == no_id || !trace_.comms[context.comm].matchable || !context.arguments.flaw.empty() ||
                     message.state == MessageState::cancelled)
                     continue;
+                // NCCL sends nothing for an empty message, so it needs no partner.
+                if (message.count == 0 && context.arguments.only_enqueued) continue;
                 const uint32_t peer = peer_member(trace_, ref);
                 if (peer == no_id && message.knows_peer()) continue;
                 entry(ref).match = Match::unknown;
@@ -159,11 +161,22 @@ private:
         end.messages.erase(end.messages.begin(), end.messages.begin() + static_cast<ptrdiff_t>(count));
     }
 
+    // A message that went into a CUDA graph runs any number of times.
+    [[nodiscard]] bool has_replays(const End& end) const {
+        return end.log != no_id && series_of(end.log) == Series::others &&
+               std::ranges::any_of(end.messages, [&](uint32_t index) {
+                   const MessageRef ref{end.log, index};
+                   return messages_[ref].state == MessageState::released &&
+                          messages_.context(ref).arguments.only_enqueued;
+               });
+    }
+
     void pair_route(const RouteKey& key, Route& route) {
         if (route.sends.log == no_id || route.receives.log == no_id) return;
         const RouteStarts now{pairs_.unbroken_from[route.sends.log], pairs_.unbroken_from[route.receives.log]};
         const auto known = progress_.in_step.find(key);
-        const RouteStarts then = known != progress_.in_step.end() ? known->second : RouteStarts{};
+        RouteStarts then = known != progress_.in_step.end() ? known->second : RouteStarts{};
+        if (has_replays(route.sends) || has_replays(route.receives)) then = never_in_step;
         if (then != now && then != never_in_step) {
             const std::optional<Cut> cut = find_cut(route);
             if (!cut) return;

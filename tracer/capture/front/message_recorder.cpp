@@ -49,7 +49,8 @@ Call MessageRecorder::post(spool::Writer& writer, Prepared& as, const Envelope& 
                .context = static_cast<int64_t>(as.context.number),
                .enter_ns = static_cast<int64_t>(now),
                .next_call = writer.calls_entered()};
-    if (Routes* const routes = routes_of(as)) {
+    const bool is_discarded = envelope.count == 0 && as.context.fingerprint.only_enqueued;
+    if (Routes* const routes = is_discarded ? nullptr : routes_of(as)) {
         const Direction direction = direction_of(as);
         if (direction == Direction::receive) routes->last_receive = number;
         if (envelope.wildcards != 0) {

@@ -159,8 +159,8 @@ public:
     void offer_targets(const LateTargets& targets) noexcept override;
     void withdraw_targets(const LateTargets& targets) noexcept override;
     // Shows a wait of a thread's work on a device, until the slot is released. Null if it is not recorded.
-    [[nodiscard]] spool::WaitSlot* show_wait(std::string_view function, uint32_t thread, const spool::CallSite* site,
-                                             const Awaited& target) noexcept;
+    [[nodiscard]] spool::WaitSlot* show_wait(const Blocked& wait, uint32_t thread,
+                                             const spool::CallSite* site) noexcept;
 
     // Its calls on GPUs, in nccl/queueing.cpp.
     void begin_queueing(Call call) noexcept override;

@@ -1,5 +1,6 @@
 // The recorder's work for each send and receive.
 #include "capture/front/process_recorder.hpp"
+#include "capture/nccl/messages.hpp"
 
 namespace lockstep::capture {
 
@@ -38,6 +39,10 @@ Call ProcessRecorder::post(Prepared& as, const Envelope& envelope, const Prepare
                   });
     if (settings().payload == PayloadMode::full) [[unlikely]] {
         posted.keeps_data = configuration_.selector.selects(as.at_selected_site, "", no_seq);
+    }
+    // An outer layer's message is followed on the GPU as NCCL's own are.
+    if (as.context.fingerprint.only_enqueued && as.context.fingerprint.api != Api::nccl) [[unlikely]] {
+        safely([&] { nccl::hand_over({posted, as.shared_from_this(), envelope}); });
     }
     return posted;
 }

@@ -54,14 +54,13 @@ void ProcessRecorder::exit_after_wait(Call call) noexcept {
     exit(call);
 }
 
-spool::WaitSlot* ProcessRecorder::show_wait(std::string_view function, uint32_t thread, const spool::CallSite* site,
-                                            const Awaited& target) noexcept {
+spool::WaitSlot* ProcessRecorder::show_wait(const Blocked& wait, uint32_t thread,
+                                            const spool::CallSite* site) noexcept {
     spool::WaitSlot* const slot = recording() ? writer()->take_wait_slot(thread) : nullptr;
     if (slot == nullptr) return nullptr;
-    writer()->describe_wait(*slot, function, site);
-    const bool incomplete = target.peer == unknown_rank;
-    if (!incomplete) add_target(*slot, target);
-    slot->begin(writer()->ticks(), /*any=*/false, incomplete);
+    writer()->describe_wait(*slot, wait.function, site);
+    for (const Awaited& target : wait.targets) add_target(*slot, target);
+    slot->begin(writer()->ticks(), wait.any, wait.incomplete);
     return slot;
 }
 

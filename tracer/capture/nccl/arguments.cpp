@@ -1,5 +1,7 @@
 #include "capture/nccl/arguments.hpp"
 
+#include <iterator>
+
 #include "capture/front/call_sites.hpp"
 #include "model/hash.hpp"
 
@@ -29,8 +31,14 @@ Device device_of(const void* address) { return address != nullptr ? recorder().d
 
 }  // namespace
 
+Dtype dtype_of(DataType type) {
+    constexpr Dtype dtypes[] = {Dtype::int8,    Dtype::uint8,    Dtype::int32,       Dtype::uint32,
+                                Dtype::int64,   Dtype::uint64,   Dtype::float16,     Dtype::float32,
+                                Dtype::float64, Dtype::bfloat16, Dtype::float8_e4m3, Dtype::float8_e5m2};
+    return static_cast<size_t>(type) < std::size(dtypes) ? dtypes[static_cast<size_t>(type)] : Dtype::unknown;
+}
+
 capture::PreparedPtr prepare(NcclComm& comm, const Arguments& given, const void* caller) {
-    constexpr size_t most_prepared = 4096;
     const Role role = given.root == comm.rank ? Role::root : Role::peer;
     const bool in_place = given.send != nullptr && given.send == given.recv &&
                           (given.op == Op::allreduce || (given.op == Op::reduce && role == Role::root));
@@ -40,10 +48,9 @@ capture::PreparedPtr prepare(NcclComm& comm, const Arguments& given, const void*
     const Device send = sides.send ? device_of(input) : Device{};
     const Device recv = sides.recv ? device_of(given.recv) : Device{};
 
-    if (comm.prepared.size() >= most_prepared) comm.prepared.clear();
     capture::PreparedPtr& prepared =
-        comm.prepared[hash_of(given.op, given.count, given.dtype, given.reduce_op, given.root, in_place, send.memory,
-                              send.ordinal, recv.memory, recv.ordinal, capture::path_key(caller))];
+        comm.place_for(hash_of(given.op, given.count, given.dtype, given.reduce_op, given.root, in_place, send.memory,
+                               send.ordinal, recv.memory, recv.ordinal, capture::path_key(caller)));
     if (!prepared) {
         prepared = recorder().prepare(comm.comm_end, describe(given, sides, in_place, send, recv, comm.size),
                                       {.return_address = caller});

@@ -15,6 +15,8 @@ struct Arguments {
     int32_t root = no_root;
 };
 
+[[nodiscard]] Dtype dtype_of(DataType type);
+
 // For a call that the thread is in, from this return address. Hold the communicator's lock until it is entered.
 [[nodiscard]] capture::PreparedPtr prepare(NcclComm& comm, const Arguments& given, const void* caller);
 [[nodiscard]] capture::Call enter(NcclComm& comm, const Arguments& given, const void* caller);

@@ -8,13 +8,6 @@
 namespace lockstep::nccl {
 namespace {
 
-Dtype dtype_of(DataType type) {
-    constexpr Dtype dtypes[] = {Dtype::int8,    Dtype::uint8,    Dtype::int32,       Dtype::uint32,
-                                Dtype::int64,   Dtype::uint64,   Dtype::float16,     Dtype::float32,
-                                Dtype::float64, Dtype::bfloat16, Dtype::float8_e4m3, Dtype::float8_e5m2};
-    return static_cast<size_t>(type) < std::size(dtypes) ? dtypes[static_cast<size_t>(type)] : Dtype::unknown;
-}
-
 ReduceOp reduce_op_of(Reduction op) {
     constexpr ReduceOp ops[] = {ReduceOp::sum, ReduceOp::prod, ReduceOp::max, ReduceOp::min, ReduceOp::mean};
     return static_cast<size_t>(op) < std::size(ops) ? ops[static_cast<size_t>(op)] : ReduceOp::user;
@@ -52,17 +45,6 @@ Result traced(Real<Signature>& real, const void* caller, Comm* handle, Stream* s
         if (entered) end_call(end_queueing(), result, caller);
         if (comm && !entered && !succeeded(result)) refuse(*comm, given, result, caller);
     });
-    return result;
-}
-
-// Sends and receives are not recorded, but some of PyTorch's collectives are made of them.
-template <typename Signature, typename Buffer>
-Result pass_message(Real<Signature>& real, const void* caller, WaitKind direction, Buffer* buffer, size_t count,
-                    DataType type, int peer, Comm* handle, Stream* stream) {
-    const HookedCall hooked{handle, nullptr, caller};
-    attempt([&] { hooked.announce(signature_of(direction, buffer, peer)); });
-    const Result result = real(caller, buffer, count, type, peer, handle, stream);
-    if (result == Result::in_progress) expect_late_launches();
     return result;
 }
 
@@ -130,16 +112,6 @@ LOCKSTEP_NCCL_HOOK ncclAlltoAll(const void* send, void* recv, size_t count, Data
     static Real<AlltoAll> real{__func__};
     return traced(real, __builtin_return_address(0), comm, stream, {Op::alltoall, send, recv, count, dtype_of(type)},
                   send, recv, count, type);
-}
-
-LOCKSTEP_NCCL_HOOK ncclSend(const void* data, size_t count, DataType type, int peer, Comm* comm, Stream* stream) {
-    static Real<Send> real{__func__};
-    return pass_message(real, __builtin_return_address(0), WaitKind::send, data, count, type, peer, comm, stream);
-}
-
-LOCKSTEP_NCCL_HOOK ncclRecv(void* data, size_t count, DataType type, int peer, Comm* comm, Stream* stream) {
-    static Real<Recv> real{__func__};
-    return pass_message(real, __builtin_return_address(0), WaitKind::receive, data, count, type, peer, comm, stream);
 }
 
 }  // namespace lockstep::nccl

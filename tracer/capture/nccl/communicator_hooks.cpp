@@ -38,8 +38,11 @@ Result destroy(Real<Signature>& real, const void* caller, Comm* comm) {
     return real(caller, comm);
 }
 
-void abort_calls(const Comm* comm) {
-    if (plugin_version != 0) attempt([&] { progress().abort(comm); });
+void abort_calls(Comm* handle) {
+    attempt([&] {
+        if (const NcclCommPtr comm = known_communicator(handle)) give_up_sends(*comm);
+        if (plugin_version != 0) progress().abort(handle);
+    });
 }
 
 }  // namespace

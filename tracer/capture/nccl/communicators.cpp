@@ -82,6 +82,12 @@ NcclCommPtr find_communicator(Comm* handle) {
     return nullptr;
 }
 
+NcclCommPtr known_communicator(Comm* handle) {
+    const std::lock_guard lock{registry().mutex};
+    const auto found = registry().communicators.find(handle);
+    return found != registry().communicators.end() ? found->second : nullptr;
+}
+
 void forget_communicator(Comm* handle) {
     const std::lock_guard lock{registry().mutex};
     registry().communicators.erase(handle);

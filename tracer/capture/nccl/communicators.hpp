@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <exception>
 #include <memory>
 #include <mutex>
@@ -35,6 +36,14 @@ struct NcclComm {
     uint64_t splits = 0;
     std::unordered_map<uint64_t, uint64_t> shrinks;  // by the set of excluded ranks
     std::unordered_map<uint64_t, capture::PreparedPtr> prepared;
+    std::deque<capture::Call> latest_sends;
+
+    // Null if nothing has been prepared under this key, or that has been forgotten.
+    [[nodiscard]] capture::PreparedPtr& place_for(uint64_t key) {
+        constexpr size_t most_prepared = 4096;
+        if (prepared.size() >= most_prepared) prepared.clear();
+        return prepared[key];
+    }
 };
 using NcclCommPtr = std::shared_ptr<NcclComm>;
 
@@ -52,6 +61,8 @@ struct Creation {
 
 // Null if calls on it are not to be recorded here.
 [[nodiscard]] NcclCommPtr find_communicator(Comm* handle);
+// The same without a word about an unknown one.
+[[nodiscard]] NcclCommPtr known_communicator(Comm* handle);
 void forget_communicator(Comm* handle);
 
 // The hooks announce each communicator that they ask NCCL for, and the profiler plugin claims it when NCCL has made it,

@@ -7,19 +7,6 @@
 namespace lockstep::nccl {
 namespace {
 
-bool is_capturing(Stream* stream) {
-    // The default stream cannot be captured.
-    if (stream == nullptr) return false;
-    using IsCapturing = int(Stream*, int* status);
-    // NCCL has loaded the driver by now.
-    static auto* const ask = [] {
-        void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-        return reinterpret_cast<IsCapturing*>(dlsym(driver != nullptr ? driver : RTLD_DEFAULT, "cuStreamIsCapturing"));
-    }();
-    int status = 0;
-    return ask != nullptr && ask(stream, &status) == 0 && status != 0;
-}
-
 // Null until the communicator has launched a call.
 std::shared_ptr<ProfiledComm> profiled_comm_of(const HookedCall& call) {
     return ProfiledComm::find(progress().comm_with(call.handle));
@@ -43,6 +30,19 @@ void expect_plain_call(const HookedCall& call) {
 
 }  // namespace
 
+bool is_capturing(Stream* stream) {
+    // The default stream cannot be captured.
+    if (stream == nullptr) return false;
+    using IsCapturing = int(Stream*, int* status);
+    // NCCL has loaded the driver by now.
+    static auto* const ask = [] {
+        void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+        return reinterpret_cast<IsCapturing*>(dlsym(driver != nullptr ? driver : RTLD_DEFAULT, "cuStreamIsCapturing"));
+    }();
+    int status = 0;
+    return ask != nullptr && ask(stream, &status) == 0 && status != 0;
+}
+
 bool goes_into_graph(const HookedCall& call, Stream* stream) {
     const bool captured = is_capturing(stream);
     if (captured) expect_late_launches();
@@ -53,6 +53,13 @@ bool goes_into_graph(const HookedCall& call, Stream* stream) {
         note_unseen_replays(Unseen::without_plugin);
     }
     return captured;
+}
+
+void note_captured(const PostedMessage& message) {
+    message.end(MessageState::released);
+    recorder().gap({GapKind::detail,
+                    "Sends and receives in a CUDA graph are recorded once, when they are captured. Those between the "
+                    "same two ranks are then not compared."});
 }
 
 void note_unseen_replays(Unseen why) {

@@ -11,6 +11,7 @@ namespace {
 
 struct Group {
     std::vector<QueuedCall> calls;
+    std::vector<QueuedMessage> messages;
     std::vector<Creation> creations;
 };
 
@@ -22,6 +23,14 @@ Group& group() { return *(open_group ? open_group : open_group = new Group); }
 
 void leave(const QueuedCall& call, Result result, const void* caller) {
     succeeded(result) ? call.end() : call.fail(error_of(result, caller));
+}
+
+// NCCL drops a whole group for one call that it refuses, which is no fault of the others.
+void leave_with_group(const QueuedMessage& message, Result result, const void* caller) {
+    if (succeeded(result)) return message.own.note_accepted();
+    progress().failed(message.expected);
+    const CallError error = error_of(result, caller);
+    error.error_class == ErrorClass::argument ? message.own.end(MessageState::cancelled) : message.own.fail(error);
 }
 
 // A process that makes all ranks of a communicator at once is a world of its own.
@@ -52,6 +61,7 @@ void end_group(Result result, const void* caller) {
     if (!open_group) return;
     const std::unique_ptr<Group> ended{std::exchange(open_group, nullptr)};
     for (const QueuedCall& call : ended->calls) leave(call, result, caller);
+    for (const QueuedMessage& message : ended->messages) leave_with_group(message, result, caller);
     if (succeeded(result)) finish_all(ended->creations);
 }
 
@@ -59,6 +69,13 @@ void end_with_group(const QueuedCall& call) { in_group() ? group().calls.push_ba
 
 void end_call(const QueuedCall& call, Result result, const void* caller) {
     if (call.call) succeeded(result) ? end_with_group(call) : leave(call, result, caller);
+}
+
+void end_posted(const QueuedMessage& message, Result result, const void* caller) {
+    if (!message.own && message.expected == 0) return;
+    if (succeeded(result)) return in_group() ? group().messages.push_back(message) : message.own.note_accepted();
+    progress().failed(message.expected);
+    message.own.fail(error_of(result, caller));
 }
 
 void end_creation(const Creation& creation, Result result) {

@@ -16,6 +16,7 @@ void end_group(Result result, const void* caller);
 void end_with_group(const QueuedCall& call);
 // Each takes what NCCL returned for the call itself.
 void end_call(const QueuedCall& call, Result result, const void* caller);
+void end_posted(const QueuedMessage& message, Result result, const void* caller);
 void end_creation(const Creation& creation, Result result);
 
 // While it lives, the hang report shows this thread as blocked in the function.

@@ -136,19 +136,33 @@ capture::Call ProfiledComm::enter(const Arguments& given, const void* caller) {
 }
 
 // NCCL does not say when a graph is gone, so a call that is captured again takes no more room.
+Id ProfiledComm::keep(capture::PreparedPtr prepared) {
+    if (!prepared) return 0;
+    Id& kept = kept_ids_[prepared.get()];
+    if (kept == 0) kept_[kept = new_id()] = std::move(prepared);
+    return kept;
+}
+
 Id ProfiledComm::capture(const Arguments& given, const void* caller) {
     const std::lock_guard lock{mutex_};
-    capture::PreparedPtr prepared = prepare(opened(replays_), given, caller);
-    if (!prepared) return 0;
-    Id& captured = captured_ids_[prepared.get()];
-    if (captured == 0) captured_[captured = new_id()] = std::move(prepared);
-    return captured;
+    return keep(prepare(opened(replays_), given, caller));
 }
 
 capture::Call ProfiledComm::enter_replay(Id captured) {
     const std::lock_guard lock{mutex_};
-    const auto found = captured_.find(captured);
-    return found != captured_.end() ? recorder().enter(*found->second) : capture::Call{};
+    const auto found = kept_.find(captured);
+    return found != kept_.end() ? recorder().enter(*found->second) : capture::Call{};
+}
+
+Id ProfiledComm::note_line(const MessageArguments& given, const void* caller) {
+    const std::lock_guard lock{mutex_};
+    return keep(prepare(opened(calls_), given, caller));
+}
+
+PostedMessage ProfiledComm::post(Id line, const MessageArguments& given) {
+    const std::lock_guard lock{mutex_};
+    const auto found = kept_.find(line);
+    return found != kept_.end() ? nccl::post(found->second, given.peer, given.count) : PostedMessage{};
 }
 
 void ProfiledComm::expect_replays(uint64_t signature, Id captured) {

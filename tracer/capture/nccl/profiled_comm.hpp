@@ -46,6 +46,10 @@ public:
     // The captured call that this launch replays, or 0. Where it could be a plain call too, replays are given up.
     [[nodiscard]] Id replayed_by(uint64_t signature, bool on_callers_thread);
 
+    // For a message that the thread is in. Only its launch tells the peer, and posts it under the result.
+    [[nodiscard]] Id note_line(const MessageArguments& given, const void* caller);
+    [[nodiscard]] PostedMessage post(Id line, const MessageArguments& given);
+
     [[nodiscard]] int32_t world_rank_of(int peer) const;
 
     const Id id;
@@ -56,14 +60,15 @@ public:
 private:
     static void join_and_open_all();
     NcclComm& opened(NcclComm& order);
+    [[nodiscard]] Id keep(capture::PreparedPtr prepared);
 
     std::mutex mutex_;  // for the members below
     NcclComm calls_;
     // A replay is launched some time after the host has asked for it, so its place among the host's own calls would
     // differ between ranks. Replays have an order of their own.
     NcclComm replays_;
-    std::unordered_map<Id, capture::PreparedPtr> captured_;
-    std::unordered_map<const capture::Prepared*, Id> captured_ids_;
+    std::unordered_map<Id, capture::PreparedPtr> kept_;  // captured calls, and the lines of messages
+    std::unordered_map<const capture::Prepared*, Id> kept_ids_;
     struct Replayed {
         Id captured = 0;
         int look_alikes = 0;  // plain calls with its signature that have yet to be launched

@@ -25,6 +25,12 @@ Op op_named(const char* function) {
     return named(ops, function, Op::unknown);
 }
 
+std::optional<Direction> direction_named(const char* function) {
+    constexpr std::pair<std::string_view, std::optional<Direction>> directions[] = {{"Send", Direction::send},
+                                                                                    {"Recv", Direction::receive}};
+    return named(directions, function, std::optional<Direction>{});
+}
+
 Dtype nccl_dtype_named(const char* datatype) {
     constexpr std::pair<std::string_view, Dtype> dtypes[] = {
         {"ncclFloat32", Dtype::float32},
@@ -51,8 +57,17 @@ Arguments arguments_of(const char* function, size_t count, const char* datatype,
     return {.op = op, .count = count, .dtype = nccl_dtype_named(datatype), .root = info(op).rooted() ? root : no_root};
 }
 
-WaitKind direction_of(const P2p& event) {
-    return event.function != nullptr && std::string_view{event.function} == "Send" ? WaitKind::send : WaitKind::receive;
+std::optional<MessageArguments> arguments_of(const P2pApi& event) {
+    const std::optional<Direction> direction = direction_named(event.function);
+    if (!direction) return std::nullopt;
+    return MessageArguments{.direction = *direction, .count = event.count, .dtype = nccl_dtype_named(event.datatype)};
+}
+
+MessageArguments arguments_of(const P2p& event) {
+    return {.direction = direction_named(event.function).value_or(Direction::receive),
+            .count = event.count,
+            .dtype = nccl_dtype_named(event.datatype),
+            .peer = event.peer};
 }
 
 // NCCL does not count CollNet's channels. Symmetric kernels have no count or no protocol, and report only at times.
@@ -79,17 +94,23 @@ Handle launch_new_call(const ProfiledComm& comm, capture::Call entered, Channels
     return launch;
 }
 
-Message message_here(const void* caller) {
+Handle launch_new_message(const ProfiledComm& comm, PostedMessage posted, Channels channels) {
+    posted.note_accepted();
+    if (!posted || !posted.travels() || !channels) return {};
+    return {Handle::launch, progress().launch(comm.id, transfer_of(std::move(posted)), *channels)};
+}
+
+Transfer transfer_here(const void* caller) {
     const HookedCall* const hooked = HookedCall::current();
     return {.thread = capture::recorder().thread_log().number,
             .call_site = capture::recorder().call_site_of({.return_address = hooked ? hooked->caller : caller})};
 }
 
-Handle launch_message(const ProfiledComm& comm, Message message, const P2p& event, Channels channels) {
-    if (!channels) return {};
-    message.kind = direction_of(event);
-    message.peer = comm.world_rank_of(event.peer);
-    return {Handle::launch, progress().launch(comm.id, std::move(message), *channels)};
+Handle launch_transfer(const ProfiledComm& comm, Transfer transfer, const P2p& event, Channels channels) {
+    if (!channels || event.count == 0) return {};
+    transfer.direction = arguments_of(event).direction;
+    transfer.peer = comm.world_rank_of(event.peer);
+    return {Handle::launch, progress().launch(comm.id, std::move(transfer), *channels)};
 }
 
 }  // namespace lockstep::nccl::profiler

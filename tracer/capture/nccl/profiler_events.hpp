@@ -13,7 +13,7 @@ namespace lockstep::nccl::profiler {
 // What NCCL holds for an event, in the place of a pointer. So no event owns memory, and none can outlive it.
 class Handle {
 public:
-    enum Kind : uint8_t { none, unused, group, call, captured, message, launch, channel };
+    enum Kind : uint8_t { none, unused, group, call, captured, line, transfer, launch, channel };
 
     Handle() = default;
     Handle(Kind kind, Id id) : word_{id == 0 ? 0 : id << kind_bits | kind} {}
@@ -24,7 +24,7 @@ public:
     [[nodiscard]] void* pointer() const { return reinterpret_cast<void*>(word_); }
 
 private:
-    static constexpr int kind_bits = 3;
+    static constexpr int kind_bits = 4;
     uintptr_t word_ = 0;
 };
 
@@ -34,15 +34,20 @@ constexpr int uncounted = 0;
 
 // Reading events, in profiler_events.cpp.
 [[nodiscard]] Arguments arguments_of(const char* function, size_t count, const char* datatype, int root);
-[[nodiscard]] WaitKind direction_of(const P2p& event);
+// Nothing for a part of an all-to-all, a gather or a scatter.
+[[nodiscard]] std::optional<MessageArguments> arguments_of(const P2pApi& event);
+[[nodiscard]] MessageArguments arguments_of(const P2p& event);
 [[nodiscard]] Channels channels_of(const Coll& event);
 [[nodiscard]] Channels channels_of(const P2p& event, int rank, int count);
 
 [[nodiscard]] Handle launch_call(const ProfiledComm& comm, Id call, Channels channels);
 // For a call that is first heard of at its launch.
 [[nodiscard]] Handle launch_new_call(const ProfiledComm& comm, capture::Call entered, Channels channels);
-[[nodiscard]] Message message_here(const void* caller);
-[[nodiscard]] Handle launch_message(const ProfiledComm& comm, Message message, const P2p& event, Channels channels);
+// For a message that is first heard of at its launch. Launches are in the order in which messages meet, replays too.
+[[nodiscard]] Handle launch_new_message(const ProfiledComm& comm, PostedMessage posted, Channels channels);
+// These two are for one that is not recorded.
+[[nodiscard]] Transfer transfer_here(const void* caller);
+[[nodiscard]] Handle launch_transfer(const ProfiledComm& comm, Transfer transfer, const P2p& event, Channels channels);
 
 // From version 5, an API event comes inside each call and is the parent of its launch. In ties_by_parent.cpp.
 [[nodiscard]] Handle start_call(ProfiledComm& comm, const CollApi& event, const void* caller);

@@ -6,6 +6,7 @@
 #include <atomic>
 
 #include "capture/nccl/per_process.hpp"
+#include "model/member_as_peer.hpp"
 #include "spool/clock.hpp"
 
 namespace lockstep::nccl {
@@ -32,6 +33,12 @@ bool comes_true_soon(const auto& condition) {
 Id new_id() {
     static constinit std::atomic<Id> last = 0;
     return ++last;
+}
+
+Transfer transfer_of(PostedMessage message) {
+    const spool::Context& context = message.as->context;
+    return {message.direction(), member_as_peer(message.envelope.peer), context.thread, context.call_site,
+            std::move(message)};
 }
 
 Progress& progress() { return per_process<Progress>(); }
@@ -74,8 +81,18 @@ void Progress::returned(Id call, int64_t time_ns, bool launch_may_follow) {
     tell_recorder(call, now_ns);
 }
 
-void Progress::failed(Id call) {
+Id Progress::expect_message(const PostedMessage& message) {
+    if (!message.travels()) return 0;
+    const Id id = new_id();
     const std::lock_guard lock{mutex_};
+    unlaunched_messages_[id] = message;
+    return id;
+}
+
+void Progress::failed(Id call) {
+    if (call == 0) return;
+    const std::lock_guard lock{mutex_};
+    unlaunched_messages_.erase(call);
     calls_.erase(call);
     std::erase_if(expected_, [&](const Expected& expected) { return expected.call == call; });
     std::erase_if(launches_, [&](const auto& launch) { return launch.second.call == call; });
@@ -112,8 +129,11 @@ Id Progress::comm_with(const Comm* handle) {
 
 Id Progress::launch(Id comm, Id call, int channels) {
     const std::lock_guard lock{mutex_};
+    if (auto message = unlaunched_messages_.extract(call))
+        return add_launch(comm, transfer_of(std::move(message.mapped())), channels);
     const auto found = calls_.find(call);
     if (found == calls_.end()) return 0;
+    gave_up_messages_ = false;
     const Id id = new_id();
     launches_[id] = {.comm = comm, .call = call, .earliest_ns = found->second.tracked_ns, .channels = channels};
     ++found->second.launches;
@@ -122,10 +142,16 @@ Id Progress::launch(Id comm, Id call, int channels) {
     return id;
 }
 
-Id Progress::launch(Id comm, Message message, int channels) {
-    const Id id = new_id();
+Id Progress::launch(Id comm, Transfer transfer, int channels) {
     const std::lock_guard lock{mutex_};
-    launches_[id] = {.comm = comm, .earliest_ns = monotonic_ns(), .channels = channels, .message = std::move(message)};
+    return add_launch(comm, std::move(transfer), channels);
+}
+
+Id Progress::add_launch(Id comm, Transfer transfer, int channels) {
+    const Id id = new_id();
+    launches_[id] = {
+        .comm = comm, .earliest_ns = monotonic_ns(), .channels = channels, .transfer = std::move(transfer)};
+    gave_up_messages_ = false;
     return id;
 }
 
@@ -155,12 +181,14 @@ void Progress::channel_stopped(Id launch, uint64_t gpu_ns) {
         if (is_done) --tracked.running;
         tell_recorder(running.call, now_ns);
     }
-    if (is_done) launches_.erase(found);
+    if (!is_done) return;
+    running.transfer.message.end(MessageState::done);
+    launches_.erase(found);
 }
 
 void Progress::await_reports(std::optional<Id> comm) noexcept {
     const auto is_awaited = [&](const auto& launch) {
-        return launch.second.call != 0 && (!comm || launch.second.comm == comm);
+        return (launch.second.call != 0 || launch.second.transfer.message) && (!comm || launch.second.comm == comm);
     };
     std::ignore = comes_true_soon([&] {
         const std::unique_lock lock{mutex_, std::try_to_lock};
@@ -169,16 +197,20 @@ void Progress::await_reports(std::optional<Id> comm) noexcept {
 }
 
 void Progress::abandon(Id comm) {
+    const CallError aborted{ErrorClass::other, 0, "the communicator was aborted"};
     std::vector<Id> calls;
     std::erase_if(launches_, [&](const auto& launch) {
-        if (launch.second.comm == comm) calls.push_back(launch.second.call);
-        return launch.second.comm == comm;
+        if (launch.second.comm != comm) return false;
+        calls.push_back(launch.second.call);
+        launch.second.transfer.message.fail(aborted);
+        gave_up_messages_ = gave_up_messages_ || std::ranges::binary_search(stuck_messages_, launch.first);
+        return true;
     });
     const int64_t now_ns = monotonic_ns();
     for (const Id id : calls) {
         const auto call = calls_.find(id);
         if (call == calls_.end()) continue;
-        recorder().fail(call->second.call, {ErrorClass::other, 0, "the communicator was aborted"});
+        recorder().fail(call->second.call, aborted);
         call->second.finished_ns = now_ns;
         --call->second.running;
         tell_recorder(id, now_ns);
@@ -207,19 +239,40 @@ void Progress::stop_waiting_for_launches(int64_t now_ns) {
     });
 }
 
-// The calls behind it on its stream cannot start, and it explains why.
-void Progress::show_stuck_message(int64_t now_ns) {
-    const auto running = std::ranges::find_if(launches_, [&](const auto& launch) {
-        return launch.second.call == 0 && launch.second.started > 0 &&
-               now_ns - launch.second.earliest_ns >= shortest_stuck_message_ns;
-    });
-    const Id stuck = running != launches_.end() ? running->first : 0;
-    if (std::exchange(shown_message_, stuck) == stuck) return;
+// The calls behind them on their stream cannot start, and they explain why. All that run are shown, since two ranks
+// whose messages meet are only busy.
+void Progress::show_stuck_messages(int64_t now_ns) {
+    if (gave_up_messages_) return;
+    std::vector<Id> running;
+    for (const auto& [id, launch] : launches_) {
+        const bool counts = !running.empty() || now_ns - launch.earliest_ns >= shortest_stuck_message_ns;
+        if (launch.call == 0 && launch.started > 0 && counts) running.push_back(id);
+    }
+    if (running == stuck_messages_) return;
+    stuck_messages_ = std::move(running);
     if (wait_slot_ != nullptr) std::exchange(wait_slot_, nullptr)->release();
-    if (stuck == 0) return;
-    const Message& message = running->second.message;
-    wait_slot_ = recorder().show_wait(message.kind == WaitKind::send ? "ncclSend" : "ncclRecv", message.thread,
-                                      message.call_site.get(), {.kind = message.kind, .peer = message.peer});
+    if (!stuck_messages_.empty()) show_wait_for_stuck_messages();
+}
+
+void Progress::show_wait_for_stuck_messages() {
+    const Launch& first = launches_.at(stuck_messages_.front());
+    capture::Blocked wait{.function = first.transfer.direction == Direction::send ? "ncclSend" : "ncclRecv"};
+    std::vector<capture::Awaited> targets;
+    for (const Id id : stuck_messages_) {
+        const Launch& launch = launches_.at(id);
+        const Transfer& transfer = launch.transfer;
+        // Other communicators may be on other streams. And only pairing shows which of a group have gone through.
+        wait.any = wait.any || (stuck_messages_.size() > 1 && (launch.comm != first.comm || !transfer.message));
+        wait.incomplete = wait.incomplete || transfer.peer == unknown_rank;
+        if (transfer.peer == unknown_rank) continue;
+        targets.push_back({.kind = transfer.direction == Direction::send ? WaitKind::send : WaitKind::receive,
+                           .peer = transfer.peer,
+                           .comm_end = transfer.message ? transfer.message.as->comm_end.get() : nullptr});
+    }
+    // A list that is cut short may lack the very message that meets a peer's.
+    wait.any = wait.any || targets.size() > spool::WaitSlot::most_targets;
+    wait.targets = targets;
+    wait_slot_ = recorder().show_wait(wait, first.transfer.thread, first.transfer.call_site.get());
 }
 
 void Progress::look() noexcept {
@@ -227,7 +280,7 @@ void Progress::look() noexcept {
     const std::unique_lock lock{mutex_, std::try_to_lock};
     if (!lock) return;
     stop_waiting_for_launches(monotonic_ns());
-    show_stuck_message(monotonic_ns());
+    recorder().safely([&] { show_stuck_messages(monotonic_ns()); });
 }
 
 void Progress::before_exit() {
@@ -236,7 +289,8 @@ void Progress::before_exit() {
     if (!comes_true_soon([&] { return lock.try_lock(); })) return;
     stop_waiting_for_launches(monotonic_ns() + longest_wait_for_launch_ns);
     std::erase_if(launches_, [](const auto& launch) { return launch.second.call == 0; });
-    show_stuck_message(monotonic_ns());
+    gave_up_messages_ = false;
+    show_stuck_messages(monotonic_ns());
 }
 
 }  // namespace lockstep::nccl

@@ -9,6 +9,7 @@
 
 #include "capture/front/process_recorder.hpp"
 #include "capture/nccl/gpu_clock.hpp"
+#include "capture/nccl/messages.hpp"
 #include "capture/nccl/nccl_abi.hpp"
 
 namespace lockstep::nccl {
@@ -17,13 +18,15 @@ namespace lockstep::nccl {
 using Id = uint64_t;
 [[nodiscard]] Id new_id();
 
-// A send or receive that belongs to no recorded call.
-struct Message {
-    WaitKind kind = WaitKind::receive;
-    int32_t peer = unknown_rank;  // in the world
+// A send or receive on its way that is no part of a recorded call.
+struct Transfer {
+    Direction direction = Direction::receive;
+    int32_t peer = unknown_rank;  // as in capture::Awaited
     uint32_t thread = 0;
     spool::CallSitePtr call_site;
+    PostedMessage message;  // false for a replay, and where nobody records it
 };
+[[nodiscard]] Transfer transfer_of(PostedMessage message);
 
 // Follows calls from the host's return to the end of their kernels, and tells the recorder. Any thread may call it.
 //
@@ -34,6 +37,8 @@ public:
     [[nodiscard]] Id track(capture::Call call);
     // If `launch_may_follow`, a call that has no launch yet waits a moment for one.
     void returned(Id call, int64_t time_ns, bool launch_may_follow);
+    // The result names the message as the others here name a call, until its launch. It is 0 if none will report.
+    [[nodiscard]] Id expect_message(const PostedMessage& message);
     // Nothing more is to be heard of the call.
     void failed(Id call);
 
@@ -47,12 +52,12 @@ public:
 
     // `channels` is 0 if NCCL does not say. The result is 0 if the call is over.
     [[nodiscard]] Id launch(Id comm, Id call, int channels);
-    [[nodiscard]] Id launch(Id comm, Message message, int channels);
+    [[nodiscard]] Id launch(Id comm, Transfer transfer, int channels);
     void channel_started(Id launch, uint64_t gpu_ns);
     void channel_stopped(Id launch, uint64_t gpu_ns);
 
-    // These end the communicator's unfinished calls with an error. Abort before NCCL does, which lets stuck kernels
-    // end.
+    // These end the communicator's unfinished calls and messages with an error. Abort before NCCL does, which lets
+    // stuck kernels end.
     void abort(const Comm* handle);
     void close(Id comm);
 
@@ -84,7 +89,7 @@ private:
         int channels = 0;
         int started = 0;
         int stopped = 0;
-        Message message;
+        Transfer transfer;
     };
     struct Expected {
         Id call = 0;
@@ -99,15 +104,19 @@ private:
     void tell_recorder(Id id, int64_t now_ns);
     void stop_waiting_for_launches(int64_t now_ns);
     void abandon(Id comm);
-    void show_stuck_message(int64_t now_ns);
+    [[nodiscard]] Id add_launch(Id comm, Transfer transfer, int channels);
+    void show_stuck_messages(int64_t now_ns);
+    void show_wait_for_stuck_messages();
 
     std::mutex mutex_;
     std::unordered_map<Id, TrackedCall> calls_;
+    std::unordered_map<Id, PostedMessage> unlaunched_messages_;
     std::map<Id, Launch> launches_;  // oldest first
     std::unordered_map<Id, CommState> comms_;
     std::vector<Expected> expected_;
     std::vector<Id> awaiting_launch_;
-    Id shown_message_ = 0;
+    std::vector<Id> stuck_messages_;
+    bool gave_up_messages_ = false;  // those were aborted, and the host has launched nothing since
     spool::WaitSlot* wait_slot_ = nullptr;
 };
 

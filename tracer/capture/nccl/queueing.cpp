@@ -30,7 +30,10 @@ void QueuedCall::fail(const CallError& error) const {
     recorder().exit(call);
 }
 
-void begin_queueing(capture::Call call) { queueing = {.call = call}; }
+void begin_queueing(capture::Call call) {
+    hand_over({});
+    queueing = {.call = call};
+}
 
 QueuedCall end_queueing() { return std::exchange(queueing, {}); }
 
@@ -52,7 +55,7 @@ const HookedCall* HookedCall::current() { return hooked_call; }
 
 void HookedCall::announce(uint64_t signature) const {
     if (hooked_call != this || plugin_version == 0 || plugin_version >= first_version_with_api_events) return;
-    if (const Id call = queueing_call()) progress().expect_launch(call, signature, handle);
+    if (const Id call = message != 0 ? message : queueing_call()) progress().expect_launch(call, signature, handle);
 }
 
 // NCCL turns some counts into bytes.
@@ -61,7 +64,7 @@ uint64_t signature_of(const Arguments& given) {
                    given.count * info(given.dtype).bytes);
 }
 
-uint64_t signature_of(WaitKind direction, const void* buffer, int peer) {
+uint64_t signature_of(Direction direction, const void* buffer, int peer) {
     return hash_of(direction, reinterpret_cast<uintptr_t>(buffer), peer, 0);
 }
 

@@ -26,6 +26,12 @@ struct QueuedCall {
     void fail(const CallError& error) const;
 };
 
+// The same for a send or a receive.
+struct QueuedMessage {
+    PostedMessage own;  // false if it is an outer layer's
+    Id expected = 0;
+};
+
 void begin_queueing(capture::Call call);
 [[nodiscard]] QueuedCall end_queueing();
 // The call between those two, which is tracked from now on; 0 if there is none.
@@ -47,9 +53,10 @@ public:
     Comm* const handle;
     const Arguments* const arguments;  // null for a send or receive
     const void* const caller;
+    Id message = 0;  // of a send or receive that is followed
 };
 
 [[nodiscard]] uint64_t signature_of(const Arguments& given);
-[[nodiscard]] uint64_t signature_of(WaitKind direction, const void* buffer, int peer);
+[[nodiscard]] uint64_t signature_of(Direction direction, const void* buffer, int peer);
 
 }  // namespace lockstep::nccl

@@ -11,10 +11,10 @@
 namespace lockstep::nccl::profiler {
 namespace {
 
-// Where the sends and receives were made, for launches on other threads.
-struct MessageSites {
+// Where the sends and receives that are not recorded were made, for launches on other threads.
+struct TransferSites {
     std::mutex mutex;
-    std::unordered_map<Id, Message> by_id;
+    std::unordered_map<Id, Transfer> by_id;
 };
 
 // The calls that the plugin has recorded in the thread's open group. Outside a group, NCCL opens one for each call.
@@ -56,17 +56,26 @@ Handle start_call(ProfiledComm& comm, const CollApi& event, const void* caller) 
 
 Handle start_message(ProfiledComm& comm, const P2pApi& event, const void* caller) {
     const HookedCall* const hooked = HookedCall::current();
+    const PostedMessage outer =
+        recorder().outer_call().suppressed > depth_in_nccl ? take_handed_over() : PostedMessage{};
     if (event.captured) {
         expect_late_launches();
+        if (outer) note_captured(outer);
         if (hooked != nullptr && hooked->arguments != nullptr) note_unseen_replays(Unseen::made_of_messages);
     } else if (const Id call = enclosing_call(comm)) {
         return {Handle::call, call};
+    } else if (const Id message = outer ? progress().expect_message(outer) : hooked != nullptr ? hooked->message : 0) {
+        return {Handle::call, message};
     }
-    Message message = message_here(caller);
-    const Handle handle{Handle::message, hash_of(message.thread, message.call_site ? message.call_site->identity : 0)};
-    MessageSites& sites = per_process<MessageSites>();
+    if (const std::optional<MessageArguments> given = arguments_of(event);
+        given && !comm.is_hooked && !is_left_out_by_hooks(comm))
+        return {Handle::line, comm.note_line(*given, hooked != nullptr ? hooked->caller : caller)};
+    Transfer transfer = transfer_here(caller);
+    const Handle handle{Handle::transfer,
+                        hash_of(transfer.thread, transfer.call_site ? transfer.call_site->identity : 0)};
+    TransferSites& sites = per_process<TransferSites>();
     const std::lock_guard lock{sites.mutex};
-    sites.by_id.try_emplace(handle.id(), std::move(message));
+    sites.by_id.try_emplace(handle.id(), std::move(transfer));
     return handle;
 }
 
@@ -85,10 +94,12 @@ Handle launch_child(ProfiledComm& comm, Handle parent, Channels channels) {
 
 Handle launch_child(ProfiledComm& comm, Handle parent, const P2p& event, Channels channels) {
     if (parent.kind() == Handle::call) return launch_call(comm, parent.id(), channels);
-    if (parent.kind() != Handle::message) return {};
-    MessageSites& sites = per_process<MessageSites>();
+    if (parent.kind() == Handle::line)
+        return launch_new_message(comm, comm.post(parent.id(), arguments_of(event)), channels);
+    if (parent.kind() != Handle::transfer) return {};
+    TransferSites& sites = per_process<TransferSites>();
     const std::lock_guard lock{sites.mutex};
-    return launch_message(comm, sites.by_id[parent.id()], event, channels);
+    return launch_transfer(comm, sites.by_id[parent.id()], event, channels);
 }
 
 }  // namespace lockstep::nccl::profiler

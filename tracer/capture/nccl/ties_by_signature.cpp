@@ -30,9 +30,18 @@ Handle launch_orphan(ProfiledComm& comm, const Coll& event, Channels channels, c
 }
 
 Handle launch_orphan(ProfiledComm& comm, const P2p& event, Channels channels, const void* caller) {
-    if (const Id call = call_behind(comm, signature_of(direction_of(event), event.buffer, event.peer)))
+    const MessageArguments given = arguments_of(event);
+    if (const Id call = call_behind(comm, signature_of(given.direction, event.buffer, event.peer)))
         return launch_call(comm, call, channels);
-    return launch_message(comm, message_here(caller), event, channels);
+    // An outer layer's batch is launched after its calls have returned.
+    if (take_handed_over()) comm.is_hooked = true;
+    if (comm.is_hooked) return launch_transfer(comm, transfer_here(caller), event, channels);
+    const auto record = [&](ProfiledComm& on) {
+        return launch_new_message(on, on.post(on.note_line(given, caller), given), channels);
+    };
+    if (comm.facts.size > 0) return record(comm);
+    const auto sized = comm.with_size_of_job();
+    return sized ? record(*sized) : Handle{};
 }
 
 }  // namespace lockstep::nccl::profiler
