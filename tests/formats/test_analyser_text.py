@@ -135,3 +135,11 @@ def test_the_table_of_entries(analysed):
     brief = analysed(ragged, "-j")
     assert alarms(brief) == [("warning", "stuck_call", 2, [])]
     assert "fr_trace -j -v" in gaps(brief)
+
+
+@pytest.mark.parametrize(("number", "expected"), [(1, [("message_mismatch", None, [0, 1])]), (7, [])])
+def test_the_table_s_messages_are_paired_if_it_begins_with_the_first(analysed, number, expected):
+    ends = [
+        entry(1, title, (size,), is_p2p=True, p2p_seq_id=number) for title, size in (("send 0->1", 8), ("recv 1<-0", 6))
+    ]
+    assert verdict(analysed(lambda rank: ends[rank : rank + 1], "-j", "-v")) == expected

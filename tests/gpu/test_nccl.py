@@ -1,7 +1,7 @@
 """The programs and expectations of tests/nccl, on a real GPU and a real NCCL."""
 
 import pytest
-from nccl import test_calls, test_correct_jobs, test_hangs, test_stand_in, test_times
+from nccl import test_calls, test_correct_jobs, test_hangs, test_messages, test_stand_in, test_times
 from nccl.gpus import IN_STEP, ODD_RANK_AHEAD, OTHERS_AHEAD
 
 FOUR_RANKS = (8, 1, 4, 1)
@@ -53,6 +53,26 @@ def test_a_hang_in_c(gpu, background, trace, driver, scenario, periods):
 @pytest.mark.parametrize("scenario", ["count", "skip", "crossed", "absent", "stuck"])
 def test_a_hang_in_pytorch(gpu, background, trace, scenario):
     test_hangs.check_torch_hang(gpu, background, trace, scenario, OTHERS_AHEAD)
+
+
+@pytest.mark.parametrize("driver", ["linked", "dlsym", "torch"])
+def test_messages_of_a_pipeline(gpu, trace, driver):
+    test_messages.test_every_message_is_recorded_once_and_followed_to_its_end(gpu, trace, driver, "v5")
+
+
+@pytest.mark.parametrize("scenario", ["pipe_empty", "pipe_to_oneself", "pipe_graph"])
+def test_a_legal_oddity_of_messages(gpu, trace, scenario):
+    test_messages.test_a_legal_oddity(gpu, trace, "linked", "v5", scenario)
+
+
+def test_messages_that_differ(gpu, trace):
+    test_messages.test_ends_that_differ_are_shown_with_both_lines(gpu, trace, "linked", "v5", "pipe_type")
+
+
+def test_a_deadlock_of_receives(gpu, background, trace):
+    test_messages.test_a_deadlock_tells_what_each_rank_sent_and_waits_for(
+        gpu, background, trace, "linked", "v5", "expire"
+    )
 
 
 def test_on_hang_kill(gpu, trace):

@@ -50,7 +50,25 @@ class Trainer:
     def reduce_statistics(self):
         self.reduce(self.statistics, self.model)  # statistics line
 
+    def run_pipeline(self, odd):
+        rank, size = dist.get_rank(), dist.get_world_size()
+        if rank > 0:
+            dist.recv(
+                self.shard.view(torch.int32 if odd == "pipe_type" else torch.float32), rank - 1
+            )  # pipe receive line
+        if odd == "pipe_deadlock":
+            dist.recv(self.shard[:9], rank - 1)
+        if odd == "pipe_empty":
+            dist.send(self.shard[:0], 0)
+        if rank < size - 1:
+            dist.send(self.shard, rank + 1)  # pipe send line
+            dist.recv(self.shard[:3], rank + 1)
+        if rank > 0:
+            dist.send(self.shard[:3], rank - 1)
+
     def queue_step(self, odd):
+        if scenario.startswith("pipe"):
+            self.run_pipeline(odd)
         if odd != "skip":
             dist.all_gather_into_tensor(self.weights, self.shard)  # weights line
         if odd == "extra":
@@ -85,7 +103,7 @@ def main(rank, size):
             gpu.synchronize()
             hosts.wait()
             ctypes.CDLL(None).cut_network()
-        if step == ODD_STEP and scenario == "graph":
+        if step == ODD_STEP and scenario in ("graph", "pipe_graph"):
             with gpu.graph(graph := gpu.CUDAGraph()):
                 trainer.queue_step(odd)
         if odd == "unused_graph":

@@ -52,6 +52,8 @@ static void fail(int line) {
 
 static int is(const char* name) { return strcmp(scenario, name) == 0; }
 
+static int has_pipeline(void) { return strncmp(scenario, "pipe", 4) == 0; }
+
 static void await_file(const char* name) {
     while (access(name, F_OK) != 0) usleep(50000);
 }
@@ -114,6 +116,44 @@ static void exchange_messages(void) {
     ok(NCCL(Gather)(ones, weights, SHARD, ncclFloat32, 0, world, stream));
 }
 
+// With a pipeline, `model` has the ranks in reverse.
+static int stage_of(int world_rank) { return size - 1 - world_rank; }
+
+static void send_to(int peer, size_t count) {
+    done(model, NCCL(Send)(ones, count, ncclFloat32, stage_of(peer), model, stream));  // pipe send line
+}
+
+static void receive_from(int peer, size_t count, ncclDataType_t type) {
+    done(model, NCCL(Recv)(weights, count, type, stage_of(peer), model, stream));  // pipe receive line
+}
+
+// NCCL drops the whole group.
+static void send_to_nobody(void) {
+    ok(NCCL(GroupStart)());
+    send_to(0, 7);
+    REQUIRE(NCCL(Send)(ones, SHARD, ncclFloat32, size, model, stream) == ncclInvalidArgument);  // bad peer line
+    REQUIRE(NCCL(GroupEnd)() == ncclInvalidArgument);
+}
+
+static void run_pipeline(int odd) {
+    const size_t count = odd && is("pipe_count") ? SHARD - 1 : SHARD;
+    if (rank > 0) receive_from(rank - 1, count, odd && is("pipe_type") ? ncclInt32 : ncclFloat32);
+    if (odd && is("pipe_deadlock")) receive_from(rank - 1, 9, ncclFloat32);
+    if (odd && is("pipe_bad_peer")) send_to_nobody();
+    if (odd && is("pipe_empty")) send_to(0, 0);
+    if (odd && is("pipe_to_oneself")) {
+        ok(NCCL(GroupStart)());
+        send_to(rank, 5);
+        receive_from(rank, 5, ncclFloat32);
+        done(model, NCCL(GroupEnd)());
+    }
+    if (rank < size - 1) {
+        send_to(rank + 1, SHARD);
+        receive_from(rank + 1, 3, ncclFloat32);
+    }
+    if (rank > 0) send_to(rank - 1, 3);
+}
+
 static void put_nan_into(float* place) {
     static const float value = NAN;
     CU(cuMemcpyAsync((CUdeviceptr)place, (CUdeviceptr)&value, sizeof value, stream));
@@ -139,6 +179,7 @@ static void queue_step(int odd) {
     if (is("overwritten")) ok(NCCL(AllReduce)(ones, odd ? weights : loss, 3, ncclFloat32, ncclSum, world, stream));
     if (grouped) ok(NCCL(GroupEnd)());
     if (is("messages")) exchange_messages();
+    if (has_pipeline()) run_pipeline(odd);
     if (odd && (is("crossed") || is("two_streams"))) {
         reduce_statistics();
         reduce_loss();
@@ -173,9 +214,10 @@ static void train(int period) {
             pthread_barrier_wait(&shared->hosts);
             cut_network();
         }
-        if (step == ODD_STEP && (is("graph") || is("graph_count") || is("graph_stuck"))) graph = capture_step(odd);
+        const int captures = is("graph") || is("graph_count") || is("graph_stuck") || is("pipe_graph");
+        if (step == ODD_STEP && captures) graph = capture_step(odd);
         // Only rank 1 captures, and never replays.
-        if (odd && is("unused_graph")) CU(cuGraphExecDestroy(capture_step(0)));
+        if (odd && (is("unused_graph") || is("pipe_unused_graph"))) CU(cuGraphExecDestroy(capture_step(0)));
         if (graph && step < STEPS - 1) {
             CU(cuGraphLaunch(graph, stream));
         } else {
@@ -240,7 +282,7 @@ static void run_rank(int period) {
     pthread_barrier_wait(&shared->hosts);
     ncclConfig_t config = NCCL_CONFIG_WITH_BLOCKING(!is("nonblocking"));
     ok(NCCL(CommInitRankConfig)(&world, size, shared->id, rank, &config));
-    ok(NCCL(CommSplit)(world, 0, rank, &model, NULL));
+    ok(NCCL(CommSplit)(world, 0, has_pipeline() ? stage_of(rank) : rank, &model, NULL));
     while (!__atomic_load_n(&model, __ATOMIC_ACQUIRE)) ok(ncclInProgress);
     REQUIRE(pthread_create(&watchdog, NULL, watch, context) == 0);
 
@@ -248,7 +290,16 @@ static void run_rank(int period) {
     copy(host, gradients);
     printf("rank %d: sum %g\n", rank, host[GRADIENTS - 1]);
     if (is("no_destroy")) return;
-    NCCL(CommDestroy)(model);
+    if (rank == ODD_RANK && (is("pipe_leftover") || is("pipe_aborted"))) {
+        // The stand-in's sockets take a small send at once, and never a large one.
+        const size_t count = is("pipe_aborted") ? 1 << 22 : 1;
+        CU(cuMemAlloc_v2((CUdeviceptr*)&ones, count * sizeof(float)));
+        send_to(0, count);
+        if (is("pipe_leftover")) synchronise();
+    }
+    if (is("pipe_aborted")) NCCL(CommAbort)(model);
+    if (has_pipeline()) pthread_barrier_wait(&shared->hosts);
+    if (!is("pipe_aborted")) NCCL(CommDestroy)(model);
     NCCL(CommDestroy)(world);
 }
 

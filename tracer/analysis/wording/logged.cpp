@@ -4,6 +4,7 @@
 #include <map>
 
 #include "analysis/call_fields.hpp"
+#include "analysis/checks/case.hpp"
 #include "analysis/unwinding.hpp"
 #include "model/text.hpp"
 
@@ -26,6 +27,26 @@ std::string logged_place(const Evidence& evidence, ProcessId id) {
     if (standing.blocked) return standing.text;
     if (process.calls.empty() && failure_of(process)) return failure_of(process)->text;
     return process.exits_known ? "no unfinished call is shown" : "its log ends " + standing.text;
+}
+
+// The watchdog's lines name no peer, so whether these wait for each other is a guess.
+void hint_at_crossed_messages(const Evidence& evidence, Finding& finding) {
+    std::map<std::string, std::vector<ProcessId>> by_function;
+    for (ProcessId id = 0; id < evidence.trace.processes.size(); ++id) {
+        for (const Wait& wait : evidence.trace.processes[id].waits) {
+            if (wait.targets.empty()) by_function[wait.function].push_back(id);
+        }
+    }
+    for (const auto& [function, what] : {std::pair{"Recv", "receive"}, {"Send", "send"}}) {
+        if (by_function[function].size() < 2) continue;
+        finding.notes.push_back(sentence(ranks_text(ranks_of(evidence.trace, by_function[function])) +
+                                         " each stood in a " + what +
+                                         ", so they may wait for each other. The log does not name their peers"));
+        finding.help =
+            "check that these ranks order their sends and receives so that each meets its partner, or launch them "
+            "together with batch_isend_irecv. Flight Recorder's dumps (TORCH_NCCL_TRACE_BUFFER_SIZE=2000) name the "
+            "peers.";
+    }
 }
 
 std::vector<RankGroup> rows_of_places(const Evidence& evidence) {
@@ -179,12 +200,14 @@ void tell_logged(const Evidence& evidence, const StuckCall& stuck, Finding& find
         finding.help = "every send needs a receive on its peer, in the same order; find out what that rank was doing.";
     } else if (finding.call) {
         tell_stuck_call(evidence, finding);
+        hint_at_crossed_messages(evidence, finding);
     } else {
         finding.title = std::string{info(finding.kind).title} + " the log does not show its cause";
         say(finding, "No collective that the log shows is at fault");
         finding.help =
             "import the logs of all ranks with Flight Recorder's dumps (TORCH_NCCL_TRACE_BUFFER_SIZE=2000), or "
             "run the job under lockstep run.";
+        hint_at_crossed_messages(evidence, finding);
     }
 }
 

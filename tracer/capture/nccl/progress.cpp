@@ -12,7 +12,6 @@
 namespace lockstep::nccl {
 namespace {
 
-using capture::recorder;
 using spool::monotonic_ns;
 
 // NCCL's own threads launch within microseconds, unless they have connections to make first.
@@ -272,7 +271,7 @@ void Progress::show_wait_for_stuck_messages() {
     // A list that is cut short may lack the very message that meets a peer's.
     wait.any = wait.any || targets.size() > spool::WaitSlot::most_targets;
     wait.targets = targets;
-    wait_slot_ = recorder().show_wait(wait, first.transfer.thread, first.transfer.call_site.get());
+    wait_slot_ = capture::recorder().show_wait(wait, first.transfer.thread, first.transfer.call_site.get());
 }
 
 void Progress::look() noexcept {
@@ -280,7 +279,7 @@ void Progress::look() noexcept {
     const std::unique_lock lock{mutex_, std::try_to_lock};
     if (!lock) return;
     stop_waiting_for_launches(monotonic_ns());
-    recorder().safely([&] { show_stuck_messages(monotonic_ns()); });
+    capture::recorder().safely([&] { show_stuck_messages(monotonic_ns()); });
 }
 
 void Progress::before_exit() {

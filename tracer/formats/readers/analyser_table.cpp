@@ -27,6 +27,8 @@ public:
     }
 
     [[nodiscard]] const Document& document() const { return document_; }
+    // The table does not say whether the ring buffer had dropped entries, but the first numbers do.
+    [[nodiscard]] bool begins_at_the_start() const { return begins_at_the_start_; }
 
 private:
     void put(Value entry, std::string_view key, Value value) {
@@ -69,6 +71,9 @@ private:
         int64_t& seq = last_seq_[std::string{group}];
         if (!transfers) seq = printed_seq.value_or(counted_calls_);
 
+        if (operation != "coalesced" && numbered_.emplace(group, transfers).second && printed_seq != 1)
+            begins_at_the_start_ = false;
+
         std::string title = "nccl:" + std::string{operation};
         // The peers are world ranks, which are ranks in the group only if that is the default one.
         if (after_transfer_ && group == default_torch_name) {
@@ -89,6 +94,8 @@ private:
 
     Document document_;
     std::map<std::string, int64_t> last_seq_;
+    std::set<std::pair<std::string, bool>> numbered_;  // groups, for their collectives and for their messages
+    bool begins_at_the_start_ = true;
     int64_t counted_calls_ = 0;
     bool in_batch_ = false;
     bool after_transfer_ = false;
@@ -144,7 +151,9 @@ LoggedRun AnalyserTable::match() const {
             bytes += cell.size();
             verbose |= contains(cell, "seq_id=");
         }
-        dumps.add("rank_" + std::to_string(rank), DumpWriter{cells, bytes}.document());
+        const DumpWriter writer{cells, bytes};
+        dumps.add("rank_" + std::to_string(rank), writer.document());
+        dumps.all.back().is_excerpt = misaligned_ || !writer.begins_at_the_start();
     }
     LoggedRun run = match_dumps(std::move(dumps));
     run.source = "fr_trace's table";

@@ -13,6 +13,16 @@ using Value = Document::Value;
 
 constexpr int64_t largest_block = largest_number / most_ranks;
 
+// These two take a name such as nccl:send 0->1 or nccl:recv 1<-0.
+bool is_send(std::string_view title) {
+    return operation_in(title).starts_with("send") || operation_in(title).starts_with("SEND");
+}
+
+int32_t peer_in(std::string_view title) {
+    const std::optional<int64_t> peer = Scanner{title}.number_after(is_send(title) ? "->" : "<-");
+    return peer && *peer < most_ranks ? static_cast<int32_t>(*peer) : unknown_rank;
+}
+
 class DumpReader {
 public:
     DumpReader(const Document& document, Dumps& dumps, Dump& dump) : document_{document}, dumps_{dumps}, dump_{dump} {}
@@ -32,6 +42,7 @@ public:
         read_statuses(field(root, "pg_status"));
         for (const Value entry : document_.items(entries)) read_entry(entry);
         settle_completion();
+        settle_messages();
         if (dump_.unreadable_entries > 0 && dump_.times_by_record.empty()) throw Error{"it is no Flight Recorder dump"};
     }
 
@@ -127,6 +138,7 @@ private:
         // Over gloo, every entry stays "scheduled".
         dump_.completions_known |= !title.starts_with("gloo") || text(entry, "state") == "completed";
         const bool closes_sends = std::exchange(after_send_, is_transfer(operation)) && operation == "coalesced";
+        read_message(entry, title, group, *seq, closes_sends);
         auto& [last_seq, last_call] = last_of_group_.try_emplace(group, no_seq, no_id).first->second;
         if (is_transfer(operation) || closes_sends || number(entry, "is_p2p") == 1) {
             read_transfer(entry, title, group, closes_sends);
@@ -183,9 +195,35 @@ private:
         dump_.calls[index].description = dumps_.descriptions.add(std::move(call));
     }
 
+    // The members of a batch follow each other, share their numbers, and have finished if its closing entry has.
+    void read_message(Value entry, std::string_view title, uint32_t group, int64_t seq, bool closes_batch) {
+        const bool completed = text(entry, "state") == "completed";
+        const int64_t exit_ns = std::max(number(entry, "time_discovered_completed_ns").value_or(0), at_some_time);
+        if (closes_batch && completed) {
+            for (DumpMessage& each : std::span{dump_.messages}.subspan(first_of_batch_))
+                each.message.exit_unix_ns = exit_ns;
+        }
+        const std::tuple numbers{group, seq, number(entry, "p2p_seq_id").value_or(0)};
+        const bool is_message = is_transfer(operation_in(title));
+        if (!is_message || std::exchange(numbers_of_batch_, numbers) != numbers)
+            first_of_batch_ = dump_.messages.size();
+        if (!is_message) return;
+
+        const bool sends = is_send(title);
+        Fingerprint arguments{.op = Op::unknown, .api = Api::torch, .only_enqueued = true};
+        std::optional<Buffer> buffer = sends ? std::nullopt : side(entry, "output");
+        if (!buffer) buffer = side(entry, "input");
+        (sends ? arguments.send : arguments.recv) = buffer && buffer->count >= 0 ? *buffer : Buffer{.count = 1};
+        // Over gloo, a tag that the dump lacks would decide which messages meet.
+        const int32_t peer = title.starts_with("gloo") ? unknown_rank : peer_in(title);
+        dump_.messages.push_back({{group, describe(entry, std::move(arguments)), peer, dump_.calls.size(),
+                                   number(entry, "time_created_ns").value_or(0), completed ? exit_ns : 0},
+                                  Scanner{title}.number_after(" ")});
+        if (completed) first_of_batch_ = dump_.messages.size();
+    }
+
     // In a batch, only the closing entry tells whether it finished. The others share its p2p_seq_id.
     void read_transfer(Value entry, std::string_view title, uint32_t group, bool closes_batch) {
-        ++dump_.point_to_point_entries;
         dump_.groups[group].has_sends = true;
         const std::pair batch{group, number(entry, "p2p_seq_id").value_or(0)};
         const bool goes_on = transfer_is_open_ && (closes_batch || (batch == last_batch_ && batch.second > 0));
@@ -203,12 +241,23 @@ private:
         DumpTransfer& open = dump_.transfers.back();
         open.timed_out = number(entry, "retired") == 1;
         if (!is_transfer(operation_in(title))) return;
-        const bool sends = operation_in(title).starts_with("send");
-        const std::optional<int64_t> peer = Scanner{title}.number_after(sends ? "->" : "<-");
         open.transfer.targets.push_back(
-            {.kind = sends ? WaitKind::send : WaitKind::receive,
-             .peer = peer && *peer < most_ranks ? static_cast<int32_t>(*peer) : unknown_rank,
-             .comm = group});
+            {.kind = is_send(title) ? WaitKind::send : WaitKind::receive, .peer = peer_in(title), .comm = group});
+    }
+
+    // Those between two ranks finish in order.
+    void settle_messages() {
+        std::set<std::tuple<uint32_t, int32_t, bool>> gone_on;
+        for (size_t index = dump_.messages.size(); index-- > 0;) {
+            LoggedMessage& message = dump_.messages[index].message;
+            const std::tuple route{message.group, message.peer,
+                                   dumps_.descriptions[message.description].fingerprint.send.has_value()};
+            if (message.exit_unix_ns > 0) {
+                gone_on.insert(route);
+            } else if (gone_on.contains(route)) {
+                message.exit_unix_ns = at_some_time;
+            }
+        }
     }
 
     // A group's calls finish in order, so one that is open before a finished one was merely never marked.
@@ -328,6 +377,8 @@ private:
     Op uneven_op_ = Op::allgatherv;
     std::set<size_t> batches_;
     std::pair<uint32_t, int64_t> last_batch_;  // the group and p2p_seq_id of the latest send or receive
+    std::tuple<uint32_t, int64_t, int64_t> numbers_of_batch_;
+    size_t first_of_batch_ = 0;  // in Dump::messages
     bool transfer_is_open_ = false;
     bool after_send_ = false;
 };
@@ -341,7 +392,7 @@ void Dumps::add(const std::string& path, const Document& document) {
 }
 
 bool Dumps::show_calls() const {
-    return std::ranges::any_of(all, [](const Dump& dump) { return !dump.calls.empty() || !dump.transfers.empty(); });
+    return std::ranges::any_of(all, [](const Dump& dump) { return !dump.calls.empty() || !dump.messages.empty(); });
 }
 
 }  // namespace lockstep::formats

@@ -40,22 +40,34 @@ struct DumpTransfer {
     bool timed_out = false;
 };
 
+// Its group is one of the dump's.
+struct DumpMessage {
+    LoggedMessage message;
+    std::optional<int64_t> own_rank;  // in the group, where the entry says
+};
+
 struct Dump {
     std::string path;
     std::string library;
     std::vector<DumpGroup> groups;
-    std::vector<LoggedCall> calls;           // their groups are those above
-    std::set<size_t> retired_calls;          // that the watchdog let go of before they had finished
-    std::vector<DumpTransfer> transfers;     // those that had not finished, the oldest first
+    std::vector<LoggedCall> calls;        // their groups are those above
+    std::set<size_t> retired_calls;       // that the watchdog let go of before they had finished
+    std::vector<DumpTransfer> transfers;  // those that had not finished, the oldest first
+    std::vector<DumpMessage> messages;
     std::map<int64_t, DumpStatus> statuses;  // by the group's local id
     std::map<int64_t, int64_t> times_by_record;
-    int64_t point_to_point_entries = 0;
     int64_t unreadable_entries = 0;
+    bool is_excerpt = false;  // though its entries' numbers do not show that
     bool has_frames = false;
     bool completions_known = false;
 
     [[nodiscard]] int64_t first_record() const { return times_by_record.empty() ? 0 : times_by_record.begin()->first; }
     [[nodiscard]] int64_t last_record() const { return times_by_record.empty() ? -1 : times_by_record.rbegin()->first; }
+    // The ring buffer drops the oldest entries, and a dump may be asked for the unfinished ones alone.
+    [[nodiscard]] bool is_whole() const {
+        return !is_excerpt && first_record() == 0 && last_record() == std::ssize(times_by_record) - 1 &&
+               unreadable_entries == 0;
+    }
 };
 
 struct Dumps {

@@ -183,7 +183,9 @@ private:
         }
         std::map<uint32_t, uint32_t> unmatched;
         std::map<uint32_t, int64_t> last_seq;
+        std::vector<size_t> kept_before;
         for (size_t index = 0; index < dump.calls.size(); ++index) {
+            kept_before.push_back(logged.calls.size());
             LoggedCall call = dump.calls[index];
             const DumpGroup& own = dump.groups[call.group];
             if (is_wrapper(own)) {
@@ -212,6 +214,8 @@ private:
                 logged.errors[{call.group, call.seq}] = {.error_class = ErrorClass::other, .text = retired_text};
             }
         }
+        kept_before.push_back(logged.calls.size());
+        add_messages(rank, dump, kept_before);
         add_transfer(logged, dump);
         for (const DumpGroup& group : dump.groups) note_status(rank, dump, group);
     }
@@ -234,6 +238,36 @@ private:
         return run_.descriptions.add(std::move(whole));
     }
 
+    // The run's group, if it is known which rank has which place in it; else no_id.
+    uint32_t group_with_members(const DumpGroup& own) const {
+        const std::optional<GroupKey> key = key_of(own);
+        if (!key || (!key->first.empty() && key->second == nullptr)) return no_id;
+        const auto shared = groups_.find(*key);
+        return shared != groups_.end() ? shared->second.id : no_id;
+    }
+
+    // `kept_before` tells for each of the dump's calls how many of the rank's come before it.
+    void add_messages(int32_t rank, const Dump& dump, const std::vector<size_t>& kept_before) {
+        LoggedRank& logged = run_.ranks[rank];
+        std::set<uint32_t> kept_on, left_out_on;
+        for (auto [message, own_rank] : dump.messages) {
+            message.group = group_with_members(dump.groups[message.group]);
+            message.calls_before = kept_before[message.calls_before];
+            const std::span<const int32_t> members =
+                message.group != no_id ? run_.groups[message.group].ranks : std::span<const int32_t>{};
+            const int64_t member = std::ranges::lower_bound(members, rank) - members.begin();
+            const bool fits = message.peer != unknown_rank && message.peer < std::ssize(members) &&
+                              member < std::ssize(members) && members[member] == rank &&
+                              own_rank.value_or(member) == member;
+            (fits ? kept_on : left_out_on).insert(message.group);
+            if (fits) logged.messages.push_back(message);
+        }
+        const auto has_others = [&](uint32_t group) { return kept_on.contains(group); };
+        logged.has_all_messages = dump.is_whole() && std::ranges::none_of(left_out_on, has_others);
+        messages_left_out_ += std::ssize(dump.messages) - std::ssize(logged.messages);
+        if (!logged.has_all_messages && !logged.messages.empty()) unpaired_.push_back(rank);
+    }
+
     // The rank stands at its first unfinished entry, and that may be a send or a receive.
     void add_transfer(LoggedRank& logged, const Dump& dump) {
         if (dump.transfers.empty()) return;
@@ -241,7 +275,7 @@ private:
         if (std::ranges::any_of(std::span{dump.calls}.first(first.calls_before), &LoggedCall::queued)) return;
         const std::optional<GroupKey> key = key_of(dump.groups[first.group]);
         const uint32_t group = key ? groups_[*key].id : no_id;
-        const bool members_known = group != no_id && (key->first.empty() || key->second != nullptr);
+        const bool members_known = group_with_members(dump.groups[first.group]) != no_id;
         for (WaitTarget& target : logged.transfer.emplace(first.transfer).targets) {
             const bool known =
                 members_known && target.peer != unknown_rank && target.peer < std::ssize(run_.groups[group].ranks);
@@ -274,11 +308,9 @@ private:
     }
 
     void describe_omissions() {
-        int64_t point_to_point = 0;
         int64_t unreadable = 0;
         bool has_frames = false;
         for (const auto& [rank, dump] : by_rank_) {
-            point_to_point += dump->point_to_point_entries;
             unreadable += dump->unreadable_entries;
             has_frames |= dump->has_frames;
         }
@@ -289,9 +321,15 @@ private:
                                                                 unreadable)});
         }
         std::vector<std::string>& notes = run_.notes;
-        if (point_to_point > 0) {
-            notes.push_back(
-                fmt::format("{} sends and receives were left out, but for any at which a rank stood.", point_to_point));
+        if (messages_left_out_ > 0) {
+            notes.push_back(fmt::format("{} sends and receives were left out, as it is not known who their peers are.",
+                                        messages_left_out_));
+        }
+        if (!unpaired_.empty()) {
+            run_.gaps.push_back({GapKind::detail,
+                                 fmt::format("The sends and receives of {} were not compared with their partners. That "
+                                             "takes a dump with all entries since the job's start.",
+                                             ranks_text(unpaired_))});
         }
         if (uncompared_ > 0) {
             notes.push_back(fmt::format("{} calls on groups without a name were compared with nothing.", uncompared_));
@@ -323,6 +361,8 @@ private:
     std::vector<GroupProgress> progress_;
     LoggedRun run_;
     int64_t uncompared_ = 0;
+    int64_t messages_left_out_ = 0;
+    std::vector<int32_t> unpaired_;
     bool members_inferred_ = false;
 };
 

@@ -8,6 +8,7 @@
 #include "formats/readers/torch_calls.hpp"
 #include "model/hash.hpp"
 #include "model/logged_failure.hpp"
+#include "model/message_builder.hpp"
 #include "model/snapshot.hpp"
 
 namespace lockstep::formats {
@@ -20,14 +21,19 @@ int64_t later_by(int64_t time_ns, int64_t duration_ns) {
     return time_ns + std::min(duration_ns, largest_number - time_ns);
 }
 
-// The earliest entry, or 0 if no call has a time.
+// The earliest entry, or largest_number if nothing has a time.
+int64_t start_of(const LoggedRank& logged) {
+    int64_t start = largest_number;
+    const auto note = [&](int64_t unix_ns) { start = unix_ns > 0 ? std::min(start, unix_ns) : start; };
+    for (const LoggedCall& call : logged.calls) note(call.enter_unix_ns);
+    for (const LoggedMessage& message : logged.messages) note(message.enter_unix_ns);
+    return start;
+}
+
+// The same for all ranks, or 0.
 int64_t start_of(const LoggedRun& run) {
     int64_t start = largest_number;
-    for (const auto& [rank, logged] : run.ranks) {
-        for (const LoggedCall& call : logged.calls) {
-            if (call.enter_unix_ns > 0) start = std::min(start, call.enter_unix_ns);
-        }
-    }
+    for (const auto& [rank, logged] : run.ranks) start = std::min(start, start_of(logged));
     return start == largest_number ? 0 : start;
 }
 
@@ -61,6 +67,49 @@ void add_calls(TraceBuilder& builder, ProcessId id, const LoggedRun& run, const 
             process.details[made.index].error = error->second;
             process.last_seen_ns = std::max(process.last_seen_ns, later_by(enter_ns, logged.waited_ns));
         }
+    }
+}
+
+const char* function_of(const Fingerprint& message) {
+    if (message.api == Api::nccl) return message.send ? "ncclSend" : "ncclRecv";
+    return message.send ? "Send" : "Recv";
+}
+
+void add_messages(MessageBuilder& builder, Trace& trace, ProcessId id, const LoggedRun& run, const LoggedRank& logged) {
+    Process& process = trace.processes[id];
+    const LogId log = log_of(id, Series::others);
+    // A log is saved at any moment, so a partner that it lacks may have come later.
+    builder.log(log).is_current = false;
+    if (!logged.has_all_messages) builder.add_loss(log);
+    std::unordered_map<uint64_t, int64_t> contexts;
+    int64_t enter_ns = 0;
+    const auto from_entry = [&](int64_t unix_ns) {
+        return std::max(enter_ns, process.times_known ? std::min(unix_ns, largest_number) - trace.start_unix_ns : 0);
+    };
+    for (const LoggedMessage& each : logged.messages) {
+        const Fingerprint& arguments = run.descriptions[each.description].fingerprint;
+        const auto [known, added] = contexts.try_emplace(uint64_t{each.group} << 32 | each.description);
+        if (added) {
+            CallDescription description = run.descriptions[each.description];
+            description.comm = each.group;
+            std::optional<Buffer>& side = arguments.send ? description.fingerprint.send : description.fingerprint.recv;
+            if (side && !side->tensor) side->count = 1;
+            known->second = builder.add_context(log, builder.context(id, function_of(arguments), description));
+        }
+        const auto next_call = static_cast<CallIndex>(std::min<size_t>(each.calls_before, process.calls.size()));
+        if (next_call > 0 && !process.times_known) enter_ns = std::max(enter_ns, process.calls.enter_ns(next_call - 1));
+        enter_ns = from_entry(each.enter_unix_ns);
+        const Message message{.state = each.exit_unix_ns > 0 ? MessageState::done : MessageState::queued,
+                              .peer = each.peer,
+                              .count = arguments.primary()->count,
+                              .context = known->second,
+                              .enter_ns = enter_ns,
+                              .next_call = next_call,
+                              .exit_ns = from_entry(each.exit_unix_ns),
+                              .messages_before_end = builder.log(log).numbers.end() + 1,
+                              .calls_before_end = next_call};
+        builder.add(log, message);
+        process.last_seen_ns = std::max(process.last_seen_ns, message.exit_ns);
     }
 }
 
@@ -170,19 +219,22 @@ Trace build_trace(LoggedRun run) {
         process.rank = rank;
         process.world_size = run.world_size;
         process.imported = true;
-        process.times_known =
-            std::ranges::any_of(logged.calls, [](const LoggedCall& call) { return call.enter_unix_ns > 0; });
+        process.times_known = start_of(logged) != largest_number;
         process.ending.kind = EndKind::unknown;
         builder.add_process(std::move(process));
     }
     for (const LoggedGroup& group : run.groups) add_comm(builder, run, group);
+    MessageBuilder messages{builder};
     ProcessId id = 0;
     for (auto& [rank, logged] : run.ranks) {
         add_calls(builder, id, run, logged);
+        add_messages(messages, trace, id, run, logged);
         add_transfer(builder, id, run, logged);
         add_failure(trace.processes[id++], logged);
         logged.calls = std::vector<LoggedCall>{};
+        logged.messages = std::vector<LoggedMessage>{};
     }
+    std::move(messages).finish();
     return std::move(trace);
 }
 

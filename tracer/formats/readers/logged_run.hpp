@@ -45,9 +45,21 @@ struct LoggedTransfer {
     std::vector<WaitTarget> targets;
 };
 
+// A send or a receive. Its description has only its own side.
+struct LoggedMessage {
+    uint32_t group = 0;
+    Descriptions::Id description = 0;
+    int32_t peer = 0;  // a rank in the group
+    size_t calls_before = 0;
+    int64_t enter_unix_ns = 0;
+    int64_t exit_unix_ns = 0;  // 0 unless it is known to have finished
+};
+
 struct LoggedRank {
     Process process;  // only what the log tells: host, pid, library, exits_known and gaps
     std::vector<LoggedCall> calls;
+    std::vector<LoggedMessage> messages;
+    bool has_all_messages = false;                             // from its very first, without which none can be paired
     std::map<std::pair<uint32_t, int64_t>, CallError> errors;  // by group and number
     std::optional<LoggedTransfer> transfer;                    // if the rank stood there, and not at a collective
     std::string failure;                                       // PyTorch's word that the job had failed

@@ -49,7 +49,9 @@ public:
         number_actors();
         find_communicators();
         for (const std::vector<uint32_t>& handles : communicators_) add_communicator(handles);
+        for (const std::vector<uint32_t>& handles : communicators_) admit_messages(handles);
         add_calls();
+        describe_messages();
         return std::move(run_);
     }
 
@@ -66,6 +68,7 @@ private:
         uint32_t actor = 0;
         uint32_t group = no_id;
         bool numbered_by_op_count = false;
+        bool has_known_peers = false;
         int64_t calls_so_far = 0;
     };
 
@@ -228,6 +231,61 @@ private:
         }
     }
 
+    // A line names its peer by the rank in the communicator, so the INIT lines must say who that is.
+    void admit_messages(const std::vector<uint32_t>& handles) {
+        std::set<uint32_t> actors;
+        bool has_sends = false;
+        bool has_calls = false;
+        for (const uint32_t id : handles) {
+            if (records_.handles[id].rank == unknown_rank || !actors.insert(places_[id].actor).second) return;
+            has_sends |= records_.handles[id].has_sends;
+            has_calls |= countings_[id].calls > 0;
+        }
+        uint32_t group = places_[handles.front()].group;
+        if (std::vector<int32_t> members = has_sends && !has_calls ? members_of(handles) : std::vector<int32_t>{};
+            !members.empty())
+            group = run_.add_group(fmt::format("nccl comm {}", run_.groups.size()), std::move(members));
+        if (group == no_id) return;
+        for (const uint32_t id : handles) {
+            places_[id].group = group;
+            places_[id].has_known_peers = true;
+            if (records_.handles[id].has_sends && records_.handles[id].first_op_count != 0)
+                begin_late_.insert(actors_[places_[id].actor].rank);
+        }
+    }
+
+    void add_messages_before(size_t call) {
+        for (; next_message_ < records_.messages.size(); ++next_message_) {
+            LoggedMessage message = records_.messages[next_message_];
+            if (message.calls_before > call) return;
+            const Membership& place = places_[message.group];
+            if (!place.has_known_peers) continue;
+            LoggedRank& logged = run_.ranks[actors_[place.actor].rank];
+            message.group = place.group;
+            message.calls_before = logged.calls.size();
+            logged.messages.push_back(message);
+        }
+    }
+
+    void describe_messages() {
+        int64_t left_out = records_.lost_messages + std::ssize(records_.messages);
+        bool any_unpaired = false;
+        for (auto& [rank, logged] : run_.ranks) {
+            logged.has_all_messages = records_.lost_messages == 0 && !begin_late_.contains(rank);
+            any_unpaired |= !logged.has_all_messages && !logged.messages.empty();
+            left_out -= std::ssize(logged.messages);
+        }
+        if (left_out > 0) {
+            run_.notes.push_back(fmt::format(
+                "{} sends and receives were left out, as it is not known who their peers are. {}", left_out, remedy));
+        }
+        if (any_unpaired) {
+            run_.gaps.push_back({GapKind::detail, fmt::format("Some sends and receives were not compared with their "
+                                                              "partners, since lines are missing or cut. {}",
+                                                              remedy)});
+        }
+    }
+
     void add_calls() {
         int64_t uncompared = 0;
         int64_t lost_lines = records_.orphaned_lines;
@@ -238,7 +296,9 @@ private:
             process.pid = records_.processes[actor.process].pid;
             process.exits_known = false;
         }
-        for (const NcclCall& call : records_.calls) {
+        for (size_t index = 0; index < records_.calls.size(); ++index) {
+            add_messages_before(index);
+            const NcclCall& call = records_.calls[index];
             Membership& place = places_[call.handle];
             const int32_t rank = actors_[place.actor].rank;
             if (place.group == no_id) {
@@ -248,8 +308,7 @@ private:
             const int64_t seq = place.numbered_by_op_count ? call.op_count : place.calls_so_far++;
             run_.ranks[rank].calls.push_back({.group = place.group, .description = call.description, .seq = seq});
         }
-        if (records_.sends > 0)
-            run_.notes.push_back(fmt::format("{} sends and receives were left out.", records_.sends));
+        add_messages_before(records_.calls.size());
         if (uncompared > 0) {
             run_.gaps.push_back(
                 {GapKind::detail,
@@ -271,6 +330,8 @@ private:
     std::vector<Membership> places_;   // by handle
     std::vector<Actor> actors_;
     std::vector<std::vector<uint32_t>> communicators_;
+    std::set<int32_t> begin_late_;  // ranks whose first lines on a communicator are missing
+    size_t next_message_ = 0;
     int32_t largest_size_ = 0;
     LoggedRun run_;
 };

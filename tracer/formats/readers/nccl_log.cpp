@@ -192,28 +192,39 @@ uint32_t NcclLog::handle_of(Speaker speaker, std::optional<int64_t> pointer, int
     return size == 0 ? no_id : add_handle(*pointer, {speaker.process, speaker.device, size});
 }
 
+void NcclLog::add_message(uint32_t handle, bool sends, Fingerprint arguments, std::optional<int64_t> peer) {
+    if (!arguments.send || !peer || *peer >= records_.handles[handle].size) {
+        ++records_.lost_messages;
+        return;
+    }
+    (sends ? arguments.recv : arguments.send).reset();
+    records_.messages.push_back({handle, records_.descriptions.add({.fingerprint = std::move(arguments)}),
+                                 static_cast<int32_t>(*peer), records_.calls.size()});
+}
+
 bool NcclLog::read_call(Speaker speaker, std::string_view name, std::string_view text) {
     const std::optional<Op> op = nccl_op(name);
     if (!op && name != "Send" && name != "Recv") return false;
     const Fields fields = read_fields(text);
     if (speaker.process == no_id && fields.comm) speaker = owner_of(*fields.comm);
     if (speaker.process == no_id) {
-        if (op) ++records_.orphaned_lines;
+        ++(op ? records_.orphaned_lines : records_.lost_messages);
         return false;
     }
     const uint32_t id = handle_of(speaker, fields.comm, checked_size(fields.size.value_or(0)));
     if (id == no_id) {
-        if (op) ++records_.processes[speaker.process].cut_lines;
+        ++(op ? records_.processes[speaker.process].cut_lines : records_.lost_messages);
         return false;
     }
     NcclHandle& handle = records_.handles[id];
+    if (!handle.first_op_count) handle.first_op_count = fields.op_count;
     if (op) {
         const Fingerprint call = nccl_fingerprint(*op, fields, handle.device);
         records_.calls.push_back(
             {id, records_.descriptions.add({.fingerprint = call}), fields.op_count.value_or(no_seq)});
     } else {
         handle.has_sends = true;
-        ++records_.sends;
+        add_message(id, name == "Send", nccl_fingerprint(Op::unknown, fields, handle.device), fields.root);
     }
     return true;
 }

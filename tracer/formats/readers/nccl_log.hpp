@@ -27,6 +27,7 @@ struct NcclHandle {
     int32_t rank = unknown_rank;  // known from the lines of the INIT subsystem, like the identity
     uint64_t identity = 0;
     bool has_sends = false;
+    std::optional<int64_t> first_op_count;
 };
 
 struct NcclCall {
@@ -40,8 +41,9 @@ struct NcclRecords {
     std::vector<NcclProcess> processes;
     std::vector<NcclHandle> handles;  // in the order of their first lines
     std::vector<NcclCall> calls;
-    int64_t sends = 0;
-    int64_t orphaned_lines = 0;  // lines of collectives that name no process
+    std::vector<LoggedMessage> messages;  // their groups are handles, and the calls before them those of all ranks
+    int64_t lost_messages = 0;            // whose lines are cut, or name no process
+    int64_t orphaned_lines = 0;           // lines of collectives that name no process
 };
 
 // Collects the lines that NCCL and RCCL print under NCCL_DEBUG=INFO and NCCL_DEBUG_SUBSYS=INIT,COLL.
@@ -50,7 +52,7 @@ public:
     // Returns whether the line held anything of this format.
     bool read_line(std::string_view line);
 
-    [[nodiscard]] bool empty() const { return records_.calls.empty(); }
+    [[nodiscard]] bool empty() const { return records_.calls.empty() && records_.messages.empty(); }
     [[nodiscard]] NcclRecords take_records() { return std::move(records_); }
 
 private:
@@ -63,6 +65,7 @@ private:
     bool read_message(Speaker speaker, std::string_view text);
     bool read_creation(Speaker speaker, std::string_view text);
     bool read_call(Speaker speaker, std::string_view name, std::string_view text);
+    void add_message(uint32_t handle, bool sends, Fingerprint arguments, std::optional<int64_t> peer);
     [[nodiscard]] Speaker owner_of(int64_t pointer);
     uint32_t process_named(std::string_view host, int64_t pid);
     uint32_t handle_of(Speaker speaker, std::optional<int64_t> pointer, int32_t size);

@@ -74,6 +74,7 @@ void add_to_rank(LoggedRun& run, std::vector<const GroupProgress*> own, const By
         }
     }
     for (LoggedCall& call : earlier) call.enter_unix_ns = calls.empty() ? 0 : calls.front().enter_unix_ns;
+    for (LoggedMessage& message : run.ranks[own.front()->rank].messages) message.calls_before += earlier.size();
     calls.insert(calls.begin(), earlier.begin(), earlier.end());
     calls.insert(calls.end(), later.begin(), later.end());
 }

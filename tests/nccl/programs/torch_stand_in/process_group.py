@@ -9,6 +9,7 @@ from bindings import new_comm, new_id, ok
 
 from torch_stand_in import watchdog
 from torch_stand_in.streams import Stream, current_stream, library
+from torch_stand_in.watchdog import is_message
 
 BACKEND = "nccl_stand_in"
 TYPES = {torch.uint8: 1, torch.int32: 2, torch.int64: 4, torch.float32: 7, torch.float64: 8}
@@ -55,7 +56,7 @@ class Group:
         stream = self.stream if is_async else current_stream()
         if is_async:
             stream.wait_event(current_stream().record_event())
-        buffers = c_void_p(given.data_ptr()), c_void_p(result.data_ptr())
+        buffers = [c_void_p(each.data_ptr()) for each in ([given] if is_message(name) else [given, result])]
         ok(function(*buffers, c_size_t(count), TYPES[given.dtype], *more, self.comm, stream.handle))
         event = None if stream.is_capturing else stream.record_event()
         self.watched.add(name, given, result, event)
@@ -110,6 +111,16 @@ def barrier(tensor, group, device_ids, async_op=True, timeout=-1):
     return work
 
 
+def send(tensors, group, peer, tag):
+    own, data = group_of(group), tensors[0]
+    return own.queue(f"send {own.rank}->{peer}", library.ncclSend, data, data, data.numel(), [peer], True)
+
+
+def receive(tensors, group, peer, tag):
+    own, data = group_of(group), tensors[0]
+    return own.queue(f"recv {own.rank}<-{peer}", library.ncclRecv, data, data, data.numel(), [peer], True)
+
+
 dist.Backend.register_backend(BACKEND, make_backend, extended_api=True, devices=["cpu"])
 warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
 kernels = torch.library.Library("c10d", "IMPL")
@@ -118,3 +129,5 @@ kernels.impl("broadcast_", broadcast, "CPU")
 kernels.impl("_allgather_base_", all_gather, "CPU")
 kernels.impl("_reduce_scatter_base_", reduce_scatter, "CPU")
 kernels.impl("barrier", barrier, "CPU")
+kernels.impl("send", send, "CPU")
+kernels.impl("recv_", receive, "CPU")

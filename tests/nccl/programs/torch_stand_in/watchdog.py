@@ -23,12 +23,22 @@ OP_TYPES = {
     "broadcast": "BROADCAST",
     "_all_gather_base": "_ALLGATHER_BASE",
     "_reduce_scatter_base": "_REDUCE_SCATTER_BASE",
+    "send": "SEND",
+    "recv": "RECV",
 }
 DTYPES = {torch.uint8: "Byte", torch.int32: "Int", torch.int64: "Long", torch.float32: "Float", torch.float64: "Double"}
 SIGNAL = Path("dump_signal")
 
 groups = []
 entries = []
+
+
+def is_message(name):
+    return name.startswith(("send", "recv"))
+
+
+def number_of(entry):
+    return entry["p2p_seq_id" if entry["is_p2p"] else "collective_seq_id"]
 
 
 def complain(line, text):
@@ -40,7 +50,7 @@ def complain(line, text):
 class Watched:
     def __init__(self, name, rank, ranks):
         self.id, self.name, self.rank, self.ranks = len(groups), name, rank, list(ranks)
-        self.calls, self.last_enqueued, self.last_completed = 0, -1, -1
+        self.calls, self.messages, self.last_enqueued, self.last_completed = 0, 0, -1, -1
         self.outstanding = []
 
     @property
@@ -56,7 +66,8 @@ class Watched:
 
     def add(self, name, given, result, event):
         """A captured call has no event. It takes a number, but gets no entry."""
-        self.calls += 1
+        self.calls += not is_message(name)
+        self.messages += is_message(name)
         if event is None:
             return
         stack = [frame for frame in traceback.extract_stack() if Path(frame.filename).parent != Path(__file__).parent]
@@ -67,8 +78,8 @@ class Watched:
             "thread_id": str(threading.get_ident()),
             "thread_name": "python",
             "collective_seq_id": self.calls,
-            "p2p_seq_id": 0,
-            "op_id": self.calls,
+            "p2p_seq_id": self.messages,
+            "op_id": self.calls + self.messages,
             "profiling_name": f"nccl:{name}",
             "time_created_ns": time.time_ns(),
             "input_sizes": [list(given.shape)],
@@ -80,23 +91,23 @@ class Watched:
             "time_discovered_completed_ns": None,
             "retired": False,
             "timeout_ms": TIMEOUT_MS,
-            "is_p2p": False,
+            "is_p2p": is_message(name),
             "frames": [{"name": each.name, "filename": each.filename, "line": each.lineno} for each in stack[::-1]],
         }
         entries.append(entry)
-        self.last_enqueued = self.calls
+        self.last_enqueued = number_of(entry)
         self.outstanding.append((entry, event, given, result))
 
     def retire(self):
         while self.outstanding and library.cuEventQuery(self.outstanding[0][1]) == 0:
             entry = self.outstanding.pop(0)[0]
             entry.update(state="completed", retired=True, time_discovered_completed_ns=time.time_ns())
-            self.last_completed = entry["collective_seq_id"]
+            self.last_completed = number_of(entry)
 
     def time_out(self):
         """Gives the text of the exception."""
         entry, _, given, result = self.outstanding[0]
-        number, op = entry["collective_seq_id"], OP_TYPES[entry["profiling_name"].removeprefix("nccl:")]
+        number, op = number_of(entry), OP_TYPES[entry["profiling_name"].removeprefix("nccl:").split()[0]]
         text = (
             f"[Rank {self.rank}] Watchdog caught collective operation timeout: WorkNCCL(SeqNum={number}, OpType={op}, "
             f"NumelIn={given.numel()}, NumelOut={result.numel()}, Timeout(ms)={TIMEOUT_MS}) ran for {TIMEOUT_MS + 38} "
