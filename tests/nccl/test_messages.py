@@ -36,8 +36,8 @@ def test_every_message_is_recorded_once_and_followed_to_its_end(gpu, trace, driv
         for rank, direction, count in [(0, "receive", 3), (0, "send", 50), (1, "receive", 50), (1, "send", 3)]
     ]
     assert query(trace, "SELECT DISTINCT site FROM messages WHERE count = 50 ORDER BY rank") == [
-        (line_of(job.source, "pipe send line"),),
-        (line_of(job.source, "pipe receive line"),),
+        (line_of(job.source, "stage sends"),),
+        (line_of(job.source, "stage receives"),),
     ]
     if driver == "linked":
         assert query(trace, "SELECT DISTINCT op, comm_peer, tag, device FROM messages WHERE rank = 0 ORDER BY op") == [
@@ -97,7 +97,7 @@ def test_ends_that_differ_are_shown_with_both_lines(gpu, trace, driver, interfac
     theirs = "receives it as int32[50]" if scenario == "pipe_type" else "has room only for float32[49]"
     said = report(trace)
     assert f"Rank 0 sends float32[50], but rank 1 {theirs}" in said
-    assert line_of(job.source, "pipe send line") in said and line_of(job.source, "pipe receive line") in said
+    assert line_of(job.source, "stage sends") in said and line_of(job.source, "stage receives") in said
 
 
 def test_a_bad_peer_is_named_and_its_group_takes_no_place(gpu, trace):

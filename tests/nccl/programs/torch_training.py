@@ -53,15 +53,14 @@ class Trainer:
     def run_pipeline(self, odd):
         rank, size = dist.get_rank(), dist.get_world_size()
         if rank > 0:
-            dist.recv(
-                self.shard.view(torch.int32 if odd == "pipe_type" else torch.float32), rank - 1
-            )  # pipe receive line
+            room = self.shard.view(torch.int32 if odd == "pipe_type" else torch.float32)
+            dist.recv(room, rank - 1)  # stage receives
         if odd == "pipe_deadlock":
             dist.recv(self.shard[:9], rank - 1)
         if odd == "pipe_empty":
             dist.send(self.shard[:0], 0)
         if rank < size - 1:
-            dist.send(self.shard, rank + 1)  # pipe send line
+            dist.send(self.shard, rank + 1)  # stage sends
             dist.recv(self.shard[:3], rank + 1)
         if rank > 0:
             dist.send(self.shard[:3], rank - 1)

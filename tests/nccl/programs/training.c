@@ -120,11 +120,11 @@ static void exchange_messages(void) {
 static int stage_of(int world_rank) { return size - 1 - world_rank; }
 
 static void send_to(int peer, size_t count) {
-    done(model, NCCL(Send)(ones, count, ncclFloat32, stage_of(peer), model, stream));  // pipe send line
+    done(model, NCCL(Send)(ones, count, ncclFloat32, stage_of(peer), model, stream));  // stage sends
 }
 
 static void receive_from(int peer, size_t count, ncclDataType_t type) {
-    done(model, NCCL(Recv)(weights, count, type, stage_of(peer), model, stream));  // pipe receive line
+    done(model, NCCL(Recv)(weights, count, type, stage_of(peer), model, stream));  // stage receives
 }
 
 // NCCL drops the whole group.

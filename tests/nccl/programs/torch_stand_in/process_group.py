@@ -111,14 +111,14 @@ def barrier(tensor, group, device_ids, async_op=True, timeout=-1):
     return work
 
 
-def send(tensors, group, peer, tag):
-    own, data = group_of(group), tensors[0]
-    return own.queue(f"send {own.rank}->{peer}", library.ncclSend, data, data, data.numel(), [peer], True)
+def pass_message(title, function):
+    def kernel(tensors, group, peer, tag):
+        own, data = group_of(group), tensors[0]
+        # Unlike CUDA, the stand-in does not draw a second stream into a capture.
+        is_async = not current_stream().is_capturing
+        return own.queue(title.format(own.rank, peer), function, data, data, data.numel(), [peer], is_async)
 
-
-def receive(tensors, group, peer, tag):
-    own, data = group_of(group), tensors[0]
-    return own.queue(f"recv {own.rank}<-{peer}", library.ncclRecv, data, data, data.numel(), [peer], True)
+    return kernel
 
 
 dist.Backend.register_backend(BACKEND, make_backend, extended_api=True, devices=["cpu"])
@@ -129,5 +129,5 @@ kernels.impl("broadcast_", broadcast, "CPU")
 kernels.impl("_allgather_base_", all_gather, "CPU")
 kernels.impl("_reduce_scatter_base_", reduce_scatter, "CPU")
 kernels.impl("barrier", barrier, "CPU")
-kernels.impl("send", send, "CPU")
-kernels.impl("recv_", receive, "CPU")
+kernels.impl("send", pass_message("send {}->{}", library.ncclSend), "CPU")
+kernels.impl("recv_", pass_message("recv {}<-{}", library.ncclRecv), "CPU")
