@@ -1,7 +1,8 @@
-"""What Lockstep adds to a collective of torch.distributed, beside PyTorch's own debugging aids.
+"""What Lockstep adds to a call of torch.distributed, beside PyTorch's own debugging aids.
 
-Each setup is a process with one rank, which shows the cost itself, with no peer to wait for. The processes take turns
-batch by batch, so that a slow spell strikes them alike. Each figure is the median of the batches.
+Each setup is a process whose collectives have one rank, which shows the cost itself, with no peer to wait for. Only its
+messages go to a second rank. The processes take turns batch by batch, so that a slow spell strikes them alike. Each
+figure is the median of the batches.
 """
 
 import contextlib

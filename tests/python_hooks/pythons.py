@@ -14,6 +14,9 @@ SYSTEM_PYTHON = "/usr/bin/python3"
 PACKAGE_PATH = BUILD / "python"
 HOOKS_PATH = f"{PACKAGE_PATH}/site:{PACKAGE_PATH}"
 OPEN_MPI = next((mpi for mpi in MPIS if mpi.name == "openmpi"), None)
+MPI4PY_SETUPS = {f"mpi4py4-{mpi.name}": (mpi, sys.executable) for mpi in MPIS}
+if OPEN_MPI:
+    MPI4PY_SETUPS["mpi4py3-openmpi"] = (OPEN_MPI, SYSTEM_PYTHON)
 
 # For a job that may be the first to import PyTorch, which can take a minute on a loaded machine.
 TORCH_LIMIT_S = 180

@@ -5,32 +5,29 @@ import sys
 import pytest
 from python_hooks.pythons import (
     ENVIRONMENT,
+    MPI4PY_SETUPS,
     OPEN_MPI,
     PACKAGE_PATH,
     PROGRAMS,
-    SYSTEM_PYTHON,
     TORCH_LIMIT_S,
     columns,
     labelled,
     record_mpi,
     summary,
 )
-from support.jobs import MPIS, alarms, check, line_of, lockstep, query, run
+from support.jobs import alarms, check, line_of, lockstep, query, run
 
 CALLS = PROGRAMS / "mpi4py_calls.py"
 FAULTS = PROGRAMS / "mpi4py_faults.py"
-SETUPS = [pytest.param((mpi, sys.executable), id=f"mpi4py4-{mpi.name}") for mpi in MPIS]
-if OPEN_MPI:
-    SETUPS.append(pytest.param((OPEN_MPI, SYSTEM_PYTHON), id="mpi4py3-openmpi"))
 
 
 def pickled_size(value):
     return len(pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
 
 
-@pytest.fixture(scope="module", params=SETUPS)
+@pytest.fixture(scope="module", params=MPI4PY_SETUPS)
 def setup(request):
-    return request.param
+    return MPI4PY_SETUPS[request.param]
 
 
 @pytest.fixture(scope="module")

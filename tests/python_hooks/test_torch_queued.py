@@ -2,7 +2,7 @@
 
 import pytest
 from python_hooks.pythons import PROGRAMS, calls, record
-from support.jobs import alarms, check
+from support.jobs import alarms, check, query
 
 QUEUED = PROGRAMS / "torch_queued.py"
 KERNELS = pytest.mark.parametrize(
@@ -43,3 +43,16 @@ def test_the_guard_names_a_rank_that_stays_away(trace):
     assert "rank 0 waited 2 s for rank 1 to reach Allreduce #0 on default_pg. It goes on" in result.stderr
     assert "stops the job: rank 0 waited 2 s for rank 1 to reach Allreduce #1 on default_pg" in result.stderr
     assert [finding["suspects"] for finding in alarms(trace)] == [[1]]
+
+
+def test_messages_stay_queued_and_pair_whatever_their_tags(trace):
+    record(trace, QUEUED, "messages")
+    assert query(trace, "SELECT op, shape, tag, state FROM messages ORDER BY rank, id") == [
+        ("isend", "[2, 3]", 0, "queued"),
+        ("send", "[4]", 0, "queued"),
+        ("irecv", "[2, 3]", 0, "queued"),
+        ("recv", "[5]", 0, "queued"),
+    ]
+    (finding,) = alarms(trace)
+    assert finding["kind"] == "message_mismatch"
+    assert finding["message"].startswith("Rank 0 sends float32[4], but rank 1 expects float32[5]. NCCL then hangs")

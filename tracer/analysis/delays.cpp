@@ -111,10 +111,11 @@ void follow_delays(const Trace& trace, std::vector<RankTime>& ranks) {
 std::string loss_text(const Trace& trace, const TimeSpent::InStretch& loss) {
     const auto& [from_site, from_stack, to_site, to_stack] = loss.stretch;
     const std::string to = "(" + path_of(trace, to_site, to_stack).text() + ")";
+    const std::string from = "(" + path_of(trace, from_site, from_stack).text() + ")";
     return "It took " + duration_text(loss.ns) + " longer than the others " +
-           (from_site == no_id
-                ? "before its first call " + to
-                : "between one call (" + path_of(trace, from_site, from_stack).text() + ") and the next " + to) +
+           (from_site == no_id ? "before its first call " + to
+            : from == to       ? "between one call and the next from the same line " + to
+                               : "between one call " + from + " and the next " + to) +
            ".";
 }
 

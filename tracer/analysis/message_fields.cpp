@@ -40,7 +40,9 @@ std::string tag_text(const Trace& trace, MessageRef ref) {
 
 std::string message_text(const Trace& trace, MessageRef ref) {
     const Buffer buffer = trace.messages->buffer(ref);
-    const std::string tag = tag_text(trace, ref);
+    // Few PyTorch programs pass a tag.
+    const bool is_default = (*trace.messages)[ref].tag == 0 && trace.messages->context(ref).arguments.api == Api::torch;
+    const std::string tag = is_default ? "" : tag_text(trace, ref);
     return (buffer.type ? buffer_text(buffer) : "a message") + " " + peer_text(trace, ref) +
            (tag.empty() ? "" : " with " + tag);
 }

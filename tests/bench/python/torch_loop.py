@@ -1,8 +1,13 @@
-"""One rank that times a batch of the case that each line of its input names, and answers in microseconds a call."""
+"""One rank that times a batch of the case that each line of its input names, and answers in microseconds a call.
+
+A second rank only answers its messages.
+"""
 
 import itertools
 import json
+import multiprocessing
 import sys
+import tempfile
 import time
 
 import torch
@@ -40,6 +45,20 @@ def cases_on(group):
     }
 
 
+def exchanges_on(group, rank):
+    values = torch.zeros(2, 2)
+
+    def blocking(x):
+        for function in (dist.send, dist.recv) if rank == 0 else (dist.recv, dist.send):
+            function(x, 1 - rank, group)
+
+    def nonblocking(x):
+        for work in (dist.irecv(x, 1 - rank, group), dist.isend(values, 1 - rank, group)):
+            work.wait()
+
+    return {"send and recv": (values.clone, blocking), "irecv, isend and their waits": (values.clone, nonblocking)}
+
+
 def time_batch(make_argument, call):
     arguments = [make_argument() for _ in range(CALLS_IN_A_BATCH)]
     clocks = {"wall": time.perf_counter, "thread": time.thread_time}
@@ -49,11 +68,38 @@ def time_batch(make_argument, call):
     return {name: (clock() - starts[name]) / CALLS_IN_A_BATCH * 1e6 for name, clock in clocks.items()}
 
 
+def join(rank, store):
+    """Gives the collectives of rank 0 alone, and the exchanges of both ranks, by back end."""
+    dist.init_process_group("gloo", f"file://{store}", world_size=2, rank=rank)
+    alone = {backend: dist.new_group([0], backend=backend) for backend in sys.argv[1:]}
+    both = {backend: exchanges_on(dist.new_group(backend=backend), rank) for backend in sys.argv[1:]}
+    return {backend: cases_on(group) for backend, group in alone.items() if rank == 0}, both
+
+
+def answer(store, requests):
+    _, exchanges = join(1, store)
+    for backend, name in iter(requests.get, None):
+        time_batch(*exchanges[backend][name])
+    dist.destroy_process_group()
+
+
+def main(store):
+    context = multiprocessing.get_context("fork")
+    requests = context.SimpleQueue()
+    peer = context.Process(target=answer, args=(store, requests), daemon=True)
+    peer.start()
+    collectives, exchanges = join(0, store)
+    print(json.dumps([*collectives[sys.argv[1]], *exchanges[sys.argv[1]]]), flush=True)
+    for line in sys.stdin:
+        backend, name = json.loads(line)
+        if name in exchanges[backend]:
+            requests.put((backend, name))
+        print(json.dumps(time_batch(*{**collectives[backend], **exchanges[backend]}[name])), flush=True)
+    requests.put(None)
+    peer.join()
+    dist.destroy_process_group()
+
+
 dist.Backend.register_backend("queueing", make_queueing_backend, devices=["cpu"])
-dist.init_process_group("gloo", store=dist.HashStore(), world_size=1, rank=0)
-cases = {backend: cases_on(dist.new_group(backend=backend)) for backend in sys.argv[1:]}
-print(json.dumps(list(cases[sys.argv[1]])), flush=True)
-for line in sys.stdin:
-    backend, name = json.loads(line)
-    print(json.dumps(time_batch(*cases[backend][name])), flush=True)
-dist.destroy_process_group()
+with tempfile.TemporaryDirectory() as folder:
+    main(f"{folder}/store")

@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+import time
 
 import torch
 import torch.distributed as dist
@@ -43,6 +44,35 @@ def with_mpi():
         # PyTorch's ranks need not be MPI's.
         dist.init_process_group("gloo", f"file://{sys.argv[2]}/{attempt}", world_size=2, rank=1 - comm.rank)
         work()
+
+
+def _join_in_reverse():
+    """Gives MPI's communicator, and PyTorch's rank of the other process."""
+    from mpi4py import MPI
+
+    comm = MPI.COMM_WORLD
+    dist.init_process_group("gloo", f"file://{sys.argv[2]}/store", world_size=2, rank=1 - comm.rank)
+    return comm, comm.rank
+
+
+def messages_with_mpi():
+    comm, other = _join_in_reverse()
+    values = torch.ones(2, 5)
+    for _ in range(4):
+        if comm.rank == 1:
+            time.sleep(1)
+            dist.send(values, other)
+        else:
+            dist.recv(values, other)
+    comm.Sendrecv_replace(values.numpy(), 1 - comm.rank)
+    dist.destroy_process_group()
+
+
+def receives_with_mpi():
+    comm, other = _join_in_reverse()
+    if comm.rank == 0:
+        dist.recv(torch.ones(3), other)
+    comm.Recv(torch.ones(4).numpy(), 0)
 
 
 def without_mpi():

@@ -11,6 +11,7 @@ import torch.distributed as dist
 from ranks import fork_ranks
 
 SIZE = int(sys.argv[2])
+TIMEOUT = timedelta(seconds=10)
 # For waiting without a message or a collective.
 hosts = multiprocessing.get_context("fork").Barrier(SIZE)
 
@@ -119,16 +120,38 @@ def dropped(rank):
     dist.barrier()
 
 
-def both_receive(rank):
-    """Each waits for longer than the group's timeout."""
-    group = dist.new_group()
-    dist.barrier(group)
-    dist.distributed_c10d._set_pg_timeout(timedelta(seconds=5), group)
+def group_timeout(rank):
     hosts.wait()
-    dist.recv(torch.empty(2), 1 - rank, group)  # first receive
+    group = dist.new_group(timeout=TIMEOUT)
+    hosts.wait()
+    dist.recv(torch.empty(2), 1 - rank, group)  # receive without a timeout
 
 
-def own_timeout(rank):
+def fatal_timeout(rank):
+    hosts.wait()
+    dist.irecv(torch.empty(2), 1 - rank).wait(TIMEOUT)  # receive with a timeout
+
+
+def sender_raises(rank):
+    if rank == 1:
+        dist.send(torch.ones(2), 0)
+        raise ValueError("no more data")  # raising line
+    for _ in range(2):
+        dist.recv(torch.empty(2), 1)
+
+
+def sender_leaves(rank):
+    if rank == 1:
+        dist.send(torch.ones(2), 0)
+        hosts.wait()
+    else:
+        dist.recv(torch.empty(2), 1)
+        hosts.wait()
+        dist.recv(torch.empty(2), 1)  # second receive
+
+
+def survived_timeout(rank):
+    hosts.wait()
     if rank == 0:
         with contextlib.suppress(RuntimeError):
             dist.irecv(torch.empty(2), 1).wait(timedelta(seconds=1))

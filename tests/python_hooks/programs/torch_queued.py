@@ -52,6 +52,16 @@ def errors(rank):
             dist.all_reduce(torch.ones(2), group=group)
 
 
+def messages(rank):
+    """The tags differ, which NCCL does not mind. Only the second pair does not fit."""
+    if rank == ODD_RANK:
+        dist.irecv(torch.ones(2, 3), 0, tag=4)
+        dist.recv(torch.ones(5), 0)
+    else:
+        dist.isend(torch.ones(2, 3), ODD_RANK, tag=9).wait()
+        dist.send(torch.ones(4), ODD_RANK)
+
+
 def symmetric_operator(rank):
     kernels = torch.library.Library("symm_mem", "IMPL")
     kernels.impl("one_shot_all_reduce", lambda values, *_: values * 2, "CPU")

@@ -6,8 +6,10 @@
 
 #include "analysis/checks/checks.hpp"
 #include "analysis/checks/habits.hpp"
+#include "analysis/checks/messages.hpp"
 #include "analysis/checks/parting.hpp"
 #include "analysis/thresholds.hpp"
+#include "analysis/unwinding.hpp"
 
 namespace lockstep {
 namespace {
@@ -28,15 +30,24 @@ bool has_left_for_good(const Evidence& evidence, ProcessId peer, ProcessId waite
     return evidence.seen_after_ns(waiter, peer, left_ns) >= threshold::lasting_wait_ns;
 }
 
+// A library may fail a wait at once if the peer has left. The messages then show that it could never have ended.
+bool lost_a_finished_peer(const Evidence& evidence, ProcessId waiter, ProcessId peer) {
+    const MessageRef given_up = abandoned_message(evidence.trace, waiter);
+    return given_up && has_no_partner(evidence, given_up) && evidence.fate(peer) == Fate::finished &&
+           !evidence.standing(peer).blocked;
+}
+
 // The processes of each cycle, and each process that has left with those that wait for it.
 std::map<uint32_t, Processes> find_deadlocks(const Evidence& evidence) {
     std::map<uint32_t, Processes> deadlocks;
     for (ProcessId id = 0; id < evidence.trace.processes.size(); ++id) {
         const Standing& standing = evidence.standing(id);
         if (standing.in_cycle) deadlocks[standing.cycle].push_back(id);
-        if (!is_stuck_on_a_message(evidence, id)) continue;
+        const bool is_stuck = is_stuck_on_a_message(evidence, id);
         for (const ProcessId peer : standing.waits_for) {
-            if (!has_left_for_good(evidence, peer, id)) continue;
+            if (!(is_stuck && has_left_for_good(evidence, peer, id)) &&
+                !(standing.gave_up && lost_a_finished_peer(evidence, id, peer)))
+                continue;
             if (deadlocks[peer].empty()) deadlocks[peer].push_back(peer);
             deadlocks[peer].push_back(id);
         }

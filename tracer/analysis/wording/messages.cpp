@@ -6,6 +6,7 @@
 #include "analysis/checks/messages.hpp"
 #include "analysis/message_fields.hpp"
 #include "analysis/messages/faults.hpp"
+#include "analysis/unwinding.hpp"
 #include "analysis/wording/places.hpp"
 #include "model/path.hpp"
 #include "model/text.hpp"
@@ -194,8 +195,60 @@ private:
     MessageRef last_;
 };
 
-std::string with_origin(const Trace& trace, MessageRef ref) {
-    return message_text(trace, ref) + " (" + function_and_site(trace, ref) + ")";
+// A framework posts a message and waits for it under one line of the user's, and that need be told only once.
+std::string with_origin(const Evidence& evidence, MessageRef ref) {
+    const Trace& trace = evidence.trace;
+    const MessageContext& context = trace.messages->context(ref);
+    const Standing& standing = evidence.standing(ref.process());
+    const Path path = path_of(trace, context.site, context.stack);
+    const bool is_told = !path.entries.empty() && path.text() == path_of(trace, standing.site, standing.stack).text();
+    return message_text(trace, ref) + " (" +
+           (is_told ? context.function + " at the same line" : function_and_site(trace, ref)) + ")";
+}
+
+bool is_whole(const MessageLog& log) { return log.is_current && log.numbers.size() == log.numbers.end(); }
+
+// The messages of a log that have the route, tag and size of this one.
+int64_t count_like(const Trace& trace, MessageRef like, LogId log) {
+    const Messages& messages = *trace.messages;
+    const bool is_own = log == like.log;
+    const uint32_t peer = is_own ? peer_member(trace, like) : messages.context(like).member;
+    int64_t count = 0;
+    for (MessageRef ref{log, 0}; ref.index < messages.logs[log].messages.size(); ++ref.index) {
+        const MessageContext& context = messages.context(ref);
+        count += context.comm == messages.context(like).comm && peer_member(trace, ref) == peer &&
+                         (context.direction() == messages.context(like).direction()) == is_own &&
+                         messages[ref].tag == messages[like].tag && messages[ref].count == messages[like].count &&
+                         messages[ref].state != MessageState::cancelled
+                     ? 1
+                     : 0;
+    }
+    return count;
+}
+
+// Two loops that disagree on their length, as on a pipeline's microbatches.
+std::string shortfall_of(const Evidence& evidence, MessageRef receive) {
+    const Trace& trace = evidence.trace;
+    const MessageContext& context = trace.messages->context(receive);
+    if (context.direction() != Direction::receive || !has_no_partner(evidence, receive)) return "";
+    const Member& peer = trace.comms[context.comm].members[peer_member(trace, receive)];
+    const LogId theirs = log_of(peer.process, series_of(receive.log));
+    if (theirs == receive.log || !is_whole(trace.messages->logs[receive.log]) ||
+        !is_whole(trace.messages->logs[theirs]))
+        return "";
+    const int64_t asked = count_like(trace, receive, receive.log), sent = count_like(trace, receive, theirs);
+    if (sent == 0 || sent >= asked) return "";
+    return sentence(rank_of(trace, receive) + " has asked for " + std::to_string(asked) + " such messages, but rank " +
+                    std::to_string(peer.world_rank) + " has sent it only " + std::to_string(sent));
+}
+
+// The other end of a message, if the program has let go of it and its library then never finishes it.
+MessageRef dropped_partner(const Evidence& evidence, MessageRef ref) {
+    const Messages& messages = *evidence.trace.messages;
+    const MessageRef partner = evidence.analysis.pairs->partner(ref);
+    const bool is_dropped = partner && messages[partner].state == MessageState::released &&
+                            messages.context(partner).arguments.api == Api::torch;
+    return is_dropped ? partner : MessageRef{};
 }
 
 // Its sends that nobody has received, or else its last.
@@ -203,11 +256,11 @@ std::string what_it_sent(const Evidence& evidence, ProcessId process, const std:
     const Trace& trace = evidence.trace;
     std::vector<MessageRef> unreceived;
     MessageRef last;
-    bool is_whole = true;
+    bool knows_all = true;
     int64_t sends = 0;
     for (const Series series : {Series::mpi, Series::others}) {
         const MessageLog& log = trace.messages->logs[log_of(process, series)];
-        is_whole = is_whole && log.is_current && log.numbers.size() == log.numbers.end();
+        knows_all = knows_all && is_whole(log);
         for (MessageRef ref{log_of(process, series), 0}; ref.index < log.messages.size(); ++ref.index) {
             if (trace.messages->context(ref).direction() != Direction::send) continue;
             ++sends;
@@ -216,14 +269,14 @@ std::string what_it_sent(const Evidence& evidence, ProcessId process, const std:
             if (has_no_partner(evidence, ref)) unreceived.push_back(ref);
         }
     }
-    if (!last) return is_whole && sends == 0 ? "has sent nothing" : "";
+    if (!last) return knows_all && sends == 0 ? "has sent nothing" : "";
     if (unreceived.empty()) {
         const bool is_received = static_cast<bool>((*evidence.analysis.pairs)[last].partner);
-        return (is_whole ? "has made " + counted(sends, "send") + ", and " : "") + "last sent " +
-               with_origin(trace, last) + (is_received ? ", which has its receive" : "");
+        return (knows_all ? "has made " + counted(sends, "send") + ", and " : "") + "last sent " +
+               with_origin(evidence, last) + (is_received ? ", which has its receive" : "");
     }
-    std::string text = "sent " + with_origin(trace, unreceived.front());
-    if (unreceived.size() == most_messages_told) text += " and " + with_origin(trace, unreceived.back());
+    std::string text = "sent " + with_origin(evidence, unreceived.front());
+    if (unreceived.size() == most_messages_told) text += " and " + with_origin(evidence, unreceived.back());
     if (unreceived.size() > most_messages_told) text += " and " + std::to_string(unreceived.size() - 1) + " more";
     return text + ", which no receive has taken";
 }
@@ -233,7 +286,7 @@ std::string what_it_awaits(const Evidence& evidence, const std::vector<MessageRe
     for (size_t index = 0; index < std::min(awaited.size(), most_messages_told); ++index) {
         const bool sends = evidence.trace.messages->context(awaited[index]).direction() == Direction::send;
         text += (index == 0 ? "waits " : " and ") + std::string{sends ? "to send " : "for "} +
-                with_origin(evidence.trace, awaited[index]);
+                with_origin(evidence, awaited[index]);
     }
     return awaited.size() > most_messages_told
                ? text + " and " + std::to_string(awaited.size() - most_messages_told) + " more"
@@ -280,6 +333,25 @@ void add_messages_of_deadlock(const Evidence& evidence, const Deadlock& deadlock
         if (waits.empty() && sent.empty()) continue;
         finding.notes.push_back(sentence("rank " + std::to_string(trace.processes[id].rank) + " " + waits +
                                          (waits.empty() || sent.empty() ? "" : ". It ") + sent));
+        if (awaited.empty()) continue;
+        if (const std::string shortfall = shortfall_of(evidence, awaited.front()); !shortfall.empty())
+            finding.notes.back() += " " + shortfall;
+        if (const MessageRef dropped = dropped_partner(evidence, awaited.front())) {
+            finding.message += " " + sentence(rank_of(trace, dropped) + " dropped the Work of its " +
+                                              trace.messages->context(dropped).function +
+                                              " without waiting for it, and gloo then never finishes the message");
+            finding.notes.push_back("The Work came from " + function_and_site(trace, dropped) + ".");
+            finding.help = "keep the Work that isend or irecv returns, and call its wait().";
+        }
+    }
+    const auto timed_out = std::ranges::find_if(deadlock.crowds, [&](const std::vector<ProcessId>& crowd) {
+        const MessageRef given_up = abandoned_message(trace, crowd.front());
+        return given_up && tells_of_timeout(trace.messages->error(given_up)->text);
+    });
+    if (timed_out != deadlock.crowds.end()) {
+        finding.notes.push_back("The wait of rank " + std::to_string(trace.processes[timed_out->front()].rank) +
+                                " timed out after " + duration_text(evidence.standing(timed_out->front()).for_ns) +
+                                ". A longer timeout would not help.");
     }
 }
 

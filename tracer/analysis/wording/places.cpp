@@ -17,7 +17,10 @@ std::string wait_text(const Trace& trace, ProcessId process, const Wait& wait) {
     if (first.kind == WaitKind::send) text += ", sending to " + peer;
     if (first.kind == WaitKind::collective && first.call != no_id)
         text += ", for " + call_name(trace, {process, first.call});
-    if (first.kind != WaitKind::collective && first.tag >= 0) text += " with tag " + std::to_string(first.tag);
+    const bool is_default =
+        first.tag == 0 && first.comm != no_id && trace.comms[first.comm].kind == CommKind::torch_group;
+    if (first.kind != WaitKind::collective && first.tag >= 0 && !is_default)
+        text += " with tag " + std::to_string(first.tag);
     return wait.targets.size() == 1 ? text : text + " and " + std::to_string(wait.targets.size() - 1) + " more";
 }
 

@@ -29,12 +29,14 @@ public:
         if (!line_->prepared) return;
         call_ = recorder().post(*line_->prepared, envelope_, nullptr);
         if (address && sends()) recorder().record_input(call_, payload_, region_at(address));
+        if (address && !sends()) claim_memory(address);
     }
     Posted(const Posted&) = delete;
     Posted& operator=(const Posted&) = delete;
     // A device runs its queue whether or not the program keeps the Work.
     ~Posted() {
         if (!is_queued()) end({.state = MessageState::released});
+        std::erase(receiving(), this);
     }
 
     [[nodiscard]] bool may_yet_end() const { return static_cast<bool>(call_); }
@@ -67,7 +69,7 @@ public:
     void complete(PyObject* work, const void* address, bool waited) {
         const Envelope matched{is_wildcard() ? source_of(work) : envelope_.peer, 0, envelope_.tag};
         if (matched.peer < 0) return end({.state = MessageState::released});
-        if (address) {
+        if (address && !shares_memory_) {
             const Region data = region_at(address);
             recorder().record_output(call_, payload_, sends() ? Region{} : data, sends() ? data : Region{});
         }
@@ -93,6 +95,24 @@ private:
         return static_cast<int32_t>(PyLong_AsLong(PyList_GetItem(world_ranks_.get(), member)));
     }
 
+    // The open receives whose data is to be read. It is never destroyed, as Works may outlive it.
+    static std::vector<Posted*>& receiving() {
+        static auto& all = *new std::vector<Posted*>;
+        return all;
+    }
+
+    // PyTorch's pipelines greet both neighbours with one scratch tensor, which then holds either's data.
+    void claim_memory(const void* address) {
+        first_byte_ = reinterpret_cast<uintptr_t>(address);
+        end_byte_ = first_byte_ + static_cast<uintptr_t>(line_->arguments.primary()->bytes().value_or(0));
+        std::erase_if(receiving(), [](const Posted* other) { return !other->may_yet_end(); });
+        for (Posted* const other : receiving()) {
+            if (other->first_byte_ < end_byte_ && first_byte_ < other->end_byte_)
+                shares_memory_ = other->shares_memory_ = true;
+        }
+        receiving().push_back(this);
+    }
+
     static int32_t source_of(PyObject* work) {
         const Owned source{PyObject_CallMethod(work, "_source_rank", nullptr)};
         const auto member = static_cast<int32_t>(source ? PyLong_AsLong(source.get()) : -1);
@@ -112,6 +132,9 @@ private:
     Owned world_ranks_;  // a list, by member; empty where they are not known
     Call call_;
     Payload payload_;
+    uintptr_t first_byte_ = 0;
+    uintptr_t end_byte_ = 0;
+    bool shares_memory_ = false;
 };
 using PostedPtr = std::unique_ptr<Posted>;
 

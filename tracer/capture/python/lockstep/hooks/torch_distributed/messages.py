@@ -150,7 +150,7 @@ def _wait_line(has_timeout: bool) -> MessageLine:
         return known
     # analysis/unwinding.cpp reads this setting.
     arguments = Description("", "torch", settings="timeout" if has_timeout else "")
-    return remember(_wait_lines, key, _capture.make_message_line(None, "wait", arguments, "", script_site))
+    return remember(_wait_lines, key, _capture.make_message_line(None, "Work.wait", arguments, "", script_site))
 
 
 def wait(plain_wait: Function, work: Any, *args: Any, **kwargs: Any) -> Any:
