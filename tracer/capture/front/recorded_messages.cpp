@@ -21,6 +21,7 @@ PreparedPtr ProcessRecorder::prepare_message(CommEndPtr comm_end, std::string_vi
     if (!prepared) return nullptr;
     return safely([&] {
         prepared->context.label = function;
+        function.copy(prepared->function.data(), prepared->function.size());
         prepared->context.thread = thread_log().number;
         prepared->context.nesting = this_thread.composite_depth > 0 ? Nesting::part : Nesting::single;
         return prepared;

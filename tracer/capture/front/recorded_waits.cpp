@@ -12,12 +12,15 @@ namespace {
 }  // namespace
 
 // A wait that goes on with fewer targets keeps its beginning.
-inline void ProcessRecorder::show_blocked(ThreadLog& log, const Blocked& wait, std::string_view function,
-                                          const spool::CallSite* site) noexcept {
+[[gnu::always_inline]] inline void ProcessRecorder::show_blocked(ThreadLog& log, const Blocked& wait,
+                                                                 std::string_view function,
+                                                                 const spool::CallSite* site) noexcept {
     spool::Writer& spool = *writer();
     LastWait& last = log.last_wait;
     if (last.since_ticks == 0 || last.until_ticks != 0) {
-        last = {wait.call, wait.since_post ? log.time.left() : spool.ticks()};
+        last.call = wait.call;
+        last.since_ticks = wait.since_post ? log.time.left() : spool.ticks();
+        last.until_ticks = 0;
         log.time.arrive(spool, site != nullptr ? site->identity : 0, last.since_ticks);
     }
     if (log.wait_slot == nullptr) log.wait_slot = spool.take_wait_slot(log.number);
@@ -31,7 +34,8 @@ inline void ProcessRecorder::show_blocked(ThreadLog& log, const Blocked& wait, s
 void ProcessRecorder::begin_wait(const Blocked& wait) noexcept {
     if (!recording()) return;
     if (wait.call != nullptr && this_thread.log != nullptr) {
-        return show_blocked(*this_thread.log, wait, wait.call->context.label, wait.call->context.call_site.get());
+        return show_blocked(*this_thread.log, wait, {wait.call->function.data(), wait.call->function.size()},
+                            wait.call->context.call_site.get());
     }
     safely([&] { show_blocked(thread_log(), wait, wait.function, call_site_of(wait.caller).get()); });
 }

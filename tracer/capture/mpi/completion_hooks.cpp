@@ -113,51 +113,49 @@ private:
     }
 
     void show(bool any, bool incomplete) {
-        scratch_.targets.clear();
-        for (const PendingTarget& pending : scratch_.pending) scratch_.targets.push_back(pending.target);
-        waiting_.show({.any = any, .incomplete = incomplete, .targets = scratch_.targets, .call = call_});
+        waiting_.show({.any = any, .incomplete = incomplete, .targets = scratch_.pending.targets, .call = call_});
     }
 
     // Drops the requests that are over, without completing them, until one is left. False if MPI reports an error.
     bool drop_finished() {
         const ErrorsReturn tolerant;
-        std::vector<PendingTarget>& pending = scratch_.pending;
-        size_t left = pending.size();
-        bool healthy = true;
+        auto& [targets, sources] = scratch_.pending;
         // Sends are usually posted last and over first.
-        for (auto each = pending.rbegin(); each != pending.rend() && left > 1 && healthy; ++each) {
+        for (size_t position = sources.size(); position-- > 0 && sources.size() > 1;) {
             int done = 0;
-            healthy =
-                !each->can_be_polled || PMPI_Request_get_status(each->handle, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS;
-            if (done == 0 || !healthy) continue;
-            each->handle = MPI_REQUEST_NULL;
-            --left;
+            if (sources[position].can_be_polled &&
+                PMPI_Request_get_status(sources[position].handle, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS)
+                return false;
+            if (done == 0) continue;
+            if (position + 1 < sources.size()) {
+                sources[position] = sources.back();
+                targets[position] = targets.back();
+            }
+            sources.pop_back();
+            targets.pop_back();
         }
-        if (left < pending.size())
-            std::erase_if(pending, [](const PendingTarget& each) { return each.handle == MPI_REQUEST_NULL; });
-        return healthy;
+        return true;
     }
 
     void show_targets(Blocking blocks) {
-        std::vector<PendingTarget>& pending = scratch_.pending;
-        pending.clear();
-        const bool incomplete = !list_targets({places_, scratch_.handles.size()}, pending);
-        if (pending.empty() && !incomplete) return;
+        const std::vector<Awaited>& targets = scratch_.pending.targets;
+        const bool incomplete = !list_targets({places_, scratch_.handles.size()}, scratch_.pending);
+        if (targets.empty() && !incomplete) return;
         show(blocks == Blocking::until_any, incomplete);
+        if (targets.empty() || blocks != Blocking::until_all) return;
         // A peer whose message has come is no longer waited for, and must not be drawn into a deadlock or blamed for
         // the time. Waitall does not tell, so the polling that it would do is done here until one request is left.
-        const auto is_message = [](const PendingTarget& each) { return each.target.kind != WaitKind::collective; };
-        size_t shown = pending.size();
-        for (size_t polls = 1; blocks == Blocking::until_all && pending.size() > 1; ++polls) {
-            if (std::ranges::none_of(pending, is_message) || !drop_finished()) break;
-            if (pending.size() == shown || polls % polls_per_update != 0) continue;
+        const auto is_message = [](const Awaited& each) { return each.kind != WaitKind::collective; };
+        size_t shown = targets.size();
+        for (size_t polls = 1; targets.size() > 1 && std::ranges::any_of(targets, is_message) && drop_finished();
+             ++polls) {
+            if (targets.size() == shown || polls % polls_per_update != 0) continue;
             show(false, incomplete);
-            shown = pending.size();
+            shown = targets.size();
         }
-        if (pending.size() != shown) show(false, incomplete);
-        if (pending.empty() || blocks != Blocking::until_all) return;
-        last_ = pending[0].index;
-        if (pending.size() == 1) in_call_.thread().current_call = pending[0].target.call.index;
+        if (targets.size() != shown) show(false, incomplete);
+        last_ = scratch_.pending.sources[0].index;
+        if (targets.size() == 1) in_call_.thread().current_call = targets[0].call.index;
     }
 
     static constexpr size_t polls_per_update = 64;

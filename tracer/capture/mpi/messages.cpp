@@ -5,16 +5,6 @@
 namespace lockstep::capture {
 namespace {
 
-// The ABI fixes these fields, and MPI_Get_count would take as long as all the rest.
-int64_t bytes_in(const MPI_Status& status) {
-#ifdef OPEN_MPI
-    return static_cast<int64_t>(status._ucount);
-#else
-    const auto high = static_cast<uint32_t>(status.count_hi_and_cancelled) >> 1;
-    return int64_t{high} << 32 | static_cast<uint32_t>(status.count_lo);
-#endif
-}
-
 bool was_cancelled(const MPI_Status& status) {
     int cancelled = 0;
     PMPI_Test_cancelled(&status, &cancelled);
@@ -40,25 +30,21 @@ void PendingMessage::read_output(int64_t bytes) {
     }
 }
 
-void PendingMessage::end(const Outcome& outcome) {
-    if (!call_) return;
+void PendingMessage::end_unusually(const Outcome& outcome) {
     MessageEnd end{.posted = envelope_, .waited = outcome.waited, .by_chance = outcome.by_chance};
     Envelope matched = envelope_;
-    int64_t bytes = unknown_bytes;
     bool status_tells = outcome.status != nullptr;
-    if (outcome.code != MPI_SUCCESS) [[unlikely]] {
+    if (outcome.code != MPI_SUCCESS) {
         const CallError error = describe_error(outcome.code);
         host->fail(call_, error);
         end.state = MessageState::failed;
         status_tells = status_tells && error.error_class == ErrorClass::truncated;
-    } else if (cancelling_ && status_tells && was_cancelled(*outcome.status)) [[unlikely]] {
+    } else if (cancelling_ && status_tells && was_cancelled(*outcome.status)) {
         end.state = MessageState::cancelled;
         status_tells = false;
     }
     if (status_tells && known_->direction == Direction::receive) {
-        if (end.state == MessageState::done) bytes = bytes_in(*outcome.status);
-        const int64_t room = envelope_.count * known_->item_bytes;
-        if (bytes >= 0 && bytes <= room) end.unfilled_bytes = room - bytes;
+        if (end.state == MessageState::done) end.unfilled_bytes = unfilled_by(*outcome.status);
         if (envelope_.wildcards != 0 && known_->is_peer(outcome.status->MPI_SOURCE)) {
             matched = {outcome.status->MPI_SOURCE, 0, outcome.status->MPI_TAG};
             end.matched = &matched;
@@ -68,10 +54,9 @@ void PendingMessage::end(const Outcome& outcome) {
         end.state = MessageState::released;
     // Where requests share a handle, the Wait may be for another one, whose buffer the program has back.
     const bool buffer_is_ours = known_->direction == Direction::receive || !outcome.by_chance;
-    if (payload_ && end.state == MessageState::done && buffer_is_ours) [[unlikely]]
-        read_output(bytes);
-    if (outcome.came_last) host->held_up_by(known_->world_rank_of(matched.peer), outcome.waited);
-    host->end_message(std::exchange(call_, {}), *known_->prepared, end);
+    if (payload_ && end.state == MessageState::done && buffer_is_ours)
+        read_output(end.unfilled_bytes == unknown_bytes ? 0 : room() - end.unfilled_bytes);
+    finish(end, matched.peer, outcome);
     cancelling_ = false;
 }
 

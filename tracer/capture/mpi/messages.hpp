@@ -30,7 +30,10 @@ public:
         const bool receives = given.direction == Direction::receive;
         const int any_peer = receives && given.peer == MPI_ANY_SOURCE ? Message::any_peer : 0;
         const int any_tag = receives && given.tag == MPI_ANY_TAG ? Message::any_tag : 0;
-        envelope_ = {given.peer, static_cast<uint8_t>(any_peer | any_tag), given.tag, given.count};
+        envelope_.peer = given.peer;
+        envelope_.wildcards = any_peer | any_tag;
+        envelope_.tag = given.tag;
+        envelope_.count = given.count;
     }
 
     explicit operator bool() const { return static_cast<bool>(known_); }
@@ -38,11 +41,11 @@ public:
     [[nodiscard]] int32_t world_rank_of(int peer) const { return known_->world_rank_of(peer); }
     [[nodiscard]] Call call() const { return call_; }
     [[nodiscard]] Prepared* prepared() const { return known_->prepared.get(); }
-    [[nodiscard]] Awaited target() const {
-        return {.kind = known_->direction == Direction::send ? WaitKind::send : WaitKind::receive,
-                .peer = known_->world_rank_of(envelope_.peer),
-                .tag = (envelope_.wildcards & Message::any_tag) != 0 ? -1 : static_cast<int32_t>(envelope_.tag),
-                .comm_end = known_->comm_end};
+    void describe(Awaited& target) const {
+        target.kind = known_->direction == Direction::send ? WaitKind::send : WaitKind::receive;
+        target.peer = known_->world_rank_of(envelope_.peer);
+        target.tag = (envelope_.wildcards & Message::any_tag) != 0 ? -1 : static_cast<int32_t>(envelope_.tag);
+        target.comm_end = known_->comm_end;
     }
 
     // A persistent request's message is posted again and again.
@@ -53,15 +56,45 @@ public:
             read_input();
     }
     // Each does nothing unless the message is posted.
-    void end(const Outcome& outcome);
+    void end(const Outcome& outcome) {
+        if (!call_) return;
+        if (outcome.code != MPI_SUCCESS || envelope_.wildcards != 0 || cancelling_ || payload_) [[unlikely]]
+            return end_unusually(outcome);
+        MessageEnd end{.waited = outcome.waited, .by_chance = outcome.by_chance};
+        if (known_->direction == Direction::receive && outcome.status != nullptr)
+            end.unfilled_bytes = unfilled_by(*outcome.status);
+        finish(end, envelope_.peer, outcome);
+    }
     void release();
     void note_cancelling();
+    void forget() {
+        known_ = {};
+        call_.index = Call{}.index;
+        payload_.reset();
+    }
 
     // A probe has matched the message, and another call will receive it.
     void note_match(const MPI_Status& status, bool waited);
     void receive_into(const Invocation& invocation, const void* address, int64_t count, MPI_Datatype type);
 
 private:
+    // The ABI fixes these fields, and MPI_Get_count would take as long as all the rest.
+    [[nodiscard]] int64_t unfilled_by(const MPI_Status& status) const {
+#ifdef OPEN_MPI
+        const auto bytes = static_cast<int64_t>(status._ucount);
+#else
+        const auto high = static_cast<uint32_t>(status.count_hi_and_cancelled) >> 1;
+        const int64_t bytes = int64_t{high} << 32 | static_cast<uint32_t>(status.count_lo);
+#endif
+        return bytes >= 0 && bytes <= room() ? room() - bytes : unknown_bytes;
+    }
+    [[nodiscard]] int64_t room() const { return envelope_.count * known_->item_bytes; }
+    void end_unusually(const Outcome& outcome);
+    void finish(const MessageEnd& end, int peer, const Outcome& outcome) {
+        if (outcome.came_last) host->held_up_by(known_->world_rank_of(peer), outcome.waited);
+        host->end_message(call_, *known_->prepared, end);
+        call_.index = Call{}.index;
+    }
     void read_input();
     void read_output(int64_t bytes);
 

@@ -74,19 +74,22 @@ struct RecentCall {
     [[nodiscard]] bool holds_at(Addresses at) const;
 };
 
-struct PendingTarget {
-    MPI_Request handle;
-    uint32_t index;  // among the requests of the call
-    Awaited target;
-    bool can_be_polled = true;
+// What a Wait waits for. The two lists go side by side.
+struct PendingTargets {
+    struct Source {
+        MPI_Request handle{};
+        uint32_t index = 0;  // among the requests of the call
+        bool can_be_polled = true;
+    };
+    std::vector<Awaited> targets;
+    std::vector<Source> sources;
 };
 
 // Reused, so that a polling loop does not allocate.
 struct CompletionScratch {
     std::vector<MPI_Request> handles;
     std::vector<MPI_Status> statuses;
-    std::vector<PendingTarget> pending;
-    std::vector<Awaited> targets;
+    PendingTargets pending;
 };
 
 struct GuardWatch;

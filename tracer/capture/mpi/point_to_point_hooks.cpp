@@ -15,7 +15,9 @@ constexpr Direction send = Direction::send, receive = Direction::receive;
 
 // Makes a blocking call for these messages, which have been posted, and returns how it went. The second may be false.
 Outcome wait_for(Invocation& invocation, const PendingMessage& first, const PendingMessage& second = {}) {
-    const std::array targets{first.target(), second ? second.target() : Awaited{}};
+    std::array<Awaited, 2> targets;
+    first.describe(targets[0]);
+    if (second) second.describe(targets[1]);
     const InCall in_call{mpi_thread(invocation), first.call()};
     Waiting waiting;
     // One half of a Sendrecv may be done, and MPI does not tell which. So it is stuck only if both peers are.
@@ -90,7 +92,8 @@ int send_and_replace(Invocation& invocation, Data data, Count count, Type type, 
 }
 
 // Makes the call that gives a message its request.
-int hand_out_request(Invocation& invocation, PendingMessage& message, const MPI_Request* request) {
+[[gnu::always_inline]] inline int hand_out_request(Invocation& invocation, PendingMessage& message,
+                                                   const MPI_Request* request) {
     const bool persistent = invocation.hook->form == Form::persistent_init;
     const InCall in_call{mpi_thread(invocation), message.call()};
     const int code = invocation.forward();
@@ -122,7 +125,8 @@ int probe(Invocation& invocation, int source, int tag, MPI_Comm comm) {
     if (message.has_flaw()) return exchange(invocation, none, message, 3);
     MPI_Status own;
     const MPI_Status* const status = with_status(invocation, 3, &own);
-    const Awaited target = message.target();
+    Awaited target;
+    message.describe(target);
     Waiting waiting;
     waiting.show({.targets = {&target, 1}, .call = message.prepared()});
     const int code = invocation.forward();

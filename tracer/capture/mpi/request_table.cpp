@@ -26,26 +26,11 @@ void RequestTable::grow() {
     spare_.reserve(requests_.capacity());
     spare_.push_back(requests_.back().get());
     if (2 * requests_.size() <= slots_.size()) return;
-    const std::vector<Slot> old = std::exchange(slots_, std::vector<Slot>(std::max<size_t>(64, 2 * slots_.size())));
+    const std::vector<Slot> old = std::exchange(slots_, std::vector<Slot>(std::max<size_t>(256, 2 * slots_.size())));
     mask_ = slots_.size() - 1;
     for (const Slot& slot : old) {
         if (slot.oldest != nullptr) slot_of(slot.handle) = slot;
     }
-}
-
-Request& RequestTable::add(MPI_Request handle, const MPI_Request* place) {
-    if (spare_.empty()) [[unlikely]]
-        grow();
-    Request& request = *spare_.back();
-    spare_.pop_back();
-    Slot& slot = slot_of(to_word(handle));
-    request.place = place;
-    request.older = slot.newest;
-    request.newer = nullptr;
-    (slot.newest != nullptr ? slot.newest->newer : slot.oldest) = &request;
-    slot.newest = &request;
-    slot.handle = to_word(handle);
-    return request;
 }
 
 // Later slots of the run move up, so that no search stops short of them.
@@ -56,17 +41,6 @@ void RequestTable::vacate(Slot& slot) {
         slots_[hole] = std::exchange(slots_[next], {});
         hole = next;
     }
-}
-
-void RequestTable::remove(MPI_Request handle, Request& request) {
-    Slot& slot = slot_of(to_word(handle));
-    (request.older != nullptr ? request.older->newer : slot.oldest) = request.newer;
-    (request.newer != nullptr ? request.newer->older : slot.newest) = request.older;
-    if (slot.oldest == nullptr) vacate(slot);
-    request.collective.reset();
-    request.message = {};
-    request.second_message.reset();
-    spare_.push_back(&request);
 }
 
 }  // namespace lockstep::capture

@@ -39,8 +39,30 @@ public:
         return choose(slot, place);
     }
     // A request with nothing in it, and the newest with its handle.
-    [[nodiscard]] Request& add(MPI_Request handle, const MPI_Request* place);
-    void remove(MPI_Request handle, Request& request);
+    [[nodiscard]] Request& add(MPI_Request handle, const MPI_Request* place) {
+        if (spare_.empty()) [[unlikely]]
+            grow();
+        Request& request = *spare_.back();
+        spare_.pop_back();
+        Slot& slot = slot_of(to_word(handle));
+        request.place = place;
+        request.older = slot.newest;
+        request.newer = nullptr;
+        (slot.newest != nullptr ? slot.newest->newer : slot.oldest) = &request;
+        slot.newest = &request;
+        slot.handle = to_word(handle);
+        return request;
+    }
+    void remove(MPI_Request handle, Request& request) {
+        Slot& slot = slot_of(to_word(handle));
+        (request.older != nullptr ? request.older->newer : slot.oldest) = request.newer;
+        (request.newer != nullptr ? request.newer->older : slot.newest) = request.older;
+        if (slot.oldest == nullptr) vacate(slot);
+        request.collective.reset();
+        request.message.forget();
+        request.second_message.reset();
+        spare_.push_back(&request);
+    }
     // Null if there is none.
     [[nodiscard]] Request* newest(MPI_Request handle) {
         return slots_.empty() ? nullptr : slot_of(to_word(handle)).newest;

@@ -96,12 +96,11 @@ void record_completion(CollectiveRequest& request, int code, bool waited) {
 }
 
 // Isendrecv's status is about its receive, and MPICH 4.0 leaves it unset.
-void end_messages(Request& request, Outcome outcome) {
-    if (request.second_message) [[unlikely]] {
-        outcome.status = nullptr;
-        request.second_message->end({outcome.code, nullptr, outcome.waited, outcome.by_chance});
-    }
-    request.message.end(outcome);
+[[gnu::always_inline]] inline void end_messages(Request& request, const Outcome& outcome, bool certain) {
+    if (request.second_message) [[unlikely]]
+        request.second_message->end({outcome.code, nullptr, outcome.waited, outcome.by_chance || !certain});
+    request.message.end({outcome.code, request.second_message ? nullptr : outcome.status, outcome.waited,
+                         outcome.by_chance || !certain, outcome.came_last});
 }
 
 void release_messages(Request& request) {
@@ -109,19 +108,19 @@ void release_messages(Request& request) {
     request.message.release();
 }
 
-void settle(MPI_Request handle, const MPI_Request* place, Outcome outcome, bool released) {
+[[gnu::always_inline]] inline void settle(MPI_Request handle, const MPI_Request* place, const Outcome& outcome,
+                                          bool released) {
     std::unique_ptr<CollectiveRequest> taken;
     CollectiveRequest* finished = nullptr;
     {
         const auto lock = table.lock();
         const auto [request, certain] = table.requests.find(handle, place);
         if (request == nullptr) return;
-        outcome.by_chance = outcome.by_chance || !certain;
         if (std::exchange(request->active, false)) {
             finished = request->collective.get();
-            end_messages(*request, outcome);
+            end_messages(*request, outcome, certain);
         }
-        table.remove_footprint(finished);
+        if (finished != nullptr) table.remove_footprint(finished);
         if (released && !request->persistent) {
             taken = std::move(request->collective);
             table.drop(handle, *request);
@@ -131,8 +130,16 @@ void settle(MPI_Request handle, const MPI_Request* place, Outcome outcome, bool 
 }
 
 // The caller has the table to itself.
-template <typename Visit>
-bool visit_targets(std::span<const MPI_Request> handles, const MPI_Request* places, const Visit& visit) {
+inline bool find_targets(std::span<const MPI_Request> handles, const MPI_Request* places, PendingTargets& pending) {
+    pending.targets.clear();
+    pending.sources.clear();
+    const auto add = [&](uint32_t index, bool can_be_polled) -> Awaited& {
+        PendingTargets::Source& source = pending.sources.emplace_back();
+        source.handle = handles[index];
+        source.index = index;
+        source.can_be_polled = can_be_polled;
+        return pending.targets.emplace_back();
+    };
     bool all_known = true;
     for (uint32_t index = 0; index < handles.size(); ++index) {
         MPI_Request handle = handles[index];
@@ -141,16 +148,15 @@ bool visit_targets(std::span<const MPI_Request> handles, const MPI_Request* plac
         all_known = all_known && request != nullptr;
         if (request == nullptr || !request->active) continue;
         if (request->message) {
-            visit({handle, index, request->message.target()});
+            request->message.describe(add(index, true));
             // It may be done, and MPI does not tell.
             all_known = all_known && !request->second_message;
         } else if (const KnownCall* known_call = request->collective ? request->collective->known_call.get() : nullptr;
                    known_call != nullptr && known_call->comm) {
-            const Awaited call{.kind = WaitKind::collective,
-                               .comm_end = known_call->comm->comm_end.get(),
-                               .call = request->collective->call};
             // Not every library can tell the status of a persistent collective.
-            visit({handle, index, call, !request->persistent});
+            add(index, !request->persistent) = {.kind = WaitKind::collective,
+                                                .comm_end = known_call->comm->comm_end.get(),
+                                                .call = request->collective->call};
         } else {
             all_known = false;
         }
@@ -187,7 +193,7 @@ void add_request(const MPI_Request* handle, PendingMessage& message, PendingMess
     Request* request = request_to_share(newest, handle);
     if (newest != nullptr) table.note_shared_handle(*newest);
     if (request != nullptr) {
-        if (request->active) end_messages(*request, {.by_chance = true});
+        if (request->active) end_messages(*request, {}, false);
         request->place = handle;
         request->second_message.reset();
         ++request->merged;
@@ -240,7 +246,7 @@ void check_vectors_before_wait(std::span<const MPI_Request> handles) {
     }
 }
 
-void complete_request(MPI_Request handle, const MPI_Request* place, Outcome outcome) {
+void complete_request(MPI_Request handle, const MPI_Request* place, const Outcome& outcome) {
     settle(handle, place, outcome, true);
 }
 
@@ -263,15 +269,18 @@ void free_request(const MPI_Request* place) {
     table.drop(*place, *request);
 }
 
-bool list_targets(std::span<const MPI_Request> handles, std::vector<PendingTarget>& targets) {
+bool list_targets(std::span<const MPI_Request> handles, PendingTargets& pending) {
     const auto lock = table.lock();
-    return visit_targets(handles, handles.data(), [&](const PendingTarget& pending) { targets.push_back(pending); });
+    return find_targets(handles, handles.data(), pending);
 }
 
 bool list_targets(std::span<const MPI_Request> handles, const MPI_Request* places,
                   const std::function<void(const Awaited&)>& add) {
     const std::lock_guard lock{table.mutex};
-    return visit_targets(handles, places, [&](const PendingTarget& pending) { add(pending.target); });
+    PendingTargets pending;
+    const bool all_known = find_targets(handles, places, pending);
+    std::ranges::for_each(pending.targets, add);
+    return all_known;
 }
 
 RequestsShared::RequestsShared() { ++table.sharers; }

@@ -35,14 +35,14 @@ void start_request(const Invocation& invocation, const MPI_Request* handle);
 // Before a Wait for all of these, in which MPI may well crash on arrays that have changed.
 void check_vectors_before_wait(std::span<const MPI_Request> handles);
 // `handle` is what `place` held before it was completed or freed.
-void complete_request(MPI_Request handle, const MPI_Request* place, Outcome outcome);
+void complete_request(MPI_Request handle, const MPI_Request* place, const Outcome& outcome);
 // The operation is over, but the program still holds the request.
 void note_request_done(MPI_Request handle, const MPI_Status* status);
 void cancel_request(const MPI_Request* place);
 void free_request(const MPI_Request* place);
 
-// Appends what these requests wait for. False if some are not known.
-bool list_targets(std::span<const MPI_Request> handles, std::vector<PendingTarget>& targets);
+// Lists what these requests wait for. False if some are not known.
+bool list_targets(std::span<const MPI_Request> handles, PendingTargets& pending);
 // The same for any thread to call, while a RequestsShared exists. `handles` is a copy of `places`, which MPI may be
 // writing to.
 bool list_targets(std::span<const MPI_Request> handles, const MPI_Request* places,
