@@ -27,11 +27,12 @@ Plan example_plan() {
             .arguments = {strided, test::exchange(Op::gatherv, Buffer{2, column}, test::blocks({0, -5}), 1), strided},
             .sites = {"app.c:3"},
             .collectives = {{.seq = 38,
-                             .calls = {{.rank = 1, .passed = 2, .input = {1, 2}, .never_waits = true}, {}},
+                             .calls = {{.rank = 1, .passed = 2, .input = {1, 2}, .never_waits = true},
+                                       {.envelope = {.tag = 7, .mode = SendMode::buffered}}},
                              .fault = Kind::count_mismatch,
-                             .focus = true}},
-            .scripts = {{}, {{0, 0}, {0, 0, true}}},
-            .blockages = {{.rank = 1, .sends = true}}};
+                             .focus = true,
+                             .is_message = true}},
+            .scripts = {{}, {{0, 0}, {0, 0, true}}}};
 }
 
 TEST(PlanFile, GivesTheExecutorWhatWasPlanned) {
@@ -55,7 +56,10 @@ TEST(PlanFile, GivesTheExecutorWhatWasPlanned) {
     EXPECT_TRUE(collective.calls[0].never_waits);
     EXPECT_EQ(plan.bytes_of(collective.calls[0].input).back(), std::byte{255});
     EXPECT_TRUE(plan.scripts.at(1).at(1).wait);
-    EXPECT_EQ(plan.blockages.at(0).peer, unknown_rank);
+    EXPECT_TRUE(collective.is_message);
+    EXPECT_EQ(collective.calls[1].envelope.peer, std::nullopt);
+    EXPECT_EQ(collective.calls[1].envelope.tag, 7);
+    EXPECT_EQ(collective.calls[1].envelope.mode, SendMode::buffered);
 }
 
 TEST(PlanFile, NeedsNoDataButAllOfThePlan) {

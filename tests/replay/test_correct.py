@@ -87,7 +87,7 @@ def test_the_reproducer_of_a_whole_run_makes_the_same_calls(mpi, every_call, nam
 def test_substitutions_are_stated(mpi, trace):
     result = replay(record(mpi, trace, HERE / "faults.c", "substitutes"), "--all")
     assert result["outcome"] == "clean"
-    for text in ("user-defined operation", "Win_fence (1)", "absolute addresses", "Point-to-point"):
+    for text in ("user-defined operation", "Win_fence (1)", "absolute addresses"):
         assert says(result["notes"], text)
 
 

@@ -32,7 +32,6 @@ FAULTS = {
     "stray_broadcast.c": ({"wrong_result", "error"}, "Dropped the stray Bcast #1"),
     "missing_rank_error_path.c": ({"hang"}, "on rank 0, with the majority's arguments"),
     "comm_create_subset.c": ({"hang", "error"}, "majority's arguments"),
-    "p2p_collective_cycle.c": ({"hang"}, "point-to-point"),
     "displs_overflow.c": ({"crash"}, "Gatherv"),
 }
 QUICK = {"wrong_root", "short_block", "crossed_order", "displs_overflow.c"}

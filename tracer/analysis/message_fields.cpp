@@ -23,6 +23,10 @@ ShownMessage shown_message(const Trace& trace, MessageRef ref) {
     return shown;
 }
 
+bool names_message(const Finding& finding) {
+    return std::ranges::any_of(finding.groups, [](const RankGroup& group) { return group.message.has_value(); });
+}
+
 std::string peer_text(const Trace& trace, MessageRef ref) {
     const std::optional<int32_t> peer = shown_message(trace, ref).peer;
     return (trace.messages->context(ref).direction() == Direction::send ? "to " : "from ") +

@@ -9,6 +9,7 @@
 namespace lockstep {
 
 [[nodiscard]] ShownMessage shown_message(const Trace& trace, MessageRef ref);
+[[nodiscard]] bool names_message(const Finding& finding);
 
 // "to rank 3", "from any rank"
 [[nodiscard]] std::string peer_text(const Trace& trace, MessageRef ref);

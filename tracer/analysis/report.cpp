@@ -4,6 +4,7 @@
 #include <map>
 
 #include "analysis/call_fields.hpp"
+#include "analysis/message_fields.hpp"
 #include "analysis/outcome.hpp"
 #include "analysis/text_table.hpp"
 #include "analysis/whereabouts.hpp"
@@ -138,7 +139,8 @@ std::vector<std::string> next_steps(const Trace& trace, const Finding& finding, 
     const bool any_stacks =
         std::ranges::any_of(trace.processes, [](const Process& each) { return each.snapshot && !each.imported; });
     if (any_stacks && traits_of(finding.kind).is_outcome) commands.push_back("lockstep stacks " + path);
-    if (finding.call && !agrees_so_far(finding) && is_described(trace, finding.call))
+    const bool has_call = finding.call && is_described(trace, finding.call);
+    if ((has_call || names_message(finding)) && !agrees_so_far(finding))
         commands.push_back("lockstep replay " + path + " --finding " + std::to_string(finding.id));
     return commands;
 }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <wordexp.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <climits>
 #include <csignal>
@@ -10,6 +11,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "analysis/messages/faults.hpp"
 #include "cli/command.hpp"
 #include "cli/open_trace.hpp"
 #include "cli/progress.hpp"
@@ -63,6 +65,20 @@ int32_t positive(const char* option, int64_t value) {
     return static_cast<int32_t>(value);
 }
 
+// Of a long run, only the latest messages are loaded. If a finding's are not among them, the verdict has those.
+std::shared_ptr<const Excerpt> excerpt_for(const Options& options, const CheckedRun& run) {
+    constexpr int64_t most_messages = 1'000'000;
+    std::shared_ptr<const Excerpt> whole = run.with_messages(run.whole(), most_messages);
+    if (options.all || options.comm || options.seq) return whole;
+    const std::vector<Finding>& findings = whole->analysis.findings;
+    const auto finding =
+        options.finding ? std::ranges::find(findings, *options.finding, &Finding::id) : findings.begin();
+    const auto is_missing = [&](const RankGroup& group) {
+        return group.message && !message_at(whole->trace, {group.message->log, group.message->number});
+    };
+    return finding != findings.end() && std::ranges::any_of(finding->groups, is_missing) ? run.verdict() : whole;
+}
+
 replay::Request request_of(const Options& options, const Trace& trace, const Analysis& analysis) {
     replay::Request request{.selection = {.all = options.all}, .this_machine = options.launcher.empty()};
     if (options.finding) request.selection.finding = positive("--finding", *options.finding);
@@ -114,8 +130,8 @@ int replay_calls(Options options) {
     check_options(options);
     if (!options.launcher.empty()) options.run.launcher = words_of(options.launcher);
     OpenedTrace opened{options.trace};
-    const std::shared_ptr<const Excerpt> whole = opened.run().whole();
-    const auto& [trace, analysis] = *whole;
+    const std::shared_ptr<const Excerpt> excerpt = excerpt_for(options, opened.run());
+    const auto& [trace, analysis] = *excerpt;
     replay::DataReader read_data;
     if (const TraceFile* file = opened.file()) read_data = [file](uint64_t key) { return file->read_data(key); };
 

@@ -203,12 +203,19 @@ public:
         return checked(title, fmt::format("MPI_Wait(&{}, MPI_STATUS_IGNORE)", request));
     }
 
-    std::string block(const Blockage& blockage) const override {
-        if (blockage.sends) {
-            return fmt::format("MPI_Ssend(NULL, 0, MPI_BYTE, {}, 1, MPI_COMM_WORLD);", std::max(blockage.peer, 0));
+    std::string post(const MessageCode& end) const override {
+        Lines arguments{end.data.buffer, end.data.count, end.data.type, end.peer, end.tag, end.comm};
+        if (!end.request.empty()) {
+            arguments.push_back("&" + end.request);
+        } else if (end.receives) {
+            arguments.emplace_back("MPI_STATUS_IGNORE");
         }
-        return fmt::format("MPI_Recv(NULL, 0, MPI_BYTE, {}, 2, MPI_COMM_WORLD, MPI_STATUS_IGNORE);",
-                           blockage.peer == unknown_rank ? "MPI_ANY_SOURCE" : std::to_string(blockage.peer));
+        return checked(end.function,
+                       fmt::format("MPI_{}{}({})", end.function, end.large ? "_c" : "", joined(arguments)));
+    }
+
+    std::string attach_buffer(int32_t bytes) const override {
+        return fmt::format("MPI_Buffer_attach(malloc({0}), {0});", bytes);
     }
 
     std::string program(const Lines& heading, int32_t ranks, const Lines& body) const override {

@@ -48,6 +48,18 @@ struct CallCode {
     std::string colour;  // of a constructor
 };
 
+// A send or a receive.
+struct MessageCode {
+    std::string function;  // "Isend"
+    bool receives = false;
+    bool large = false;
+    std::string comm;
+    std::string request;  // empty if it blocks
+    SideCode data;
+    std::string peer;
+    std::string tag;
+};
+
 // A rank's neighbours in a graph, in one direction.
 struct NeighborsCode {
     std::string count;
@@ -96,7 +108,9 @@ public:
     [[nodiscard]] virtual std::string call(const CallCode& call) = 0;
     [[nodiscard]] virtual std::string start(const std::string& request, const std::string& title) const = 0;
     [[nodiscard]] virtual std::string wait(const std::string& request, const std::string& title) const = 0;
-    [[nodiscard]] virtual std::string block(const Blockage& blockage) const = 0;
+    [[nodiscard]] virtual std::string post(const MessageCode& end) const = 0;
+    // Gives MPI room for buffered sends.
+    [[nodiscard]] virtual std::string attach_buffer(int32_t bytes) const = 0;
 
     // The whole file, with only the helpers that the body uses.
     [[nodiscard]] virtual std::string program(const Lines& heading, int32_t ranks, const Lines& body) const = 0;

@@ -156,12 +156,13 @@ public:
         return request + ".Wait()";
     }
 
-    std::string block(const Blockage& blockage) const override {
-        if (blockage.sends) {
-            return fmt::format("MPI.COMM_WORLD.Ssend(bytearray(), {}, tag=1)", std::max(blockage.peer, 0));
-        }
-        return fmt::format("MPI.COMM_WORLD.Recv(bytearray(), {}, tag=2)",
-                           blockage.peer == unknown_rank ? "MPI.ANY_SOURCE" : std::to_string(blockage.peer));
+    std::string post(const MessageCode& end) const override {
+        return fmt::format("{}{}.{}({}, {}, tag={})", end.request.empty() ? "" : end.request + " = ", end.comm,
+                           end.function, message(end.data), end.peer, end.tag);
+    }
+
+    std::string attach_buffer(int32_t bytes) const override {
+        return fmt::format("MPI.Attach_buffer(bytearray({}))", bytes);
     }
 
     // Python looks for the name of an encoding in the first two lines, so the trace's text comes after those.

@@ -16,7 +16,7 @@
 namespace lockstep::replay {
 namespace {
 
-constexpr size_t most_steps = 2000;
+constexpr int64_t most_steps = 2000;
 constexpr int64_t most_literal_elements = 16;
 
 // One rank's call, in the terms of plain MPI.
@@ -67,11 +67,16 @@ public:
 
     std::string generate() && {
         const std::vector<SharedStep> steps = merge_scripts(plan_);
-        if (steps.size() > most_steps) {
+        // A message counts once.
+        const auto calls = std::ranges::count_if(steps, [&](const SharedStep& step) {
+            return !plan_.collectives[step.collective].is_message || (!step.wait && step.calls[0] == sending_end);
+        });
+        if (calls > most_steps) {
             throw Error{
                 fmt::format("a reproducer of {} calls would not be readable; choose up to {} with --finding or --seq",
-                            steps.size(), most_steps)};
+                            calls, most_steps)};
         }
+        attach_buffers();
         for (const SharedStep& step : steps) {
             const Collective& collective = plan_.collectives[step.collective];
             if (step.wait || collective.init != no_id) {
@@ -82,14 +87,19 @@ public:
                 }
             }
         }
-        for (const Blockage& blockage : plan_.blockages) {
-            source_.add({"", source_.comment("A message that never comes, or is never taken")});
-            source_.add_for({blockage.rank}, {dialect_.block(blockage)});
-        }
         return dialect_.program(heading(), plan_.ranks(), source_.lines());
     }
 
 private:
+    void attach_buffers() {
+        ByRank<std::string> statements;
+        for (int32_t rank = 0; rank < plan_.ranks(); ++rank) {
+            if (const int32_t bytes = plan_.buffered_bytes(rank); bytes > 0)
+                statements[rank] = dialect_.attach_buffer(bytes);
+        }
+        source_.add_for_each(statements);
+    }
+
     Lines heading() const {
         Lines lines{
             harmless(fmt::format("Lockstep's reproducer of {}{}.", plan_.title, plan_.fixed ? ", with the fix" : ""))};
@@ -109,8 +119,7 @@ private:
         const Collective& collective = plan_.collectives[step.collective];
         std::vector<std::vector<Caller>> groups;
         for (const uint32_t index : step.calls) {
-            Caller caller{index, collective.calls[index].rank,
-                          plan_.comms[collective.comm].seat(static_cast<int32_t>(index)),
+            Caller caller{index, collective.calls[index].rank, plan_.seat_of(collective, index),
                           in_plain_mpi(plan_.arguments[collective.calls[index].passed])};
             Fingerprint& call = caller.arguments;
             if (info(call.op).family != Family::data) {
@@ -161,9 +170,9 @@ private:
                     remarks_.insert(
                         fmt::format("MPI has no {}, so a type of the same width stands in.", info(dtype).name));
                 }
-                array.name = statement.name(caller.arguments.op == Op::bcast ? "data"
-                                            : which == Side::send            ? "send"
-                                                                             : "recv");
+                const bool sends = collective.is_message ? caller.index == sending_end : which == Side::send;
+                const bool is_both = caller.arguments.op == Op::bcast && !collective.is_message;
+                array.name = statement.name(is_both ? "data" : sends ? "send" : "recv");
                 // After an overflow, negative displacements are the fault, so the array does not reach back to them.
                 const int64_t lower =
                     collective.fault == Kind::count_overflow ? 0 : std::min(span.lower, layout.span().lower);
@@ -322,17 +331,31 @@ private:
         return code;
     }
 
+    MessageCode message_code(const Statement& statement, Step step) {
+        const Fingerprint& arguments = statement.callers[0].arguments;
+        const Envelope& envelope = plan_.call_of(step).envelope;
+        return {.function = plan_.function_of(step),
+                .receives = step.call == receiving_end,
+                .large = arguments.send->count > INT_MAX,
+                .comm = source_.communicator(plan_.collectives[step.collective].comm),
+                .request = arguments.form == Form::blocking ? "" : statement.name("request"),
+                .data = side_code(statement, Side::send),
+                .peer = envelope.peer ? std::to_string(*envelope.peer) : dialect_.constant("ANY_SOURCE"),
+                .tag = envelope.tag ? std::to_string(*envelope.tag) : dialect_.constant("ANY_TAG")};
+    }
+
     void write_call(uint32_t id, std::vector<Caller> callers) {
         const Collective& collective = plan_.collectives[id];
         Statement& statement = statements_.emplace_back();
         statement.number = static_cast<int>(statements_.size());
         statement.callers = std::move(callers);
         const Fingerprint& first = statement.callers[0].arguments;
-        statement.title =
-            display_name(first.op, first.form) + (collective.seq == no_seq ? "" : fmt::format(" #{}", collective.seq));
-        const uint32_t site = collective.calls[statement.callers[0].index].site;
-        source_.add({"", source_.comment(plan_.name_of(collective, &first) +
-                                         (site == no_id ? "" : ", from " + plan_.sites[site]))});
+        const Step step{id, statement.callers[0].index};
+        statement.title = collective.is_message ? plan_.function_of(step) : display_name(first.op, first.form);
+        if (collective.seq != no_seq) statement.title += fmt::format(" #{}", collective.seq);
+        const std::string name = collective.is_message ? plan_.name_of(step) : plan_.name_of(collective, &first);
+        const uint32_t site = plan_.call_of(step).site;
+        source_.add({"", source_.comment(name + (site == no_id ? "" : ", from " + plan_.sites[site]))});
 
         std::set<uint32_t> indexes;
         std::vector<int32_t> ranks;
@@ -351,7 +374,8 @@ private:
         }
         if (first.form != Form::persistent_init) write_inputs(statement, collective, indexes);
         if (first.form != Form::blocking) source_.add(dialect_.request(statement.name("request")));
-        call.push_back(dialect_.call(call_code(statement, collective)));
+        call.push_back(collective.is_message ? dialect_.post(message_code(statement, step))
+                                             : dialect_.call(call_code(statement, collective)));
         source_.add_for(ranks, call);
         if (first.form == Form::blocking) write_results(statement, indexes);
         write_changes_to_input(statement, collective);

@@ -114,6 +114,7 @@ std::string SourceBuilder::communicator(uint32_t id) {
     const PlannedComm& comm = plan_.comms[id];
     if (comm.source == Source::world) return dialect_.constant("COMM_WORLD");
     if (comm.source == Source::self) return dialect_.constant("COMM_SELF");
+    if (comm.source == Source::unused) return dialect_.constant("COMM_NULL");
     if (const auto known = comms_.find(id); known != comms_.end()) return known->second;
 
     const std::string name = "comm" + std::to_string(comms_.size() + 1);

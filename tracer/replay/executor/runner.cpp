@@ -19,6 +19,9 @@ namespace {
 
 constexpr int64_t most_reports_of_a_kind = 4;
 
+// A collective and a call. A rank has both calls of a message that it sends to itself.
+using CallId = std::pair<uint32_t, uint32_t>;
+
 struct Storage {
     Storage(Footprint footprint, int64_t guard_bytes) : host{footprint, guard_bytes} {}
 
@@ -61,10 +64,9 @@ public:
     void take(Step step) {
         const Collective& collective = plan_.collectives[step.collective];
         const Fingerprint& call = arguments(step);
-        const uint32_t owner = call.form == Form::persistent_start ? collective.init : step.collective;
+        const CallId owner{call.form == Form::persistent_start ? collective.init : step.collective, step.call};
         if (step.wait) {
-            if (!pending_.contains(step.collective)) return;
-            pending_.erase(step.collective);
+            if (pending_.erase({step.collective, step.call}) == 0) return;
             finish(step, buffers_.at(owner), in_library([&] { return library_.wait(step); }));
         } else {
             if (!buffers_.contains(owner)) buffers_.emplace(owner, allocate(step));
@@ -77,18 +79,16 @@ public:
 
     // The library may still write to the buffers of a request that was never completed.
     void report_leaks() {
-        for (const auto& [collective, step] : pending_) {
+        for (const auto& [id, step] : pending_) {
             report(step, {.outcome = Outcome::wrong_result, .detail = "never completed, so its result is undefined"});
         }
-        static auto& kept = *new std::map<uint32_t, Buffers>;
+        static auto& kept = *new std::map<CallId, Buffers>;
         kept = std::move(buffers_);
     }
 
 private:
     [[nodiscard]] const Fingerprint& arguments(Step step) const { return plan_.arguments[plan_.call_of(step).passed]; }
-    [[nodiscard]] Seat seat(Step step) const {
-        return plan_.comms[plan_.collectives[step.collective].comm].seat(static_cast<int32_t>(step.call));
-    }
+    [[nodiscard]] Seat seat(Step step) const { return plan_.seat_of(step); }
     [[nodiscard]] bool skipped(Step step) const {
         return plan_.is_outsider(plan_.collectives[step.collective], step.call) &&
                back_end_of(arguments(step)).ignores_outsiders;
@@ -135,9 +135,10 @@ private:
         return buffers;
     }
 
-    // Lets the replay's own trace show the recorded place and shapes.
+    // Lets the replay's own trace show a collective's recorded place and shapes.
     void annotate(Step step, Addresses addresses) const {
         const Fingerprint& call = arguments(step);
+        if (plan_.is_message(step)) return;
         if (const uint32_t site = plan_.call_of(step).site; site != no_id) lockstep_label(plan_.sites[site].c_str());
         for (const Side side : {Side::send, Side::recv}) {
             const std::optional<Buffer>& buffer = buffer_of(call, side);
@@ -177,7 +178,7 @@ private:
     }
 
     void leave_pending(Step step, const Buffers& buffers) {
-        pending_.emplace(step.collective, step);
+        pending_.emplace(CallId{step.collective, step.call}, step);
         const Storage* const input = buffers[buffers.traffic.input_side];
         if (plan_.call_of(step).changes_input && input != nullptr) input->host.clear(buffers.traffic.input);
     }
@@ -225,7 +226,7 @@ private:
 
     void report(Step step, CallResult result) {
         Status& status = logbook_.status;
-        ++status.calls_done;
+        ++(plan_.is_message(step) ? status.messages_done : status.calls_done);
         bool listed = wants_report(step);
         focus_reports_ += listed ? 1 : 0;
         if (result.outcome != Outcome::clean) {
@@ -241,8 +242,8 @@ private:
     const Plan& plan_;
     Library& library_;
     LogbookWriter& logbook_;
-    std::map<uint32_t, Buffers> buffers_;  // by collective
-    std::map<uint32_t, Step> pending_;
+    std::map<CallId, Buffers> buffers_;
+    std::map<CallId, Step> pending_;
     int64_t focus_reports_ = 0;
     Outcome gravest_ = Outcome::clean;
 };
@@ -259,11 +260,6 @@ void run_script(const Plan& plan, int32_t rank, Library& library, LogbookWriter&
         ++logbook.status.step;
     }
     runner.report_leaks();
-    for (const Blockage& blockage : plan.blockages) {
-        if (blockage.rank != rank) continue;
-        logbook.enter(Phase::blocked);
-        library.block(blockage);
-    }
     logbook.enter(Phase::done);
 }
 

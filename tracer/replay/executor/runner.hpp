@@ -28,7 +28,6 @@ public:
     // Makes a call, or starts it.
     virtual Failure call(Step step, Addresses addresses) = 0;
     virtual Failure wait(Step step) = 0;
-    virtual void block(const Blockage& blockage) = 0;
     [[nodiscard]] virtual bool takes_device_memory() const = 0;
 };
 

@@ -30,12 +30,13 @@ namespace lockstep::spool {
 
 LOCKSTEP_LAYOUT(replay::PlannedComm, x.name, x.source, x.ranks, x.first_group_size, x.dims, x.periods, x.neighbors);
 LOCKSTEP_LAYOUT(replay::DataRef, x.offset, x.bytes);
+LOCKSTEP_LAYOUT(replay::Envelope, x.peer, x.tag, x.mode);
 LOCKSTEP_LAYOUT(replay::Call, x.rank, x.passed, x.right, x.made, x.site, x.origin.process, x.origin.index, x.input,
-                x.recorded_result, x.unrecorded, x.changes_input, x.never_waits);
-LOCKSTEP_LAYOUT(replay::Collective, x.comm, x.seq, x.init, x.calls, x.fault, x.stray, x.by_index, x.focus);
+                x.recorded_result, x.unrecorded, x.changes_input, x.never_waits, x.envelope);
+LOCKSTEP_LAYOUT(replay::Collective, x.comm, x.seq, x.init, x.calls, x.fault, x.stray, x.by_index, x.focus,
+                x.is_message);
 LOCKSTEP_LAYOUT(replay::Step, x.collective, x.call, x.wait);
-LOCKSTEP_LAYOUT(replay::Blockage, x.rank, x.peer, x.sends);
-LOCKSTEP_LAYOUT(replay::Plan, x.world_ranks, x.comms, x.sites, x.collectives, x.scripts, x.blockages);
+LOCKSTEP_LAYOUT(replay::Plan, x.world_ranks, x.comms, x.sites, x.collectives, x.scripts);
 LOCKSTEP_LAYOUT(replay::PlanFile, x.definitions, x.arguments, x.rest);
 LOCKSTEP_LAYOUT(replay::ValueRow, x.index, x.recorded, x.replayed, x.expected, x.replayed_wrong, x.recorded_wrong);
 LOCKSTEP_LAYOUT(replay::Report, x.step, x.result.outcome, x.result.detail, x.result.elements, x.result.wrong,

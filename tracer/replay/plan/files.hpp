@@ -24,7 +24,6 @@ enum class Phase : uint8_t {
     working,     // on its own data
     setting_up,  // making communicators
     in_call,
-    blocked,  // in the point-to-point call of a Blockage
     done,
     gave_up,  // for a reason of its own, which is in `message`
 };
@@ -40,6 +39,7 @@ struct Status {
     uint32_t step = 0;    // in its script
     uint64_t progress = 0;
     int64_t calls_done = 0;
+    int64_t messages_done = 0;
     int64_t calls_failed = 0;
     int64_t calls_like_recorded = 0;
     int64_t calls_unlike_recorded = 0;

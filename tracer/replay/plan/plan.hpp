@@ -11,6 +11,7 @@
 #include "model/comm.hpp"
 #include "model/finding.hpp"
 #include "model/fingerprint.hpp"
+#include "model/messages.hpp"
 #include "rules/meeting.hpp"
 
 // What a replay does, as plain data. Ranks here are those of the replay's own job, and ids index the plan's vectors.
@@ -50,6 +51,20 @@ struct DataRef {
     int64_t bytes = 0;  // 0 for none
 };
 
+enum class SendMode : uint8_t { standard, synchronous, buffered };
+constexpr SendMode last_of(SendMode) { return SendMode::buffered; }
+
+// What a send or a receive has beyond its buffer. Peer and tag are none for a wildcard that has matched nothing.
+struct Envelope {
+    std::optional<int32_t> peer;  // as MPI takes it, valid or not
+    std::optional<int32_t> tag;
+    SendMode mode = SendMode::standard;
+    bool was_blocking = false;
+};
+
+// No message has this tag, so the replay can use it to connect two groups.
+inline constexpr int32_t own_tag = 32767;
+
 // One rank's part in a collective.
 struct Call {
     int32_t rank = 0;
@@ -63,11 +78,18 @@ struct Call {
     bool unrecorded = false;     // the trace cannot tell whether the rank made the call
     bool changes_input = false;  // while a nonblocking call is pending
     bool never_waits = false;
+    Envelope envelope;
+    MessageRef message;  // in place of the origin
 
     [[nodiscard]] bool happens() const { return passed != no_id; }
 };
 
-// The calls that belong together.
+// The two calls of a message.
+inline constexpr uint32_t sending_end = 0;
+inline constexpr uint32_t receiving_end = 1;
+
+// The calls that belong together. A message moves its data as a broadcast between two ranks does, so it is planned as
+// one, with the sender for the root. Buffers, inputs and the right result then need no code of their own.
 struct Collective {
     uint32_t comm = 0;
     int64_t seq = no_seq;
@@ -77,19 +99,13 @@ struct Collective {
     bool stray = false;     // only a few ranks make it, and they should not
     bool by_index = false;  // arrays are compared index by index, not in memory order
     bool focus = false;     // what the user asked about
+    bool is_message = false;
 };
 
 struct Step {
     uint32_t collective = 0;
     uint32_t call = 0;
     bool wait = false;  // completes the call that an earlier step started
-};
-
-// A rank that ends blocked in a point-to-point call which nobody answers.
-struct Blockage {
-    int32_t rank = 0;
-    int32_t peer = unknown_rank;
-    bool sends = false;
 };
 
 struct Plan {
@@ -99,7 +115,6 @@ struct Plan {
     std::vector<std::string> sites;
     std::vector<Collective> collectives;
     std::vector<std::vector<Step>> scripts;  // by rank
-    std::vector<Blockage> blockages;
     std::span<const std::byte> data;
     std::shared_ptr<const void> data_owner;
 
@@ -116,13 +131,25 @@ struct Plan {
     [[nodiscard]] std::span<const std::byte> bytes_of(DataRef ref) const { return data.subspan(ref.offset, ref.bytes); }
     [[nodiscard]] const Call& call_of(Step step) const { return collectives[step.collective].calls[step.call]; }
     [[nodiscard]] bool is_outsider(const Collective& collective, size_t call) const {
-        return call >= comms[collective.comm].ranks.size();
+        return !collective.is_message && call >= comms[collective.comm].ranks.size();
     }
+    [[nodiscard]] bool is_message(Step step) const { return collectives[step.collective].is_message; }
+    [[nodiscard]] Seat seat_of(const Collective& collective, size_t call) const;
+    [[nodiscard]] Seat seat_of(Step step) const { return seat_of(collectives[step.collective], step.call); }
     // The arguments of the first rank that makes the call; null if none does.
     [[nodiscard]] const Fingerprint* any_arguments(const Collective& collective) const;
     // "Allreduce #38 on MPI_COMM_WORLD"
     [[nodiscard]] std::string name_of(const Collective& collective, const Fingerprint* call = nullptr) const;
+    // The same for one rank's call, or "Isend to rank 3 with tag 7 on MPI_COMM_WORLD".
+    [[nodiscard]] std::string name_of(Step step) const;
+    // "Isend", for one end of a message.
+    [[nodiscard]] std::string function_of(Step end) const;
+    // The room that MPI needs for a rank's buffered sends; 0 if it has none.
+    [[nodiscard]] int32_t buffered_bytes(int32_t rank) const;
 };
+
+// The member that one end of a message names, or unknown_rank.
+[[nodiscard]] int32_t peer_member(const PlannedComm& comm, const Call& end);
 
 // Whether a Wait completes the call.
 [[nodiscard]] constexpr bool needs_wait(Form form) {
@@ -135,6 +162,6 @@ struct Plan {
 [[nodiscard]] bool needs_own_operation(const Fingerprint& call);
 
 // "float32[77, 1] sum"
-[[nodiscard]] std::string arguments_text(const Fingerprint& call);
+[[nodiscard]] std::string arguments_text(const Collective& collective, const Fingerprint& call);
 
 }  // namespace lockstep::replay

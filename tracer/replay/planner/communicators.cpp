@@ -145,8 +145,8 @@ uint32_t Communicators::made_by(CallRef constructor) {
     return no_id;
 }
 
-uint32_t Communicators::null_communicator(int32_t rank) {
-    draft_.plan.comms.push_back({.name = "a group that the rank is not in", .source = Source::unused, .ranks = {rank}});
+uint32_t Communicators::null_communicator(int32_t rank, std::string name) {
+    draft_.plan.comms.push_back({.name = std::move(name), .source = Source::unused, .ranks = {rank}});
     return static_cast<uint32_t>(draft_.plan.comms.size() - 1);
 }
 

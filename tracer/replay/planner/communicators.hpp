@@ -18,7 +18,7 @@ public:
     // The id of the communicator that a constructor gave its caller, or no_id.
     uint32_t made_by(CallRef constructor);
     // Adds a communicator for a rank's call on MPI_COMM_NULL, where the trace does not say which one was meant.
-    uint32_t null_communicator(int32_t rank);
+    uint32_t null_communicator(int32_t rank, std::string name);
 
 private:
     void place_members(const Comm& comm, PlannedComm& copy);

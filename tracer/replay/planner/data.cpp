@@ -75,6 +75,22 @@ struct Tally {
     int64_t seeded = 0;
 };
 
+// What the trace holds of a call's data, and the arguments that it had there.
+struct Recording {
+    const Payload* payload = nullptr;
+    const Fingerprint* arguments = nullptr;  // null without a payload
+};
+
+Recording recording_of(const Trace& trace, const Call& call) {
+    if (call.message) {
+        const Payload* const payload = trace.messages->payload(call.message);
+        return payload != nullptr ? Recording{payload, &trace.messages->context(call.message).arguments} : Recording{};
+    }
+    const CallDetail* const detail = call.origin ? trace.detail(call.origin) : nullptr;
+    return detail != nullptr && detail->payload ? Recording{&*detail->payload, &trace.fingerprint(call.origin)}
+                                                : Recording{};
+}
+
 void attach_recorded(Draft& draft, Collective& collective, const Trace& trace, bool as_recorded, DataStore& store,
                      Tally& tally) {
     const Plan& plan = draft.plan;
@@ -83,21 +99,19 @@ void attach_recorded(Draft& draft, Collective& collective, const Trace& trace, b
         Call& call = collective.calls[index];
         if (!call.happens() || plan.arguments[call.passed].form == Form::persistent_init) continue;
         const Fingerprint& arguments = plan.arguments[call.passed];
-        const Seat seat = plan.comms[collective.comm].seat(index);
+        const Seat seat = plan.seat_of(collective, index);
         const Traffic traffic = traffic_of(arguments, seat, collective.by_index);
-        const CallDetail* const detail = call.origin ? trace.detail(call.origin) : nullptr;
-        const Fingerprint* const recorded =
-            detail != nullptr && detail->payload ? &trace.fingerprint(call.origin) : nullptr;
+        const auto [payload, recorded] = recording_of(trace, call);
         const auto dtype_of = [](const Fingerprint& each) {
             return each.primary() && each.primary()->type ? each.primary()->type->dtype : Dtype::unknown;
         };
-        if (recorded != nullptr && info(recorded->op).flow == info(arguments.op).flow &&
+        if (recorded != nullptr && (collective.is_message || info(recorded->op).flow == info(arguments.op).flow) &&
             dtype_of(*recorded) == dtype_of(arguments)) {
             if (!draft.shrunk || !per_peer(arguments.op, traffic.input_side)) {
-                call.input = own_block(store.recorded(detail->payload->input_key), traffic, seat);
+                call.input = own_block(store.recorded(payload->input_key), traffic, seat);
             }
             if (as_recorded && arguments.reduce_op != ReduceOp::user) {
-                call.recorded_result = store.recorded(detail->payload->output_key);
+                call.recorded_result = store.recorded(payload->output_key);
             }
             if (collective.by_index && reads_by_strides(*recorded, traffic.input_side)) {
                 call.input = store.in_index_order(call.input, traffic.input);
@@ -118,7 +132,8 @@ void attach_recorded(Draft& draft, Collective& collective, const Trace& trace, b
 // The buffer of a broadcast that this rank sends; null for any other step.
 const Buffer* broadcast_from(const Plan& plan, Step step) {
     const Fingerprint& call = plan.arguments[plan.call_of(step).passed];
-    const bool sends = call.op == Op::bcast && call.root == static_cast<int32_t>(step.call) && !step.wait;
+    const bool sends =
+        call.op == Op::bcast && call.root == static_cast<int32_t>(step.call) && !step.wait && !plan.is_message(step);
     return sends && call.send->type ? &*call.send : nullptr;
 }
 

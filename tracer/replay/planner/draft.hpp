@@ -19,6 +19,8 @@ public:
     bool shrunk = false;
     // Ranks whose calls are put in the order that the others have.
     std::vector<int32_t> ranks_to_reorder;
+    // By collective: the one end of a faulty message that a finding blames.
+    std::unordered_map<uint32_t, uint32_t> odd_ends;
 
     // Equal arguments get one id. It invalidates references to plan.arguments.
     uint32_t intern(Fingerprint arguments);
@@ -44,6 +46,8 @@ void judge(Draft& draft);
 void apply_fixes(Draft& draft, const Request& request);
 // Drops the steps of calls that no longer happen, and places those that were added.
 void settle_order(Draft& draft);
+// Keeps a message that is not at fault from hanging the replay, and makes the blocking ones block again.
+void settle_waits(Draft& draft);
 void check_memory(const Plan& plan, const Request& request);
 void attach_data(Draft& draft, const Trace& trace, const Request& request, const DataReader& read_data);
 

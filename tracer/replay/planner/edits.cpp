@@ -125,6 +125,14 @@ Fingerprint edited(Fingerprint call, const Edit& edit, const Seat& seat) {
     return has_corrected_form(call, seat) ? corrected_form(std::move(call)) : call;
 }
 
+// What an edit means for one call. The end of a message has no root, and only one of the two counts.
+Edit edit_for(Edit edit, const Collective& collective, uint32_t call) {
+    if (!collective.is_message) return edit;
+    edit.root.reset();
+    (call == sending_end ? edit.recv_count : edit.send_count).reset();
+    return edit;
+}
+
 // Returns whether it changed anything.
 bool apply_edit(Draft& draft, Collective& collective, const Edit& edit) {
     Plan& plan = draft.plan;
@@ -136,11 +144,11 @@ bool apply_edit(Draft& draft, Collective& collective, const Edit& edit) {
         const bool chosen = edit.ranks.empty() || std::ranges::count(edit.ranks, plan.world_ranks[call.rank]) > 0;
         if (!chosen || !call.happens()) continue;
         const uint32_t before = call.passed;
-        call.passed = edit.skip
-                          ? no_id
-                          : draft.intern(edited(plan.arguments[before], edit, plan.comms[collective.comm].seat(index)));
+        call.passed = edit.skip ? no_id
+                                : draft.intern(edited(plan.arguments[before], edit_for(edit, collective, index),
+                                                      plan.seat_of(collective, index)));
         if (call.passed == before) continue;
-        if (ranks.empty() && !edit.skip) result = arguments_text(plan.arguments[call.passed]);
+        if (ranks.empty() && !edit.skip) result = arguments_text(collective, plan.arguments[call.passed]);
         ranks.push_back(call.rank);
     }
     if (ranks.empty()) return false;
@@ -175,6 +183,7 @@ void apply_edits(Draft& draft, std::span<const Edit> edits, const Scope& scope) 
         bool reached = false;
         bool changed = false;
         for (Collective& collective : draft.plan.collectives) {
+            if (collective.is_message && !collective.focus) continue;
             if (edit.seq ? collective.seq != *edit.seq : scope.finding != nullptr && !collective.focus) continue;
             reached = true;
             // A start has the arguments of its request.

@@ -12,6 +12,7 @@
 #include "replay/planner/arguments.hpp"
 #include "replay/planner/communicators.hpp"
 #include "replay/planner/intercomms.hpp"
+#include "replay/planner/messages.hpp"
 #include "replay/planner/order.hpp"
 
 namespace lockstep::replay {
@@ -69,8 +70,8 @@ public:
             for (uint32_t column = range.first; column <= range.last; ++column) add_column({range.comm, column});
         }
         for (const CallRef call : scope_.outsiders) add_outsider(call);
-        if (scope_.finding != nullptr && scope_.finding->kind == Kind::deadlock) add_blockages();
-        if (draft_.plan.collectives.empty() && draft_.plan.blockages.empty()) {
+        add_messages({trace_, analysis_, scope_, request_, paths_}, comms_, draft_);
+        if (draft_.plan.collectives.empty()) {
             throw Error{fmt::format("there is no call that can be replayed in {}{}", scope_.title,
                                     left_out_.empty() ? "" : ", only " + left_out_text())};
         }
@@ -208,17 +209,39 @@ private:
             collective.calls.push_back(call);
         }
         if (!back_end_of(trace_.fingerprint(example)).has_mpi_arguments) use_one_spelling(collective);
+        if (is_in_cycle(calls)) add_barrier_before(collective);
         draft_.plan.collectives.push_back(std::move(collective));
+    }
+
+    bool is_in_cycle(const std::vector<CallRef>& calls) const {
+        return std::ranges::any_of(
+            scope_.cycle, [&](const Hold& hold) { return hold.call && std::ranges::count(calls, hold.call) > 0; });
+    }
+
+    void add_barrier_before(const Collective& collective) {
+        Collective barrier{.comm = collective.comm, .calls = collective.calls, .focus = true};
+        for (Call& call : barrier.calls) {
+            call = {.rank = call.rank,
+                    .passed = call.happens() ? draft_.intern({.op = Op::barrier}) : no_id,
+                    .site = call.site,
+                    .origin = call.origin};
+        }
+        draft_.note("A Barrier makes " + draft_.plan.name_of(collective) + " wait for all ranks, as it may.");
+        draft_.plan.collectives.push_back(std::move(barrier));
     }
 
     // A line names its calls, unless it is reached along several paths.
     void name_paths() {
         std::map<SiteId, std::set<std::string>> paths_by_site;
+        const auto add = [&](SiteId site, StackId stack) {
+            if (site == no_id || !paths_.try_emplace({site, stack}).second) return;
+            paths_by_site[site].insert(path_of(trace_, site, stack).brief());
+        };
         for (const Process& process : trace_.processes) {
-            for (const CallContext& context : process.contexts) {
-                if (context.site == no_id || !paths_.try_emplace({context.site, context.stack}).second) continue;
-                paths_by_site[context.site].insert(path_of(trace_, context.site, context.stack).brief());
-            }
+            for (const CallContext& context : process.contexts) add(context.site, context.stack);
+        }
+        for (LogId log = 0; trace_.messages && log < trace_.messages->logs.size(); ++log) {
+            for (const MessageContext& context : trace_.messages->logs[log].contexts) add(context.site, context.stack);
         }
         for (auto& [path, index] : paths_) {
             const auto [site, stack] = path;
@@ -291,7 +314,7 @@ private:
                                      draft_.plan.comms[each.comm].member_of(rank) == unknown_rank;
                           });
         if (host == collectives.end()) {
-            collectives.push_back({.comm = comms_.null_communicator(rank),
+            collectives.push_back({.comm = comms_.null_communicator(rank, "a group that the rank is not in"),
                                    .calls = {Call{.rank = rank}},
                                    .stray = true,
                                    .focus = scope_.finding != nullptr});
@@ -300,21 +323,6 @@ private:
         Call call{.rank = rank};
         copy_call(origin, host->comm, 0, call);
         host->calls.push_back(call);
-    }
-
-    void add_blockages() {
-        for (const Process& process : trace_.processes) {
-            if (process.world != scope_.world || std::ranges::count(scope_.finding->suspects, process.rank) == 0) {
-                continue;
-            }
-            if (process.waits.empty() || process.waits[0].targets.empty()) continue;
-            const WaitTarget& target = process.waits[0].targets[0];
-            if (target.kind == WaitKind::collective || target.peer >= draft_.plan.ranks()) continue;
-            draft_.plan.blockages.push_back(
-                {process.rank, std::max(target.peer, unknown_rank), target.kind == WaitKind::send});
-            draft_.note(
-                "The point-to-point calls in the deadlock were replayed as empty messages that nobody answers.");
-        }
     }
 
     std::string left_out_text() const {
@@ -340,7 +348,6 @@ private:
             draft_.note("The calls were imported from " + trace_.source + ", and replayed through MPI.");
         }
         if (!left_out_.empty()) draft_.note("Left out: " + left_out_text() + ".");
-        if (plan.blockages.empty()) draft_.note("Point-to-point traffic is not recorded, and was left out.");
     }
 
     const Trace& trace_;
@@ -355,7 +362,7 @@ private:
     std::map<std::pair<CommId, int64_t>, CommId> intercomms_;
     std::unordered_map<uint64_t, uint32_t> runnable_;  // by a hash of the fingerprint and the seat
     std::map<std::string, int64_t> left_out_;
-    std::map<std::pair<SiteId, StackId>, uint32_t> paths_;  // their places in Plan::sites
+    SiteNames paths_;
 };
 
 }  // namespace

@@ -135,7 +135,7 @@ void use_majority(Draft& draft, Collective& collective, const std::string& name)
         if (call.passed == call.right) continue;
         const Fingerprint& right = draft.plan.arguments[call.right];
         if (call.happens() && changed.empty()) {
-            example = display_name(right.op, right.form) + " " + arguments_text(right);
+            example = display_name(right.op, right.form) + " " + arguments_text(collective, right);
         }
         (call.happens() ? changed : joined).push_back(call.rank);
         call.passed = call.right;
@@ -193,11 +193,44 @@ void fix(Draft& draft, Collective& collective, Kind fault, const Request& reques
     }
 }
 
+// The trace shows a fix only where a finding blames one end, which then gets what the other has.
+void fix_message(Draft& draft, uint32_t id) {
+    Plan& plan = draft.plan;
+    Collective& message = plan.collectives[id];
+    const auto odd = draft.odd_ends.find(id);
+    const bool is_whole = std::ranges::all_of(message.calls, &Call::happens);
+    if (message.fault == Kind::buffer_modified) {
+        fix_requests(draft, message, plan.name_of(message));
+    } else if (message.fault == Kind::message_mismatch && is_whole && odd != draft.odd_ends.end()) {
+        Call& end = message.calls[odd->second];
+        Call& other = message.calls[odd->second == sending_end ? receiving_end : sending_end];
+        std::string given = fmt::format("tag {}", other.envelope.tag.value_or(0));
+        if (end.envelope.tag == other.envelope.tag) {
+            end.passed = other.passed;
+            given = arguments_text(message, plan.arguments[other.passed]);
+        }
+        end.envelope.tag = other.envelope.tag;
+        for (Call& each : message.calls) each.right = each.passed;
+        draft.change(fmt::format("Gave the {} of {} what its partner on {} has: {}.",
+                                 odd->second == sending_end ? "send" : "receive", draft.ranks_text({&end.rank, 1}),
+                                 draft.ranks_text({&other.rank, 1}), given));
+    } else if (message.focus) {
+        throw Error{
+            "the trace does not show what these sends and receives were meant to be, so there is no fix to try; it "
+            "lies in the program, as the finding's help says"};
+    } else {
+        return draft.note(
+            "The trace does not show what some faulty sends and receives were meant to be, so their fix lies in the "
+            "program.");
+    }
+    message.fault.reset();
+}
+
 // Where the calls are all valid, only the library can be at fault, and the corrected collectives avoid its known bugs.
 void correct_valid_calls(Draft& draft) {
     int64_t corrected = 0;
     for (Collective& collective : draft.plan.collectives) {
-        if (!all_have_corrected_form(draft.plan, collective)) continue;
+        if (collective.is_message || !all_have_corrected_form(draft.plan, collective)) continue;
         const Fingerprint& call = *draft.plan.any_arguments(collective);
         if (call.op == Op::bcast || call.form != Form::blocking) continue;
         correct(draft, collective);
@@ -218,18 +251,16 @@ void apply_fixes(Draft& draft, const Request& request) {
             "these are different calls, and the trace does not show who skipped what, so there is no fix to try"};
     }
     plan.fixed = true;
-    bool all_valid = plan.blockages.empty() && plan.finding != Kind::possible_deadlock;
-    for (Collective& collective : plan.collectives) {
+    bool all_valid = plan.finding != Kind::possible_deadlock;
+    for (uint32_t id = 0; id < plan.collectives.size(); ++id) {
+        Collective& collective = plan.collectives[id];
         if (!collective.fault) continue;
         all_valid = false;
-        fix(draft, collective, *collective.fault, request);
+        collective.is_message ? fix_message(draft, id) : fix(draft, collective, *collective.fault, request);
     }
     if (all_valid) correct_valid_calls(draft);
-    if (plan.finding == Kind::deadlock) {
-        draft.change(plan.blockages.empty() ? "All ranks make their calls in one order."
-                                            : "Left out the point-to-point calls that nobody answers.");
-    }
-    plan.blockages.clear();
+    const bool has_calls = !std::ranges::all_of(plan.collectives, &Collective::is_message);
+    if (plan.finding == Kind::deadlock && has_calls) draft.change("All ranks make their calls in one order.");
     draft.ranks_to_reorder.resize(plan.ranks());
     std::iota(draft.ranks_to_reorder.begin(), draft.ranks_to_reorder.end(), 0);
 }

@@ -4,6 +4,7 @@
 #include "replay/planner/draft.hpp"
 #include "replay/planner/majority.hpp"
 #include "rules/compare.hpp"
+#include "rules/message_ends.hpp"
 
 namespace lockstep::replay {
 namespace {
@@ -68,12 +69,46 @@ std::optional<Kind> fault_of_callers(const Plan& plan, const Collective& collect
     return std::nullopt;
 }
 
+Misfit misfit_of(const Plan& plan, const Call& send, const Call& receive) {
+    const Fingerprint& sent = plan.arguments[send.passed];
+    const Misfit misfit = compare_ends(*sent.send, *plan.arguments[receive.passed].send, back_end_of(sent));
+    const bool is_tolerated =
+        misfit == Misfit::bytes_against_typed || (misfit == Misfit::other_shape && back_end_of(sent).has_mpi_arguments);
+    return is_tolerated ? Misfit::none : misfit;
+}
+
+// A receive should get what was sent. It keeps a fault that only its finding shows, such as its place in a deadlock.
+void judge_message(const Plan& plan, Collective& message) {
+    Call& send = message.calls[sending_end];
+    Call& receive = message.calls[receiving_end];
+    for (Call& end : message.calls) end.right = end.passed;
+    if (message.fault == Kind::message_mismatch) message.fault.reset();
+    const bool is_whole = send.happens() && receive.happens();
+    const bool misfits = is_whole && misfit_of(plan, send, receive) != Misfit::none;
+    if (misfits) receive.right = send.passed;
+    const auto has_negative_count = [&](const Call& end) {
+        return end.happens() && plan.arguments[end.passed].send->count < 0;
+    };
+    if (std::ranges::any_of(message.calls, has_negative_count)) {
+        message.fault = Kind::invalid_argument;
+    } else if (is_whole ? misfits || send.envelope.tag != receive.envelope.tag : !message.fault) {
+        message.fault = Kind::message_mismatch;
+    } else if (send.changes_input) {
+        message.fault = Kind::buffer_modified;
+    }
+    if (!send.happens() && !receive.happens()) message.fault.reset();
+}
+
 }  // namespace
 
 void judge(Draft& draft) {
     std::unordered_map<uint64_t, Verdict> verdicts;
     std::vector<bool> stands_in(draft.plan.ranks());
     for (Collective& collective : draft.plan.collectives) {
+        if (collective.is_message) {
+            judge_message(draft.plan, collective);
+            continue;
+        }
         uint64_t key = hash_of(collective.comm, collective.stray);
         for (const Call& call : collective.calls) key = hash_of(key, call.passed);
         if (!verdicts.contains(key)) verdicts.emplace(key, judge_arguments(draft, collective));

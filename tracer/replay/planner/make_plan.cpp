@@ -55,6 +55,7 @@ PlanPtr make_plan(const Trace& trace, const Analysis& analysis, const Request& r
     if (request.fixed) apply_fixes(draft, request);
     align_starts_with_requests(draft);
     settle_order(draft);
+    settle_waits(draft);
     choose_sources(draft.plan);
     check_memory(draft.plan, request);
     attach_data(draft, trace, request, read_data);

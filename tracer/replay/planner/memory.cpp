@@ -42,7 +42,7 @@ struct Need {
 Need need_of(const Plan& plan, Step step) {
     const Collective& collective = plan.collectives[step.collective];
     const Call& call = plan.call_of(step);
-    const Seat seat = plan.comms[collective.comm].seat(static_cast<int32_t>(step.call));
+    const Seat seat = plan.seat_of(step);
     Need need;
     for (const Side side : {Side::send, Side::recv}) {
         const Footprint footprint = footprint_of(plan.arguments[call.passed], side, seat, collective.by_index);
@@ -82,7 +82,8 @@ void check_memory(const Plan& plan, const Request& request) {
         for (const Step step : script) {
             const Call& call = plan.call_of(step);
             const Collective& collective = plan.collectives[step.collective];
-            const uint64_t key = hash_of(call.passed, call.right, collective.comm, step.call, collective.by_index);
+            const uint64_t key = hash_of(call.passed, call.right, collective.comm, step.call, collective.by_index,
+                                         collective.is_message);
             if (!needs.contains(key)) needs.emplace(key, need_of(plan, step));
             const Need need = needs.at(key);
             const Form form = plan.arguments[call.passed].form;

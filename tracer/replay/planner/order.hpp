@@ -7,10 +7,10 @@
 
 namespace lockstep::replay {
 
-// Lists each rank's calls in the order in which it made them, and its waits where the calls completed.
+// Lists each rank's calls and messages in the order in which it made them, and its waits where they completed.
 void write_scripts(Draft& draft, const Trace& trace, const Scope& scope);
 
-// One step that some ranks take together.
+// One step that some ranks take together. Each end of a message has steps of its own.
 struct SharedStep {
     uint32_t collective = 0;
     bool wait = false;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "analysis/message_fields.hpp"
 #include "model/error.hpp"
 
 namespace lockstep::replay {
@@ -142,6 +143,15 @@ void add_outsiders_of(const Finding& finding, const Trace& trace, const Analysis
     }
 }
 
+// The finding names only some of a long cycle.
+void add_cycle(const Trace& trace, const Analysis& analysis, Scope& scope) {
+    if (analysis.pairs) scope.cycle = cycle_with_messages(trace, *analysis.pairs);
+    for (const Hold& hold : scope.cycle) {
+        if (hold.call) scope.ranges.push_back(column_of(trace, analysis, hold.call));
+    }
+    std::erase_if(scope.ranges, [](const ColumnRange& range) { return range.comm == no_id; });
+}
+
 const Finding& find_finding(const Analysis& analysis, int32_t id) {
     const auto found = std::ranges::find(analysis.findings, id, &Finding::id);
     if (found != analysis.findings.end()) return *found;
@@ -149,10 +159,11 @@ const Finding& find_finding(const Analysis& analysis, int32_t id) {
                             analysis.findings.size())};
 }
 
-// Prefers the first error, and falls back on a warning about a call.
+// Prefers the first error, and falls back on a warning about a call or a message.
 const Finding& first_fault(const Analysis& analysis) {
     for (const Finding& finding : analysis.findings) {
-        const bool about_a_call = finding.call && finding.kind != Kind::comm_leak && finding.kind != Kind::coverage_gap;
+        const bool about_a_call = names_message(finding) || (finding.call && finding.kind != Kind::comm_leak &&
+                                                             finding.kind != Kind::coverage_gap);
         if (finding.severity == Severity::error || (finding.severity == Severity::warning && about_a_call)) {
             return finding;
         }
@@ -161,10 +172,13 @@ const Finding& first_fault(const Analysis& analysis) {
 }
 
 Scope scope_of_finding(const Trace& trace, const Analysis& analysis, const Finding& finding) {
-    Scope scope{
-        .world = finding.world, .title = fmt::format("finding {}, {}", finding.id, finding.title), .finding = &finding};
+    Scope scope{.world = finding.world,
+                .title = fmt::format("finding {}, {}", finding.id, finding.title),
+                .finding = &finding,
+                .findings = {&finding}};
     add_calls_of(finding, trace, analysis, scope);
     add_outsiders_of(finding, trace, analysis, scope);
+    if (finding.kind == Kind::possible_deadlock && names_message(finding)) add_cycle(trace, analysis, scope);
     if (finding.kind == Kind::rank_failed || finding.kind == Kind::stalled_rank) {
         throw Error{
             fmt::format("finding {} lies in the program's own code, which replay does not run; `lockstep stacks` shows "
@@ -180,6 +194,7 @@ Scope scope_of_finding(const Trace& trace, const Analysis& analysis, const Findi
     const Finding& cause = find_finding(analysis, finding.follows);
     if (cause.world != finding.world) return scope;
     add_calls_of(cause, trace, analysis, scope);
+    scope.findings.insert(scope.findings.begin(), &cause);
     if (cause.comm == finding.comm && cause.column < finding.column && finding.column != no_id) {
         scope.ranges.push_back({cause.comm, cause.column, finding.column});
     }
@@ -192,6 +207,9 @@ Scope scope_of_run(const Trace& trace, const Analysis& analysis) {
         scope.world = first_fault(analysis).world;
     } else if (!trace.comms.empty()) {
         scope.world = trace.comms[0].world;
+    }
+    for (const Finding& finding : analysis.findings) {
+        if (finding.world == scope.world) scope.findings.push_back(&finding);
     }
     for (CommId comm = 0; comm < trace.comms.size(); ++comm) {
         const uint32_t columns = analysis.alignments[comm].columns();

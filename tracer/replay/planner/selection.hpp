@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/strict_run.hpp"
 #include "replay/replay.hpp"
 
 namespace lockstep::replay {
@@ -15,6 +16,9 @@ struct Scope {
     std::vector<ColumnRange> focus;   // those that were asked for, without the calls that come with them
     std::vector<CallRef> outsiders;   // calls from ranks that have no such communicator
     const Finding* finding = nullptr;
+    // Besides those between the selected calls, the messages of these findings are replayed. Causes come first.
+    std::vector<const Finding*> findings;
+    std::vector<Hold> cycle;  // of a possible deadlock with messages in it
 };
 
 [[nodiscard]] Scope select_calls(const Trace& trace, const Analysis& analysis, const Selection& selection);

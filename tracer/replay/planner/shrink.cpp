@@ -79,7 +79,12 @@ std::vector<int32_t> choose_ranks(const Plan& plan, const Scope& scope, const Re
     if (!suspects.empty()) choice.add(suspects[0]);
     for (const Edit& edit : request.edits) choice.add(edit.ranks.empty() ? unknown_rank : edit.ranks[0]);
     for (const Collective& collective : plan.collectives) {
-        if (collective.focus && !suspects.empty()) add_partner(plan, collective, suspects[0], choice);
+        if (!collective.focus || suspects.empty()) continue;
+        if (!collective.is_message) {
+            add_partner(plan, collective, suspects[0], choice);
+        } else if (std::ranges::count(collective.calls, suspects[0], &Call::rank) > 0) {
+            for (const Call& end : collective.calls) choice.add(end.rank);
+        }
     }
     if (scope.finding != nullptr) {
         for (const RankGroup& group : scope.finding->groups) {
@@ -87,7 +92,7 @@ std::vector<int32_t> choose_ranks(const Plan& plan, const Scope& scope, const Re
         }
     }
     for (const Collective& collective : plan.collectives) {
-        if (choice.ranks.size() < most_ranks_unasked) add_anchors(plan, collective, choice);
+        if (!collective.is_message && choice.ranks.size() < most_ranks_unasked) add_anchors(plan, collective, choice);
     }
     // Keeps all suspects if they are few. Otherwise only one rank for each of the finding's groups is kept.
     if (suspects.size() <= fewest_ranks) {
@@ -198,14 +203,45 @@ std::optional<Fingerprint> shrunk_call(Fingerprint call, const Seat& seat, const
     return call;
 }
 
+bool has_its_groups(const PlannedComm& comm, const PlannedComm& before) {
+    return comm.size() > 0 &&
+           (before.first_group_size == 0 || (comm.first_group_size > 0 && comm.first_group_size < comm.size()));
+}
+
+// An end that has no partner, and whose peer is gone, turns to the next rank that is left. So a ring stays a ring.
+int32_t surviving_peer(const PlannedComm& before, int32_t member, const Survivors& survivors) {
+    const int32_t first = member < before.first_group_size ? 0 : before.first_group_size;
+    const auto size = static_cast<int32_t>(before.group_of(member).size());
+    while (survivors.renumbered[member] == unknown_rank) member = first + (member - first + 1) % size;
+    return survivors.renumbered[member];
+}
+
+// Returns false if the message had to be dropped.
+bool shrink_message(Collective& message, const PlannedComm& comm, const PlannedComm& before, const Survivors& survivors,
+                    const std::vector<int32_t>& new_ranks) {
+    const bool stays = has_its_groups(comm, before) && std::ranges::all_of(message.calls, [&](const Call& end) {
+                           return new_ranks[end.rank] != unknown_rank;
+                       });
+    for (Call& end : message.calls) {
+        if (!stays) {
+            end = {};
+            continue;
+        }
+        if (const int32_t member = peer_member(before, end); member != unknown_rank) {
+            end.envelope.peer = local_rank(comm.seat(surviving_peer(before, member, survivors)));
+        }
+        end.rank = new_ranks[end.rank];
+    }
+    return stays;
+}
+
 // Returns false if the collective's calls had to be dropped.
 bool shrink_collective(Draft& draft, Collective& collective, const PlannedComm& before, const Survivors& survivors,
                        const std::vector<int32_t>& new_ranks) {
     const PlannedComm& comm = draft.plan.comms[collective.comm];
     const Fingerprint* const example = draft.plan.any_arguments(collective);
     const bool moves_data = example != nullptr && info(example->op).family == Family::data;
-    bool whole = (moves_data || collective.focus) && comm.size() > 0 &&
-                 (before.first_group_size == 0 || (comm.first_group_size > 0 && comm.first_group_size < comm.size()));
+    bool whole = (moves_data || collective.focus) && has_its_groups(comm, before);
     std::vector<Call> calls;
     for (int32_t index = 0; index < std::ssize(collective.calls); ++index) {
         Call call = collective.calls[index];
@@ -248,7 +284,12 @@ void shrink(Draft& draft, const Scope& scope, const Request& request) {
         plan.comms[comm] = shrunk_comm(before[comm], new_ranks, survivors[comm]);
     }
     for (Collective& collective : plan.collectives) {
-        if (!shrink_collective(draft, collective, before[collective.comm], survivors[collective.comm], new_ranks)) {
+        const uint32_t comm = collective.comm;
+        if (collective.is_message) {
+            if (!shrink_message(collective, plan.comms[comm], before[comm], survivors[comm], new_ranks)) {
+                draft.note("Messages to or from the other ranks were left out.");
+            }
+        } else if (!shrink_collective(draft, collective, before[comm], survivors[comm], new_ranks)) {
             draft.note("Calls whose root or other group is not among those ranks were left out.");
         }
     }
@@ -258,6 +299,7 @@ void shrink(Draft& draft, const Scope& scope, const Request& request) {
     for (const int32_t rank : kept) {
         world_ranks.push_back(plan.world_ranks[rank]);
         for (Step& step : scripts.emplace_back(std::move(plan.scripts[rank]))) {
+            if (plan.is_message(step)) continue;
             const std::vector<Call>& calls = plan.collectives[step.collective].calls;
             step.call = static_cast<uint32_t>(
                 std::ranges::find(calls.rbegin(), calls.rend(), new_ranks[rank], &Call::rank).base() - calls.begin() -
@@ -268,11 +310,6 @@ void shrink(Draft& draft, const Scope& scope, const Request& request) {
     plan.world_ranks = std::move(world_ranks);
     for (int32_t& rank : draft.ranks_to_reorder) rank = new_ranks[rank];
     std::erase(draft.ranks_to_reorder, unknown_rank);
-    for (Blockage& blockage : plan.blockages) {
-        blockage = {new_ranks[blockage.rank], blockage.peer == unknown_rank ? unknown_rank : new_ranks[blockage.peer],
-                    blockage.sends};
-    }
-    std::erase_if(plan.blockages, [](const Blockage& blockage) { return blockage.rank == unknown_rank; });
 }
 
 }  // namespace lockstep::replay

@@ -13,10 +13,10 @@ namespace {
 
 CallResult named(const Plan& plan, Step step, CallResult result) {
     const Call& call = plan.call_of(step);
-    const Fingerprint& arguments = plan.arguments[call.happens() ? call.passed : call.right];
     result.origin = call.origin;
-    result.call = plan.name_of(plan.collectives[step.collective], &arguments);
-    if (call.happens()) result.arguments = arguments_text(arguments);
+    result.call = plan.name_of(step);
+    if (call.happens())
+        result.arguments = arguments_text(plan.collectives[step.collective], plan.arguments[call.passed]);
     return result;
 }
 
@@ -43,7 +43,8 @@ RankResult result_of_rank(const Plan& plan, int32_t rank, const Observation& see
                       .calls_done = status.calls_done,
                       .calls_failed = status.calls_failed,
                       .calls_like_recorded = status.calls_like_recorded,
-                      .calls_unlike_recorded = status.calls_unlike_recorded};
+                      .calls_unlike_recorded = status.calls_unlike_recorded,
+                      .messages_done = status.messages_done};
     for (const Report& report : logbook.reports) result.calls.push_back(named(plan, report.step, report.result));
     if (status.phase != Phase::done) {
         CallResult last = last_words(status, seen);
@@ -51,7 +52,7 @@ RankResult result_of_rank(const Plan& plan, int32_t rank, const Observation& see
         if (status.step < script.size()) {
             last = named(plan, script[status.step], std::move(last));
         } else {
-            last.call = "a point-to-point call";
+            last.call = "after its last call";
         }
         result.calls.push_back(std::move(last));
         ++result.calls_failed;
@@ -67,7 +68,7 @@ void add_missed_results(const Plan& plan, std::vector<RankResult>& ranks) {
             const Call& call = collective.calls[index];
             RankResult& rank = ranks[call.rank];
             if (call.happens() || call.right == no_id || rank.calls_failed > 0) continue;
-            const Seat seat = plan.comms[collective.comm].seat(static_cast<int32_t>(index));
+            const Seat seat = plan.seat_of(collective, index);
             const int64_t elements = traffic_of(plan.arguments[call.right], seat).output.signature().elements;
             if (elements == 0) continue;
             ++rank.calls_failed;
@@ -91,16 +92,19 @@ void keep_calls_of_interest(RankResult& rank) {
     for (const CallResult& call : rank.calls) rank.outcome = std::max(rank.outcome, call.outcome);
 }
 
-// The first faulty collective that any rank reached.
+// The first fault that any rank reached. Where that is only a wait in vain, a faulty message is its cause.
 std::optional<Kind> fault_reached(const Plan& plan, const Observation& seen) {
-    if (plan.orders_conflict || !plan.blockages.empty()) return Kind::deadlock;
+    std::optional<Kind> first;
+    if (plan.orders_conflict) first = Kind::deadlock;
     for (int32_t rank = 0; rank < plan.ranks(); ++rank) {
         const std::vector<Step>& script = plan.scripts[rank];
         for (size_t step = 0; step < script.size() && step <= seen.logbooks[rank].status.step; ++step) {
-            if (const auto fault = plan.collectives[script[step].collective].fault) return fault;
+            const Collective& collective = plan.collectives[script[step].collective];
+            if (collective.fault && (!first || collective.is_message)) first = collective.fault;
+            if (first && first != Kind::missing_rank && first != Kind::deadlock) return first;
         }
     }
-    return std::nullopt;
+    return first;
 }
 
 // MPI-4.1 6.9.2 lists the types for each operation. Libraries allow more, so this only explains a refusal.

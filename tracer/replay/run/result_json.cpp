@@ -36,6 +36,7 @@ Json json_of(const RankResult& rank) {
     json["rank"] = rank.rank;
     json["outcome"] = outcome_name(rank.outcome);
     json["calls_done"] = rank.calls_done;
+    json["messages_done"] = rank.messages_done;
     json["calls_failed"] = rank.calls_failed;
     json["calls_like_recorded"] = rank.calls_like_recorded;
     json["calls_unlike_recorded"] = rank.calls_unlike_recorded;

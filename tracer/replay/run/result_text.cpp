@@ -21,11 +21,12 @@ struct Group {
     const RankResult* example;
     std::vector<int32_t> ranks;
     int64_t calls_done = 0;
+    int64_t messages_done = 0;
 };
 
 bool fared_alike(const RankResult& one, const RankResult& other) {
     return one.outcome == other.outcome && (one.calls_done == 0) == (other.calls_done == 0) &&
-           one.calls_failed == other.calls_failed &&
+           (one.messages_done == 0) == (other.messages_done == 0) && one.calls_failed == other.calls_failed &&
            std::ranges::equal(one.calls, other.calls, [](const CallResult& left, const CallResult& right) {
                return left.call == right.call && left.arguments == right.arguments && left.detail == right.detail;
            });
@@ -38,6 +39,7 @@ std::vector<Group> groups_of(const Result& result) {
         if (group == groups.end()) group = groups.insert(group, {&rank});
         group->ranks.push_back(rank.rank);
         group->calls_done += rank.calls_done;
+        group->messages_done += rank.messages_done;
     }
     for (Group& group : groups) {
         std::ranges::sort(group.ranks);
@@ -83,13 +85,21 @@ std::string values_text(const CallResult& call, int32_t rank, const std::string&
     return text;
 }
 
+std::string counts_text(const Group& group) {
+    const int64_t total = group.calls_done + group.messages_done;
+    if (total == 0) return "no call";
+    std::string text;
+    if (group.calls_done > 0) text = fmt::format("{} {}", group.calls_done, group.calls_done == 1 ? "call" : "calls");
+    if (group.messages_done > 0) {
+        text += fmt::format("{}{} {}", text.empty() ? "" : ", ", group.messages_done,
+                            group.messages_done == 1 ? "send or receive" : "sends and receives");
+    }
+    return total == 1 ? text : text + " in all";
+}
+
 std::string calls_text(const Group& group, const std::string& margin, bool with_values) {
     const RankResult& rank = *group.example;
-    if (rank.calls.empty()) {
-        return group.calls_done == 0
-                   ? "no call\n"
-                   : fmt::format("{} {}\n", group.calls_done, group.calls_done == 1 ? "call" : "calls in all");
-    }
+    if (rank.calls.empty()) return counts_text(group) + "\n";
     std::string text;
     int64_t failures = 0;
     for (const CallResult& call : rank.calls) {

@@ -92,10 +92,12 @@ CallResult compare_result(const Plan& plan, Step step, const std::vector<Element
     const std::span<const std::byte> recorded = plan.bytes_of(plan.call_of(step).recorded_result);
 
     CallResult result{.elements = std::max(got, right.elements)};
-    const bool has_recorded = expected && !recorded.empty() && recorded.size() == replayed.size();
+    // Of a receive, only what came was recorded.
+    const bool fits = plan.is_message(step) ? recorded.size() <= replayed.size() : recorded.size() == replayed.size();
+    const bool has_recorded = expected && !recorded.empty() && fits;
     if (has_recorded) result.unlike_recorded = 0;
     const bool identical = runs == right.runs && std::ranges::equal(replayed, right.data) &&
-                           (!has_recorded || std::ranges::equal(replayed, recorded));
+                           (!has_recorded || std::ranges::equal(replayed.first(recorded.size()), recorded));
     if (identical && !list_values) return result;
 
     Cursor mine{runs, replayed};

@@ -33,13 +33,14 @@ bool copy_blocks(const Plan& plan, Step step, const Fingerprint& call, const Lay
     int64_t start = 0;
     for (int32_t block = 0; block < std::ssize(output.blocks) && start < size; ++block) {
         const int64_t bytes = std::min(output.blocks[block].signature().bytes, size - start);
-        const Sender sender = sender_of(call, comm.seat(static_cast<int32_t>(step.call)), block, comm.neighbors);
+        const Sender sender = sender_of(call, plan.seat_of(step), block, comm.neighbors);
         if (sender.member == unknown_rank) {
             result.has_holes = true;
         } else if (bytes > 0) {
             const std::optional<Input> input = right_input(plan, step.collective, sender.member);
             if (!input || sender.block >= std::ssize(input->layout().blocks)) return false;
             std::ranges::copy(input->read(packed_offset(input->layout(), sender.block), bytes), &result.data[start]);
+            if (input->bytes() < bytes) result.has_holes = true;
         }
         start += bytes;
     }
@@ -186,7 +187,7 @@ std::optional<Expected> expected_result(const Plan& plan, Step step, int64_t mos
     const uint32_t right = collective.calls[step.call].right;
     if (right == no_id) return std::nullopt;
     const Fingerprint& call = plan.arguments[right];
-    const Seat seat = plan.comms[collective.comm].seat(static_cast<int32_t>(step.call));
+    const Seat seat = plan.seat_of(step);
     const Layout output = traffic_of(call, seat).output;
     Expected result = blank_result(output, most_elements);
     if (!info(call.op).reduces()) {

@@ -16,7 +16,7 @@ struct Expected {
     std::vector<std::byte> data;  // packed
     // By element: how far the order of a floating-point reduction may move it. Empty if it cannot.
     std::vector<double> tolerance;
-    bool has_holes = false;  // blocks that nothing is sent to, which must stay untouched
+    bool has_holes = false;  // room that nothing is sent to, which must stay untouched
 };
 
 // Nothing if the call has no defined result here. Only the first `most_elements` are worked out.

@@ -29,7 +29,7 @@ Input::Input(const Plan& plan, uint32_t collective, uint32_t call, const Fingerp
     : seed_{hash_of(collective)}, reduce_op_{arguments.reduce_op}, member_{call} {
     const Collective& whole = plan.collectives[collective];
     const Call& part = whole.calls[call];
-    const Seat seat = plan.comms[whole.comm].seat(static_cast<int32_t>(call));
+    const Seat seat = plan.seat_of(whole, call);
     members_ = seat.size;
     layout_ = traffic_of(arguments, seat).input;
     elements_ = layout_.elements();

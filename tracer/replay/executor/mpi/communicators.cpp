@@ -156,7 +156,8 @@ int MpiCommunicators::construct(Step step, MPI_Request* request) {
         case Op::dist_graph_create_adjacent:
             return create_adjacent(on, child != nullptr ? child->seat(member).neighbors : nullptr, made);
         case Op::intercomm_create:
-            return MPI_Intercomm_create(on, 0, MPI_COMM_WORLD, shape.ranks[shape.seat(member).first_peer()], 0, made);
+            return MPI_Intercomm_create(on, 0, MPI_COMM_WORLD, shape.ranks[shape.seat(member).first_peer()], own_tag,
+                                        made);
         case Op::intercomm_merge:
             return MPI_Intercomm_merge(
                 on, std::ranges::count(parent.group_of(static_cast<int32_t>(step.call)), shape.ranks[0]) == 0 ? 1 : 0,

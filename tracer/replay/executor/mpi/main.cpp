@@ -15,6 +15,7 @@
 #include "replay/executor/corrected.hpp"
 #include "replay/executor/mpi/collectives.hpp"
 #include "replay/executor/mpi/communicators.hpp"
+#include "replay/executor/mpi/messages.hpp"
 #include "replay/executor/mpi/types.hpp"
 
 namespace lockstep::replay {
@@ -45,11 +46,12 @@ std::string library_name() {
 
 class MpiLibrary final : public Library {
 public:
-    MpiLibrary(const Plan& plan, int32_t rank) : plan_{plan}, rank_{rank}, comms_{plan, rank} {}
+    MpiLibrary(const Plan& plan, int32_t rank) : plan_{plan}, rank_{rank}, comms_{plan, rank}, messages_{plan, rank} {}
 
     void set_up() override { comms_.set_up(); }
 
     Failure call(Step step, Addresses addresses) override {
+        if (plan_.is_message(step)) return failure_of(messages_.post(step, addresses.send, comms_.of(step)));
         const Fingerprint& call = plan_.arguments[plan_.call_of(step).passed];
         if (call.api == Api::corrected) return call_corrected(collectives::group_of(comms_.of(step)), call, addresses);
         if (call.op == Op::comm_free) return failure_of(comms_.free(step));
@@ -64,19 +66,10 @@ public:
     }
 
     Failure wait(Step step) override {
+        if (plan_.is_message(step)) return failure_of(messages_.wait(step));
         const int code = MPI_Wait(&operation_of(step).request, MPI_STATUS_IGNORE);
         if (plan_.collectives[step.collective].init == no_id) operations_.erase(step.collective);
         return failure_of(code);
-    }
-
-    // Sends and receives have different tags, so none is ever matched.
-    void block(const Blockage& blockage) override {
-        if (blockage.sends) {
-            MPI_Ssend(nullptr, 0, MPI_BYTE, blockage.peer == unknown_rank ? rank_ : blockage.peer, 1, MPI_COMM_WORLD);
-        } else {
-            MPI_Recv(nullptr, 0, MPI_BYTE, blockage.peer == unknown_rank ? MPI_ANY_SOURCE : blockage.peer, 2,
-                     MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        }
     }
 
     [[nodiscard]] bool takes_device_memory() const override {
@@ -117,6 +110,7 @@ private:
     const Plan& plan_;
     int32_t rank_;
     MpiCommunicators comms_;
+    MpiMessages messages_;
     std::map<uint32_t, Operation> operations_;
 };
 
