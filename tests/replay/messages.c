@@ -106,9 +106,9 @@ static void both_send(void) {
 }
 
 static void across_broadcast(void) {
-    if (me == 0) MPI_Recv(in, 1, MPI_INT, 1, 1, WORLD, IGNORE);
-    MPI_Bcast(out, 1, MPI_INT, 1, WORLD);
-    if (me == 1) MPI_Send(out, 1, MPI_INT, 0, 1, WORLD);
+    if (me == 1) MPI_Recv(in, 1, MPI_INT, 0, 1, WORLD, IGNORE);
+    MPI_Bcast(out, 1, MPI_INT, 0, WORLD);
+    if (me == 0) MPI_Send(out, 1, MPI_INT, 1, 1, WORLD);
 }
 
 /* On any number of ranks. */

@@ -73,6 +73,12 @@ bool fits_in_memory(int64_t bytes, int32_t ranks, const Request& request) {
 
 void check_memory(const Plan& plan, const Request& request) {
     std::unordered_map<uint64_t, Need> needs;
+    // Every rank reads the whole plan.
+    Bytes plan_bytes = 0;
+    for (const Collective& collective : plan.collectives) {
+        plan_bytes +=
+            static_cast<Bytes>(sizeof collective + collective.calls.size() * (sizeof(Call) + 2 * sizeof(Step)));
+    }
     Bytes total = 0;
     Bytes largest = 0;
     uint32_t largest_collective = no_id;
@@ -94,7 +100,7 @@ void check_memory(const Plan& plan, const Request& request) {
             largest = need.held + need.passing;
             largest_collective = step.collective;
         }
-        total = request.this_machine ? total + peak + process_bytes : std::max(total, peak);
+        total = request.this_machine ? total + peak + process_bytes + plan_bytes : std::max(total, peak);
     }
     const Bytes available = available_memory();
     if (total <= available) return;
