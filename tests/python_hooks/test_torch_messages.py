@@ -161,7 +161,8 @@ def test_a_lost_connection_is_blamed_on_the_rank_that_raised(trace):
 def test_a_receive_from_a_rank_that_has_finished_shows_what_it_lacks(trace):
     record(trace, MESSAGES, "sender_leaves", 2)
     assert ("deadlock", "error", [0, 1]) in summary(alarms(trace))
-    assert "Rank 0 has asked for 2 such messages, but rank 1 has sent it only 1." in lockstep("check", trace).stdout
+    shortfall = "rank 0 has asked for 2 messages of float32[2] from rank 1, but only 1 was sent."
+    assert shortfall in lockstep("check", trace).stdout
 
 
 @pytest.fixture(scope="module")

@@ -56,3 +56,10 @@ def test_messages_stay_queued_and_pair_whatever_their_tags(trace):
     (finding,) = alarms(trace)
     assert finding["kind"] == "message_mismatch"
     assert finding["message"].startswith("Rank 0 sends float32[4], but rank 1 expects float32[5]. NCCL then hangs")
+
+
+@pytest.mark.slow
+def test_a_queued_message_ends_when_the_program_sees_that_it_has(trace):
+    result = record(trace, QUEUED, "completed_message")
+    assert result.returncode == 0, result.stderr
+    assert query(trace, "SELECT op, state FROM messages ORDER BY rank") == [("isend", "queued"), ("irecv", "done")]

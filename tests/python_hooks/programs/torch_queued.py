@@ -62,6 +62,19 @@ def messages(rank):
         dist.send(torch.ones(4), ODD_RANK)
 
 
+def completed_message(rank):
+    """The back end's own Works never complete, so its receive hands out one that has."""
+    completed = dist.barrier(dist.new_group(backend="gloo"), async_op=True)
+    completed.wait()
+    if rank != ODD_RANK:
+        assert not dist.isend(torch.ones(2), ODD_RANK).is_completed()
+        return
+    warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
+    kernels = torch.library.Library("c10d", "IMPL")
+    kernels.impl("recv_", lambda *_: completed.boxed(), "CPU")
+    assert dist.irecv(torch.ones(2), 0).is_completed()
+
+
 def symmetric_operator(rank):
     kernels = torch.library.Library("symm_mem", "IMPL")
     kernels.impl("one_shot_all_reduce", lambda values, *_: values * 2, "CPU")

@@ -8,6 +8,7 @@
 #include "analysis/messages/faults.hpp"
 #include "analysis/unwinding.hpp"
 #include "analysis/wording/places.hpp"
+#include "model/back_ends.hpp"
 #include "model/path.hpp"
 #include "model/text.hpp"
 #include "rules/meeting.hpp"
@@ -211,17 +212,18 @@ bool is_whole(const MessageLog& log) { return log.is_current && log.numbers.size
 // The messages of a log that have the route, tag and size of this one.
 int64_t count_like(const Trace& trace, MessageRef like, LogId log) {
     const Messages& messages = *trace.messages;
+    const MessageContext& model = messages.context(like);
     const bool is_own = log == like.log;
-    const uint32_t peer = is_own ? peer_member(trace, like) : messages.context(like).member;
+    const uint32_t peer = is_own ? peer_member(trace, like) : model.member;
     int64_t count = 0;
     for (MessageRef ref{log, 0}; ref.index < messages.logs[log].messages.size(); ++ref.index) {
         const MessageContext& context = messages.context(ref);
-        count += context.comm == messages.context(like).comm && peer_member(trace, ref) == peer &&
-                         (context.direction() == messages.context(like).direction()) == is_own &&
-                         messages[ref].tag == messages[like].tag && messages[ref].count == messages[like].count &&
-                         messages[ref].state != MessageState::cancelled
-                     ? 1
-                     : 0;
+        const bool on_route = context.comm == model.comm && peer_member(trace, ref) == peer &&
+                              (context.direction() == model.direction()) == is_own;
+        if (on_route && messages[ref].tag == messages[like].tag && messages[ref].count == messages[like].count &&
+            messages.buffer(ref).dtype() == messages.buffer(like).dtype() &&
+            messages[ref].state != MessageState::cancelled)
+            ++count;
     }
     return count;
 }
@@ -237,9 +239,11 @@ std::string shortfall_of(const Evidence& evidence, MessageRef receive) {
         !is_whole(trace.messages->logs[theirs]))
         return "";
     const int64_t asked = count_like(trace, receive, receive.log), sent = count_like(trace, receive, theirs);
-    if (sent == 0 || sent >= asked) return "";
-    return sentence(rank_of(trace, receive) + " has asked for " + std::to_string(asked) + " such messages, but rank " +
-                    std::to_string(peer.world_rank) + " has sent it only " + std::to_string(sent));
+    // Where a message may be shorter than its receive, those of other sizes may have served too.
+    if (sent == 0 || sent >= asked || back_end_of(context.arguments).allows_short_messages) return "";
+    return "In all, " + rank_of(trace, receive) + " has asked for " + std::to_string(asked) + " messages of " +
+           message_text(trace, receive) + ", but only " + std::to_string(sent) + (sent == 1 ? " was" : " were") +
+           " sent.";
 }
 
 // The other end of a message, if the program has let go of it and its library then never finishes it.
@@ -348,7 +352,7 @@ void add_messages_of_deadlock(const Evidence& evidence, const Deadlock& deadlock
         const MessageRef given_up = abandoned_message(trace, crowd.front());
         return given_up && tells_of_timeout(trace.messages->error(given_up)->text);
     });
-    if (timed_out != deadlock.crowds.end()) {
+    if (timed_out != deadlock.crowds.end() && finding.severity == Severity::error) {
         finding.notes.push_back("The wait of rank " + std::to_string(trace.processes[timed_out->front()].rank) +
                                 " timed out after " + duration_text(evidence.standing(timed_out->front()).for_ns) +
                                 ". A longer timeout would not help.");
