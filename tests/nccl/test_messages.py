@@ -126,6 +126,7 @@ def check_told(path):
     assert "Rank 0 waits for float32[3] from rank 1" in said
     assert "Rank 1 waits for float32[9] from rank 0" in said
     assert "last sent float32[50] to rank 1" in said
+    assert "Rank 1 has queued what rank 0 waits for" in said
 
 
 @pytest.mark.parametrize(
@@ -138,7 +139,7 @@ def check_told(path):
     ],
 )
 def test_a_deadlock_tells_what_each_rank_sent_and_waits_for(gpu, background, trace, driver, interface, ending):
-    # Hosts that have queued later sends would have a receive meet one of those.
+    # A host that had queued a later step would have the extra receive meet a send of that.
     run = diagnosed(background, trace, gpu.job(driver, "pipe_deadlock", (1, 1), **release(interface)), DEADLOCK)
     check_told(trace)
     ended_by(run, trace, ending)
@@ -157,3 +158,15 @@ def test_a_deadlock_in_pytorch_live_after_the_watchdog_and_from_the_logs(gpu, ba
         dump.rename(logs / dump.name)
     (logs / "job.log").write_text(result.stderr)
     check_told(logs)
+
+
+@pytest.mark.slow
+def test_a_send_behind_a_slow_kernel_is_no_deadlock(gpu, background, trace):
+    job = gpu.job("linked", "pipe_slow_kernel", (1, 1))
+    flags = ["--hang-after", 1, "--on-hang", "kill"]
+    run = background("-o", trace, *flags, "--", *job.command, env=job.environment, cwd=trace.parent)
+    run.wait_to_say("in Allreduce #12")
+    assert "deadlock" not in report(trace)
+    (trace.parent / "go").touch()
+    succeeds(run.finish())
+    assert alarms(trace) == []

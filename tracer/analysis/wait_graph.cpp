@@ -195,13 +195,23 @@ private:
         return add({.on = {{peer->second}}});
     }
 
-    // A device may report a group's messages only together. One whose partner has finished needs nothing more.
+    // Whether the message needs nothing that its process is blocked on. Only a kernel can then delay it.
+    [[nodiscard]] bool has_a_clear_way(MessageRef ref) const {
+        const Message& message = (*trace_.messages)[ref];
+        const Process& process = trace_.processes[ref.process()];
+        const DeviceQueue& queue = queues_[ref.process()];
+        if (message.state != MessageState::queued || queue.transfer) return message.state == MessageState::done;
+        if (!queue.running.empty()) return message.next_call <= process.number_of(queue.running.front().index);
+        return !process.waits.empty() || !unfinished_calls(trace_, ref.process()).empty();
+    }
+
+    // A device may report a group's messages only together, and shows none that it has yet to start.
     [[nodiscard]] std::vector<WaitTarget> unmet_targets(ProcessId id, const Wait& wait) const {
         std::vector<WaitTarget> targets = wait.targets;
         if (!queues_[id].transfer || !analysis_.pairs) return targets;
         for (const MessageRef ref : awaited_messages(trace_, id)) {
             const MessageRef partner = analysis_.pairs->partner(ref);
-            if (!partner || (*trace_.messages)[partner].state != MessageState::done) continue;
+            if (!partner || !has_a_clear_way(partner)) continue;
             const MessageContext& context = trace_.messages->context(ref);
             const auto met = std::ranges::find_if(targets, [&](const WaitTarget& each) {
                 return each.kind == (context.direction() == Direction::send ? WaitKind::send : WaitKind::receive) &&

@@ -135,6 +135,11 @@ static void send_to_nobody(void) {
     REQUIRE(NCCL(GroupEnd)() == ncclInvalidArgument);
 }
 
+static void compute_until_told(void* unused) {
+    (void)unused;
+    await_file("go");
+}
+
 static void run_pipeline(int odd) {
     const size_t count = odd && is("pipe_count") ? SHARD - 1 : SHARD;
     if (rank > 0) receive_from(rank - 1, count, odd && is("pipe_type") ? ncclInt32 : ncclFloat32);
@@ -151,6 +156,7 @@ static void run_pipeline(int odd) {
         send_to(rank + 1, SHARD);
         receive_from(rank + 1, 3, ncclFloat32);
     }
+    if (odd && is("pipe_slow_kernel")) CU(cuLaunchHostFunc(stream, compute_until_told, NULL));
     if (rank > 0) send_to(rank - 1, 3);
 }
 

@@ -1,6 +1,7 @@
 #include "analysis/wording/messages.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "analysis/call_fields.hpp"
 #include "analysis/checks/messages.hpp"
@@ -255,6 +256,34 @@ MessageRef dropped_partner(const Evidence& evidence, MessageRef ref) {
     return is_dropped ? partner : MessageRef{};
 }
 
+// Whether its host has queued the message behind what its device stands at.
+bool is_held_back(const Evidence& evidence, MessageRef ref, const std::vector<MessageRef>& awaited) {
+    const Messages& messages = *evidence.trace.messages;
+    if (!messages.context(ref).arguments.only_enqueued || messages[ref].state == MessageState::done) return false;
+    if (!awaited.empty()) return ref > awaited.back() && ref.log == awaited.back().log;
+    const CallRef call = evidence.blocking_collective(ref.process());
+    return call && messages[ref].next_call > evidence.trace.processes[call.process].number_of(call.index);
+}
+
+std::string what_it_holds_back(const Evidence& evidence, ProcessId process, const std::vector<MessageRef>& awaited) {
+    const Messages& messages = *evidence.trace.messages;
+    std::set<ProcessId> peers;
+    for (MessageRef ref{log_of(process, Series::others), 0}; ref.index < messages.logs[ref.log].messages.size();
+         ++ref.index) {
+        const MessageRef partner = evidence.analysis.pairs->partner(ref);
+        if (partner && is_held_back(evidence, ref, awaited)) peers.insert(partner.process());
+    }
+    for (const ProcessId peer : peers) {
+        for (const MessageRef partner : awaited_messages(evidence.trace, peer)) {
+            const MessageRef ref = evidence.analysis.pairs->partner(partner);
+            if (!ref || ref.process() != process || !is_held_back(evidence, ref, awaited)) continue;
+            return rank_of(evidence.trace, ref) + " has queued what " + rank_of(evidence.trace, partner) +
+                   " waits for (" + function_and_site(evidence.trace, ref) + "), but behind what it stands at";
+        }
+    }
+    return "";
+}
+
 // Its sends that nobody has received, or else its last.
 std::string what_it_sent(const Evidence& evidence, ProcessId process, const std::vector<MessageRef>& awaited) {
     const Trace& trace = evidence.trace;
@@ -266,7 +295,8 @@ std::string what_it_sent(const Evidence& evidence, ProcessId process, const std:
         const MessageLog& log = trace.messages->logs[log_of(process, series)];
         knows_all = knows_all && is_whole(log);
         for (MessageRef ref{log_of(process, series), 0}; ref.index < log.messages.size(); ++ref.index) {
-            if (trace.messages->context(ref).direction() != Direction::send) continue;
+            if (trace.messages->context(ref).direction() != Direction::send || is_held_back(evidence, ref, awaited))
+                continue;
             ++sends;
             if (std::ranges::binary_search(awaited, ref)) continue;
             last = ref;
@@ -337,6 +367,8 @@ void add_messages_of_deadlock(const Evidence& evidence, const Deadlock& deadlock
         if (waits.empty() && sent.empty()) continue;
         finding.notes.push_back(sentence("rank " + std::to_string(trace.processes[id].rank) + " " + waits +
                                          (waits.empty() || sent.empty() ? "" : ". It ") + sent));
+        if (const std::string held = what_it_holds_back(evidence, id, awaited); !held.empty())
+            finding.notes.back() += " " + sentence(held);
         if (awaited.empty()) continue;
         if (const std::string shortfall = shortfall_of(evidence, awaited.front()); !shortfall.empty())
             finding.notes.back() += " " + shortfall;
