@@ -28,6 +28,8 @@ constexpr int64_t patience_on_request_ns = 500 * millisecond_ns;
 // Launchers follow SIGTERM with SIGKILL after a second or more.
 constexpr int64_t patience_at_the_end_ns = 750 * millisecond_ns;
 
+constexpr char part_of_the_tracer = 0;
+
 int64_t stamp_of(const std::string& path) {
     struct stat status {};
     if (stat(path.c_str(), &status) != 0) return 0;
@@ -147,6 +149,10 @@ bool Sampler::sample_thread(Unwinder& unwinder, long id) {
     if (const std::optional<Block> block = block_of(id)) {
         unwinder.memory().forget();
         const Unwinder::Walk walk = unwinder.walk(block->registers());
+        // One that waits in the tracer's handler for another to end the process still stands where it was last seen.
+        const bool is_lost_in_tracer =
+            !walk.complete && !walk.frames.empty() && unwinder.lies_in(walk.frames.back(), &part_of_the_tracer);
+        if (is_lost_in_tracer && !histories_->at(id).sampled.sightings.empty()) return true;
         // A thread that woke meanwhile may have changed its stack.
         if (walk.complete || block_of(id) == block) {
             if (timer != nullptr) timer->withdraw();
