@@ -99,6 +99,7 @@ def test_pytorch_results_match_in_every_dtype(trace):
     assert (result["outcome"], total(result, "calls_unlike_recorded")) == ("clean", 0)
     assert total(result, "calls_like_recorded") >= 3 * 20
     assert says(result["notes"], "torch.distributed")
+    assert [rank["messages_done"] for rank in result["ranks"]] == [3, 2, 3]
 
 
 def test_a_whole_lammps_run_matches_its_recorded_results(trace):

@@ -1,8 +1,11 @@
 """Sends and receives are replayed among the calls, and their faults show again."""
 
 import re
+import sys
 
 import pytest
+from nccl import gpus
+from python_hooks.pythons import environment_for
 from random_programs import messages
 from replay.replaying import (
     CASES,
@@ -91,6 +94,15 @@ def test_a_wait_that_the_program_did_not_need_is_put_off(mpi, trace):
     assert says(result["notes"], "put off")
 
 
+@pytest.mark.slow
+def test_objects_threads_and_new_communicators(mpi, trace):
+    job = mpi.record(trace, 2, sys.executable, HERE / "python_messages.py", env=environment_for(mpi))
+    assert job.returncode == 0, job.stderr
+    result = replay(trace, "--all", "--mpi", other_than(mpi).name)
+    assert (result["outcome"], total(result, "messages_done")) == ("clean", 18)
+    assert left_out(result, "inside another call") > 0
+
+
 # The story, its finding, and what the two ranks come to.
 FAULTS = {
     "too_long": ("message_mismatch", ["clean", "error"]),
@@ -173,3 +185,19 @@ def test_random_programs_replay_to_the_end(mpi, trace, flags):
     assert total(result, "messages_done") == kept - cancelled - unpaired > kept / 2
     assert unpaired == 0 or not flags
     assert replay(trace, "--all", "--ranks", 2)["outcome"] == "clean"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("interface", ["none", "v5"])
+def test_a_pipeline_under_nccl_replays_over_mpi(mpi, trace, interface):
+    gpus.succeeds(gpus.STAND_IN.run(trace, gpus.STAND_IN.job("linked", "pipe", (8, 2), **gpus.release(interface))))
+    result = replay(trace, "--all", "--mpi", mpi.name, env={"CUDA_VISIBLE_DEVICES": ""})
+    assert (result["outcome"], total(result, "messages_done")) == ("clean", 32)
+
+
+@pytest.mark.slow
+def test_another_type_under_nccl_shows_again_and_is_fixed(trace):
+    gpus.STAND_IN.run(trace, gpus.STAND_IN.job("linked", "pipe_type", (8, 2)))
+    result = replay(trace, "--fixed", env={"CUDA_VISIBLE_DEVICES": ""})
+    assert (outcomes(result["before"]), result["outcome"]) == ({0: "clean", 1: "wrong_result"}, "clean")
+    assert result["changes"] == ["Gave the receive of rank 1 what its partner on rank 0 has: float32[50]."]

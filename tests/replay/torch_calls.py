@@ -25,5 +25,13 @@ pair = dist.new_group([0, 2])
 if rank != 1:
     dist.all_reduce(torch.randn(5), group=pair)
 dist.broadcast_object_list([{"step": 3}], 0)
+after, before = (rank + 1) % size, (rank - 1) % size
+ring = [dist.P2POp(dist.isend, torch.randn(2, 3), after), dist.P2POp(dist.irecv, torch.zeros(2, 3), before)]
+for work in dist.batch_isend_irecv(ring):
+    work.wait()
+if rank == 0:
+    dist.send(torch.randn(4).bfloat16(), 2, pair, tag=2**30)
+if rank == 2:
+    dist.recv(torch.zeros(4).bfloat16(), group=pair, tag=2**30)
 dist.barrier()
 dist.destroy_process_group()

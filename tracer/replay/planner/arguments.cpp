@@ -66,6 +66,10 @@ void fill_in_buffer(Fingerprint& call, Side side, const Seat& seat, Draft& draft
         buffer.type = basic_datatype(known ? buffer.dtype() : Dtype::float32);
         if (!known) draft.note("Where the trace has no dtype, float32 was used.");
     }
+    // Python adds up the objects itself, and MPI has no arithmetic on bytes.
+    if (call.object && info(call.op).reduces() && buffer.type && buffer.type->dtype == Dtype::byte) {
+        buffer.type = basic_datatype(Dtype::uint8);
+    }
     if (!buffer.blocks && buffer.count == unknown_count) {
         const int32_t blocks = std::max(block_count(call.op, side, seat), 1);
         buffer.count = buffer.tensor ? buffer.tensor->elements() / blocks : assumed_count;
