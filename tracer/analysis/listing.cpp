@@ -19,11 +19,6 @@ namespace {
 
 using Write = std::function<void(const std::string&)>;
 
-bool wanted(const ListingOptions& options, int32_t rank) {
-    return options.ranks.empty() ||
-           std::ranges::any_of(options.ranks, [&](NumberRange range) { return range.contains(rank); });
-}
-
 std::vector<std::string> cells_of(const Trace& trace, CallRef call) {
     const CallFields fields = call_fields(trace, call);
     std::vector<std::string> cells = argument_cells(trace, call, fields);
@@ -102,7 +97,7 @@ private:
         std::map<std::vector<std::string>, std::vector<int32_t>> ranks_by_cells;
         for (uint32_t member = 0; member < comm_.members.size(); ++member) {
             const Member& who = comm_.members[member];
-            if (who.process == no_id || !wanted(options_, who.world_rank)) continue;
+            if (who.process == no_id || !options_.has_rank(who.world_rank)) continue;
             const CallRef call = alignment_.call_at(trace_, member, column);
             const std::string absence = !call && is_lost(member, column) ? "not in the trace" : "no call";
             ranks_by_cells[call ? cells_of(trace_, call) : std::vector{absence}].push_back(who.world_rank);
@@ -114,7 +109,7 @@ private:
 
     [[nodiscard]] std::optional<int64_t> step_at(uint32_t column) const {
         for (uint32_t member = 0; member < comm_.members.size(); ++member) {
-            const bool is_shown = wanted(options_, comm_.members[member].world_rank);
+            const bool is_shown = options_.has_rank(comm_.members[member].world_rank);
             if (const CallRef call = is_shown ? alignment_.call_at(trace_, member, column) : CallRef{})
                 return trace_.step(call);
         }
@@ -187,7 +182,7 @@ void note_calls_on_no_comm(const Trace& trace, const ListingOptions& options, Ra
     for (ProcessId id = 0; id < trace.processes.size(); ++id) {
         const Process& process = trace.processes[id];
         std::vector<bool> listed(process.contexts.size());
-        for (CallRef call{id, 0}; call.index < process.calls.size() && wanted(options, process.rank); ++call.index) {
+        for (CallRef call{id, 0}; call.index < process.calls.size() && options.has_rank(process.rank); ++call.index) {
             if (trace.context(call).comm != no_id || listed[process.calls.context(call.index)]) continue;
             listed[process.calls.context(call.index)] = true;
             ranks_by_cells[cells_of(trace, call)].insert(process.rank);
@@ -209,7 +204,7 @@ void write_calls_on_no_comm(const RanksByCells& ranks_by_cells, const ListingOpt
 void write_endings(const Trace& trace, const ListingOptions& options, const Write& write) {
     std::map<std::pair<int32_t, std::string>, std::vector<int32_t>> ranks_by_ending;
     for (const Process& process : trace.processes) {
-        if (wanted(options, process.rank))
+        if (options.has_rank(process.rank))
             ranks_by_ending[{process.world, ending_text(process.ending)}].push_back(process.rank);
     }
     for (auto& [ending, ranks] : ranks_by_ending) {
@@ -231,6 +226,10 @@ bool may_have_wanted_calls(const std::map<int64_t, NumberSet::Run>& seqs, const 
 }
 
 }  // namespace
+
+bool ListingOptions::has_rank(int32_t rank) const {
+    return ranks.empty() || std::ranges::any_of(ranks, [&](NumberRange range) { return range.contains(rank); });
+}
 
 std::string column_number(const Trace& trace, CommId comm, const Alignment& alignment, uint32_t column) {
     const int64_t seq = alignment.seq_of(trace, column);

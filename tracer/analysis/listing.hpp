@@ -23,6 +23,8 @@ struct ListingOptions {
     std::vector<NumberRange> ranks;  // empty for all
     bool fold_repeats = true;
     bool colour = false;
+
+    [[nodiscard]] bool has_rank(int32_t rank) const;
 };
 
 // "#5". A composite whose parts go elsewhere uses up no number, so the calls that follow it are "#5.1" and "#5.2".
@@ -32,5 +34,9 @@ struct ListingOptions {
 // page by page. Throws Error if the options name a communicator that is not there.
 void write_listing(const CheckedRun& run, const ListingOptions& options,
                    const std::function<void(const std::string&)>& write);
+// Lists the sends and receives that the trace holds, in the order of time. Of the options, `seqs` and `fold_repeats` do
+// not apply. It throws as write_listing does.
+void write_message_listing(const CheckedRun& run, const ListingOptions& options,
+                           const std::function<void(const std::string&)>& write);
 
 }  // namespace lockstep

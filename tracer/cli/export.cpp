@@ -18,20 +18,21 @@ struct Options {
     std::string trace;
     std::string format;
     std::string output = "-";
+    bool messages = false;
 };
 
-void write_export(const CheckedRun& run, const std::string& format, std::FILE* stream, const std::string& name) {
+void write_export(const CheckedRun& run, const Options& options, std::FILE* stream, const std::string& name) {
     const auto fail = [&] { throw Error{"cannot write " + name + ": " + std::strerror(errno)}; };
     if (stream == nullptr) fail();
     const TextSink sink = [&](std::string_view text) {
         if (std::fwrite(text.data(), 1, text.size(), stream) != text.size()) fail();
     };
-    if (format == "csv") {
+    if (options.format == "csv") {
         // Each piece is a row.
         const TextSink to_terminal = [&](std::string_view row) {
             sink(printable(row.substr(0, row.size() - 1)) + "\n");
         };
-        export_csv(run, isatty(fileno(stream)) != 0 ? to_terminal : sink);
+        (options.messages ? export_messages_csv : export_csv)(run, isatty(fileno(stream)) != 0 ? to_terminal : sink);
     } else {
         export_perfetto(run, sink);
     }
@@ -42,7 +43,7 @@ int run_export(const Options& options) {
     if (options.format.empty()) throw Error{"say which format: --to perfetto or --to csv"};
     const OpenedTrace opened{options.trace};
     if (options.output == "-") {
-        write_export(opened.run(), options.format, stdout, "to standard output");
+        write_export(opened.run(), options, stdout, "to standard output");
         return exit_clean;
     }
     std::error_code error;
@@ -51,7 +52,7 @@ int run_export(const Options& options) {
         throw Error{"the export would replace " + options.output + ", a trace or its log; give -o another name"};
     }
     const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file{std::fopen(options.output.c_str(), "we"), std::fclose};
-    write_export(opened.run(), options.format, file.get(), options.output);
+    write_export(opened.run(), options, file.get(), options.output);
     return exit_clean;
 }
 
@@ -59,6 +60,7 @@ Action declare(Arguments& arguments) {
     auto options = std::make_shared<Options>();
     arguments.required("TRACE", options->trace, "A trace, or logs that import reads");
     arguments.choice("--to", options->format, {"perfetto", "csv"}, "Chrome trace JSON for Perfetto, or a row per call");
+    arguments.flag("--messages", options->messages, "In CSV, a row per send or receive in place of the calls");
     arguments.option("-o,--output", options->output, "FILE", "Where to write; standard output by default");
     return [options] { return run_export(*options); };
 }

@@ -19,6 +19,7 @@ struct Options {
     std::string seqs;
     std::string ranks;
     bool every = false;
+    bool messages = false;
     SuppressOption suppress;
 };
 
@@ -37,6 +38,8 @@ NumberRange parse_range(std::string_view text, const std::string& option) {
 }
 
 int show(const Options& options) {
+    if (options.messages && !options.seqs.empty())
+        throw Error{"messages have no sequence numbers; choose them with --comm and --rank"};
     ListingOptions listing{.comm = options.comm, .fold_repeats = !options.every, .colour = wants_colour(STDOUT_FILENO)};
     if (!options.seqs.empty()) listing.seqs = parse_range(options.seqs, "--seq");
     for (std::string_view rest = options.ranks; !rest.empty();) {
@@ -44,7 +47,8 @@ int show(const Options& options) {
         listing.ranks.push_back(parse_range(rest.substr(0, comma), "--rank"));
         rest.remove_prefix(std::min(comma + 1, rest.size()));
     }
-    write_listing(OpenedTrace{options.path, options.suppress.read()}.run(), listing, print);
+    const OpenedTrace opened{options.path, options.suppress.read()};
+    (options.messages ? write_message_listing : write_listing)(opened.run(), listing, print);
     return exit_clean;
 }
 
@@ -55,6 +59,7 @@ Action declare(Arguments& arguments) {
     arguments.option("--seq", options->seqs, "RANGE", "Only these sequence numbers, such as 38 or 30-40");
     arguments.option("--rank", options->ranks, "LIST", "Only these world ranks, such as 0,2-3");
     arguments.flag("--every", options->every, "Give repeated calls a line each");
+    arguments.flag("--messages", options->messages, "List the sends and receives in place of the calls");
     options->suppress.declare(arguments);
     return [options] { return show(*options); };
 }

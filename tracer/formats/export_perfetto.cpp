@@ -6,31 +6,16 @@
 
 #include "analysis/device_queue.hpp"
 #include "formats/export.hpp"
+#include "formats/perfetto_events.hpp"
 #include "model/path.hpp"
 #include "model/text.hpp"
 
 namespace lockstep {
 namespace {
 
-// The format counts in microseconds.
-std::string micros(int64_t nanoseconds) { return fmt::format("{}.{:03}", nanoseconds / 1000, nanoseconds % 1000); }
-
-// A JSON object's members, each with a comma behind it.
-class Members {
-public:
-    Members& text(std::string_view key, std::string_view value) {
-        if (!value.empty()) written_ += fmt::format(R"("{}":{},)", key, json_string(value));
-        return *this;
-    }
-    Members& number(std::string_view key, std::optional<int64_t> value) {
-        if (value) written_ += fmt::format(R"("{}":{},)", key, *value);
-        return *this;
-    }
-    [[nodiscard]] std::string object() const { return "{" + written_.substr(0, written_.size() - 1) + "}"; }
-
-private:
-    std::string written_;
-};
+using perfetto::Members;
+using perfetto::micros;
+using perfetto::Track;
 
 // What a context's calls share.
 struct SharedText {
@@ -63,14 +48,9 @@ public:
           trace_{run.verdict()->trace},
           analysis_{run.verdict()->analysis},
           sink_{sink},
+          events_{run, sink},
           threads_(trace_.processes.size()),
-          steps_(trace_.processes.size()) {
-        // Perfetto drops events before time zero.
-        for (ProcessId id = 0; id < trace_.processes.size(); ++id) {
-            const CallLog& calls = trace_.processes[id].calls;
-            if (!calls.empty()) origin_ns_ = std::min(origin_ns_, calls.enter_ns(0) + analysis_.clocks[id].offset_ns);
-        }
-    }
+          steps_(trace_.processes.size()) {}
 
     void write() {
         Members about;
@@ -84,51 +64,37 @@ public:
                 write_steps(page->processes[id], id);
             }
         }
+        perfetto::write_messages(run_, events_);
         for (ProcessId id = 0; id < trace_.processes.size(); ++id) write_waits(id);
         for (const Finding& finding : analysis_.findings) write_finding(finding);
         sink_("\n]}\n");
     }
 
 private:
-    struct Track {
-        ProcessId process = 0;
-        uint32_t thread = 0;
-    };
-
-    // Perfetto takes the id 0 for the idle task, and a thread with its process's id for the main one.
-    void event(char phase, Track track, std::string_view rest) {
-        const uint64_t pid = track.process + 1;
-        const uint64_t tid = pid + uint64_t{track.thread} * trace_.processes.size();
-        sink_(fmt::format(R"({}{{"ph":"{}","pid":{},"tid":{},{}}})", separator_, phase, pid, tid, rest));
-        separator_ = ",\n";
-    }
-
-    [[nodiscard]] int64_t aligned(ProcessId process, int64_t time_ns) const {
-        return std::max<int64_t>(time_ns + analysis_.clocks[process].offset_ns - origin_ns_, 0);
-    }
-
     void instant(Track track, int64_t time_ns, char scope, std::string_view rest) {
-        event('i', track, fmt::format(R"("s":"{}","ts":{},{})", scope, micros(aligned(track.process, time_ns)), rest));
+        events_.write(
+            'i', track,
+            fmt::format(R"("s":"{}","ts":{},{})", scope, micros(events_.aligned(track.process, time_ns)), rest));
     }
 
     // Spans on a thread's own track must nest. Any other goes on a track of its own.
     void span(Track track, int64_t start_ns, int64_t end_ns, bool nests, std::string_view name, std::string_view args) {
         if (!nests) return span_apart(track, "pending", start_ns, end_ns, name, args);
-        const int64_t start = aligned(track.process, start_ns);
-        const int64_t end = std::max(aligned(track.process, end_ns), start);
-        event('X', track,
-              fmt::format(R"("cat":"collective","name":{},"ts":{},"dur":{},"args":{})", name, micros(start),
-                          micros(end - start), args));
+        const int64_t start = events_.aligned(track.process, start_ns);
+        const int64_t end = std::max(events_.aligned(track.process, end_ns), start);
+        events_.write('X', track,
+                      fmt::format(R"("cat":"collective","name":{},"ts":{},"dur":{},"args":{})", name, micros(start),
+                                  micros(end - start), args));
     }
 
     void span_apart(Track track, std::string_view category, int64_t start_ns, int64_t end_ns, std::string_view name,
                     std::string_view args) {
-        const int64_t start = aligned(track.process, start_ns);
-        const int64_t end = std::max(aligned(track.process, end_ns), start);
+        const int64_t start = events_.aligned(track.process, start_ns);
+        const int64_t end = std::max(events_.aligned(track.process, end_ns), start);
         const std::string common =
             fmt::format(R"("cat":"{}","name":{},"id2":{{"local":"{:#x}"}})", category, name, ++spans_apart_);
-        event('b', track, fmt::format(R"({},"ts":{},"args":{})", common, micros(start), args));
-        event('e', track, fmt::format(R"({},"ts":{})", common, micros(end)));
+        events_.write('b', track, fmt::format(R"({},"ts":{},"args":{})", common, micros(start), args));
+        events_.write('e', track, fmt::format(R"({},"ts":{})", common, micros(end)));
     }
 
     void write_process_name(ProcessId id) {
@@ -136,10 +102,10 @@ private:
         const std::string name = fmt::format("rank {}{}{}{}", process.rank,
                                              process.world == 0 ? "" : fmt::format(" of world {}", process.world),
                                              process.host.empty() ? "" : " on ", process.host);
-        event('M', {id}, fmt::format(R"("name":"process_name","args":{{"name":{}}})", json_string(name)));
-        event('M', {id},
-              fmt::format(R"("name":"process_sort_index","args":{{"sort_index":{}}})",
-                          int64_t{process.world} * trace_.rank_count() + process.rank));
+        events_.write('M', {id}, fmt::format(R"("name":"process_name","args":{{"name":{}}})", json_string(name)));
+        events_.write('M', {id},
+                      fmt::format(R"("name":"process_sort_index","args":{{"sort_index":{}}})",
+                                  int64_t{process.world} * trace_.rank_count() + process.rank));
     }
 
     // Until when a thread's track is taken: by a single call or a composite, and by a part of that composite.
@@ -162,8 +128,8 @@ private:
         for (const CallContext& context : process.contexts) {
             shared.push_back(shared_text(page, context));
             if (!threads.try_emplace(context.thread).second) continue;
-            event('M', {id, context.thread},
-                  fmt::format(R"("name":"thread_name","args":{{"name":"thread {}"}})", context.thread));
+            events_.write('M', {id, context.thread},
+                          fmt::format(R"("name":"thread_name","args":{{"name":"thread {}"}})", context.thread));
         }
         for (CallRef call{id, 0}; call.index < process.calls.size(); ++call.index) {
             const CallContext& context = page.context(call);
@@ -224,6 +190,19 @@ private:
         }
     }
 
+    // At its call, or else at the last of its messages.
+    [[nodiscard]] std::pair<ProcessId, int64_t> moment_of(const Finding& finding) const {
+        if (const CallRef call = finding.call)
+            return {call.process, events_.aligned(call.process, trace_.enter_ns(call))};
+        std::pair<ProcessId, int64_t> last{0, 0};
+        for (const RankGroup& group : finding.groups) {
+            if (!group.message) continue;
+            const int64_t time_ns = events_.aligned(group.message->process, group.message->enter_ns);
+            if (time_ns >= last.second) last = {group.message->process, time_ns};
+        }
+        return last;
+    }
+
     void write_finding(const Finding& finding) {
         Members arguments;
         arguments.number("id", finding.id).text("kind", kind_name(finding.kind));
@@ -231,21 +210,20 @@ private:
         arguments.text("message", finding.message).text("help", finding.help);
         if (finding.follows != 0) arguments.number("follows", finding.follows);
         const std::string name = fmt::format("{}: {}", severity_name(finding.severity), finding.title);
-        const int64_t time_ns = finding.call ? aligned(finding.call.process, trace_.enter_ns(finding.call)) : 0;
-        event('i', {finding.call ? finding.call.process : 0},
-              fmt::format(R"("s":"g","ts":{},"cat":"finding","name":{},"args":{})", micros(time_ns), json_string(name),
-                          arguments.object()));
+        const auto [process, time_ns] = moment_of(finding);
+        events_.write('i', {process},
+                      fmt::format(R"("s":"g","ts":{},"cat":"finding","name":{},"args":{})", micros(time_ns),
+                                  json_string(name), arguments.object()));
     }
 
     const CheckedRun& run_;
     const Trace& trace_;  // the verdict's
     const Analysis& analysis_;
     const TextSink& sink_;
+    perfetto::Events events_;
     std::vector<std::map<uint32_t, Occupation>> threads_;  // these two go by ProcessId
     std::vector<int64_t> steps_;
-    int64_t origin_ns_ = 0;
     uint64_t spans_apart_ = 0;
-    std::string_view separator_ = "\n";
 };
 
 }  // namespace
