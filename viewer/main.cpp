@@ -60,7 +60,10 @@ public:
         wait_for_source();
         if (!apply_start_options()) throw Error{app_.message};
         wait_for_source();
-        for (int frame = 0; frame <= settling_frames; ++frame) build_frame("");
+        // The first frame chooses the zoom, for which more messages may have to be read.
+        build_frame("");
+        wait_for_source();
+        for (int frame = 0; frame < settling_frames; ++frame) build_frame("");
         window_.present();
         window_.save_picture(options_.screenshot);
         write_description();
@@ -99,7 +102,7 @@ private:
         for (app_.update(0); app_.document() != nullptr; app_.update(0)) {
             const Session& session = app_.document()->session;
             if (!session.status().error.empty()) throw Error{session.status().error};
-            if (session.status().snapshot.timing && !session.travelling()) break;
+            if (session.status().snapshot.timing && session.status().task.empty() && !session.travelling()) break;
             window_.wait_for_events(-1);
         }
     }
@@ -108,10 +111,9 @@ private:
     bool apply_start_options() {
         if (!app_.loaded() || std::exchange(started_, true)) return true;
         Session& session = app_.document()->session;
+        if (options_.finding != 0) session.select_finding(options_.finding);
         if (options_.view) session.view = *options_.view;
-        if (options_.finding == 0) return true;
-        session.select_finding(options_.finding);
-        if (session.run().finding(options_.finding) != nullptr) return true;
+        if (options_.finding == 0 || session.run().finding(options_.finding) != nullptr) return true;
         app_.tell(fmt::format("{} has no finding {}", session.title(), options_.finding));
         return false;
     }

@@ -23,9 +23,8 @@ void paint_key(Rect& row, const HeatMap& map) {
 
 }  // namespace
 
-void draw_heat_map(Session& session, const Timing& timing, Rect area) {
+void draw_heat_map(Session& session, const HeatMap& map, Rect area) {
     const Run& run = session.run();
-    const HeatMap& map = timing.waiting;
     area = area.inset(px(12), 0);
     Rect title = area.cut_top(px(34));
     paint_key(title, map);

@@ -1,4 +1,5 @@
-// The selected collective's calls side by side.
+// The selected collective's calls, or a message's ends, side by side.
+#include "model/path.hpp"
 #include "viewer/panels/panels.hpp"
 
 namespace lockstep::viewer {
@@ -64,6 +65,7 @@ void draw_heads(Session& session, const Comparison& comparison, Rect row, float 
         const std::string_view remark = column.suspect ? "suspect" : "";
         paint_next(head, column.ranks, column.suspect ? fault : palette().text, Font::bold);
         if (head.width() >= text_width(remark, Font::small)) paint_text(head, remark, fault, Font::small);
+        if (session.selection().column == no_id) continue;
         if (mouse.hovered) tooltip(capitalised(column.ranks) + "\nClick to select the first of these.");
         if (mouse.clicked && !column.processes.empty())
             session.select_cell(column.processes.front(), session.selection().column);
@@ -116,12 +118,32 @@ void draw_comparison(Session& session, const Comparison& comparison, const Rect&
     ImGui::PopStyleVar();
 }
 
+// The ends of the stretch of code in which the selected straggler lost its time.
+std::vector<SourceLine> lines_of_loss(const Session& session) {
+    const Finding* const finding = session.selected_finding();
+    const ProcessId process = session.selection().process;
+    if (finding == nullptr || finding->kind != Kind::straggler || session.timing() == nullptr || process == no_id)
+        return {};
+    const std::optional<TimeSpent::InStretch>& loss = session.timing()->whole_run.ranks[process].loss;
+    if (!loss) return {};
+    std::vector<SourceLine> lines;
+    const auto add = [&](const char* caption, SiteId site, StackId stack) {
+        if (const Site* const line = path_of(session.run().verdict.trace, site, stack).site)
+            lines.push_back({caption, *line, true});
+    };
+    add("It lost its time after", loss->stretch.from_site, loss->stretch.from_stack);
+    add(lines.empty() ? "It lost its time before" : "and before", loss->stretch.to_site, loss->stretch.to_stack);
+    return lines;
+}
+
 }  // namespace
 
 void draw_inspector(App& app, Rect area) {
     Document& document = *app.document();
     const Comparison& comparison = document.inspection.comparison();
     if (comparison.columns.empty()) {
+        if (const std::vector<SourceLine> lines = lines_of_loss(document.session); !lines.empty())
+            return draw_source_lines(document, lines, area);
         const Finding* finding = document.session.run().finding_in_verdict(document.session.selection().finding);
         return paint_notice(area,
                             finding == nullptr ? "No call is selected"
@@ -129,13 +151,14 @@ void draw_inspector(App& app, Rect area) {
                                                : "This finding is about no single call",
                             "Click a call to compare its arguments across the ranks.");
     }
-    if (document.session.selection().call) {
+    if (document.session.selection().call || !comparison.sources.empty()) {
         const float width = std::max(1.0F, area.width());
         Rect pages = area.cut_right(std::clamp(app.settings.source_share, 0.15F, 0.8F) * width);
         if (const float moved = divider("source", area.cut_right(px(5))); moved != 0) {
             app.settings.source_share = std::clamp((pages.width() - moved) / width, 0.15F, 0.8F);
         }
-        draw_inspector_pages(app, pages);
+        comparison.sources.empty() ? draw_inspector_pages(app, pages)
+                                   : draw_source_lines(document, comparison.sources, pages);
     }
     draw_comparison(document.session, comparison, area);
 }

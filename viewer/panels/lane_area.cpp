@@ -222,7 +222,11 @@ void LaneArea::frame_minimap() const {
 
 bool paint_why_empty(const Session& session, const Rect& area) {
     if (!session.sheet().columns.empty()) return false;
-    if (session.run().call_count > 0) {
+    const bool has_messages = session.run().message_count > 0 && !session.lanes().all.empty();
+    if (has_messages && session.view == View::timeline) return false;
+    if (has_messages && session.run().call_count == 0) {
+        paint_notice(area, "No collective calls", "The Timeline shows the sends and receives.");
+    } else if (session.run().call_count > 0 || session.run().message_count > 0) {
         paint_notice(area, "No call passes the filter", "Esc clears the filter; ] and [ choose another communicator.");
     } else if (session.run().running || session.following) {
         paint_notice(area, "No collective calls yet", "They appear here as the job makes them.");

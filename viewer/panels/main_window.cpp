@@ -55,7 +55,8 @@ void draw_menus(App& app, Rect bar, bool close_menus) {
     if (!app.loaded()) return;
     const Session& session = app.document()->session;
     const std::string size =
-        quantity(session.run().rank_count, "rank") + " · " + quantity(session.run().call_count, "call");
+        quantity(session.run().rank_count, "rank") + " · " + quantity(session.run().call_count, "call") +
+        (session.run().message_count > 0 ? " · " + grouped(session.run().message_count) + " sends and receives" : "");
     bar.cut_right(px(8));
     paint_text(bar.cut_right(text_width(size) + px(12)), size, palette().dim, Font::body, Align::right);
     paint_text(bar, session.title(), palette().text, Font::bold, Align::right);
@@ -95,6 +96,10 @@ void draw_details(App& app, Rect area) {
             const int64_t others = std::abs(int64_t{selection.column} - selection.anchor_column);
             paint_next(bar, "and " + quantity(others, "more column"), palette().dim);
         }
+    } else if (selection.exchange) {
+        paint_next(bar, exchange_title(*selection.exchange), palette().text, Font::bold);
+    } else if (const Finding* const finding = session.selected_finding()) {
+        paint_next(bar, capitalised(finding->title), palette().text, Font::bold);
     }
     document.inspection.update(session);
     const Clip clip{area};

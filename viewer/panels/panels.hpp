@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string_view>
 
 #include "viewer/state/app.hpp"
@@ -26,10 +27,11 @@ void draw_aligned(App& app, Rect area);
 void draw_timeline(App& app, Rect area);
 void draw_hang(App& app, Rect area);
 void draw_statistics(App& app, Rect area);
-void draw_heat_map(Session& session, const Timing& timing, Rect area);
+void draw_heat_map(Session& session, const HeatMap& map, Rect area);
 void draw_playback(App& app, Rect area);
 void draw_inspector(App& app, Rect area);
 void draw_inspector_pages(App& app, Rect area);
+void draw_source_lines(Document& document, std::span<const SourceLine> sources, Rect area);
 void draw_replay(App& app, Rect area);
 
 }  // namespace lockstep::viewer

@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "analysis/delays.hpp"
 #include "model/text.hpp"
 #include "viewer/panels/panels.hpp"
 
@@ -59,19 +60,62 @@ void draw_times(Session& session, const Timing& timing, Rect area, std::string_v
     });
 }
 
+std::string loss_of(const Run& run, const RankTime& times) {
+    return times.loss ? " " + loss_text(run.verdict.trace, *times.loss) : "";
+}
+
 void draw_ranks(Session& session, const Timing& timing, Rect area) {
-    draw_heading(area, {"rank", "came last", "held up", "time", "waiting"});
+    const bool any_blocked = std::ranges::any_of(timing.whole_run.ranks, &RankTime::blocked_ns);
+    any_blocked ? draw_heading(area, {"rank", "came last", "held up", "time", "waiting", "blocked"})
+                : draw_heading(area, {"rank", "came last", "held up", "time", "waiting"});
     draw_rows(area, timing.by_delay_caused.size(), [&](size_t index, ListRow& row) {
         const ProcessId process = timing.by_delay_caused[index];
         const RankTime& times = timing.whole_run.ranks[process];
         paint_share(row.rect, times.total_ns, times.waiting_ns, timing.whole_run.span_ns);
+        if (any_blocked) {
+            paint_text(row.rect.cut_right(px(column_width)), duration_text(times.blocked_ns), palette().text,
+                       Font::small, Align::right);
+        }
         paint_columns(row.rect,
                       {processes_text(session.run().trace, {&process, 1}), grouped(times.last_arrivals),
                        duration_text(times.caused_ns), duration_text(times.total_ns), duration_text(times.waiting_ns)},
                       px(column_width), palette().text, Font::small);
-        if (row.hovered) tooltip("It held the others up for " + duration_text(times.caused_ns) + " in all.");
+        if (row.hovered) {
+            tooltip("It held the others up for " + duration_text(times.caused_ns) + " in all." +
+                    (any_blocked ? "\nIt was blocked in messages for " + duration_text(times.blocked_ns) + "." : "") +
+                    loss_of(session.run(), times));
+        }
         if (row.clicked) session.select_standing(process);
     });
+}
+
+// What the tables of collectives do not tell: the time in messages, and where the slowest rank lost its time.
+void draw_summary(const Run& run, const Timing& timing, Rect& table) {
+    const std::vector<RankTime>& ranks = timing.whole_run.ranks;
+    const auto name_of = [&](ProcessId process) { return processes_text(run.trace, {&process, 1}); };
+    int64_t blocked_ns = 0;
+    for (const RankTime& rank : ranks) blocked_ns += rank.blocked_ns;
+    std::vector<std::string> sentences;
+    if (blocked_ns > 0) {
+        const auto most = std::ranges::max_element(ranks, {}, &RankTime::blocked_ns);
+        sentences.push_back("Blocked in messages: " + duration_text(blocked_ns) + " in all, and most on " +
+                            name_of(most - ranks.begin()) + " (" + duration_text(most->blocked_ns) + ").");
+    }
+    if (const ProcessId slowest = ranks.empty() ? no_id : timing.by_delay_caused.front();
+        slowest != no_id && ranks[slowest].loss) {
+        sentences.push_back(capitalised(name_of(slowest)) + " held the others up for " +
+                            duration_text(ranks[slowest].caused_ns) + "." + loss_of(run, ranks[slowest]));
+    }
+    if (sentences.empty()) return;
+    float height = px(16);
+    for (const std::string& sentence : sentences) {
+        const float lines = std::ceil(text_width(sentence, Font::small) / std::max(px(40), table.width() - px(60)));
+        height += lines * face(Font::small).size + ImGui::GetStyle().ItemSpacing.y;
+    }
+    Rect area = table.cut_bottom(std::min(height, table.height() / 2));
+    fill(area.cut_top(px(1)), palette().border);
+    const Region region{"summary", area};
+    for (const std::string& sentence : sentences) write(sentence, palette().text, Font::small);
 }
 
 struct Branch {
@@ -145,7 +189,8 @@ void draw_statistics(App& app, Rect area) {
     Session& session = document.session;
     const Timing* timing = session.timing();
     if (timing == nullptr) return paint_notice(area, "Measuring time…", "");
-    if (session.run().call_count == 0) return paint_notice(area, "No calls to measure", "");
+    if (session.run().call_count + session.run().message_count == 0)
+        return paint_notice(area, "No calls to measure", "");
 
     Rect table = area.cut_left(std::min(px(760), area.width() * 0.54F));
     fill(area.cut_left(px(1)), palette().border);
@@ -158,13 +203,14 @@ void draw_statistics(App& app, Rect area) {
         }
     }
     if (!session.run().part.is_whole()) paint_text(pages, "whole run", palette().dim, Font::small, Align::right);
+    draw_summary(session.run(), *timing, table);
     switch (document.statistics_page) {
         case StatisticsPage::operation: draw_times(session, *timing, table, "operation", &Statistics::by_op); break;
         case StatisticsPage::site: draw_times(session, *timing, table, "site", &Statistics::by_site); break;
         case StatisticsPage::rank: draw_ranks(session, *timing, table); break;
         case StatisticsPage::communicator: draw_communicators(document, *timing, table); break;
     }
-    draw_heat_map(session, *timing, area);
+    draw_heat_map(session, *session.heat_map(), area);
 }
 
 }  // namespace lockstep::viewer

@@ -5,12 +5,13 @@
 #include <utility>
 
 #include "model/text.hpp"
-#include "viewer/panels/lane_area.hpp"
+#include "viewer/panels/message_layer.hpp"
 
 namespace lockstep::viewer {
 namespace {
 
 constexpr double narrowest_view_ns = 100;
+constexpr double least_message_view_ns = 10'000;
 constexpr float most_blocks = 6000;     // in one frame
 constexpr CallIndex sampled_calls = 4;  // of a block
 constexpr CallIndex look_back = 16;     // for calls that began left of the view
@@ -34,20 +35,23 @@ public:
           axis_{session_.timeline.axis},
           area_{app, area, axis_} {}
 
-    void draw() {
+    void draw(const Rect& message_legend) {
         area_.lay_out(place_axis() != Reveal::none);
         block_width_ =
             std::max(px(3), std::ceil(static_cast<float>(area_.lanes.size()) * area_.plot.width() / most_blocks));
+        Arrows arrows{session_, area_};
         {
             const Clip clip{{area_.plot.left, area_.ruler.top, area_.plot.right, area_.plot.bottom}};
             paint_ruler();
             paint_steps();
             for (const LaneArea::Placed& lane : area_.lanes) paint_lane(lane);
             paint_playhead();
+            arrows.paint();
         }
         paint_minimap();
         paint_legend();
-        handle_pointer();
+        if (!message_legend.empty()) arrows.paint_legend(message_legend);
+        if (!arrows.handle_pointer()) handle_pointer();
     }
 
 private:
@@ -80,8 +84,22 @@ private:
             const auto enter = static_cast<double>(run_.enter_ns(selection.call));
             const auto end = static_cast<double>(run_.end_ns(selection.call));
             if (end < axis_.first() || enter > axis_.last()) axis_.centre(enter);
+        } else if (reveal != Reveal::none) {
+            zoom_to_messages_of(selection.finding);
         }
         return reveal;
+    }
+
+    // They take microseconds, and the hang after them may take minutes.
+    void zoom_to_messages_of(int32_t finding) {
+        TimeSpan span{TimeSpan{}.to_ns, TimeSpan{}.from_ns};
+        for (const MessageMark& mark : run_.message_marks) {
+            if (mark.finding == finding)
+                span = {std::min(span.from_ns, mark.lead_in_ns), std::max(span.to_ns, mark.message.moment_ns())};
+        }
+        if (span.to_ns < span.from_ns) return;
+        const double width = std::max(span.width(), least_message_view_ns);
+        axis_.show(static_cast<double>(span.to_ns) - 1.2 * width, 1.8 * width);
     }
 
     void paint_ruler() const {
@@ -138,13 +156,6 @@ private:
             });
     }
 
-    [[nodiscard]] Rect track_of(const Rect& lane, bool nonblocking) const {
-        Rect track = lane.inset(0, px(lane.height() >= px(30) ? 4 : 2));
-        const Rect spans = track.cut_bottom(px(5));
-        track.cut_bottom(px(1));
-        return nonblocking ? spans : track;
-    }
-
     [[nodiscard]] Rect rect_of(const Rect& lane, CallRef call) const {
         const float left = x_of(run_.enter_ns(call));
         return track_of(lane, run_.trace.fingerprint(call).form != Form::blocking)
@@ -161,6 +172,7 @@ private:
 
     void paint_lane(const LaneArea::Placed& placed) {
         const ProcessId id = placed.lane.process;
+        wait_tooltip_ += paint_blocked_waits(session_, area_, placed, block_width_);
         const CallIndex size = run_.trace.processes[id].calls.size();
         const CallIndex in_view = hint_ = run_.calls_entered(id, static_cast<int64_t>(axis_.first()) - 1, hint_);
         for (CallIndex call = in_view - std::min(in_view, look_back); call < in_view; ++call)
@@ -314,15 +326,23 @@ private:
         paint_icon({x, area_.ruler.bottom - px(4)}, Icon::open, palette().accent, 10);
     }
 
+    // None if it is in another part, or about the whole run.
+    [[nodiscard]] std::optional<int64_t> time_of(const Finding& finding) const {
+        if (finding.call) return run_.enter_ns(finding.call);
+        const ShownMessage* const message = leading_message(finding);
+        if (message == nullptr || !run_.shows(*message)) return std::nullopt;
+        return message->enter_ns + run_.analysis.clocks[message->process].offset_ns;
+    }
+
     void paint_minimap() const {
         fill(area_.minimap, palette().panel);
         const auto first = static_cast<double>(run_.first_ns);
         const double slice_ns = static_cast<double>(run_.last_ns - run_.first_ns) / HeatMap::slices;
-        for (uint32_t slice = 0; timing_ != nullptr && slice < HeatMap::slices; ++slice) {
-            const HeatMap& map = timing_->waiting;
+        const HeatMap* const map = session_.heat_map();
+        for (uint32_t slice = 0; map != nullptr && slice < HeatMap::slices; ++slice) {
             float share = 0;
-            for (uint32_t band = 0; band < map.bands; ++band)
-                share += map.at(band, slice) / static_cast<float>(map.bands);
+            for (uint32_t band = 0; band < map->bands; ++band)
+                share += map->at(band, slice) / static_cast<float>(map->bands);
             Rect bar = area_.minimap.between(area_.minimap_x_of(first + slice * slice_ns),
                                              area_.minimap_x_of(first + (slice + 1) * slice_ns));
             fill(bar.cut_bottom(bar.height() * share), mix(palette().canvas, palette().waiting, 0.6F));
@@ -331,9 +351,10 @@ private:
         const std::vector<Finding>& findings = run_.analysis.findings;
         for (size_t index = std::min<size_t>(findings.size(), 200); index-- > 0;) {
             const Finding& finding = findings[index];
-            if (!finding.call || finding.follows != 0 || finding.severity == Severity::note) continue;
-            vertical_line(area_.minimap_x_of(static_cast<double>(run_.enter_ns(finding.call))),
-                          area_.minimap.inset(0, -px(3)), colour_of(finding.severity), 3);
+            const std::optional<int64_t> time_ns = time_of(finding);
+            if (!time_ns || finding.follows != 0 || finding.severity == Severity::note) continue;
+            vertical_line(area_.minimap_x_of(static_cast<double>(*time_ns)), area_.minimap.inset(0, -px(3)),
+                          colour_of(finding.severity), 3);
         }
     }
 
@@ -377,7 +398,8 @@ private:
     void handle_pointer() {
         const ImVec2 point = ImGui::GetMousePos();
         const CallRef call = area_.hovered != nullptr ? call_near(*area_.hovered, point) : CallRef{};
-        if (!call) {
+        if (!call || (!wait_tooltip_.empty() && !rect_of(area_.hovered->rect, call).contains(point))) {
+            tooltip(wait_tooltip_);
             if (area_.clicked) session_.seek(static_cast<int64_t>(area_.position_at(point.x)));
             return;
         }
@@ -396,12 +418,16 @@ private:
     LaneArea area_;
     float block_width_ = 1;
     CallIndex hint_ = 0;
+    std::string wait_tooltip_;
 };
 
 }  // namespace
 
 void draw_timeline(App& app, Rect area) {
-    if (!paint_why_empty(app.document()->session, area)) TimelineView{app, area}.draw();
+    const Session& session = app.document()->session;
+    if (paint_why_empty(session, area)) return;
+    const Rect message_legend = area.cut_bottom(session.run().message_count > 0 ? px(18) : 0);
+    TimelineView{app, area}.draw(message_legend);
 }
 
 }  // namespace lockstep::viewer

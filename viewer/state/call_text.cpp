@@ -71,6 +71,13 @@ std::string culprit_text(const Run& run, int32_t finding_id) {
            path.site->description() + entry;
 }
 
+std::string exchange_title(const Exchange& exchange) {
+    const Posted& own = exchange.own;
+    const std::string self = "rank " + std::to_string(own.origin->rank);
+    return "Message " + (own.sends() ? "from " + self + " " + own.peer_text() : own.peer_text() + " to " + self) +
+           (own.origin->comm_title.empty() ? "" : " on " + own.origin->comm_title);
+}
+
 std::string grouped(int64_t number) {
     std::string digits = std::to_string(number);
     for (auto at = std::ssize(digits) - 3; at > (number < 0 ? 1 : 0); at -= 3) digits.insert(at, ",");

@@ -17,6 +17,8 @@ namespace lockstep::viewer {
 [[nodiscard]] std::string disputed_argument(const Trace& trace, CallRef call, Kind kind);
 // "rank 2 at train.py:88 in step"; empty if the finding suspects no one.
 [[nodiscard]] std::string culprit_text(const Run& run, int32_t finding_id);
+// "Message from rank 2 to rank 3 on MPI_COMM_WORLD"
+[[nodiscard]] std::string exchange_title(const Exchange& exchange);
 // "12,345"
 [[nodiscard]] std::string grouped(int64_t number);
 // "1 rank", "1,024 ranks"

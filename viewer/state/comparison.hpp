@@ -18,6 +18,12 @@ struct TextRange {
 // The words and numbers of `text` that differ from those at the same places in `reference`.
 [[nodiscard]] std::vector<TextRange> differing_words(std::string_view text, std::string_view reference);
 
+struct SourceLine {
+    std::string caption;
+    Site site;
+    bool at_fault = false;
+};
+
 // The calls of one collective side by side, a column for each group of ranks that agree.
 struct Comparison {
     struct Column {
@@ -38,8 +44,11 @@ struct Comparison {
     std::vector<Column> columns;
     std::vector<Line> lines;
     size_t columns_left_out = 0;
+    std::vector<SourceLine> sources;  // of messages, which are all shown at once
 };
 
 [[nodiscard]] Comparison compare_selection(const Run& run, const Selection& selection);
+// It has no columns unless a message is selected, or a finding about messages.
+[[nodiscard]] Comparison compare_messages(const Run& run, const Selection& selection);
 
 }  // namespace lockstep::viewer

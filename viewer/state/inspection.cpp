@@ -63,7 +63,8 @@ void Inspection::update(const Session& session) {
         scroll_source = scroll_source || another_call;
         run_ = session.status().snapshot.run;
         selection_ = session.selection();
-        comparison_ = compare_selection(run, selection_);
+        comparison_ = compare_messages(run, selection_);
+        if (comparison_.columns.empty()) comparison_ = compare_selection(run, selection_);
         matrix_ = matrix_of(run, selection_);
 
         const size_t site = find_stack(run.trace);
@@ -116,15 +117,18 @@ const RecordedValues* Inspection::values() const {
 }
 
 const SourceFile& Inspection::source(const Session& session, const Site& site) {
-    if (source_.recorded_path == site.file) return source_;
+    constexpr size_t most_files = 16;
+    const auto known = std::ranges::find(sources_, site.file, &SourceFile::recorded_path);
+    if (known != sources_.end()) return *known;
+    if (sources_.size() == most_files) sources_.erase(sources_.begin());
     const std::string& trace_path = session.paths().front();
     const std::string trace_folder = trace_path.substr(0, trace_path.rfind('/') + 1);
     const std::string name = site.file.substr(site.file.rfind('/') + 1);
-    source_ = {.recorded_path = site.file};
+    SourceFile& file = sources_.emplace_back(SourceFile{.recorded_path = site.file});
     for (const std::string& path : {site.file, trace_folder + site.file, trace_folder + name, name}) {
-        if (source_.lines.empty()) source_.lines = read_lines(path);
+        if (file.lines.empty()) file.lines = read_lines(path);
     }
-    return source_;
+    return file;
 }
 
 }  // namespace lockstep::viewer

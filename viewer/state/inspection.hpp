@@ -64,7 +64,7 @@ private:
     Comparison comparison_;
     Matrix matrix_;
     std::vector<SiteId> stack_;
-    SourceFile source_;
+    std::vector<SourceFile> sources_;  // the latest that were read
     bool has_values_ = false;
     std::shared_ptr<RecordedValues> values_;
     std::unique_ptr<Task> reading_;

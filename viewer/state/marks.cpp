@@ -1,8 +1,9 @@
-// Turns findings, and the holes in the alignments, into marks on single processes' calls.
+// Turns findings, and the holes in the alignments, into marks on single processes' calls and messages.
 #include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 
+#include "analysis/messages/faults.hpp"
 #include "model/hash.hpp"
 #include "rules/compare.hpp"
 #include "viewer/state/run.hpp"
@@ -219,5 +220,28 @@ private:
 }  // namespace
 
 std::vector<std::vector<Mark>> find_marks(const Run& run) { return Marker{run}.mark_all(); }
+
+std::vector<MessageMark> find_message_marks(const Run& run) {
+    constexpr uint32_t lead_in_messages = 8;
+    const Trace& trace = run.verdict.trace;
+    std::vector<MessageMark> marks;
+    PostedMaker maker{run.analysis};
+    for (const Finding& finding : run.verdict.analysis.findings) {
+        for (size_t group = 0; group < finding.groups.size(); ++group) {
+            const std::optional<ShownMessage>& shown = finding.groups[group].message;
+            const MessageRef ref = shown ? message_at(trace, {shown->log, shown->number}) : MessageRef{};
+            if (!ref) continue;
+            const Messages& messages = *trace.messages;
+            MessageRef earlier = ref;
+            while (earlier.index > 0 && ref.index - earlier.index < lead_in_messages &&
+                   messages.logs[ref.log].numbers.contains(messages.number(earlier) - 1))
+                --earlier.index;
+            Posted message = maker.make(trace, *run.verdict.analysis.pairs, ref);
+            const int64_t lead_in_ns = message.enter_ns - (messages[ref].enter_ns - messages[earlier].enter_ns);
+            marks.push_back({finding.id, group, std::move(message), lead_in_ns});
+        }
+    }
+    return marks;
+}
 
 }  // namespace lockstep::viewer

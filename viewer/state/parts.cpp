@@ -5,6 +5,7 @@
 #include <span>
 
 #include "model/weight.hpp"
+#include "viewer/state/posted.hpp"
 
 namespace lockstep::viewer {
 namespace {
@@ -92,6 +93,8 @@ size_t Parts::to_open() const {
     if (analysis.findings.empty()) return last();
     const Finding& first = analysis.findings.front();
     const bool matters = first.severity == Severity::error || (first.severity == Severity::warning && !trace.running());
+    if (const ShownMessage* const message = matters ? leading_message(first) : nullptr)
+        return with_call({message->process, message->next_call});
     return matters && first.call ? with_call(key_of(trace, first.call)) : last();
 }
 

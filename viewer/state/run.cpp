@@ -65,7 +65,8 @@ std::vector<int64_t> device_starts(const Trace& trace, ProcessId id) {
 
 }  // namespace
 
-Run::Run(std::shared_ptr<const Excerpt> shown, std::shared_ptr<const Excerpt> judged, Part which)
+Run::Run(std::shared_ptr<const Excerpt> shown, std::shared_ptr<const Excerpt> judged, Part which,
+         const MessageExtent& messages)
     : shown_owner{std::move(shown)},
       verdict_owner{std::move(judged)},
       part{which},
@@ -75,6 +76,7 @@ Run::Run(std::shared_ptr<const Excerpt> shown, std::shared_ptr<const Excerpt> ju
       blame(trace.processes.size()),
       crowds{gather_crowds(verdict.trace, verdict.analysis.waits)},
       call_count{verdict.trace.call_count()},
+      message_count{messages.count},
       rank_count{trace.rank_count()},
       running{verdict.trace.running()},
       by_rank_(trace.processes.size()) {
@@ -90,7 +92,8 @@ Run::Run(std::shared_ptr<const Excerpt> shown, std::shared_ptr<const Excerpt> ju
     for (ProcessId process = 0; process < trace.processes.size(); ++process) {
         starts_.push_back(device_starts(trace, process));
     }
-    if (calls_shown > 0) find_times();
+    message_marks = find_message_marks(*this);
+    if (calls_shown > 0 || (messages.first_ns && part.is_whole())) find_times(messages);
 
     for (const Finding& each : analysis.findings) {
         if (each.follows != 0 || each.severity == Severity::note) continue;
@@ -102,30 +105,61 @@ Run::Run(std::shared_ptr<const Excerpt> shown, std::shared_ptr<const Excerpt> ju
     marks = find_marks(*this);
 }
 
-void Run::find_times() {
+void Run::find_times(const MessageExtent& messages) {
     earliest_ns = std::numeric_limits<int64_t>::max();
     last_call_ns = last_ns = std::numeric_limits<int64_t>::min();
     ProcessId busiest = 0;
     for (ProcessId process = 0; process < trace.processes.size(); ++process) {
         const CallLog& calls = trace.processes[process].calls;
-        if (calls.empty()) continue;
         if (calls.size() > trace.processes[busiest].calls.size()) busiest = process;
-        earliest_ns = std::min(earliest_ns, enter_ns({process, 0}));
-        last_call_ns = std::max(last_call_ns, end_ns({process, calls.size() - 1}));
-        if (!part.is_last()) continue;
+        if (!calls.empty()) {
+            earliest_ns = std::min(earliest_ns, enter_ns({process, 0}));
+            last_call_ns = std::max(last_call_ns, end_ns({process, calls.size() - 1}));
+        }
+        if (!part.is_last() || (calls.empty() && message_count == 0)) continue;
         last_ns = std::max(last_ns, last_seen_ns(process));
         if (standing(process).blocked) last_call_ns = std::max(last_call_ns, last_seen_ns(process));
     }
+    take_in_messages(messages);
     const CallIndex bulk = start_of_bulk(trace.processes[busiest], omissions[busiest]);
     first_ns = trace.processes[busiest].number_of(bulk) == 0 ? earliest_ns : enter_ns({busiest, bulk});
     last_ns = std::max({last_ns, last_call_ns, first_ns + 1});
 
     // The verdict holds each process's first call.
-    start_ns = earliest_ns;
+    start_ns = std::min(earliest_ns, messages.first_ns.value_or(earliest_ns));
     for (ProcessId process = 0; process < verdict.trace.processes.size(); ++process) {
         if (!verdict.trace.processes[process].calls.empty())
             start_ns = std::min(start_ns, verdict.trace.enter_ns({process, 0}) + offset_ns(process));
     }
+}
+
+// A job may have messages long before its first call and after its last. The verdict holds the latest ones.
+void Run::take_in_messages(const MessageExtent& messages) {
+    const auto take_in = [&](int64_t time_ns) {
+        earliest_ns = std::min(earliest_ns, time_ns);
+        last_call_ns = std::max(last_call_ns, time_ns);
+    };
+    if (messages.first_ns && part.index == 0) take_in(*messages.first_ns);
+    for (const MessageMark& mark : message_marks) {
+        const std::optional<ShownMessage>& shown = finding_in_verdict(mark.finding)->groups[mark.group].message;
+        if (shown && shows(*shown)) take_in(mark.message.moment_ns());
+    }
+    if (!verdict.trace.messages || !part.is_last()) return;
+    verdict.trace.messages->for_each([&](MessageRef ref) {
+        const Message& message = (*verdict.trace.messages)[ref];
+        last_call_ns = std::max(last_call_ns, std::max(message.enter_ns, message.exit_ns) + offset_ns(ref.process()));
+    });
+}
+
+bool Run::shows(const ShownMessage& message) const {
+    const Process& process = trace.processes[message.process];
+    return part.is_whole() || process.index_of(message.next_call) != no_id ||
+           (part.is_last() && message.next_call >= verdict.trace.processes[message.process].numbers.end());
+}
+
+std::span<const Wait> Run::open_waits(ProcessId process) const {
+    if (!part.is_last() || process >= verdict.trace.processes.size()) return {};
+    return verdict.trace.processes[process].waits;
 }
 
 const Finding* Run::finding_in_verdict(int32_t id) const { return finding_in(verdict.analysis, id); }

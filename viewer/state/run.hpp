@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,7 @@
 #include "analysis/pulse.hpp"
 #include "model/trace.hpp"
 #include "viewer/state/parts.hpp"
+#include "viewer/state/posted.hpp"
 
 namespace lockstep::viewer {
 
@@ -23,6 +25,19 @@ struct Mark {
     uint32_t column = no_id;  // set in a Sheet
 };
 
+// A send or a receive that a finding is about.
+struct MessageMark {
+    int32_t finding = 0;
+    size_t group = 0;  // in Finding::groups
+    Posted message;
+    int64_t lead_in_ns = 0;  // when the few messages before it began
+};
+
+struct MessageExtent {
+    int64_t count = 0;
+    std::optional<int64_t> first_ns;
+};
+
 // Calls that a process made between two that are shown. They are in another part, or the size cap has dropped them.
 struct Omission {
     CallIndex next_call = 0;
@@ -31,7 +46,8 @@ struct Omission {
 
 // A run's verdict, and the part of its calls that is shown. It never changes, so any thread may read it.
 struct Run {
-    Run(std::shared_ptr<const Excerpt> shown, std::shared_ptr<const Excerpt> judged, Part which = {});
+    Run(std::shared_ptr<const Excerpt> shown, std::shared_ptr<const Excerpt> judged, Part which = {},
+        const MessageExtent& messages = {});
 
     std::shared_ptr<const Excerpt> shown_owner, verdict_owner;
     Part part;
@@ -44,8 +60,10 @@ struct Run {
     std::vector<std::vector<Omission>> omissions;  // by ProcessId
     std::vector<std::vector<Mark>> marks;          // by ProcessId
     std::vector<int32_t> blame;                    // by ProcessId: the first error or warning that suspects it, or 0
+    std::vector<MessageMark> message_marks;        // of the whole run
     std::vector<Crowd> crowds;
-    int64_t call_count = 0;  // of the whole run
+    int64_t call_count = 0;     // of the whole run
+    int64_t message_count = 0;  // likewise
     int64_t calls_shown = 0;
     int32_t rank_count = 0;
     bool running = false;
@@ -54,7 +72,7 @@ struct Run {
     int64_t earliest_ns = 0;  // of the shown calls, a few of which may be from long before the rest
     int64_t first_ns = 0;     // where the rest begin
     int64_t last_ns = 1;
-    int64_t last_call_ns = 0;  // when the last call ended, or was last seen unfinished
+    int64_t last_call_ns = 0;  // when the last call or message ended, or was last seen unfinished
 
     [[nodiscard]] const Finding* finding(int32_t id) const;
     [[nodiscard]] const Finding* finding_in_verdict(int32_t id) const;
@@ -65,6 +83,10 @@ struct Run {
     [[nodiscard]] CallRef shown_call(CallRef call_in_verdict) const {
         return same_call(call_in_verdict, verdict.trace, trace);
     }
+    // Whether the message lies among the calls of this part.
+    [[nodiscard]] bool shows(const ShownMessage& message) const;
+    // The waits that a process was in at the end of this part. Their sites are those of `verdict`.
+    [[nodiscard]] std::span<const Wait> open_waits(ProcessId process) const;
     // The first error or warning.
     [[nodiscard]] const Finding* gravest() const;
     // no_id if that rank left no record.
@@ -82,7 +104,8 @@ struct Run {
     [[nodiscard]] CallIndex calls_entered(ProcessId process, int64_t time_ns, CallIndex hint = 0) const;
 
 private:
-    void find_times();
+    void find_times(const MessageExtent& messages);
+    void take_in_messages(const MessageExtent& messages);
     [[nodiscard]] int64_t local_enter_ns(CallRef call) const {
         const std::vector<int64_t>& starts = starts_[call.process];
         return starts.empty() ? trace.enter_ns(call) : starts[call.index];
@@ -94,5 +117,6 @@ private:
 };
 
 [[nodiscard]] std::vector<std::vector<Mark>> find_marks(const Run& run);
+[[nodiscard]] std::vector<MessageMark> find_message_marks(const Run& run);
 
 }  // namespace lockstep::viewer

@@ -24,6 +24,7 @@ std::string Session::title() const {
 }
 
 void Session::update(double elapsed_s) {
+    if (loaded()) look_closer_if_need_be();
     const Snapshot before = std::exchange(status_, source_.status()).snapshot;
     if (!loaded()) return;
     if (before.sheet != status_.snapshot.sheet) adopt(before);
@@ -39,6 +40,30 @@ void Session::update(double elapsed_s) {
     playing = playhead_ns < run().last_ns || (run().running && run().part.is_last());
 }
 
+TimeSpan Session::span_in_view() const {
+    return {static_cast<int64_t>(timeline.axis.first()), static_cast<int64_t>(timeline.axis.last())};
+}
+
+const Traffic* Session::traffic() const {
+    const Snapshot& now = status_.snapshot;
+    return (now.close_up && now.close_up->span.covers(span_in_view()) ? now.close_up : now.traffic).get();
+}
+
+const HeatMap* Session::heat_map() const {
+    const Snapshot& now = status_.snapshot;
+    return now.traffic ? &now.traffic->waiting : now.timing ? &now.timing->waiting : nullptr;
+}
+
+// That pays once a grain is about a pixel wide, and the view is a small share of what was read.
+void Session::look_closer_if_need_be() {
+    const Traffic* const shown = traffic();
+    if (view != View::timeline || !timeline.placed || shown == nullptr || shown->latest_only) return;
+    const double read_ns = std::min(shown->span.width(), static_cast<double>(run().last_ns - run().earliest_ns));
+    const double width_ns = timeline.axis.width();
+    if (static_cast<double>(shown->grain_ns) * 1000 > width_ns && read_ns > 6 * width_ns)
+        source_.look_closer(span_in_view());
+}
+
 void Session::adopt(const Snapshot& before) {
     fold_lanes();
     if (!before.run) {
@@ -47,6 +72,8 @@ void Session::adopt(const Snapshot& before) {
         const Finding* const gravest = run().gravest();
         // These are about where the ranks stood, and not about one call.
         const bool is_outcome = gravest != nullptr && traits_of(gravest->kind).is_outcome;
+        const bool has_little_else = run().call_count <= 2 * std::ssize(run().trace.processes);
+        if (gravest == nullptr && !run().running && run().message_count > 0 && has_little_else) view = View::timeline;
         if (is_outcome && gravest->kind != Kind::died_in_call) view = View::hang;
     }
     if (before.run && before.run != status_.snapshot.run) carry_place_over(before);
@@ -111,14 +138,21 @@ void Session::select(Selection selection, Reveal reveal) {
 void Session::select_finding(int32_t id) {
     const Finding* judged = run().finding_in_verdict(id);
     if (judged == nullptr) return;
+    const ShownMessage* const message = leading_message(*judged);
+    // The Aligned view has no messages.
+    if (message != nullptr && view == View::aligned) view = View::timeline;
     select_finding_here(id);
-    if (!judged->call || (selection_.call && !travelling())) return;
     // A refresh may give the finding another id on the way.
-    travel_to(judged->call, [this] {
+    const auto select_again = [this] {
         const bool unasked = selected_unasked_;
         select_finding_here(selection_.finding);
         selected_unasked_ = unasked;
-    });
+    };
+    if (judged->call && (!selection_.call || travelling())) travel_to(judged->call, select_again);
+    if (message != nullptr && (!run().shows(*message) || travelling())) {
+        const CallKey next{message->process, message->next_call};
+        travel([next](const Parts& parts) { return parts.with_call(next); }, select_again);
+    }
 }
 
 void Session::select_finding_here(int32_t id) {
@@ -133,6 +167,13 @@ void Session::select_finding_here(int32_t id) {
     show_consequences |= finding->follows != 0;
     select(selection, Reveal::jump);
     if (selection.call) seek(run().enter_ns(selection.call));
+    if (const ShownMessage* const message = leading_message(*run().finding_in_verdict(id)))
+        seek(message->enter_ns + run().analysis.clocks[message->process].offset_ns);
+}
+
+void Session::select_exchange(const Exchange& exchange) {
+    select({.process = exchange.own.process, .exchange = std::make_shared<Exchange>(exchange)}, Reveal::none);
+    seek(exchange.own.moment_ns());
 }
 
 void Session::select_call(CallRef call, Reveal reveal) {

@@ -20,8 +20,9 @@ struct Selection {
     ProcessId process = no_id;
     CallRef call;  // the process's own, or a peer's where it has none
     int32_t finding = 0;
-    uint32_t column = no_id;         // no_id if the filter hides the call
-    uint32_t anchor_column = no_id;  // the other end of a range
+    uint32_t column = no_id;                   // no_id if the filter hides the call
+    uint32_t anchor_column = no_id;            // the other end of a range
+    std::shared_ptr<const Exchange> exchange;  // in place of a call
 
     [[nodiscard]] bool is_range() const { return column != no_id && anchor_column != no_id && anchor_column != column; }
     bool operator==(const Selection&) const = default;
@@ -56,6 +57,10 @@ public:
     [[nodiscard]] const Run& run() const { return *status_.snapshot.run; }
     [[nodiscard]] const Sheet& sheet() const { return *status_.snapshot.sheet; }
     [[nodiscard]] const Timing* timing() const { return status_.snapshot.timing.get(); }
+    // The finest that covers the Timeline's view. Null while it is being read, and for a run without messages.
+    [[nodiscard]] const Traffic* traffic() const;
+    // With the waits for messages, once those are read. Null until there is a Timing.
+    [[nodiscard]] const HeatMap* heat_map() const;
     [[nodiscard]] const Lanes& lanes() const { return lanes_; }
     [[nodiscard]] const Selection& selection() const { return selection_; }
     [[nodiscard]] const Finding* selected_finding() const { return run().finding(selection_.finding); }
@@ -66,6 +71,7 @@ public:
     void select_finding(int32_t id);
     void select_call(CallRef call, Reveal reveal);
     void select_cell(ProcessId process, uint32_t column, bool extend = false);
+    void select_exchange(const Exchange& exchange);
     // Selects the call that a process is in, or made last.
     void select_standing(ProcessId process);
     void clear_selection() { selection_ = {}; }
@@ -114,6 +120,8 @@ public:
 private:
     void adopt(const Snapshot& before);
     void choose_first_selection();
+    [[nodiscard]] TimeSpan span_in_view() const;
+    void look_closer_if_need_be();
     void travel(PartChoice destination, std::function<void()> on_arrival);
     void travel_to(CallRef call_in_verdict, std::function<void()> on_arrival);
     void tell_source_where_to_stay();

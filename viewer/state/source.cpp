@@ -9,6 +9,7 @@
 #include <thread>
 #include <utility>
 
+#include "analysis/message_times.hpp"
 #include "analysis/suppression.hpp"
 #include "formats/import.hpp"
 #include "launch/suppression_files.hpp"
@@ -22,6 +23,8 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 struct Cancelled {};
+
+constexpr std::string_view reading_messages = "Reading messages";
 
 bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
@@ -79,6 +82,17 @@ public:
         choice_ = std::move(choice);
     }
 
+    // A view's width on either side leaves room to pan, and to zoom in once.
+    void look_closer(TimeSpan view) {
+        const std::scoped_lock lock{mutex_};
+        if (!status_.error.empty() || (close_up_ && close_up_->covers(view) && close_up_->width() <= 6 * view.width()))
+            return;
+        const int64_t width_ns = view.to_ns - view.from_ns;
+        close_up_ = {view.from_ns - width_ns, view.to_ns + width_ns};
+        status_.task = reading_messages;
+        changed_.notify_all();
+    }
+
     std::optional<std::vector<std::byte>> read_data(uint64_t key) const {
         const std::scoped_lock lock{file_mutex_};
         return file_ ? file_->read_data(key) : std::nullopt;
@@ -117,12 +131,19 @@ private:
         return {choice_, request_};
     }
 
-    // Returns early for a new filter or a request for a part.
+    // These two need the lock.
+    bool is_outdated() const {
+        return cancelled_ || request_ != shown_.request || (shown_.sheet && shown_.sheet->filter != filter_);
+    }
+    bool owes_messages() const {
+        return shown_.timing && shown_.run->message_count > 0 &&
+               (!shown_.traffic || (close_up_ && (!shown_.close_up || shown_.close_up->span != *close_up_)));
+    }
+
+    // Returns early for a new filter, a request for a part, and messages to be read.
     void pause(Clock::duration duration) {
         std::unique_lock lock{mutex_};
-        changed_.wait_for(lock, duration, [&] {
-            return cancelled_ || request_ != shown_.request || (shown_.sheet && shown_.sheet->filter != filter_);
-        });
+        changed_.wait_for(lock, duration, [&] { return is_outdated() || owes_messages(); });
         if (cancelled_) throw Cancelled{};
     }
 
@@ -171,9 +192,35 @@ private:
         const bool growing = may_grow();
         const Parts parts{checked(), growing};
         const size_t index = std::min(choice(parts), parts.last());
-        auto run = std::make_shared<const Run>(parts.load(index), checked().verdict(), Part{index, parts.count()});
+        auto run = std::make_shared<const Run>(parts.load(index), checked().verdict(), Part{index, parts.count()},
+                                               MessageExtent{checked().message_count(), first_message_ns(checked())});
         shown_ = {.run = run, .sheet = std::make_shared<Sheet>(*run, filter()), .pulse = pulse(), .request = request};
         following_ = growing && !refresh_failed_;
+        const std::scoped_lock lock{mutex_};
+        close_up_.reset();
+    }
+
+    // All of the part first, and then a close-up. It gives way to whatever else is asked for. Returns whether any was
+    // due.
+    bool read_messages() {
+        std::unique_lock lock{mutex_};
+        if (!owes_messages()) return false;
+        const std::optional<TimeSpan> close_up = shown_.traffic ? close_up_ : std::nullopt;
+        lock.unlock();
+        const Run& run = *shown_.run;
+        const TimeSpan of_part{run.part.index == 0 ? TimeSpan{}.from_ns : run.earliest_ns,
+                               run.part.is_last() ? TimeSpan{}.to_ns : run.last_ns};
+        const auto is_wanted = [&] {
+            const std::scoped_lock held{mutex_};
+            return !is_outdated() && (!close_up || close_up == close_up_);
+        };
+        try {
+            if (auto traffic = read_traffic(run, checked(), *shown_.timing, close_up.value_or(of_part), is_wanted))
+                (close_up ? shown_.close_up : shown_.traffic) = std::move(traffic);
+        } catch (const store::Busy&) {
+            // They stay owed, so the next turn reads them.
+        }
+        return true;
     }
 
     void measure_time() { shown_.timing = std::make_shared<Timing>(*shown_.run, checked()); }
@@ -185,6 +232,7 @@ private:
             status_.snapshot = shown_;
             status_.task = shown_.request != request_        ? "Loading"
                            : shown_.sheet->filter != filter_ ? "Filtering"
+                           : owes_messages()                 ? reading_messages
                                                              : next_task;
         });
     }
@@ -207,6 +255,7 @@ private:
             } else if (status().task == "Filtering") {
                 show();
             }
+            if (read_messages()) show();
             rest = std::max<Clock::duration>(200ms, Clock::now() - start);
         }
     }
@@ -230,6 +279,8 @@ private:
             return;
         }
         measure_time();
+        // Or a running job's arrows would flicker.
+        if (shown_.run->running) read_messages();
         show();
     }
 
@@ -259,6 +310,7 @@ private:
     Filter filter_;
     PartChoice choice_ = &Parts::to_open;
     uint64_t request_ = 0;
+    std::optional<TimeSpan> close_up_;
     bool cancelled_ = false;
 };
 
@@ -276,6 +328,8 @@ void Source::set_filter(const Filter& filter) { worker_->set_filter(filter); }
 uint64_t Source::request_part(PartChoice choice) { return worker_->request_part(std::move(choice)); }
 
 void Source::stay_on(PartChoice choice) { worker_->stay_on(std::move(choice)); }
+
+void Source::look_closer(TimeSpan view) { worker_->look_closer(view); }
 
 DataReader Source::data_reader() const {
     return [worker = worker_](uint64_t key) { return worker->read_data(key); };

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "viewer/state/sheet.hpp"
-#include "viewer/state/timing.hpp"
+#include "viewer/state/traffic.hpp"
 
 namespace lockstep::viewer {
 
@@ -21,7 +21,9 @@ using DataReader = std::function<std::optional<std::vector<std::byte>>(uint64_t 
 struct Snapshot {
     std::shared_ptr<const Run> run;  // null until the trace is loaded
     std::shared_ptr<const Sheet> sheet;
-    std::shared_ptr<const Timing> timing;  // null for a moment after loading
+    std::shared_ptr<const Timing> timing;     // null for a moment after loading
+    std::shared_ptr<const Traffic> traffic;   // likewise, and for a run without messages
+    std::shared_ptr<const Traffic> close_up;  // the same for a shorter time, if that was asked for
     Pulse pulse;
     uint64_t request = 0;  // the latest request for a part that it answers
 };
@@ -50,6 +52,8 @@ public:
     uint64_t request_part(PartChoice choice);
     // Says which part the next refreshes of a running job are to load.
     void stay_on(PartChoice choice);
+    // Reads the messages around this view again, so that fewer are left out.
+    void look_closer(TimeSpan view);
     // Reads recorded data. It may be used on any thread, also after this object is gone.
     [[nodiscard]] DataReader data_reader() const;
 

@@ -17,7 +17,7 @@ struct Palette {
     Colour text, dim, faint;
     Colour accent, error, warning, good;
     Colour on_strong;  // text on any of the four above
-    Colour waiting, transfer;
+    Colour waiting, transfer, blocked;
 };
 
 enum class Font : uint8_t { body, bold, small, mono, title };
