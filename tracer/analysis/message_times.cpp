@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <tuple>
+#include <utility>
 
 namespace lockstep {
 namespace {
@@ -31,20 +32,30 @@ private:
         MessageNumber messages_before_end = 0;
         MessageRef message;  // false if an earlier batch has the wait
         std::tuple<bool, int64_t> lateness;
+        bool ends_several = false;
     };
     struct Log {
         MessageNumber read = 0;
         std::vector<Sighting> shared;  // the waits that unread messages may have been in
     };
 
-    // A file may round the times of two messages differently, by less than this.
-    static constexpr int64_t rounding_ns = 1000;
+    // A file may round the times of two messages down to different units, which are powers of ten up to this.
+    static constexpr int64_t largest_unit_ns = 1000;
 
     static bool is_same_wait(const Sighting& one, const Sighting& later) {
         if (one.thread != later.thread) return false;
-        if (one.from_ns == later.from_ns && one.to_ns == later.to_ns) return true;
-        return one.messages_before_end == later.messages_before_end && later.from_ns < one.to_ns &&
-               later.from_ns - one.from_ns < rounding_ns && std::abs(later.to_ns - one.to_ns) < rounding_ns;
+        const int64_t length_ns = one.to_ns - one.from_ns;
+        const int64_t difference_ns =
+            std::max(std::abs(later.from_ns - one.from_ns), std::abs(later.to_ns - one.to_ns));
+        // Another thread may post a message while those of one wait are ended.
+        if (one.messages_before_end != later.messages_before_end)
+            return difference_ns == 0 && length_ns >= largest_unit_ns;
+        int64_t unit_ns = largest_unit_ns;
+        while (length_ns % unit_ns != 0) unit_ns /= 10;
+        // Two folds also differ a little in how they turn the counter's readings into times.
+        const bool is_shifted = one.ends_several && later.ends_several && difference_ns < largest_unit_ns &&
+                                std::abs(later.to_ns - later.from_ns - length_ns) <= 1;
+        return difference_ns < std::max(unit_ns, length_ns / 2) || is_shifted;
     }
 
     // A send is mostly buffered, so a wait is for its receives.
@@ -72,11 +83,11 @@ private:
                 const MessageContext* const wait = messages.wait_context(ref);
                 if (wait == nullptr || message.wait_ns == no_time || message.exit_ns < message.wait_ns) continue;
                 sightings.push_back({wait->thread, message.wait_ns, message.exit_ns, message.messages_before_end, ref,
-                                     lateness_of(messages, pairs, ref)});
+                                     lateness_of(messages, pairs, ref), wait->function == "Waitall"});
             }
         }
         std::ranges::stable_sort(sightings, {}, [](const Sighting& each) {
-            return std::tuple{each.thread, each.from_ns, each.to_ns};
+            return std::tuple{each.thread, each.messages_before_end, each.from_ns, each.to_ns};
         });
         list_waits(sightings, log);
     }
@@ -153,7 +164,11 @@ int64_t clock_offset_ns(const Analysis& analysis, ProcessId process) {
 bool is_unmatched(const Trace& trace, const MessagePairs& pairs, MessageRef ref) {
     if (pairs[ref].match != Match::alone) return false;
     const ProcessId peer = trace.comms[trace.messages->context(ref).comm].members[peer_member(trace, ref)].process;
-    return peer != no_id && trace.messages->logs[log_of(peer, series_of(ref.log))].is_current;
+    const auto may_hide_it = [](const Gap& gap) {
+        return gap.kind == GapKind::cut_short || gap.kind == GapKind::untraced;
+    };
+    return peer != no_id && trace.messages->logs[log_of(peer, series_of(ref.log))].is_current &&
+           std::ranges::none_of(trace.processes[peer].gaps, may_hide_it);
 }
 
 int64_t moment_ns(const Messages& messages, MessageRef ref) {
