@@ -50,7 +50,8 @@ std::shared_ptr<const Excerpt> CheckedRun::with_messages(const std::shared_ptr<c
         const NumberSet& stored = source_.stored[process_of(log)];
         const MessageNumber end =
             own.end() >= stored.end() ? supply.logs[log].numbers.end() : first_after(supply, log, own.end());
-        const MessageNumber first = own.empty() ? 0 : first_after(supply, log, own.at(0) - 1) - longest_batch;
+        const bool from_the_start = own.empty() || own.at(0) == 0;
+        const MessageNumber first = from_the_start ? 0 : first_after(supply, log, own.at(0) - 1) - longest_batch;
         messages[log] = NumberSet{std::max<int64_t>({first, end - most / logs, 0}), end};
     }
     NumberSet comms;

@@ -52,10 +52,22 @@ public:
     }
 
 private:
+    // From now on its route counts as in step, so in a later round it would take another message's partner.
+    [[nodiscard]] bool is_before_cut(MessageRef ref) const {
+        const uint32_t peer = pairs_.in_step.empty() ? no_id : peer_member(trace_, ref);
+        if (peer == no_id) return false;
+        const MessageContext& context = messages_.context(ref);
+        const bool sends = context.direction() == Direction::send;
+        const auto route = pairs_.in_step.find(
+            {trace_.comms[context.comm].number, sends ? context.member : peer, sends ? peer : context.member});
+        return route != pairs_.in_step.end() && route->second != never_in_step;
+    }
+
     // The latest stay, since a finding shows them and a cycle may lead through them.
     [[nodiscard]] bool can_be_judged(MessageRef ref) const {
         const auto [partner, match] = pairs_[ref];
         if (closes_[ref.log] || (partner && closes_[partner.log])) return true;
+        if (match == Match::apart && is_before_cut(ref)) return true;
         if (ref.index >= first_recent_[ref.log]) return false;
         if (!partner) return match == Match::apart;
         const MessageRef receive = messages_.context(ref).direction() == Direction::receive ? ref : partner;
