@@ -45,7 +45,8 @@ def test_a_job_without_collectives_has_waits_and_arrows(open_viewer, pipeline):
     assert frame.says("Rank 1 was blocked in Recv for") and frame.says(RECEIVE)
 
     # An answer may lie on the same pixels as the message that it answers.
-    viewer.type(f"/site:{SEND}\n")
+    viewer.keys("slash")
+    viewer.type(f"site:{SEND}\n")
     viewer.until(filter=f"site:{SEND}", busy="")
     viewer.click(frame.all("arrow", "0 > 1")[2])
     viewer.sees("Rank 0: Send of float32[2] to rank 1 with tag 1")
