@@ -76,4 +76,4 @@ def test_an_input_that_changes_in_flight_is_found(mpi, trace):
 def test_a_selector_limits_whose_data_is_kept(mpi, trace, selector, sizes):
     record(mpi, trace, 1, "details", "sized_calls", flags=["--payload", "full", "--payload-only", selector])
     assert column(trace, "SELECT total_bytes FROM data ORDER BY 1") == sizes
-    assert column(trace, "SELECT count(*) FROM events") == [7]
+    assert column(trace, "SELECT count(*) FROM events WHERE call >= 0") == [7]

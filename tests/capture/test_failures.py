@@ -48,7 +48,7 @@ def test_a_rank_that_ends_inside_a_call_loses_nothing(mpi, trace, how, ending):
     assert endings(trace)[0] == ending
     calls = query(trace, "SELECT op, exit_ns NOT NULL FROM calls WHERE rank = 0 ORDER BY id")
     assert calls == [("barrier", 1), ("reduce", 0)] + [("abort", 0)] * (how == "MPI_Abort")
-    assert column(trace, "SELECT count(*) FROM events JOIN processes ON id = process WHERE rank = 0") == [1]
+    assert column(trace, "SELECT call FROM events JOIN processes ON id = process WHERE rank = 0 AND call >= 0") == [1]
     assert column(trace, "SELECT DISTINCT total_bytes FROM data") == [4]
     if how == "fault":
         assert re.search("Segmentation fault.*(Address not mapped|address not mapped)", result.stderr, re.DOTALL)
@@ -65,7 +65,7 @@ def test_a_forked_child_leaves_no_mark(mpi, trace):
     record(mpi, trace, 1, "faults", "forked_child")
     assert endings(trace) == [("exited", 0)]
     assert column(trace, "SELECT op FROM calls ORDER BY id") == ["barrier", "finalize"]
-    assert column(trace, "SELECT count(*) FROM calls WHERE error_code NOT NULL") == [0]
+    assert column(trace, "SELECT count(*) FROM events WHERE call >= 0") == [0]
 
 
 def test_blocked_ranks_show_whom_they_wait_for(mpi, trace):

@@ -31,7 +31,7 @@ def test_a_job_that_closes_its_descriptors_keeps_its_files(mpi, trace, mode):
     assert (folder / "results").read_bytes() == b""
     assert alarms(trace) == []
     assert endings(trace) == [("exited", 0)]
-    assert query(trace, "SELECT count(*) FROM events") == [(1,)]
+    assert query(trace, "SELECT count(*) FROM events WHERE call >= 0") == [(1,)]
 
 
 @MODES

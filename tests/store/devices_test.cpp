@@ -1,6 +1,4 @@
 // A device's reports, steps and a model's names on their way from the spool into the trace.
-#include <sqlite3.h>
-
 #include <array>
 #include <csignal>
 #include <functional>
@@ -11,6 +9,7 @@
 #include "store/fold.hpp"
 #include "store/merge.hpp"
 #include "store/open.hpp"
+#include "store/sql_number.hpp"
 #include "support/scratch.hpp"
 
 namespace lockstep::testing {
@@ -80,19 +79,7 @@ void record_training(const std::string& trace, const std::function<void()>& afte
 
 class Devices : public ::testing::Test {
 protected:
-    // As any program with SQLite reads the views.
-    [[nodiscard]] int64_t number(const char* sql) const {
-        int64_t result = -1;
-        const auto keep = [](void* into, int, char** values, char**) {
-            *static_cast<int64_t*>(into) = std::stoll(values[0]);
-            return 0;
-        };
-        sqlite3* connection = nullptr;
-        sqlite3_open(path.c_str(), &connection);
-        EXPECT_EQ(sqlite3_exec(connection, sql, keep, &result, nullptr), SQLITE_OK) << sqlite3_errmsg(connection);
-        sqlite3_close(connection);
-        return result;
-    }
+    [[nodiscard]] int64_t number(const char* sql) const { return sql_number(path, sql); }
 
     void expect_training() const {
         const Trace trace = TraceFile{path}.trace();
