@@ -119,3 +119,32 @@ def test_very_many_messages_are_thinned_until_one_zooms_in(open_viewer, pipeline
         return len(frame.all("arrow")) >= sum(first + 0.01 * width < time < first + 0.99 * width for time in sends)
 
     viewer.until(lambda frame: has_all_arrows(frame) and not frame.says("Only some arrows"), busy="")
+
+
+@pytest.mark.slow
+def test_a_finding_about_messages_loads_its_part(open_viewer, pipeline):
+    def shows_both_ends(frame):
+        return len(frame.all("faulty message", "with tag 3")) == 2 and frame.all("arrow", "0 > 1")
+
+    viewer = open_viewer(pipeline("amid", 1))
+    frame = viewer.until(shows_both_ends, view="Timeline", busy="")
+    assert frame.state["part"] != frame.state["parts"]
+    viewer.keys("End")
+    viewer.until(part=frame.state["parts"], busy="")
+    viewer.press("message_mismatch", "finding")
+    viewer.until(shows_both_ends, part=frame.state["part"])
+
+
+@pytest.mark.slow
+def test_a_running_job_shows_its_latest_messages(open_viewer, tmp_path):
+    trace, mpi = tmp_path / "live.db", jobs.MPIS[0]
+    command = mpi.command(2, mpi.compile(SOURCE), "tag", 30_000)
+    job = jobs.start([jobs.LOCKSTEP, "run", "-o", trace, "--messages", "--", *command])
+    try:
+        viewer = open_viewer("--wait", trace, "--tab", "timeline")
+        viewer.until(lambda frame: len(frame.all("faulty message")) == 2 and frame.all("arrow"), running="yes")
+        viewer.keys("f")
+        viewer.until(lambda frame: len(frame.all("open wait")) == 2 and frame.all("unkept"))
+    finally:
+        jobs.kill(job)
+        jobs.finish(job)

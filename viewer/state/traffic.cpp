@@ -18,6 +18,12 @@ int64_t flight_ns(const Exchange& exchange) {
     return exchange.other ? std::abs(exchange.other.moment_ns() - exchange.own.moment_ns()) : 0;
 }
 
+// Most are in order already, and they are costly to move.
+template <typename Items, typename Time>
+void sort_by(Items& items, const Time& time) {
+    if (!std::ranges::is_sorted(items, {}, time)) std::ranges::stable_sort(items, {}, time);
+}
+
 // Keeps the send and the receive of each grain that took longest.
 void thin_out(std::vector<Exchange>& exchanges, int64_t grain_ns) {
     std::vector<Exchange> kept;
@@ -127,9 +133,9 @@ private:
 
     void put_in_order() {
         for (Traffic::OfProcess& process : traffic_.processes) {
-            std::ranges::stable_sort(process.exchanges, {}, moment_of);
-            std::ranges::stable_sort(process.unmatched, {}, moment_of);
-            std::ranges::stable_sort(process.waits, {}, &Blocked::from_ns);
+            sort_by(process.exchanges, moment_of);
+            sort_by(process.unmatched, moment_of);
+            sort_by(process.waits, &Blocked::from_ns);
         }
     }
 
