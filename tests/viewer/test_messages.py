@@ -148,3 +148,15 @@ def test_a_running_job_shows_its_latest_messages(open_viewer, tmp_path):
     finally:
         jobs.kill(job)
         jobs.finish(job)
+
+
+@pytest.mark.parametrize("scope", ["Finding 1", "Whole run"])
+def test_a_replay_issues_the_messages(open_viewer, pipeline, scope):
+    viewer = open_viewer(pipeline("long", 5, "--messages"))
+    viewer.press("Replay", "tab")
+    viewer.press(scope)
+    viewer.press("Replay")
+    frame = viewer.until(lambda frame: frame.all("outcome"))
+    assert any(text.startswith("rank 1: ") and "error" in text for text in frame.texts("outcome")), frame.texts(
+        "outcome"
+    )

@@ -65,10 +65,9 @@ int32_t positive(const char* option, int64_t value) {
     return static_cast<int32_t>(value);
 }
 
-// Of a long run, only the latest messages are loaded. If a finding's are not among them, the verdict has those.
+// If a finding's messages are not among the latest, the verdict has them.
 std::shared_ptr<const Excerpt> excerpt_for(const Options& options, const CheckedRun& run) {
-    constexpr int64_t most_messages = 1'000'000;
-    std::shared_ptr<const Excerpt> whole = run.with_messages(run.whole(), most_messages);
+    std::shared_ptr<const Excerpt> whole = run.with_messages(run.whole(), replay::most_messages);
     if (options.all || options.comm || options.seq) return whole;
     const std::vector<Finding>& findings = whole->analysis.findings;
     const auto finding =

@@ -16,6 +16,9 @@
 // Runs recorded calls again as a real MPI job: make_plan, then run or reproducer. Everything here throws Error.
 namespace lockstep::replay {
 
+// Of a long run, only this many of the latest messages are loaded for a plan.
+inline constexpr int64_t most_messages = 1'000'000;
+
 // Columns of one communicator's Alignment, both ends included.
 struct ColumnRange {
     CommId comm = no_id;

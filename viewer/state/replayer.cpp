@@ -7,7 +7,9 @@
 #include <fstream>
 #include <map>
 
+#include "analysis/message_fields.hpp"
 #include "model/error.hpp"
+#include "store/trace_file.hpp"
 
 namespace lockstep::viewer {
 namespace {
@@ -67,6 +69,16 @@ std::vector<replay::Edit> parse_edits(const ArgumentEdits& edits, int32_t rank_c
     return {edit};
 }
 
+// A finding may need calls beyond the edge of the part, or messages, and the verdict has them all. A part's messages
+// come from a connection of the replay's own, since the viewer's belongs to another thread.
+std::shared_ptr<const Excerpt> excerpt_for(ReplayScope scope, const Run& run, const std::string& path) {
+    const bool has_messages = run.message_count > 0;
+    if (scope == ReplayScope::finding)
+        return run.part.is_whole() && !has_messages ? run.shown_owner : run.verdict_owner;
+    if (!has_messages || run.running || !is_trace(path)) return run.shown_owner;
+    return TraceFile{path}.run().with_messages(run.shown_owner, replay::most_messages);
+}
+
 }  // namespace
 
 Replayer::~Replayer() {
@@ -77,7 +89,10 @@ Replayer::~Replayer() {
 
 bool Replayer::allows(const Session& session, ReplayScope scope) {
     const Selection& selection = session.selection();
-    if (scope == ReplayScope::finding) return selection.finding != 0 && selection.call && !selection.is_range();
+    if (scope == ReplayScope::finding) {
+        const Finding* const finding = session.run().finding_in_verdict(selection.finding);
+        return finding != nullptr && (selection.call || names_message(*finding)) && !selection.is_range();
+    }
     if (scope == ReplayScope::all_shown) return true;
     return selection.call && (selection.is_range() || session.run().comm_column_of(selection.call) != no_id);
 }
@@ -91,7 +106,7 @@ ReplayScope Replayer::scope(const Session& session) const {
 
 Replayer::Planner Replayer::planner(const Session& session) const {
     return [snapshot = session.status().snapshot, selection = session.selection(), chosen = scope(session),
-            typed = edits, read_data = session.data_reader()](bool fixed) {
+            typed = edits, read_data = session.data_reader(), path = session.paths().front()](bool fixed) {
         const Run& run = *snapshot.run;
         replay::Request request{.edits = parse_edits(typed, run.rank_count), .fixed = fixed};
         if (chosen == ReplayScope::finding) request.selection.finding = selection.finding;
@@ -99,9 +114,8 @@ Replayer::Planner Replayer::planner(const Session& session) const {
         if (chosen == ReplayScope::all_shown && !run.part.is_whole())
             request.selection.ranges = ranges_of_part(run, selection);
         request.selection.all = chosen == ReplayScope::all_shown && run.part.is_whole();
-        // A finding may need calls beyond the edge of the part, and the verdict has them all.
-        const Excerpt& calls = chosen == ReplayScope::finding && !run.part.is_whole() ? run.verdict : *run.shown_owner;
-        return replay::make_plan(calls.trace, calls.analysis, request, read_data);
+        const std::shared_ptr<const Excerpt> calls = excerpt_for(chosen, run, path);
+        return replay::make_plan(calls->trace, calls->analysis, request, read_data);
     };
 }
 
