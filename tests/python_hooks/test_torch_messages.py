@@ -187,7 +187,9 @@ def test_pipelines_train_to_the_same_weights_without_alarm(trace, untraced_weigh
 def test_a_slow_stage_is_named(trace):
     record(trace, PIPELINE, "1F1B", "slow")
     assert slowest_rank(trace) == 1
-    assert "The others waited most for rank 1" in lockstep("stats", trace).stdout
+    stats = lockstep("stats", trace).stdout
+    assert "The others waited most for rank 1" in stats
+    assert not stats.startswith("0 calls")
 
 
 @pytest.mark.slow

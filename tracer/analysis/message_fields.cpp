@@ -56,6 +56,13 @@ std::string function_and_site(const Trace& trace, MessageRef ref) {
     return context.function + at_path(trace, context.site, context.stack);
 }
 
+std::string extent_text(const Trace& trace, int64_t calls) {
+    if (calls > 0 || !trace.messages) return counted(calls, "call");
+    int64_t posted = 0;
+    for (const MessageLog& log : trace.messages->logs) posted += log.numbers.end();
+    return posted == 1 ? "1 message" : std::to_string(posted) + " sends and receives";
+}
+
 std::string_view state_name(MessageState state) {
     constexpr std::string_view names[] = {"open", "queued", "done", "failed", "cancelled", "released"};
     return names[static_cast<size_t>(state)];

@@ -20,6 +20,9 @@ namespace lockstep {
 // "Isend at halo.c:24, from halo.c:33"
 [[nodiscard]] std::string function_and_site(const Trace& trace, MessageRef ref);
 
+// "12 calls", or for a job that made none, "40 sends and receives".
+[[nodiscard]] std::string extent_text(const Trace& trace, int64_t calls);
+
 [[nodiscard]] std::string_view state_name(MessageState state);
 
 }  // namespace lockstep

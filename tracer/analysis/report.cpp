@@ -155,7 +155,7 @@ std::string summary_text(const Trace& trace, const Analysis& analysis, const Rep
         if (count == 0 && severity == Severity::error && !unexplained) text = "no errors";
     }
     if (unexplained) text = outcome + "; " + (text.empty() ? "no cause is shown" : text);
-    text += " in " + counted(trace.call_count(), "call") + " on " + counted(trace.rank_count(), "rank");
+    text += " in " + extent_text(trace, trace.call_count()) + " on " + counted(trace.rank_count(), "rank");
     if (trace.running()) text += " so far";
     if (!outcome.empty() && !unexplained) text += "; " + outcome;
     const auto consequences =

@@ -8,6 +8,7 @@
 
 #include "analysis/call_fields.hpp"
 #include "analysis/delays.hpp"
+#include "analysis/message_fields.hpp"
 #include "analysis/pulse.hpp"
 #include "analysis/statistics.hpp"
 #include "analysis/text_table.hpp"
@@ -34,6 +35,7 @@ constexpr std::string_view device_times_texts[] = {
     "Calls on a GPU count from their start there to their finish.\n"};
 
 std::string table_text(const std::string& heading, const std::vector<TimeRow>& rows, size_t top, bool colour) {
+    if (rows.empty()) return "";
     TextTable table{"lrrrrr"};
     table.add({heading, "calls", "data", "time", "waiting", "longest"}, "1");
     for (const TimeRow& row : std::span{rows}.first(std::min(top, rows.size()))) {
@@ -55,8 +57,10 @@ std::vector<ProcessId> by_delay_caused(const Statistics& statistics) {
 std::string statistics_text(const Trace& trace, const Statistics& statistics, size_t top) {
     const bool colour = wants_colour(STDOUT_FILENO);
     std::string text =
-        fmt::format("{} on {} over {}. Times are sums over all ranks.\n\n", counted(calls_ever_recorded(trace), "call"),
-                    counted(trace.rank_count(), "rank"), duration_text(statistics.span_ns));
+        fmt::format("{} on {}", extent_text(trace, calls_ever_recorded(trace)), counted(trace.rank_count(), "rank"));
+    if (!statistics.by_op.empty())
+        text += fmt::format(" over {}. Times are sums over all ranks", duration_text(statistics.span_ns));
+    text += ".\n\n";
     text += table_text("operation", statistics.by_op, top, colour) +
             table_text("communicator", statistics.by_comm, top, colour) +
             table_text("site", statistics.by_site, top, colour);
