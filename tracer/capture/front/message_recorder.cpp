@@ -21,10 +21,12 @@ Direction direction_of(const Prepared& as) {
 }  // namespace
 
 // A tail may begin anywhere, so all its messages are anchored. Otherwise anchors serve only after a loss, and a few do.
-inline void MessageRecorder::weigh(Routes& routes, Direction direction, const Envelope& envelope, MessageNumber number,
+inline void MessageRecorder::weigh(Routes& routes, Prepared& as, const Envelope& envelope, MessageNumber number,
                                    Message* anchored) {
-    auto& by_peer = routes.by_peer[static_cast<size_t>(direction)];
-    Routes::Route& route = by_peer[envelope.peer];
+    auto& by_peer = routes.by_peer[static_cast<size_t>(direction_of(as))];
+    if (as.last_route == nullptr || as.last_route->first != envelope.peer)
+        as.last_route = &*by_peer.try_emplace(envelope.peer).first;
+    Routes::Route& route = as.last_route->second;
     if (anchored != nullptr && number >= route.anchor_due) {
         anchored->anchor = route.weight;
         anchored->flags |= Message::anchored;
@@ -57,7 +59,7 @@ Call MessageRecorder::post(spool::Writer& writer, Prepared& as, const Envelope& 
             ++routes->open_wildcards;
         } else {
             const bool complete = direction == Direction::send || routes->open_wildcards == 0;
-            weigh(*routes, direction, envelope, number, complete ? &message : nullptr);
+            weigh(*routes, as, envelope, number, complete ? &message : nullptr);
         }
     }
     messages_->post();
@@ -66,17 +68,18 @@ Call MessageRecorder::post(spool::Writer& writer, Prepared& as, const Envelope& 
 }
 
 // A wildcard gets its weight once it has matched, and a message that is cancelled gives it back.
-void MessageRecorder::settle_route(Routes& routes, Direction direction, const MessageEnd& end, MessageNumber number,
+void MessageRecorder::settle_route(Routes& routes, Prepared& as, const MessageEnd& end, MessageNumber number,
                                    Message* message) {
     const bool cancelled = end.state == MessageState::cancelled;
     if (end.posted.wildcards == 0) {
         if (cancelled)
-            routes.by_peer[static_cast<size_t>(direction)][end.posted.peer].weight -= route_weight(end.posted.tag);
+            routes.by_peer[static_cast<size_t>(direction_of(as))][end.posted.peer].weight -=
+                route_weight(end.posted.tag);
     } else if (cancelled) {
         --routes.open_wildcards;
     } else if (end.matched != nullptr) {
         const bool alone = --routes.open_wildcards == 0 && routes.last_receive == number;
-        weigh(routes, direction, *end.matched, number, alone ? message : nullptr);
+        weigh(routes, as, *end.matched, number, alone ? message : nullptr);
         if (message == nullptr) return;
         message->peer = end.matched->peer;
         message->tag = end.matched->tag;
@@ -90,7 +93,7 @@ void MessageRecorder::end(spool::Writer& writer, Call call, Prepared& as, const 
     const MessageNumber number = spool::message_at(call.index);
     Message* const message = messages_->find(number);
     if (end.posted.wildcards != 0 || end.state == MessageState::cancelled) [[unlikely]] {
-        if (Routes* const routes = routes_of(as)) settle_route(*routes, direction_of(as), end, number, message);
+        if (Routes* const routes = routes_of(as)) settle_route(*routes, as, end, number, message);
     }
     if (message == nullptr) return;
     // A matched probe has done the waiting for the receive that follows it.

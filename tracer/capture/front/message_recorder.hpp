@@ -53,9 +53,8 @@ private:
     [[nodiscard]] std::unique_lock<std::mutex> lock() {
         return concurrent_.load(relaxed) ? std::unique_lock{mutex_} : std::unique_lock<std::mutex>{};
     }
-    void weigh(Routes& routes, Direction direction, const Envelope& envelope, MessageNumber number, Message* anchored);
-    void settle_route(Routes& routes, Direction direction, const MessageEnd& end, MessageNumber number,
-                      Message* message);
+    void weigh(Routes& routes, Prepared& as, const Envelope& envelope, MessageNumber number, Message* anchored);
+    void settle_route(Routes& routes, Prepared& as, const MessageEnd& end, MessageNumber number, Message* message);
 
     Series series_;
     const std::atomic<bool>& concurrent_;

@@ -52,8 +52,9 @@ struct Prepared : std::enable_shared_from_this<Prepared> {
     // The thread whose plain calls `context` describes. A label or a composite makes a call less than plain.
     uint32_t plain_for = no_id;
     bool at_selected_site = false;
-    uint64_t site = 0;                // its call site's identity
-    std::array<char, 16> function{};  // of a message or a wait, as a WaitSlot holds it
+    uint64_t site = 0;                                              // its call site's identity
+    std::array<char, 16> function{};                                // of a message or a wait, as a WaitSlot holds it
+    std::pair<const int32_t, Routes::Route>* last_route = nullptr;  // of a message, with its peer
     spool::Context context;
     // The context with a composite's last amendment, which a loop usually makes again.
     std::unique_ptr<spool::Context> amended;

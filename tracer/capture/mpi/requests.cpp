@@ -129,6 +129,17 @@ void release_messages(Request& request) {
     if (finished != nullptr) record_completion(*finished, outcome.code, outcome.waited);
 }
 
+// Both libraries have a standing request for the sends that were complete at once.
+bool stands_for_complete(MPI_Request handle) {
+#ifdef OPEN_MPI
+    static const void* const empty = host->mpi_symbol("ompi_request_empty");
+    return handle == empty;
+#else
+    constexpr uint32_t built_in = 1;
+    return static_cast<uint32_t>(handle) >> 30 == built_in;
+#endif
+}
+
 // The caller has the table to itself.
 inline bool find_targets(std::span<const MPI_Request> handles, const MPI_Request* places, PendingTargets& pending) {
     pending.targets.clear();
@@ -140,10 +151,14 @@ inline bool find_targets(std::span<const MPI_Request> handles, const MPI_Request
         source.can_be_polled = can_be_polled;
         return pending.targets.emplace_back();
     };
-    bool all_known = true;
+    bool all_known = true, any_complete = false;
     for (uint32_t index = 0; index < handles.size(); ++index) {
         MPI_Request handle = handles[index];
         if (handle == MPI_REQUEST_NULL) continue;
+        if (stands_for_complete(handle)) {
+            any_complete = true;
+            continue;
+        }
         const Request* const request = table.requests.find(handle, places + index).request;
         all_known = all_known && request != nullptr;
         if (request == nullptr || !request->active) continue;
@@ -161,7 +176,8 @@ inline bool find_targets(std::span<const MPI_Request> handles, const MPI_Request
             all_known = false;
         }
     }
-    return all_known;
+    // A wait for such requests alone is still shown, since their messages name the call that waited for them.
+    return all_known && !(any_complete && pending.targets.empty());
 }
 
 // A message whose handle comes again is over. If the handle is in the same place, no Wait can be told to be for it.
