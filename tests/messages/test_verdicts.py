@@ -107,9 +107,12 @@ def test_a_deadlock_shows_what_each_rank_sent_and_waits_for(mpi, trace):
 def test_an_order_that_needs_buffering_is_a_possible_deadlock(mpi, trace, order, suspects):
     finding = only_alarm(mpi, trace, ORDERS, order, flags=["--messages"])
     assert (finding["kind"], finding["severity"], finding["suspects"]) == ("possible_deadlock", "warning", suspects)
+    assert order != "send_across_barrier" or "  rank 1   Barrier " in lockstep("check", trace).stdout
 
 
-@pytest.mark.parametrize("order", ["wait_after_receive", "buffered_on_purpose", "served_in_another_order"])
+@pytest.mark.parametrize(
+    "order", ["wait_after_receive", "buffered_on_purpose", "signal_across_barrier", "served_in_another_order"]
+)
 def test_an_order_that_only_seems_to_is_not(mpi, trace, order):
     assert mpi.record(trace, 3, mpi.compile(ORDERS), order, flags=["--messages"]).returncode == 0
     assert alarms(trace) == []

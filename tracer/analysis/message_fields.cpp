@@ -56,6 +56,10 @@ std::string function_and_site(const Trace& trace, MessageRef ref) {
     return context.function + at_path(trace, context.site, context.stack);
 }
 
+bool is_synchronous(const MessageContext& context) {
+    return context.function.starts_with("Ssend") || context.function.starts_with("Issend");
+}
+
 std::string extent_text(const Trace& trace, int64_t calls) {
     if (calls > 0 || !trace.messages) return counted(calls, "call");
     int64_t posted = 0;

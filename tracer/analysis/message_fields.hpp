@@ -10,6 +10,8 @@ namespace lockstep {
 
 [[nodiscard]] ShownMessage shown_message(const Trace& trace, MessageRef ref);
 [[nodiscard]] bool names_message(const Finding& finding);
+// Whether it is a send that waits for its receive.
+[[nodiscard]] bool is_synchronous(const MessageContext& context);
 
 // "to rank 3", "from any rank"
 [[nodiscard]] std::string peer_text(const Trace& trace, MessageRef ref);

@@ -32,7 +32,8 @@ std::vector<std::vector<std::string>> row_cells(const Trace& trace, const Findin
     const auto differs = [&](Field field) {
         return std::ranges::any_of(rows, [&](const CallFields& row) { return row[field] != rows.front()[field]; });
     };
-    const bool about_order = finding.kind == Kind::missing_rank || finding.kind == Kind::extra_call;
+    const bool about_order =
+        finding.kind == Kind::missing_rank || finding.kind == Kind::extra_call || names_message(finding);
     std::vector<std::vector<std::string>> cells;
     auto row = rows.begin();
     for (const RankGroup& group : groups) {

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "analysis/matching/lanes.hpp"
+#include "analysis/message_fields.hpp"
 #include "model/back_ends.hpp"
 #include "model/hash.hpp"
 
@@ -39,13 +40,20 @@ std::vector<bool> one_of_each_order(const Trace& trace, Queues queues) {
     return chosen;
 }
 
+// An empty message is a signal, with no data that a library would have to find room for.
+bool leaves_at_once(const Messages& messages, MessageRef ref) {
+    const MessageContext& context = messages.context(ref);
+    return context.is_buffered() ||
+           (messages[ref].count == 0 && context.direction() == Direction::send && !is_synchronous(context));
+}
+
 // Whether the program could not have gone on without the message's partner. Where timing had a say, it might have.
 bool is_binding(const Messages& messages, const MessagePairs& pairs, MessageRef ref) {
     const MessageRef partner = pairs.partner(ref);
     const Message& message = messages[ref];
     return partner && message.state == MessageState::done && message.wait_context != no_context &&
            !message.has(Message::by_chance) && !messages[partner].has(Message::by_chance) &&
-           !messages.context(ref).is_buffered();
+           !leaves_at_once(messages, ref);
 }
 
 class StrictRun {

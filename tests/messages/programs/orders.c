@@ -32,6 +32,12 @@ static void send_across_barrier(void) {
     if (rank == 1) from(0);
 }
 
+static void signal_across_barrier(void) {
+    if (rank == 0) MPI_Send(NULL, 0, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 1) MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
 static void receive_before_broadcast(void) {
     if (rank == 1) from(0);
     MPI_Bcast(&value, 1, MPI_INT, 0, MPI_COMM_WORLD);
@@ -85,6 +91,7 @@ int main(int argc, char** argv) {
     ORDER(all_send_first);
     ORDER(wait_before_receive);
     ORDER(send_across_barrier);
+    ORDER(signal_across_barrier);
     ORDER(receive_before_broadcast);
     ORDER(wait_after_receive);
     ORDER(buffered_on_purpose);

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "analysis/checks/messages.hpp"
+#include "analysis/message_fields.hpp"
 #include "analysis/messages/faults.hpp"
 #include "model/back_ends.hpp"
 #include "model/error.hpp"
@@ -32,8 +33,7 @@ struct Window {
 
 SendMode mode_of(const MessageContext& context) {
     if (context.is_buffered()) return SendMode::buffered;
-    const bool synchronous = context.function.starts_with("Ssend") || context.function.starts_with("Issend");
-    return synchronous ? SendMode::synchronous : SendMode::standard;
+    return is_synchronous(context) ? SendMode::synchronous : SendMode::standard;
 }
 
 bool is_blocking(const MessageContext& context) {
