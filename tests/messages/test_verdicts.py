@@ -7,7 +7,7 @@ import pytest
 from support.jobs import alarms, check, line_of, lockstep, query
 
 PROGRAMS = Path(__file__).parent / "programs"
-RING, ORDERS = PROGRAMS / "ring.c", PROGRAMS / "orders.c"
+RING, ORDERS, FARM = PROGRAMS / "ring.c", PROGRAMS / "orders.c", PROGRAMS / "farm.c"
 KILL_WHEN_HUNG = ["--hang-after", "2", "--on-hang", "kill"]
 RIGHTWARD = [line_of(RING, "// to the right"), line_of(RING, "// from the left")]
 LEFTWARD = [line_of(RING, "// to the left"), line_of(RING, "// from the right")]
@@ -92,7 +92,30 @@ def test_a_deadlock_shows_what_each_rank_sent_and_waits_for(mpi, trace):
     assert f"sent int32[1] to rank 2 with tag 4 (Send at {line_of(ORDERS, '// astray')}" in notes["Rank 0"]
     assert notes["Rank 0"].endswith("which no receive has taken.")
     assert notes["Rank 1"].startswith("Rank 1 waits for int32[1] from rank 0 with tag 0")
-    assert notes["Rank 1"].endswith("It has sent nothing.")
+    assert notes["Rank 1"].endswith("which has not been sent. It has sent nothing.")
+
+
+@pytest.mark.parametrize("flags", [[], ["--messages"]])
+def test_a_task_farm_raises_no_alarm(mpi, trace, flags):
+    assert mpi.record(trace, 3, mpi.compile(FARM), "none", flags=flags).returncode == 0
+    assert alarms(trace) == []
+
+
+def test_a_wait_for_any_worker_is_no_second_error_after_one_has_crashed(mpi, trace):
+    finding = only_alarm(mpi, trace, FARM, "crash")
+    assert (finding["kind"], finding["suspects"]) == ("rank_failed", [2])
+
+
+def test_a_deadlock_shows_the_worker_whose_result_went_astray(mpi, trace):
+    notes = only_alarm(mpi, trace, FARM, "tag", flags=["--messages"])["notes"]
+    (told,) = (note for note in notes if note.startswith("Rank 2"))
+    assert told.endswith(
+        f"(Send at {line_of(FARM, '// result')}, from {line_of(FARM, 'rank == 0 ?')}), which no receive has taken."
+    )
+
+
+def test_a_deadlock_says_when_more_messages_would_help(mpi, trace):
+    assert any("--messages" in note for note in only_alarm(mpi, trace, FARM, "tag")["notes"])
 
 
 @pytest.mark.parametrize(
@@ -127,3 +150,10 @@ def test_a_slow_rank_is_found_through_more_messages_than_are_kept(mpi, trace, fa
     assert slowest["lost"]["to"].startswith(line_of(RING, "// from the left"))
     assert [each["blocked_on"][0]["rank"] for each in others if each["rank"] in (0, 2)] == [1, 1]
     assert "The others waited most for rank 1" in lockstep("stats", trace).stdout
+
+
+@pytest.mark.slow
+def test_a_slow_stretch_may_end_in_the_start_of_persistent_requests(mpi, trace):
+    mpi.record(trace, 3, mpi.compile(RING), "slow_persistent", 100)
+    slowest = json.loads(lockstep("stats", trace, "--json").stdout)["ranks"][0]
+    assert slowest["rank"] == 1 and slowest["lost"]["to"].startswith(line_of(RING, "MPI_Startall"))

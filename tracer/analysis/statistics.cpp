@@ -200,7 +200,15 @@ int64_t span_of(const Trace& trace, const Analysis& analysis) {
         first_ns = std::min(first_ns, process.calls.enter_ns(0) + analysis.clocks[id].offset_ns);
         last_ns = std::max(last_ns, end_ns + analysis.clocks[id].offset_ns);
     }
-    return last_ns > first_ns ? last_ns - first_ns : 0;
+    // A job may spend most of its time in messages, before its first call.
+    int64_t span_ns = last_ns > first_ns ? last_ns - first_ns : 0;
+    for (const Process& process : trace.processes) {
+        if (!process.time_spent) continue;
+        int64_t own_ns = process.time_spent->blocked_ns;
+        for (const TimeSpent::InStretch& stretch : process.time_spent->stretches) own_ns += stretch.ns;
+        span_ns = std::max(span_ns, own_ns);
+    }
+    return span_ns;
 }
 
 }  // namespace

@@ -58,7 +58,7 @@ std::string statistics_text(const Trace& trace, const Statistics& statistics, si
     const bool colour = wants_colour(STDOUT_FILENO);
     std::string text =
         fmt::format("{} on {}", extent_text(trace, calls_ever_recorded(trace)), counted(trace.rank_count(), "rank"));
-    if (!statistics.by_op.empty())
+    if (statistics.span_ns > 0)
         text += fmt::format(" over {}. Times are sums over all ranks", duration_text(statistics.span_ns));
     text += ".\n\n";
     text += table_text("operation", statistics.by_op, top, colour) +

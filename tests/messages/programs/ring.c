@@ -35,6 +35,18 @@ static void exchange(void) {
     if (commits("leftover")) MPI_Send(edges[2], 1, MPI_DOUBLE, right, 5, MPI_COMM_WORLD);  // one more
 }
 
+static void exchange_persistently(void) {
+    static MPI_Request requests[2];
+    static int is_set_up;
+    if (!is_set_up) {
+        MPI_Recv_init(edges[0], 2, MPI_DOUBLE, (rank + size - 1) % size, 1, MPI_COMM_WORLD, &requests[0]);
+        MPI_Send_init(edges[3], 2, MPI_DOUBLE, (rank + 1) % size, 1, MPI_COMM_WORLD, &requests[1]);
+        is_set_up = 1;
+    }
+    MPI_Startall(2, requests);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+}
+
 int main(int argc, char** argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -45,7 +57,7 @@ int main(int argc, char** argv) {
     for (int step = 0; step < steps; ++step) {
         is_due = step == (argc > 3 ? atoi(argv[3]) : steps - 1);
         if (is_slow && rank == 1) usleep(4000000 / steps);
-        exchange();
+        strcmp(fault, "slow_persistent") == 0 ? exchange_persistently() : exchange();
         // Work that all share, after which those who waited for rank 1 come last to the reduction.
         if (is_slow) usleep((rank == 1 ? 200000 : 400000) / steps);
         if (is_slow || step % 64 == 63) MPI_Allreduce(MPI_IN_PLACE, edges[2], 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);

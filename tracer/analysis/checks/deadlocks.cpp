@@ -138,6 +138,16 @@ Ranks bystanders_of(const Evidence& evidence, const Finding& finding) {
     return ranks_of(evidence.trace, bystanders);
 }
 
+// A wait for any of several ranks is part of a cycle only because those that have failed can no longer end it.
+void mark_lost_peers(const Evidence& evidence, const Processes& processes, Case& found) {
+    if (std::ranges::none_of(processes, [&](ProcessId id) { return evidence.standing(id).any; })) return;
+    for (ProcessId id = 0; id < evidence.trace.processes.size(); ++id) {
+        if (ended_badly(evidence.fate(id)) && !evidence.standing(id).blocked &&
+            evidence.trace.processes[id].world == found.finding.world && !std::ranges::binary_search(processes, id))
+            found.marks.push_back({id});
+    }
+}
+
 Case deadlock_of(const Evidence& evidence, const Processes& processes) {
     CallRef collective;
     for (size_t index = 0; index < processes.size() && !collective; ++index)
@@ -153,6 +163,7 @@ Case deadlock_of(const Evidence& evidence, const Processes& processes) {
     }
     std::vector<Processes> crowds = group_by_place(evidence, processes);
     found.finding.world = evidence.trace.processes[processes.front()].world;
+    mark_lost_peers(evidence, processes, found);
     found.finding.suspects = suspects_among(evidence, processes, crowds);
     const UsualCall usual = usual_call_among(evidence, crowds);
     Processes strays = processes;

@@ -144,8 +144,7 @@ private:
                      rank_of(trace_, first_) + " sent " + tag_text(trace_, first_) + ", so the two never meet");
         if (fault_.suspects.size() == 1) {
             const MessageRef odd = fault_.suspects.front() == first_.process() ? first_ : last_;
-            finding_.notes.push_back("Most other messages from the line of " + rank_of(trace_, odd) +
-                                     " have another tag.");
+            finding_.notes.push_back(sentence(rank_of(trace_, odd) + "'s line mostly uses another tag"));
         }
         finding_.help =
             "use one tag at both ends. If these two are not meant to meet, a send is missing, or the receives are in "
@@ -320,11 +319,38 @@ std::string what_it_awaits(const Evidence& evidence, const std::vector<MessageRe
     for (size_t index = 0; index < std::min(awaited.size(), most_messages_told); ++index) {
         const bool sends = evidence.trace.messages->context(awaited[index]).direction() == Direction::send;
         text += (index == 0 ? "waits " : " and ") + std::string{sends ? "to send " : "for "} +
-                with_origin(evidence, awaited[index]);
+                with_origin(evidence, awaited[index]) +
+                (!sends && has_no_partner(evidence, awaited[index]) ? ", which has not been sent" : "");
     }
     return awaited.size() > most_messages_told
                ? text + " and " + std::to_string(awaited.size() - most_messages_told) + " more"
                : text;
+}
+
+// Of the processes that stand at one place, one whose message has gone astray tells the most.
+ProcessId most_telling(const Evidence& evidence, const std::vector<ProcessId>& crowd) {
+    const Messages& messages = *evidence.trace.messages;
+    for (const ProcessId id : crowd) {
+        for (const LogId log : {log_of(id, Series::mpi), log_of(id, Series::others)}) {
+            for (MessageRef ref{log, 0}; ref.index < messages.logs[log].messages.size(); ++ref.index) {
+                if (messages.context(ref).direction() == Direction::send && has_no_partner(evidence, ref)) return id;
+            }
+        }
+    }
+    return crowd.front();
+}
+
+// Whether its last send cannot be paired, because the start of a record is missing.
+bool ends_unpaired(const Evidence& evidence, ProcessId process) {
+    const Messages& messages = *evidence.trace.messages;
+    const LogId log = log_of(process, Series::mpi);
+    MessageRef last{log, static_cast<uint32_t>(messages.logs[log].messages.size())};
+    while (last.index-- > 0 && messages.context(last).direction() != Direction::send) continue;
+    const uint32_t peer = last ? peer_member(evidence.trace, last) : no_id;
+    if (peer == no_id || (*evidence.analysis.pairs)[last].match != Match::unknown) return false;
+    const ProcessId receiver = evidence.trace.comms[messages.context(last).comm].members[peer].process;
+    return messages.logs[log].unbroken_from > 0 ||
+           (receiver != no_id && messages.logs[log_of(receiver, Series::mpi)].unbroken_from > 0);
 }
 
 }  // namespace
@@ -359,7 +385,7 @@ void add_messages_of_deadlock(const Evidence& evidence, const Deadlock& deadlock
               "that each meets its partner, or launch them together with " +
                   std::string{together} + ".";
     for (size_t crowd = 0; trace.messages && crowd < std::min(deadlock.crowds.size(), most_ranks_told); ++crowd) {
-        const ProcessId id = deadlock.crowds[crowd].front();
+        const ProcessId id = most_telling(evidence, deadlock.crowds[crowd]);
         const std::vector<MessageRef> awaited = awaited_messages(trace, id);
         const std::string waits = what_it_awaits(evidence, awaited), sent = what_it_sent(evidence, id, awaited);
         if (!awaited.empty() && !finding.groups[crowd].call)
@@ -380,6 +406,11 @@ void add_messages_of_deadlock(const Evidence& evidence, const Deadlock& deadlock
             finding.help = "keep the Work that isend or irecv returns, and call its wait().";
         }
     }
+    const auto is_unpaired = [&](const std::vector<ProcessId>& crowd) {
+        return std::ranges::any_of(crowd, [&](ProcessId id) { return ends_unpaired(evidence, id); });
+    };
+    if (trace.messages && std::ranges::any_of(deadlock.crowds, is_unpaired))
+        finding.notes.emplace_back("Too few messages were kept to pair them all. A run with --messages may show more.");
     const auto timed_out = std::ranges::find_if(deadlock.crowds, [&](const std::vector<ProcessId>& crowd) {
         const MessageRef given_up = abandoned_message(trace, crowd.front());
         return given_up && tells_of_timeout(trace.messages->error(given_up)->text);

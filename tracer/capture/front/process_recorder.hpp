@@ -146,7 +146,7 @@ public:
     // Its sends and receives, in recorded_messages.cpp.
     PreparedPtr prepare_message(CommEndPtr comm_end, std::string_view function, Fingerprint arguments,
                                 Caller caller) noexcept override;
-    Call post(Prepared& as, const Envelope& envelope, const Prepared* started_by) noexcept override;
+    Call post(Prepared& as, const Envelope& envelope, Prepared* started_by) noexcept override;
     void end_message(Call message, Prepared& as, const MessageEnd& end) noexcept override;
     void redescribe_message(Call message, Prepared& as, int64_t count) noexcept override;
     void note_cancelling(Call message) noexcept override;

@@ -28,14 +28,16 @@ PreparedPtr ProcessRecorder::prepare_message(CommEndPtr comm_end, std::string_vi
     });
 }
 
-Call ProcessRecorder::post(Prepared& as, const Envelope& envelope, const Prepared* started_by) noexcept {
+Call ProcessRecorder::post(Prepared& as, const Envelope& envelope, Prepared* started_by) noexcept {
     spool::Writer* const spool = writer();
     Call posted;
     if (spool == nullptr) return posted;
     with_messages(as.context.fingerprint.api == Api::mpi ? Series::mpi : Series::others,
                   [&](MessageRecorder& messages) {
                       const uint64_t now = spool->ticks();
-                      thread_log().time.arrive(*spool, (started_by != nullptr ? *started_by : as).site, now);
+                      // The sums name the site, so the spool must hold it.
+                      const bool is_started = started_by != nullptr && spool->define(started_by->context);
+                      thread_log().time.arrive(*spool, (is_started ? *started_by : as).site, now);
                       posted = messages.post(*spool, as, envelope, now);
                   });
     if (settings().payload == PayloadMode::full) [[unlikely]] {

@@ -49,7 +49,7 @@ public:
     }
 
     // A persistent request's message is posted again and again.
-    void post(const Prepared* started_by = nullptr) {
+    void post(Prepared* started_by = nullptr) {
         if (!known_ || !known_->prepared) return;
         call_ = host->post(*known_->prepared, envelope_, started_by);
         if (known_->has_payload) [[unlikely]]
