@@ -47,10 +47,11 @@ endfunction()
 
 # A suite's limit in seconds: about twice its time on a loaded machine with two cores, and room for a job to hang.
 set(limit_of_most 300)
-foreach(suite capture cases collectives faults formats guest replay run)
+foreach(suite capture cases collectives faults formats guest messages nccl random_programs run viewer)
   set(limit_of_${suite} 480)
 endforeach()
-set(limit_of_python_hooks 780)
+set(limit_of_replay 660)
+set(limit_of_python_hooks 900)
 # Nearly all of its tests are slow ones, which have twice this.
 set(limit_of_other_stacks 600)
 

@@ -79,7 +79,7 @@ def test_any_command_makes_one_file_of_a_lone_spool(trace):
     assert check(spool)["calls"] == 80
     assert list(trace.parent.iterdir()) == [trace]
     assert query(trace, "PRAGMA journal_mode") == [("delete",)]
-    assert query(trace, "SELECT * FROM pragma_application_id, pragma_user_version") == [(0x4C4B5354, 4)]
+    assert query(trace, "SELECT * FROM pragma_application_id, pragma_user_version") == [(0x4C4B5354, 5)]
 
 
 def test_the_views_read_as_documented(trace):
@@ -380,7 +380,7 @@ def test_migration_changes_no_value_in_the_views(version_1):
     before = run(dump).stdout
     assert "halo.py:7" in before
     check(trace)
-    assert query(trace, "PRAGMA user_version") == [(4,)]
+    assert query(trace, "PRAGMA user_version") == [(5,)]
     assert run(dump).stdout == before
 
 

@@ -84,11 +84,14 @@ static void extra(int with_extra) {
 // On one rank a broadcast moves nothing, so all that is added is reading the data.
 static void checksum(int hooked) { (hooked ? MPI_Bcast : own_bcast)(input, large_count, MPI_DOUBLE, 0, MPI_COMM_SELF); }
 
+// MPICH's is the address 1, which GCC would take for an array without room.
+static MPI_Status* volatile no_statuses = MPI_STATUSES_IGNORE;
+
 static void exchange_of(int hooked, int count, int tag) {
     MPI_Request pair[2];
     (hooked ? MPI_Irecv : own_irecv)(output, count, MPI_DOUBLE, peer, tag, MPI_COMM_WORLD, &pair[0]);
     (hooked ? MPI_Isend : own_isend)(input, count, MPI_DOUBLE, peer, tag, MPI_COMM_WORLD, &pair[1]);
-    (hooked ? MPI_Waitall : own_waitall)(2, pair, MPI_STATUSES_IGNORE);
+    (hooked ? MPI_Waitall : own_waitall)(2, pair, no_statuses);
 }
 
 static void exchange(int hooked) { exchange_of(hooked, 1, 0); }

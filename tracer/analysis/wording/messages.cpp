@@ -391,8 +391,9 @@ void add_messages_of_deadlock(const Evidence& evidence, const Deadlock& deadlock
         if (!awaited.empty() && !finding.groups[crowd].call)
             finding.groups[crowd].message = shown_message(trace, awaited.front());
         if (waits.empty() && sent.empty()) continue;
-        finding.notes.push_back(sentence("rank " + std::to_string(trace.processes[id].rank) + " " + waits +
-                                         (waits.empty() || sent.empty() ? "" : ". It ") + sent));
+        std::string note = "rank " + std::to_string(trace.processes[id].rank) + " " + waits;
+        note += waits.empty() || sent.empty() ? sent : ". It " + sent;
+        finding.notes.push_back(sentence(note));
         if (const std::string held = what_it_holds_back(evidence, id, awaited); !held.empty())
             finding.notes.back() += " " + sentence(held);
         if (awaited.empty()) continue;
