@@ -10,7 +10,7 @@ from support.waiting import wait_until
 
 MPI = jobs.MPIS[0]
 PAGE = 4096
-LOG_START = (8 + 3 * 16) * PAGE  # after the header and the room for stacks
+LOG_START = (8 + 3 * 16 + 14) * PAGE  # after the header, and the room for stacks and messages
 
 
 def recording(trace):

@@ -148,7 +148,8 @@ def test_a_slow_rank_is_found_through_more_messages_than_are_kept(mpi, trace, fa
     assert slowest["rank"] == 1
     assert slowest["lost"]["from"].startswith(line_of(RING, "MPI_Allreduce"))
     assert slowest["lost"]["to"].startswith(line_of(RING, "// from the left"))
-    assert [each["blocked_on"][0]["rank"] for each in others if each["rank"] in (0, 2)] == [1, 1]
+    awaited = [[peer["rank"] for peer in each["blocked_on"][:1]] for each in others if each["rank"] in (0, 2)]
+    assert awaited == ([[1], [1]] if fault == "slow" else [[], []])
     assert "The others waited most for rank 1" in lockstep("stats", trace).stdout
 
 

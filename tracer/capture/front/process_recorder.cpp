@@ -231,9 +231,10 @@ void ProcessRecorder::note_exit(int status) noexcept {
     if (orderly) {
         leave_devices();
         collect_payloads();
-        save_time_spent();
     }
     note_ending({EndKind::exited, status});
+    // Before the last samples, this record would pass for progress and discard the earlier ones.
+    if (orderly) save_time_spent();
     if (!orderly || !fold_at_exit_.exchange(false)) return;
     writer()->close();
     // What stopped the recording would stop the fold too, and the user has been told.

@@ -63,6 +63,8 @@ public:
         complete(index, MPI_SUCCESS, statuses_ != nullptr ? &statuses_[position] : nullptr);
     }
     void complete_all() {
+        // Testall does not tell which request the earlier polls were for.
+        last_is_a_guess_ = !waited_ && scratch_.handles.size() > 1;
         for (int index = 0; index < std::ssize(scratch_.handles); ++index) complete(index, index);
     }
     // After an error the outputs mean little, but the requests that are over have been set to null.
@@ -90,7 +92,8 @@ private:
         MPI_Request handle = scratch_.handles[index];
         if (handle == MPI_REQUEST_NULL) return;
         if (last_ == no_id) last_ = index;
-        complete_request(handle, &places_[index], {code, status, waited_, by_chance_, std::cmp_equal(index, last_)});
+        complete_request(handle, &places_[index],
+                         {code, status, waited_, by_chance_, std::cmp_equal(index, last_), last_is_a_guess_});
     }
 
     void wait(const Invocation& invocation, Blocking blocks) {
@@ -168,6 +171,7 @@ private:
     const MPI_Request* places_;
     const MPI_Status* statuses_ = nullptr;
     uint32_t last_ = no_id;  // the request that the call waited for longest
+    bool last_is_a_guess_ = false;
     bool by_chance_;
     bool waited_ = false;
     int code_ = MPI_SUCCESS;

@@ -15,8 +15,9 @@ struct Outcome {
     int code = MPI_SUCCESS;
     const MPI_Status* status = nullptr;  // null if MPI has not filled it in
     bool waited = false;
-    bool by_chance = false;  // as in Message
-    bool came_last = false;  // of those that the call was for
+    bool by_chance = false;   // as in Message
+    bool came_last = false;   // of those that the call was for
+    bool is_a_guess = false;  // that it came last, so its peer is not blamed
 };
 
 class PendingMessage {
@@ -91,7 +92,8 @@ private:
     [[nodiscard]] int64_t room() const { return envelope_.count * known_->item_bytes; }
     void end_unusually(const Outcome& outcome);
     void finish(const MessageEnd& end, int peer, const Outcome& outcome) {
-        if (outcome.came_last) host->held_up_by(known_->world_rank_of(peer), outcome.waited);
+        if (outcome.came_last)
+            host->held_up_by(outcome.is_a_guess ? unknown_rank : known_->world_rank_of(peer), outcome.waited);
         host->end_message(call_, *known_->prepared, end);
         call_.index = Call{}.index;
     }

@@ -19,7 +19,7 @@ struct Footprint {
 // With thousands of unfinished calls, comparing each with all would take quadratic time.
 constexpr size_t most_footprints = 256;
 // A program may never wait for messages that were complete at once. Beyond this many, they do not pile up.
-constexpr size_t most_requests_kept_apart = 1 << 14;
+constexpr size_t most_requests_kept_apart = 250;
 
 struct Table {
     std::mutex mutex;
@@ -100,7 +100,7 @@ void record_completion(CollectiveRequest& request, int code, bool waited) {
     if (request.second_message) [[unlikely]]
         request.second_message->end({outcome.code, nullptr, outcome.waited, outcome.by_chance || !certain});
     request.message.end({outcome.code, request.second_message ? nullptr : outcome.status, outcome.waited,
-                         outcome.by_chance || !certain, outcome.came_last});
+                         outcome.by_chance || !certain, outcome.came_last, outcome.is_a_guess});
 }
 
 void release_messages(Request& request) {
