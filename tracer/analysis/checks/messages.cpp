@@ -5,6 +5,7 @@
 
 #include "analysis/checks/checks.hpp"
 #include "analysis/matching/lanes.hpp"
+#include "analysis/message_times.hpp"
 #include "analysis/messages/faults.hpp"
 #include "analysis/unwinding.hpp"
 #include "rules/message_ends.hpp"
@@ -248,11 +249,7 @@ std::vector<MessageRef> awaited_messages(const Trace& trace, ProcessId process) 
 }
 
 bool has_no_partner(const Evidence& evidence, MessageRef ref) {
-    const ProcessId peer =
-        (*evidence.analysis.pairs)[ref].match == Match::alone ? peer_process(evidence.trace, ref) : no_id;
-    return peer != no_id && evidence.trace.messages->logs[log_of(peer, series_of(ref.log))].is_current &&
-           !has_gap(evidence.trace.processes[peer], GapKind::cut_short) &&
-           !has_gap(evidence.trace.processes[peer], GapKind::untraced);
+    return is_unmatched(evidence.trace, *evidence.analysis.pairs, ref);
 }
 
 void check_messages(const Evidence& evidence, Casebook& book) {
