@@ -1,12 +1,38 @@
+import os
+
 import pytest
 from support.background import Background
-from support.jobs import FULL, MPIS, Hung, kill
+from support.jobs import ABIS, EVERY_MPI, FULL, MPIS, NEWER_MPIS, Hung, kill
+
+# To try all tests on a newer MPI: LOCKSTEP_TEST_MPIS=intel,openmpi5
+CHOSEN_MPIS = [name for name in os.environ.get("LOCKSTEP_TEST_MPIS", "").split(",") if name]
 
 
-@pytest.fixture(params=MPIS, ids=lambda mpi: mpi.name, scope="session")
+@pytest.fixture(params=EVERY_MPI, ids=lambda mpi: mpi.name, scope="session")
 def mpi(request):
-    """Each installed MPI in turn."""
-    return request.param
+    """Each MPI of the build in turn, and for a test marked `every_mpi` the newer ones too."""
+    mpi = request.param
+    if mpi.abi not in ABIS:
+        pytest.skip(f"this build has no back end for {mpi.abi}")
+    if mpi not in MPIS and not os.path.exists(mpi.mpirun):
+        pytest.skip(f"needs {mpi.mpirun}, which ./dev test --full installs")
+    return mpi
+
+
+def pytest_collection_modifyitems(items):
+    def is_wanted(item, mpi):
+        if CHOSEN_MPIS:
+            return mpi is not None and mpi.name in CHOSEN_MPIS
+        if mpi not in NEWER_MPIS:
+            return True
+        # The first is the only one to test the back end for the standard ABI in the quick tests.
+        return item.get_closest_marker("every_mpi") and (FULL or mpi is NEWER_MPIS[0])
+
+    items[:] = [
+        item
+        for item in items
+        if is_wanted(item, item.callspec.params.get("mpi") if hasattr(item, "callspec") else None)
+    ]
 
 
 @pytest.fixture

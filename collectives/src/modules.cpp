@@ -75,6 +75,7 @@ void load_the_launchers_mpi() {
     const bool under_open_mpi = std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr;
     if (under_open_mpi || !std::getenv("PMI_RANK")) names.push_back("libmpi.so.40");
     if (!under_open_mpi) names.insert(names.end(), {"libmpich.so.12", "libmpi.so.12"});
+    names.push_back("libmpi_abi.so.1");
     for (const char* name : names) {
         if (dlopen(name, RTLD_NOW | RTLD_GLOBAL)) return;
     }
@@ -87,12 +88,13 @@ Mpi& bind_to_loaded_mpi() {
     const MpiLibrary library = find_loaded_mpi();
     if (!library.handle) throw Error{ErrorKind::unsupported, "the process has loaded no MPI library; link one"};
     const bool open_mpi = dlsym(library.handle, "ompi_mpi_comm_world") != nullptr;
-    if (!open_mpi && (library.path.find("libmpi_abi") != std::string::npos || !dlsym(library.handle, "MPIR_Dup_fn"))) {
-        throw Error{ErrorKind::unsupported, library.path + " has neither Open MPI's ABI nor MPICH's"};
+    const bool standard = library.path.substr(library.path.rfind('/') + 1).starts_with("libmpi_abi");
+    if (!open_mpi && !standard && !dlsym(library.handle, "MPIR_Dup_fn")) {
+        throw Error{ErrorKind::unsupported, library.path + " has neither Open MPI's ABI, nor MPICH's, nor MPI 5's"};
     }
     // The module is not linked to the MPI, and finds its symbols in the global scope.
     dlopen(library.path.c_str(), RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
-    void* module = load_module(open_mpi ? "openmpi" : "mpich", library.path);
+    void* module = load_module(standard ? "mpiabi" : open_mpi ? "openmpi" : "mpich", library.path);
     return *function_in<Mpi*()>(module, "lockstep_collectives_mpi_v1")();
 }
 

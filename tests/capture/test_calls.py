@@ -44,7 +44,7 @@ ON_LINE = {
 def test_every_collective_in_every_form(mpi, trace, flags):
     record(mpi, trace, 3, "every_form", "every_form", flags=flags)
     assert alarms(trace) == []
-    widths = 1 if mpi.name == "openmpi" else 2
+    widths = 1 if mpi.abi == "openmpi" else 2
     for op, expected in {**ON_WORLD, **ON_LINE}.items():
         forms = [op, f"i{op}", f"{op}_init"] + [f"{op}_start"] * (1 if op == "scatter" else 2)
         site = at("every_form", f"ALL_FORMS({op.capitalize()},")
@@ -67,7 +67,7 @@ def test_in_place_calls_and_arguments_that_mean_nothing(mpi, trace):
 
 
 def test_a_large_count_is_never_cut_to_an_int(mpi, trace):
-    refused = mpi.name == "openmpi"
+    refused = mpi.abi == "openmpi"
     record(mpi, trace, 1, "every_form", "too_large", flags=["--repair"])
     assert column(trace, "SELECT count FROM calls WHERE op = 'allreduce'") == [2**32 + 2]
     assert verdicts(trace) == ([("count_overflow", [0])] if refused else [])

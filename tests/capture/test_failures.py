@@ -15,7 +15,7 @@ KILL_ON_HANG = ["--hang-after", "2", "--on-hang", "kill"]
 )
 def test_a_fatal_error_is_in_the_trace_before_mpi_aborts(mpi, trace, scenario, kind):
     result = record(mpi, trace, 1, "faults", scenario, succeeds=False)
-    assert "MPI_Allreduce" in result.stderr or mpi.name == "openmpi", "MPI's own message should still name the call"
+    assert "MPI_Allreduce" in result.stderr or mpi.abi == "openmpi", "MPI's own message should still name the call"
     ((op, code, exit_ns),) = query(trace, "SELECT op, error_code, exit_ns FROM calls")
     assert (op, exit_ns) == ("allreduce", None) and code != 0
     assert endings(trace) == [("aborted", code)]

@@ -1,10 +1,13 @@
 """The library under plain LD_PRELOAD."""
 
 import re
+import shutil
 import subprocess
 
+import pytest
 from capture.scenarios import PROGRAMS, build, column, endings, preloaded
-from support.jobs import PRELOAD, check, finish, start
+from support import rounds
+from support.jobs import PRELOAD, check, finish, run, start
 
 
 def test_other_programs_notice_nothing(tmp_path):
@@ -53,6 +56,16 @@ def test_a_trace_that_cannot_be_written_costs_one_warning(mpi, tmp_path):
     assert "file/job.db" in warning
 
 
+@pytest.mark.every_mpi
+def test_a_job_whose_back_end_was_not_built_runs_on_with_one_warning(mpi, tmp_path):
+    alone = shutil.copy(PRELOAD, tmp_path)
+    result = run(mpi.command(2, rounds.program(mpi)), env={"LD_PRELOAD": alone}, cwd=tmp_path)
+    assert (result.returncode, result.stdout) == (0, rounds.output(2)), result.stderr
+    (warning,) = result.stderr.splitlines()
+    assert f"liblockstep_mpi_{mpi.abi}.so" in warning and "-DLOCKSTEP_MPICC" in warning
+    assert warning.endswith("MPI calls are not recorded.")
+
+
 def test_an_unknown_abi_passes_through_with_one_warning(tmp_path):
     source = PROGRAMS / "other_mpi.c"
     library, program = tmp_path / "libother.so", tmp_path / "program"
@@ -60,5 +73,6 @@ def test_an_unknown_abi_passes_through_with_one_warning(tmp_path):
     subprocess.run(["cc", source, library, "-o", program], check=True)
     result = preloaded([program], cwd=tmp_path)
     assert result.returncode == sum(range(1, 9))
-    assert result.stderr == f"lockstep: {library} has neither Open MPI's ABI nor MPICH's. MPI calls are not recorded.\n"
+    unknown = "has neither Open MPI's ABI, nor MPICH's, nor MPI 5's"
+    assert result.stderr == f"lockstep: {library} {unknown}. MPI calls are not recorded.\n"
     assert sorted(tmp_path.iterdir()) == [library, program]

@@ -16,7 +16,7 @@ class Programs:
 
     @staticmethod
     def native(name, mpi):
-        return BUILD / f"tests/bin/collectives_{name}_{mpi.name}"
+        return BUILD / f"tests/bin/collectives_{name}_{mpi.abi}"
 
     @staticmethod
     def python(name):

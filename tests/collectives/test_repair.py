@@ -57,7 +57,7 @@ def test_a_cuda_aware_mpi_gets_device_buffers_as_they_are(programs, trace):
 
 
 def test_the_broken_large_count_sample(mpi, trace):
-    job = mpi.record(trace, 2, BUILD / "samples" / mpi.name / "large_count/broken", flags=["--repair"])
+    job = mpi.record(trace, 2, BUILD / "samples" / mpi.abi / "large_count/broken", flags=["--repair"])
     assert job.stdout.count("permuted: right") == 2
     assert sorted(finding["kind"] for finding in alarms(trace)) == ["count_overflow", "repaired"]
 

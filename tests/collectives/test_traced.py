@@ -24,7 +24,7 @@ def assert_right_and_clean(job, trace, ranks):
 
 @pytest.mark.parametrize("story", STORIES)
 def test_fixed_cpp_sample(mpi, trace, story):
-    job = mpi.record(trace, 4, BUILD / "samples" / mpi.name / story / "fixed", flags=["--guard"])
+    job = mpi.record(trace, 4, BUILD / "samples" / mpi.abi / story / "fixed", flags=["--guard"])
     assert_right_and_clean(job, trace, 4)
 
 
@@ -58,7 +58,7 @@ def test_fixed_torch_sample(programs, trace, story):
 
 
 def test_a_cpp_call_shows_once_with_its_shape_and_line(mpi, trace):
-    mpi.record(trace, 2, BUILD / "samples" / mpi.name / "large_count/fixed")
+    mpi.record(trace, 2, BUILD / "samples" / mpi.abi / "large_count/fixed")
     site = line_of(ROOT / "samples/large_count/fixed.cpp", "permuted({1, 0})")
     assert whole_calls(trace, 1)[:-1] == [("allreduce", [4, 3], "int64", site)]
     assert query(trace, "SELECT count(*) FROM calls WHERE rank = 1 AND parent IS NOT NULL") == [(2,)]

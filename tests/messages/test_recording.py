@@ -41,7 +41,7 @@ def test_each_form_is_one_message_with_what_it_matched(mpi, trace, flags):
 
 def test_an_exchange_is_a_send_and_a_receive(mpi, trace):
     assert mpi.record(trace, 2, mpi.compile(FORMS), "exchanges").returncode == 0
-    ops = ["sendrecv", "sendrecv_replace", *["isendrecv", "sendrecv"] * (mpi.name == "mpich")]
+    ops = ["sendrecv", "sendrecv_replace", *["isendrecv", "sendrecv"] * (mpi.abi != "openmpi")]
     sizes = dict(enumerate([4, 12, 16, 20], 1))
     for rank in (0, 1):
         assert rows(trace, rank, "op, direction, peer, tag, bytes, state") == [

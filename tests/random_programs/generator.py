@@ -28,7 +28,7 @@ class Expected:
 def library_gets_it_wrong(mpi, call):
     """Valid calls on which Open MPI 4.1 or MPICH 4.0 crashes or delivers wrong data, with or without a tracer."""
     alone = any(len(group.everyone) == 1 for group in call.comm.groups)
-    if mpi.name == "openmpi":
+    if mpi.abi == "openmpi":
         return alone and call.name == "Alltoallw"
     if call.form != "blocking" and any(group.remote for group in call.comm.groups):
         return True

@@ -20,7 +20,7 @@ MODES = [["--messages"], ["--messages", "--payload", "hash"], ["--messages", "--
 
 
 def seeds_from(mpi, first, count):
-    first += 1_000_000 * jobs.MPIS.index(mpi)
+    first += 1_000_000 * jobs.EVERY_MPI.index(mpi)
     return range(first, first + count)
 
 

@@ -23,7 +23,7 @@ MODES = [[], ["--guard"], ["--payload", "hash"], ["--guard", "--stacks", "--payl
 
 
 def first_seed(mpi):
-    return 1_000_000 * jobs.MPIS.index(mpi)
+    return 1_000_000 * jobs.EVERY_MPI.index(mpi)
 
 
 def seeds_and_size(mpi, batch):

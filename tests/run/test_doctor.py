@@ -28,13 +28,13 @@ def test_the_build_is_sound():
     result = jobs.lockstep("doctor")
     assert result.returncode == 0, result.stdout
     assert str(jobs.PRELOAD) in result.stdout
-    assert result.stdout.count(": yes") == len(jobs.MPIS)
+    assert result.stdout.count(": yes") == len(jobs.ABIS)
 
 
 def test_a_program_is_found_behind_its_launcher_and_is_not_run(mpi):
     result = jobs.lockstep("doctor", *mpi.command(2, rounds.program(mpi)))
     assert result.returncode == 0, result.stdout
-    assert f"traced by the {mpi.name} back end" in result.stdout
+    assert f"traced by the {mpi.abi} back end" in result.stdout
     assert "total" not in result.stdout
 
 
@@ -52,10 +52,10 @@ def test_static_linking_is_a_problem(tmp_path, source, flags, expected):
 
 
 def test_an_unknown_abi_and_a_missing_library_are_problems(tmp_path):
-    build(tmp_path / "libmpi_abi.so", STAND_IN_MPI, "-shared", "-fPIC")
-    app = build(tmp_path / "app", MAIN, "-Wl,--no-as-needed", f"-L{tmp_path}", "-lmpi_abi")
+    build(tmp_path / "libother.so", STAND_IN_MPI, "-shared", "-fPIC")
+    app = build(tmp_path / "app", MAIN, "-Wl,--no-as-needed", f"-L{tmp_path}", "-lother")
     assert "unknown ABI" in problems(app, env={"LD_LIBRARY_PATH": tmp_path})
-    assert "needs libmpi_abi.so" in problems(app)
+    assert "needs libother.so" in problems(app)
 
 
 def test_a_missing_back_end_is_a_problem(mpi, tmp_path):
@@ -64,7 +64,7 @@ def test_a_missing_back_end_is_a_problem(mpi, tmp_path):
         shutil.copy(jobs.BUILD / part, tmp_path / part)
     result = jobs.run([tmp_path / "bin/lockstep", "doctor", rounds.program(mpi)])
     assert result.returncode == 1
-    assert f"has the {mpi.name} ABI, for which this Lockstep has no back end" in result.stdout
+    assert f"has the {mpi.abi} ABI, for which this Lockstep has no back end" in result.stdout
     assert "Python hooks are missing" in result.stdout
 
 

@@ -11,6 +11,8 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from support.mpis import NEWER
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("LOCKSTEP_BUILD", ROOT / "build"))
 LOCKSTEP = BUILD / "bin/lockstep"
@@ -30,6 +32,11 @@ JOB_ENVIRONMENT = {
     "OMPI_MCA_odls_base_sigkill_timeout": "0",
     # Open MPI 4.1's other topology component sometimes hangs in MPI_Dist_graph_create.
     "OMPI_MCA_topo": "basic",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "PRTE_MCA_hwloc_default_binding_policy": "none",
+    "PRTE_MCA_odls_base_sigkill_timeout": "0",
+    "I_MPI_PIN": "0",
+    "I_MPI_FABRICS": "shm",
     "OMP_NUM_THREADS": "1",
 }
 
@@ -40,7 +47,7 @@ def start(command, *, env=None, cwd=None, yielding=True, **options):
     if yielding:
         shim = BUILD / "tests/lib/libyield_when_idle.so"
         environment["LD_PRELOAD"] = f"{environment.get('LD_PRELOAD', '')} {shim}".strip()
-        environment["OMPI_MCA_mpi_yield_when_idle"] = "1"
+        environment.update(OMPI_MCA_mpi_yield_when_idle="1", I_MPI_THREAD_YIELD="2", I_MPI_SPIN_COUNT="1")
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
     words = [str(word) for word in command]
     return subprocess.Popen(
@@ -147,15 +154,17 @@ def line_of(source, text):
 @dataclass(frozen=True)
 class Mpi:
     name: str
+    abi: str
     cc: str
     cxx: str
     fortran: str
     mpirun: str
+    options: tuple = ()  # for the compilers
 
     def compile(self, source, *flags):
         """Builds a C, C++ or Fortran program as a user would, once per content."""
         source = Path(source)
-        flags = [str(flag) for flag in flags]
+        flags = [str(flag) for flag in (*flags, *self.options)]
         headers = sorted(source.parent.glob("*.h*"))
         key = hashlib.sha256(b"".join(path.read_bytes() for path in [source, *headers]) + repr(flags).encode())
         program = BUILD / "tests/programs" / self.name / key.hexdigest()[:12] / source.stem
@@ -176,4 +185,9 @@ class Mpi:
         return lockstep("run", "-o", trace, *flags, "--", *self.command(ranks, *program), **options)
 
 
-MPIS = [Mpi(**entry) for entry in json.loads((BUILD / "tests/mpis.json").read_text())]
+_BUILT_FOR = [Mpi(**entry) for entry in json.loads((BUILD / "tests/mpis.json").read_text())]
+ABIS = [mpi.abi for mpi in _BUILT_FOR]
+# All tests run under these. Those marked `every_mpi` also run under the newer ones.
+MPIS = [mpi for mpi in _BUILT_FOR if mpi.abi != "mpiabi"]
+NEWER_MPIS = [Mpi(**entry) for entry in NEWER]
+EVERY_MPI = MPIS + NEWER_MPIS

@@ -45,8 +45,9 @@ Coverage inspect_installation() {
     } catch (const Error& error) {
         coverage.obstacles.emplace_back(error.what());
     }
-    for (const auto& [abi, name] : {std::pair{"openmpi", "Open MPI"}, {"mpich", "MPICH"}}) {
-        coverage.facts.push_back(fmt::format("back end for {}: {}", name, has_back_end(abi) ? "yes" : "not built"));
+    for (const MpiAbi& abi : mpi_abis) {
+        coverage.facts.push_back(
+            fmt::format("back end for {}: {}", abi.title, has_back_end(abi) ? "yes" : "not built"));
     }
     if (const std::string python = own_python_folder(); exists(python + "/site/sitecustomize.py")) {
         coverage.facts.push_back("Python hooks: " + python);

@@ -24,27 +24,20 @@ const std::set<std::string>& telling_symbols() {
     return symbols;
 }
 
-// Empty for an ABI that Lockstep does not know.
-std::string abi_of(const std::string& name, const ElfFile& library) {
-    if (name.starts_with("libmpi_abi")) return "";
-    if (library.defined.contains("ompi_mpi_comm_world")) return "openmpi";
-    return library.defined.contains("MPIR_Dup_fn") ? "mpich" : "";
-}
-
 void inspect_mpi_library(const NeededLibrary& library, const ElfFile& file, Coverage& coverage) {
-    const std::string abi = abi_of(library.name, file);
-    if (abi.empty()) {
+    const MpiAbi* abi = abi_of_library(library.name, [&](const char* name) { return file.defined.contains(name); });
+    if (abi == nullptr) {
         coverage.obstacles.push_back(
             fmt::format("{} is an MPI with an unknown ABI, so its calls pass untraced. Lockstep knows the ABIs of Open "
-                        "MPI and MPICH.",
+                        "MPI and MPICH, and MPI 5's standard one.",
                         library.path));
-    } else if (!has_back_end(abi)) {
+    } else if (!has_back_end(*abi)) {
         coverage.obstacles.push_back(
             fmt::format("{} has the {} ABI, for which this Lockstep has no back end. Build Lockstep again with "
                         "-DLOCKSTEP_MPICC= and that MPI's mpicc.",
-                        library.path, abi));
+                        library.path, abi->name));
     } else {
-        coverage.facts.push_back(fmt::format("MPI: {}, traced by the {} back end", library.path, abi));
+        coverage.facts.push_back(fmt::format("MPI: {}, traced by the {} back end", library.path, abi->name));
     }
 }
 
@@ -246,8 +239,8 @@ void inspect_other_stacks(const std::string& python, const Words& command, Cover
 
 }  // namespace
 
-bool has_back_end(const std::string& abi) {
-    return access(own_path(fmt::format("lib/lockstep/liblockstep_mpi_{}.so", abi)).c_str(), R_OK) == 0;
+bool has_back_end(const MpiAbi& abi) {
+    return access(own_path(fmt::format("lib/lockstep/liblockstep_mpi_{}.so", abi.name)).c_str(), R_OK) == 0;
 }
 
 Coverage inspect_command(const Words& command) {

@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "interface/mpi_abis.hpp"
+
 // Tells, without running a job, how much of it the tracer would see.
 namespace lockstep {
 
@@ -18,7 +20,7 @@ struct Coverage {
 // Horovod, JAX and TensorFlow.
 void inspect_python_packages(const std::vector<std::string>& command, Coverage& coverage);
 
-// Whether this installation traces "openmpi" or "mpich".
-[[nodiscard]] bool has_back_end(const std::string& abi);
+// Whether this installation traces it.
+[[nodiscard]] bool has_back_end(const MpiAbi& abi);
 
 }  // namespace lockstep

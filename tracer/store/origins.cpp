@@ -24,9 +24,9 @@ const Names packages_anywhere = {"torch", "heat", "mpi4py", "lockstep"};
 
 const Names runtime_libraries = {"libc.so",  "libc-",   "libpthread", "ld-linux", "ld-2.",       "libstdc++", "libc++",
                                  "libgcc_s", "libgomp", "libomp.",    "libiomp5", "libgfortran", "linux-vdso"};
-const Names binding_libraries = {"libmpi.",    "libmpi_mpifh", "libmpi_usempi", "libmpi_cxx", "libmpich",
-                                 "libmpifort", "libmpicxx",    "libopen-",      "mca_",       "libffi",
-                                 "libpython",  "python3",      "liblockstep"};
+const Names binding_libraries = {"libmpi.",  "libmpi_abi", "libmpi_mpifh", "libmpi_usempi", "libmpi_cxx",
+                                 "libmpich", "libmpifort", "libmpicxx",    "libopen-",      "mca_",
+                                 "libffi",   "libpython",  "python3",      "liblockstep"};
 const Names torch_bindings = {"torch/_ops.py", "torch/distributed/c10d_logger.py"};
 const Names collectives_of_frameworks = {"torch/distributed/distributed_c10d.py",
                                          "torch/distributed/_functional_collectives",

@@ -12,6 +12,7 @@
 #include "capture/front/launcher.hpp"
 #include "capture/front/loaded_module.hpp"
 #include "capture/front/process_recorder.hpp"
+#include "interface/mpi_abis.hpp"
 
 namespace lockstep::capture {
 namespace {
@@ -65,20 +66,14 @@ std::string version_text() {
     return text;
 }
 
-// "Open MPI v4.1.4" and "MPICH Version:\t4.0.2" become a name and a number.
+// "Open MPI v4.1.4", "MPICH Version:\t4.0.2" and "Intel(R) MPI Library 2021.19 for Linux" become a name and a number.
 std::string short_name(std::string text) {
-    for (const std::string_view name : {"Open MPI", "MPICH"}) {
-        const size_t number = text.find_first_of("0123456789");
-        if (text.starts_with(name) && number != std::string::npos) return std::string{name} + " " + text.substr(number);
-    }
-    return text;
-}
-
-// Each symbol stands behind a constant of that ABI's mpi.h.
-const char* abi_of(std::string_view path) {
-    if (path.substr(path.rfind('/') + 1).starts_with("libmpi_abi")) return nullptr;
-    if (find_mpi_symbol("ompi_mpi_comm_world") != nullptr) return "openmpi";
-    return find_mpi_symbol("MPIR_Dup_fn") != nullptr ? "mpich" : nullptr;
+    const size_t start = text.find_first_of("0123456789");
+    if (start == std::string::npos) return text;
+    const std::string number = text.substr(start, text.find(' ', start) - start);
+    if (text.starts_with("Open MPI")) return "Open MPI " + number;
+    if (text.starts_with("MPICH")) return "MPICH " + number;
+    return text.starts_with("Intel(R) MPI") ? "Intel MPI " + number : text;
 }
 
 void warn_untraced(const std::string& why) {
@@ -89,16 +84,17 @@ void load_back_end(const char* library_path) {
     // The back end is not linked to MPI, and finds its symbols among the global ones.
     mpi_handle = dlopen(library_path, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
     mpi_name = new std::string{short_name(version_text())};
-    const char* abi = abi_of(library_path);
+    const MpiAbi* abi = abi_of_library(library_path, [](const char* name) { return find_mpi_symbol(name) != nullptr; });
     if (abi == nullptr) {
-        return warn_untraced(std::string{library_path} + " has neither Open MPI's ABI nor MPICH's.");
+        return warn_untraced(std::string{library_path} + " has neither Open MPI's ABI, nor MPICH's, nor MPI 5's.");
     }
-    const std::string path = own_folder() + "/lockstep/liblockstep_mpi_" + abi + ".so";
+    const std::string path = own_folder() + "/lockstep/liblockstep_mpi_" + std::string{abi->name} + ".so";
     void* module = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
     void* entry = module != nullptr ? dlsym(module, "lockstep_back_end_v1") : nullptr;
     if (entry == nullptr) {
-        return warn_untraced("The back end for " + *mpi_name + " cannot be loaded (" + dlerror() +
-                             "). Build Lockstep with this MPI's mpicc.");
+        return warn_untraced("The back end for " + std::string{abi->title} + ", which this job's " + *mpi_name +
+                             " needs, cannot be loaded (" + dlerror() +
+                             "). Build Lockstep with -DLOCKSTEP_MPICC= and this MPI's mpicc.");
     }
     // As it is loaded, the back end's C++ library sets memory aside for throwing bad_alloc. If that failed, its first
     // throw would end the job, so this one comes first.

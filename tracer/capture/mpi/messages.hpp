@@ -79,10 +79,13 @@ public:
     void receive_into(const Invocation& invocation, const void* address, int64_t count, MPI_Datatype type);
 
 private:
-    // The ABI fixes these fields, and MPI_Get_count would take as long as all the rest.
+    // Only the standard ABI leaves these fields open. MPI_Get_count takes as long as all the rest.
     [[nodiscard]] int64_t unfilled_by(const MPI_Status& status) const {
 #ifdef OPEN_MPI
         const auto bytes = static_cast<int64_t>(status._ucount);
+#elif defined(LOCKSTEP_STANDARD_ABI)
+        MPI_Count bytes = -1;
+        PMPI_Get_count_c(&status, MPI_BYTE, &bytes);
 #else
         const auto high = static_cast<uint32_t>(status.count_hi_and_cancelled) >> 1;
         const int64_t bytes = int64_t{high} << 32 | static_cast<uint32_t>(status.count_lo);

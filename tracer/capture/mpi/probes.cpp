@@ -45,18 +45,47 @@ bool may_be_handle(HandleKind kind, Word handle) {
 
 #else
 
-// A handle has the bits of its kind, as in the null handle, and an index. MPICH checks the index only in the tables
-// that grow, which the two highest bits stand for; its other tables are small.
-bool may_be_handle(HandleKind kind, Word handle) {
-    constexpr std::array<uint32_t, 4> null_handles{MPI_COMM_NULL, MPI_DATATYPE_NULL, MPI_GROUP_NULL, MPI_OP_NULL};
+namespace {
+
+// MPICH's handle has the bits of its kind, as in the null handle, and an index. MPICH checks the index only in the
+// tables that grow, which the two highest bits stand for; its other tables are small.
+bool may_be_handle_of_mpich(HandleKind kind, uint32_t bits) {
+    constexpr std::array<uint32_t, 4> null_handles{0x04000000, 0x0c000000, 0x08000000, 0x18000000};
     constexpr uint32_t kind_bits = 0x3c000000;
     constexpr uint32_t growing_table = 0xc0000000;
     constexpr uint32_t high_index_bits = 0x03ff0000;
-    const auto bits = static_cast<uint32_t>(handle);
     return (bits & kind_bits) == null_handles[static_cast<size_t>(kind)] &&
            ((bits & growing_table) == growing_table || (bits & high_index_bits) == 0);
 }
 
+}  // namespace
+
+#ifdef LOCKSTEP_STANDARD_ABI
+
+// The standard numbers the predefined handles and leaves the others to the library. In those that descend from MPICH,
+// a handle points to an object that starts with MPICH's own handle.
+bool may_be_handle(HandleKind kind, Word handle) {
+    constexpr Word datatype_numbers = 0x200, operation_numbers = 0x20;
+    static const std::array<std::pair<Word, Word>, 4> predefined{{
+        {to_word(MPI_COMM_NULL), to_word(MPI_COMM_SELF)},
+        {to_word(MPI_DATATYPE_NULL), to_word(MPI_DATATYPE_NULL) + datatype_numbers - 1},
+        {to_word(MPI_GROUP_NULL), to_word(MPI_GROUP_EMPTY)},
+        {to_word(MPI_OP_NULL), to_word(MPI_OP_NULL) + operation_numbers - 1},
+    }};
+    static const bool descends_from_mpich = host->mpi_symbol("MPII_Comm_get_attr") != nullptr;
+    const auto [first, last] = predefined[static_cast<size_t>(kind)];
+    if (handle < smallest_page) return handle >= first && handle <= last;
+    if (!descends_from_mpich) return true;
+    const auto* const object = from_word<const uint32_t*>(handle);
+    return handle % alignof(uint32_t) == 0 && is_readable(object, sizeof *object) &&
+           may_be_handle_of_mpich(kind, *object);
+}
+
+#else
+
+bool may_be_handle(HandleKind kind, Word handle) { return may_be_handle_of_mpich(kind, static_cast<uint32_t>(handle)); }
+
+#endif
 #endif
 
 }  // namespace lockstep::capture

@@ -129,11 +129,13 @@ void release_messages(Request& request) {
     if (finished != nullptr) record_completion(*finished, outcome.code, outcome.waited);
 }
 
-// Both libraries have a standing request for the sends that were complete at once.
-bool stands_for_complete(MPI_Request handle) {
+// Open MPI and MPICH have a standing request for the sends that were complete at once. To know it saves a look-up.
+bool stands_for_complete([[maybe_unused]] MPI_Request handle) {
 #ifdef OPEN_MPI
     static const void* const empty = host->mpi_symbol("ompi_request_empty");
     return handle == empty;
+#elif defined(LOCKSTEP_STANDARD_ABI)
+    return false;
 #else
     constexpr uint32_t built_in = 1;
     return static_cast<uint32_t>(handle) >> 30 == built_in;
