@@ -30,9 +30,8 @@ endfunction()
 
 set(mpis "")
 foreach(abi IN LISTS LOCKSTEP_MPIS)
-  list(APPEND mpis "{\"name\": \"${abi}\", \"abi\": \"${abi}\", \"cc\": \"${LOCKSTEP_${abi}_MPICC}\", \
-\"cxx\": \"${LOCKSTEP_${abi}_MPICXX}\", \"fortran\": \"${LOCKSTEP_${abi}_MPIFORT}\", \
-\"mpirun\": \"${LOCKSTEP_${abi}_MPIRUN}\"}")
+  list(APPEND mpis "{\"name\": \"${abi}\", \"cc\": \"${LOCKSTEP_${abi}_MPICC}\", \"cxx\": \"${LOCKSTEP_${abi}_MPICXX}\", \
+\"fortran\": \"${LOCKSTEP_${abi}_MPIFORT}\", \"mpirun\": \"${LOCKSTEP_${abi}_MPIRUN}\"}")
 endforeach()
 list(JOIN mpis ", " mpis)
 file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/tests/mpis.json" CONTENT "[${mpis}]\n")

@@ -185,7 +185,7 @@ class Mpi:
         return lockstep("run", "-o", trace, *flags, "--", *self.command(ranks, *program), **options)
 
 
-_BUILT_FOR = [Mpi(**entry) for entry in json.loads((BUILD / "tests/mpis.json").read_text())]
+_BUILT_FOR = [Mpi(abi=entry["name"], **entry) for entry in json.loads((BUILD / "tests/mpis.json").read_text())]
 ABIS = [mpi.abi for mpi in _BUILT_FOR]
 # All tests run under these. Those marked `every_mpi` also run under the newer ones.
 MPIS = [mpi for mpi in _BUILT_FOR if mpi.abi != "mpiabi"]
