@@ -154,7 +154,7 @@ static void types_changed(void) {
     MPI_Waitall(1, &request, MPI_STATUSES_IGNORE);
 }
 
-#if MPI_VERSION < 4
+#if MPI_VERSION < 4 && OMPI_MAJOR_VERSION < 5
 #include <mpi-ext.h>
 #define MPI_Allgatherv_init MPIX_Allgatherv_init
 #endif
@@ -193,8 +193,10 @@ static void legal(void) {
     MPI_Graph_create(WORLD, 3, (int[]){0, 2, 2}, (int[]){1, 1}, 0, &made);
 
     // Only the root's receive type counts.
-    MPI_Datatype unset;
+    MPI_Datatype unset = MPI_DATATYPE_NULL;
+#ifndef MPI_ABI  // MPICH crashes as it translates a handle that is garbage.
     memset(&unset, 0x5a, sizeof unset);
+#endif
     MPI_Gather(in, 1, MPI_INT, out, 1, rank == 0 ? MPI_INT : unset, 0, WORLD);
     MPI_Op op;
     MPI_Op_create(add, 1, &op);

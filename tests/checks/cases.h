@@ -5,10 +5,12 @@
 #include <stdio.h>
 #include <string.h>
 
-#if MPI_VERSION < 4
+#if MPI_VERSION < 4 && OMPI_MAJOR_VERSION < 5
 #include <mpi-ext.h>
 #define MPI_Allreduce_init MPIX_Allreduce_init
 #define MPI_Bcast_init MPIX_Bcast_init
+#endif
+#if MPI_VERSION < 4
 #define MPI_Allreduce_c MPI_Allreduce
 #endif
 

@@ -11,7 +11,7 @@
 #include <mpi-ext.h>
 #endif
 
-#if MPI_VERSION >= 4
+#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
 #define PERSISTENT(name) MPI_##name##_init
 #else
 #define PERSISTENT(name) MPIX_##name##_init

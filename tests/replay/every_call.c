@@ -3,7 +3,7 @@
 #include <stddef.h>
 #include <stdlib.h>
 
-#if MPI_VERSION < 4
+#if MPI_VERSION < 4 && OMPI_MAJOR_VERSION < 5
 #include <mpi-ext.h>
 #define MPI_Allreduce_init MPIX_Allreduce_init
 #define MPI_Bcast_init MPIX_Bcast_init

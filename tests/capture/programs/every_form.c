@@ -9,10 +9,10 @@ static int expected[room];
 static int same_as_blocking = 1;
 static int starts = 2;
 
-// Null for the large counts of a library that predates them. Such a library has its persistent calls as extensions.
+// Null for the large counts of a library that predates them. Open MPI 4 has its persistent calls as extensions.
 typedef int (*Function)();
 static Function function(const char* first_letter, const char* name, const char* suffix) {
-    const char* prefix = MPI_VERSION < 4 && strstr(suffix, "_init") ? "MPIX_" : "MPI_";
+    const char* prefix = strstr(suffix, "_init") && !dlsym(RTLD_DEFAULT, "MPI_Barrier_init") ? "MPIX_" : "MPI_";
     char symbol[64];
     snprintf(symbol, sizeof symbol, "%s%s%s%s", prefix, first_letter, name, suffix);
     if (*first_letter) symbol[5] += 'a' - 'A';
@@ -122,7 +122,12 @@ static void in_place(void) {
     const int counts[] = {1, 2, 3}, places[] = {0, 4, 8};
     const int root = rank == 1;
     // What is not significant is garbage.
+#ifdef MPI_ABI
+    // MPICH crashes as it translates a handle that is garbage.
+    const MPI_Datatype junk = MPI_DATATYPE_NULL;
+#else
     const MPI_Datatype junk = (MPI_Datatype)0x1230;
+#endif
     const int* const nowhere = (const int*)8;
     reset();
     MPI_Gather(root ? MPI_IN_PLACE : in, root ? -7 : 2, root ? junk : MPI_INT, root ? out : (void*)8, root ? 2 : -7,
