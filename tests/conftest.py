@@ -25,8 +25,11 @@ def pytest_collection_modifyitems(items):
             return mpi is not None and mpi.name in CHOSEN_MPIS
         if mpi not in NEWER_MPIS:
             return True
+        marker = item.get_closest_marker("every_mpi")
+        if not marker or marker.kwargs.get("abi", mpi.abi) != mpi.abi:
+            return False
         # The first is the only one to test the back end for the standard ABI in the quick tests.
-        return item.get_closest_marker("every_mpi") and (FULL or mpi is NEWER_MPIS[0])
+        return FULL or mpi is NEWER_MPIS[0]
 
     items[:] = [
         item

@@ -24,6 +24,7 @@ def assert_first_finding(trace, kind, suspects, marker, words):
     assert "coverage_gap" not in [finding["kind"] for finding in alarms(trace)]
 
 
+@pytest.mark.every_mpi
 def test_calls_that_only_look_wrong(mpi, trace):
     result = record(mpi, trace, "legal")
     assert result.returncode == 0, result.stderr
@@ -82,6 +83,7 @@ def test_invalid_arguments_of_constructors(mpi, trace, scenario, marker, suspect
         ("freed_comm", "", "has been freed"),
     ],
 )
+@pytest.mark.every_mpi
 def test_a_garbage_handle_is_found_at_its_line(mpi, trace, scenario, garbage, words):
     record(mpi, trace, scenario, garbage)
     assert_first_finding(trace, "invalid_argument", [1], scenario, words)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from capture.scenarios import INCLUDE, PROGRAMS, at, build, column, labelled, record, verdicts
-from support.jobs import PRELOAD, alarms, line_of, query, run
+from support.jobs import MPIS, PRELOAD, alarms, line_of, query, run
 
 # The guard and the checksums see every call, so a run with both shows that neither disturbs or accuses it.
 STRICT = ["--guard", "--payload", "hash"]
@@ -40,7 +40,11 @@ ON_LINE = {
 }
 
 
-@pytest.mark.parametrize("flags", [STRICT, pytest.param([], marks=pytest.mark.slow)], ids=["strict", "plain"])
+@pytest.mark.parametrize(
+    "flags",
+    [pytest.param(STRICT, marks=pytest.mark.every_mpi), pytest.param([], marks=pytest.mark.slow)],
+    ids=["strict", "plain"],
+)
 def test_every_collective_in_every_form(mpi, trace, flags):
     record(mpi, trace, 3, "every_form", "every_form", flags=flags)
     assert alarms(trace) == []
@@ -57,6 +61,7 @@ def test_every_collective_in_every_form(mpi, trace, flags):
     assert column(trace, "SELECT count(*) FROM calls WHERE exit_ns IS NULL OR exit_ns < enter_ns") == [0]
 
 
+@pytest.mark.every_mpi
 def test_in_place_calls_and_arguments_that_mean_nothing(mpi, trace):
     record(mpi, trace, 3, "every_form", "in_place", flags=STRICT)
     assert alarms(trace) == []
@@ -73,6 +78,7 @@ def test_a_large_count_is_never_cut_to_an_int(mpi, trace):
     assert verdicts(trace) == ([("count_overflow", [0])] if refused else [])
 
 
+@pytest.mark.every_mpi
 def test_communicators_have_one_identity_on_all_ranks(mpi, trace):
     # Open MPI's other topology component hangs in one Dist_graph_create of three.
     record(mpi, trace, 4, "objects", "communicators", flags=STRICT, env={"OMPI_MCA_topo": "basic"})
@@ -93,6 +99,7 @@ def test_communicators_have_one_identity_on_all_ranks(mpi, trace):
     assert [labelled(trace, "between groups", "count", rank) for rank in range(4)] == [None, 1, 1, None]
 
 
+@pytest.mark.every_mpi
 def test_files_and_windows_have_their_own_order(mpi, trace, tmp_path):
     record(mpi, trace, 2, "objects", "files_and_windows", tmp_path / "data")
     assert alarms(trace) == []
@@ -113,6 +120,7 @@ def test_files_and_windows_have_their_own_order(mpi, trace, tmp_path):
     ]
 
 
+@pytest.mark.every_mpi
 def test_datatypes_give_shape_dtype_and_size(mpi, trace):
     record(mpi, trace, 2, "objects", "datatypes", flags=STRICT)
     assert alarms(trace) == []
@@ -153,6 +161,7 @@ def test_a_spawned_job_is_another_world_and_a_gap(mpi, trace):
     assert column(trace, "SELECT count(*) FROM calls WHERE op = 'barrier' GROUP BY world ORDER BY 1") == [1, 2]
 
 
+@pytest.mark.every_mpi
 def test_sessions_need_no_world(mpi, trace):
     result = mpi.record(trace, 2, build(mpi, "sessions"), flags=["--guard"])
     if result.returncode == 77:
@@ -163,6 +172,7 @@ def test_sessions_need_no_world(mpi, trace):
     assert alarms(trace) == []
 
 
+@pytest.mark.every_mpi
 def test_every_wait_and_test_completes_a_call(mpi, trace):
     record(mpi, trace, 2, "requests", "completions", flags=STRICT)
     assert alarms(trace) == []
@@ -192,8 +202,10 @@ def test_threads_are_numbered_by_creation(mpi, trace):
     assert query(trace, sql) == [("first", 1, 400), ("second", 2, 400), ("third", 3, 400)]
 
 
-@pytest.mark.parametrize("interface", ["MPIF_H", "USE_MPI", "USE_F08"])
+@pytest.mark.parametrize("interface", [pytest.param("MPIF_H", marks=pytest.mark.every_mpi), "USE_MPI", "USE_F08"])
 def test_fortran_calls_are_recorded_once_with_their_line(mpi, trace, tmp_path, interface):
+    if not mpi.fortran:
+        pytest.skip("needs a Fortran compiler wrapper")
     source = PROGRAMS / "mixed.F90"
     # The module comes first, since the program uses it.
     others = [PROGRAMS / "barrier_from_c.c", source, "-cpp", f"-D{interface}", "-fallow-argument-mismatch", "-w"]
@@ -239,16 +251,19 @@ COLLECTIVE = re.compile(
 )
 
 
+@pytest.mark.every_mpi
 def test_the_hooks_cover_every_collective_that_the_library_exports(mpi, tmp_path):
     source = tmp_path / "uses_f08.f90"
     source.write_text("use mpi_f08\ncall MPI_Init()\nend\n")
-    linked = run(["ldd", mpi.compile(source)]).stdout
+    # The newer ones have no such module for gfortran. Intel's wrapper for C links its Fortran library too.
+    linked = run(["ldd", mpi.compile(source) if mpi in MPIS else build(mpi, "sessions")]).stdout
     libraries = [path for path in re.findall(r"=> (\S+)", linked) if Path(path).name.startswith("libmpi")]
     # C's spelling and the one that Fortran compilers use; the libraries add aliases for others.
     spelled = re.compile(r"MPIX?_[A-Z][a-z]\w*(?<!_f)(?<!_f08)|mpix?_\w+[^_]_")
     exported = {name for path in libraries for name in symbols(path) if spelled.fullmatch(name)}
     collectives = {name for name in exported if COLLECTIVE.fullmatch(name)}
-    assert {"MPI_Ineighbor_alltoallw", "mpi_file_write_at_all_end_", "mpi_barrier_f08_"} <= collectives
+    assert "MPI_Ineighbor_alltoallw" in collectives
+    assert {"mpi_file_write_at_all_end_", "mpi_barrier_f08_"} <= collectives or mpi not in MPIS
     assert collectives - symbols(PRELOAD) == set()
 
 

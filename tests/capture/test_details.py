@@ -50,6 +50,7 @@ def test_devices_come_from_a_driver_that_the_job_loads_late(mpi, trace):
     assert devices == ["cpu", "cuda:3", "cpu", "cuda:1", "cpu"]
 
 
+@pytest.mark.every_mpi
 def test_data_is_read_in_type_map_order(mpi, trace):
     record(mpi, trace, 2, "details", "layouts", flags=["--payload", "full"])
     assert alarms(trace) == []
@@ -63,6 +64,7 @@ def test_the_first_input_that_is_not_finite_is_found(mpi, trace, value, seq):
     assert [(each["kind"], each["suspects"], each["seq"]) for each in alarms(trace)] == [("non_finite", [1], seq)]
 
 
+@pytest.mark.every_mpi
 def test_an_input_that_changes_in_flight_is_found(mpi, trace):
     record(mpi, trace, 2, "details", "changed_in_flight", flags=["--payload", "hash"], succeeds=False)
     assert verdicts(trace) == [("buffer_modified", [1])]

@@ -13,6 +13,7 @@ KILL_ON_HANG = ["--hang-after", "2", "--on-hang", "kill"]
 @pytest.mark.parametrize(
     ("scenario", "kind"), [("null_communicator", "not_member"), ("sum_of_derived_type", "op_on_derived_type")]
 )
+@pytest.mark.every_mpi
 def test_a_fatal_error_is_in_the_trace_before_mpi_aborts(mpi, trace, scenario, kind):
     result = record(mpi, trace, 1, "faults", scenario, succeeds=False)
     assert "MPI_Allreduce" in result.stderr or mpi.abi == "openmpi", "MPI's own message should still name the call"
@@ -22,6 +23,7 @@ def test_a_fatal_error_is_in_the_trace_before_mpi_aborts(mpi, trace, scenario, k
     assert verdicts(trace) == [(kind, [0])]
 
 
+@pytest.mark.every_mpi
 def test_errors_that_return_keep_their_code(mpi, trace):
     result = record(mpi, trace, 1, "faults", "returned_errors", flags=["--payload", "full"])
     assert labelled(trace, "root", "error_code, root") == (int(result.stdout.split()[0]), 99)
@@ -68,6 +70,7 @@ def test_a_forked_child_leaves_no_mark(mpi, trace):
     assert column(trace, "SELECT count(*) FROM events WHERE call >= 0") == [0]
 
 
+@pytest.mark.every_mpi
 def test_blocked_ranks_show_whom_they_wait_for(mpi, trace):
     result = record(mpi, trace, 5, "requests", "cycle", flags=KILL_ON_HANG, succeeds=False)
     assert verdicts(trace) == [("deadlock", [0, 1, 2, 3, 4])]
@@ -116,6 +119,7 @@ def test_the_guard_times_out_and_reports_under_a_plain_preload(mpi, trace):
     assert verdicts(trace) == [("missing_rank", [1])]
 
 
+@pytest.mark.every_mpi
 def test_the_guard_keeps_messages_moving_and_never_blocks_a_nonblocking_call(mpi, trace):
     record(mpi, trace, 2, "requests", "progress_in_guard", flags=["--guard"])
     assert alarms(trace) == []

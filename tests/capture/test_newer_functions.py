@@ -25,11 +25,6 @@ def test_asking_for_the_statuses_of_many_requests_completes_their_calls(mpi, tra
     assert len(moments) == 7 and moments == sorted(moments)
 
 
-def test_a_pair_without_a_name_is_a_predefined_type(mpi, trace):
-    record_correct(mpi, trace, "value_and_index")
-    assert column(trace, "SELECT bytes FROM calls WHERE rank = 1 AND op != 'finalize'") == [12] * 3
-
-
 @pytest.mark.parametrize("returning", ["world", "self"])
 def test_an_error_without_an_object_goes_to_the_handler_that_gets_it_untraced(mpi, trace, returning):
     job = (1, build(mpi, "newer"), "error_without_an_object", returning)

@@ -27,6 +27,7 @@ def record(mpi, trace, name, *flags):
     return mpi.record(trace, 4, mpi.compile(HERE / f"{name}.c"), flags=flags)
 
 
+@pytest.mark.every_mpi
 @pytest.mark.parametrize("name", FAULTY)
 def test_the_only_finding_names_the_fault_the_rank_and_the_line(mpi, trace, name):
     kind, severity, suspects, code = FAULTY[name]
@@ -40,6 +41,7 @@ def test_the_only_finding_names_the_fault_the_rank_and_the_line(mpi, trace, name
 
 
 @pytest.mark.parametrize("name", ["count_empty_rank", "dtype_same_width", "displs_overflow"])
+@pytest.mark.every_mpi
 def test_the_guard_stops_the_job_before_the_call(mpi, trace, name):
     result = record(mpi, trace, name, "--guard")
     first = jobs.alarms(trace)[0]

@@ -76,6 +76,7 @@ def test_runs_that_differ_only_in_addresses_and_padding_are_alike(mpi, tmp_path)
 
 
 @pytest.mark.parametrize("flags", [(), HASH], ids=["plain", "hash"])
+@pytest.mark.every_mpi
 def test_independent_faults_are_all_named_once(mpi, trace, flags):
     left_out = {"alone"} if flags == HASH else {"alone", "hash"}
     faults = [fault for fault in SILENT if left_out.isdisjoint(fault.remarks)]

@@ -31,7 +31,7 @@ class Programs:
         # Freed memory is overwritten, so that a stale pointer into Python's heap cannot go unnoticed.
         variables = {"PYTHONPATH": BUILD / "python", "PYTHONMALLOC": "debug", **ENVIRONMENT, **more}
         if mpi:
-            variables.update(environment_for(mpi))
+            variables = {**environment_for(mpi), **variables}
         return {**variables, "LD_PRELOAD": STAND_IN, "GPU_STAND_IN": STAND_IN} if stand_in else variables
 
     def output_of(self, command, **environment):

@@ -44,8 +44,11 @@ def test_cpp_api(programs, mpi):
     assert programs.output_of(mpi.command(3, programs.native("cpp_api", mpi))).count("[  PASSED  ]") == 3
 
 
+@pytest.mark.every_mpi(abi="mpiabi")
 def test_c_api(programs, mpi):
-    assert programs.output_of(mpi.command(3, programs.native("c_api", mpi), "errors")).count("right on rank") == 3
+    assert (
+        programs.output_of(mpi.command(3, programs.native("c_api", mpi), "errors"), mpi=mpi).count("right on rank") == 3
+    )
 
 
 def test_python_needs_no_numpy_and_loads_no_mpi_until_the_first_call(programs, mpi):

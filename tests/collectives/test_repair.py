@@ -20,8 +20,9 @@ def sites_of(findings):
 
 
 @pytest.mark.parametrize(("name", "flag", "comment"), REPAIRS, ids=[row[0] for row in REPAIRS])
+@pytest.mark.every_mpi(abi="mpiabi")
 def test_the_result_is_right_and_each_site_is_reported_once(programs, mpi, trace, name, flag, comment):
-    environment = programs.environment(stand_in=name == "device")
+    environment = programs.environment(mpi, stand_in=name == "device")
     job = mpi.record(trace, 3, programs.native("repairable", mpi), name, flags=[flag, "--guard"], env=environment)
     assert job.returncode == 0 and job.stdout.count("right on rank") == 3, job.stdout + job.stderr
     findings = alarms(trace)
@@ -63,6 +64,7 @@ def test_the_broken_large_count_sample(mpi, trace):
 
 
 @pytest.mark.parametrize(("case", "right"), [("lib_unsigned_max", 4), ("lib_inplace_nonzero_root", 1)])
+@pytest.mark.every_mpi
 def test_faults_of_the_mpi_libraries(mpi, trace, case, right):
     job = mpi.record(trace, 4, mpi.compile(ROOT / f"tests/cases/{case}.c"), flags=["--repair"])
     assert job.returncode == 0 and job.stdout.count(" ok") == right, job.stdout + job.stderr

@@ -13,7 +13,7 @@ STANDS_ON = {
     "model": [],
     "collectives": ["interface"],
     "rules": ["model"],
-    "spool": ["model"],
+    "spool": ["interface", "model"],
     "symbols": ["spool"],
     "launch": ["interface", "model"],
     "capture": ["collectives", "rules", "symbols"],

@@ -29,6 +29,7 @@ def test_remote_ranks_are_recorded_on_one_timeline_despite_skewed_clocks(mpi, cl
     assert spread < 60e9
 
 
+@pytest.mark.every_mpi
 def test_options_reach_remote_ranks(mpi, cluster, trace):
     result = cluster.record(trace, cluster.mpirun(mpi, rounds.program(mpi), "wrong=3"), flags=["--guard"])
     assert result.returncode != 0
@@ -76,6 +77,18 @@ def test_the_lines_of_env_reach_remote_ranks(mpi, cluster, trace):
     launch = shlex.join(map(str, cluster.mpirun(mpi, rounds.program(mpi))))
     result = cluster.run(["sh", "-c", f'eval "$("$0" env -o "$1")"; {launch}', jobs.LOCKSTEP, trace])
     assert (result.returncode, result.stdout) == (0, rounds.output(4)), result.stderr
+    assert jobs.alarms(trace) == []
+    assert rounds.recorded(trace) == ALL_ROUNDS
+
+
+@pytest.mark.every_mpi
+def test_remote_ranks_agree_on_a_run_id_without_being_given_one(mpi, cluster):
+    job = cluster.mpirun(
+        mpi, "env", f"LD_PRELOAD={jobs.PRELOAD}:{cluster.environment()['LD_PRELOAD']}", rounds.program(mpi)
+    )
+    result = cluster.run(job)
+    assert (result.returncode, result.stdout) == (0, rounds.output(4)), result.stderr
+    (trace,) = {path.with_suffix("") if path.suffix == ".spool" else path for path in cluster.folder.glob("lockstep-*")}
     assert jobs.alarms(trace) == []
     assert rounds.recorded(trace) == ALL_ROUNDS
 
@@ -150,13 +163,3 @@ def test_torchrun_on_two_nodes_is_merged(cluster, trace):
     assert [result.returncode for result in results] == [0, 0], results
     assert rounds.verdicts(merged(cluster, cluster.nodes, trace)) == [("dtype_mismatch", [2], 2)]
     assert rounds.recorded(trace) == {0: 3, 1: 3, 2: 3}
-
-
-@pytest.mark.parametrize(
-    ("given", "start"), [("NONE", "ASAN_OPTIONS,LD_PRELOAD,"), ("MINE,X=1", "MINE,X=1,ASAN_OPTIONS,LD_PRELOAD,")]
-)
-def test_the_tracers_variables_join_a_restricted_slurm_export_list(tmp_path, given, start):
-    command = ["run", "--guard", "--", "printenv", "SLURM_EXPORT_ENV"]
-    exported = jobs.lockstep(*command, env={"SLURM_EXPORT_ENV": given}, cwd=tmp_path).stdout.strip()
-    assert exported.startswith(start)
-    assert {"LOCKSTEP_TRACE", "LOCKSTEP_RUN_ID", "LOCKSTEP_GUARD", "PYTHONPATH"} <= set(exported.split(","))

@@ -1,2 +1,2 @@
-lockstep_unit_test(interface)
-target_include_directories(interface_test PRIVATE "${PROJECT_SOURCE_DIR}/tracer")
+lockstep_unit_test(interface DEPENDS lockstep_spool)
+target_sources(interface_test PRIVATE "${PROJECT_SOURCE_DIR}/tracer/capture/front/launcher.cpp")

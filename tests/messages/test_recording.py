@@ -15,6 +15,7 @@ def rows(trace, rank, columns=ROW):
 
 
 @pytest.mark.parametrize("flags", [[], ["--messages", "--payload", "full"]], ids=["default", "all"])
+@pytest.mark.every_mpi
 def test_each_form_is_one_message_with_what_it_matched(mpi, trace, flags):
     assert mpi.record(trace, 2, mpi.compile(FORMS), "one_way", flags=flags).returncode == 0
     sends = ["send", "ssend", "bsend", "isend", "issend", "send_init"]
@@ -39,6 +40,7 @@ def test_each_form_is_one_message_with_what_it_matched(mpi, trace, flags):
     assert (check(trace)["calls"], alarms(trace)) == (2, [])
 
 
+@pytest.mark.every_mpi
 def test_an_exchange_is_a_send_and_a_receive(mpi, trace):
     assert mpi.record(trace, 2, mpi.compile(FORMS), "exchanges").returncode == 0
     ops = ["sendrecv", "sendrecv_replace", *["isendrecv", "sendrecv"] * (mpi.abi != "openmpi")]

@@ -32,6 +32,7 @@ def sites(finding):
         ("type", RIGHTWARD, "Rank 1 sends int64[2], but rank 2 receives it as float64[2]."),
     ],
 )
+@pytest.mark.every_mpi
 def test_a_late_mismatch_is_found_in_the_tails(mpi, trace, fault, ends, message):
     finding = only_alarm(mpi, trace, RING, fault, 500)
     assert (finding["kind"], finding["severity"], finding["suspects"]) == ("message_mismatch", "error", [1])
@@ -96,6 +97,7 @@ def test_a_deadlock_shows_what_each_rank_sent_and_waits_for(mpi, trace):
 
 
 @pytest.mark.parametrize("flags", [[], ["--messages"]])
+@pytest.mark.every_mpi
 def test_a_task_farm_raises_no_alarm(mpi, trace, flags):
     assert mpi.record(trace, 3, mpi.compile(FARM), "none", flags=flags).returncode == 0
     assert alarms(trace) == []

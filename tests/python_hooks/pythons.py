@@ -7,7 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from support.jobs import BUILD, MPIS, lockstep, query
+from support.jobs import ABIS, BUILD, FULL, MPIS, NEWER_MPIS, lockstep, query
+from support.mpis import MPI4PY_FOR_STANDARD_ABI
 
 PROGRAMS = Path(__file__).parent / "programs"
 SYSTEM_PYTHON = "/usr/bin/python3"
@@ -17,6 +18,8 @@ OPEN_MPI = next((mpi for mpi in MPIS if mpi.name == "openmpi"), None)
 MPI4PY_SETUPS = {f"mpi4py4-{mpi.name}": (mpi, sys.executable) for mpi in MPIS}
 if OPEN_MPI:
     MPI4PY_SETUPS["mpi4py3-openmpi"] = (OPEN_MPI, SYSTEM_PYTHON)
+if FULL and MPI4PY_FOR_STANDARD_ABI.exists():
+    MPI4PY_SETUPS.update({f"mpi4py4-{mpi.name}": (mpi, sys.executable) for mpi in NEWER_MPIS if mpi.abi in ABIS})
 
 # For a job that may be the first to import PyTorch, which can take a minute on a loaded machine.
 TORCH_LIMIT_S = 180
@@ -44,8 +47,13 @@ def _mpich_folder():
 
 def environment_for(mpi):
     """Makes the mpi4py of the tests' own Python load this MPI."""
-    path = {"LD_LIBRARY_PATH": _mpich_folder()} if mpi.name == "mpich" else {}
-    return {**ENVIRONMENT, "MPI4PY_MPIABI": mpi.name, **path}
+    paths = {"LD_LIBRARY_PATH": _mpich_folder()} if mpi.name == "mpich" else {}
+    if mpi in NEWER_MPIS:
+        paths["LD_LIBRARY_PATH"] = Path(mpi.mpirun).parents[1] / "lib"
+    if mpi.abi == "mpiabi":
+        # The wheels have no module for this ABI.
+        paths["PYTHONPATH"] = MPI4PY_FOR_STANDARD_ABI
+    return {**ENVIRONMENT, "MPI4PY_MPIABI": mpi.abi, **paths}
 
 
 def record_mpi(mpi, trace, ranks, program, *arguments, python=sys.executable, flags=(), env=None):

@@ -33,6 +33,15 @@ def test_every_kind_of_call_gives_the_recorded_result_under_the_other_mpi(mpi, e
     assert alarms(trace) == []
 
 
+@pytest.mark.every_mpi
+def test_the_launchers_own_library_gives_the_recorded_result(mpi, every_call, trace):
+    result = replay(every_call, "--all", "--launcher", mpi.mpirun, "-o", trace, cwd=trace.parent)
+    assert (result["outcome"], total(result, "calls_unlike_recorded")) == ("clean", 0)
+    assert query(trace, FINGERPRINTS) == query(every_call, FINGERPRINTS)
+    libraries = "select distinct library from processes"
+    assert query(trace, libraries) == query(every_call, libraries)
+
+
 def test_seeded_data_replays_clean(mpi, every_call, trace):
     assert lockstep("strip", every_call, "-o", trace).returncode == 0
     result = replay(trace, "--all")
@@ -70,7 +79,7 @@ def test_a_range_replays_only_its_calls(every_call):
     assert [rank["calls_done"] for rank in result["ranks"]] == [5] * 4
 
 
-@pytest.mark.parametrize("name", ["all.c", "all.py"])
+@pytest.mark.parametrize("name", [pytest.param("all.c", marks=pytest.mark.every_mpi), "all.py"])
 def test_the_reproducer_of_a_whole_run_makes_the_same_calls(mpi, every_call, name):
     job, trace = run_reproducer(mpi, emit(every_call, name, "--all"), 4)
     if name == "all.py" and "Open MPI 4." in query(trace, "SELECT library FROM processes")[0][0]:

@@ -31,6 +31,7 @@ def test_the_build_is_sound():
     assert result.stdout.count(": yes") == len(jobs.ABIS)
 
 
+@pytest.mark.every_mpi
 def test_a_program_is_found_behind_its_launcher_and_is_not_run(mpi):
     result = jobs.lockstep("doctor", *mpi.command(2, rounds.program(mpi)))
     assert result.returncode == 0, result.stdout
@@ -96,8 +97,11 @@ def test_a_script_that_keeps_the_preload_is_no_problem(tmp_path):
 
 def test_launcher_options_that_hold_back_variables_are_problems(tmp_path):
     script = tmp_path / "job.sh"
-    script.write_text("srun --export=NONE ./app\nsrun --export=ALL,A=1 ./app\nmpiexec -genvnone ./app\nenv -i ./app\n")
-    assert re.findall(r"job.sh:(\d)", problems(script)) == ["1", "3", "4"]
+    harmless = ["srun --export=ALL,A=1", "mpiexec --envall", "mpiexec -genvlist LD_PRELOAD,A", "flux run --env=A=1"]
+    harmful = ["srun --export=NONE", "mpiexec -genvnone", "mpiexec --envnone", "mpiexec -genvlist A", "env -i"]
+    harmful += ["flux run --env=-*", "pbsdsh --"]
+    script.write_text("".join(f"{launcher} ./app\n" for launcher in harmful + harmless))
+    assert re.findall(r"job.sh:(\d+)", problems(script)) == [str(line + 1) for line in range(len(harmful))]
 
 
 def test_bad_settings_are_problems():

@@ -60,6 +60,7 @@ def test_a_script_may_change_folder_and_launch_twice(tmp_path):
     assert worlds == [(40,), (40,)]
 
 
+@pytest.mark.every_mpi
 def test_behind_the_launcher_the_ranks_still_record_one_trace(mpi, trace):
     result = jobs.run(mpi.command(3, jobs.LOCKSTEP, "run", "-o", trace, "--", rounds.program(mpi), "wrong=2"))
     assert result.stderr.count("in front of the launcher") == 1

@@ -66,6 +66,7 @@ def test_an_exit_or_an_abort_leaves_its_line_and_no_failure(mpi, trace, scenario
         ("seeks_wrongly", True, "MPI_File_seek", ""),
     ],
 )
+@pytest.mark.every_mpi
 def test_a_fatal_error_of_mpi(mpi, trace, scenario, with_argument, function, text):
     result = fail(mpi, trace, scenario, *[trace.with_name("file")] * with_argument, env={"OMPI_MCA_osc": "sm"})
     assert result.returncode != 0

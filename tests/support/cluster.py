@@ -113,6 +113,10 @@ class Cluster:
             "PRTE_MCA_plm_ssh_no_tree_spawn": "1",
             "HYDRA_LAUNCHER": "ssh",
             "HYDRA_LAUNCHER_EXEC": self.remote_shell,
+            "I_MPI_HYDRA_BOOTSTRAP": "ssh",
+            "I_MPI_HYDRA_BOOTSTRAP_EXEC": self.remote_shell,
+            "I_MPI_FABRICS": "ofi",
+            "FI_PROVIDER": "tcp",
             "UCX_TLS": "self,tcp",
             "LD_PRELOAD": jobs.BUILD / "tests/lib/libskip_disconnect.so",
         }

@@ -11,6 +11,8 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 from support.mpis import NEWER
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -164,6 +166,8 @@ class Mpi:
     def compile(self, source, *flags):
         """Builds a C, C++ or Fortran program as a user would, once per content."""
         source = Path(source)
+        if source.suffix.lower() == ".f90" and not self.fortran:
+            pytest.skip(f"{self.name} has no Fortran compiler wrapper")
         flags = [str(flag) for flag in (*flags, *self.options)]
         headers = sorted(source.parent.glob("*.h*"))
         key = hashlib.sha256(b"".join(path.read_bytes() for path in [source, *headers]) + repr(flags).encode())

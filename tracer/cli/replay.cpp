@@ -166,7 +166,8 @@ Action declare(Arguments& arguments) {
     arguments.option("--ranks", options->ranks, "N", "Shrink the job to at most this many ranks");
     arguments.option("--emit", options->emit, "FILE",
                      "Write a stand-alone reproducer, FILE.c or FILE.py, and run nothing");
-    arguments.option("--mpi", options->run.mpi, "NAME", "openmpi or mpich; by default the one that recorded the trace");
+    arguments.option("--mpi", options->run.mpi, "NAME",
+                     "openmpi, mpich or mpiabi; by default the one that recorded the trace");
     arguments.option("--launcher", options->launcher, "COMMAND",
                      "Start the job with this in place of mpirun, such as srun");
     arguments.option("--timeout", options->run.timeout_s, "SECONDS", "Call this long without progress a hang (10)");

@@ -92,7 +92,7 @@ JobOptions traced_job(const RunOptions& options) {
 
 // For `mpirun -n 4 lockstep run -- ./app`: the ranks record one trace together, as they do after `lockstep env`.
 [[noreturn]] void become_traced_rank(const RunOptions& options) {
-    if (rank_and_size_from(Launchers::of_mpi).value_or(RankAndSize{}).rank == 0) {
+    if (launcher_rank().value_or(0) == 0) {
         say("started once for each rank, so the job is only recorded. For a report and a watch for hangs, put lockstep "
             "run in front of the launcher.");
     }

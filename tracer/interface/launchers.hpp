@@ -12,6 +12,8 @@ namespace lockstep {
 struct LauncherVariables {
     const char* rank = nullptr;
     const char* size = nullptr;  // null if the launcher does not tell it
+    const char* launch =
+        nullptr;  // names one start of ranks within the batch job; null if that takes more than a variable
     bool starts_mpi = true;
 };
 
@@ -21,9 +23,18 @@ inline constexpr LauncherVariables launcher_variables[] = {
     {"PMI_RANK", "PMI_SIZE"},
     {"PMIX_RANK"},
     {.rank = "RANK", .size = "WORLD_SIZE", .starts_mpi = false},  // torchrun
-    // A batch script has the first too, but only a step has the second.
-    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+    {"FLUX_TASK_RANK", "FLUX_JOB_SIZE", "FLUX_JOB_ID"},
+    {"JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE"},  // LSF's jsrun
+    {.rank = "PALS_RANKID", .launch = "PALS_APID"},
+    // A batch script has the first too, but only a step has the others.
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_ID"},
+    // LSF_PM_TASKID and PBS_TASKNUM count from 1 what blaunch and pbsdsh start, usually an MPI's helpers. They are no
+    // ranks.
 };
+
+// Together they name a batch job. A requeued job keeps its id, and the jobs of an LSF array share theirs.
+inline constexpr const char* batch_job_variables[] = {"SLURM_JOB_ID", "SLURM_RESTART_COUNT", "LSB_JOBID",
+                                                      "LSB_JOBINDEX", "PBS_JOBID",           "FLUX_JOB_ID_PATH"};
 
 [[nodiscard]] inline std::optional<int32_t> number_in_variable(const char* name) {
     const char* const text = name != nullptr ? std::getenv(name) : nullptr;

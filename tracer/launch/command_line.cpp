@@ -16,9 +16,10 @@ namespace lockstep {
 namespace {
 
 constexpr std::string_view wrappers[] = {
-    "mpirun",    "mpiexec",    "orterun", "prterun", "srun",   "aprun",   "jsrun",   "ibrun",   "torchrun",
-    "deepspeed", "env",        "sh",      "bash",    "time",   "timeout", "nice",    "nohup",   "gdb",
-    "valgrind",  "accelerate", "uv",      "conda",   "stdbuf", "taskset", "numactl", "nsenter", "apptainer"};
+    "mpirun",   "mpiexec",   "orterun",   "prterun",    "srun",    "aprun", "jsrun",   "ibrun",
+    "torchrun", "deepspeed", "env",       "sh",         "bash",    "time",  "timeout", "nice",
+    "nohup",    "gdb",       "valgrind",  "accelerate", "uv",      "conda", "stdbuf",  "taskset",
+    "numactl",  "nsenter",   "apptainer", "flux",       "blaunch", "lrun",  "pbsdsh"};
 
 // Also Debian's "mpirun.mpich".
 bool is_wrapper(const std::string& word) {

@@ -151,6 +151,19 @@ std::string isolating_option(const Words& words, size_t python) {
     return "";
 }
 
+// Whether this word is a launcher's option after which the ranks get only some of the environment.
+bool holds_back_variables(const Words& words, size_t index) {
+    const std::string& word = words[index];
+    const std::string next = index + 1 < words.size() ? words[index + 1] : "";
+    const auto under = [&](const char* launcher) { return std::ranges::count(words, launcher, base_name) > 0; };
+    if (word.starts_with("--export=")) return under("srun") && !word.starts_with("--export=ALL");
+    if (word == "--env=-*" || word == "--env-remove=*") return under("flux");
+    // Those of MPICH and Intel MPI, which PALS also takes with two dashes.
+    const std::string option = word.starts_with("--") ? word.substr(1) : word;
+    if (option == "-genvlist" || option == "-envlist") return next.find("LD_PRELOAD") == std::string::npos;
+    return option == "-genvnone" || option == "-envnone";
+}
+
 void inspect_words(const Words& words, const std::string& place, Coverage& coverage) {
     for (size_t index = 0; index < words.size(); ++index) {
         const std::string& word = words[index];
@@ -164,9 +177,12 @@ void inspect_words(const Words& words, const std::string& place, Coverage& cover
             coverage.obstacles.push_back(fmt::format(
                 "{} clears the environment with env -i. Set what `lockstep env` prints after that.", place));
         }
-        const bool limits_srun = word.starts_with("--export=") && !word.starts_with("--export=ALL") &&
-                                 std::ranges::count(words, "srun", base_name) > 0;
-        if (limits_srun || word == "-genvnone" || word == "-envnone") {
+        if (base_name(word) == "pbsdsh") {
+            coverage.obstacles.push_back(fmt::format(
+                "{} runs pbsdsh, which forwards no variables. Set what `lockstep env` prints in what it starts.",
+                place));
+        }
+        if (holds_back_variables(words, index)) {
             coverage.obstacles.push_back(
                 fmt::format("{} keeps Lockstep's variables from the ranks with {}. Leave it out.", place, word));
         }

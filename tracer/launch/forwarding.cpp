@@ -1,9 +1,10 @@
-// MPICH's launcher forwards the whole environment, and so does Slurm unless told otherwise. Open MPI forwards only what
-// it is asked to, and its versions are asked in different ways.
+// The launchers of MPICH, Intel MPI and Flux forward the whole environment, and so do Slurm and PALS unless told
+// otherwise. Open MPI forwards only what it is asked to, and its versions are asked in different ways.
 #include "launch/forwarding.hpp"
 
 #include <fmt/core.h>
 
+#include <cctype>
 #include <sstream>
 
 #include "launch/command_line.hpp"
@@ -17,6 +18,11 @@ constexpr const char* open_mpi_list = "mca_base_env_list";
 void append(std::string& list, const std::string& separator, const std::string& item) {
     if (!list.empty()) list += separator;
     list += item;
+}
+
+std::string in_capitals(std::string text) {
+    for (char& letter : text) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+    return text;
 }
 
 std::string names_of(const EnvironmentChanges& variables, const std::string& separator) {
@@ -99,11 +105,32 @@ void forward_under_open_mpi_5(JobOptions& job, const EnvironmentChanges& variabl
 void forward_under_slurm(JobOptions& job, const EnvironmentChanges& variables) {
     for (const char* name : {"SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV"}) {
         std::string list = inherited(name, "ALL");
-        if (list == "ALL" || list.starts_with("ALL,")) continue;
-        if (list == "NONE") list.clear();
+        const std::string words = "," + in_capitals(list) + ",";
+        if (words.find(",ALL,") != std::string::npos) continue;
+        if (words == ",NONE," || words == ",NIL,") list.clear();
         append(list, ",", names_of(variables, ","));
         job.environment[name] = list;
     }
+}
+
+// These two variables stand for the options --envlist and --envall.
+void forward_under_pals(JobOptions& job, const EnvironmentChanges& variables) {
+    std::string list = inherited("PALS_ENVLIST");
+    const std::string all = in_capitals(inherited("PALS_ENVALL", "1"));
+    const bool holds_back = all == "0" || all == "OFF" || all.starts_with('F') || all.starts_with('N');
+    if (list.empty() && !holds_back) return;
+    append(list, ",", names_of(variables, ","));
+    job.environment["PALS_ENVLIST"] = list;
+}
+
+// Under LSF, Spectrum MPI's jsrun and mpirun give the ranks an LD_PRELOAD of their own, which starts with this
+// variable.
+void forward_under_spectrum_mpi(JobOptions& job, const EnvironmentChanges& variables) {
+    const auto preloads = variables.find("LD_PRELOAD");
+    if (inherited("LSB_JOBID").empty() || preloads == variables.end()) return;
+    std::string list = preloads->second.value_or("");
+    if (const std::string users = inherited("OMPI_LD_PRELOAD_PREPEND"); !users.empty()) append(list, ":", users);
+    job.environment["OMPI_LD_PRELOAD_PREPEND"] = list;
 }
 
 }  // namespace
@@ -111,6 +138,8 @@ void forward_under_slurm(JobOptions& job, const EnvironmentChanges& variables) {
 std::optional<std::string> forward_to_remote_ranks(JobOptions& job) {
     const EnvironmentChanges variables = job.environment;
     forward_under_slurm(job, variables);
+    forward_under_pals(job, variables);
+    forward_under_spectrum_mpi(job, variables);
     forward_under_open_mpi_5(job, variables);
     return forward_under_open_mpi_4(job, variables);
 }

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "launch/command_line.hpp"
 #include "launch/own_files.hpp"
 
 namespace lockstep {
@@ -18,6 +19,14 @@ std::optional<std::string> library_of_launcher(const std::string& launcher, cons
         if (std::filesystem::exists(library, error)) return library;
     }
     return std::nullopt;
+}
+
+void preload_library_of_launcher(const std::string& launcher, const MpiAbi& abi, EnvironmentChanges& of_ranks) {
+    const std::optional<std::string> library = library_of_launcher(launcher, abi);
+    if (!library) return;
+    std::optional<std::string>& preloads = of_ranks["LD_PRELOAD"];
+    const std::string earlier = preloads.value_or(inherited("LD_PRELOAD"));
+    preloads = earlier.empty() ? *library : earlier + ":" + *library;
 }
 
 }  // namespace lockstep

@@ -58,10 +58,13 @@ std::vector<pid_t> descendants_of(pid_t ancestor) {
 }
 
 bool started_as_one_of_several_ranks() {
-    if (rank_and_size_from(Launchers::of_mpi).value_or(RankAndSize{}).size < 2) return false;
+    const std::optional<RankAndSize> place = rank_and_size_from(Launchers::of_mpi);
+    // PALS may not tell the size.
+    if (place ? place->size < 2 : !number_in_variable("PALS_RANKID")) return false;
     // The variables alone prove nothing: a shell under `srun --pty` has them too.
     const std::string parent = small_text_file("/proc/" + std::to_string(getppid()) + "/comm");
-    constexpr std::array launchers{"mpirun", "mpiexec", "orte", "prte", "hydra_pmi_proxy", "slurmstepd"};
+    constexpr std::array launchers{"mpirun",     "mpiexec",    "orte",  "prte", "hydra_pmi_proxy",
+                                   "slurmstepd", "flux-shell", "palsd", "jsm"};
     return std::ranges::any_of(launchers, [&](const char* name) { return parent.starts_with(name); });
 }
 

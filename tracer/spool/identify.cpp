@@ -7,6 +7,7 @@
 #include <bit>
 #include <cstdlib>
 
+#include "interface/launchers.hpp"
 #include "model/hash.hpp"
 #include "spool/file.hpp"
 
@@ -38,10 +39,16 @@ std::string launch_name(int32_t world_size) {
     }
     if (const std::string name = variable("PMIX_NAMESPACE"); !name.empty()) return "pmix " + name;
     if (!variable("MPI_LOCALNRANKS").empty()) {
-        return "hydra " + variable("PMI_SPAWNED") + " " + (on_one_host("MPI_LOCALNRANKS") ? hydra_proxy() : "");
+        return "hydra " + variable("I_MPI_HYDRA_UUID") + variable("PMI_SPAWNED") + " " +
+               (on_one_host("MPI_LOCALNRANKS") ? hydra_proxy() : "");
     }
     if (const std::string port = variable("MASTER_PORT"); !port.empty()) return "port " + port;
-    if (variable("SLURM_STEP_NUM_TASKS") == std::to_string(world_size)) return "step " + variable("SLURM_STEP_ID");
+    for (const LauncherVariables& launcher : launcher_variables) {
+        if (launcher.launch == nullptr || variable(launcher.launch).empty()) continue;
+        // With another size, it has started only the hosts' parts of this launch.
+        if (launcher.size == nullptr || number_in_variable(launcher.size) == world_size)
+            return "step " + variable(launcher.launch);
+    }
     return "";
 }
 

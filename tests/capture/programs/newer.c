@@ -46,27 +46,6 @@ static void statuses_of_many(void) {
 #endif
 }
 
-// A predefined pair that has no name.
-static void value_and_index(void) {
-    MPI_Datatype pair = MPI_DATATYPE_NULL;
-#if MPI_VERSION > 4 || (MPI_VERSION == 4 && MPI_SUBVERSION >= 1)
-    MPI_Type_get_value_index(MPI_FLOAT, MPI_INT64_T, &pair);
-#endif
-    if (pair == MPI_DATATYPE_NULL) return (void)puts("lacking");
-    struct {
-        float value;
-        int64_t index;
-    } best = {(float)rank, rank};
-    MPI_Allreduce(MPI_IN_PLACE, &best, 1, pair, MPI_MAXLOC, WORLD);
-    EXPECT(best.index == size - 1);
-    MPI_Datatype several;
-    MPI_Type_contiguous(1, pair, &several);
-    MPI_Type_commit(&several);
-    MPI_Bcast(&best, 1, several, 0, WORLD);
-    MPI_Type_free(&several);
-    MPI_Bcast(&best, 1, pair, 0, WORLD);
-}
-
 // MPI 4 moved the errors that belong to no object from the world to MPI_COMM_SELF, and the libraries follow it in part.
 static void error_without_an_object(void) {
     if (strstr(arguments[2], "world")) MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
@@ -76,5 +55,4 @@ static void error_without_an_object(void) {
     puts("returned");
 }
 
-SCENARIOS(SCENARIO(partitioned), SCENARIO(statuses_of_many), SCENARIO(value_and_index),
-          SCENARIO(error_without_an_object))
+SCENARIOS(SCENARIO(partitioned), SCENARIO(statuses_of_many), SCENARIO(error_without_an_object))

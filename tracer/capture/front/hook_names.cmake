@@ -26,7 +26,7 @@ set(without_counts
     File_seek_shared File_read_all_end File_read_at_all_end File_read_ordered_end File_write_all_end
     File_write_at_all_end File_write_ordered_end Win_create_dynamic Win_fence Win_set_info Win_free
     Probe Iprobe Mprobe Improbe Start Startall Wait Waitall Waitany Waitsome Test Testall Testany Testsome
-    Request_get_status Request_free Cancel)
+    Request_get_status Request_get_status_all Request_get_status_any Request_get_status_some Request_free Cancel)
 
 set(extensions Comm_shrink Comm_ishrink Comm_agree Comm_iagree)
 

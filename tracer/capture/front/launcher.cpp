@@ -3,8 +3,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -55,24 +57,37 @@ std::string hydra_job(bool one_host) {
     return "";
 }
 
-std::string job_description(int32_t world_size) {
+std::string values_of(std::span<const char* const> names) {
+    std::string values;
+    for (const char* name : names) {
+        if (name != nullptr && !environment(name).empty()) values += environment(name) + " ";
+    }
+    return values;
+}
+
+// Empty unless an MPI's own mpirun started the job. Its remote ranks may lack the batch system's variables.
+std::string mpirun_job(int32_t world_size) {
     const auto one_host = [&](const char* local_size) { return environment(local_size) == std::to_string(world_size); };
     if (std::string address = environment("OMPI_MCA_orte_hnp_uri"); !address.empty()) return address;
-    if (std::string name = environment("PMIX_NAMESPACE"); !name.empty()) {
+    if (std::string name = environment("PMIX_NAMESPACE"); name.starts_with("prte")) {
         // What follows the @ counts the launches of one mpirun, and in a container the rest is the same every time.
         if (!one_host("OMPI_COMM_WORLD_LOCAL_SIZE") || !name.starts_with("prterun")) return name;
         return name.substr(0, name.rfind('@')) + environment("PMIX_SERVER_URI21");
     }
-    if (!environment("MPI_LOCALNRANKS").empty()) {
-        if (std::string job = hydra_job(one_host("MPI_LOCALNRANKS")); !job.empty()) return job;
-    }
-    if (one_host("LOCAL_WORLD_SIZE")) return process_identity(getppid());
+    if (environment("MPI_LOCALNRANKS").empty()) return "";
+    const std::string intels = environment("I_MPI_HYDRA_UUID");
+    return intels.empty() ? hydra_job(one_host("MPI_LOCALNRANKS")) : intels;
+}
+
+std::string job_description(int32_t world_size) {
+    if (std::string job = mpirun_job(world_size); !job.empty()) return job;
+    std::string named = values_of(batch_job_variables);
+    // Under jsrun it is a small number, which the next batch job has too.
+    if (const std::string name = environment("PMIX_NAMESPACE"); !name.empty()) return named + name;
+    if (environment("LOCAL_WORLD_SIZE") == std::to_string(world_size)) return process_identity(getppid());
     if (world_size == 1) return process_identity(getpid());
-    std::string named;
-    for (const char* name : {"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT", "PALS_APID", "ALPS_APP_ID",
-                             "FLUX_JOB_ID", "PMI_JOBID", "PMI_KVSNAME", "TORCHELASTIC_RUN_ID"}) {
-        if (!environment(name).empty()) named += environment(name) + " ";
-    }
+    for (const LauncherVariables& launcher : launcher_variables) named += values_of({&launcher.launch, 1});
+    named += values_of(std::array{"ALPS_APP_ID", "PMI_JOBID", "PMI_KVSNAME", "TORCHELASTIC_RUN_ID"});
     const std::string master = environment("MASTER_ADDR");
     const bool master_is_here = master.empty() || master == "localhost" || master.starts_with("127.");
     if (!master_is_here) return named + master + ":" + environment("MASTER_PORT");

@@ -96,6 +96,7 @@ void load_back_end(const char* library_path) {
                              " needs, cannot be loaded (" + dlerror() +
                              "). Build Lockstep with -DLOCKSTEP_MPICC= and this MPI's mpicc.");
     }
+    if (abi == &standard_abi) *mpi_name += on_standard_abi;
     // As it is loaded, the back end's C++ library sets memory aside for throwing bad_alloc. If that failed, its first
     // throw would end the job, so this one comes first.
     constexpr size_t reserve_bytes = size_t{80} << 10;

@@ -222,6 +222,39 @@ int get_status(Invocation& invocation, MPI_Request request, const int* done) {
     return code;
 }
 
+// MPI 4.1 asks about many at once. The statuses that it fills in are the argument at `position`.
+struct Inquiry {
+    Inquiry(Invocation& invocation, int count, size_t position)
+        : own(std::max(count, 1)), statuses{with_status(invocation, position, own.data())}, code{poll(invocation)} {}
+
+    std::vector<MPI_Status> own;
+    const MPI_Status* statuses;
+    int code;
+};
+
+int get_status_all(Invocation& invocation, int count, const MPI_Request* requests, const int* done) {
+    const Inquiry inquiry{invocation, count, 3};
+    for (int index = 0; inquiry.code == MPI_SUCCESS && *done != 0 && index < count; ++index)
+        note_request_done(requests[index], &inquiry.statuses[index]);
+    return inquiry.code;
+}
+
+int get_status_any(Invocation& invocation, int /*count*/, const MPI_Request* requests, const int* index,
+                   const int* done) {
+    const Inquiry inquiry{invocation, 1, 4};
+    if (inquiry.code == MPI_SUCCESS && *done != 0 && *index != MPI_UNDEFINED)
+        note_request_done(requests[*index], inquiry.statuses);
+    return inquiry.code;
+}
+
+int get_status_some(Invocation& invocation, int count, const MPI_Request* requests, const int* done,
+                    const int* indexes) {
+    const Inquiry inquiry{invocation, count, 4};
+    for (int position = 0; inquiry.code == MPI_SUCCESS && position < *done; ++position)
+        note_request_done(requests[indexes[position]], &inquiry.statuses[position]);
+    return inquiry.code;
+}
+
 int cancel(Invocation& invocation, const MPI_Request* request) {
     if (request != nullptr) cancel_request(request);
     return invocation.forward();
@@ -249,6 +282,9 @@ constexpr HookRow rows[] = {
     {.handler = handle<complete_any<Blocking::never>>, .name = "Testany"},
     {.handler = handle<complete_some<Blocking::never>>, .name = "Testsome"},
     {.handler = handle<get_status>, .name = "Request_get_status"},
+    {.handler = handle<get_status_all>, .name = "Request_get_status_all"},
+    {.handler = handle<get_status_any>, .name = "Request_get_status_any"},
+    {.handler = handle<get_status_some>, .name = "Request_get_status_some"},
     {.handler = handle<cancel>, .name = "Cancel"},
     {.handler = handle<release>, .name = "Request_free"},
     {.handler = handle<start>, .name = "Start", .needs_path = true},

@@ -112,6 +112,10 @@ void replace_fatal_handler(typename Handlers::Handle object) {
     PMPI_Errhandler_free(&handler);
 }
 
+// In MPICH and its descendants, the world's handler also gets the errors of windows without one of their own, and those
+// that belong to no object while MPI_COMM_SELF has none. A handler of the tracer's there would take them away from it.
+bool has_no_fallback() { return host->mpi_name().starts_with("Open MPI"); }
+
 template <typename Handlers>
 int set_handler(Invocation& invocation, typename Handlers::Handle /*object*/, MPI_Errhandler handler) {
     if (watching && handler == MPI_ERRORS_ARE_FATAL) invocation.words[1] = to_word(Handlers::recording);
@@ -153,18 +157,11 @@ void attach_error_hooks() { attach(rows); }
 void watch_fatal_errors() {
     watching = create_handler<CommHandlers>() && create_handler<WinHandlers>() && create_handler<FileHandlers>();
     replace_fatal_handler<CommHandlers>(MPI_COMM_WORLD);
-#ifndef OPEN_MPI
-    // Up to MPICH 4.0, a communicator with no handler of its own follows the world's.
-    if (host->mpi_name() < "MPICH 4.1") return;
-#endif
-    replace_fatal_handler<CommHandlers>(MPI_COMM_SELF);
+    if (has_no_fallback()) replace_fatal_handler<CommHandlers>(MPI_COMM_SELF);
 }
 
-// In MPICH, a window with no handler of its own follows the world's.
-void watch_fatal_errors_of([[maybe_unused]] MPI_Win window) {
-#ifdef OPEN_MPI
-    replace_fatal_handler<WinHandlers>(window);
-#endif
+void watch_fatal_errors_of(MPI_Win window) {
+    if (has_no_fallback()) replace_fatal_handler<WinHandlers>(window);
 }
 
 ErrorsReturn::ErrorsReturn() { ++errors_return; }

@@ -223,7 +223,7 @@ public:
             fmt::format("/* mpicc -g THIS_FILE.c -o reproducer && mpirun -n {} ./reproducer\n *\n", ranks);
         text += fmt::format(" * {}\n */\n{}", joined(heading, "\n * "), includes);
         if (!persistent_calls_.empty()) {
-            text += "\n#if MPI_VERSION < 4\n#include <mpi-ext.h>\n";
+            text += "\n#if MPI_VERSION < 4 && OMPI_MAJOR_VERSION < 5\n#include <mpi-ext.h>\n";
             for (const std::string& name : persistent_calls_) text += fmt::format("#define MPI_{0} MPIX_{0}\n", name);
             text += "#endif\n";
         }

@@ -1,5 +1,7 @@
 #include "replay/executor/mpi/collectives.hpp"
 
+#include <dlfcn.h>
+
 #ifdef OPEN_MPI
 #include <mpi-ext.h>
 #endif
@@ -15,8 +17,13 @@
 #define SIZED(name) pick<large>(MPI_##name, MPI_##name##_c)
 #define FORMS(name, nonblocking_name) SIZED(name), SIZED(nonblocking_name), SIZED(name##_init)
 #define BARRIER_FORMS MPI_Barrier, MPI_Ibarrier, MPI_Barrier_init
+#elif OMPI_MAJOR_VERSION >= 5
+#define FORMS(name, nonblocking_name) MPI_##name, MPI_##nonblocking_name, MPI_##name##_init
+#define BARRIER_FORMS FORMS(Barrier, Ibarrier)
 #elif defined(OMPI_HAVE_MPI_EXT_PCOLLREQ)
-#define FORMS(name, nonblocking_name) MPI_##name, MPI_##nonblocking_name, MPIX_##name##_init
+#define FORMS(name, nonblocking_name)   \
+    MPI_##name, MPI_##nonblocking_name, \
+        [](auto... arguments) { return extension<decltype(MPIX_##name##_init)>(#name "_init")(arguments...); }
 #define BARRIER_FORMS FORMS(Barrier, Ibarrier)
 #else
 #define FORMS(name, nonblocking_name) \
@@ -26,6 +33,15 @@
 
 namespace lockstep::replay {
 namespace {
+
+// What Open MPI 4 has as an extension has its standard name in Open MPI 5, on which the same program runs.
+template <typename Function>
+Function* extension(const std::string& name) {
+    for (const char* prefix : {"MPI_", "MPIX_"}) {
+        if (void* found = dlsym(RTLD_DEFAULT, (prefix + name).c_str())) return reinterpret_cast<Function*>(found);
+    }
+    throw Error{"this MPI has no MPI_" + name};
+}
 
 template <bool large>
 auto pick(auto classic, auto for_large_counts) {

@@ -1,9 +1,6 @@
 // The program that `lockstep replay` starts on every rank. Its one argument is the replay's folder.
+#include <dlfcn.h>
 #include <mpi.h>
-
-#ifdef OPEN_MPI
-#include <mpi-ext.h>
-#endif
 
 #include <algorithm>
 #include <array>
@@ -73,11 +70,8 @@ public:
     }
 
     [[nodiscard]] bool takes_device_memory() const override {
-#if defined(MPIX_CUDA_AWARE_SUPPORT) || defined(MPIX_GPU_SUPPORT_CUDA)
-        return MPIX_Query_cuda_support() != 0;
-#else
-        return false;
-#endif
+        auto* const query = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "MPIX_Query_cuda_support"));
+        return query != nullptr && query() != 0;
     }
 
     // Frees the persistent requests that are not active.
