@@ -1,5 +1,7 @@
 // What annotate.h, composite.h and the Fortran module call.
 #include <algorithm>
+#include <cstdlib>
+#include <numeric>
 
 #include "capture/front/hooks.hpp"
 #include "capture/front/mpi_library.hpp"
@@ -81,6 +83,29 @@ bool begin_composite(const lockstep_composite* given) {
     return prepared != nullptr;
 }
 
+// Unless the data is kept, any order will do, and that of memory mostly needs no packed copy.
+void read_composite_input(lockstep_composite_tensor given) {
+    ThreadLog& log = recorder().thread_log();
+    if (!log.composite_call || given.ndim < 0 || given.ndim > most_axes) return;
+    int64_t shape[most_axes];
+    int64_t strides[most_axes];
+    if (!log.composite_call.keeps_data && given.shape != nullptr && given.strides != nullptr) {
+        int order[most_axes];
+        std::iota(order, order + given.ndim, 0);
+        std::sort(order, order + given.ndim,
+                  [&](int left, int right) { return std::abs(given.strides[left]) > std::abs(given.strides[right]); });
+        for (int axis = 0; axis < given.ndim; ++axis) {
+            shape[axis] = given.shape[order[axis]];
+            strides[axis] = given.strides[order[axis]];
+        }
+        given.shape = shape;
+        given.strides = strides;
+    }
+    const std::optional<Buffer> buffer = buffer_of(&given, 1);
+    if (!log.composite_payload) log.composite_payload.emplace();
+    if (buffer) recorder().record_input(log.composite_call, *log.composite_payload, {given.data, &*buffer});
+}
+
 }  // namespace
 
 #pragma GCC visibility push(default)
@@ -102,7 +127,16 @@ void lockstep_annotate_label(const char* label) { recorder().label_next_call(or_
 void lockstep_annotate_step() { recorder().step(); }
 
 void lockstep_annotate_composite_begin(const lockstep_composite* call) {
-    recorder().safely([&] { recorder().thread_log().open_composites.push_back(begin_composite(call)); });
+    recorder().safely([&] {
+        ThreadLog& log = recorder().thread_log();
+        if (log.open_composites.empty()) log.composite_payload.reset();
+        log.open_composites.push_back(begin_composite(call));
+    });
+}
+
+void lockstep_annotate_composite_input(const lockstep_composite_tensor* values) {
+    if (values == nullptr || recorder().settings().payload == PayloadMode::none) return;
+    recorder().safely([&] { read_composite_input(*values); });
 }
 
 void lockstep_annotate_composite_end(const char* error) {

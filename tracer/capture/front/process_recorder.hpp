@@ -76,6 +76,7 @@ struct ThreadLog {
     // For composite.h: the calls that have been prepared, and whether each open one is shown.
     std::unordered_map<uint64_t, PreparedPtr> prepared_composites;
     std::vector<bool> open_composites;
+    std::optional<Payload> composite_payload;
 };
 
 class ProcessRecorder final : public Host {

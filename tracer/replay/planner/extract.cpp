@@ -50,6 +50,19 @@ std::vector<CallRef> parts_of(const Trace& trace, CallRef whole) {
     return parts;
 }
 
+// The corrected reductions move much of their data through shared memory or private messages, which no part shows.
+bool hides_its_data(const Trace& trace, CallRef whole) {
+    if (!whole) return false;
+    const Fingerprint& call = trace.fingerprint(whole);
+    if (call.api != Api::corrected || (call.op != Op::allreduce && call.op != Op::reduce)) return false;
+    const auto bytes_of = [](const Fingerprint& each) {
+        return each.primary() ? each.primary()->bytes().value_or(0) : 0;
+    };
+    int64_t shown_bytes = 0;
+    for (const CallRef part : parts_of(trace, whole)) shown_bytes += bytes_of(trace.fingerprint(part));
+    return shown_bytes < bytes_of(call);
+}
+
 class Extractor {
 public:
     Extractor(const Trace& trace, const Analysis& analysis, const Scope& scope, const Request& request)
@@ -98,10 +111,12 @@ private:
         const std::vector<CallRef> wholes = analysis_.alignments[ref.comm].calls_at(trace_, ref.number);
         const bool any_refused = std::ranges::any_of(
             wholes, [&](CallRef whole) { return whole && trace_.fingerprint(whole).refusal != Refusal::none; });
+        const bool parts_lack_data =
+            std::ranges::any_of(wholes, [&](CallRef whole) { return hides_its_data(trace_, whole); });
         for (const CallRef whole : wholes) {
             if (!whole || trace_.fingerprint(whole).op == Op::finalize || is_retried(trace_, whole)) continue;
             std::vector<CallRef> parts = parts_of(trace_, whole);
-            if (parts.empty() || stays_whole(whole, ref, any_refused)) parts = {whole};
+            if (parts.empty() || parts_lack_data || stays_whole(whole, ref, any_refused)) parts = {whole};
             std::map<CommId, uint32_t> counts;
             for (const CallRef part : parts) {
                 const CallContext& context = trace_.context(part);

@@ -43,6 +43,11 @@ static __inline__ void lockstep_composite_begin(const struct lockstep_composite*
     LOCKSTEP_CALL_TRACER_(lockstep_annotate_composite_begin, (const struct lockstep_composite*), (call));
 }
 
+/* For --payload, which otherwise reads only the parts: values that the open call takes in, and that no part carries. */
+static __inline__ void lockstep_composite_input(const struct lockstep_composite_tensor* values) {
+    LOCKSTEP_CALL_TRACER_(lockstep_annotate_composite_input, (const struct lockstep_composite_tensor*), (values));
+}
+
 /* `error` says why the call failed, or is NULL. */
 static __inline__ void lockstep_composite_end(const char* error) {
     LOCKSTEP_CALL_TRACER_(lockstep_annotate_composite_end, (const char*), (error));
