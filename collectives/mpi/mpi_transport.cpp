@@ -102,6 +102,7 @@ public:
             const std::scoped_lock lock{registry().mutex};
             if (std::erase(registry().open, this) == 0) return;
         }
+        window_state = {};
         if (private_comm_ != MPI_COMM_NULL) PMPI_Comm_free(&private_comm_);
         if (owned_) MPI_Comm_free(&comm_);
         comm_ = MPI_COMM_NULL;
@@ -167,6 +168,16 @@ public:
         MPI_Comm part = MPI_COMM_NULL;
         check(MPI_Comm_split(comm(), member ? 0 : MPI_UNDEFINED, static_cast<int>(position - ranks.begin()), &part));
         return member ? std::make_shared<MpiTransport>(part, true) : nullptr;
+    }
+
+    [[nodiscard]] bool allows_window() const override { return true; }
+
+    // A probe that finds a message may return without doing more, so this one looks where none is likely. On
+    // MPI_COMM_SELF, MPICH would move nothing on.
+    void make_progress() override {
+        constexpr int highest_portable_tag = 32767;
+        int found = 0;
+        check(PMPI_Iprobe(rank(), highest_portable_tag, comm(), &found, MPI_STATUS_IGNORE));
     }
 
 private:

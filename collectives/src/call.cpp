@@ -143,6 +143,12 @@ void Call::end_trace(const char* error) {
     traced_ = false;
 }
 
+void Call::show_input(const TensorView& values) const {
+    if (!traced_) return;
+    const lockstep_composite_tensor input = traced_tensor(values);
+    lockstep_composite_input(&input);
+}
+
 std::vector<int64_t> Call::collect(int64_t value) const {
     std::vector<int64_t> values(size(), value);
     transport_.all_gather(values.data(), std::vector<int64_t>(size(), sizeof value));

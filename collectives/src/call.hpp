@@ -74,6 +74,9 @@ public:
     [[nodiscard]] int root() const { return root_; }
     [[nodiscard]] bool at_root() const { return root_ == rank(); }
 
+    // The tracer's --payload reads what MPI is given. This shows it values that reach the other ranks in another way.
+    void show_input(const TensorView& values) const;
+
     // Every rank's value.
     [[nodiscard]] std::vector<int64_t> collect(int64_t value) const;
 

@@ -4,9 +4,11 @@
 #include <cstring>
 #include <limits>
 
+#include "digest.hpp"
 #include "exchange.hpp"
 #include "staging.hpp"
 #include "tiling.hpp"
+#include "window_reduction.hpp"
 
 namespace lockstep::collectives {
 namespace {
@@ -113,8 +115,9 @@ bool keeps_a_chunk_in_flight(const Call& call, const Survey& ranks) {
     return wish == Pipelining::always || (wish == Pipelining::across_nodes && !ranks.one_node);
 }
 
+// Unless the transport reduces them `natively`, the library's own kernels combine the chunks.
 void reduce_in_chunks(const Call& call, const TensorView& input, const TensorView& output, const Reduction& reduction,
-                      const Survey& ranks) {
+                      const Survey& ranks, bool natively) {
     Transport& transport = call.transport();
     const Dtype dtype = input.dtype();
     const Tiling tiling{input.shape(), chunk_bytes_for(call.options(), ranks) / size_of(dtype), ranks.fast_axes};
@@ -135,7 +138,7 @@ void reduce_in_chunks(const Call& call, const TensorView& input, const TensorVie
                     buffers.update(tiling.box(input, step), output_box(step));
                 }};
     std::optional<OwnReducer> own;
-    if (!native_form(1, dtype, reduction.op)) {
+    if (!natively) {
         own.emplace(transport, stage, dtype, reduction, tiling.box_elements());
         steps.communicate = [&](StepBuffers& buffers) { own->reduce(buffers.receives[0]); };
     } else if (reduction.root != Reduction::everywhere) {
@@ -164,6 +167,70 @@ void reduce_in_chunks(const Call& call, const TensorView& input, const TensorVie
         };
     }
     stage.run(steps);
+}
+
+// Without the agreement step the ranks' arguments may differ, and their counts in the window must never drift apart.
+Survey survey_for(const Call& call, const TensorView& input, const TensorView& output, int root,
+                  std::span<const int64_t> lengths = {}) {
+    Digest task;
+    for (const std::span<const int64_t> numbers : {input.shape(), lengths}) {
+        for (const int64_t number : numbers) task.add(number);
+    }
+    task.add(static_cast<uint64_t>(input.dtype()));
+    task.add(root);
+    task.add(call.options().chunk_bytes);
+    task.add(static_cast<uint64_t>(call.options().pipelining));
+    return survey(call.transport(), input.dimensions(), input, output, task.value());
+}
+
+// The same on all ranks.
+bool suits_a_window(const Call& call, const Survey& ranks) {
+    return call.size() > 1 && call.transport().allows_window() && ranks.one_node && !ranks.any_gpu && ranks.same_task &&
+           call.options().pipelining != Pipelining::always;
+}
+
+// Even a tensor that would fit into one piece is shared among all ranks.
+int64_t window_box_elements(const Call& call, const SharedWindow& window, const TensorView& input) {
+    const int64_t most_bytes = std::min(window.piece_bytes(), chunk_bytes_for(call.options()));
+    return std::min(most_bytes / size_of(input.dtype()), (input.elements() + call.size() - 1) / call.size());
+}
+
+void reduce_tensor_in(SharedWindow& window, const Call& call, const TensorView& input, const TensorView& output,
+                      const Reduction& reduction, AxisSet fast_axes) {
+    const Tiling tiling{input.shape(), window_box_elements(call, window, input), fast_axes};
+    const auto boxes_of = [&](const TensorView& whole) {
+        return [&](int64_t step, int owner) {
+            const int64_t index = step * call.size() + owner;
+            return index < tiling.count() ? tiling.box(whole, index) : TensorView{};
+        };
+    };
+    reduce_in_window(call, window,
+                     {.count = (tiling.count() + call.size() - 1) / call.size(),
+                      .dtype = input.dtype(),
+                      .op = reduction.op,
+                      .contributors = reduction.contributors,
+                      .input = boxes_of(input),
+                      .output = boxes_of(output),
+                      .gets_result = [&](int rank, int) {
+                          return reduction.root == Reduction::everywhere || reduction.root == rank;
+                      }});
+}
+
+void reduce_blocks_in(SharedWindow& window, const Call& call, const TensorView& input, std::span<const int64_t> lengths,
+                      const TensorView& output, ReduceOp op, AxisSet fast_axes) {
+    const std::vector<Block> blocks = cut_into_blocks(input, lengths);
+    std::vector<Tiling> tilings;
+    WindowSteps steps{.dtype = input.dtype(), .op = op, .contributors = call.size()};
+    for (const Block& block : blocks) {
+        tilings.emplace_back(block.view.shape(), window_box_elements(call, window, input), fast_axes);
+        steps.count = std::max(steps.count, tilings.back().count());
+    }
+    steps.input = [&](int64_t step, int owner) {
+        return step < tilings[owner].count() ? tilings[owner].box(blocks[owner].view, step) : TensorView{};
+    };
+    steps.output = [&](int64_t step, int owner) { return tilings[owner].box(output, step); };
+    steps.gets_result = [](int rank, int owner) { return rank == owner; };
+    reduce_in_window(call, window, steps);
 }
 
 bool is_small(const TensorView& tensor, const Options& options) {
@@ -219,12 +286,23 @@ void reduce_tensor(const Call& call, const TensorView& input, const TensorView& 
         const std::optional<NativeReduction> direct = direct_form(input, output, reduction.op, call.options());
         if (direct) return reduce_directly(call, input, output, *direct);
     }
-    if (is_small(input, call.options())) return reduce_in_chunks(call, input, output, reduction, {});
-    Survey ranks = survey(call.transport(), input.dimensions(), input, output);
-    if (!ranks.laid_out_alike) return reduce_in_chunks(call, input, output, reduction, ranks);
+    const bool has_native_form = native_form(1, input.dtype(), reduction.op).has_value();
+    if (is_small(input, call.options())) return reduce_in_chunks(call, input, output, reduction, {}, has_native_form);
+
+    Survey ranks = survey_for(call, input, output, reduction.root);
     // Any order of the elements will do if all ranks take the same, and memory order needs no packing.
-    ranks.fast_axes = 0;
-    reduce_in_chunks(call, in_memory_order_of(input, input), in_memory_order_of(input, output), reduction, ranks);
+    if (ranks.laid_out_alike) ranks.fast_axes = 0;
+    const TensorView from = ranks.laid_out_alike ? in_memory_order_of(input, input) : input;
+    const TensorView to = ranks.laid_out_alike ? in_memory_order_of(input, output) : output;
+    if (!suits_a_window(call, ranks)) return reduce_in_chunks(call, from, to, reduction, ranks, has_native_form);
+
+    SharedWindow* const window = SharedWindow::of(call.transport(), input.bytes());
+    // The last bits of a result must not depend on whether the group has a window.
+    const bool order_matters = call.size() > 2 && input.dtype() >= Dtype::float16;
+    const bool natively = has_native_form && !window && !order_matters;
+    if (has_native_form && !natively) call.show_input(input);
+    if (window) return reduce_tensor_in(*window, call, from, to, reduction, ranks.fast_axes);
+    reduce_in_chunks(call, from, to, reduction, ranks, natively);
 }
 
 void reduce_blocks(const Call& call, const TensorView& input, std::span<const int64_t> lengths,
@@ -232,7 +310,11 @@ void reduce_blocks(const Call& call, const TensorView& input, std::span<const in
     if (input.elements() == 0) return;
     Transport& transport = call.transport();
     const Dtype dtype = input.dtype();
-    const Survey ranks = survey(transport, input.dimensions(), input, output);
+    const Survey ranks = survey_for(call, input, output, Reduction::everywhere, lengths);
+    if (!is_small(input, call.options()) && suits_a_window(call, ranks)) {
+        SharedWindow* const window = SharedWindow::of(transport, input.bytes());
+        if (window) return reduce_blocks_in(*window, call, input, lengths, output, op, ranks.fast_axes);
+    }
     const int64_t most_elements = piece_bytes_for(call.options(), call.size()) / size_of(dtype);
     const std::vector<Block> blocks = cut_into_blocks(input, lengths);
     const Tiling own_tiling{output.shape(), most_elements, ranks.fast_axes};

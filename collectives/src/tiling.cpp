@@ -117,17 +117,19 @@ AxisSet fast_axes_of(const TensorView& view) {
     return axes;
 }
 
-Survey survey(Transport& transport, int dimensions, const TensorView& input, const TensorView& output) {
+Survey survey(Transport& transport, int dimensions, const TensorView& input, const TensorView& output, int64_t task) {
     static const int64_t this_host = host_digest();
     // One maximum over the ranks answers every question.
     struct {
+        int64_t task;
+        int64_t task_complement;
         int64_t layout = INT64_MIN;
         int64_t layout_complement = INT64_MIN;
         int64_t host = this_host;
         int64_t host_complement = ~this_host;
         int64_t gpu = 0;
         Extents fast{};
-    } most;
+    } most{task, ~task};
     for (const TensorView* view : {&input, &output}) {
         if (view->elements() == 0) continue;
         most.layout = std::max(most.layout, layout_digest(*view));
@@ -140,7 +142,8 @@ Survey survey(Transport& transport, int dimensions, const TensorView& input, con
 
     Survey result{.laid_out_alike = most.layout == ~most.layout_complement,
                   .any_gpu = most.gpu != 0,
-                  .one_node = most.host == ~most.host_complement};
+                  .one_node = most.host == ~most.host_complement,
+                  .same_task = most.task == ~most.task_complement};
     for (int axis = 0; axis < dimensions; ++axis) result.fast_axes |= static_cast<AxisSet>(most.fast[axis]) << axis;
     return result;
 }

@@ -35,10 +35,13 @@ struct Survey {
     AxisSet fast_axes = 0;  // of any rank
     bool any_gpu = false;
     bool one_node = true;
+    bool same_task = true;
 };
 
-// Collective. Either view may be absent; the others have `dimensions` axes.
-[[nodiscard]] Survey survey(Transport& transport, int dimensions, const TensorView& input, const TensorView& output);
+// Collective. Either view may be absent; the others have `dimensions` axes. `task` is a digest of what the rank is
+// about to do.
+[[nodiscard]] Survey survey(Transport& transport, int dimensions, const TensorView& input, const TensorView& output,
+                            int64_t task = 0);
 
 // The view with its axes reordered and reversed so that C order walks up through the memory of `model`.
 [[nodiscard]] TensorView in_memory_order_of(const TensorView& model, const TensorView& view);

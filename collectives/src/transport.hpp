@@ -9,6 +9,8 @@
 
 namespace lockstep::collectives {
 
+class SharedWindow;
+
 struct Message {
     void* data = nullptr;
     int64_t bytes = 0;
@@ -58,6 +60,19 @@ public:
 
     // Collective. Null on a rank that is not listed.
     [[nodiscard]] virtual std::shared_ptr<Transport> subgroup(std::span<const int> ranks) = 0;
+
+    // Whether ranks on one host may meet in a SharedWindow. Not if the transport has limits of its own on a wait.
+    [[nodiscard]] virtual bool allows_window() const { return false; }
+    // Moves the program's own pending messages on, while this rank is busy outside the transport.
+    virtual void make_progress() {}
+
+    // For SharedWindow::of.
+    struct WindowState {
+        int64_t bytes_without = 0;  // that could have gone through one
+        bool tried = false;
+        std::shared_ptr<SharedWindow> window;
+    };
+    WindowState window_state;
 
 private:
     int rank_;

@@ -107,13 +107,14 @@ def test_a_refused_call_is_reported_as_the_mismatch_that_it_is(trace):
     assert [(finding["kind"], finding["suspects"]) for finding in alarms(trace)] == [("shape_mismatch", [2])]
 
 
-@pytest.mark.parametrize(("pipelining", "op"), [("across_nodes", "allreduce"), ("always", "iallreduce")])
-def test_a_permuted_tensor_travels_in_chunks(trace, pipelining, op):
+# Several ranks on one host would share a window, unless they ask for pipelining.
+@pytest.mark.parametrize(("ranks", "pipelining", "op"), [(1, "across_nodes", "allreduce"), (2, "always", "iallreduce")])
+def test_a_permuted_tensor_travels_in_chunks(trace, ranks, pipelining, op):
     script = f"""if True:
         import numpy
         from lockstep import collectives as lc
-        assert (lc.all_reduce(numpy.ones((4, 2**17)).T, pipelining="{pipelining}") == 2).all()
+        assert (lc.all_reduce(numpy.ones((4, 2**17)).T, pipelining="{pipelining}") == {ranks}).all()
     """
-    assert MPIS[0].record(trace, 2, sys.executable, "-c", script).returncode == 0
+    assert MPIS[0].record(trace, ranks, sys.executable, "-c", script).returncode == 0
     chunks = query(trace, "SELECT op, bytes FROM calls WHERE rank = 0 AND parent IS NOT NULL AND dtype = 'float64'")
     assert chunks == [(op, 2**20)] * 4

@@ -3,6 +3,8 @@
 #include <cstring>
 #include <utility>
 
+#include "kernels/host_kernels.hpp"
+#include "kernels/host_streaming.hpp"
 #include "kernels/indexing.hpp"
 
 namespace lockstep::collectives {
@@ -11,7 +13,6 @@ namespace {
 using Axis = CopyPlan::Axis;
 
 constexpr int64_t vector_bytes = 16;
-constexpr int64_t cache_line_bytes = 64;
 
 template <typename Word>
 struct Lanes {
@@ -120,6 +121,28 @@ void copy_on_host(const CopyPlan& plan) {
             copy_plane<decltype(word)>(plan.from + offsets.from, plan.to + offsets.to, outer, inner);
         }
     });
+}
+
+void empty_and_refill(char* buffer, std::span<char> output, std::span<const char> input) {
+    using Vector __attribute__((vector_size(32), aligned(1), may_alias)) = char;
+    const int64_t blocks = std::min(std::ssize(output), std::ssize(input)) / block_bytes;
+    with_wide_vectors([=] {
+        in_streams(blocks, [=](int64_t block) {
+            char* const held = buffer + block * block_bytes;
+            char* const to = output.data() + block * block_bytes;
+            const char* const from = input.data() + block * block_bytes;
+            prefetch_beyond(held);
+            prefetch_beyond(to);
+            prefetch_beyond(from);
+            for (size_t i = 0; i < block_bytes / sizeof(Vector); ++i) {
+                reinterpret_cast<Vector*>(to)[i] = reinterpret_cast<const Vector*>(held)[i];
+                reinterpret_cast<Vector*>(held)[i] = reinterpret_cast<const Vector*>(from)[i];
+            }
+        });
+    });
+    const int64_t common = blocks * block_bytes;
+    std::memcpy(output.data() + common, buffer + common, output.size() - common);
+    std::memcpy(buffer + common, input.data() + common, input.size() - common);
 }
 
 }  // namespace lockstep::collectives

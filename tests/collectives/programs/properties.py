@@ -296,6 +296,8 @@ memories = {"host": [Host], "stand-in": [Host, StandIn, StandIn], "cuda": [Host,
 world = lc.world()
 ALONE = next(group for group in [lc.new_group([rank]) for rank in world.ranks] if group.is_member)
 backwards = lc.new_group(world.ranks[::-1])
+# So the world has its shared window from the start, and the other group goes without at first.
+lc.all_reduce(np.zeros(2**22, np.uint8))
 
 np.seterr(all="ignore")
 first_seed = int(os.environ.get("LOCKSTEP_FIRST_SEED", 100000 * world.size))
