@@ -1,26 +1,42 @@
 """The corrected collectives beside plain MPI and Heat, on 2 ranks.
 
-LOCKSTEP_BENCH_PLANES shortens the first axis of the large array, which at its full 500 takes 2 GB.
+LOCKSTEP_BENCH_PLANES sets the first axis of the large array, each plane of which takes 4 MB.
 """
 
+import contextlib
 import json
 import os
-import re
 import sys
 from pathlib import Path
+from statistics import median
 
 from python_hooks.pythons import environment_for
-from support.jobs import BUILD, MPIS, run
+from support.jobs import BUILD, MPIS, kill, run, start
 
 HERE = Path(__file__).parent / "collectives"
-CASES = [f"{layout}, {place}" for layout in ("contiguous", "permuted") for place in ("in place", "out of place")]
-# Each of the two ranks holds an input, an output, and as much again for plain MPI and Heat.
-BYTES_PER_PLANE = 2 * 4 * 500 * 1000 * 8
+PLANES = int(os.environ.get("LOCKSTEP_BENCH_PLANES") or 64)
+LAYOUTS = ("contiguous", "permuted")
+PLACES = ("in place", "out of place")
+CASES = [f"{layout}, {place}" for layout in LAYOUTS for place in PLACES]
+STREAM_MEMORY = """
+source, target = memoryview(bytearray(b"1") * 2**27), memoryview(bytearray(2**27))
+print(flush=True)
+while True:
+    target[:] = source
+"""
 
 
-def planes_that_fit():
-    available = 1024 * int(re.search(r"MemAvailable:\s*(\d+)", Path("/proc/meminfo").read_text())[1])
-    return min(500, available // BYTES_PER_PLANE)
+@contextlib.contextmanager
+def busy_host():
+    """A third process competes for memory and for the two cores."""
+    with start([sys.executable, "-c", STREAM_MEMORY], yielding=False) as third:
+        try:
+            third.stdout.readline()
+            yield
+            if third.poll() is not None:
+                sys.exit(f"the third process ended: {third.stderr.read()}")
+        finally:
+            kill(third)
 
 
 def figures_of(mpi, *program):
@@ -42,21 +58,30 @@ def verdict(value, most=None, least=None):
     return f"target {'at most' if least is None else 'at least'} {most or least}: {'met' if met else 'MISSED'}"
 
 
-def report_alike(mpi, figures, prefix=""):
+def report_large(mpi, host, rounds, most):
+    figures = figures_of(mpi, BUILD / f"tests/bin/collectives_large_{mpi.name}", PLANES, rounds)
+    print(f"  {host} host, medians of {rounds} rounds")
+    for place in PLACES:
+        ms = {name.split(", ")[0]: 1e3 * median(times) for name, times in figures.items() if name.endswith(place)}
+        chunked, kibibytes = min((time, name) for name, time in ms.items() if name.isdigit())
+        print(f"    {place}: plain takes {ms['whole']:.0f} ms whole, and {chunked:.0f} ms in chunks of {kibibytes} KiB")
+        for layout in LAYOUTS:
+            ours = ms[layout]
+            print(f"      {layout:10} {ours:4.0f} ms: {ours / ms['whole']:.2f} x whole, ", end="")
+            print(f"{ours / chunked:.2f} x chunked ({verdict(ours / min(chunked, ms['whole']), most)})", flush=True)
+
+
+def report_beside(figures, other, prefix=""):
     for case in CASES:
-        place = case.split(", ")[1]
-        ours, plain = figures[f"{prefix}lockstep: {case}"], figures[f"{prefix}plain: {place}"]
-        heat = figures.get(f"{prefix}heat: {case}")
-        most = None if prefix else 1.0 if mpi.name == "mpich" else 0.4 if place == "in place" else 0.5
-        beside = "" if heat is None else f", Heat {heat:.3f} s"
-        print(f"  {prefix + case:30} {ours:.3f} s, plain {plain:.3f} s{beside}: ", end="")
-        print(f"{ours / plain:.2f} x plain ({verdict(ours / plain, most)})")
+        ours = figures[f"{prefix}lockstep: {case}"]
+        theirs = figures[f"{prefix}{other}: {case if other == 'heat' else case.split(', ')[1]}"]
+        print(f"  {prefix + case:30} {ours:.3f} s, {other} {theirs:.3f} s: {ours / theirs:.2f} x {other}")
 
 
-def report_large(mpi, planes):
-    figures = figures_of(mpi, sys.executable, HERE / "large.py", planes, *(["heat"] if mpi is MPIS[0] else []))
-    print(f"{mpi.name}: all_reduce of int64 ({planes}, 500, 1000); permuted is (2, 1, 0)")
-    report_alike(mpi, figures)
+def report_from_python(mpi):
+    figures = figures_of(mpi, sys.executable, HERE / "from_python.py", PLANES, *(["heat"] if mpi is MPIS[0] else []))
+    if mpi is MPIS[0]:
+        report_beside(figures, "heat")
     for case in ("between ranks", "between input and output"):
         ours, copying = figures[f"lockstep: {case}"], figures[f"copying: {case}"]
         print(f"  layouts differ {case}: {ours:.3f} s, copy, reduce, copy back {copying:.3f} s: ", end="")
@@ -64,7 +89,8 @@ def report_large(mpi, planes):
     scratch = figures["scratch"] / 2**20
     print(f"  scratch, as the rise in peak resident memory: {scratch:.1f} MiB ({verdict(scratch, 32)})")
     if "gpu plain: in place" in figures:
-        report_alike(mpi, figures, "gpu ")
+        report_beside(figures, "plain", "gpu ")
+        report_beside(figures, "heat", "gpu ")
     elif mpi is MPIS[0]:
         print("  no GPU here, so there are no GPU figures")
     return figures
@@ -75,8 +101,14 @@ def report_indexed(what, ours, full_size):
     print(f"{full_size / ours:.0f} x as fast ({verdict(full_size / ours, least=50)})")
 
 
+# On a larger machine, the third process would otherwise find a core of its own.
+os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
 for mpi in MPIS:
-    large = report_large(mpi, int(os.environ.get("LOCKSTEP_BENCH_PLANES") or planes_that_fit()))
+    print(f"{mpi.name}: all_reduce of int64 ({PLANES}, 500, 1000); permuted is (2, 1, 0)")
+    report_large(mpi, "quiet", rounds=9, most=0.8)
+    with busy_host():
+        report_large(mpi, "busy", rounds=5, most=1)
+    large = report_from_python(mpi)
     small = figures_of(mpi, BUILD / f"tests/bin/collectives_latency_{mpi.name}")
     report_indexed("float32[1000000] from C++", small["indexed"], small["full_size"])
     for width in (1, 16):

@@ -1,4 +1,7 @@
-"""One rank of the large all-reduce benchmark. Rank 0 prints the figures as JSON. usage: large.py PLANES [heat]"""
+"""One rank of the benchmarks that use NumPy, Heat or a GPU. Rank 0 prints the figures as JSON.
+
+usage: from_python.py PLANES [heat]
+"""
 
 import json
 import re
@@ -49,9 +52,6 @@ def on_the_host(x, out):
     measure("lockstep: between input and output", lambda: lc.all_reduce(transposed, out=out))
     figures["scratch"] = comm.allreduce(peak_bytes() - before, MPI.MAX)
 
-    measure("plain: in place", lambda: comm.Allreduce(MPI.IN_PLACE, x))
-    measure("plain: out of place", lambda: comm.Allreduce(x, out))
-
     # `out` serves as the temporary, which spares these the cost of fresh pages.
     def copy_reduce_copy_back(source, target):
         if source.flags.c_contiguous:
@@ -61,8 +61,8 @@ def on_the_host(x, out):
         if target is not out:
             target[...] = out
 
-    measure("copying: between ranks", lambda: copy_reduce_copy_back(own, own), repeats=1)
-    measure("copying: between input and output", lambda: copy_reduce_copy_back(transposed, out), repeats=1)
+    measure("copying: between ranks", lambda: copy_reduce_copy_back(own, own))
+    measure("copying: between input and output", lambda: copy_reduce_copy_back(transposed, out))
 
 
 def with_heat(x, out, prefix="", wait=lambda: None):
@@ -70,7 +70,7 @@ def with_heat(x, out, prefix="", wait=lambda: None):
 
     for name, source, target in layouts(x, out):
         buffers = (MPI.IN_PLACE, source) if target is None else (source, target)
-        measure(f"{prefix}heat: {name}", lambda buffers=buffers: heat.MPI_WORLD.Allreduce(*buffers, MPI.SUM), 1, wait)
+        measure(f"{prefix}heat: {name}", lambda buffers=buffers: heat.MPI_WORLD.Allreduce(*buffers, MPI.SUM), wait=wait)
 
 
 def on_the_gpu(torch):
