@@ -75,11 +75,13 @@ def test_runs_that_differ_only_in_addresses_and_padding_are_alike(mpi, tmp_path)
     assert result.returncode == 0, result.stdout
 
 
-@pytest.mark.parametrize("flags", [(), HASH], ids=["plain", "hash"])
-@pytest.mark.every_mpi
+@pytest.mark.parametrize("flags", [(), pytest.param(HASH, marks=pytest.mark.every_mpi)], ids=["plain", "hash"])
 def test_independent_faults_are_all_named_once(mpi, trace, flags):
     left_out = {"alone"} if flags == HASH else {"alone", "hash"}
     faults = [fault for fault in SILENT if left_out.isdisjoint(fault.remarks)]
+    if mpi.name.startswith("intel"):
+        # It applies the operation on one rank only, so all get the same result.
+        faults = [fault for fault in faults if fault.case != "an_operation_that_depends_on_the_rank"]
     result = record(mpi, trace, "silent_faults.c", *[fault.case for fault in faults], flags=flags)
     assert result.returncode == 1, result.stdout
     findings = alarms(trace)

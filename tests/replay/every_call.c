@@ -100,10 +100,12 @@ static void requests(MPI_Comm second) {
 
     MPI_Allreduce_init(in, out, 3, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD, MPI_INFO_NULL, &pair[0]);
     MPI_Bcast_init(other, 2, MPI_DOUBLE, 3, MPI_COMM_WORLD, MPI_INFO_NULL, &pair[1]);
+    // Intel MPI hangs if the ranks start them in different orders, which MPI allows.
+    const int first_started = getenv("I_MPI_HYDRA_UUID") ? 0 : me % 2;
     for (int round = 0; round < 2; round++) {
         refill();
-        MPI_Start(&pair[me % 2]);
-        MPI_Start(&pair[1 - me % 2]);
+        MPI_Start(&pair[first_started]);
+        MPI_Start(&pair[1 - first_started]);
         MPI_Waitall(2, pair, (MPI_Status[2]){{0}});
     }
     MPI_Request_free(&pair[0]), MPI_Request_free(&pair[1]);
