@@ -28,11 +28,15 @@ def sites(finding):
     [
         ("tag", RIGHTWARD, "Rank 2 waits for tag 1, but rank 1 sent tag 9, so the two never meet."),
         ("awaited_tag", LEFTWARD, "Rank 1 waits for tag 9, but rank 2 sent tag 2, so the two never meet."),
-        ("length", RIGHTWARD, "Rank 1 sends float64[3], but rank 2 has room only for float64[2]."),
+        pytest.param(
+            "length",
+            RIGHTWARD,
+            "Rank 1 sends float64[3], but rank 2 has room only for float64[2].",
+            marks=pytest.mark.every_mpi,
+        ),
         ("type", RIGHTWARD, "Rank 1 sends int64[2], but rank 2 receives it as float64[2]."),
     ],
 )
-@pytest.mark.every_mpi
 def test_a_late_mismatch_is_found_in_the_tails(mpi, trace, fault, ends, message):
     finding = only_alarm(mpi, trace, RING, fault, 500)
     assert (finding["kind"], finding["severity"], finding["suspects"]) == ("message_mismatch", "error", [1])

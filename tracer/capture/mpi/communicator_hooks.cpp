@@ -234,6 +234,7 @@ constexpr HookRow rows[] = {
     {.handler = unrecorded, .name = "Comm_agree"},
     {.handler = unrecorded, .name = "Comm_iagree"},
     {.handler = unrecorded, .name = "Comm_ishrink"},
+    {.handler = unrecorded, .name = "Allreduce_enqueue"},
 };
 
 }  // namespace
