@@ -28,7 +28,7 @@ set(without_counts
     Probe Iprobe Mprobe Improbe Start Startall Wait Waitall Waitany Waitsome Test Testall Testany Testsome
     Request_get_status Request_get_status_all Request_get_status_any Request_get_status_some Request_free Cancel)
 
-set(extensions Comm_shrink Comm_ishrink Comm_agree Comm_iagree Allreduce_enqueue)
+set(extensions Comm_shrink Comm_ishrink Comm_agree Comm_iagree Allreduce_enqueue Allreduce_enqueue_c)
 
 foreach(name IN LISTS data_collectives)
   string(TOLOWER ${name} lower)

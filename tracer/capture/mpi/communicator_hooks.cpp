@@ -235,6 +235,7 @@ constexpr HookRow rows[] = {
     {.handler = unrecorded, .name = "Comm_iagree"},
     {.handler = unrecorded, .name = "Comm_ishrink"},
     {.handler = unrecorded, .name = "Allreduce_enqueue"},
+    {.handler = unrecorded, .name = "Allreduce_enqueue_c"},
 };
 
 }  // namespace
