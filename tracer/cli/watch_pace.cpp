@@ -42,14 +42,19 @@ bool has_spare_core() {
 
 void WatchPace::begin_look() { cpu_before_look_ = cpu_time(); }
 
-void WatchPace::note(const SpoolState& spool) {
-    const Seconds elapsed = Clock::now() - std::exchange(noted_at_, Clock::now());
-    laps_per_second_ = (spool.laps - std::exchange(spool_, spool).laps) / elapsed.count();
+void WatchPace::note(const SpoolState& spool, Clock::time_point now) {
+    double most_written = 0;
+    for (const auto& [file, laps] : spool.laps) most_written = std::max(most_written, laps - spool_.laps[file]);
+    const Seconds elapsed = now - std::exchange(noted_at_, now);
+    // A job that writes in bursts has not slowed down because one look found it between two.
+    laps_per_second_ = std::max(most_written / elapsed.count(), laps_per_second_ / 2);
+    spool_ = spool;
 }
 
 bool WatchPace::may_fold() const {
     const bool old_enough = Clock::now() - started_ >= std::min(first_fold_after, hang_after_ / looks_per_standstill);
-    return old_enough || spool_.laps > most_laps / 2 || has_spare_core();
+    const auto is_filling = [](const auto& process) { return process.second > most_laps / 2; };
+    return old_enough || std::ranges::any_of(spool_.laps, is_filling) || has_spare_core();
 }
 
 Seconds WatchPace::rest_after_look() const {

@@ -18,7 +18,7 @@ public:
     // Call these two around each look, on one thread.
     void begin_look();
     [[nodiscard]] Seconds rest_after_look() const;
-    void note(const SpoolState& spool);
+    void note(const SpoolState& spool, Clock::time_point now = Clock::now());
 
     // The first fold reads debug information. On a busy host it waits until the job is old enough not to notice.
     [[nodiscard]] bool may_fold() const;
@@ -29,7 +29,7 @@ private:
     Seconds cpu_before_look_{};
     SpoolState spool_;
     Clock::time_point noted_at_ = started_;
-    double laps_per_second_ = 0;
+    double laps_per_second_ = 0;  // of the process that fills its ring fastest
 };
 
 }  // namespace lockstep::cli

@@ -93,7 +93,8 @@ SpoolState spool_state(const std::string& trace) {
             ++state.processes;
             state.activity += hash_of(reader->identity().file.value, reader->taken(), reader->wait_activity());
             const auto ring_slots = static_cast<double>(reader->identity().ring.slots());
-            state.laps = std::max(state.laps, static_cast<double>(reader->taken()) / ring_slots);
+            // The log's end moves with the calls, and `taken` only with the heartbeat.
+            state.laps[reader->identity().file.value] = static_cast<double>(reader->end()) / ring_slots;
             state.has_blind_spot |= reader->failure() != 0;
         } catch (const Error&) {
             state.has_blind_spot = true;

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <memory>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "store/trace_file.hpp"
@@ -38,8 +39,8 @@ struct SpoolState {
     int64_t processes = 0;
     // As in FoldResult, but up to a heartbeat late.
     uint64_t activity = 0;
-    // How often the busiest process has filled its ring.
-    double laps = 0;
+    // How often each process has filled its ring, by the key of its file. Unlike the file, this keeps growing.
+    std::unordered_map<uint64_t, double> laps;
     // Some process has stopped recording, or its file cannot be read.
     bool has_blind_spot = false;
 };
