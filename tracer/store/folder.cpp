@@ -30,14 +30,17 @@ public:
 
     FoldResult run(const FileLister& list_files) {
         database_.wait_for_locks(options_.lock_wait_ms);
-        // Room for the indexes on hashes, which are written all over.
-        database_.run_script("PRAGMA cache_size = -16000");
+        // Room for the indexes on hashes, which are written all over. Wiping freed pages would put them in the journal.
+        database_.run_script("PRAGMA cache_size = -16000; PRAGMA secure_delete = FAST");
         const std::optional<Roster> roster = admit_processes(list_files);
         if (roster) {
             result_.processes = roster->size();
             result_.finished = result_.problems.empty() && unreadable_.empty();
-            for (size_t next = 0; next < work_.size();) next = fold_some(*roster, next);
-            check_new_calls(database_, options_.progress);
+            do {
+                for (size_t next = 0; next < work_.size();) next = fold_some(*roster, next);
+                check_new_calls(database_, options_.progress);
+                work_ = std::exchange(postponed_, {});
+            } while (!work_.empty());
             if (options_.progress) options_.progress("Folding", 1);
         }
         for (const UnreadableFile& file : unreadable_) {
@@ -54,6 +57,7 @@ private:
     struct Work {
         std::string path;
         int64_t process = 0;
+        std::optional<spool::Position> end;  // of its log, when this pass first came to it
     };
 
     std::unique_ptr<spool::Reader> open(const std::string& path) {
@@ -161,7 +165,12 @@ private:
                                                  static_cast<double>(work_.size() + 1));
             }
             if (!folded.new_problem.empty()) result_.problems.push_back(folded.new_problem);
-            if (folded.more) continue;
+            if (folded.more && !folded.needs_drop) continue;
+            if (folded.more && postpone(work_[next], folded.position)) {
+                reader_.reset();
+                ++next;
+                continue;
+            }
             new_snapshots |= folded.new_snapshot;
             result_.finished &= folded.finished;
             result_.activity += folded.activity;
@@ -175,10 +184,19 @@ private:
         return next;
     }
 
+    // Until the checker has made room in the trace. What a running process has written since is left to the next pass.
+    bool postpone(Work work, spool::Position position) {
+        if (!work.end || reader_->liveness() == spool::Liveness::gone) work.end = reader_->end();
+        if (position > *work.end) return false;
+        postponed_.push_back(std::move(work));
+        return true;
+    }
+
     Database& database_;
     Symbols& symbols_;
     const FoldOptions& options_;
     std::vector<Work> work_;
+    std::vector<Work> postponed_;
     std::vector<UnreadableFile> unreadable_;
     std::unique_ptr<spool::Reader> reader_;
     FoldResult result_;
@@ -220,9 +238,8 @@ void remove_files(const std::vector<std::string>& paths) {
     remove_some();
 }
 
-// A launch may be starting at this moment, so only what is known to be folded goes.
-bool remove_spool(const std::string& folder, const std::vector<std::string>& folded_files) {
-    remove_files(folded_files);
+// A launch may be starting at this moment, so the folder goes only if it has no calls.
+bool remove_spool(const std::string& folder) {
     if (!spool_files(folder).empty()) return false;
     std::error_code ignored;
     for (fs::directory_iterator entry{folder, ignored}; entry != fs::directory_iterator{}; entry.increment(ignored)) {
@@ -291,8 +308,10 @@ FoldResult fold_spool(const std::string& trace, Symbols& symbols, const FoldOpti
     // A spool with no process in it yet belongs to a job that is starting.
     result.finished = result.finished && (result.processes > 0 || options.job_ended) && !is_supervised(trace);
     if (result.finished) {
+        // In this order, since rewriting the trace takes the room that they had.
+        remove_files(files);
         compact(database);
-        result.finished = remove_spool(folder, files);
+        result.finished = remove_spool(folder);
     }
     return result;
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -36,14 +35,20 @@ struct SegmentMark {
 };
 
 // Generous guesses at what things take in a trace, for keeping it within the size cap.
-inline constexpr uint64_t bytes_per_call = 28;
+inline constexpr uint64_t bytes_per_call = 16;
 inline constexpr uint64_t bytes_per_message = 20;
 inline constexpr uint64_t bytes_per_event = 32;
 inline constexpr uint64_t bytes_per_context = 64;
 inline constexpr uint64_t bytes_per_keyed_row = 144;
+inline constexpr uint64_t page_bytes = 4096;
+// A page holds whole rows, and of a longer row only the start.
 [[nodiscard]] inline uint64_t bytes_for_body(uint64_t size) {
-    constexpr uint64_t most_lost_to_pages = 2048;
-    return size + std::min(size / 4, most_lost_to_pages);
+    const uint64_t rows_per_page = page_bytes / (size + bytes_per_event);
+    return rows_per_page > 4 ? size + size / 4 : rows_per_page > 0 ? page_bytes / rows_per_page : size + page_bytes / 2;
+}
+// Events lie in an index, where a row of more than a quarter of a page goes on in pages of its own.
+[[nodiscard]] inline uint64_t bytes_for_event(uint64_t size) {
+    return bytes_per_event + (size + bytes_per_event < 1000 ? bytes_for_body(size) : size + page_bytes);
 }
 
 // Notes that a segment refers to these fingerprints, parts, places, data and communicator identities.

@@ -19,7 +19,9 @@ struct FoldTables {
 };
 
 struct ProcessFoldResult {
-    bool more = false;  // it stopped early, to keep the transaction short
+    bool more = false;             // it stopped early, to keep the transaction short
+    bool needs_drop = false;       // history has fallen due, and the trace has no room for more until that is gone
+    spool::Position position = 0;  // where the next stretch begins
     bool finished = false;
     bool new_snapshot = false;
     double fraction_done = 1;
