@@ -14,6 +14,7 @@ STANDS_ON = {
     "collectives": ["interface"],
     "rules": ["model"],
     "spool": ["interface", "model"],
+    "copier": ["spool"],
     "symbols": ["spool"],
     "launch": ["interface", "model"],
     "capture": ["collectives", "rules", "symbols"],

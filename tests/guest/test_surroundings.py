@@ -16,7 +16,7 @@ def is_listed(line):
     return line == "thread" or re.fullmatch(r"descriptor \d{3,}: the spool", line)
 
 
-@pytest.mark.parametrize("way", ["preload", "run"])
+@pytest.mark.parametrize("way", ["preload", "run", "network file system"])
 def test_only_listed_differences_show(mpi, trace, way):
     names = trace.with_name("names")
     names.write_text("\n".join(hook_names()))
@@ -25,7 +25,8 @@ def test_only_listed_differences_show(mpi, trace, way):
     if way == "run":
         output = output_of(LOCKSTEP, "run", "-o", trace, "--", *job, cwd=trace.parent)
     else:
-        output = output_of(*job, cwd=trace.parent, env=preload(trace))
+        mode = "map" if way == "preload" else "write"
+        output = output_of(*job, cwd=trace.parent, env=preload(trace, LOCKSTEP_SPOOL_MODE=mode))
     traced = Counter(output.splitlines())
     assert trace.exists()
     assert check(trace)["calls"] == 5

@@ -1,2 +1,12 @@
 add_library(skip_disconnect MODULE skip_disconnect.c)
 add_dependencies(tests skip_disconnect)
+
+add_library(file_server_stand_in MODULE file_server_stand_in.c)
+set_target_properties(file_server_stand_in PROPERTIES C_VISIBILITY_PRESET default)
+target_link_libraries(file_server_stand_in PRIVATE ${CMAKE_DL_LIBS})
+add_executable(trial_rank trial_rank.cpp)
+target_include_directories(trial_rank PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+target_link_libraries(trial_rank PRIVATE lockstep_spool)
+add_dependencies(trial_rank file_server_stand_in lockstep_copier)
+add_dependencies(tests trial_rank)
+add_dependencies(benchmarks trial_rank)

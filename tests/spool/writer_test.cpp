@@ -14,14 +14,16 @@ namespace {
 using namespace spool;
 namespace fs = std::filesystem;
 
-// The parameter is WriterOptions::avoid_mapping.
-class SpoolWriter : public ::testing::TestWithParam<bool> {
+enum class Mode : uint8_t { mapped, copied_by_thread, copied_by_copier };
+
+class SpoolWriter : public ::testing::TestWithParam<Mode> {
 protected:
     WriterOptions options(uint64_t max_bytes = default_max_bytes) {
         return {.trace = trace,
                 .max_bytes = max_bytes,
                 .warn = [this](std::string_view text) { warnings.emplace_back(text); },
-                .avoid_mapping = GetParam()};
+                .avoid_mapping = GetParam() != Mode::mapped,
+                .copier = GetParam() == Mode::copied_by_copier ? COPIER : ""};
     }
     [[nodiscard]] std::string file() const {
         for (const auto& entry : fs::directory_iterator{folder_of(trace)}) {
@@ -48,18 +50,27 @@ protected:
         return contents;
     }
 
+    // A mapped file shows everything at once.
+    static bool shows(const std::function<bool()>& condition) {
+        return GetParam() == Mode::mapped ? condition() : eventually(condition);
+    }
+
     Scratch scratch;
     std::string trace = scratch / "job.db";
     std::vector<std::string> warnings;
 };
-INSTANTIATE_TEST_SUITE_P(Modes, SpoolWriter, ::testing::Bool(),
-                         [](const auto& mode) { return mode.param ? "written" : "mapped"; });
+INSTANTIATE_TEST_SUITE_P(Mapped, SpoolWriter, ::testing::Values(Mode::mapped));
+INSTANTIATE_TEST_SUITE_P(CopiedByThread, SpoolWriter, ::testing::Values(Mode::copied_by_thread));
+// ThreadSanitizer takes the start of an unseen child for a fork.
+#ifndef __SANITIZE_THREAD__
+INSTANTIATE_TEST_SUITE_P(CopiedByCopier, SpoolWriter, ::testing::Values(Mode::copied_by_copier));
+#endif
 
 TEST_P(SpoolWriter, ShowsAnEntryBeforeTheCallReturns) {
     FakeRank rank{options()};
     rank.calls(2);
     rank.enter(rank.usual);
-    EXPECT_EQ(read().seqs, (std::vector<int64_t>{0, 1, 2}));
+    EXPECT_TRUE(shows([&] { return read().seqs == std::vector<int64_t>{0, 1, 2}; }));
     EXPECT_EQ(read().exits, 2);
     EXPECT_EQ(open()->liveness(), Liveness::alive);
     rank.finish();
@@ -79,6 +90,7 @@ TEST_P(SpoolWriter, StoresRepeatedContentOnce) {
         rank.call({rank.world, allreduce(5), line(3)});
         EXPECT_NE(rank.writer->store_data(data), 0U);
     }
+    rank.finish();
     Contents contents = read();
     EXPECT_EQ(contents.records[RecordKind::definition], 3) << "a datatype, a fingerprint and a place";
     EXPECT_EQ(contents.records[RecordKind::context], 1);
@@ -117,21 +129,46 @@ TEST_P(SpoolWriter, KeepsEveryCallOfThreadsThatRace) {
 }
 
 TEST_P(SpoolWriter, KeepsTheNewestCallsWithinTheCap) {
-    constexpr uint64_t cap = 256 << 10;
+    constexpr uint64_t cap = 1 << 20;
     FakeRank rank{options(cap)};
     rank.calls(30'000);
     rank.finish();
-    EXPECT_LE(fs::file_size(file()), cap);
+    EXPECT_LE(fs::file_size(file()), cap / 2);
     const std::vector<int64_t> seqs = read().seqs;
-    EXPECT_GT(seqs.size(), cap / 32 * 3 / 4);
+    EXPECT_GT(seqs.size(), cap / 32 / 4);
     EXPECT_EQ(seqs.back(), 29'999);
     EXPECT_EQ(seqs.back() - seqs.front() + 1, std::ssize(seqs));
+}
+
+TEST_P(SpoolWriter, KeepsRecordsOfAnySizeAcrossSegments) {
+    FakeRank rank{options()};
+    // The largest are larger than the ring in the host's memory, and leave as much of a segment blank.
+    const size_t sizes[] = {0, 65'520, 7 << 20, 100, 5 << 20, 2 << 20, 6 << 20};
+    const auto body_of = [](size_t size) {
+        std::string body(size, 'x');
+        for (size_t index = 0; index < size; index += 1000) body[index] = static_cast<char>(index % 251);
+        return body;
+    };
+    for (const size_t size : sizes) {
+        rank.calls(1000);
+        rank.writer->write(RecordKind::data, body_of(size));
+    }
+    rank.finish();
+    size_t found = 0;
+    const auto reader = open();
+    for (Item item; reader->next(item);) {
+        if (item.slot.tag() != Tag::record || item.kind() != RecordKind::data) continue;
+        ASSERT_TRUE(item.body == body_of(sizes[found++]));
+    }
+    EXPECT_EQ(found, std::size(sizes));
+    EXPECT_EQ(read().seqs.size(), 1000 * std::size(sizes));
 }
 
 TEST_P(SpoolWriter, ShowsAWaitWithoutGrowing) {
     FakeRank rank{options()};
     WaitSlot& slot = *rank.writer->take_wait_slot(3);
-    const uintmax_t size = fs::file_size(file());
+    rank.writer->describe_wait(slot, "Recv", rank.usual.call_site.get());
+    const Position head = rank.writer->head();
     for (int tag = 0; tag <= 10'000; ++tag) {
         rank.writer->describe_wait(slot, "Recv", rank.usual.call_site.get());
         slot.add(WaitKind::receive, 5, tag, rank.world.get());
@@ -142,7 +179,7 @@ TEST_P(SpoolWriter, ShowsAWaitWithoutGrowing) {
     EXPECT_EQ(waits[0].function, "Recv");
     EXPECT_EQ(waits[0].thread, 3U);
     EXPECT_EQ(waits[0].targets[0].peer, 5);
-    EXPECT_EQ(fs::file_size(file()), size);
+    EXPECT_EQ(rank.writer->head(), head);
     slot.end();
     EXPECT_TRUE(eventually([&] { return open()->waits().empty(); }));
 }
@@ -165,7 +202,7 @@ TEST_P(SpoolWriter, LeavesTheFileAloneInAForkedChild) {
     }};
     EXPECT_EQ(child.wait(), 0);
     rank.calls(1);
-    EXPECT_EQ(read().seqs, (std::vector<int64_t>{0, 1}));
+    EXPECT_TRUE(shows([&] { return read().seqs == std::vector<int64_t>{0, 1}; }));
     EXPECT_EQ(open()->ending().kind, EndKind::running);
     EXPECT_EQ(open()->liveness(), Liveness::alive);
 }
@@ -177,6 +214,7 @@ TEST_P(SpoolWriter, WarnsOnceAtTheFileSizeLimit) {
     setrlimit(RLIMIT_FSIZE, &small);
     FakeRank rank{options()};
     rank.calls(10'000);
+    EXPECT_TRUE(shows([&] { return !rank.writer->recording(); }));
     setrlimit(RLIMIT_FSIZE, &before);
     rank.finish();
     ASSERT_EQ(warnings.size(), 1U);
@@ -190,7 +228,7 @@ TEST_P(SpoolWriter, WarnsOnceWhenItsFolderIsDeleted) {
     FakeRank rank{options()};
     fs::remove_all(folder_of(trace));
     rank.calls(10'000);
-    EXPECT_FALSE(rank.writer->recording());
+    EXPECT_TRUE(shows([&] { return !rank.writer->recording(); }));
     rank.finish();
     ASSERT_EQ(warnings.size(), 1U);
     EXPECT_CONTAINS(warnings[0], folder_of(trace));

@@ -116,7 +116,7 @@ TEST_F(Faults, SigkillOfARankLosesNoCallThatWasEntered) {
         std::fill_n(entered, most_threads, 0);
         remove_trace(path);
         Child job{[&] {
-            FakeRank rank{{.trace = path, .avoid_mapping = seed % 2 == 1}};
+            FakeRank rank{{.trace = path, .avoid_mapping = seed % 2 == 1, .copier = COPIER}};
             std::vector<std::jthread> running;
             for (uint32_t thread = 0; thread < threads; ++thread) {
                 running.emplace_back([&, thread] {

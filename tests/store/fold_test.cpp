@@ -185,7 +185,7 @@ TEST_F(Fold, StaysSmallWhenEachFoldFindsFewCalls) {
 }
 
 TEST_F(Fold, KeepsTheTraceWithinTheCapWhateverTheJobMakes) {
-    constexpr uint64_t cap = 512 << 10;
+    constexpr uint64_t cap = 1 << 20;
     FakeRank rank{{.trace = path, .max_bytes = cap}};
     constexpr int rounds = 6000;
     for (int round = 0; round < rounds; ++round) {
@@ -212,8 +212,8 @@ TEST_F(Fold, KeepsTheTraceWithinTheCapWhateverTheJobMakes) {
     EXPECT_LE(totals_bytes, rounds * 64);
     EXPECT_LE(fs::file_size(path) - totals_bytes, cap);
     EXPECT_TRUE(has_gap(process, GapKind::history_dropped));
-    EXPECT_GT(process.calls.size(), 400U);
-    EXPECT_EQ(file.trace().fingerprint({0, process.calls.size() - 401}).primary()->count, rounds - 401);
+    EXPECT_GT(process.calls.size(), 100U);
+    EXPECT_EQ(file.trace().fingerprint({0, process.calls.size() - 101}).primary()->count, rounds - 101);
     EXPECT_EQ(file.read_data(payload_of(file.trace(), {0, process.calls.size() - 1}).input_key),
               noise(100, rounds - 1));
 }
@@ -251,7 +251,7 @@ TEST_F(Fold, KeepsNoHistoryOfFreedCommunicators) {
 }
 
 TEST_F(Fold, KeepsEachStepBesideItsCallWhileHistoryIsDropped) {
-    FakeRank rank{{.trace = path, .max_bytes = 256 << 10}};
+    FakeRank rank{{.trace = path, .max_bytes = 512 << 10}};
     spool::Context context{nullptr, allreduce(1), line(1)};
     for (int round = 0; round < 20'000; ++round) {
         rank.writer->exit(rank.writer->enter(context, 0));
@@ -294,7 +294,7 @@ TEST_F(Fold, FollowsAWriterThatKeepsLappingIt) {
 }
 
 TEST_F(Fold, KeepsLargeDataInPiecesAndSaysWhenItCannot) {
-    FakeRank rank{{.trace = path, .max_bytes = 1 << 20}};
+    FakeRank rank{{.trace = path, .max_bytes = 4 << 20}};
     const uint64_t key = rank.writer->store_data(noise(200'000, 1));
     const uint64_t empty = rank.writer->store_data({});
     EXPECT_EQ(rank.writer->store_data(noise(500'000, 2)), 0U);

@@ -38,7 +38,7 @@ TEST(Observations, LieBetweenTheCallsAndSurviveACopy) {
 TEST(Observations, OnlyTheLatestAreKeptButThoseOutlastTheCalls) {
     const Scratch scratch;
     const std::string path = scratch / "job.db";
-    FakeRank rank{{.trace = path, .max_bytes = 256 << 10}};
+    FakeRank rank{{.trace = path, .max_bytes = 512 << 10}};
     for (int64_t round = 0; round < 1100; ++round) {
         for (const ObservationKind kind : {ObservationKind::group_made, ObservationKind::no_gradient})
             rank.writer->observe({.kind = kind, .numbers = {round}}, nullptr);

@@ -5,6 +5,7 @@
 //   nolock       NFS with locks that bind one host only
 // Hosts are told apart by name. STAND_IN_HOST gives a process another name without the need for a namespace.
 // STAND_IN_STOP_AT_SYNC_OF names a file: the process stops itself when it first syncs that one.
+// With STAND_IN_STOP_AT_PAUSE, it does so when it first calls usleep.
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
@@ -20,6 +21,7 @@
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <sys/vfs.h>
+#include <time.h>
 #include <unistd.h>
 
 // Each host locks a stretch of the file's offsets that is its own. The byte behind it stands for flock.
@@ -106,6 +108,15 @@ int fdatasync(int descriptor) {
         raise(SIGSTOP);
     }
     return (int)syscall(SYS_fdatasync, descriptor);
+}
+
+int usleep(useconds_t microseconds) {
+    static bool has_stopped = false;
+    if (getenv("STAND_IN_STOP_AT_PAUSE") != NULL && !has_stopped) {
+        has_stopped = true;
+        raise(SIGSTOP);
+    }
+    return nanosleep(&(struct timespec){microseconds / 1000000, microseconds % 1000000 * 1000L}, NULL);
 }
 
 // Only ordinary disks change their kind: MPI keeps its shared memory, and /proc stays what it is.

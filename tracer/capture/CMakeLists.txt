@@ -18,6 +18,7 @@ target_include_directories(lockstep_preload PRIVATE ../interface/include "${CMAK
 # The symbol table is written to (front/absent_functions.cpp), so it must not share its pages with code.
 target_link_options(lockstep_preload PRIVATE "LINKER:--no-undefined,-z,separate-code")
 set_target_properties(lockstep_preload PROPERTIES OUTPUT_NAME lockstep)
+add_dependencies(lockstep_preload lockstep_copier)
 
 file(GLOB back_end_sources CONFIGURE_DEPENDS mpi/*.cpp)
 # Loading two arguments at once, just after they were stored one by one, stalls the processor for about 10 ns.

@@ -15,6 +15,7 @@
 #include <cstring>
 #include <thread>
 
+#include "launch/command_line.hpp"
 #include "launch/own_files.hpp"
 #include "launch/process_tree.hpp"
 
@@ -133,6 +134,14 @@ std::string contents(int file) {
     return text;
 }
 
+// A rank's copier (spool/relay.hpp) ends by itself, once it has saved the rank's last calls.
+std::vector<pid_t> without_copiers(std::vector<pid_t> processes) {
+    std::erase_if(processes, [](pid_t process) {
+        return small_text_file("/proc/" + std::to_string(process) + "/comm").starts_with("lockstep-copier");
+    });
+    return processes;
+}
+
 void reap(pid_t child) { TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0)); }
 
 [[noreturn]] void fail_to_start(const std::string& program, int error) {
@@ -246,7 +255,7 @@ size_t Job::wait_for_leftovers(std::chrono::milliseconds timeout) {
     do {
         if (poll(&news, 1, 10) > 0) return 0;
     } while (Clock::now() < deadline);
-    return descendants_of(keeper_).size();
+    return without_copiers(descendants_of(keeper_)).size();
 }
 
 JobStatus Job::end(std::chrono::milliseconds grace) {
@@ -262,7 +271,9 @@ JobStatus Job::end(std::chrono::milliseconds grace) {
 
     // Repeats, since the processes may be forking. It gives up on one that is stuck in a dead file system.
     const auto give_up = Clock::now() + 30s;
-    for (auto left = descendants_of(keeper_); !left.empty() && Clock::now() < give_up; left = descendants_of(keeper_)) {
+    while (Clock::now() < give_up) {
+        const std::vector<pid_t> left = without_copiers(descendants_of(keeper_));
+        if (left.empty()) break;
         for (const pid_t process : left) kill(process, SIGKILL);
         std::this_thread::sleep_for(10ms);
     }

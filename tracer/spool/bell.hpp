@@ -13,13 +13,14 @@
 
 namespace lockstep::spool {
 
-// Lets one thread wake others. Unlike a condition variable, it is safe in a signal handler. It may change errno.
+// Lets one thread wake others, also those of a process that shares the memory. Unlike a condition variable, it is safe
+// in a signal handler. It may change errno.
 class Bell {
 public:
     [[nodiscard]] uint32_t rings() const noexcept { return rings_; }
     void ring() noexcept {
         ++rings_;
-        syscall(SYS_futex, &rings_, FUTEX_WAKE_PRIVATE, INT_MAX);
+        syscall(SYS_futex, &rings_, FUTEX_WAKE, INT_MAX);
     }
     // Returns true once rings() is no longer `heard`, or false at the deadline on the monotonic clock.
     bool wait(uint32_t heard, int64_t deadline_ns) noexcept {
@@ -28,7 +29,7 @@ public:
             const int64_t left_ns = deadline_ns - monotonic_ns();
             if (left_ns <= 0) return false;
             const timespec left{left_ns / second_ns, left_ns % second_ns};
-            syscall(SYS_futex, &rings_, FUTEX_WAIT_PRIVATE, heard, &left);
+            syscall(SYS_futex, &rings_, FUTEX_WAIT, heard, &left);
         }
         return true;
     }

@@ -9,8 +9,9 @@
 
 namespace lockstep::spool {
 
-File::File(const std::string& path, int flags)
-    : descriptor_{::open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0600)} {
+File::File(const std::string& path, int flags) : File{::open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0600)} {}
+
+File::File(int descriptor) : descriptor_{descriptor} {
     // In a process started with a standard stream closed, the program's output must not land here.
     if (descriptor_ >= 0 && descriptor_ <= STDERR_FILENO) {
         ::close(std::exchange(descriptor_, fcntl(descriptor_, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)));
@@ -55,16 +56,17 @@ bool overwrite_at(int descriptor, uint64_t offset, const void* bytes, size_t cou
     return true;
 }
 
-bool File::hold() const noexcept {
+bool File::hold(Holder holder) const noexcept {
     struct flock lock {
-        .l_type = F_WRLCK, .l_whence = SEEK_SET
+        .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = static_cast<off_t>(holder), .l_len = 1
     };
     return fcntl(descriptor_, F_OFD_SETLK, &lock) == 0;
 }
 
-std::optional<bool> File::held() const noexcept {
+std::optional<bool> File::held(std::optional<Holder> holder) const noexcept {
     struct flock lock {
-        .l_type = F_RDLCK, .l_whence = SEEK_SET
+        .l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = static_cast<off_t>(holder.value_or(Holder::owner)),
+        .l_len = holder ? 1 : 0
     };
     if (fcntl(descriptor_, F_OFD_GETLK, &lock) != 0) return std::nullopt;
     return lock.l_type != F_UNLCK;

@@ -8,12 +8,17 @@
 
 namespace lockstep::spool {
 
+// Each locks a byte of its own.
+enum class Holder : uint8_t { owner, copier };
+
 // Owns a file descriptor.
 class File {
 public:
     File() = default;
     // False, with errno set, if the file cannot be opened. A new file is private to its owner.
     File(const std::string& path, int flags);
+    // Takes over a descriptor, or -1.
+    explicit File(int descriptor);
     File(File&& other) noexcept : descriptor_{std::exchange(other.descriptor_, -1)} {}
     File& operator=(File other) noexcept {
         std::swap(descriptor_, other.descriptor_);
@@ -29,10 +34,10 @@ public:
     // As write_at.
     [[nodiscard]] bool write(uint64_t offset, const void* bytes, size_t count) const noexcept;
 
-    // Takes a lock on the whole file that lasts as long as this descriptor, and is the sign that its owner lives.
-    [[nodiscard]] bool hold() const noexcept;
-    // Whether another descriptor holds the file; nothing where the file system has no locks.
-    [[nodiscard]] std::optional<bool> held() const noexcept;
+    // Takes a lock that lasts as long as this descriptor, and is the sign that its holder lives.
+    [[nodiscard]] bool hold(Holder holder = Holder::owner) const noexcept;
+    // Whether another descriptor holds the file, as this holder or as any; nothing where the file system has no locks.
+    [[nodiscard]] std::optional<bool> held(std::optional<Holder> holder = std::nullopt) const noexcept;
 
 private:
     int descriptor_ = -1;

@@ -56,6 +56,7 @@ struct Identity {
     PathRules paths;
     SnapshotArea snapshots;
     MessageArea messages;
+    uint64_t history_bytes = 0;  // the part of max_bytes for its calls in the trace; 0 from writers that allowed all
 };
 LOCKSTEP_LAYOUT(PathRules, x.cut, x.own);
 LOCKSTEP_LAYOUT(SnapshotArea, x.start_byte, x.slot_bytes);
@@ -63,7 +64,7 @@ LOCKSTEP_LAYOUT(MessageArea, x.start_byte, x.capacity, x.keeps_all);
 LOCKSTEP_LAYOUT(Ring, x.start_byte, x.segment_slots, x.segments);
 LOCKSTEP_LAYOUT(Identity, x.file, x.run_id, x.launch, x.rank, x.world_size, x.pid, x.host, x.program, x.visible_devices,
                 x.boot, x.clock, x.start, x.start_unix_ns, x.holds_lock, x.max_bytes, x.ring,
-                added(x.paths, x.snapshots, x.messages));
+                added(x.paths, x.snapshots, x.messages, x.history_bytes));
 
 // What the writer keeps up to date. Each word makes sense alone.
 enum class Live : uint8_t {
@@ -76,6 +77,16 @@ enum class Live : uint8_t {
     closed,        // 1 once nothing more will be written
     busy_threads,  // as in Process
     taken,         // the position before which every slot was taken at the last sign of life; 0 from older writers
+    // These two are for a file that is a copy of the host's memory. Only the log before `taken` is sure to be in it.
+    copy,             // a CopyState
+    message_changes,  // as in MessageRing::Head; a ring with fewer has yet to arrive
+};
+
+enum class CopyState : uint8_t {
+    none,     // the process writes to the file itself
+    lagging,  // it was making calls or messages when this was written, so it has probably made more
+    level,    // it had made none for a second
+    final,    // it has ended, and the file has everything
 };
 
 // Why a recording stopped, from Live::failure.
@@ -102,5 +113,9 @@ struct Header {
     }
 };
 static_assert(sizeof(Header) == 32768 && offsetof(Header, waits) == 4096);
+
+[[nodiscard]] constexpr uint64_t byte_of(Live word) {
+    return offsetof(Header, live) + static_cast<size_t>(word) * sizeof(uint64_t);
+}
 
 }  // namespace lockstep::spool

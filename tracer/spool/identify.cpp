@@ -3,13 +3,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <bit>
 #include <cstdlib>
 
 #include "interface/launchers.hpp"
 #include "model/hash.hpp"
 #include "spool/file.hpp"
+#include "spool/size_cap.hpp"
 
 namespace lockstep::spool {
 namespace {
@@ -58,40 +57,10 @@ std::string host_name() {
     return name;
 }
 
-uint64_t page_bytes() { return static_cast<uint64_t>(sysconf(_SC_PAGESIZE)); }
-
-// Three slots take a tenth of a small cap. They are a hole in the file until they are written.
-SnapshotArea snapshots_within(uint64_t max_bytes) {
-    constexpr uint64_t largest_slot_bytes = uint64_t{64} << 10;
-    return {std::max<uint64_t>(sizeof(Header), page_bytes()),
-            std::min(max_bytes / 32, largest_slot_bytes) / page_bytes() * page_bytes()};
-}
-
-// A small cap gets a shorter tail. The ring is a hole in the file until the first message.
-MessageArea messages_within(uint64_t max_bytes, uint64_t start, MessagesKept kept) {
-    if (kept == MessagesKept::none) return {start};
-    const uint64_t fitting = std::bit_floor(max_bytes / 16 / sizeof(Message));
-    return {start, std::min(fitting, MessageRing::most_messages), kept == MessagesKept::all};
-}
-
-uint64_t end_of(const MessageArea& area) {
-    return area.start_byte + (area.capacity > 0 ? (area.bytes() - 1) / page_bytes() + 1 : 0) * page_bytes();
-}
-
-// At least 12 segments where the cap allows, so that dropping one loses little.
-Ring ring_within(uint64_t max_bytes, uint64_t start) {
-    const uint64_t page = page_bytes();
-    const uint64_t segment = std::clamp(std::bit_floor(max_bytes / 12), 2 * page, largest_segment_bytes);
-    return {start, segment / sizeof(Slot), std::max<uint64_t>((std::max(max_bytes, start) - start) / segment, 3)};
-}
-
 }  // namespace
 
 Identity identify(const WriterOptions& options) {
     const std::string command = read_start("/proc/self/cmdline", 1024);
-    const uint64_t max_bytes = std::max(options.max_bytes, smallest_max_bytes);
-    const SnapshotArea snapshots = snapshots_within(options.keeps_stacks ? max_bytes : 0);
-    const MessageArea messages = messages_within(max_bytes, snapshots.end_byte(), options.messages);
     Identity identity{
         .run_id = options.run_id.substr(0, 1024),
         .launch = (options.launch.empty() ? launch_name(options.world_size) : options.launch).substr(0, 512),
@@ -103,11 +72,8 @@ Identity identify(const WriterOptions& options) {
         .visible_devices = variable("CUDA_VISIBLE_DEVICES").substr(0, 768),
         .boot = {boot_identity()},
         .clock = {clock_identity()},
-        .max_bytes = max_bytes,
-        .ring = ring_within(max_bytes, end_of(messages)),
-        .paths = options.paths,
-        .snapshots = snapshots,
-        .messages = messages};
+        .paths = options.paths};
+    share_out_cap(options, identity);
     identity.file = {hash_of(identity.boot.value, hash_text(identity.host), identity.pid, identity.rank, unix_ns())};
     return identity;
 }

@@ -13,9 +13,9 @@
 #include <cstdio>
 #include <cstring>
 
-#include "model/hash.hpp"
 #include "spool/file.hpp"
 #include "spool/location.hpp"
+#include "spool/relay.hpp"
 
 namespace lockstep::spool {
 namespace {
@@ -81,19 +81,26 @@ std::string failure_text(int error_number) {
     return error_text(error_number);
 }
 
-Log::Log(const std::string& folder, Identity identity, bool use_counter, bool avoid_mapping, Window& window)
+Log::Log(const std::string& folder, Identity identity, bool use_counter, bool avoid_mapping, Window& window,
+         const std::string& copier)
     : identity_{std::move(identity)},
       use_counter_{use_counter},
-      mapped_{!avoid_mapping && mapping_is_safe(folder) && bus_errors_can_be_caught()},
       window_{window},
       window_slots_{std::min(identity_.ring.segment_slots, largest_window_slots)} {
     char name[48];
     std::snprintf(name, sizeof name, "/%d-%016lx", identity_.rank, static_cast<unsigned long>(identity_.file.value));
     path_ = folder + name + std::string{file_suffix};
     const std::string temporary_path = folder + name + ".new";
+    if (avoid_mapping || !mapping_is_safe(folder) || !bus_errors_can_be_caught()) {
+        relay_ = std::make_unique<Relay>(identity_, file_);
+        header_ = &relay_->memory().header;
+        window_.slots_ = relay_->memory().slots;
+        window_slots_ = RelayMemory::ring_slots;
+    }
     window_.mask_ = window_slots_ - 1;
     try {
         create(temporary_path);
+        if (relay_) copier_error_ = relay_->start_copier(copier, path_);
     } catch (...) {
         unmap();
         unlink(temporary_path.c_str());
@@ -109,7 +116,7 @@ void Log::create(const std::string& temporary_path) {
     require(file_.create(temporary_path, path_));
     identity_.holds_lock = file_.holds_lock();
 
-    header_ = static_cast<Header*>(map(nullptr, sizeof(Header), MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    if (!relay_) header_ = static_cast<Header*>(map(nullptr, sizeof(Header), MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     const std::string encoded = encode(identity_);
     if (encoded.size() > sizeof header_->identity) throw Failure{ENAMETOOLONG};
     std::memcpy(header_->magic, spool_magic, sizeof spool_magic);
@@ -117,15 +124,21 @@ void Log::create(const std::string& temporary_path) {
     header_->identity_bytes = encoded.size();
     header_->identity_checksum = checksum(encoded);
     encoded.copy(header_->identity, encoded.size());
+    note_signs_of_life();
     write(0, header_, sizeof(Header));
-    if (mapped_) map(header_, sizeof(Header), MAP_SHARED, descriptor(), 0);
-    beat();
+    if (relay_) {
+        // Other hosts would see the name before the header.
+        require(fdatasync(descriptor()) == 0 || errno == EINVAL);
+    } else {
+        map(header_, sizeof(Header), MAP_SHARED, descriptor(), 0);
+    }
     require(rename(temporary_path.c_str(), path_.c_str()) == 0);
 }
 
 void Log::unmap() noexcept {
+    if (relay_) return;
     if (header_ != nullptr) munmap(header_, sizeof(Header));
-    if (messages_ != nullptr) munmap(messages_, 2 * sizeof(MessageRing));
+    if (messages_ != nullptr) munmap(messages_, sizeof(MessageRing));
     if (window_.slots_ != nullptr) munmap(window_.slots_, window_slots_ * sizeof(Slot));
 }
 
@@ -141,6 +154,7 @@ void Log::write(uint64_t offset, const void* bytes, size_t count) {
 }
 
 void Log::check_file(int descriptor) {
+    if (relay_) return relay_->check();
     const uint64_t written = file_bytes_;
     struct stat status {};
     char first_letter = 0;
@@ -156,11 +170,11 @@ void Log::check_file(int descriptor) {
 // The file stays, so that the report can name it.
 void Log::abandon_header() noexcept {
     truncated_ = true;
-    if (header_abandoned_.exchange(true)) return;
-    if (mapped_) replace_with_plain_memory(header_, sizeof(Header));
+    if (!header_abandoned_.exchange(true)) replace_with_plain_memory(header_, sizeof(Header));
 }
 
 bool Log::absorb_fault(const void* address) noexcept {
+    if (relay_) return false;
     const size_t window_bytes = window_slots_ * sizeof(Slot);
     const bool in_header = lies_in(address, header_, sizeof(Header));
     const bool in_messages = lies_in(address, messages_, sizeof(MessageRing));
@@ -200,10 +214,11 @@ void Log::start_segment() {
         const Slot skip = Slot::make(next_, Tag::record, 0, record_stamp(RecordKind::skip, ""));
         append({&skip, 1});
     }
+    if (relay_) relay_->leave_blank(segment_end_);
     next_ = prepared_ = segment_end_;
     segment_end_ += ring().segment_slots;
     restore_descriptor();
-    set(Live::claimed, segment_end_);
+    header_->word(Live::claimed) = segment_end_;
 }
 
 // Writes zeros ahead of the log. That finds a full disk in time, and wipes what the last lap left.
@@ -216,12 +231,14 @@ void Log::prepare(Position written_until) {
     const Position end = std::min((written_until / step + 1) * step, segment_end_);
     write(ring().byte_of(written_until), zeros, (end - written_until) * sizeof(Slot));
     prepared_ = end;
-    set(Live::prepared, prepared_);
+    header_->word(Live::prepared) = prepared_;
 }
 
 void Log::append(std::span<const Slot> slots) {
     const Position end = next_ + slots.size();
-    if (end <= mapped_until_) {
+    if (relay_) {
+        relay_->append(next_, slots);
+    } else if (end <= mapped_until_) {
         // Each head before its body, so that a reader can step over a record that SIGKILL tore.
         for (size_t index = 0; index < slots.size(); index += slots[index].span()) {
             window_.publish(next_ + index, slots[index]);
@@ -258,38 +275,22 @@ void Log::map_window() {
 
 MessageRing* Log::open_message_ring() {
     const MessageArea& area = identity_.messages;
-    void* const memory = map(nullptr, 2 * sizeof(MessageRing), MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void* const memory =
+        relay_ ? &relay_->memory().messages : map(nullptr, sizeof(MessageRing), MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     check_file(descriptor());
     write(area.start_byte, memory, area.bytes());
-    auto* const rings = static_cast<MessageRing*>(memory);
-    if (mapped_) {
-        map(memory, area.bytes(), MAP_SHARED, descriptor(), area.start_byte);
+    if (relay_) {
+        relay_->memory().has_messages = true;
     } else {
-        // From now on, readers can tell that the file's ring may be behind.
-        area.save(rings[0], rings[1], window_.calls(), descriptor());
+        map(memory, area.bytes(), MAP_SHARED, descriptor(), area.start_byte);
     }
-    return messages_ = rings;
-}
-
-void Log::save_messages() noexcept {
-    MessageRing* const rings = messages_;
-    // A signal may come in the middle of a beat, and its handler must not wait for long.
-    for (int tries = 0; rings != nullptr && !header_abandoned_ && tries < 100; ++tries) {
-        if (saving_messages_.exchange(true)) {
-            usleep(1000);
-            continue;
-        }
-        const auto calls = static_cast<uint64_t>(window_.calls());
-        const uint64_t changes = __atomic_load_n(&rings[0].head.changes, __ATOMIC_ACQUIRE);
-        if (changes != rings[1].head.changes || calls != rings[1].head.calls_entered)
-            identity_.messages.save(rings[0], rings[1], calls, file_.descriptor());
-        saving_messages_ = false;
-        return;
-    }
+    return messages_ = static_cast<MessageRing*>(memory);
 }
 
 void Log::thaw() {
-    if (mapped_ && room() > 0 && next_ >= mapped_until_) {
+    if (relay_) {
+        if (room() > 0) mapped_until_ = std::min(relay_->make_room(next_), segment_end_);
+    } else if (room() > 0 && next_ >= mapped_until_) {
         if (next_ >= prepared_) prepare(next_);
         map_window();
     }
@@ -297,65 +298,42 @@ void Log::thaw() {
     window_.head_.store(next_);
 }
 
-void Log::save(uint64_t offset, const void* bytes, size_t count) const noexcept {
-    if (!mapped_ && !header_abandoned_) static_cast<void>(overwrite_at(file_.descriptor(), offset, bytes, count));
+void Log::flush() noexcept {
+    if (relay_) relay_->copy_now();
 }
 
 void Log::set(Live word, uint64_t value) noexcept {
-    header_->word(word).store(value);
-    const uint64_t offset = offsetof(Header, live) + static_cast<size_t>(word) * sizeof value;
-    save(offset, &value, sizeof value);
+    header_->word(word) = value;
+    if (relay_) word == Live::closed ? relay_->finish() : relay_->copy_now();
 }
 
-void Log::save_signs_of_life() noexcept {
+void Log::note_signs_of_life() noexcept {
     const ClockPair now = read_clock_pair(use_counter_);
     const double ns_per_tick = static_cast<double>(now.monotonic_ns - identity_.start.monotonic_ns) /
                                static_cast<double>(now.ticks - identity_.start.ticks);
-    set(Live::ns_per_tick, std::bit_cast<uint64_t>(use_counter_ ? ns_per_tick : 1.0));
-    set(Live::heartbeat_ns, now.monotonic_ns);
-    set(Live::taken, window_.head() & ~frozen);
-    if (mapped_) return;
-    save_messages();
-    set(Live::busy_threads, header_->get(Live::busy_threads));
-    for (size_t index = 0; index < Header::wait_slot_count; ++index) {
-        const WaitSlot& slot = header_->waits[index];
-        if (slot.get(WaitSlot::function) == 0) continue;
-        uint64_t words[WaitSlot::word_count];
-        for (size_t word = 0; word < WaitSlot::word_count; ++word) words[word] = slot.get(word);
-        if (slot.since() != words[WaitSlot::since_ticks]) words[WaitSlot::since_ticks] = 0;
-        save(offsetof(Header, waits) + index * sizeof slot, words, sizeof words);
-    }
+    header_->word(Live::ns_per_tick) = std::bit_cast<uint64_t>(use_counter_ ? ns_per_tick : 1.0);
+    header_->word(Live::heartbeat_ns) = now.monotonic_ns;
+    header_->word(Live::taken) = window_.head() & ~frozen;
 }
 
 void Log::beat() {
-    check_file(file_.descriptor());
-    save_signs_of_life();
+    if (!relay_) check_file(file_.descriptor());
+    note_signs_of_life();
     pair_due_ = true;
     window_.limit_ = 0;
-    if (mapped_) return;
-    // A file server is asked to take the data when the process stands still, and otherwise only now and then.
-    uint64_t state = window_.head();
-    for (const WaitSlot& slot : header_->waits) state = hash_of(state, slot.since());
-    const bool standing = std::exchange(state_at_beat_, state) == state;
-    if (flushed_ns_ == 0) flushed_ns_ = monotonic_ns();
-    if ((standing && state != state_at_flush_) || monotonic_ns() - flushed_ns_ > 5 * second_ns) {
-        flush();
-        state_at_flush_ = state;
-        flushed_ns_ = monotonic_ns();
-    }
-}
-
-void Log::flush() noexcept {
-    if (!mapped_) fdatasync(file_.descriptor());
+    if (relay_) relay_->beat();
 }
 
 void Log::disown() noexcept {
     window_.head_ |= frozen;
+    file_.disown();
+    if (relay_) {
+        replace_with_plain_memory(&relay_->memory(), sizeof(RelayMemory));
+        return;
+    }
     replace_with_plain_memory(header_, sizeof(Header));
     if (messages_ != nullptr) replace_with_plain_memory(messages_, sizeof(MessageRing));
     if (window_.slots_ != nullptr) munmap(std::exchange(window_.slots_, nullptr), window_slots_ * sizeof(Slot));
-    file_.disown();
-    mapped_ = true;
 }
 
 }  // namespace lockstep::spool

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <string>
 
@@ -8,6 +9,8 @@
 #include "spool/window.hpp"
 
 namespace lockstep::spool {
+
+class Relay;
 
 // What stops a recording: an errno.
 struct Failure {
@@ -19,7 +22,9 @@ struct Failure {
 class Log {
 public:
     // The file appears under its name with a whole header, or not at all.
-    Log(const std::string& folder, Identity identity, bool use_counter, bool avoid_mapping, Window& window);
+    // Where it cannot be mapped, a Relay fills it, with the program `copier` if one is named.
+    Log(const std::string& folder, Identity identity, bool use_counter, bool avoid_mapping, Window& window,
+        const std::string& copier = {});
     ~Log();
     Log(const Log&) = delete;
     Log& operator=(const Log&) = delete;
@@ -39,24 +44,24 @@ public:
     void thaw();
 
     [[nodiscard]] const Ring& ring() const { return identity_.ring; }
+    [[nodiscard]] uint64_t history_bytes() const { return identity_.history_bytes; }
+    [[nodiscard]] int copier_error() const { return copier_error_; }
     [[nodiscard]] const SnapshotArea& snapshots() const { return identity_.snapshots; }
     [[nodiscard]] const MessageArea& message_area() const { return identity_.messages; }
     [[nodiscard]] int64_t calls_entered() const { return window_.calls(); }
     [[nodiscard]] const std::string& path() const { return path_; }
     [[nodiscard]] Header& header() { return *header_; }
-    // These four are safe in a signal handler.
+    // These five are safe in a signal handler. With the first two, the file has all that was recorded so far.
+    void flush() noexcept;
     void set(Live word, uint64_t value) noexcept;
-    void save_signs_of_life() noexcept;
+    void note_signs_of_life() noexcept;
     // Opens the file again if the job has closed its descriptor. Only for the job's own threads.
     int restore_descriptor() noexcept { return file_.restore(); }
     // If the address lies in a mapping of the file, which has then been truncated, puts plain memory in its place.
     [[nodiscard]] bool absorb_fault(const void* address) noexcept;
-    // For one thread, a few times a second: keeps the clock calibrated, and makes the file's content visible to other
-    // hosts. Throws Failure if the file is gone or truncated.
+    // For one thread, a few times a second: keeps the clock calibrated. Throws Failure if the file is gone, truncated
+    // or cannot be written.
     void beat();
-    void flush() noexcept;
-    // Whether the latest messages reach the file only with the next beat.
-    [[nodiscard]] bool saves_messages_late() const noexcept { return !mapped_ && messages_ != nullptr; }
     // In a forked child, lets go of the parent's file.
     void disown() noexcept;
 
@@ -66,8 +71,6 @@ private:
     void check_file(int descriptor);
     void wait_until_published(const Slot& slot);
     void write(uint64_t offset, const void* bytes, size_t count);
-    void save(uint64_t offset, const void* bytes, size_t count) const noexcept;
-    void save_messages() noexcept;
     void abandon_header() noexcept;
     void prepare(Position written_until);
     void map_window();
@@ -80,11 +83,10 @@ private:
     std::atomic<bool> truncated_ = false;
     std::atomic<bool> header_abandoned_ = false;
     bool use_counter_;
-    bool mapped_;
+    std::unique_ptr<Relay> relay_;  // null where the file is mapped
+    int copier_error_ = 0;
     Header* header_ = nullptr;
-    // Where the file is not mapped, a second ring follows it, for the copy that is saved.
     std::atomic<MessageRing*> messages_ = nullptr;
-    std::atomic<bool> saving_messages_ = false;
     Window& window_;
     uint64_t window_slots_;
 
@@ -94,11 +96,6 @@ private:
     Position window_end_ = 0;
     Position mapped_until_ = 0;
     std::atomic<bool> pair_due_ = false;
-
-    // The beating thread's.
-    uint64_t state_at_beat_ = 0;
-    uint64_t state_at_flush_ = 0;
-    int64_t flushed_ns_ = 0;
 };
 
 }  // namespace lockstep::spool

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -52,20 +53,47 @@ RawWait wait_in(const WaitSlot& slot) {
     return wait;
 }
 
+// Copiers work side by side, so the wait for one counts for all. One that has been killed is waited for in vain.
+class PatienceForCopiers {
+public:
+    // False, at once, if it has run out.
+    bool pause() {
+        constexpr int most_pauses = 500;
+        constexpr useconds_t pause_us = 10'000;
+        if (monotonic_ns() - last_pause_ns_ > silent_after_ns) renew();
+        if (pauses_ >= most_pauses) return false;
+        ++pauses_;
+        last_pause_ns_ = monotonic_ns();
+        usleep(pause_us);
+        return true;
+    }
+    void renew() { pauses_ = 0; }
+
+private:
+    std::atomic<int> pauses_ = 0;
+    std::atomic<int64_t> last_pause_ns_ = 0;
+};
+
 }  // namespace
 
 std::unique_ptr<Reader> Reader::open(const std::string& path, bool job_ended) {
-    File file{path, O_RDONLY};
-    if (!file && errno == ENOENT) return nullptr;
-    if (!file) throw Unreadable{path + " cannot be read: " + error_text(errno)};
-    return std::unique_ptr<Reader>{new Reader{std::move(file), path, job_ended}};
+    static constinit PatienceForCopiers patience;
+    for (bool has_waited = false;; has_waited = true) {
+        // Opened anew each time, since only that makes an NFS client look for changes.
+        File file{path, O_RDONLY};
+        if (!file && errno == ENOENT) return nullptr;
+        if (!file) throw Unreadable{path + " cannot be read: " + error_text(errno)};
+        std::unique_ptr<Reader> reader{new Reader{std::move(file), path, job_ended}};
+        if (has_waited && !reader->awaits_copier_) patience.renew();
+        if (!reader->awaits_copier_ || !patience.pause()) return reader;
+    }
 }
 
 Reader::Reader(File file, const std::string& path, bool job_ended) : file_{std::move(file)} {
     // Asked first: what is read after the process is known to be gone is final.
     const std::optional<bool> held = file_.held();
     read_header(path);
-    if (header_.get(Live::closed) != 0) read_header(path);
+    if (is_final()) read_header(path);
     judge_liveness(held, job_ended);
 }
 
@@ -106,9 +134,11 @@ void Reader::judge_liveness(std::optional<bool> held, bool job_ended) {
     file_bytes_ = status.st_size;
     last_seen_ns_ = static_cast<int64_t>(header_.get(Live::heartbeat_ns));
 
-    if (header_.get(Live::closed) != 0) {
+    const bool is_copy = copy_state() != CopyState::none;
+    if (is_final()) {
         liveness_ = Liveness::gone;
     } else if (held.value_or(false)) {
+        awaits_copier_ = is_copy && identity_.holds_lock && !file_.held(Holder::owner).value_or(true);
         // A stopped process has no heartbeat, but is still there.
         if (identity_.clock.value == own_clock && ending().kind == EndKind::running) last_seen_ns_ = monotonic_ns();
     } else {
@@ -118,6 +148,9 @@ void Reader::judge_liveness(std::optional<bool> held, bool job_ended) {
         const int64_t quiet_ns = std::min(std::abs(unix_ns() - beat_unix_ns), std::abs(unix_ns() - changed_unix_ns));
         const bool lock_tells = held.has_value() && identity_.holds_lock && identity_.boot.value == own_boot;
         if (quiet_ns > silent_after_ns) liveness_ = Liveness::silent;
+        // A process that exits has copied everything itself.
+        awaits_copier_ =
+            is_copy && job_ended && !lock_tells && liveness_ == Liveness::alive && ending().kind != EndKind::exited;
         const int64_t patience_ns = ending().kind == EndKind::exited ? silent_after_ns : gone_after_ns;
         if (job_ended || lock_tells || quiet_ns > patience_ns) liveness_ = Liveness::gone;
     }
@@ -125,6 +158,7 @@ void Reader::judge_liveness(std::optional<bool> held, bool job_ended) {
 
 std::vector<RawWait> Reader::waits() const {
     std::vector<RawWait> waits;
+    if (header_is_ahead_) return waits;
     for (size_t index = 0; index < Header::wait_slot_count; ++index) {
         const WaitSlot& slot = header_.waits[index];
         if (slot.since() == 0 || slot.get(WaitSlot::owner) == 0) continue;
@@ -137,8 +171,29 @@ std::vector<RawWait> Reader::waits() const {
 }
 
 Ending Reader::ending() const {
-    const uint64_t word = header_.get(Live::ending);
+    const uint64_t word = header_is_ahead_ && liveness_ == Liveness::alive ? 0 : header_.get(Live::ending);
     return {static_cast<EndKind>(word >> 32), static_cast<int32_t>(word)};
+}
+
+bool Reader::may_lack_end() const {
+    if (liveness_ == Liveness::alive || is_final()) return false;
+    return header_is_ahead_ || !messages_have_arrived() ||
+           (copy_state() == CopyState::lagging && ending().kind == EndKind::running);
+}
+
+bool Reader::messages_have_arrived() const {
+    MessageRing::Head head;
+    const uint64_t changes = header_.get(Live::message_changes);
+    if (changes > 0) file_.read(identity_.messages.start_byte, &head, sizeof head);
+    return head.changes >= changes;
+}
+
+MessageArea::Glance Reader::glance_at_messages() const {
+    return messages_have_arrived() ? identity_.messages.glance(file_) : MessageArea::Glance{.stamp = ~uint64_t{0}};
+}
+
+std::optional<MessageArea::Content> Reader::latest_messages() const {
+    return messages_have_arrived() ? identity_.messages.read(file_) : std::nullopt;
 }
 
 double Reader::ns_per_tick() const { return std::bit_cast<double>(header_.get(Live::ns_per_tick)); }
@@ -146,8 +201,7 @@ double Reader::ns_per_tick() const { return std::bit_cast<double>(header_.get(Li
 bool Reader::log_has_grown() const {
     Position prepared = 0;
     Slot next;
-    file_.read(offsetof(Header, live) + static_cast<size_t>(Live::prepared) * sizeof prepared, &prepared,
-               sizeof prepared);
+    file_.read(byte_of(Live::prepared), &prepared, sizeof prepared);
     if (position_ < end_) file_.read(identity_.ring.byte_of(position_), &next, sizeof next);
     return prepared != end_ || next.head != 0;
 }
@@ -177,10 +231,16 @@ const Slot* Reader::fetch(uint64_t count) {
         Position claimed = 0;
         static_cast<void>(file_.read(offsetof(Header, live), &claimed, sizeof claimed));
         if (position_ < ring.oldest(claimed)) buffer_.clear();
-    } else if (buffer_.size() < count) {
+    } else if (buffer_.size() < count && !stop_if_unsynced()) {
         throw CutShort{"it ends after " + std::to_string(file_bytes_) + " bytes"};
     }
     return buffer_.size() < count ? nullptr : buffer_.data();
+}
+
+bool Reader::stop_if_unsynced() {
+    const bool is_unsynced = copy_state() != CopyState::none && position_ >= taken();
+    header_is_ahead_ |= is_unsynced;
+    return is_unsynced;
 }
 
 bool Reader::has_blank_sector(uint64_t slots) const {
@@ -209,6 +269,7 @@ bool Reader::was_written(Position position) const {
 // SIGKILL can leave two things behind: one torn record with nothing after it, or slots that threads had taken but not
 // filled, with only other threads' single slots after them. Both lie in the last window.
 bool Reader::recover(uint64_t torn_slots) {
+    if (stop_if_unsynced()) return false;
     const Position start = position_;
     const auto refuse_start = [&] {
         seek(start);
@@ -240,7 +301,10 @@ bool Reader::recover(uint64_t torn_slots) {
 bool Reader::next(Item& item) {
     while (position_ < end_) {
         const Slot* slots = fetch(1);
-        if (slots == nullptr) return false;
+        if (slots == nullptr) {
+            stop_if_unsynced();
+            return false;
+        }
         item = {position_, *slots, {}};
         if (item.slot.head == 0) {
             if (recover(0)) continue;
@@ -250,7 +314,7 @@ bool Reader::next(Item& item) {
         const bool is_record = item.slot.tag() == Tag::record;
         if (!item.slot.valid_at(position_) || (is_record && after_hole_) ||
             position_ + span > identity_.ring.segment_end(position_)) {
-            if (liveness_ == Liveness::gone) refuse();
+            if (!stop_if_unsynced() && liveness_ == Liveness::gone) refuse();
             return false;
         }
         if (is_record) {

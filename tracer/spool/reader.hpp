@@ -61,12 +61,15 @@ struct Item {
 class Reader {
 public:
     // Null if there is no such file. Throws Unreadable, or another Error if it is of a newer format.
-    // With `job_ended`, a process counts as gone unless it is seen to live.
+    // With `job_ended`, a process counts as gone unless it is seen to live. If it has ended and its copier has not,
+    // this waits for the copier, for a few seconds at most.
     [[nodiscard]] static std::unique_ptr<Reader> open(const std::string& path, bool job_ended);
 
     [[nodiscard]] const Identity& identity() const { return identity_; }
     [[nodiscard]] Liveness liveness() const { return liveness_; }
     [[nodiscard]] Ending ending() const;
+    // Whether the process and its copier were lost together, while calls or messages were on their way to the file.
+    [[nodiscard]] bool may_lack_end() const;
     // On the process's monotonic clock.
     [[nodiscard]] int64_t last_seen_ns() const { return last_seen_ns_; }
     [[nodiscard]] double ns_per_tick() const;
@@ -80,8 +83,8 @@ public:
     [[nodiscard]] uint64_t snapshot_stamp() const { return identity_.snapshots.stamp(file_); }
     [[nodiscard]] SnapshotArea::Content snapshot() const { return identity_.snapshots.read(file_); }
     // As in MessageArea.
-    [[nodiscard]] MessageArea::Glance glance_at_messages() const { return identity_.messages.glance(file_); }
-    [[nodiscard]] std::optional<MessageArea::Content> latest_messages() const { return identity_.messages.read(file_); }
+    [[nodiscard]] MessageArea::Glance glance_at_messages() const;
+    [[nodiscard]] std::optional<MessageArea::Content> latest_messages() const;
     // How far the log reached at the last sign of life.
     [[nodiscard]] Position taken() const { return std::min(header_.get(Live::taken), end_); }
 
@@ -107,6 +110,12 @@ private:
     Reader(File file, const std::string& path, bool job_ended);
     void read_header(const std::string& path);
     void judge_liveness(std::optional<bool> held, bool job_ended);
+    [[nodiscard]] CopyState copy_state() const { return static_cast<CopyState>(header_.get(Live::copy)); }
+    [[nodiscard]] bool is_final() const { return header_.get(Live::closed) != 0 || copy_state() == CopyState::final; }
+    [[nodiscard]] bool messages_have_arrived() const;
+    // For a slot at position() that cannot be read: whether its page may simply not have reached the file server. If
+    // so, the log ends here for now.
+    bool stop_if_unsynced();
     // The next `count` slots, or null if they cannot be had yet.
     const Slot* fetch(uint64_t count);
     // Decides about a slot that is unwritten or invalid, and returns whether to go on from position().
@@ -131,6 +140,8 @@ private:
     std::vector<Slot> buffer_;
     uint64_t read_slots_ = 1024;
     bool after_hole_ = false;
+    bool awaits_copier_ = false;
+    bool header_is_ahead_ = false;  // of the log, so that it does not fit what has been read
 };
 
 }  // namespace lockstep::spool

@@ -32,8 +32,12 @@ thread_local bool holds_the_lock = false;
 struct Writer::State {
     State(WriterOptions writer_options, bool use_counter, Window& window)
         : options{std::move(writer_options)},
-          log{folder_of(options.trace), identify(options), use_counter,
-              options.avoid_mapping || variable_is("LOCKSTEP_SPOOL_MODE", "write"), window},
+          log{folder_of(options.trace),
+              identify(options),
+              use_counter,
+              options.avoid_mapping || variable_is("LOCKSTEP_SPOOL_MODE", "write"),
+              window,
+              options.copier},
           journal{log, use_counter, {options.library, options.threads_call}} {
         log.thaw();
         const std::lock_guard lock{Registry::get().mutex};
@@ -67,6 +71,8 @@ struct Writer::State {
             log.freeze();
             work();
             if (!stopped) log.thaw();
+            // The process may be gone the next moment, and its copier with it.
+            if (ended) log.flush();
             return 0;
         } catch (const Failure& failure) {
             return failure.error_number;
@@ -172,6 +178,8 @@ Writer::~Writer() { close(); }
 
 bool Writer::recording() const noexcept { return !state_->stopped.load(std::memory_order_relaxed); }
 
+int Writer::copier_error() const noexcept { return state_->log.copier_error(); }
+
 CommEndPtr Writer::open_comm_end(CommEnd comm_end) noexcept {
     CommEndPtr opened;
     state_->exclusively([&] {
@@ -262,7 +270,7 @@ uint64_t Writer::store_data(std::span<const std::byte> data) noexcept {
     // A call's input and result must both fit, beside the calls themselves.
     const Ring& ring = state_->log.ring();
     const uint64_t piece_bytes = std::min(largest_data_piece, ring.segment_slots * sizeof(Slot) / 8);
-    auto allowance = static_cast<int64_t>(ring.slots() * sizeof(Slot) / 3);
+    auto allowance = static_cast<int64_t>(state_->log.history_bytes() / 5 * 2);
     std::vector<DataPiece> pieces;
     try {
         for (uint64_t offset = 0; offset < bytes.size() || pieces.empty(); offset += piece_bytes) {
@@ -360,17 +368,16 @@ void Writer::end(Ending ending) noexcept {
     if (state_->ended.exchange(true)) return;
     const int jobs_errno = errno;
     state_->log.restore_descriptor();
-    state_->log.save_signs_of_life();
+    state_->log.note_signs_of_life();
     state_->log.set(Live::ending, static_cast<uint64_t>(ending.kind) << 32 | static_cast<uint32_t>(ending.code));
-    // Some launchers answer an abort with SIGKILL, and the cause may be a message that a peer has yet to save.
-    constexpr useconds_t longer_than_a_beat_us = 400'000;
-    if (ending.kind == EndKind::aborted && state_->log.saves_messages_late()) usleep(longer_than_a_beat_us);
     errno = jobs_errno;
 }
 
 void Writer::retract_end() noexcept {
+    const int jobs_errno = errno;
     state_->log.set(Live::ending, 0);
     state_->ended = false;
+    errno = jobs_errno;
 }
 
 bool Writer::absorb_fault(const void* address) noexcept { return state_->log.absorb_fault(address); }
@@ -385,7 +392,6 @@ void Writer::close() noexcept {
     state_->log.restore_descriptor();
     state_->beat();
     state_->exclusively([&] { state_->stopped = true; });
-    state_->log.flush();
     state_->log.set(Live::closed, 1);
 }
 

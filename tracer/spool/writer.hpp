@@ -50,9 +50,11 @@ struct WriterOptions {
     // Found out where empty. Processes of one run with different `launch` texts are in different worlds.
     std::string host;
     std::string launch;
-    // Sends every record through pwrite. This is chosen anyway on network and copy-on-write file systems, and with
-    // LOCKSTEP_SPOOL_MODE=write.
+    // Records in the host's memory, from where the file is filled. This is chosen anyway on network and copy-on-write
+    // file systems, and with LOCKSTEP_SPOOL_MODE=write.
     bool avoid_mapping = false;
+    // The path of lockstep-copier, which fills it then. Without that, a thread does.
+    std::string copier;
 };
 
 // All that the calls of a loop share. One thread at a time may use it. After changing a field, call changed().
@@ -82,6 +84,8 @@ public:
     ~Writer();
 
     [[nodiscard]] bool recording() const noexcept;
+    // The errno that kept a copier from starting, or 0.
+    [[nodiscard]] int copier_error() const noexcept;
 
     // Null once the recording has stopped.
     [[nodiscard]] CommEndPtr open_comm_end(CommEnd comm_end) noexcept;

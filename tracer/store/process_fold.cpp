@@ -29,6 +29,8 @@ using spool::Tag;
 constexpr uint64_t slots_per_stretch = 1 << 19;
 // A new fingerprint or datatype takes a hundred times as long as a call, and stays in memory until the stretch ends.
 constexpr size_t keys_per_stretch = 1 << 14;
+// Under a tiny cap, less would have the fold do little else than commit.
+constexpr uint64_t least_bytes_per_stretch = 24 << 10;
 constexpr uint64_t slots_between_landmarks = 1 << 14;
 constexpr size_t most_gaps = 256;
 constexpr uint64_t bytes_per_stage = 4;
@@ -41,6 +43,12 @@ int64_t widen(uint64_t low, int bits, uint64_t near) {
 int64_t checked_time(int64_t time_ns) {
     if (time_ns < 0 || time_ns > longest_time_ns / 2) throw Damage{"a time is out of range"};
     return time_ns;
+}
+
+Gap copier_lost_gap() {
+    return {GapKind::cut_short,
+            "The process was lost together with the copier of its spool, as when its host fails or a scheduler kills "
+            "everything at once. The calls of its last second may be missing."};
 }
 
 class ProcessFold {
@@ -67,8 +75,9 @@ public:
     ProcessFoldResult run(const std::string& path) {
         if (process_.bookmark.empty()) return {.finished = true};
         const std::optional<Gap> old_problem = std::exchange(mark_.problem, std::nullopt);
-        std::erase_if(process_.facts.gaps,
-                      [&](const Gap& gap) { return gap == old_problem || gap == spool_lost_gap(); });
+        std::erase_if(process_.facts.gaps, [&](const Gap& gap) {
+            return gap == old_problem || gap == spool_lost_gap() || gap == copier_lost_gap();
+        });
         try {
             read_stretch();
             if (!result_.more) messages_.take_ring();
@@ -84,9 +93,11 @@ public:
         messages_.flush(!result_.more);
         if (time_spent_) events_.write(*time_spent_);
         keep_within_cap();
+        process_.waits.clear();
         if (!result_.more) note_state();
         calls_.flush();
 
+        result_.position = mark_.position;
         result_.finished = !result_.more && !mark_.problem && reader_.liveness() == spool::Liveness::gone;
         result_.activity = hash_of(process_.id, mark_.position, reader_.wait_activity());
         if (result_.finished) database_.run("DELETE FROM open_calls WHERE process = ?", {process_.id});
@@ -119,17 +130,43 @@ private:
         reader_.seek(mark_.position);
         const Position pause = mark_.position + slots_per_stretch;
         if (!mark_.segments.empty()) resume_segment();
+        uint64_t room = room_in_trace();
+        uint64_t bytes_before = mark_.segments.empty() ? 0 : mark_.segments.back().bytes;
         for (Item item; !result_.more && reader_.next(item); mark_.position = reader_.position()) {
             if (mark_.segments.empty() || ring_.segment_start(item.position) != mark_.segments.back().position) {
+                if (!mark_.segments.empty()) room -= std::min(room, segment_bytes() - bytes_before);
+                bytes_before = 0;
                 start_segment(ring_.segment_start(item.position));
             }
             take(item);
-            result_.more = item.position >= pause || new_contexts_.group().keys.size() >= keys_per_stretch;
+            result_.more = item.position >= pause || new_contexts_.group().keys.size() >= keys_per_stretch ||
+                           segment_bytes() - bytes_before >= room;
         }
         if (result_.more) {
             result_.fraction_done =
                 static_cast<double>(mark_.position - oldest) / static_cast<double>(reader_.end() - oldest);
         }
+    }
+
+    [[nodiscard]] uint64_t history_bytes() const {
+        const spool::Identity& identity = reader_.identity();
+        return identity.history_bytes > 0 ? identity.history_bytes : identity.max_bytes;
+    }
+
+    [[nodiscard]] uint64_t held_bytes() const {
+        uint64_t bytes = 0;
+        for (const SegmentMark& segment : mark_.segments) bytes += segment.bytes;
+        return bytes;
+    }
+
+    // Of the last one, with what is not written yet.
+    [[nodiscard]] uint64_t segment_bytes() const { return mark_.segments.back().bytes + new_contexts_.group().bytes; }
+
+    // How much may be added before older calls must be dropped. History that is due still takes its room.
+    [[nodiscard]] uint64_t room_in_trace() const {
+        const uint64_t beyond_history = std::max(history_bytes() / 3, least_bytes_per_stretch);
+        return result_.needs_drop ? beyond_history
+                                  : beyond_history + history_bytes() - std::min(history_bytes(), held_bytes());
     }
 
     void start_segment(Position start) {
@@ -220,7 +257,8 @@ private:
                 const auto piece = decode<spool::DataPiece>(item.body);
                 write_data(database_, piece);
                 if (piece.offset == 0) uses_.push_back(piece.key);
-                break;
+                mark_.segments.back().bytes += 2 * bytes_per_event + bytes_for_body(item.body.size());
+                return;
             }
             case RecordKind::step: end_step(item.position, decode<spool::StepRecord>(item.body)); break;
             case RecordKind::progress: return advance(decode<spool::AboutCall<spool::ProgressRecord>>(item.body));
@@ -237,7 +275,7 @@ private:
             }
             default: return;  // a later Lockstep wrote it
         }
-        mark_.segments.back().bytes += bytes_per_event + bytes_for_body(item.body.size());
+        mark_.segments.back().bytes += bytes_for_event(item.body.size());
     }
 
     void end_step(Position position, const spool::StepRecord& step) {
@@ -372,11 +410,9 @@ private:
     }
 
     void keep_within_cap() {
-        uint64_t bytes = 0;
-        for (const SegmentMark& segment : mark_.segments) bytes += segment.bytes;
+        uint64_t bytes = held_bytes();
         auto kept = mark_.segments.begin();
-        while (mark_.segments.end() - kept > 1 &&
-               (kept->position < reader_.oldest() || bytes > reader_.identity().max_bytes)) {
+        while (mark_.segments.end() - kept > 1 && (kept->position < reader_.oldest() || bytes > history_bytes())) {
             bytes -= kept++->bytes;
         }
         if (kept == mark_.segments.begin()) return;
@@ -386,6 +422,7 @@ private:
 
     void let_go_before(const SegmentMark& first_staying, const std::string& what_happened) {
         note_due(database_, process_.id, first_staying);
+        result_.needs_drop = true;
         add_gap({GapKind::history_dropped, what_happened + " to stay within " +
                                                bytes_text(static_cast<int64_t>(reader_.identity().max_bytes)) +
                                                " per process; raise --max-size to keep more."});
@@ -413,10 +450,11 @@ private:
             add_gap({GapKind::cut_short, "Recording stopped early, because the spool could not be written: " +
                                              spool::failure_text(reader_.failure()) + "."});
         }
+        const bool may_lack_end = reader_.may_lack_end() && reader_.failure() == 0;
+        if (may_lack_end) add_gap(copier_lost_gap());
         note_snapshot();
-        process_.waits.clear();
         // A wait that comes after calls which are missing would be misread.
-        if (reader_.failure() != 0 || mark_.problem) return;
+        if (reader_.failure() != 0 || mark_.problem || may_lack_end) return;
         for (const spool::RawWait& wait : reader_.waits()) add_wait(wait);
     }
 

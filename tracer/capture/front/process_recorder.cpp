@@ -17,13 +17,13 @@
 #include "capture/front/mpi_library.hpp"
 #include "capture/front/sole_reporter.hpp"
 #include "capture/front/thread_numbers.hpp"
-#include "capture/front/unseen_child.hpp"
 #include "capture/payload/payload_recorder.hpp"
 #include "capture/stacks/failures.hpp"
 #include "capture/stacks/sampler.hpp"
 #include "interface/variables.hpp"
 #include "model/error.hpp"
 #include "model/text.hpp"
+#include "spool/unseen_child.hpp"
 
 namespace lockstep::capture {
 namespace {
@@ -70,6 +70,7 @@ void ProcessRecorder::open_spool(const Membership& membership) {
     if (!wanted.starts_with('/') && starting_folder[0] == '/') wanted = starting_folder + ("/" + wanted);
     trace_ = wanted = absolute(wanted);
     trace_ = spool::claim_or_rename(wanted, run_id);
+    const std::string copier = own_folder() + "/lockstep/lockstep-copier";
     start_unnumbered_threads([&] {
         writer_ =
             spool::Writer::open({.trace = trace_,
@@ -89,7 +90,8 @@ void ProcessRecorder::open_spool(const Membership& membership) {
                                          list_offered_targets();
                                          look_at_devices();
                                          collect_payloads();
-                                     }})
+                                     },
+                                 .copier = copier})
                 .release();
     });
     if (settings().payload != PayloadMode::none) {
@@ -97,6 +99,10 @@ void ProcessRecorder::open_spool(const Membership& membership) {
             new PayloadRecorder{*writer(), *this, configuration_.max_bytes, own_folder() + "/lockstep/scan.fatbin"};
     }
     if (membership.rank != 0) return;
+    if (const int error = writer()->copier_error(); error != 0) {
+        const std::string cause = error == ECHILD ? "it would become a child of this process" : std::strerror(error);
+        warn("cannot start " + copier + ": " + cause + ". The job is recorded, but SIGKILL may lose its last second");
+    }
     if (trace_ != wanted) {
         warn(wanted + " belongs to another run, so this one is recorded to " + trace_);
     } else if (!settings().supervised) {
@@ -266,7 +272,7 @@ void ProcessRecorder::report_guard_stop(std::string_view reason) noexcept {
 void ProcessRecorder::run_lockstep(std::vector<std::string> arguments) {
     const std::string program = own_folder().substr(0, own_folder().rfind('/')) + "/bin/lockstep";
     arguments.insert(arguments.begin(), program);
-    if (const int error = run_unseen(std::move(arguments), error_stream_.is_safe()); error != 0) {
+    if (const int error = spool::run_unseen(std::move(arguments), error_stream_.is_safe()); error != 0) {
         warn("cannot start " + program + ": " + std::strerror(error) + ". Nothing is lost; run: lockstep check " +
              shell_quoted(trace_));
     }

@@ -107,7 +107,7 @@ Configuration read_configuration() {
         }
     }
     // A segment must hold a call's stack, that of its communicator, and much else.
-    settings.most_call_site_bytes = std::min<size_t>(settings.most_call_site_bytes, result.max_bytes / 128);
+    settings.most_call_site_bytes = std::min<size_t>(settings.most_call_site_bytes, result.max_bytes / 256);
     return result;
 }
 
