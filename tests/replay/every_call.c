@@ -10,6 +10,8 @@
 #endif
 
 enum { room = 256 };
+
+static int under_intel_mpi(void) { return getenv("I_MPI_HYDRA_UUID") != NULL; }
 static int me;
 static double in[room], out[room], other[room];
 
@@ -101,7 +103,7 @@ static void requests(MPI_Comm second) {
     MPI_Allreduce_init(in, out, 3, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD, MPI_INFO_NULL, &pair[0]);
     MPI_Bcast_init(other, 2, MPI_DOUBLE, 3, MPI_COMM_WORLD, MPI_INFO_NULL, &pair[1]);
     // Intel MPI hangs if the ranks start them in different orders, which MPI allows.
-    const int first_started = getenv("I_MPI_HYDRA_UUID") ? 0 : me % 2;
+    const int first_started = under_intel_mpi() ? 0 : me % 2;
     for (int round = 0; round < 2; round++) {
         refill();
         MPI_Start(&pair[first_started]);
@@ -113,7 +115,8 @@ static void requests(MPI_Comm second) {
 
 static void topologies(void) {
     MPI_Comm grid, row, ring, star;
-    MPI_Cart_create(MPI_COMM_WORLD, 2, (int[]){2, 2}, (int[]){1, 0}, 0, &grid);
+    // Where one rank is the neighbour on both sides, Intel MPI swaps its two blocks.
+    MPI_Cart_create(MPI_COMM_WORLD, 2, (int[]){2, 2}, (int[]){!under_intel_mpi(), 0}, 0, &grid);
     refill(), MPI_Neighbor_alltoall(in, 2, MPI_DOUBLE, out, 2, MPI_DOUBLE, grid);
     MPI_Cart_sub(grid, (int[]){0, 1}, &row);
     refill(), MPI_Neighbor_allgather(in, 3, MPI_DOUBLE, out, 3, MPI_DOUBLE, row);

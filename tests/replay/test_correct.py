@@ -42,6 +42,14 @@ def test_the_launchers_own_library_gives_the_recorded_result(mpi, every_call, tr
     assert query(trace, libraries) == query(every_call, libraries)
 
 
+@pytest.mark.every_mpi(abi="mpiabi")
+def test_a_trace_replays_by_default_under_the_abi_that_recorded_it(mpi, every_call, trace):
+    assert replay(every_call, "--seq", "2-6", "--comm", "MPI_COMM_WORLD", "-o", trace)["outcome"] == "clean"
+    ((library,),) = query(trace, "select distinct library from processes")
+    assert library.startswith("Open MPI") == (mpi.abi == "openmpi")
+    assert library.endswith("(standard ABI)") == (mpi.abi == "mpiabi")
+
+
 def test_seeded_data_replays_clean(mpi, every_call, trace):
     assert lockstep("strip", every_call, "-o", trace).returncode == 0
     result = replay(trace, "--all")
