@@ -25,7 +25,7 @@ def record_unfolded(trace, scenario):
 
 def test_an_early_error_is_told_at_once_and_outlives_its_history(mpi, trace, background, tmp_path):
     run = background(
-        "-o", trace, "--max-size", "128K", "--", *mpi.command(3, mpi.compile(SOURCE), "early_error", tmp_path)
+        "-o", trace, "--max-size", "256K", "--", *mpi.command(3, mpi.compile(SOURCE), "early_error", tmp_path)
     )
     run.wait_to_say("error: dtype mismatch in Allreduce #20")
     assert "the job is still running" in run.said()

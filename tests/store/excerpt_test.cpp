@@ -164,7 +164,7 @@ TEST_F(Excerpt, AnOverrunIsALossAndDeletesNothing) {
     rank.calls(5000);
     fold_without_dropping();
     EXPECT_TRUE(history_is_due(*open_trace_database(path)));
-    EXPECT_GE(history_limits(*open_trace_database(path)).at(0), 100);
+    EXPECT_EQ(history_limits(*open_trace_database(path)), std::vector<CallNumber>{100});
     const int64_t end = call_ends(*open_trace_database(path)).at(0);
     ASSERT_EQ(stored(), NumberSet(0, end));
     EXPECT_EQ(load({{0, end}}).processes[0].losses, Indexes{100});

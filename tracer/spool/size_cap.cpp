@@ -10,6 +10,8 @@ namespace {
 
 // An empty trace, and the journal of a change to most of its tables.
 constexpr uint64_t least_trace_bytes = uint64_t{256} << 10;
+// Enough for the calls of the smallest log.
+constexpr uint64_t least_history_bytes = uint64_t{24} << 10;
 
 uint64_t page_bytes() { return static_cast<uint64_t>(sysconf(_SC_PAGESIZE)); }
 
@@ -46,7 +48,7 @@ void share_out_cap(const WriterOptions& options, Identity& identity) {
     // all.
     const uint64_t segment = std::clamp(std::bit_floor(cap / 24), 2 * page_bytes(), largest_segment_bytes);
     identity.ring = {log_start, segment / sizeof(Slot), std::max<uint64_t>(room / 2 / segment, 3)};
-    identity.history_bytes = room / 5;
+    identity.history_bytes = std::max(room / 5, least_history_bytes);
 }
 
 }  // namespace lockstep::spool

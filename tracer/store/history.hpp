@@ -35,7 +35,7 @@ struct SegmentMark {
 };
 
 // Generous guesses at what things take in a trace, for keeping it within the size cap.
-inline constexpr uint64_t bytes_per_call = 16;
+inline constexpr uint64_t bytes_per_call = 12;
 inline constexpr uint64_t bytes_per_message = 20;
 inline constexpr uint64_t bytes_per_event = 32;
 inline constexpr uint64_t bytes_per_context = 64;

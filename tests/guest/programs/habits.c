@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -179,7 +180,11 @@ static void truncated_spool(void) {
     EXPECT(rank != 0 || glob(pattern, 0, NULL, &files) == 0);
     if (strcmp(arguments[4], "handles") == 0) signal(SIGBUS, recover);
     if (sigsetjmp(recovery, 1) != 0) say("the handler got the tracer's fault\n"), exit(1);
+    struct stat before, now;
+    EXPECT(rank != 0 || stat(files.gl_pathv[0], &before) == 0);
     barriers(5000);
+    // A copier may not have brought them to the file yet.
+    while (rank == 0 && stat(files.gl_pathv[0], &now) == 0 && now.st_size < before.st_size + 100000) usleep(1000);
     EXPECT(rank != 0 || truncate(files.gl_pathv[0], atol(arguments[2])) == 0);
     if (strcmp(arguments[3], "idle") == 0) wait_for_file("go");
     barriers(30000);
