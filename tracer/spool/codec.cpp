@@ -11,23 +11,49 @@ namespace lockstep::spool {
 
 static_assert(std::endian::native == std::endian::little, "spools and traces are little-endian");
 
+constexpr size_t longest_number = 10;
+
 uint64_t checksum(std::string_view bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
 
-void Encoder::put_number(uint64_t number) {
-    for (; number >= 0x80; number >>= 7) bytes.push_back(static_cast<char>(number | 0x80));
-    bytes.push_back(static_cast<char>(number));
+void ByteSink::spill() { spilled_.append(room_, std::exchange(used_, 0)); }
+
+void ByteSink::put_long_number(uint64_t number) {
+    if (used_ > sizeof room_ - longest_number) [[unlikely]]
+        spill();
+    size_t used = used_;
+    for (; number >= 0x80; number >>= 7) room_[used++] = static_cast<char>(number | 0x80);
+    room_[used] = static_cast<char>(number);
+    used_ = used + 1;
 }
 
-void Encoder::put(Key key) { bytes.append(reinterpret_cast<const char*>(&key.value), sizeof key.value); }
+void ByteSink::put_bytes(std::string_view bytes) {
+    if (bytes.size() <= sizeof room_ - used_) {
+        used_ += bytes.copy(room_ + used_, bytes.size());
+    } else {
+        spill();
+        spilled_ += bytes;
+    }
+}
+
+std::string_view ByteSink::bytes() {
+    if (spilled_.empty()) return {room_, used_};
+    spill();
+    return spilled_;
+}
+
+void Encoder::put(Key key) { fields_.put_bytes({reinterpret_cast<const char*>(&key.value), sizeof key.value}); }
 
 void Encoder::put(const std::string& text) {
     put_number(text.size());
-    bytes += text;
+    fields_.put_bytes(text);
 }
 
-std::string Encoder::finish() && {
-    if (!additions_.empty()) put(additions_);
-    return std::move(bytes);
+std::string_view Encoder::finish() {
+    if (addition_count_ > 0) {
+        put_number(std::exchange(addition_count_, 0));
+        fields_.put_bytes(additions_.bytes());
+    }
+    return fields_.bytes();
 }
 
 std::vector<Addition> Decoder::trailing_additions() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -68,22 +69,75 @@ template <typename Value>
 template <typename Value>
 [[nodiscard]] Value decode(std::string_view bytes);
 
+// Gathers bytes, and takes no memory for the first few hundred. Most values are that small, and a job writes many.
+class ByteSink {
+public:
+    void put_number(uint64_t number) {
+        if (number >= 0x80 || used_ == sizeof room_) [[unlikely]]
+            return put_long_number(number);
+        room_[used_++] = static_cast<char>(number);
+    }
+    void put_bytes(std::string_view bytes);
+    // The number as a text, which is its length and then its bytes.
+    void put_as_text(uint64_t number) {
+        put_number((std::bit_width(number | 1) + 6) / 7);
+        put_number(number);
+    }
+    // It lasts until the next change.
+    [[nodiscard]] std::string_view bytes();
+
+private:
+    void put_long_number(uint64_t number);
+    void spill();
+
+    std::string spilled_;
+    size_t used_ = 0;
+    char room_[256];
+};
+
 class Encoder {
 public:
     template <typename... Values>
     void operator()(const Values&... values) {
         (put(values), ...);
     }
-    // The bytes, with the added fields after them.
-    [[nodiscard]] std::string finish() &&;
-    std::string bytes;
+    // The bytes, with the added fields after them. They last as long as the encoder.
+    [[nodiscard]] std::string_view finish();
 
 private:
+    template <typename Value>
+    static uint64_t as_number(Value value) {
+        if constexpr (std::is_signed_v<Value>) {
+            return static_cast<uint64_t>(value) << 1 ^ static_cast<uint64_t>(int64_t{value} >> 63);
+        } else {
+            return static_cast<uint64_t>(value);
+        }
+    }
+    // As an Addition.
     template <typename... Fields>
     void put(const Added<Fields...>& more) {
-        std::apply([&](const auto&... field) { additions_.push_back({structures_, {encode(field)...}}); }, more.fields);
+        ++addition_count_;
+        additions_.put_number(structures_);
+        additions_.put_number(sizeof...(Fields));
+        std::apply([&](const auto&... field) { (put_added(field), ...); }, more.fields);
     }
-    void put_number(uint64_t number);
+    template <typename Field>
+    void put_added(const Field& field) {
+        if constexpr (requires { field.capacity(); }) {
+            // A list or a text, which is then only its length.
+            if (field.empty()) return additions_.put_as_text(0);
+        }
+        if constexpr (std::is_class_v<Field>) {
+            Encoder apart;
+            apart(field);
+            const std::string_view bytes = apart.finish();
+            additions_.put_number(bytes.size());
+            additions_.put_bytes(bytes);
+        } else {
+            additions_.put_as_text(as_number(field));
+        }
+    }
+    void put_number(uint64_t number) { fields_.put_number(number); }
     void put(Key key);
     void put(const std::string& text);
     template <typename Value>
@@ -101,15 +155,15 @@ private:
         if constexpr (std::is_class_v<Value>) {
             Layout<Value>::fields(*this, value);
             ++structures_;
-        } else if constexpr (std::is_signed_v<Value>) {
-            put_number(static_cast<uint64_t>(value) << 1 ^ static_cast<uint64_t>(int64_t{value} >> 63));
         } else {
-            put_number(static_cast<uint64_t>(value));
+            put_number(as_number(value));
         }
     }
 
+    ByteSink fields_;
+    ByteSink additions_;
     uint64_t structures_ = 0;
-    std::vector<Addition> additions_;
+    uint64_t addition_count_ = 0;
 };
 
 // Throws Damage where the bytes end early or a value is out of its type's range.
@@ -183,7 +237,7 @@ template <typename Value>
 [[nodiscard]] std::string encode(const Value& value) {
     Encoder encoder;
     encoder(value);
-    return std::move(encoder).finish();
+    return std::string{encoder.finish()};
 }
 
 template <typename Value>

@@ -63,7 +63,7 @@ Journal::Journal(Log& log, bool use_counter, LibraryRecord library)
     start_segment();
 }
 
-void Journal::add(RecordKind kind, const std::string& body) {
+void Journal::add(RecordKind kind, std::string_view body) {
     const Slot head = Slot::make(batch_end(), Tag::record, body.size(), record_stamp(kind, body));
     const size_t start = batch_.size();
     batch_.resize(start + head.span());
@@ -231,7 +231,7 @@ std::string Journal::library_record() const {
     return encode(LibraryRecord{library_.library, library_.threads_call, log_.calls_entered()});
 }
 
-void Journal::write(RecordKind kind, const std::string& body) {
+void Journal::write(RecordKind kind, std::string_view body) {
     if (body.size() > log_.ring().segment_slots * sizeof(Slot) / 2) return add_gap(oversize_gap());
     write_batch([&] { add(kind, body); });
 }

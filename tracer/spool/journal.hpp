@@ -29,7 +29,7 @@ public:
     void observe(ObservationRecord observation, const CallSite* call_site);
     void add_gap(const Gap& gap);
     void add_library(std::string_view library, bool threads_call);
-    void write(RecordKind kind, const std::string& body);
+    void write(RecordKind kind, std::string_view body);
 
     // Whether data was stored recently enough to outlast the calls that are about to refer to it.
     [[nodiscard]] bool has_data(uint64_t key) const;
@@ -41,7 +41,7 @@ private:
     void write_batch(Fill fill);
     void start_segment();
     [[nodiscard]] Position batch_end() const { return log_.next() + batch_.size(); }
-    void add(RecordKind kind, const std::string& body);
+    void add(RecordKind kind, std::string_view body);
     [[nodiscard]] std::string library_record() const;
     void add_comm_end(const CommEnd& comm_end);
     Key add_fingerprint(const Fingerprint& fingerprint);

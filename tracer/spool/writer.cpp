@@ -147,7 +147,8 @@ struct Writer::State {
 
 Writer::Writer(WriterOptions options)
     : use_counter_{has_steady_counter() && !variable_is("LOCKSTEP_CLOCK", "monotonic")},
-      state_{std::make_unique<State>(std::move(options), use_counter_, window_)} {
+      state_{std::make_unique<State>(std::move(options), use_counter_, window_)},
+      stopped_{&state_->stopped} {
     const auto beat = [this] {
         if (state_->options.on_beat && recording()) state_->options.on_beat();
         state_->beat();
@@ -175,8 +176,6 @@ std::unique_ptr<Writer> Writer::open(WriterOptions options) {
 }
 
 Writer::~Writer() { close(); }
-
-bool Writer::recording() const noexcept { return !state_->stopped.load(std::memory_order_relaxed); }
 
 int Writer::copier_error() const noexcept { return state_->log.copier_error(); }
 
@@ -243,9 +242,13 @@ void Writer::fail(Position call, const CallError& error) noexcept {
     state_->exclusively([&] { state_->journal.write(RecordKind::error, encode(AboutCall<CallError>{call, error})); });
 }
 
-void Writer::payload(Position call, const Payload& payload) noexcept {
+[[gnu::flatten]] void Writer::payload(Position call, const Payload& payload) noexcept {
     if (call == no_position) return;
-    state_->exclusively([&] { state_->journal.write(RecordKind::payload, encode(AboutCall<Payload>{call, payload})); });
+    state_->exclusively([&] {
+        Encoder encoder;
+        encoder(AboutCall<const Payload&>{call, payload});
+        state_->journal.write(RecordKind::payload, encoder.finish());
+    });
 }
 
 void Writer::advance(Position call, Stage stage, int64_t monotonic_ns) noexcept {

@@ -83,9 +83,9 @@ public:
     // A job never destroys its writer, since other threads and exit handlers may still call it.
     ~Writer();
 
-    [[nodiscard]] bool recording() const noexcept;
     // The errno that kept a copier from starting, or 0.
     [[nodiscard]] int copier_error() const noexcept;
+    [[nodiscard]] bool recording() const noexcept { return !stopped_->load(std::memory_order_relaxed); }
 
     // Null once the recording has stopped.
     [[nodiscard]] CommEndPtr open_comm_end(CommEnd comm_end) noexcept;
@@ -189,14 +189,15 @@ private:
         }
         window_.publish(position, Slot::make(position, tag, position - call, when));
     }
-    Position enter_slowly(Context& context, int64_t seq, uint64_t when) noexcept;
-    void mark_slowly(Tag tag, Position call, uint64_t when) noexcept;
-    bool define_slowly(Context& context) noexcept;
-    void define_slowly(const CallSite& call_site) noexcept;
+    [[gnu::cold]] Position enter_slowly(Context& context, int64_t seq, uint64_t when) noexcept;
+    [[gnu::cold]] void mark_slowly(Tag tag, Position call, uint64_t when) noexcept;
+    [[gnu::cold]] bool define_slowly(Context& context) noexcept;
+    [[gnu::cold]] void define_slowly(const CallSite& call_site) noexcept;
 
     Window window_;
     bool use_counter_ = false;
     std::unique_ptr<State> state_;
+    const std::atomic<bool>* stopped_;  // the state's
 };
 
 }  // namespace lockstep::spool

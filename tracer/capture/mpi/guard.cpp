@@ -126,7 +126,7 @@ std::string encode_call(const KnownCall& known_call) {
     const Neighbors neighbors = known_call.comm->neighbors ? *known_call.comm->neighbors : Neighbors{};
     spool::Encoder encoder;
     encoder(keys, bodies, neighbors.sources, neighbors.destinations);
-    return std::move(encoder.bytes);
+    return std::string{encoder.finish()};
 }
 
 void decode_call(std::string_view bytes, Fingerprint& call, Neighbors& neighbors) {

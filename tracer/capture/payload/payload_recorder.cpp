@@ -67,7 +67,7 @@ void PayloadRecorder::record_input(Call call, Payload& payload, const Region& in
     if (input.stream) return queue(call, payload, input, /*is_input=*/true);
     std::optional<Reading> reading = read_region(input, call.keeps_data ? most_data_bytes_ : 0);
     if (!reading) return;
-    payload.input_key = keep_data(*reading);
+    if (call.keeps_data) payload.input_key = keep_data(*reading);
     if (input.training != nullptr)
         note_training(payload, *input.training, reading->whole, scan_training_on_host(*input.training));
     note_input(payload, std::move(*reading));
@@ -84,7 +84,7 @@ void PayloadRecorder::record_output(Call call, Payload& payload, const Region& o
     payload.input_changed = again && again->checksums != payload.sent;
     std::optional<Reading> reading = read_region(output, call.keeps_data ? most_data_bytes_ : 0);
     if (reading) {
-        payload.output_key = keep_data(*reading);
+        if (call.keeps_data) payload.output_key = keep_data(*reading);
         payload.received = std::move(reading->checksums);
     }
     if (reading || payload.input_changed) writer_.payload(call.index, payload);

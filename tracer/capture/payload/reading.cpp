@@ -97,6 +97,17 @@ Scan read_block(const Block& block, std::vector<std::byte>* packed) {
     return scan;
 }
 
+// Most calls pass a few numbers side by side, which need none of the general case's lists. Empty for all others.
+std::span<const std::byte> few_dense_bytes(const Region& region) {
+    constexpr int64_t most_items = 1024;
+    const Buffer& buffer = *region.buffer;
+    if (buffer.blocks || buffer.tensor || region.peers > 1 || region.address == nullptr) return {};
+    const Datatype* const type = buffer.type.get();
+    if (type == nullptr || !type->layout_known || !type->dense || type->signature.bytes > most_items) return {};
+    if (buffer.count < 0 || buffer.count > most_items) return {};
+    return {static_cast<const std::byte*>(region.address), static_cast<size_t>(buffer.count * type->signature.bytes)};
+}
+
 }  // namespace
 
 void Summary::add_run(const Scan& scan, uint64_t run_bytes) {
@@ -116,6 +127,14 @@ std::optional<Reading> read_region(const Region& region, uint64_t keep_up_to_byt
     const Memory memory = buffer.device.memory;
     const bool on_host = memory == Memory::host || memory == Memory::pinned;
     if (!on_host && buffer.total_count() != 0) return std::nullopt;
+
+    if (const std::span few = few_dense_bytes(region); !few.empty() && keep_up_to_bytes == 0) {
+        std::optional<Reading> reading{std::in_place};
+        reading->whole = scan_on_host(few, format_of(buffer.type->dtype));
+        reading->checksums = std::vector{reading->whole.checksum(few.size())};
+        reading->bytes = few.size();
+        return reading;
+    }
 
     std::vector<std::byte> in_order;
     const Tensor* tensor = buffer.tensor.get();

@@ -65,8 +65,7 @@ LOCKSTEP_SHARED TileSum sum_rows(const unsigned char* data, uint64_t bytes, uint
         terms[offset % row_bytes / word_bytes] += term_of<OneWord>(word, row_keys.keys[rows]);
         result.has_non_finite |= (exponent_carries(word, format) & sign_bits(format)) != 0;
     }
-    const uint64_t strands = rows > 0 ? tile_strands : (bytes + word_bytes - 1) / word_bytes;
-    for (uint64_t strand = 0; strand < strands; ++strand)
+    for (uint64_t strand = 0; strand < tile_strands; ++strand)
         result.sum += strand_hash(terms[strand], tile * tile_strands + strand);
     uint64_t signs[sizeof carries / word_bytes];
     const Words all_signs = carries & sign_bits(format);
@@ -75,8 +74,20 @@ LOCKSTEP_SHARED TileSum sum_rows(const unsigned char* data, uint64_t bytes, uint
     return result;
 }
 
+// Within the first row, each strand is one word.
+LOCKSTEP_SHARED TileSum sum_words(const unsigned char* data, uint64_t bytes, uint64_t tile, FloatFormat format) {
+    TileSum result;
+    for (uint64_t strand = 0; strand * word_bytes < bytes; ++strand) {
+        const uint64_t word = word_at(data, bytes, strand * word_bytes);
+        result.sum += strand_hash(term_of<OneWord>(word, row_keys.keys[0]), tile * tile_strands + strand);
+        result.has_non_finite |= (exponent_carries(word, format) & sign_bits(format)) != 0;
+    }
+    return result;
+}
+
 // The loops are faster where their length is a constant.
 LOCKSTEP_SHARED TileSum sum_tile(const unsigned char* data, uint64_t bytes, uint64_t tile, FloatFormat format) {
+    if (bytes < row_bytes) return sum_words(data, bytes, tile, format);
     return bytes == tile_bytes ? sum_rows(data, tile_bytes, tile, format) : sum_rows(data, bytes, tile, format);
 }
 
