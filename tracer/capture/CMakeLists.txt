@@ -23,7 +23,7 @@ add_dependencies(lockstep_preload lockstep_copier)
 file(GLOB back_end_sources CONFIGURE_DEPENDS mpi/*.cpp)
 # Loading two arguments at once, just after they were stored one by one, stalls the processor for about 10 ns.
 set_source_files_properties(mpi/collective_hooks.cpp mpi/point_to_point_hooks.cpp mpi/completion_hooks.cpp
-                            mpi/requests.cpp mpi/messages.cpp front/recorded_waits.cpp front/message_recorder.cpp
+                            mpi/requests.cpp mpi/footprints.cpp mpi/messages.cpp front/recorded_waits.cpp front/recorded_messages.cpp
                             PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
 foreach(abi IN LISTS LOCKSTEP_MPIS)
   # Linking MPI would bring a second copy into a job that runs on another version.

@@ -15,7 +15,7 @@ MessageWriter::MessageWriter(Writer& writer, Series series)
       series_{series},
       ring_{series == Series::mpi ? writer.open_message_ring() : nullptr},
       keeps_all_{ring_ == nullptr || writer.message_area().keeps_all},
-      mask_{static_cast<int64_t>(writer.message_area().capacity) - 1},
+      mask_{ring_ != nullptr ? static_cast<int64_t>(writer.message_area().capacity) - 1 : -1},
       flush_due_{ring_ != nullptr && keeps_all_ ? mask_ : -1} {}
 
 // The older half has had time to end.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 
 #include "spool/message_ring.hpp"
@@ -20,29 +21,34 @@ public:
     [[nodiscard]] Message& start() {
         if (posted_ == flush_due_) [[unlikely]]
             flush();
-        return ring_ != nullptr ? ring_->messages[posted_ & mask_] : hold(posted_);
+        if (ring_ == nullptr) [[unlikely]]
+            return hold(posted_);
+        return ring_->messages[posted_ & mask_];
     }
     void post() {
         ++posted_;
-        if (ring_ == nullptr) return write_held(posted_ - 1);
+        if (ring_ == nullptr) [[unlikely]]
+            return write_held(posted_ - 1);
         __atomic_store_n(&ring_->head.posted, posted_, __ATOMIC_RELEASE);
         note_change();
     }
 
     // A message that may yet end, to be changed and then saved. Null if it is no longer kept.
     [[nodiscard]] Message* find(MessageNumber number) {
-        return is_in_ring(number) ? &ring_->messages[number & mask_] : find_held(number);
+        if (number < first_in_ring()) [[unlikely]]
+            return find_held(number);
+        return &ring_->messages[number & mask_];
     }
     void save(MessageNumber number, Message& message, MessageState state) {
         std::atomic_thread_fence(std::memory_order_release);
         message.state = state;
-        is_in_ring(number) ? note_change() : write_held(number);
+        if (number < first_in_ring()) [[unlikely]]
+            return write_held(number);
+        note_change();
     }
 
 private:
-    [[nodiscard]] bool is_in_ring(MessageNumber number) const {
-        return ring_ != nullptr && number >= flushed_ && posted_ - number <= mask_;
-    }
+    [[nodiscard]] MessageNumber first_in_ring() const { return std::max(flushed_, posted_ - mask_); }
     void note_change() { __atomic_store_n(&ring_->head.changes, ++changes_, __ATOMIC_RELEASE); }
     void flush();
     Message& hold(MessageNumber number);
@@ -53,7 +59,7 @@ private:
     Series series_;
     MessageRing* ring_;
     bool keeps_all_;
-    int64_t mask_;
+    int64_t mask_;  // -1 without a ring
     MessageNumber posted_ = 0;
     MessageNumber flushed_ = 0;
     MessageNumber flush_due_;

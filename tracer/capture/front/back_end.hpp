@@ -53,7 +53,9 @@ struct Invocation {
     const Hook* hook = nullptr;
     Thread* thread = nullptr;
     const void* return_address = nullptr;
-    uint64_t site = 0;          // tells paths apart, those in interpreted code too; only if the hook needs_path
+    // These two only if the hook needs_path.
+    uint64_t site = 0;          // tells paths apart, those in interpreted code too
+    uint64_t ticks = 0;         // when the call came; 0 while nothing is recorded
     bool from_fortran = false;  // through a Fortran binding, which may pass copies of arrays
 
     // How far the call got, should the tracer's own work throw.
@@ -97,6 +99,14 @@ public:
                                                               const void* return_address) noexcept = 0;
     // Runs `start`, and leaves the threads that it starts out of the numbering of the program's own.
     virtual void start_helper_threads(const std::function<void()>& start) = 0;
+    // As in Recorder, with an Invocation's ticks: reading the clock is the largest part of recording a call.
+    virtual Call enter_at(Prepared& call, uint64_t ticks) noexcept = 0;
+    // `started_by` is the call that starts a persistent request.
+    virtual Call post_at(Prepared& as, const Envelope& envelope, Prepared* started_by, uint64_t ticks) noexcept = 0;
+    virtual void begin_wait_at(const Blocked& wait, uint64_t ticks) noexcept = 0;
+    // For a call that completed in the wait that the thread has just ended.
+    virtual void exit_with_wait(Call call) noexcept = 0;
+    [[nodiscard]] virtual uint64_t ticks_in(int64_t ns) noexcept = 0;
     // After begin_wait. If the wait lasts, another thread asks for its targets, until they are withdrawn.
     virtual void offer_targets(const LateTargets& targets) noexcept = 0;
     virtual void withdraw_targets(const LateTargets& targets) noexcept = 0;

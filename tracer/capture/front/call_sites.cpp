@@ -25,32 +25,39 @@ size_t bytes_of(const spool::Frame& frame) {
 
 }  // namespace
 
-const CallSites::Stack* CallSites::stack_at(uint64_t key) {
-    Recent& recent = recent_[key >> 56];
-    if (recent.key == key) return recent.stack;
+inline const CallSites::Recent* CallSites::candidate_at(uint64_t key) {
+    const Recent& recent = recent_[key >> 56];
+    return recent.key == key ? &recent : recall(key);
+}
+
+const CallSites::Recent* CallSites::recall(uint64_t key) {
     const auto found = stacks_.find(key);
     if (found == stacks_.end()) return nullptr;
-    recent = {key, &found->second};
-    return recent.stack;
+    const Stack& stack = found->second;
+    return &(recent_[key >> 56] = {key, std::span{stack.slots}.subspan(stack.shared_slots),
+                                   stack.from_python ? 0 : stack.known.key, &stack});
 }
 
 const CallSites::Known& CallSites::search(const void* return_address, uint64_t key) {
-    if (frames_ > most_frames) *this = {};
-    const Stack* stack = stack_at(key);
+    if (frames_ > most_frames) forget_all();
+    const Recent* candidate = candidate_at(key);
+    std::span<const ReturnSlot> matched;
     ReturnSlot turn;
-    while (stack != nullptr) {
-        const ReturnSlot* const changed = stack->first_changed();
+    while (candidate != nullptr) {
+        const ReturnSlot* const changed = candidate->first_changed();
         if (changed == nullptr) break;
+        matched = {candidate->stack->slots.data(), changed};
         turn = {changed->place, *changed->place};
         key = branch(key, turn.place);
-        stack = stack_at(branch(key, reinterpret_cast<const void*>(turn.word)));
-        if (stack != nullptr) {
-            key = branch(key, reinterpret_cast<const void*>(turn.word));
+        const uint64_t by_word = branch(key, reinterpret_cast<const void*>(turn.word));
+        candidate = candidate_at(by_word);
+        if (candidate != nullptr) {
+            key = by_word;
         } else {
-            stack = stack_at(key);
+            candidate = candidate_at(key);
         }
     }
-    if (stack == nullptr) stack = &learn(return_address, key, turn);
+    const Stack* const stack = candidate != nullptr ? candidate->stack : &learn(return_address, key, matched, turn);
     if (!stack->from_python) return stack->known;
     // A copy, since the listener may run code that makes calls of its own.
     const Known native = stack->known;
@@ -60,13 +67,19 @@ const CallSites::Known& CallSites::search(const void* return_address, uint64_t k
 
 // Beside an array of variable length, the word at the turn may be no return address but the program's data. Such a
 // stack is filed under the place of the word alone.
-const CallSites::Stack& CallSites::learn(const void* return_address, uint64_t key, const ReturnSlot& turn) {
+const CallSites::Stack& CallSites::learn(const void* return_address, uint64_t key, std::span<const ReturnSlot> matched,
+                                         const ReturnSlot& turn) {
     const KeptErrno kept;
     NativeStack unwound = unwind_from(return_address);
     if (std::ranges::count(unwound.slots, turn) > 0) key = branch(key, reinterpret_cast<const void*>(turn.word));
-    Stack stack{std::move(unwound.slots), remember(spool::frames_at(unwound.return_addresses)), unwound.from_python};
+    const auto shared = static_cast<size_t>(std::ranges::mismatch(matched, unwound.slots).in1 - matched.begin());
+    Stack stack{std::move(unwound.slots), shared, remember(spool::frames_at(unwound.return_addresses)),
+                unwound.from_python};
     return stacks_[key] = std::move(stack);
 }
+
+// Apart from `search`, whose frame would otherwise have room for all of this.
+[[gnu::noinline]] void CallSites::forget_all() { *this = {}; }
 
 const CallSites::Known& CallSites::with_python_frames(const Known& native) {
     const uint64_t key = native.key * spread + own_python_key();
@@ -87,7 +100,7 @@ CallSites::Known CallSites::remember(std::vector<spool::Frame> frames) {
 uint64_t path_key(const void* return_address) noexcept {
     if (this_thread.outer.script_site != nullptr) return this_thread.outer.script_site->key;
     const void* const depth = __builtin_frame_address(0);
-    return recorder().safely([&] { return recorder().thread_log().call_sites.find(return_address, depth).key; });
+    return recorder().safely([&] { return recorder().thread_log().call_sites.key_of(return_address, depth); });
 }
 
 spool::CallSitePtr fitting_call_site(std::vector<spool::Frame> frames) {

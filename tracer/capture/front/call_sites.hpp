@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -23,13 +24,16 @@ public:
     };
 
     // For a call that the thread is in. The result lasts until the next one.
-    [[nodiscard, gnu::always_inline]] const Known& find(const void* return_address, const void* depth) {
-        const uint64_t key = branch(reinterpret_cast<uintptr_t>(return_address) * spread, depth);
+    [[nodiscard]] const Known& find(const void* return_address, const void* depth) {
+        return search(return_address, root_key(return_address, depth));
+    }
+    // The same, where the key is enough.
+    [[nodiscard, gnu::always_inline]] uint64_t key_of(const void* return_address, const void* depth) {
+        const uint64_t key = root_key(return_address, depth);
         const Recent& recent = recent_[key >> 56];
-        if (recent.key == key && recent.stack->first_changed() == nullptr && !recent.stack->from_python) {
-            return recent.stack->known;
-        }
-        return search(return_address, key);
+        if (recent.key == key && recent.first_changed() == nullptr && recent.native_key != 0) [[likely]]
+            return recent.native_key;
+        return search(return_address, key).key;
     }
 
 private:
@@ -37,27 +41,36 @@ private:
 
     struct Stack {
         std::vector<ReturnSlot> slots;
+        size_t shared_slots = 0;  // with the candidate before it, so that they have been compared
         Known known;
         bool from_python = false;
+    };
+    struct Recent {
+        uint64_t key = 0;
+        std::span<const ReturnSlot> own_slots;
+        uint64_t native_key = 0;  // that of its Known, unless Python's frames follow
+        const Stack* stack = nullptr;
 
         [[nodiscard]] const ReturnSlot* first_changed() const {
-            for (const ReturnSlot& slot : slots) {
+            for (const ReturnSlot& slot : own_slots) {
                 if (*slot.place != slot.word) return &slot;
             }
             return nullptr;
         }
     };
-    struct Recent {
-        uint64_t key = 0;
-        const Stack* stack = nullptr;
-    };
 
+    static uint64_t root_key(const void* return_address, const void* depth) {
+        return branch(reinterpret_cast<uintptr_t>(return_address) * spread, depth);
+    }
     static uint64_t branch(uint64_t key, const void* place) {
         return ((key ^ key >> 32) + reinterpret_cast<uintptr_t>(place)) * spread | 1;
     }
     const Known& search(const void* return_address, uint64_t key);
-    const Stack* stack_at(uint64_t key);
-    const Stack& learn(const void* return_address, uint64_t key, const ReturnSlot& turn);
+    const Recent* candidate_at(uint64_t key);
+    const Recent* recall(uint64_t key);
+    const Stack& learn(const void* return_address, uint64_t key, std::span<const ReturnSlot> matched,
+                       const ReturnSlot& turn);
+    void forget_all();
     const Known& with_python_frames(const Known& native);
     Known remember(std::vector<spool::Frame> frames);
 

@@ -44,7 +44,7 @@ int call_hidden(Hidden& hidden, const Words& words) {
     return function != nullptr ? call_with(function, words) : report_missing_function(hidden.name);
 }
 
-[[gnu::noinline]] int pass_through(const Invocation& invocation) {
+[[gnu::cold, gnu::noinline]] int pass_through(const Invocation& invocation) {
     static constinit std::atomic<AnyFunction> found[std::size(hooks)] = {};
     std::atomic<AnyFunction>& function = found[invocation.hook - hooks];
     if (function == nullptr) function = find_hidden_function(invocation.hook->name);
@@ -52,9 +52,10 @@ int call_hidden(Hidden& hidden, const Words& words) {
 }
 
 [[gnu::always_inline]] inline uint64_t path_key_of(const Invocation& invocation, Thread& thread) {
-    if (thread.outer.script_site != nullptr) return thread.outer.script_site->key;
+    if (thread.outer.script_site != nullptr) [[unlikely]]
+        return thread.outer.script_site->key;
     ThreadLog& log = thread.log != nullptr ? *thread.log : recorder().thread_log();
-    return log.call_sites.find(invocation.return_address, &invocation).key;
+    return log.call_sites.key_of(invocation.return_address, &invocation);
 }
 
 [[gnu::noinline]] int dispatch(Invocation& invocation) {
@@ -62,7 +63,7 @@ int call_hidden(Hidden& hidden, const Words& words) {
         bind_mpi();
     }
     Thread& thread = this_thread;
-    if (thread.fortran_caller != nullptr) {
+    if (thread.fortran_caller != nullptr) [[unlikely]] {
         invocation.return_address = std::exchange(thread.fortran_caller, nullptr);
         invocation.from_fortran = true;
     }
@@ -70,7 +71,10 @@ int call_hidden(Hidden& hidden, const Words& words) {
     if (invocation.hook->handler == nullptr) return pass_through(invocation);
     invocation.thread = &thread;
     try {
-        if (invocation.hook->needs_path) invocation.site = path_key_of(invocation, thread);
+        if (invocation.hook->needs_path) [[likely]] {
+            invocation.site = path_key_of(invocation, thread);
+            invocation.ticks = ProcessRecorder::now();
+        }
         return invocation.hook->handler(invocation);
     } catch (const std::exception& error) {
         // What comes from inside the call is the program's own, thrown by one of its callbacks.

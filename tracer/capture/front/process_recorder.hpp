@@ -34,7 +34,8 @@ struct CommEnd {
     // A locked instruction waits for the library's last stores to reach the other ranks, so it is avoided where it can
     // be.
     int64_t take_seq() {
-        if (concurrent) return next_seq.fetch_add(1, std::memory_order_relaxed);
+        if (concurrent) [[unlikely]]
+            return next_seq.fetch_add(1, std::memory_order_relaxed);
         const int64_t seq = next_seq.load(std::memory_order_relaxed);
         next_seq.store(seq + 1, std::memory_order_relaxed);
         return seq;
@@ -52,9 +53,9 @@ struct Prepared : std::enable_shared_from_this<Prepared> {
     // The thread whose plain calls `context` describes. A label or a composite makes a call less than plain.
     uint32_t plain_for = no_id;
     bool at_selected_site = false;
-    uint64_t site = 0;                                              // its call site's identity
-    std::array<char, 16> function{};                                // of a message or a wait, as a WaitSlot holds it
-    std::pair<const int32_t, Routes::Route>* last_route = nullptr;  // of a message, with its peer
+    uint64_t site = 0;                // its call site's identity
+    std::array<char, 16> function{};  // of a message or a wait, as a WaitSlot holds it
+    MessageLine messages;
     spool::Context context;
     // The context with a composite's last amendment, which a loop usually makes again.
     std::unique_ptr<spool::Context> amended;
@@ -86,8 +87,19 @@ public:
     // The process as a whole, in process_recorder.cpp.
     const Settings& settings() noexcept override { return configuration_.settings; }
     void join(const Membership& membership) noexcept override;
-    bool recording() noexcept override { return writer() != nullptr && writer()->recording(); }
+    bool recording() noexcept override {
+        const spool::Writer* const spool = writer();
+        return spool != nullptr && spool->recording();
+    }
     int32_t world_rank() noexcept override { return rank_; }
+    // 0 before the spool is open.
+    [[nodiscard]] static uint64_t now() noexcept {
+        const spool::Writer* const spool = writer();
+        return spool != nullptr ? spool->ticks() : 0;
+    }
+    uint64_t ticks_in(int64_t ns) noexcept override {
+        return writer() != nullptr ? static_cast<uint64_t>(static_cast<double>(ns) / writer()->ns_per_tick()) : 0;
+    }
     [[nodiscard]] int32_t world_size() const noexcept { return world_size_; }
     void fold_if_unsupervised() noexcept override {
         save_time_spent();
@@ -131,7 +143,8 @@ public:
     CommEndPtr open_comm_end(const CommEndInfo& info) noexcept override;
     void rename_comm_end(CommEnd& comm_end, std::string_view name) noexcept override;
     PreparedPtr prepare(CommEndPtr comm_end, Fingerprint call, Caller caller) noexcept override;
-    Call enter(Prepared& call) noexcept override;
+    Call enter(Prepared& call) noexcept override { return enter_at(call, 0); }
+    Call enter_at(Prepared& call, uint64_t ticks) noexcept override;
     void exit(Call call) noexcept override;
     void fail(Call call, const CallError& error) noexcept override;
     void queued(Call call, int64_t time_ns) noexcept override;
@@ -147,7 +160,8 @@ public:
     // Its sends and receives, in recorded_messages.cpp.
     PreparedPtr prepare_message(CommEndPtr comm_end, std::string_view function, Fingerprint arguments,
                                 Caller caller) noexcept override;
-    Call post(Prepared& as, const Envelope& envelope, Prepared* started_by) noexcept override;
+    Call post(Prepared& as, const Envelope& envelope) noexcept override;
+    Call post_at(Prepared& as, const Envelope& envelope, Prepared* started_by, uint64_t ticks) noexcept override;
     void end_message(Call message, Prepared& as, const MessageEnd& end) noexcept override;
     void redescribe_message(Call message, Prepared& as, int64_t count) noexcept override;
     void note_cancelling(Call message) noexcept override;
@@ -158,8 +172,10 @@ public:
 
     // What its threads are blocked on, in recorded_waits.cpp.
     void begin_wait(const Blocked& wait) noexcept override;
+    void begin_wait_at(const Blocked& wait, uint64_t ticks) noexcept override;
     void end_wait() noexcept override;
     void exit_after_wait(Call call) noexcept override;
+    void exit_with_wait(Call call) noexcept override;
     void offer_targets(const LateTargets& targets) noexcept override;
     void withdraw_targets(const LateTargets& targets) noexcept override;
     // Shows a wait of a thread's work on a device, until the slot is released. Null if it is not recorded.
@@ -187,9 +203,9 @@ public:
     }
 
 private:
-    [[nodiscard]] spool::Writer* writer() const { return writer_.load(std::memory_order_acquire); }
+    [[nodiscard]] static spool::Writer* writer() { return writer_.load(std::memory_order_acquire); }
     void start_recording(const Membership& membership) noexcept;
-    static ThreadLog& start_thread_log();
+    [[gnu::cold]] static ThreadLog& start_thread_log();
     void open_spool(const Membership& membership);
     void start_lookout();
     void store_ending(Ending ending) noexcept;
@@ -201,12 +217,12 @@ private:
     Call enter_as(Prepared& call, int64_t seq, Nesting nesting) noexcept;
     void collect_payloads() noexcept;
     void save_time_spent() noexcept;
+    [[nodiscard]] MessageRecorder& messages_of(Series series) { return messages_[static_cast<size_t>(series)]; }
     template <typename Work>
-    void with_messages(Series series, const Work& work) noexcept;
-    void show_blocked(ThreadLog& log, const Blocked& wait, std::string_view function,
-                      const spool::CallSite* site) noexcept;
+    void with_messages(MessageRecorder& messages, const Work& work) noexcept;
+    void show_unprepared(const Blocked& wait, uint64_t ticks) noexcept;
 
-    std::atomic<spool::Writer*> writer_ = nullptr;
+    static inline constinit std::atomic<spool::Writer*> writer_ = nullptr;
     std::atomic<PayloadRecorder*> payloads_ = nullptr;  // with --payload
     Configuration configuration_;
     bool every_call_is_unusual_ = false;  // with data to keep

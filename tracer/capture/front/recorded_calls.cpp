@@ -22,8 +22,8 @@ constexpr size_t most_annotated_arrays = 16;
 int64_t next_seq(const Prepared& call) { return call.comm_end ? call.comm_end->next_seq.load() : no_seq; }
 
 [[gnu::always_inline]] inline spool::Position write_entry(spool::Writer& writer, ThreadLog& log, Prepared& call,
-                                                          int64_t seq) {
-    const uint64_t now = writer.ticks();
+                                                          int64_t seq, uint64_t ticks) {
+    const uint64_t now = ticks != 0 ? ticks : writer.ticks();
     log.time.arrive(writer, call.site, now);
     return writer.enter(call.context, seq, now);
 }
@@ -180,14 +180,14 @@ PreparedPtr ProcessRecorder::prepare(CommEndPtr comm_end, Fingerprint call, Call
     });
 }
 
-Call ProcessRecorder::enter(Prepared& call) noexcept {
+Call ProcessRecorder::enter_at(Prepared& call, uint64_t ticks) noexcept {
     // Numbers go on when recording has stopped, since the guard compares them.
     const int64_t seq = call.comm_end ? call.comm_end->take_seq() : no_seq;
     ThreadLog* const log = this_thread.log;
     if (log == nullptr || !log->plain || call.plain_for != log->number) [[unlikely]] {
         return enter_as(call, seq, usual_nesting());
     }
-    return {write_entry(*writer(), *log, call, seq), seq};
+    return {write_entry(*writer(), *log, call, seq, ticks), seq};
 }
 
 [[gnu::noinline]] Call ProcessRecorder::enter_as(Prepared& call, int64_t seq, Nesting nesting) noexcept {
@@ -214,15 +214,16 @@ Call ProcessRecorder::enter(Prepared& call) noexcept {
         entered.keeps_data = settings().payload == PayloadMode::full &&
                              ((nesting == Nesting::part && log.composite_call.keeps_data) ||
                               configuration_.selector.selects(call.at_selected_site, context.label, seq));
-        entered.index = write_entry(*writer(), log, call, seq);
+        entered.index = write_entry(*writer(), log, call, seq, 0);
     });
     return entered;
 }
 
 void ProcessRecorder::exit(Call call) noexcept {
     if (!call) return;
-    const uint64_t now = writer()->ticks();
-    writer()->exit(call.index, now);
+    spool::Writer& spool = *writer();
+    const uint64_t now = spool.ticks();
+    spool.exit(call.index, now);
     if (ThreadLog* const log = this_thread.log) {
         log->time.leave(now);
         log->time.forget_polls();

@@ -6,9 +6,10 @@ namespace lockstep::capture {
 
 // As `safely`, without the price of errno, which nothing here changes unless it fails.
 template <typename Work>
-[[gnu::always_inline]] inline void ProcessRecorder::with_messages(Series series, const Work& work) noexcept {
+[[gnu::always_inline]] inline void ProcessRecorder::with_messages(MessageRecorder& messages,
+                                                                  const Work& work) noexcept {
     try {
-        work(messages_[static_cast<size_t>(series)]);
+        work(messages);
     } catch (const std::exception& error) {
         give_up(error);
     }
@@ -24,53 +25,61 @@ PreparedPtr ProcessRecorder::prepare_message(CommEndPtr comm_end, std::string_vi
         function.copy(prepared->function.data(), prepared->function.size());
         prepared->context.thread = thread_log().number;
         prepared->context.nesting = this_thread.composite_depth > 0 ? Nesting::part : Nesting::single;
+        const Fingerprint& given = prepared->context.fingerprint;
+        prepared->messages = {&messages_of(given.api == Api::mpi ? Series::mpi : Series::others),
+                              given.recv ? Direction::receive : Direction::send, given.only_enqueued,
+                              prepared->comm_end && given.flaw.empty() ? &prepared->comm_end->routes : nullptr};
         return prepared;
     });
 }
 
-Call ProcessRecorder::post(Prepared& as, const Envelope& envelope, Prepared* started_by) noexcept {
+Call ProcessRecorder::post_at(Prepared& as, const Envelope& envelope, Prepared* started_by, uint64_t ticks) noexcept {
     spool::Writer* const spool = writer();
     Call posted;
-    if (spool == nullptr) return posted;
-    with_messages(as.context.fingerprint.api == Api::mpi ? Series::mpi : Series::others,
-                  [&](MessageRecorder& messages) {
-                      const uint64_t now = spool->ticks();
-                      // The sums name the site, so the spool must hold it.
-                      const bool is_started = started_by != nullptr && spool->define(started_by->context);
-                      thread_log().time.arrive(*spool, (is_started ? *started_by : as).site, now);
-                      posted = messages.post(*spool, as, envelope, now);
-                  });
-    if (settings().payload == PayloadMode::full) [[unlikely]] {
+    if (spool == nullptr) [[unlikely]]
+        return posted;
+    if (ticks == 0) [[unlikely]]
+        ticks = spool->ticks();
+    with_messages(*as.messages.recorder, [&](MessageRecorder& messages) {
+        // The sums name the site, so the spool must hold it.
+        const bool is_started = started_by != nullptr && spool->define(started_by->context);
+        thread_log().time.arrive(*spool, (is_started ? *started_by : as).site, ticks);
+        posted.index = messages.post(*spool, as.context, as.messages, envelope, ticks).index;
+    });
+    if (every_call_is_unusual_) [[unlikely]]
         posted.keeps_data = configuration_.selector.selects(as.at_selected_site, "", no_seq);
-    }
+    return posted;
+}
+
+Call ProcessRecorder::post(Prepared& as, const Envelope& envelope) noexcept {
+    const Call posted = post_at(as, envelope, nullptr, 0);
     // An outer layer's message is followed on the GPU as NCCL's own are.
-    if (as.context.fingerprint.only_enqueued && as.context.fingerprint.api != Api::nccl) [[unlikely]] {
+    if (writer() != nullptr && as.messages.only_enqueued && as.context.fingerprint.api != Api::nccl)
         safely([&] { nccl::hand_over({posted, as.shared_from_this(), envelope}); });
-    }
     return posted;
 }
 
 void ProcessRecorder::end_message(Call message, Prepared& as, const MessageEnd& end) noexcept {
     if (!message) return;
-    with_messages(spool::series_at(message.index), [&](MessageRecorder& messages) {
+    with_messages(*as.messages.recorder, [&](MessageRecorder& messages) {
         const LastWait& wait = thread_log().last_wait;
-        messages.end(*writer(), message, as, end, end.waited && wait.call != nullptr ? &wait : nullptr);
+        messages.end(*writer(), message, as.messages, end, end.waited && wait.context != nullptr ? &wait : nullptr);
     });
 }
 
 void ProcessRecorder::redescribe_message(Call message, Prepared& as, int64_t count) noexcept {
     if (!message) return;
-    with_messages(spool::series_at(message.index),
-                  [&](MessageRecorder& messages) { messages.redescribe(*writer(), message, as, count); });
+    with_messages(*as.messages.recorder,
+                  [&](MessageRecorder& messages) { messages.redescribe(*writer(), message, as.context, count); });
 }
 
 void ProcessRecorder::note_cancelling(Call message) noexcept {
     if (!message) return;
-    with_messages(spool::series_at(message.index),
+    with_messages(messages_of(spool::series_at(message.index)),
                   [&](MessageRecorder& messages) { messages.note_cancelling(message); });
 }
 
-void ProcessRecorder::note_chance() noexcept { messages_[static_cast<size_t>(Series::mpi)].note_chance(); }
+void ProcessRecorder::note_chance() noexcept { messages_of(Series::mpi).note_chance(); }
 
 void ProcessRecorder::held_up_by(int32_t rank, bool in_wait) noexcept {
     ThreadLog* const log = this_thread.log;
@@ -78,7 +87,7 @@ void ProcessRecorder::held_up_by(int32_t rank, bool in_wait) noexcept {
         log->time.add_blocked(rank, in_wait ? log->last_wait.until_ticks - log->last_wait.since_ticks : 0);
 }
 
-uint64_t ProcessRecorder::begin_poll() noexcept { return writer() != nullptr ? writer()->ticks() : 0; }
+uint64_t ProcessRecorder::begin_poll() noexcept { return now(); }
 
 void ProcessRecorder::end_poll(uint64_t since) noexcept {
     note_chance();

@@ -9,35 +9,40 @@ namespace {
              target.comm_end != nullptr ? target.comm_end->spooled.get() : nullptr, target.call.index);
 }
 
-}  // namespace
-
 // A wait that goes on with fewer targets keeps its beginning.
-[[gnu::always_inline]] inline void ProcessRecorder::show_blocked(ThreadLog& log, const Blocked& wait,
-                                                                 std::string_view function,
-                                                                 const spool::CallSite* site) noexcept {
-    spool::Writer& spool = *writer();
+[[gnu::always_inline]] inline void show_blocked(spool::Writer& spool, ThreadLog& log, const Blocked& wait,
+                                                std::string_view function, const spool::CallSite* site,
+                                                uint64_t ticks) noexcept {
     LastWait& last = log.last_wait;
     if (last.since_ticks == 0 || last.until_ticks != 0) {
-        last.call = wait.call;
-        last.since_ticks = wait.since_post ? log.time.left() : spool.ticks();
-        last.until_ticks = 0;
+        last = {wait.call != nullptr ? &wait.call->context : nullptr, ticks != 0 ? ticks : spool.ticks()};
         log.time.arrive(spool, site != nullptr ? site->identity : 0, last.since_ticks);
     }
-    if (log.wait_slot == nullptr) log.wait_slot = spool.take_wait_slot(log.number);
-    if (log.wait_slot == nullptr) return;
+    if (log.wait_slot == nullptr) [[unlikely]] {
+        log.wait_slot = spool.take_wait_slot(log.number);
+        if (log.wait_slot == nullptr) return;
+    }
     spool::WaitSlot& slot = *log.wait_slot;
     spool.describe_wait(slot, function, site);
     for (const Awaited& target : wait.targets) add_target(slot, target);
     slot.begin(last.since_ticks, wait.any, wait.incomplete);
 }
 
+}  // namespace
+
 void ProcessRecorder::begin_wait(const Blocked& wait) noexcept {
+    begin_wait_at(wait, wait.since_post && this_thread.log != nullptr ? this_thread.log->time.left() : 0);
+}
+
+void ProcessRecorder::begin_wait_at(const Blocked& wait, uint64_t ticks) noexcept {
     if (!recording()) return;
-    if (wait.call != nullptr && this_thread.log != nullptr) {
-        return show_blocked(*this_thread.log, wait, {wait.call->function.data(), wait.call->function.size()},
-                            wait.call->context.call_site.get());
-    }
-    safely([&] { show_blocked(thread_log(), wait, wait.function, call_site_of(wait.caller).get()); });
+    if (wait.call == nullptr || this_thread.log == nullptr) return show_unprepared(wait, ticks);
+    show_blocked(*writer(), *this_thread.log, wait, {wait.call->function.data(), wait.call->function.size()},
+                 wait.call->context.call_site.get(), ticks);
+}
+
+[[gnu::noinline]] void ProcessRecorder::show_unprepared(const Blocked& wait, uint64_t ticks) noexcept {
+    safely([&] { show_blocked(*writer(), thread_log(), wait, wait.function, call_site_of(wait.caller).get(), ticks); });
 }
 
 void ProcessRecorder::end_wait() noexcept {
@@ -49,6 +54,15 @@ void ProcessRecorder::end_wait() noexcept {
     }
     log->time.leave(log->last_wait.until_ticks = writer()->ticks());
     if (log->wait_slot != nullptr) log->wait_slot->end();
+}
+
+void ProcessRecorder::exit_with_wait(Call call) noexcept {
+    ThreadLog* const log = this_thread.log;
+    if (!call || log == nullptr || log->last_wait.until_ticks == 0) return exit(call);
+    spool::Writer& spool = *writer();
+    spool.waited(call.index, log->last_wait.since_ticks);
+    spool.exit(call.index, log->last_wait.until_ticks);
+    log->time.forget_polls();
 }
 
 void ProcessRecorder::exit_after_wait(Call call) noexcept {

@@ -256,8 +256,8 @@ public:
     // the calling thread. `fail`, `record_input` and `record_output` take a message as they take a call.
     [[nodiscard]] virtual PreparedPtr prepare_message(CommEndPtr comm_end, std::string_view function,
                                                       Fingerprint arguments, Caller caller) noexcept = 0;
-    // Before the library sees it. `started_by` is the call that starts a persistent request.
-    virtual Call post(Prepared& as, const Envelope& envelope, Prepared* started_by) noexcept = 0;
+    // Before the library sees it.
+    virtual Call post(Prepared& as, const Envelope& envelope) noexcept = 0;
     // On any thread. A message may be ended again for as long as may_yet_end holds for its state.
     virtual void end_message(Call message, Prepared& as, const MessageEnd& end) noexcept = 0;
     // A message of this world rank was the last that the thread's wait or polls were for. The wait is over.

@@ -8,9 +8,9 @@ namespace {
 int refuse_count(const Invocation& invocation, const Arguments& arguments, const KnownCall& known_call) {
     Description refused = known_call.description;
     refused.call.refusal = Refusal::count_overflow;
-    if (const PreparedPtr prepared = known_call_for(invocation, known_call.comm, std::move(refused)).prepared) {
-        host->refuse(*prepared, describe_error(MPI_ERR_COUNT));
-    }
+    const PreparedPtr prepared =
+        mpi_thread(invocation).calls.of(invocation, known_call.comm, std::move(refused)).prepared;
+    if (prepared) host->refuse(*prepared, describe_error(MPI_ERR_COUNT));
     return raise_error(arguments.comm, MPI_ERR_COUNT);
 }
 
@@ -31,49 +31,61 @@ int run_blocking(const Invocation& invocation, const Arguments& arguments, Known
     return traced.finish(code);
 }
 
-int run_with_request(const Invocation& invocation, KnownCall& known_call, std::unique_ptr<CollectiveRequest> pending,
-                     const MPI_Request* request) {
+// What a call with a request has beside its known call. `places` is null for one without count vectors.
+struct Start {
+    Addresses addresses;
+    const VectorPlaces* places = nullptr;
+    const MPI_Request* handle = nullptr;
+};
+
+[[gnu::noinline]] int run_with_request(const Invocation& invocation, KnownCall& known_call, const Start& start) {
     const bool persistent = invocation.hook->form == Form::persistent_init;
-    int code = MPI_SUCCESS;
-    if (is_suppressed(invocation)) {
-        code = invocation.forward();
-    } else {
-        const TracedCall traced{invocation, known_call};
-        pending->known_call = known_call.shared_from_this();
-        pending->call = traced.call();
-        if (!persistent) {
-            host->record_input(pending->call, pending->payload,
-                               known_call.description.input.region(pending->addresses));
-        }
-        code = invocation.forward();
-        if (code != MPI_SUCCESS || persistent) traced.finish(code);
-        if (code == MPI_SUCCESS && persistent && known_call.comm) {
-            pending->made =
-                open_copy(CommKind::persistent_request, {known_call.comm.get(), pending->call.seq, &invocation});
-        }
+    const TracedCall traced{invocation, known_call};
+    RequestPtr request = new_request(invocation, &known_call, traced.call(), start.addresses);
+    if (known_call.vectors) {
+        request->vectors = known_call.vectors;
+        request->vector_places = own_places(*start.places, invocation);
     }
-    if (code == MPI_SUCCESS) add_request(request, std::move(pending), persistent);
+    if (!known_call.plain && !persistent)
+        host->record_input(traced.call(), request->detail().payload,
+                           known_call.description.input.region(start.addresses));
+    const int code = invocation.forward();
+    if (code != MPI_SUCCESS) return traced.finish(code);
+    if (persistent) {
+        traced.finish(code);
+        if (known_call.comm)
+            request->detail().made =
+                open_copy(CommKind::persistent_request, {known_call.comm.get(), traced.call().seq, &invocation});
+    }
+    add_request(start.handle, request, persistent);
     return code;
 }
 
-// `next_word` is the position of the first argument that the blocking form lacks.
-[[gnu::noinline]] int run(Invocation& invocation, const Arguments& arguments, size_t next_word) {
+int run_unrecorded(const Invocation& invocation, const MPI_Request* handle) {
+    const int code = invocation.forward();
+    if (code != MPI_SUCCESS || invocation.hook->form == Form::blocking) return code;
+    RequestPtr request = new_request(invocation, nullptr, {});
+    add_request(handle, request, invocation.hook->form == Form::persistent_init);
+    return code;
+}
+
+// `next_word` is the position of the first argument that the blocking form lacks. The known call may be null.
+[[gnu::noinline]] int run(Invocation& invocation, const Arguments& arguments, size_t next_word, KnownCall* repeated) {
     if (is_suppressed(invocation) && !invocation.hook->narrowed) return invocation.forward();
-    KnownCall& known_call = known_call_for(invocation, arguments);
+    KnownCall& known_call = repeated != nullptr ? *repeated : mpi_thread(invocation).calls.of(invocation, arguments);
     const bool repaired = known_call.repair != nullptr && !is_suppressed(invocation);
     if (invocation.hook->narrowed && !repaired && !std::in_range<int>(arguments.recv.count)) {
         return refuse_count(invocation, arguments, known_call);
     }
     const Form form = invocation.hook->form;
-    if (form == Form::blocking) {
-        return is_suppressed(invocation) ? invocation.forward() : run_blocking(invocation, arguments, known_call);
-    }
-    auto pending = std::make_unique<CollectiveRequest>();
-    pending->addresses = {arguments.send.address, arguments.recv.address};
-    if (!is_suppressed(invocation)) pending->vectors = {invocation, arguments, known_call.description.call};
     // A persistent call has an info before its request.
-    const Word request = invocation.words[form == Form::persistent_init ? next_word + 1 : next_word];
-    return run_with_request(invocation, known_call, std::move(pending), from_word<const MPI_Request*>(request));
+    const auto* const handle =
+        from_word<const MPI_Request*>(invocation.words[form == Form::persistent_init ? next_word + 1 : next_word]);
+    if (is_suppressed(invocation)) return run_unrecorded(invocation, handle);
+    if (form == Form::blocking) return run_blocking(invocation, arguments, known_call);
+    const VectorPlaces places = vector_places(arguments);
+    return run_with_request(invocation, known_call,
+                            {{arguments.send.address, arguments.recv.address}, &places, handle});
 }
 
 [[gnu::noinline]] int run_plain(const Invocation& invocation, KnownCall& known_call) {
@@ -169,11 +181,17 @@ template <auto signature>
     constexpr size_t words = arity(signature);
     // Read twice, so that on the usual path the arguments never leave the registers.
     const auto arguments = [&] { return read_words(signature, invocation.words, std::make_index_sequence<words>{}); };
-    KnownCall* known_call = repeated_call(invocation, arguments());
+    KnownCall* const known_call = mpi_thread(invocation).calls.repeated(invocation, arguments());
     if (known_call != nullptr && known_call->plain && !is_suppressed(invocation)) [[likely]] {
-        return run_plain(invocation, *known_call);
+        if (invocation.hook->form == Form::blocking) [[likely]]
+            return run_plain(invocation, *known_call);
+        if (!known_call->vectors) {
+            const Addresses at{arguments().send.address, arguments().recv.address};
+            return run_with_request(invocation, *known_call,
+                                    {at, nullptr, from_word<const MPI_Request*>(invocation.words[words])});
+        }
     }
-    return run(invocation, arguments(), words);
+    return run(invocation, arguments(), words, known_call);
 }
 
 template <auto signature, auto large_count_signature>

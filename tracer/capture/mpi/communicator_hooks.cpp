@@ -72,13 +72,12 @@ int start_duplicate(Invocation& invocation, MPI_Comm parent, const MPI_Comm* mad
     const TracedCall traced{invocation, known_call_on(invocation, parent)};
     const int code = invocation.forward();
     if (code != MPI_SUCCESS || !traced.known_call().comm) return traced.finish(code);
-    auto pending = std::make_unique<CollectiveRequest>();
-    pending->known_call = traced.known_call().shared_from_this();
-    pending->call = traced.call();
+    RequestPtr pending = new_request(invocation, &traced.known_call(), traced.call());
     // The handle is there at once, but MPI allows no use of it before the request is complete.
-    pending->made = open_copy(CommKind::intra, {traced.known_call().comm.get(), traced.call().seq, &invocation});
-    pending->made_handle = *made;
-    add_request(request, std::move(pending));
+    pending->detail().made =
+        open_copy(CommKind::intra, {traced.known_call().comm.get(), traced.call().seq, &invocation});
+    pending->detail().made_handle = *made;
+    add_request(request, pending);
     return code;
 }
 

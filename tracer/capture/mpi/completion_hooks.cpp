@@ -32,26 +32,53 @@ private:
     const MPI_Request* places_;
 };
 
+[[gnu::noinline]] void make_room(std::unique_ptr<CompletionScratch>& scratch, size_t requests) {
+    if (!scratch) scratch = std::make_unique<CompletionScratch>();
+    scratch->statuses.resize(requests);
+    scratch->pending.make_room(requests);
+    scratch->handles.resize(requests);
+}
+
+// Drops the targets that are over, without completing them, until one is left. False if MPI reports an error.
+bool drop_finished(CompletionScratch& scratch) {
+    auto& [count, targets, sources] = scratch.pending;
+    // Sends are usually posted last and over first.
+    for (size_t position = count; position-- > 0 && count > 1;) {
+        int done = 0;
+        if (sources[position].can_be_polled &&
+            PMPI_Request_get_status(scratch.handles[sources[position].index], &done, MPI_STATUS_IGNORE) != MPI_SUCCESS)
+            return false;
+        if (done == 0 || position == --count) continue;
+        sources[position] = sources[count];
+        targets[position] = targets[count];
+    }
+    return true;
+}
+
 // One Wait or Test. It remembers the handles, which MPI overwrites.
+template <Blocking blocks>
 class Completion {
 public:
-    // MPI fills in `status_count` statuses, at the argument with this position.
-    Completion(Invocation& invocation, int count, const MPI_Request* places, Blocking blocks, size_t status_position,
-               int status_count)
-        : in_call_{mpi_thread(invocation), {}},
-          scratch_{take_scratch(in_call_.thread())},
+    // MPI fills in statuses at the argument with this position.
+    Completion(Invocation& invocation, int count, const MPI_Request* places, size_t status_position)
+        : invocation_{invocation},
+          in_call_{mpi_thread(invocation), {}},
+          // A callback inside the call may complete requests too, and then makes its own.
+          scratch_{std::move(in_call_.thread().completion_scratch)},
           places_{places},
+          count_{places != nullptr && count > 0 ? static_cast<uint32_t>(count) : 0},
           by_chance_{blocks == Blocking::never || (blocks == Blocking::until_any && count > 1)} {
-        scratch_.handles.assign(places, places + (places != nullptr ? std::max(count, 0) : 0));
-        if (std::ssize(scratch_.statuses) <= status_count) scratch_.statuses.resize(status_count + 1);
-        statuses_ = with_status(invocation, status_position, scratch_.statuses.data());
-        if (blocks == Blocking::never) {
+        if (!scratch_ || scratch_->handles.size() <= count_) [[unlikely]]
+            make_room(scratch_, 2 * size_t{count_} + 1);
+        std::copy_n(places, count_, scratch_->handles.data());
+        statuses_ = with_status(invocation, status_position, scratch_->statuses.data());
+        if constexpr (blocks == Blocking::never) {
             code_ = poll(invocation);
         } else {
-            wait(invocation, blocks);
+            wait();
         }
     }
-    ~Completion() { --in_call_.thread().completion_depth; }
+    ~Completion() { in_call_.thread().completion_scratch.swap(scratch_); }
     Completion(const Completion&) = delete;
     Completion& operator=(const Completion&) = delete;
 
@@ -59,139 +86,126 @@ public:
 
     // Its status is at `position`.
     void complete(int index, int position) {
-        if (index < 0 || std::cmp_greater_equal(index, scratch_.handles.size())) return;
+        if (index < 0 || std::cmp_greater_equal(index, count_)) return;
         complete(index, MPI_SUCCESS, statuses_ != nullptr ? &statuses_[position] : nullptr);
     }
     void complete_all() {
         // Testall does not tell which request the earlier polls were for.
-        last_is_a_guess_ = !waited_ && scratch_.handles.size() > 1;
-        for (int index = 0; index < std::ssize(scratch_.handles); ++index) complete(index, index);
+        const Outcome outcome{
+            .status = statuses_, .waited = waited_, .by_chance = by_chance_, .is_a_guess = !waited_ && count_ > 1};
+        complete_requests(in_call_.thread(), handles(), places_, outcome, last_);
     }
     // After an error the outputs mean little, but the requests that are over have been set to null.
     int finish(bool has_status_for_each) {
-        for (int index = 0; !succeeded() && index < std::ssize(scratch_.handles); ++index) {
-            const bool only_one = scratch_.handles.size() == 1;
+        for (uint32_t index = 0; !succeeded() && index < count_; ++index) {
             const bool in_status = has_status_for_each && statuses_ != nullptr && code_ == MPI_ERR_IN_STATUS;
             const int code = in_status ? statuses_[index].MPI_ERROR : code_;
             const bool is_over =
-                in_status ? code != MPI_ERR_PENDING : places_[index] != scratch_.handles[index] || only_one;
-            const bool status_tells = in_status || (only_one && statuses_ != nullptr);
+                in_status ? code != MPI_ERR_PENDING : places_[index] != handles()[index] || count_ == 1;
+            const bool status_tells = in_status || (count_ == 1 && statuses_ != nullptr);
             if (is_over) complete(index, code, status_tells ? &statuses_[index] : nullptr);
         }
         return code_;
     }
 
 private:
-    static CompletionScratch& take_scratch(MpiThread& thread) {
-        if (thread.completion_scratch.size() == thread.completion_depth)
-            thread.completion_scratch.push_back(std::make_unique<CompletionScratch>());
-        return *thread.completion_scratch[thread.completion_depth++];
-    }
+    [[nodiscard]] std::span<const MPI_Request> handles() const { return {scratch_->handles.data(), count_}; }
 
-    void complete(int index, int code, const MPI_Status* status) {
-        MPI_Request handle = scratch_.handles[index];
+    void complete(uint32_t index, int code, const MPI_Status* status) {
+        MPI_Request handle = handles()[index];
         if (handle == MPI_REQUEST_NULL) return;
         if (last_ == no_id) last_ = index;
-        complete_request(handle, &places_[index],
-                         {code, status, waited_, by_chance_, std::cmp_equal(index, last_), last_is_a_guess_});
+        complete_request(in_call_.thread(), handle, &places_[index],
+                         {code, status, waited_, by_chance_, index == last_});
     }
 
-    void wait(const Invocation& invocation, Blocking blocks) {
-        call_ = known_wait(invocation);
-        if (blocks == Blocking::until_any && scratch_.handles.size() > most_listed_at_once) {
-            wait_for_any_of_many(invocation);
+    void wait() {
+        call_ = known_wait(invocation_);
+        if (blocks == Blocking::until_any && count_ > most_listed_at_once) {
+            waiting_.show(invocation_, {.any = true, .incomplete = true, .call = call_});
+            const OfferedTargets offered{handles(), places_};
+            code_ = invocation_.forward();
         } else {
-            if (blocks == Blocking::until_all) check_vectors_before_wait({places_, scratch_.handles.size()});
-            show_targets(blocks);
-            code_ = invocation.forward();
+            if (blocks == Blocking::until_all) check_vectors_before_wait({places_, count_});
+            show_targets();
+            code_ = invocation_.forward();
         }
         waited_ = waiting_.end();
         if (by_chance_) host->note_chance();
     }
 
-    [[gnu::noinline]] void wait_for_any_of_many(const Invocation& invocation) {
-        waiting_.show({.any = true, .incomplete = true, .call = call_});
-        const OfferedTargets offered{scratch_.handles, places_};
-        code_ = invocation.forward();
+    void show(bool incomplete) {
+        const PendingTargets& pending = scratch_->pending;
+        waiting_.show(invocation_, {.any = blocks == Blocking::until_any,
+                                    .incomplete = incomplete,
+                                    .targets = {pending.targets.data(), pending.count},
+                                    .call = call_});
     }
 
-    void show(bool any, bool incomplete) {
-        waiting_.show({.any = any, .incomplete = incomplete, .targets = scratch_.pending.targets, .call = call_});
+    void show_targets() {
+        const PendingTargets& pending = scratch_->pending;
+        const bool incomplete = !list_targets({places_, count_}, scratch_->pending);
+        if (pending.count == 0 && !incomplete) return;
+        show(incomplete);
+        if (pending.count == 0 || blocks != Blocking::until_all) return;
+        if (count_ > 1 && pending.count > 1) wait_for_all_but_one(incomplete);
+        last_ = pending.sources[0].index;
+        if (pending.count == 1) in_call_.thread().current_call = pending.targets[0].call.index;
     }
 
-    // Drops the requests that are over, without completing them, until one is left. False if MPI reports an error.
-    bool drop_finished() {
+    // A peer whose message has come is no longer waited for, and must not be drawn into a deadlock or blamed for the
+    // time. Waitall does not tell, so the polling that it would do is done here until one request is left.
+    void wait_for_all_but_one(bool incomplete) {
+        const PendingTargets& pending = scratch_->pending;
+        const auto any_is_message = [&] {
+            return std::ranges::any_of(std::span{pending.targets}.first(pending.count),
+                                       [](const Awaited& each) { return each.kind != WaitKind::collective; });
+        };
         const ErrorsReturn tolerant;
-        auto& [targets, sources] = scratch_.pending;
-        // Sends are usually posted last and over first.
-        for (size_t position = sources.size(); position-- > 0 && sources.size() > 1;) {
-            int done = 0;
-            if (sources[position].can_be_polled &&
-                PMPI_Request_get_status(sources[position].handle, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS)
-                return false;
-            if (done == 0) continue;
-            if (position + 1 < sources.size()) {
-                sources[position] = sources.back();
-                targets[position] = targets.back();
-            }
-            sources.pop_back();
-            targets.pop_back();
+        size_t shown = pending.count;
+        for (size_t polls = 1; pending.count > 1 && any_is_message() && drop_finished(*scratch_); ++polls) {
+            if (pending.count == shown || polls % polls_per_update != 0) continue;
+            show(incomplete);
+            shown = pending.count;
         }
-        return true;
-    }
-
-    void show_targets(Blocking blocks) {
-        const std::vector<Awaited>& targets = scratch_.pending.targets;
-        const bool incomplete = !list_targets({places_, scratch_.handles.size()}, scratch_.pending);
-        if (targets.empty() && !incomplete) return;
-        show(blocks == Blocking::until_any, incomplete);
-        if (targets.empty() || blocks != Blocking::until_all) return;
-        // A peer whose message has come is no longer waited for, and must not be drawn into a deadlock or blamed for
-        // the time. Waitall does not tell, so the polling that it would do is done here until one request is left.
-        const auto is_message = [](const Awaited& each) { return each.kind != WaitKind::collective; };
-        size_t shown = targets.size();
-        for (size_t polls = 1; targets.size() > 1 && std::ranges::any_of(targets, is_message) && drop_finished();
-             ++polls) {
-            if (targets.size() == shown || polls % polls_per_update != 0) continue;
-            show(false, incomplete);
-            shown = targets.size();
-        }
-        if (targets.size() != shown) show(false, incomplete);
-        last_ = scratch_.pending.sources[0].index;
-        if (targets.size() == 1) in_call_.thread().current_call = targets[0].call.index;
+        if (pending.count != shown) show(incomplete);
     }
 
     static constexpr size_t polls_per_update = 64;
     static constexpr size_t most_listed_at_once = 4;
 
+    const Invocation& invocation_;
     InCall in_call_;
-    CompletionScratch& scratch_;
+    std::unique_ptr<CompletionScratch> scratch_;
     Waiting waiting_;
     Prepared* call_ = nullptr;
     const MPI_Request* places_;
     const MPI_Status* statuses_ = nullptr;
+    uint32_t count_;
     uint32_t last_ = no_id;  // the request that the call waited for longest
-    bool last_is_a_guess_ = false;
     bool by_chance_;
     bool waited_ = false;
     int code_ = MPI_SUCCESS;
 };
 
+// Flattened, so that the Completion lives in registers.
 template <size_t status_position>
-int wait_all(Invocation& invocation, int count, const MPI_Request* requests) {
-    Completion completion{invocation, count, requests, Blocking::until_all, status_position, count};
+[[gnu::flatten]] int wait_all(Invocation& invocation, int count, const MPI_Request* requests) {
+    Completion<Blocking::until_all> completion{invocation, count, requests, status_position};
     if (completion.succeeded()) completion.complete_all();
     return completion.finish(true);
 }
 
 template <size_t status_position>
 int test_all(Invocation& invocation, int count, const MPI_Request* requests, const int* done) {
-    Completion completion{invocation, count, requests, Blocking::never, status_position, count};
+    Completion<Blocking::never> completion{invocation, count, requests, status_position};
     if (completion.succeeded() && *done != 0) completion.complete_all();
     return completion.finish(true);
 }
 
-int wait(Invocation& invocation, const MPI_Request* request) { return wait_all<1>(invocation, 1, request); }
+[[gnu::flatten]] int wait(Invocation& invocation, const MPI_Request* request) {
+    return wait_all<1>(invocation, 1, request);
+}
 
 int test(Invocation& invocation, const MPI_Request* request, const int* done) {
     return test_all<2>(invocation, 1, request, done);
@@ -200,14 +214,14 @@ int test(Invocation& invocation, const MPI_Request* request, const int* done) {
 // The index is MPI_UNDEFINED if nothing was completed.
 template <Blocking blocks>
 int complete_any(Invocation& invocation, int count, const MPI_Request* requests, const int* index) {
-    Completion completion{invocation, count, requests, blocks, blocks == Blocking::never ? 4 : 3, 1};
+    Completion<blocks> completion{invocation, count, requests, blocks == Blocking::never ? 4 : 3};
     if (completion.succeeded()) completion.complete(*index, 0);
     return completion.finish(false);
 }
 
 template <Blocking blocks>
 int complete_some(Invocation& invocation, int count, const MPI_Request* requests, const int* done, const int* indexes) {
-    Completion completion{invocation, count, requests, blocks, 4, count};
+    Completion<blocks> completion{invocation, count, requests, 4};
     for (int position = 0; completion.succeeded() && position < *done; ++position) {
         completion.complete(indexes[position], position);
     }
@@ -218,7 +232,7 @@ int get_status(Invocation& invocation, MPI_Request request, const int* done) {
     MPI_Status own;
     const MPI_Status* const status = with_status(invocation, 2, &own);
     const int code = poll(invocation);
-    if (code == MPI_SUCCESS && *done != 0) note_request_done(request, status);
+    if (code == MPI_SUCCESS && *done != 0) note_request_done(mpi_thread(invocation), request, status);
     return code;
 }
 
@@ -261,7 +275,7 @@ int cancel(Invocation& invocation, const MPI_Request* request) {
 }
 
 int release(Invocation& invocation, const MPI_Request* request) {
-    if (request != nullptr) free_request(request);
+    if (request != nullptr) free_request(mpi_thread(invocation), request);
     return invocation.forward();
 }
 

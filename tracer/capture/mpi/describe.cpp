@@ -80,8 +80,8 @@ bool is_relative(const DatatypePtr& type) {
     return type && type->layout_known && type->signature.bytes > 0 && type->true_bounds.lower < lowest_mapped_address;
 }
 
-// Adds what depends on where the buffer lies.
-void locate(Buffer& buffer, const void* address, const Array* array, bool touched, const Thread& thread) {
+// Adds what depends on where the buffer lies, and returns what CUDA said, if it was asked.
+Device locate(Buffer& buffer, const void* address, const Array* array, bool touched, const Thread& thread) {
     touched = touched && buffer.total_count().value_or(0) != 0;
     buffer.null_address = address == nullptr && touched && is_relative(buffer.type);
     if (array != nullptr) {
@@ -93,12 +93,10 @@ void locate(Buffer& buffer, const void* address, const Array* array, bool touche
         tensor->raw_memory = buffer.type && buffer.type->dense;
         buffer.tensor = std::move(tensor);
     }
-    if (buffer.device.memory != Memory::unknown) return;
-    if (touched && address != nullptr && address != MPI_IN_PLACE) {
-        buffer.device = host->device_of(address);
-    } else if (!host->cuda_loaded()) {
-        buffer.device = {Memory::host};
-    }
+    if (buffer.device.memory != Memory::unknown) return {};
+    if (touched && address != nullptr && address != MPI_IN_PLACE) return buffer.device = host->device_of(address);
+    if (!host->cuda_loaded()) buffer.device = {Memory::host};
+    return {};
 }
 
 // Of a w call, whose blocks have types of their own: the first block without gaps.
@@ -182,13 +180,9 @@ void find_accesses(Description& result, Role role, const SideShape& sent, const 
 
 }  // namespace
 
-bool Description::aliased_at(Addresses at) const {
-    if (call.in_place || !input.buffer || !output.buffer) return false;
-    if (input.certain_range(at).overlaps(output.certain_range(at))) return true;
-    // With gaps in the type, only the very same items are certain.
-    return at.send == at.recv && input.buffer->type && input.buffer->type == output.buffer->type &&
-           input.buffer->type->signature.bytes > 0 && input.buffer->count > 0 && output.buffer->count > 0 &&
-           !info(call.op).between_neighbors();
+bool Description::has_same_items() const {
+    return input.buffer->type && input.buffer->type == output.buffer->type && input.buffer->type->signature.bytes > 0 &&
+           input.buffer->count > 0 && output.buffer->count > 0 && !info(call.op).between_neighbors();
 }
 
 Buffer describe_message(const void* address, int64_t count, MPI_Datatype type, const Array* array, bool with_device) {
@@ -222,15 +216,15 @@ Description describe(Op op, Form form, const Arguments& arguments, const MpiComm
     if (sides.send) {
         const bool moved = call.in_place && row.reduces();
         call.send = read_buffer(row, arguments.send, sent, comm);
-        locate(*call.send, (moved ? arguments.recv : arguments.send).address,
-               moved && arrays.recv != nullptr ? arrays.recv : arrays.send, sent.any_moves_data() && !misplaced,
-               thread);
+        (moved ? result.at_recv : result.at_send) = locate(
+            *call.send, (moved ? arguments.recv : arguments.send).address,
+            moved && arrays.recv != nullptr ? arrays.recv : arrays.send, sent.any_moves_data() && !misplaced, thread);
     }
     if (sides.recv) {
         call.recv = read_buffer(row, arguments.recv, received, comm);
         if (op == Op::reduce_scatter) call.recv->count = call.send->block_for(rank).count;
         const bool touched = received.any_moves_data() && (op != Op::exscan || rank != 0);
-        locate(*call.recv, arguments.recv.address, arrays.recv, touched, thread);
+        result.at_recv = locate(*call.recv, arguments.recv.address, arrays.recv, touched, thread);
     }
     if (has_bad_type(call.send, arguments.send) || has_bad_type(call.recv, arguments.recv))
         call.flaw = bad_handle("a datatype");

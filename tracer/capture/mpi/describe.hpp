@@ -49,8 +49,16 @@ struct Description {
     Fingerprint call;
     Access input;
     Access output;
+    // What CUDA said of the two addresses; Memory::unknown where it was not asked.
+    Device at_send;
+    Device at_recv;
 
-    [[nodiscard]] bool aliased_at(Addresses at) const;
+    [[nodiscard]] bool aliased_at(Addresses at) const {
+        if (call.in_place || !input.buffer || !output.buffer) return false;
+        return input.certain_range(at).overlaps(output.certain_range(at)) || (at.send == at.recv && has_same_items());
+    }
+    // With gaps in the type, only the very same items are certain to overlap.
+    [[nodiscard]] bool has_same_items() const;
 };
 
 // Reads the significant arguments, and only those. `comm` is null for MPI_COMM_NULL.

@@ -6,7 +6,7 @@
 
 namespace lockstep::capture {
 
-[[nodiscard]] CallError describe_error(int code);
+[[nodiscard, gnu::cold]] CallError describe_error(int code);
 
 // Puts a handler in the place of MPI_ERRORS_ARE_FATAL that records the error before MPI ends the job.
 void watch_fatal_errors();

@@ -39,10 +39,8 @@ int use(Invocation& invocation, MpiCommPtr object, std::string settings = {}, co
     const TracedCall traced{invocation, known_control_call(invocation, std::move(object), {std::move(settings)})};
     const int code = forward_unrecorded(invocation);
     if (code != MPI_SUCCESS || request == nullptr) return traced.finish(code);
-    auto pending = std::make_unique<CollectiveRequest>();
-    pending->known_call = traced.known_call().shared_from_this();
-    pending->call = traced.call();
-    add_request(request, std::move(pending));
+    RequestPtr pending = new_request(invocation, &traced.known_call(), traced.call());
+    add_request(request, pending);
     return code;
 }
 

@@ -34,8 +34,9 @@ template <typename Value>
     }
 }
 
-template <typename... Parameters, size_t... positions>
-int unpack(int (*function)(Invocation&, Parameters...), Invocation& invocation, std::index_sequence<positions...>) {
+template <auto function, typename... Parameters, size_t... positions>
+[[gnu::always_inline]] inline int unpack(int (*)(Invocation&, Parameters...), Invocation& invocation,
+                                         std::index_sequence<positions...>) {
     return function(invocation, from_word<Parameters>(invocation.words[positions])...);
 }
 
@@ -46,7 +47,7 @@ constexpr auto positions_of(int (*)(Invocation&, Parameters...)) {
 
 template <auto function>
 int handle(Invocation& invocation) {
-    return unpack(function, invocation, positions_of(function));
+    return unpack<function>(function, invocation, positions_of(function));
 }
 
 using Handler = int (*)(Invocation&);

@@ -34,8 +34,9 @@ uint32_t largest_tag() {
 
 KnownMessages& messages_of(const Invocation& invocation) {
     MpiThread& thread = mpi_thread(invocation);
-    if (!thread.messages) thread.messages = std::make_shared<KnownMessages>();
-    if (thread.messages->all.size() >= most_known_messages && thread.calls_in_progress == 0) *thread.messages = {};
+    KnownMessages& messages = *thread.messages;
+    if (messages.all.size() + messages.by_arguments.size() >= 2 * most_known_messages && thread.calls_in_progress == 0)
+        thread.messages = std::make_unique<KnownMessages>();
     return *thread.messages;
 }
 
@@ -65,8 +66,7 @@ std::string flaw_of(const KnownMessage& known, const MessageArguments& given) {
 
 }  // namespace
 
-Shared<KnownMessage> known_message_on(const Invocation& invocation, const MpiCommPtr& comm,
-                                      const MessageArguments& given) {
+KnownMessage& known_message_on(const Invocation& invocation, const MpiCommPtr& comm, const MessageArguments& given) {
     const Thread& thread = *invocation.thread;
     const Settings& settings = host->settings();
     const bool sends = given.direction == Direction::send;
@@ -83,7 +83,7 @@ Shared<KnownMessage> known_message_on(const Invocation& invocation, const MpiCom
     const uint64_t key = hash_of(invocation.site, to_word(invocation.hook), to_word(comm.get()), arguments.identity(),
                                  thread.composite_depth > 0);
     Shared<KnownMessage>& entry = messages_of(invocation).all[key];
-    if (entry) return entry;
+    if (entry) return *entry;
     const std::string_view function = function_of(*invocation.hook);
     known.item_bytes = side.type ? side.type->signature.bytes : 0;
     known.has_payload = known.has_payload && arguments.flaw.empty();
@@ -93,26 +93,29 @@ Shared<KnownMessage> known_message_on(const Invocation& invocation, const MpiCom
         known.prepared =
             host->prepare_message(comm ? comm->comm_end : nullptr, function, arguments, invocation.caller());
     known.is_valid = comm && arguments.flaw.empty();
-    return entry = Shared{std::move(known)};
+    return *(entry = Shared{std::move(known)});
 }
 
-Shared<KnownMessage> learn_message(const Invocation& invocation, const MessageArguments& given,
-                                   const KnownMessages::Raw& raw) {
-    Shared<KnownMessage> known = known_message_on(invocation, find_communicator(given.comm), given);
+KnownMessage& learn_message(const Invocation& invocation, const MessageArguments& given) {
+    const KnownMessages::Raw raw = raw_message(invocation, given);
+    const std::unique_ptr<KnownMessages>& messages = mpi_thread(invocation).messages;
+    const auto earlier = messages->by_arguments.find(raw.key());
+    if (earlier != messages->by_arguments.end() && earlier->second.raw == raw && earlier->second.holds_for(given))
+        return *(messages->recent_for(raw) = earlier->second).known;
+    KnownMessage& known = known_message_on(invocation, find_communicator(given.comm), given);
     // With CUDA loaded, an address may be host memory now and device memory next time.
-    const bool repeatable =
-        known->is_valid && (known->buffer.type || !given.typed) && !(known->has_payload && host->cuda_loaded());
-    if (repeatable) messages_of(invocation).recent[raw.slot()] = {raw, known};
+    if (known.is_valid && (known.buffer.type || !given.typed) && !(known.has_payload && host->cuda_loaded()))
+        messages->by_arguments[raw.key()] = messages->recent_for(raw) = {raw, &known};
     return known;
 }
 
-Prepared* learn_wait(const Invocation& invocation, const KnownMessages::Raw& raw) {
+Prepared* learn_wait(const Invocation& invocation) {
     KnownMessages& messages = messages_of(invocation);
     Shared<KnownMessage>& entry = messages.all[hash_of(invocation.site, to_word(invocation.hook))];
     if (!entry)
         entry = Shared{
             KnownMessage{host->prepare_message(nullptr, function_of(*invocation.hook), {}, invocation.caller())}};
-    messages.recent[raw.slot()] = {raw, entry};
+    messages.recent_for({invocation.site}) = {{invocation.site, invocation.hook}, &*entry};
     return entry->prepared.get();
 }
 

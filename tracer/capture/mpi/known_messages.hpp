@@ -48,7 +48,7 @@ struct KnownMessage {
     [[nodiscard]] Buffer buffer_of(int64_t count) const { return {count, buffer.type, {}, {}, buffer.device}; }
 };
 
-// One thread's, in two levels as its calls are.
+// One thread's: by raw arguments, which takes a few comparisons, and by description.
 struct KnownMessages {
     struct Raw {
         uint64_t site = 0;
@@ -59,56 +59,62 @@ struct KnownMessages {
         MPI_Comm comm{};
 
         [[gnu::always_inline]] bool operator==(const Raw&) const = default;
-        [[nodiscard]] uint8_t slot() const {
-            return ((site + rest + to_word(comm) + (to_word(type) << 8)) * 0x9e3779b97f4a7c15) >> 56;
+        [[nodiscard]] uint64_t key() const {
+            return (site + rest + to_word(comm) + (to_word(type) << 8)) * 0x9e3779b97f4a7c15;
         }
     };
     struct Recent {
         Raw raw;
-        Shared<KnownMessage> known;
+        KnownMessage* known = nullptr;
+
+        [[nodiscard, gnu::always_inline]] bool holds_for(const MessageArguments& given) const {
+            return known->accepts_peer(given.peer) && known->accepts_tag(given.tag) && given.count >= 0 &&
+                   (given.address != nullptr || given.count == 0);
+        }
     };
 
+    [[nodiscard]] Recent& recent_for(const Raw& raw) { return recent[raw.key() >> 56]; }
+
     std::array<Recent, 256> recent;
+    std::unordered_map<uint64_t, Recent> by_arguments;
     std::unordered_map<uint64_t, Shared<KnownMessage>> all;
 };
 
-[[nodiscard]] Shared<KnownMessage> learn_message(const Invocation& invocation, const MessageArguments& given,
-                                                 const KnownMessages::Raw& raw);
-// This one does not look at the communicator's handle.
-[[nodiscard]] Shared<KnownMessage> known_message_on(const Invocation& invocation, const MpiCommPtr& comm,
-                                                    const MessageArguments& given);
-[[nodiscard]] Prepared* learn_wait(const Invocation& invocation, const KnownMessages::Raw& raw);
-
-[[nodiscard, gnu::always_inline]] inline Shared<KnownMessage> known_message_for(const Invocation& invocation,
-                                                                                const MessageArguments& given) {
+[[nodiscard, gnu::always_inline]] inline KnownMessages::Raw raw_message(const Invocation& invocation,
+                                                                        const MessageArguments& given) {
     const Thread& thread = *invocation.thread;
     const uint64_t arrays = outer_arrays(thread);
-    const KnownMessages::Raw raw{invocation.site,
-                                 invocation.hook,
-                                 handle_epoch.load(std::memory_order_relaxed),
-                                 arrays + (arrays != 0 ? given.count << 8 : 0) + (thread.composite_depth > 0 ? 2 : 0) +
-                                     static_cast<uint64_t>(given.direction),
-                                 given.type,
-                                 given.comm};
-    if (thread.mpi != nullptr && thread.mpi->messages) {
-        const auto& [seen, known] = thread.mpi->messages->recent[raw.slot()];
-        if (seen == raw && known->accepts_peer(given.peer) && known->accepts_tag(given.tag) && given.count >= 0 &&
-            (given.address != nullptr || given.count == 0))
-            return known;
-    }
-    return learn_message(invocation, given, raw);
+    return {invocation.site,
+            invocation.hook,
+            handle_epoch.load(std::memory_order_relaxed),
+            (arrays != 0 ? arrays + (given.count << 8) : 0) + (thread.composite_depth > 0 ? 2 : 0) +
+                static_cast<uint64_t>(given.direction),
+            given.type,
+            given.comm};
 }
 
-// For a call that waits for messages, or starts them. It lasts while a call is in progress on the thread, and may be
-// null.
+// These last while a call is in progress on the thread; hold them in a Shared for longer.
+[[nodiscard, gnu::cold]] KnownMessage& learn_message(const Invocation& invocation, const MessageArguments& given);
+// This one does not look at the communicator's handle.
+[[nodiscard]] KnownMessage& known_message_on(const Invocation& invocation, const MpiCommPtr& comm,
+                                             const MessageArguments& given);
+[[nodiscard, gnu::cold]] Prepared* learn_wait(const Invocation& invocation);
+
+[[nodiscard, gnu::always_inline]] inline KnownMessage& known_message_for(const Invocation& invocation,
+                                                                         const MessageArguments& given) {
+    const KnownMessages::Raw raw = raw_message(invocation, given);
+    const KnownMessages::Recent& recent = mpi_thread(invocation).messages->recent_for(raw);
+    if (recent.raw == raw && recent.holds_for(given)) [[likely]]
+        return *recent.known;
+    // A copy, so that on the usual path the arguments never leave the registers.
+    return learn_message(invocation, MessageArguments{given});
+}
+
+// For a call that waits for messages, or starts them. It may be null.
 [[nodiscard]] inline Prepared* known_wait(const Invocation& invocation) {
-    const KnownMessages::Raw raw{invocation.site, invocation.hook};
-    const MpiThread* const thread = invocation.thread->mpi;
-    if (thread != nullptr && thread->messages) {
-        const auto& [seen, known] = thread->messages->recent[raw.slot()];
-        if (seen == raw) return known->prepared.get();
-    }
-    return learn_wait(invocation, raw);
+    const KnownMessages::Recent& recent = mpi_thread(invocation).messages->recent_for({invocation.site});
+    const bool repeats = recent.raw.site == invocation.site && recent.raw.hook == invocation.hook;
+    return repeats ? recent.known->prepared.get() : learn_wait(invocation);
 }
 
 }  // namespace lockstep::capture

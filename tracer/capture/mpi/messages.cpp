@@ -80,11 +80,11 @@ void PendingMessage::note_match(const MPI_Status& status, bool waited) {
 
 void PendingMessage::receive_into(const Invocation& invocation, const void* address, int64_t count, MPI_Datatype type) {
     if (!call_) return;
-    Shared<KnownMessage> typed =
+    KnownMessage& typed =
         known_message_on(invocation, known_->comm,
                          {Direction::receive, address, count, type, envelope_.peer, static_cast<int>(envelope_.tag)});
-    if (!typed->prepared) return;
-    known_ = std::move(typed);
+    if (!typed.prepared) return;
+    known_ = Shared<KnownMessage>::again(typed);
     address_ = address;
     envelope_.count = count;
     host->redescribe_message(call_, *known_->prepared, count);

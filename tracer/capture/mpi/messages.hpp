@@ -23,10 +23,13 @@ struct Outcome {
 class PendingMessage {
 public:
     PendingMessage() = default;
-    // False for MPI_PROC_NULL, and where an outer layer records the call.
     [[gnu::always_inline]] PendingMessage(const Invocation& invocation, const MessageArguments& given) {
+        take(invocation, given);
+    }
+    // For one that is false. It stays so for MPI_PROC_NULL, and where an outer layer records the call.
+    [[gnu::always_inline]] void take(const Invocation& invocation, const MessageArguments& given) {
         if (given.peer == MPI_PROC_NULL || invocation.thread->outer.suppressed > 0) return;
-        known_ = known_message_for(invocation, given);
+        known_ = Shared<KnownMessage>::again(known_message_for(invocation, given));
         address_ = given.address;
         const bool receives = given.direction == Direction::receive;
         const int any_peer = receives && given.peer == MPI_ANY_SOURCE ? Message::any_peer : 0;
@@ -47,20 +50,21 @@ public:
         target.peer = known_->world_rank_of(envelope_.peer);
         target.tag = (envelope_.wildcards & Message::any_tag) != 0 ? -1 : static_cast<int32_t>(envelope_.tag);
         target.comm_end = known_->comm_end;
+        target.call.index = Call{}.index;
     }
 
     // A persistent request's message is posted again and again.
-    void post(Prepared* started_by = nullptr) {
+    [[gnu::always_inline]] void post(const Invocation& invocation, Prepared* started_by = nullptr) {
         if (!known_ || !known_->prepared) return;
-        call_ = host->post(*known_->prepared, envelope_, started_by);
+        call_ = host->post_at(*known_->prepared, envelope_, started_by, invocation.ticks);
         if (known_->has_payload) [[unlikely]]
             read_input();
     }
     // Each does nothing unless the message is posted.
-    void end(const Outcome& outcome) {
+    [[gnu::always_inline]] void end(const Outcome& outcome) {
         if (!call_) return;
         if (outcome.code != MPI_SUCCESS || envelope_.wildcards != 0 || cancelling_ || payload_) [[unlikely]]
-            return end_unusually(outcome);
+            return end_unusually(Outcome{outcome});
         MessageEnd end{.waited = outcome.waited, .by_chance = outcome.by_chance};
         if (known_->direction == Direction::receive && outcome.status != nullptr)
             end.unfilled_bytes = unfilled_by(*outcome.status);
@@ -71,7 +75,9 @@ public:
     void forget() {
         known_ = {};
         call_.index = Call{}.index;
-        payload_.reset();
+        if (payload_) [[unlikely]]
+            payload_.reset();
+        cancelling_ = false;
     }
 
     // A probe has matched the message, and another call will receive it.
@@ -94,7 +100,7 @@ private:
     }
     [[nodiscard]] int64_t room() const { return envelope_.count * known_->item_bytes; }
     void end_unusually(const Outcome& outcome);
-    void finish(const MessageEnd& end, int peer, const Outcome& outcome) {
+    [[gnu::always_inline]] void finish(const MessageEnd& end, int peer, const Outcome& outcome) {
         if (outcome.came_last)
             host->held_up_by(outcome.is_a_guess ? unknown_rank : known_->world_rank_of(peer), outcome.waited);
         host->end_message(call_, *known_->prepared, end);

@@ -21,10 +21,9 @@ Outcome wait_for(Invocation& invocation, const PendingMessage& first, const Pend
     const InCall in_call{mpi_thread(invocation), first.call()};
     Waiting waiting;
     // One half of a Sendrecv may be done, and MPI does not tell which. So it is stuck only if both peers are.
-    waiting.show({.any = static_cast<bool>(second),
-                  .targets = {targets.data(), second ? size_t{2} : 1},
-                  .call = first.prepared(),
-                  .since_post = true});
+    waiting.show(invocation, {.any = static_cast<bool>(second),
+                              .targets = {targets.data(), second ? size_t{2} : 1},
+                              .call = first.prepared()});
     const int code = invocation.forward();
     return {.code = code, .waited = waiting.end(), .came_last = true};
 }
@@ -33,7 +32,7 @@ template <typename Count>
 int blocking_send(Invocation& invocation, Data data, Count count, Type type, int destination, int tag, MPI_Comm comm) {
     PendingMessage message{invocation, {send, data, count, type, destination, tag, comm}};
     if (!message) return invocation.forward();
-    message.post();
+    message.post(invocation);
     const Outcome outcome = wait_for(invocation, message);
     message.end(outcome);
     return outcome.code;
@@ -44,8 +43,8 @@ int exchange(Invocation& invocation, PendingMessage& sent, PendingMessage& recei
     if (!sent && !received) return invocation.forward();
     MPI_Status own;
     const MPI_Status* const status = with_status(invocation, status_position, &own);
-    sent.post();
-    received.post();
+    sent.post(invocation);
+    received.post(invocation);
     Outcome outcome = received ? wait_for(invocation, received, sent) : wait_for(invocation, sent);
     // MPI does not tell which half an error is about.
     if (received && outcome.code != MPI_SUCCESS) sent.release();
@@ -65,11 +64,14 @@ int blocking_receive(Invocation& invocation, Data data, Count count, Type type, 
 int exchange_in_form(Invocation& invocation, const MessageArguments& out, const MessageArguments& in, size_t last) {
     PendingMessage sent{invocation, out}, received{invocation, in};
     if (invocation.hook->form == Form::blocking) return exchange(invocation, sent, received, last);
-    sent.post();
-    received.post();
+    sent.post(invocation);
+    received.post(invocation);
     const int code = invocation.forward();
     if (code == MPI_SUCCESS) {
-        add_request(from_word<const MPI_Request*>(invocation.words[last]), received, &sent, false);
+        RequestPtr request = new_request(invocation);
+        if (sent && received) request->second_message = std::make_unique<PendingMessage>(std::move(sent));
+        request->message = std::move(received ? received : sent);
+        add_request(from_word<const MPI_Request*>(invocation.words[last]), request);
     } else {
         sent.end({code});
         received.end({code});
@@ -92,26 +94,26 @@ int send_and_replace(Invocation& invocation, Data data, Count count, Type type, 
 }
 
 // Makes the call that gives a message its request.
-[[gnu::always_inline]] inline int hand_out_request(Invocation& invocation, PendingMessage& message,
-                                                   const MPI_Request* request) {
-    const bool persistent = invocation.hook->form == Form::persistent_init;
-    const InCall in_call{mpi_thread(invocation), message.call()};
+[[gnu::always_inline]] inline int hand_out(Invocation& invocation, RequestPtr& request, const MPI_Request* handle) {
+    const InCall in_call{mpi_thread(invocation), request->message.call()};
     const int code = invocation.forward();
     if (code != MPI_SUCCESS) {
-        message.end({code});
+        request->message.end({code});
     } else if (invocation.thread->outer.suppressed == 0) {
-        add_request(request, message, nullptr, persistent);
+        add_request(handle, request, invocation.hook->form == Form::persistent_init);
     }
     return code;
 }
 
 template <Direction direction, typename Count>
-int start_message(Invocation& invocation, Data data, Count count, Type type, int peer, int tag, MPI_Comm comm,
-                  const MPI_Request* request) {
-    PendingMessage message{invocation, {direction, data, count, type, peer, tag, comm}};
+[[gnu::always_inline]] inline int start_message(Invocation& invocation, Data data, Count count, Type type, int peer,
+                                                int tag, MPI_Comm comm, const MPI_Request* handle) {
+    RequestPtr request = new_request(invocation);
+    PendingMessage& message = request->message;
+    message.take(invocation, {direction, data, count, type, peer, tag, comm});
     // A persistent request with a flaw is never started.
-    if (invocation.hook->form != Form::persistent_init || message.has_flaw()) message.post();
-    return hand_out_request(invocation, message, request);
+    if (invocation.hook->form != Form::persistent_init || message.has_flaw()) message.post(invocation);
+    return hand_out(invocation, request, handle);
 }
 
 MessageArguments probed(int source, int tag, MPI_Comm comm) {
@@ -128,7 +130,7 @@ int probe(Invocation& invocation, int source, int tag, MPI_Comm comm) {
     Awaited target;
     message.describe(target);
     Waiting waiting;
-    waiting.show({.targets = {&target, 1}, .call = message.prepared()});
+    waiting.show(invocation, {.targets = {&target, 1}, .call = message.prepared()});
     const int code = invocation.forward();
     if (waiting.end() && code == MPI_SUCCESS) host->held_up_by(message.world_rank_of(status->MPI_SOURCE), true);
     if (source == MPI_ANY_SOURCE) host->note_chance();
@@ -161,7 +163,7 @@ int match(Invocation& invocation, int source, int tag, MPI_Comm comm, const MPI_
     if (!message) return invocation.forward();
     MPI_Status own;
     const MPI_Status* const status = with_status(invocation, 4, &own);
-    message.post();
+    message.post(invocation);
     const Outcome outcome = wait_for(invocation, message);
     if (outcome.code != MPI_SUCCESS) {
         message.end(outcome);
@@ -180,7 +182,7 @@ int match_once(Invocation& invocation, int source, int tag, MPI_Comm comm, const
     if (code != MPI_SUCCESS || *found == 0) return code;
     PendingMessage message{invocation, probed(source, tag, comm)};
     if (!message) return code;
-    message.post();
+    message.post(invocation);
     message.note_match(*status, false);
     keep_match(*handle, std::move(message));
     return code;
@@ -190,8 +192,11 @@ template <typename Count>
 int receive_match(Invocation& invocation, Data data, Count count, Type type, const MPI_Message* handle) {
     PendingMessage message = take_match(handle);
     message.receive_into(invocation, data, count, type);
-    if (invocation.hook->form != Form::blocking)
-        return hand_out_request(invocation, message, from_word<const MPI_Request*>(invocation.words[4]));
+    if (invocation.hook->form != Form::blocking) {
+        RequestPtr request = new_request(invocation);
+        request->message = std::move(message);
+        return hand_out(invocation, request, from_word<const MPI_Request*>(invocation.words[4]));
+    }
     if (!message) return invocation.forward();
     MPI_Status own;
     const MPI_Status* const status = with_status(invocation, 4, &own);

@@ -1,5 +1,7 @@
 #include "capture/mpi/probes.hpp"
 
+#include <pthread.h>
+#include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -9,6 +11,39 @@
 #include "capture/front/kept_errno.hpp"
 
 namespace lockstep::capture {
+namespace {
+
+struct AddressRange {
+    uintptr_t begin = 0;
+    uintptr_t end = 0;
+
+    [[nodiscard]] bool holds(uintptr_t first, size_t bytes) const { return first >= begin && first + bytes <= end; }
+};
+
+// The part of the thread's stack that its callers are using. It is empty on a stack of the program's own making.
+AddressRange callers_stack() {
+    static thread_local const AddressRange whole = [] {
+        const KeptErrno kept;
+        pthread_attr_t attributes;
+        void* lowest = nullptr;
+        size_t bytes = 0;
+        if (pthread_getattr_np(pthread_self(), &attributes) != 0) return AddressRange{};
+        pthread_attr_getstack(&attributes, &lowest, &bytes);
+        pthread_attr_destroy(&attributes);
+        return AddressRange{to_word(lowest), to_word(lowest) + bytes};
+    }();
+    const uintptr_t here = to_word(__builtin_frame_address(0));
+    return whole.holds(here, 0) ? AddressRange{here, whole.end} : AddressRange{};
+}
+
+}  // namespace
+
+bool is_still_readable(const void* address, size_t bytes) {
+    // What lies between the program's headers and the end of its first heap is never unmapped.
+    static const uintptr_t program = getauxval(AT_PHDR);
+    return AddressRange{program, to_word(sbrk(0))}.holds(to_word(address), bytes) ||
+           callers_stack().holds(to_word(address), bytes) || is_readable(address, bytes);
+}
 
 // The kernel reads the new signal mask before it finds that the request makes no sense, so nothing changes. Unlike
 // mincore this knows of guard pages, and unlike process_vm_readv no sandbox forbids it.

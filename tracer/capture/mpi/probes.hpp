@@ -12,6 +12,8 @@ inline constexpr uintptr_t smallest_page = 4096;
 
 // It takes a system call for each page.
 [[nodiscard]] bool is_readable(const void* address, size_t bytes);
+// The same for memory that was readable before, which seldom takes a system call.
+[[nodiscard]] bool is_still_readable(const void* address, size_t bytes);
 
 enum class HandleKind : uint8_t { communicator, datatype, group, operation };
 

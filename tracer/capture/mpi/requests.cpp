@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "capture/front/optional_lock.hpp"
 #include "capture/mpi/errors.hpp"
 #include "capture/mpi/lasting.hpp"
 #include "capture/mpi/request_table.hpp"
@@ -10,127 +11,109 @@
 namespace lockstep::capture {
 namespace {
 
-struct Footprint {
-    const CollectiveRequest* owner;
-    ByteRange read;
-    ByteRange written;
-};
-
-// With thousands of unfinished calls, comparing each with all would take quadratic time.
-constexpr size_t most_footprints = 256;
 // A program may never wait for messages that were complete at once. Beyond this many, they do not pile up.
 constexpr size_t most_requests_kept_apart = 250;
 
-struct Table {
-    std::mutex mutex;
-    std::atomic<int> sharers = 0;
-    RequestTable requests;
-    std::vector<Footprint> footprints;
-
-    [[nodiscard]] std::unique_lock<std::mutex> lock() {
-        const bool needed = threads_call.load(std::memory_order_relaxed) || sharers.load(std::memory_order_relaxed) > 0;
-        return needed ? std::unique_lock{mutex} : std::unique_lock<std::mutex>{};
-    }
-    Request& add(const MPI_Request* place, bool persistent) {
-        Request& request = requests.add(*place, place);
-        request.persistent = persistent;
-        request.active = !persistent;
-        request.merged = 0;
-        return request;
-    }
-    // The request stays while it stands for more messages.
-    void drop(MPI_Request handle, Request& request) {
-        if (request.merged == 0) return requests.remove(handle, request);
-        --request.merged;
-    }
-    void add_footprint(const CollectiveRequest& request) {
-        if (!request.known_call) return;
-        const Description& call = request.known_call->description;
-        const Footprint footprint{&request, call.input.certain_range(request.addresses),
-                                  call.output.certain_range(request.addresses)};
-        if (footprint.read.empty() && footprint.written.empty()) return;
-        if (footprints.size() == most_footprints) footprints.erase(footprints.begin());
-        footprints.push_back(footprint);
-        unfinished_collectives = footprints.size();
-    }
-    void remove_footprint(const CollectiveRequest* request) {
-        if (request == nullptr) return;
-        std::erase_if(footprints, [&](const Footprint& footprint) { return footprint.owner == request; });
-        unfinished_collectives = footprints.size();
-    }
-    void note_shared_handle(const Request& request) {
-        if (!request.collective) return;
-        request.collective->shares_handle = true;
-        remove_footprint(request.collective.get());
-    }
-};
-Lasting<Table> lasting_table;
+constinit std::mutex table_mutex;
+constinit std::atomic<int> table_sharers = 0;
+Lasting<RequestTable> lasting_table;
 auto& table = lasting_table.value;
+
+[[gnu::always_inline]] inline OptionalLock lock_table() {
+    return {table_mutex,
+            threads_call.load(std::memory_order_relaxed) || table_sharers.load(std::memory_order_relaxed) > 0};
+}
+
+// Null while the request stands for more messages.
+[[gnu::always_inline]] inline Request* take_out(RequestTable::Slot& slot, Request& request) {
+    if (request.merged > 0) [[unlikely]] {
+        --request.merged;
+        return nullptr;
+    }
+    table.remove(slot, request);
+    return &request;
+}
+
+void add_footprint_of(const Request& request) {
+    if (request.known_call) add_footprint(&request, request.known_call->description, request.addresses);
+}
+
+void note_shared_handle(Request& request) {
+    if (!request.is_collective) return;
+    request.shares_handle = true;
+    remove_footprint(&request);
+}
 
 // Until then, no Wait needs to look.
 std::atomic<bool> any_vectors_kept = false;
 
-void check_vectors(CollectiveRequest& request) {
-    if (request.payload.vectors_changed || request.shares_handle || !request.vectors.changed()) return;
-    request.payload.vectors_changed = true;
-    host->record_output(request.call, request.payload, {}, {});
+void check_vectors(Request& request) {
+    const bool reported = request.made_detail && request.made_detail->payload.vectors_changed;
+    if (!request.vectors || reported || request.shares_handle || !request.vectors->changed(request.vector_places))
+        return;
+    request.detail().payload.vectors_changed = true;
+    host->record_output(request.call, request.detail().payload, {}, {});
 }
 
-void record_completion(CollectiveRequest& request, int code, bool waited) {
-    if (!request.known_call) return;
+[[gnu::noinline]] void record_results(Request& request, int code) {
     if (!std::exchange(request.vectors_checked, false)) check_vectors(request);
+    if (code != MPI_SUCCESS) return host->fail(request.call, describe_error(code));
+    if (!request.made_detail) return;
+    auto& [payload, made, made_handle] = *request.made_detail;
     const Description& description = request.known_call->description;
-    if (code != MPI_SUCCESS) {
-        host->fail(request.call, describe_error(code));
-    } else if (host->settings().payload != PayloadMode::none && !request.shares_handle) {
+    if (host->settings().payload != PayloadMode::none && !request.shares_handle) {
         const bool input_is_kept = !description.call.in_place || info(description.call.op).flow == Flow::scatter;
-        host->record_output(request.call, request.payload, description.output.region(request.addresses),
+        host->record_output(request.call, payload, description.output.region(request.addresses),
                             input_is_kept ? description.input.region(request.addresses) : Region{});
     }
-    if (waited) {
-        host->exit_after_wait(request.call);
-    } else {
-        host->exit(request.call);
-    }
-    if (request.made_handle != MPI_COMM_NULL && code == MPI_SUCCESS) bind_handle(request.made_handle, request.made);
+    if (made_handle != MPI_COMM_NULL) bind_handle(made_handle, made);
+}
+
+[[gnu::always_inline]] inline void end_collective(Request& request, const Outcome& outcome) {
+    remove_footprint(&request);
+    if (outcome.code != MPI_SUCCESS || request.vectors || request.made_detail) [[unlikely]]
+        record_results(request, outcome.code);
+    outcome.waited ? host->exit_with_wait(request.call) : host->exit(request.call);
 }
 
 // Isendrecv's status is about its receive, and MPICH 4.0 leaves it unset.
-[[gnu::always_inline]] inline void end_messages(Request& request, const Outcome& outcome, bool certain) {
-    if (request.second_message) [[unlikely]]
-        request.second_message->end({outcome.code, nullptr, outcome.waited, outcome.by_chance || !certain});
-    request.message.end({outcome.code, request.second_message ? nullptr : outcome.status, outcome.waited,
-                         outcome.by_chance || !certain, outcome.came_last, outcome.is_a_guess});
+[[gnu::cold, gnu::noinline]] void end_both_messages(Request& request, Outcome outcome) {
+    request.second_message->end({outcome.code, nullptr, outcome.waited, outcome.by_chance});
+    outcome.status = nullptr;
+    request.message.end(outcome);
 }
 
-void release_messages(Request& request) {
-    if (request.second_message) request.second_message->release();
-    request.message.release();
+[[gnu::always_inline]] inline void end_messages(Request& request, Outcome outcome, bool certain) {
+    outcome.by_chance = outcome.by_chance || !certain;
+    request.second_message ? end_both_messages(request, outcome) : request.message.end(outcome);
 }
 
-[[gnu::always_inline]] inline void settle(MPI_Request handle, const MPI_Request* place, const Outcome& outcome,
-                                          bool released) {
-    std::unique_ptr<CollectiveRequest> taken;
-    CollectiveRequest* finished = nullptr;
+[[gnu::always_inline]] inline void settle(MpiThread& thread, MPI_Request handle, const MPI_Request* place,
+                                          const Outcome& outcome, bool released) {
+    Request* finished = nullptr;
+    Request* taken = nullptr;
     {
-        const auto lock = table.lock();
-        const auto [request, certain] = table.requests.find(handle, place);
-        if (request == nullptr) return;
-        if (std::exchange(request->active, false)) {
-            finished = request->collective.get();
-            end_messages(*request, outcome, certain);
-        }
-        if (finished != nullptr) table.remove_footprint(finished);
-        if (released && !request->persistent) {
-            taken = std::move(request->collective);
-            table.drop(handle, *request);
+        const OptionalLock locked = lock_table();
+        RequestTable::Slot& slot = table.slot_of(handle);
+        const auto [request, certain] = RequestTable::find(slot, place);
+        if (request == nullptr) [[unlikely]]
+            return;
+        if (released && !request->persistent) [[likely]]
+            taken = take_out(slot, *request);
+        if (std::exchange(request->active, false)) [[likely]] {
+            if (request->is_collective) {
+                finished = request;
+            } else {
+                end_messages(*request, outcome, certain);
+            }
         }
     }
-    if (finished != nullptr) record_completion(*finished, outcome.code, outcome.waited);
+    if (finished != nullptr && finished->known_call) end_collective(*finished, outcome);
+    if (taken != nullptr) Recycle{&thread}(taken);
 }
 
 // Open MPI and MPICH have a standing request for the sends that were complete at once. To know it saves a look-up.
-bool stands_for_complete([[maybe_unused]] MPI_Request handle) {
+[[gnu::always_inline]] inline bool stands_for_complete([[maybe_unused]] MPI_Request handle) {
 #ifdef OPEN_MPI
     static const void* const empty = host->mpi_symbol("ompi_request_empty");
     return handle == empty;
@@ -143,16 +126,9 @@ bool stands_for_complete([[maybe_unused]] MPI_Request handle) {
 }
 
 // The caller has the table to itself.
-inline bool find_targets(std::span<const MPI_Request> handles, const MPI_Request* places, PendingTargets& pending) {
-    pending.targets.clear();
-    pending.sources.clear();
-    const auto add = [&](uint32_t index, bool can_be_polled) -> Awaited& {
-        PendingTargets::Source& source = pending.sources.emplace_back();
-        source.handle = handles[index];
-        source.index = index;
-        source.can_be_polled = can_be_polled;
-        return pending.targets.emplace_back();
-    };
+[[gnu::always_inline]] inline bool find_targets(std::span<const MPI_Request> handles, const MPI_Request* places,
+                                                PendingTargets& pending) {
+    size_t count = 0;
     bool all_known = true, any_complete = false;
     for (uint32_t index = 0; index < handles.size(); ++index) {
         MPI_Request handle = handles[index];
@@ -161,156 +137,164 @@ inline bool find_targets(std::span<const MPI_Request> handles, const MPI_Request
             any_complete = true;
             continue;
         }
-        const Request* const request = table.requests.find(handle, places + index).request;
+        const Request* const request = table.find(handle, places + index).request;
         all_known = all_known && request != nullptr;
         if (request == nullptr || !request->active) continue;
         if (request->message) {
-            request->message.describe(add(index, true));
+            pending.sources[count] = {index, true};
+            request->message.describe(pending.targets[count++]);
             // It may be done, and MPI does not tell.
             all_known = all_known && !request->second_message;
-        } else if (const KnownCall* known_call = request->collective ? request->collective->known_call.get() : nullptr;
-                   known_call != nullptr && known_call->comm) {
+        } else if (request->known_call && request->known_call->comm) {
             // Not every library can tell the status of a persistent collective.
-            add(index, !request->persistent) = {.kind = WaitKind::collective,
-                                                .comm_end = known_call->comm->comm_end.get(),
-                                                .call = request->collective->call};
+            pending.sources[count] = {index, !request->persistent};
+            pending.targets[count++] = {.kind = WaitKind::collective,
+                                        .comm_end = request->known_call->comm->comm_end.get(),
+                                        .call = request->call};
         } else {
             all_known = false;
         }
     }
+    pending.count = count;
     // A wait for such requests alone is still shown, since their messages name the call that waited for them.
-    return all_known && !(any_complete && pending.targets.empty());
+    return all_known && !(any_complete && count == 0);
 }
 
 // A message whose handle comes again is over. If the handle is in the same place, no Wait can be told to be for it.
-Request* request_to_share(Request* newest, const MPI_Request* place) {
+Request* request_to_merge(Request* newest, const MPI_Request* place) {
     constexpr int most_tries = 4;
-    const bool crowded = table.requests.size() > most_requests_kept_apart;
+    const bool crowded = table.size() > most_requests_kept_apart;
     for (int tries = 0; tries < most_tries && newest != nullptr; ++tries, newest = newest->older) {
-        if (!newest->collective && !newest->persistent && (newest->place == place || crowded)) return newest;
+        if (!newest->is_collective && !newest->persistent && (newest->place == place || crowded)) return newest;
     }
     return nullptr;
 }
 
-}  // namespace
-
-void add_request(const MPI_Request* handle, std::unique_ptr<CollectiveRequest> collective, bool persistent) {
-    const auto lock = table.lock();
-    if (!collective->vectors.empty()) any_vectors_kept = true;
-    if (!persistent) table.add_footprint(*collective);
-    Request& request = table.add(handle, persistent);
-    request.collective = std::move(collective);
-    if (persistent || request.older == nullptr) return;
-    table.note_shared_handle(request);
-    table.note_shared_handle(*request.older);
+// The request has just been added behind others with its handle.
+[[gnu::noinline]] void share_handle(MpiThread& thread, RequestTable::Slot& slot, Request& request) {
+    note_shared_handle(request);
+    note_shared_handle(*request.older);
+    Request* const merged = request.is_collective ? nullptr : request_to_merge(request.older, request.place);
+    if (merged == nullptr) return;
+    if (merged->active) end_messages(*merged, {}, false);
+    request.merged = merged->merged + 1;
+    table.remove(slot, *merged);
+    Recycle{&thread}(merged);
 }
 
-void add_request(const MPI_Request* handle, PendingMessage& message, PendingMessage* second, bool persistent) {
-    const auto lock = table.lock();
-    Request* const newest = persistent ? nullptr : table.requests.newest(*handle);
-    Request* request = request_to_share(newest, handle);
-    if (newest != nullptr) table.note_shared_handle(*newest);
-    if (request != nullptr) {
-        if (request->active) end_messages(*request, {}, false);
-        request->place = handle;
-        request->second_message.reset();
-        ++request->merged;
-    } else {
-        request = &table.add(handle, persistent);
-    }
+}  // namespace
+
+void add_request(const MPI_Request* handle, RequestPtr& request, bool persistent) {
+    const OptionalLock locked = lock_table();
+    table.make_room();
+    Request& added = *request.release();
+    added.place = handle;
+    added.persistent = persistent;
+    added.merged = 0;
     // A request to MPI_PROC_NULL is known, and never active.
-    const bool has_second = second != nullptr && *second;
-    request->active = !persistent && (message || has_second);
-    if (has_second && message) request->second_message = std::make_unique<PendingMessage>(std::move(*second));
-    request->message = std::move(has_second && !message ? *second : message);
+    added.active = !persistent && (added.is_collective || added.message);
+    if (added.is_collective) {
+        if (added.vectors) any_vectors_kept.store(true, std::memory_order_relaxed);
+        if (!persistent) add_footprint_of(added);
+    }
+    RequestTable::Slot& slot = table.slot_of(*handle);
+    table.add(slot, *handle, added);
+    if (added.older != nullptr && !persistent) [[unlikely]]
+        share_handle(*request.get_deleter().thread, slot, added);
 }
 
 void start_request(const Invocation& invocation, const MPI_Request* handle) {
-    auto lock = table.lock();
-    Request* const entry = table.requests.find(*handle, handle).request;
-    if (entry == nullptr || !entry->persistent) return;
-    entry->active = entry->collective || entry->message;
-    if (entry->message) return entry->message.post(known_wait(invocation));
-    CollectiveRequest* request = entry->collective.get();
-    if (request == nullptr || !request->known_call) return;
-    table.remove_footprint(request);
-    lock = {};
-
+    Request* request = nullptr;
+    {
+        const OptionalLock locked = lock_table();
+        request = table.find(*handle, handle).request;
+        if (request == nullptr || !request->persistent) return;
+        request->active = request->is_collective || request->message;
+        if (request->message) return request->message.post(invocation, known_wait(invocation));
+    }
+    if (!request->known_call) return;
+    remove_footprint(request);
+    CollectiveDetail& detail = request->detail();
     Description description = request->known_call->description;
     description.call.form = Form::persistent_start;
     description.call.overlaps_pending = overlaps_pending(description, request->addresses);
-    request->known_call = known_call_for(invocation, request->made, std::move(description)).shared_from_this();
-    request->call = request->known_call->prepared ? host->enter(*request->known_call->prepared) : Call{};
-    request->payload = {};
+    KnownCall& started = mpi_thread(invocation).calls.of(invocation, detail.made, std::move(description));
+    request->known_call = Shared<KnownCall>::again(started);
+    request->call = started.prepared ? host->enter_at(*started.prepared, invocation.ticks) : Call{};
+    detail.payload = {};
     check_vectors(*request);
-    if (host->settings().payload != PayloadMode::none) {
-        host->record_input(request->call, request->payload,
-                           request->known_call->description.input.region(request->addresses));
-    }
-    lock = table.lock();
-    table.add_footprint(*request);
+    if (host->settings().payload != PayloadMode::none)
+        host->record_input(request->call, detail.payload, started.description.input.region(request->addresses));
+    add_footprint_of(*request);
 }
 
 void check_vectors_before_wait(std::span<const MPI_Request> handles) {
     if (!any_vectors_kept.load(std::memory_order_relaxed)) return;
     for (const MPI_Request& handle : handles) {
-        auto lock = table.lock();
-        const Request* const entry = table.requests.find(handle, &handle).request;
-        CollectiveRequest* const request = entry != nullptr && entry->active ? entry->collective.get() : nullptr;
-        lock = {};
+        Request* const request = [&] {
+            const OptionalLock locked = lock_table();
+            Request* const found = table.find(handle, &handle).request;
+            return found != nullptr && found->active && found->vectors ? found : nullptr;
+        }();
         if (request == nullptr) continue;
         check_vectors(*request);
         request->vectors_checked = true;
     }
 }
 
-void complete_request(MPI_Request handle, const MPI_Request* place, const Outcome& outcome) {
-    settle(handle, place, outcome, true);
+void complete_request(MpiThread& thread, MPI_Request handle, const MPI_Request* place, const Outcome& outcome) {
+    complete_requests(thread, {&handle, 1}, place, outcome, outcome.came_last ? 0 : 1);
 }
 
-void note_request_done(MPI_Request handle, const MPI_Status* status) {
-    settle(handle, nullptr, {.status = status, .by_chance = true, .came_last = true}, false);
+void complete_requests(MpiThread& thread, std::span<const MPI_Request> handles, const MPI_Request* places,
+                       const Outcome& outcome, uint32_t last) {
+    for (uint32_t index = 0; index < handles.size(); ++index) {
+        if (handles[index] == MPI_REQUEST_NULL) continue;
+        if (last == no_id) last = index;
+        settle(thread, handles[index], places + index,
+               {outcome.code, outcome.status != nullptr ? outcome.status + index : nullptr, outcome.waited,
+                outcome.by_chance, index == last, outcome.is_a_guess},
+               true);
+    }
+}
+
+void note_request_done(MpiThread& thread, MPI_Request handle, const MPI_Status* status) {
+    settle(thread, handle, nullptr, {.status = status, .by_chance = true, .came_last = true}, false);
 }
 
 void cancel_request(const MPI_Request* place) {
-    const auto lock = table.lock();
-    Request* const request = table.requests.find(*place, place).request;
-    if (request != nullptr && request->active) request->message.note_cancelling();
+    const OptionalLock locked = lock_table();
+    Request* const request = table.find(*place, place).request;
+    if (request != nullptr && request->active && request->message) request->message.note_cancelling();
 }
 
-void free_request(const MPI_Request* place) {
-    const auto lock = table.lock();
-    Request* const request = table.requests.find(*place, place).request;
+void free_request(MpiThread& thread, const MPI_Request* place) {
+    const OptionalLock locked = lock_table();
+    RequestTable::Slot& slot = table.slot_of(*place);
+    Request* const request = RequestTable::find(slot, place).request;
     if (request == nullptr) return;
-    table.remove_footprint(request->collective.get());
-    release_messages(*request);
-    table.drop(*place, *request);
+    if (request->is_collective) remove_footprint(request);
+    if (request->second_message) request->second_message->release();
+    request->message.release();
+    if (take_out(slot, *request) != nullptr) Recycle{&thread}(request);
 }
 
 bool list_targets(std::span<const MPI_Request> handles, PendingTargets& pending) {
-    const auto lock = table.lock();
+    const OptionalLock locked = lock_table();
     return find_targets(handles, handles.data(), pending);
 }
 
 bool list_targets(std::span<const MPI_Request> handles, const MPI_Request* places,
                   const std::function<void(const Awaited&)>& add) {
-    const std::lock_guard lock{table.mutex};
     PendingTargets pending;
+    pending.make_room(handles.size());
+    const std::lock_guard lock{table_mutex};
     const bool all_known = find_targets(handles, places, pending);
-    std::ranges::for_each(pending.targets, add);
+    std::for_each_n(pending.targets.begin(), pending.count, add);
     return all_known;
 }
 
-RequestsShared::RequestsShared() { ++table.sharers; }
-RequestsShared::~RequestsShared() { --table.sharers; }
-
-bool overlaps_unfinished_collective(const Description& call, Addresses at) {
-    const ByteRange read = call.input.certain_range(at);
-    const ByteRange written = call.output.certain_range(at);
-    const auto lock = table.lock();
-    return std::ranges::any_of(table.footprints, [&](const Footprint& other) {
-        return written.overlaps(other.read) || written.overlaps(other.written) || read.overlaps(other.written);
-    });
-}
+RequestsShared::RequestsShared() { ++table_sharers; }
+RequestsShared::~RequestsShared() { --table_sharers; }
 
 }  // namespace lockstep::capture

@@ -14,21 +14,24 @@ class TracedCall {
 public:
     TracedCall(const Invocation& invocation, KnownCall& known_call)
         : known_call_{known_call},
-          call_{known_call.prepared ? host->enter(*known_call.prepared) : Call{}},
+          call_{known_call.prepared ? host->enter_at(*known_call.prepared, invocation.ticks) : Call{}},
           in_call_{mpi_thread(invocation), call_} {}
 
     [[nodiscard]] Call call() const { return call_; }
     [[nodiscard]] KnownCall& known_call() const { return known_call_; }
     void guard() const {
-        if (known_call_.guarded) guard_call(in_call_.thread(), known_call_, call_.seq);
+        if (known_call_.guarded) [[unlikely]]
+            guard_call(in_call_.thread(), known_call_, call_.seq);
     }
     int finish(int code) const {
-        if (code != MPI_SUCCESS) host->fail(call_, describe_error(code));
+        if (code != MPI_SUCCESS) fail(call_, code);
         host->exit(call_);
         return code;
     }
 
 private:
+    [[gnu::cold, gnu::noinline]] static void fail(Call call, int code) { host->fail(call, describe_error(code)); }
+
     KnownCall& known_call_;
     Call call_;
     InCall in_call_;
@@ -59,10 +62,12 @@ struct ControlArguments {
 [[nodiscard]] inline KnownCall& known_control_call(const Invocation& invocation, MpiCommPtr comm,
                                                    ControlArguments given = {}) {
     const Hook& hook = *invocation.hook;
-    return known_call_for(
-        invocation, std::move(comm),
-        {.call = {
-             .op = hook.op, .form = hook.form, .settings = std::move(given.settings), .flaw = std::move(given.flaw)}});
+    return mpi_thread(invocation)
+        .calls.of(invocation, std::move(comm),
+                  {.call = {.op = hook.op,
+                            .form = hook.form,
+                            .settings = std::move(given.settings),
+                            .flaw = std::move(given.flaw)}});
 }
 
 // The same for a call on a communicator that the program has passed.

@@ -16,9 +16,9 @@ public:
     Waiting& operator=(const Waiting&) = delete;
 
     // It may be shown again, with fewer targets.
-    void show(const Blocked& wait) {
+    void show(const Invocation& invocation, const Blocked& wait) {
         shown_ = wait.call != nullptr;
-        if (shown_) host->begin_wait(wait);
+        if (shown_) host->begin_wait_at(wait, invocation.ticks);
     }
     // Returns whether it was shown.
     bool end() {

@@ -66,7 +66,7 @@ capture::PreparedPtr prepare(NcclComm& comm, const MessageArguments& given, cons
 PostedMessage post(capture::PreparedPtr as, int peer, size_t count) {
     if (!as) return {};
     const capture::Envelope envelope{.peer = peer, .count = static_cast<int64_t>(count)};
-    const capture::Call call = recorder().post(*as, envelope, nullptr);
+    const capture::Call call = recorder().post(*as, envelope);
     return {call, std::move(as), envelope};
 }
 

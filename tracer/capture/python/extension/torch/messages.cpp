@@ -27,7 +27,7 @@ public:
     Posted(LinePtr line, Envelope envelope, Owned world_ranks, const void* address)
         : line_{std::move(line)}, envelope_{envelope}, world_ranks_{std::move(world_ranks)} {
         if (!line_->prepared) return;
-        call_ = recorder().post(*line_->prepared, envelope_, nullptr);
+        call_ = recorder().post(*line_->prepared, envelope_);
         if (address && sends()) recorder().record_input(call_, payload_, region_at(address));
         if (address && !sends()) claim_memory(address);
     }
