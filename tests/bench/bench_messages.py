@@ -5,31 +5,18 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench.overhead.launches import LAUNCHES, SOURCE, check_machine, launch, medians, verdict
+from bench.overhead.launches import beside_eztrace, check_machine, compiled, print_heading, print_share, verdict
 from support.jobs import LOCKSTEP, MPIS, PRELOAD, ROOT, output_of, query
 
 EXCHANGES = {"exchange": "Irecv, Isend, Waitall", "varying": "the same, count and tag vary", "sendrecv": "Sendrecv"}
-TARGETS = {"default": 0.3, "--messages": 0.5}
+SETTINGS = {"default": ({}, 0.3), "--messages": ({"LOCKSTEP_MESSAGES": 1}, 0.5)}
 
 
 def report_times(mpi):
-    set_ups = {
-        "EZTrace": {"wrapper": ["eztrace", "-t", mpi.name]},
-        "default": {"variables": {}},
-        "--messages": {"variables": {"LOCKSTEP_MESSAGES": 1}},
-        "default, NFS": {"variables": {"LOCKSTEP_SPOOL_MODE": "write"}},
-        "--messages, NFS": {"variables": {"LOCKSTEP_MESSAGES": 1, "LOCKSTEP_SPOOL_MODE": "write"}},
-    }
-    rounds = [{name: launch(mpi, EXCHANGES, **how) for name, how in set_ups.items()} for _ in range(LAUNCHES)]
-    times = {name: medians([each[name] for each in rounds]) for name in set_ups}
-    print(f"{mpi.name}: ns added to an exchange on 2 ranks, median of {LAUNCHES} launches, and the share of EZTrace's")
-    for exchange, title in EXCHANGES.items():
-        theirs = times["EZTrace"][exchange][1]
-        print(f"  {title}: {times['default'][exchange][0]:.0f} bare, and EZTrace adds {theirs:.0f}")
-        for name in list(set_ups)[1:]:
-            added, target = times[name][exchange][1], TARGETS[name.partition(",")[0]]
-            share = added / theirs
-            print(f"    {name:16}{added:6.0f}{share:6.2f} (target: {target}, {verdict(0 < share <= target)})")
+    print_heading(mpi.name)
+    for setting, (variables, target) in SETTINGS.items():
+        for call, timed in beside_eztrace(mpi, EXCHANGES, variables).items():
+            print_share(f"{setting}: {EXCHANGES[call]}", timed, target)
 
 
 def report_room(mpi, title, ranks, *command):
@@ -59,7 +46,7 @@ check_machine()
 for each_mpi in MPIS:
     report_times(each_mpi)
     for each_exchange in ("exchange", "varying"):
-        report_room(each_mpi, EXCHANGES[each_exchange], 2, each_mpi.compile(SOURCE, "-O2", "-ldl"), each_exchange)
+        report_room(each_mpi, EXCHANGES[each_exchange], 2, compiled(each_mpi), each_exchange)
     if each_mpi.name == "openmpi" and shutil.which("lmp"):
         report_room(
             each_mpi, "LAMMPS", 2, "lmp", "-in", ROOT / "tests/applications/melt.lammps", "-var", "steps", 20_000

@@ -1,43 +1,68 @@
-"""What recording adds to an Allreduce on 2 ranks, beside EZTrace; what the guard adds; how fast checksums are;
-what requests cost."""
+"""What recording adds to each path that a call can take, beside EZTrace; what the guard and checksums add; what
+requests cost."""
 
-from bench.overhead.launches import LAUNCHES, check_machine, launch, medians, verdict
-from support.jobs import MPIS
+from bench.overhead.launches import (
+    LAUNCHES,
+    beside_eztrace,
+    check_machine,
+    launch,
+    medians,
+    print_heading,
+    print_share,
+    verdict,
+)
+from support.jobs import BUILD, MPIS
+
+PATHS = {
+    "small": "Allreduce, repeated",
+    "moving": "Allreduce, with moving buffers and counts",
+    "deep": "Allreduce, under ten frames",
+    "iallreduce": "Iallreduce and Wait",
+    "allgatherv": "Allgatherv",
+    "counts_in_turn": "Allgatherv, with four count vectors in turn",
+    "new_vectors": "Allgatherv, with new vectors each time",
+    "iallgatherv": "Iallgatherv and Wait",
+    "wide_v": "Alltoallv on 1,024 peers",
+    "wide_w": "Alltoallw on 1,024 peers",
+    "exchange": "Irecv, Isend and Waitall",
+}
+MAIN_PATHS = ["small", "moving", "iallreduce", "exchange"]
+SETTINGS = {
+    "mode for NFS": {"LOCKSTEP_SPOOL_MODE": "write"},
+    "CUDA loaded": {"CUDA_DRIVER": BUILD / "tests/lib/stand-ins/libcuda.so.1"},
+    "THREAD_MULTIPLE": {"ASK_FOR_THREADS": 1},
+}
+HASH_TARGET_NS = 405
 
 
-def report(mpi):
-    sizes = ["small", "deep", "large"]
-    set_ups = {
-        "bare": (sizes, {}),
-        "Lockstep": (sizes, {"variables": {}}),
-        "EZTrace": (sizes, {"wrapper": ["eztrace", "-t", mpi.name]}),
-        "--guard": (["small", "extra"], {"variables": {"LOCKSTEP_GUARD": 1}}),
-        "--stacks": (["small"], {"variables": {"LOCKSTEP_STACKS": 1}}),
-        "--payload hash": (["small", "checksum"], {"variables": {"LOCKSTEP_PAYLOAD": "hash"}}),
-    }
-    rounds = [{name: launch(mpi, calls, **how) for name, (calls, how) in set_ups.items()} for _ in range(LAUNCHES)]
-    times = {name: medians([each[name] for each in rounds]) for name in set_ups}
+def report_paths(mpi):
+    print_heading(mpi.name)
+    for call, timed in beside_eztrace(mpi, PATHS).items():
+        print_share(PATHS[call], timed, 0.2 if call == "small" else 0.3)
+    for setting, variables in SETTINGS.items():
+        for call, timed in beside_eztrace(mpi, MAIN_PATHS, variables).items():
+            print_share(f"{setting}: {PATHS[call]}", timed, 0.3)
 
-    print(f"{mpi.name}: Allreduce on 2 ranks, median of {LAUNCHES} launches, in ns")
-    print(f"  {'':16}{'8 B':>8}{'added':>8}{'1 MiB':>12}{'added':>8}")
-    for name, timed in times.items():
-        large = "{:12.0f}{:8.0f}".format(*timed["large"]) if "large" in timed else ""
-        print(f"  {name:16}{timed['small'][0]:8.0f}{timed['small'][1]:8.0f}{large}")
 
-    ours = times["Lockstep"]["small"][1]
-    share = ours / times["EZTrace"]["small"][1]
-    print(f"  Lockstep adds {share:.2f} of what EZTrace adds (target: at most 0.20, {verdict(0 < share <= 0.2)})")
-    deep = times["Lockstep"]["deep"][1]
-    share = deep / times["EZTrace"]["deep"][1]
-    print(f"  under ten frames it adds {deep:.0f} ns, {share:.2f} of it (target: 0.50, {verdict(0 < share <= 0.5)})")
-    guard, extra = times["--guard"]["small"][1] - ours, times["--guard"]["extra"][1]
+def report_options(mpi):
+    def added(calls, variables=None):
+        times = medians([launch(mpi, calls, "Lockstep", variables) for _ in range(LAUNCHES)])
+        return [times[call][1] for call in calls]
+
+    plain, large = added(["small", "large"])
+    print(f"  an Allreduce of 1 MiB takes {large:.0f} ns longer")
+    guarded, extra = added(["small", "extra"], {"LOCKSTEP_GUARD": 1})
+    guard = guarded - plain
     print(f"  the guard adds {guard:.0f} ns to recording: {guard / extra:.2f} of one more Allreduce ({extra:.0f} ns)")
-    rate = 2**20 / times["--payload hash"]["checksum"][1]
+    hashed, checksum = added(["small", "checksum"], {"LOCKSTEP_PAYLOAD": "hash"})
+    met = verdict(hashed <= HASH_TARGET_NS)
+    print(f"  --payload hash: {hashed:.0f} ns, {hashed / plain:.1f} times a plain call's (target: {HASH_TARGET_NS}, {met})")
+    rate = 2**20 / checksum
     print(f"  checksum and NaN scan of 1 MiB: {rate:.1f} GB/s (target with AVX2: 25, {verdict(rate >= 25)})")
 
 
 def report_requests(mpi):
-    times = medians([launch(mpi, ["requests"], variables={}) for _ in range(LAUNCHES)])
+    times = medians([launch(mpi, ["requests"], "Lockstep") for _ in range(LAUNCHES)])
     counts = [10, 100, 1000]
     print(f"{mpi.name}: an Irecv and the call that finds it complete among N requests, in ns")
     print(f"  {'N':16}" + "".join(f"{count:8}{'added':>8}" for count in counts))
@@ -49,5 +74,6 @@ def report_requests(mpi):
 
 check_machine()
 for each_mpi in MPIS:
-    report(each_mpi)
+    report_paths(each_mpi)
+    report_options(each_mpi)
     report_requests(each_mpi)

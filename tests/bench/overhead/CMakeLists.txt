@@ -1,1 +1,1 @@
-add_dependencies(benchmarks lockstep_preload)
+add_dependencies(benchmarks lockstep_preload cuda_by_soname)
