@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
-#include <mutex>
 #include <optional>
 #include <unordered_map>
 
@@ -56,7 +55,7 @@ public:
     void note_cancelling(Call call);
     void note_chance() noexcept { chance_until_.store(next_number_.load(relaxed) + messages_after_chance, relaxed); }
 
-    void free_lock_after_fork() noexcept { std::construct_at(&mutex_); }
+    void free_lock_after_fork() noexcept { mutex_.unlock(); }
 
 private:
     // What a program does with the outcome of a wildcard or a Test, it does soon.
@@ -71,7 +70,7 @@ private:
 
     Series series_;
     const std::atomic<bool>& concurrent_;
-    std::mutex mutex_;
+    LightMutex mutex_;
     std::optional<spool::MessageWriter> messages_;
     std::atomic<MessageNumber> next_number_ = 0;
     std::atomic<MessageNumber> chance_until_ = 0;

@@ -249,7 +249,7 @@ struct Inquiry {
 int get_status_all(Invocation& invocation, int count, const MPI_Request* requests, const int* done) {
     const Inquiry inquiry{invocation, count, 3};
     for (int index = 0; inquiry.code == MPI_SUCCESS && *done != 0 && index < count; ++index)
-        note_request_done(requests[index], &inquiry.statuses[index]);
+        note_request_done(mpi_thread(invocation), requests[index], &inquiry.statuses[index]);
     return inquiry.code;
 }
 
@@ -257,7 +257,7 @@ int get_status_any(Invocation& invocation, int /*count*/, const MPI_Request* req
                    const int* done) {
     const Inquiry inquiry{invocation, 1, 4};
     if (inquiry.code == MPI_SUCCESS && *done != 0 && *index != MPI_UNDEFINED)
-        note_request_done(requests[*index], inquiry.statuses);
+        note_request_done(mpi_thread(invocation), requests[*index], inquiry.statuses);
     return inquiry.code;
 }
 
@@ -265,7 +265,7 @@ int get_status_some(Invocation& invocation, int count, const MPI_Request* reques
                     const int* indexes) {
     const Inquiry inquiry{invocation, count, 4};
     for (int position = 0; inquiry.code == MPI_SUCCESS && position < *done; ++position)
-        note_request_done(requests[indexes[position]], &inquiry.statuses[position]);
+        note_request_done(mpi_thread(invocation), requests[indexes[position]], &inquiry.statuses[position]);
     return inquiry.code;
 }
 

@@ -16,7 +16,7 @@ struct Footprint {
     ByteRange written;
 };
 
-constinit std::mutex mutex;
+constinit LightMutex mutex;
 // The latest. With thousands of unfinished calls, comparing each with all would take quadratic time.
 constinit std::array<Footprint, 256> room;
 

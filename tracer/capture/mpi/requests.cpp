@@ -14,7 +14,7 @@ namespace {
 // A program may never wait for messages that were complete at once. Beyond this many, they do not pile up.
 constexpr size_t most_requests_kept_apart = 250;
 
-constinit std::mutex table_mutex;
+constinit LightMutex table_mutex;
 constinit std::atomic<int> table_sharers = 0;
 Lasting<RequestTable> lasting_table;
 auto& table = lasting_table.value;
