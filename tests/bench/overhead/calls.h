@@ -63,18 +63,18 @@ static void iallgatherv(int hooked) {
 // MPI knows that this communicator has two members, and Lockstep is told that it has this many.
 enum { many_peers = 1024 };
 static MPI_Comm wide_comm;
-static int wide_counts[many_peers];
-static int wide_places[many_peers];
-static MPI_Datatype wide_types[many_peers];
+static struct {
+    int counts[many_peers];
+    int places[many_peers];
+    MPI_Datatype types[many_peers];
+} out, in;
 
 static void wide_v(int hooked) {
-    CALL(Alltoallv, input, wide_counts, wide_places, MPI_DOUBLE, output, wide_counts, wide_places, MPI_DOUBLE,
-         wide_comm);
+    CALL(Alltoallv, input, out.counts, out.places, MPI_DOUBLE, output, in.counts, in.places, MPI_DOUBLE, wide_comm);
 }
 
 static void wide_w(int hooked) {
-    CALL(Alltoallw, input, wide_counts, wide_places, wide_types, output, wide_counts, wide_places, wide_types,
-         wide_comm);
+    CALL(Alltoallw, input, out.counts, out.places, out.types, output, in.counts, in.places, in.types, wide_comm);
 }
 
 static void large(int hooked) { CALL(Allreduce, input, output, large_count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD); }

@@ -85,10 +85,11 @@ static void make_wide_comm(void) {
     MPI_Comm_split(MPI_COMM_WORLD, 0, -rank, &wide_comm);
     pretends_many_peers = 0;
     for (int index = 0; index < many_peers; ++index) {
-        wide_counts[index] = index < 2 ? 1 : 1 + index % 5;
-        wide_places[index] = 64 * index;
-        wide_types[index] = MPI_DOUBLE;
+        out.counts[index] = index < 2 ? 1 : 1 + index % 5;
+        out.places[index] = 64 * index;
+        out.types[index] = MPI_DOUBLE;
     }
+    in = out;
 }
 
 // Lockstep exports the PMPI_ names too, and passing through those would count as the library's time.
