@@ -189,50 +189,6 @@ bool suits_a_window(const Call& call, const Survey& ranks) {
            call.options().pipelining != Pipelining::always;
 }
 
-// Even a tensor that would fit into one piece is shared among all ranks.
-int64_t window_box_elements(const Call& call, const SharedWindow& window, const TensorView& input) {
-    const int64_t most_bytes = std::min(window.piece_bytes(), chunk_bytes_for(call.options()));
-    return std::min(most_bytes / size_of(input.dtype()), (input.elements() + call.size() - 1) / call.size());
-}
-
-void reduce_tensor_in(SharedWindow& window, const Call& call, const TensorView& input, const TensorView& output,
-                      const Reduction& reduction, AxisSet fast_axes) {
-    const Tiling tiling{input.shape(), window_box_elements(call, window, input), fast_axes};
-    const auto boxes_of = [&](const TensorView& whole) {
-        return [&](int64_t step, int owner) {
-            const int64_t index = step * call.size() + owner;
-            return index < tiling.count() ? tiling.box(whole, index) : TensorView{};
-        };
-    };
-    reduce_in_window(call, window,
-                     {.count = (tiling.count() + call.size() - 1) / call.size(),
-                      .dtype = input.dtype(),
-                      .op = reduction.op,
-                      .contributors = reduction.contributors,
-                      .input = boxes_of(input),
-                      .output = boxes_of(output),
-                      .gets_result = [&](int rank, int) {
-                          return reduction.root == Reduction::everywhere || reduction.root == rank;
-                      }});
-}
-
-void reduce_blocks_in(SharedWindow& window, const Call& call, const TensorView& input, std::span<const int64_t> lengths,
-                      const TensorView& output, ReduceOp op, AxisSet fast_axes) {
-    const std::vector<Block> blocks = cut_into_blocks(input, lengths);
-    std::vector<Tiling> tilings;
-    WindowSteps steps{.dtype = input.dtype(), .op = op, .contributors = call.size()};
-    for (const Block& block : blocks) {
-        tilings.emplace_back(block.view.shape(), window_box_elements(call, window, input), fast_axes);
-        steps.count = std::max(steps.count, tilings.back().count());
-    }
-    steps.input = [&](int64_t step, int owner) {
-        return step < tilings[owner].count() ? tilings[owner].box(blocks[owner].view, step) : TensorView{};
-    };
-    steps.output = [&](int64_t step, int owner) { return tilings[owner].box(output, step); };
-    steps.gets_result = [](int rank, int owner) { return rank == owner; };
-    reduce_in_window(call, window, steps);
-}
-
 bool is_small(const TensorView& tensor, const Options& options) {
     return tensor.bytes() <= small_bytes && options.chunk_bytes <= 0;
 }

@@ -3,8 +3,11 @@
 // it changes cores, which between cores without a common cache is twice as fast as separate room for the results.
 #include "window_reduction.hpp"
 
+#include <algorithm>
+#include <functional>
 #include <vector>
 
+#include "exchange.hpp"
 #include "kernels/host_kernels.hpp"
 #include "memory.hpp"
 #include "views.hpp"
@@ -17,6 +20,19 @@ using Counter = SharedWindow::Counter;
 constexpr int64_t depth = SharedWindow::depth;
 // About every millisecond.
 constexpr int64_t steps_between_polls = 16;
+
+// A reduction of host tensors, cut into steps. In each step every rank owns one box, which it combines for all.
+struct WindowSteps {
+    int64_t count = 0;
+    Dtype dtype = Dtype::uint8;
+    ReduceOp op = ReduceOp::sum;
+    int contributors = 1;
+    // This rank's part of an owner's box, which fits into a piece. Absent if the owner has no box in that step.
+    std::function<TensorView(int64_t step, int owner)> input;
+    // Where its result goes. It is asked for only where `gets_result` holds for this rank.
+    std::function<TensorView(int64_t step, int owner)> output;
+    std::function<bool(int rank, int owner)> gets_result;
+};
 
 class WindowReducer {
 public:
@@ -104,8 +120,6 @@ private:
     std::vector<void*> results_;
 };
 
-}  // namespace
-
 void reduce_in_window(const Call& call, SharedWindow& window, const WindowSteps& steps) {
     try {
         WindowReducer{call, window, steps}.run();
@@ -113,6 +127,52 @@ void reduce_in_window(const Call& call, SharedWindow& window, const WindowSteps&
         window.abandon();
         throw;
     }
+}
+
+// Even a tensor that would fit into one piece is shared among all ranks.
+int64_t window_box_elements(const Call& call, const SharedWindow& window, const TensorView& input) {
+    const int64_t most_bytes = std::min(window.piece_bytes(), chunk_bytes_for(call.options()));
+    return std::min(most_bytes / size_of(input.dtype()), (input.elements() + call.size() - 1) / call.size());
+}
+
+}  // namespace
+
+void reduce_tensor_in(SharedWindow& window, const Call& call, const TensorView& input, const TensorView& output,
+                      const Reduction& reduction, AxisSet fast_axes) {
+    const Tiling tiling{input.shape(), window_box_elements(call, window, input), fast_axes};
+    const auto boxes_of = [&](const TensorView& whole) {
+        return [&](int64_t step, int owner) {
+            const int64_t index = step * call.size() + owner;
+            return index < tiling.count() ? tiling.box(whole, index) : TensorView{};
+        };
+    };
+    reduce_in_window(call, window,
+                     {.count = (tiling.count() + call.size() - 1) / call.size(),
+                      .dtype = input.dtype(),
+                      .op = reduction.op,
+                      .contributors = reduction.contributors,
+                      .input = boxes_of(input),
+                      .output = boxes_of(output),
+                      .gets_result = [&](int rank, int) {
+                          return reduction.root == Reduction::everywhere || reduction.root == rank;
+                      }});
+}
+
+void reduce_blocks_in(SharedWindow& window, const Call& call, const TensorView& input, std::span<const int64_t> lengths,
+                      const TensorView& output, ReduceOp op, AxisSet fast_axes) {
+    const std::vector<Block> blocks = cut_into_blocks(input, lengths);
+    std::vector<Tiling> tilings;
+    WindowSteps steps{.dtype = input.dtype(), .op = op, .contributors = call.size()};
+    for (const Block& block : blocks) {
+        tilings.emplace_back(block.view.shape(), window_box_elements(call, window, input), fast_axes);
+        steps.count = std::max(steps.count, tilings.back().count());
+    }
+    steps.input = [&](int64_t step, int owner) {
+        return step < tilings[owner].count() ? tilings[owner].box(blocks[owner].view, step) : TensorView{};
+    };
+    steps.output = [&](int64_t step, int owner) { return tilings[owner].box(output, step); };
+    steps.gets_result = [](int rank, int owner) { return rank == owner; };
+    reduce_in_window(call, window, steps);
 }
 
 }  // namespace lockstep::collectives

@@ -1,26 +1,18 @@
 #pragma once
 
-#include <functional>
+#include <span>
 
-#include "call.hpp"
+#include "reduction.hpp"
 #include "shared_window.hpp"
+#include "tiling.hpp"
 
+// reduce_tensor and reduce_blocks, for host tensors of ranks that share a window.
 namespace lockstep::collectives {
 
-// A reduction of host tensors, cut into steps. In each step every rank owns one box, which it combines for all.
-struct WindowSteps {
-    int64_t count = 0;
-    Dtype dtype = Dtype::uint8;
-    ReduceOp op = ReduceOp::sum;
-    int contributors = 1;
-    // This rank's part of an owner's box, which fits into a piece. Absent if the owner has no box in that step.
-    std::function<TensorView(int64_t step, int owner)> input;
-    // Where its result goes. It is asked for only where `gets_result` holds for this rank.
-    std::function<TensorView(int64_t step, int owner)> output;
-    std::function<bool(int rank, int owner)> gets_result;
-};
+void reduce_tensor_in(SharedWindow& window, const Call& call, const TensorView& input, const TensorView& output,
+                      const Reduction& reduction, AxisSet fast_axes);
 
-// Collective.
-void reduce_in_window(const Call& call, SharedWindow& window, const WindowSteps& steps);
+void reduce_blocks_in(SharedWindow& window, const Call& call, const TensorView& input, std::span<const int64_t> lengths,
+                      const TensorView& output, ReduceOp op, AxisSet fast_axes);
 
 }  // namespace lockstep::collectives
