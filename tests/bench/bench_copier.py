@@ -2,30 +2,24 @@
 
 import bisect
 import statistics
-import struct
 import tempfile
 import time
 from pathlib import Path
 
-from hosts.trials import Trials
+from hosts.trials import COPY_STATE, FINAL, PREPARED, Trials, live_words
 
 TRIALS = 200
-PREPARED, COPY_STATE, FINAL = 1, 9, 3
-
-
-def live_words(trials, trial):
-    """The words of the spool's header, as the server has them (tracer/spool/header.hpp)."""
-    for path in trials.spool.glob(f"{trial.rank}-*.calls"):
-        with path.open("rb") as file:
-            return struct.unpack("24x13Q", file.read(128).ljust(128, b"\0"))
-    return (0,) * 13
 
 
 def delays_after_stop(trials, batch, has_arrived):
     delays = {}
     while len(delays) < len(batch):
         for trial in batch:
-            if trial.rank not in delays and trial.link.stopped_ns and has_arrived(trial, live_words(trials, trial)):
+            if (
+                trial.rank not in delays
+                and trial.link.stopped_ns
+                and has_arrived(trial, live_words(trials.spool, trial.rank))
+            ):
                 delays[trial.rank] = time.monotonic_ns() - trial.link.stopped_ns
         time.sleep(0.002)
     return delays.values()
@@ -47,7 +41,7 @@ def longest_exposures(trials, batch):
         for trial in working:
             own = samples[trial.rank]
             own.append((trial.link.position, time.monotonic_ns()))
-            oldest = bisect.bisect_left(own, (live_words(trials, trial)[PREPARED] + 1,))
+            oldest = bisect.bisect_left(own, (live_words(trials.spool, trial.rank)[PREPARED] + 1,))
             if oldest < len(own):
                 longest[trial.rank] = max(longest[trial.rank], time.monotonic_ns() - own[oldest][1])
         time.sleep(0.002)

@@ -8,12 +8,19 @@ from pathlib import Path
 
 import pytest
 from guest.habits import preload, warnings_in
+from hosts.trials import COPY_STATE, LEVEL, live_words
 from support import jobs, rounds
 from support.file_systems import stand_in
 from support.waiting import wait_until
 
 BUSY_LOOP = Path(__file__).with_name("busy_loop.c")
 WRITE = {"LOCKSTEP_SPOOL_MODE": "write"}
+
+
+def ledger_of(prefix, rank):
+    """As in rounds.c: the rank's pid, and how many calls it has begun and ended."""
+    path = Path(f"{prefix}.{rank}")
+    return struct.unpack("3q", (path.read_bytes() if path.exists() else b"").ljust(24, b"\0"))
 
 
 def copiers_of(trace):
@@ -49,19 +56,14 @@ def test_sigkill_of_a_remote_rank_loses_no_call(mpi, cluster, trace):
     ledger = cluster.folder / "ledger"
     job = cluster.mpirun(mpi, rounds.program(mpi), "rounds=100000000", f"ledger={ledger}", ranks_per_node=1)
     started = cluster.start([jobs.LOCKSTEP, "run", "-o", trace, "--", *job], env=WRITE)
-
-    def ledger_of(rank):
-        path = Path(f"{ledger}.{rank}")
-        return struct.unpack("3q", (path.read_bytes() if path.exists() else b"").ljust(24, b"\0"))
-
     try:
-        wait_until(lambda: ledger_of(1)[2] > 100)
-        os.kill(ledger_of(1)[0], signal.SIGKILL)
+        wait_until(lambda: ledger_of(ledger, 1)[2] > 100)
+        os.kill(ledger_of(ledger, 1)[0], signal.SIGKILL)
         jobs.finish(started)
     finally:
         jobs.kill(started)
     for rank, calls in rounds.recorded(trace).items():
-        assert ledger_of(rank)[2] <= calls <= ledger_of(rank)[1]
+        assert ledger_of(ledger, rank)[2] <= calls <= ledger_of(ledger, rank)[1]
     assert "coverage_gap" not in {finding["kind"] for finding in jobs.alarms(trace)}
 
 
@@ -79,6 +81,44 @@ def test_ranks_go_on_without_their_copiers(mpi, trace):
     assert (result.returncode, result.stdout, warnings_in(result.stderr)) == (0, rounds.output(2), [])
     assert jobs.alarms(trace) == []
     assert jobs.check(trace)["calls"] == 2 * (100_000 + 20 + 1)
+
+
+def kill_as_a_scheduler_does(mpi, trace, option, is_time):
+    """Kills two ranks and their copiers, which get no chance to see that."""
+    ledger = trace.with_name("ledger")
+    command = mpi.command(2, rounds.program(mpi), option, f"ledger={ledger}")
+    job = jobs.start(command, env=preload(trace, LOCKSTEP_SUPERVISED=1, **WRITE))
+    try:
+        wait_until(lambda: all(ledger_of(ledger, rank)[2] >= rounds.SPECIAL_ROUND for rank in (0, 1)) and is_time())
+        processes = wait_until(lambda: len(found := copiers_of(trace)) == 2 and found)
+        processes += [ledger_of(ledger, rank)[0] for rank in (0, 1)]
+        # The launcher would end the second rank in its own way.
+        job.send_signal(signal.SIGSTOP)
+        for process in [*jobs.descendants(job.pid), *processes]:
+            os.kill(process, signal.SIGSTOP)
+        for process in processes:
+            os.kill(process, signal.SIGKILL)
+    finally:
+        jobs.kill(job)
+        jobs.finish(job)
+    wait_until(lambda: not any(map(rounds.is_alive, processes)))
+
+
+def test_a_hung_job_that_is_killed_with_its_copiers_keeps_its_verdict(mpi, trace):
+    def is_level():
+        seen = jobs.lockstep("check", trace).stdout
+        states = {live_words(Path(f"{trace}.spool"), rank)[COPY_STATE] for rank in (0, 1)}
+        return "deadlock" in seen and states == {LEVEL}
+
+    kill_as_a_scheduler_does(mpi, trace, "absent=1", is_level)
+    assert rounds.verdicts(trace) == [("deadlock", [0, 1], 7)]
+
+
+def test_a_busy_job_that_is_killed_with_its_copiers_is_not_accused(mpi, trace):
+    kill_as_a_scheduler_does(mpi, trace, "rounds=100000000", lambda: True)
+    findings = jobs.alarms(trace)
+    assert [finding for finding in findings if finding["severity"] == "error"] == []
+    assert any("lost together with the copier" in finding["message"] for finding in findings)
 
 
 def test_a_missing_copier_costs_one_warning(mpi, trace, tmp_path):

@@ -6,6 +6,7 @@ import mmap
 import os
 import shlex
 import signal
+import struct
 import subprocess
 
 from support import jobs, rounds
@@ -14,6 +15,18 @@ from support.waiting import wait_until
 RANK = jobs.BUILD / "tests/bin/trial_rank"
 COPIER = jobs.BUILD / "lib/lockstep/lockstep-copier"
 STAND_IN = jobs.BUILD / "tests/lib/libfile_server_stand_in.so"
+
+# As in tracer/spool/header.hpp.
+PREPARED, COPY_STATE = 1, 9
+LEVEL, FINAL = 2, 3
+
+
+def live_words(spool, rank):
+    """The words of a spool file's header that are kept current."""
+    for path in spool.glob(f"{rank}-*.calls"):
+        with path.open("rb") as file:
+            return struct.unpack("24x13Q", file.read(128).ljust(128, b"\0"))
+    return (0,) * 13
 
 
 class Link(ctypes.Structure):
