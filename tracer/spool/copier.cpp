@@ -26,9 +26,9 @@ public:
         clock_gettime(CLOCK_REALTIME, &deadline);
         ++deadline.tv_sec;
         const int result = pthread_mutex_timedlock(&mutex_, &deadline);
-        // What its last holder had not yet noted as written is written again.
-        if (result == EOWNERDEAD) pthread_mutex_consistent(&mutex_);
-        mine_ = result == 0 || result == EOWNERDEAD;
+        was_abandoned_ = result == EOWNERDEAD;
+        if (was_abandoned_) pthread_mutex_consistent(&mutex_);
+        mine_ = result == 0 || was_abandoned_;
     }
     ~Turn() {
         if (mine_) pthread_mutex_unlock(&mutex_);
@@ -37,10 +37,12 @@ public:
     Turn& operator=(const Turn&) = delete;
 
     explicit operator bool() const { return mine_; }
+    [[nodiscard]] bool was_abandoned() const { return was_abandoned_; }
 
 private:
     pthread_mutex_t& mutex_;
     bool mine_ = false;
+    bool was_abandoned_ = false;
 };
 
 // Some file systems have nothing to sync.
@@ -165,6 +167,8 @@ bool Copier::copy(int descriptor, Writers writers) noexcept {
     if (descriptor < 0 || memory_.header_lost) return true;
     const Turn turn{memory_.turn};
     if (!turn) return false;
+    // All else is noted as written only once it is.
+    if (turn.was_abandoned()) memory_.file_messages.head.changes = 0;
     const uint64_t ending = memory_.header.get(Live::ending);
     uint64_t since_before[Header::wait_slot_count];
     std::ranges::transform(memory_.header.waits, since_before, &WaitSlot::since);
