@@ -1,8 +1,9 @@
 import os
+from pathlib import Path
 
 import pytest
 from support.background import Background
-from support.jobs import ABIS, EVERY_MPI, FULL, MPIS, NEWER_MPIS, Hung, kill
+from support.jobs import ABIS, EVERY_MPI, FULL, JOB_ENVIRONMENT, MPIS, NEWER_MPIS, Hung, kill
 
 # To try all tests on a newer MPI: LOCKSTEP_TEST_MPIS=intel,openmpi5
 CHOSEN_MPIS = [name for name in os.environ.get("LOCKSTEP_TEST_MPIS", "").split(",") if name]
@@ -59,6 +60,12 @@ def background(tmp_path):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("slow") and not FULL:
         pytest.skip("slow: runs under ./dev test --full")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown():
+    for leftover in Path("/dev/shm").glob(f"mpich_shm_*.{JOB_ENVIRONMENT['TEST_SHM_TAG']}"):
+        leftover.unlink(missing_ok=True)
 
 
 def pytest_exception_interact(node, call):

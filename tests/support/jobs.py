@@ -37,6 +37,7 @@ JOB_ENVIRONMENT = {
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     "PRTE_MCA_hwloc_default_binding_policy": "none",
     "PRTE_MCA_odls_base_sigkill_timeout": "0",
+    "TEST_SHM_TAG": str(os.getpid()),
     "I_MPI_PIN": "0",
     "I_MPI_FABRICS": "shm",
     "OMP_NUM_THREADS": "1",
