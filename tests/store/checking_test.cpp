@@ -148,7 +148,7 @@ TEST(Checking, TheLiveVerdictIsThatOfTheWholeRunWithOrWithoutDrops) {
         EXPECT_EQ(faults_in(scratch / "whole.db"), expected) << "seed " << seed;
         // The pieces are too small for the ring to overwrite anything unread.
         const size_t scale = 1 + run.processes.at(0).calls.size() / 6000;
-        record_in_pieces(run, scratch / "capped.db", scale * (160 << 10), scale * 600, seed);
+        record_in_pieces(run, scratch / "capped.db", scale * (384 << 10), scale * 600, seed);
         EXPECT_EQ(faults_in(scratch / "capped.db"), expected) << "seed " << seed;
         runs_with_drops += dropped_calls(scratch / "capped.db") > 0;
     }
