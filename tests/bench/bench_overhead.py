@@ -56,7 +56,9 @@ def report_options(mpi):
     print(f"  the guard adds {guard:.0f} ns to recording: {guard / extra:.2f} of one more Allreduce ({extra:.0f} ns)")
     hashed, checksum = added(["small", "checksum"], {"LOCKSTEP_PAYLOAD": "hash"})
     met = verdict(hashed <= HASH_TARGET_NS)
-    print(f"  --payload hash: {hashed:.0f} ns, {hashed / plain:.1f} times a plain call's (target: {HASH_TARGET_NS}, {met})")
+    print(
+        f"  --payload hash: {hashed:.0f} ns, {hashed / plain:.1f} times a plain call (target: {HASH_TARGET_NS}, {met})"
+    )
     rate = 2**20 / checksum
     print(f"  checksum and NaN scan of 1 MiB: {rate:.1f} GB/s (target with AVX2: 25, {verdict(rate >= 25)})")
 
