@@ -22,7 +22,8 @@ STANDS_ON = {
     "store": ["analysis", "symbols"],
     "formats": ["store"],
     "replay": ["collectives", "launch", "store"],
-    "cli": ["formats", "replay"],
+    "workers": ["launch", "store"],
+    "cli": ["formats", "replay", "workers"],
     "viewer": ["formats", "replay"],
 }
 SEARCH_PATH = [ROOT / "tracer", ROOT / "tracer/interface/include", ROOT / "collectives/include", ROOT]

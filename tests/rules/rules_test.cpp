@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <random>
+
 #include "model/text.hpp"
 #include "rules/calls.hpp"
 #include "rules/compare.hpp"
@@ -13,7 +15,17 @@ struct Outcome {
     std::string message;
 };
 
-// Also holds the guard to its promise: it suspects every error.
+bool digests_agree(const Meeting& meeting) {
+    uint64_t sum = 0;
+    for (int32_t member = 0; member < meeting.size(); ++member) {
+        const std::optional<uint64_t> share = agreement_digest(*meeting.members[member].call, meeting.seat(member));
+        if (!share) return false;
+        sum += *share;
+    }
+    return sum == 0;
+}
+
+// Also holds the guard to its promise: it suspects every error. And no digest may clear a call with a fault.
 Outcome judge(const std::vector<Fingerprint>& calls, int32_t first_group_size = 0,
               const std::vector<Neighbors>& neighbors = {}) {
     std::vector<Participant> members;
@@ -28,6 +40,7 @@ Outcome judge(const std::vector<Fingerprint>& calls, int32_t first_group_size = 
         digest += guard_digest(calls[member], meeting.seat(member));
     const Fault& fault = faults.front();
     EXPECT_TRUE(digest != 0 || fault.severity != Severity::error) << fault.message;
+    EXPECT_FALSE(digests_agree(meeting)) << fault.message;
     return {std::string{severity_name(fault.severity)} + " " + std::string{kind_name(fault.kind)} + " " +
                 rank_ranges(fault.suspects),
             fault.message};
@@ -174,6 +187,74 @@ TEST(Rules, PaddingExcusesLengthsButNotTypes) {
     };
     EXPECT_EQ(odd_one(padded(items(100)), padded(items(77))), "fine");
     EXPECT_EQ(odd_one(padded(items(100)), padded(items(77, Dtype::int32))), "error dtype_mismatch 2");
+}
+
+// Columns that are right but for one or two changes, each to some of the members.
+TEST(Digests, ClearNoColumnWithAFault) {
+    using Change = void (*)(Fingerprint&);
+    const Change changes[] = {
+        [](Fingerprint& call) {
+            call.send = array({3, 2});
+        },
+        [](Fingerprint& call) { call.send = array({6}); },
+        [](Fingerprint& call) {
+            call.send = array({2, 3}, {1, 2});
+        },
+        [](Fingerprint& call) {
+            call.send = array({2, 3}, {}, Memory::cuda);
+        },
+        [](Fingerprint& call) { call.send = items(6); },
+        [](Fingerprint& call) { call.send = items(0); },
+        [](Fingerprint& call) { call.send = items(24, Dtype::byte); },
+        [](Fingerprint& call) { call.send = pairs(3); },
+        [](Fingerprint& call) { call.send.reset(); },
+        [](Fingerprint& call) { call.recv = items(5); },
+        [](Fingerprint& call) {
+            call.send = array({2, 3});
+            call.send->tensor = std::make_shared<Tensor>(Tensor{{2, 3}, {}, Dtype::int32});
+        },
+        [](Fingerprint& call) { call.in_place = !call.in_place; },
+        [](Fingerprint& call) { call.root = call.root == no_root ? no_root : 1; },
+        [](Fingerprint& call) { call.form = Form::nonblocking; },
+        [](Fingerprint& call) { call.api = Api::torch; },
+        [](Fingerprint& call) { call.api = Api::horovod; },
+        [](Fingerprint& call) { call.ragged = true; },
+        [](Fingerprint& call) { call.aliased = true; },
+        [](Fingerprint& call) { call.settings = "dims=2x2"; },
+        [](Fingerprint& call) {
+            call.subject = std::make_shared<Subject>(Subject{"one", "weights", {}, 1});
+        },
+        [](Fingerprint& call) {
+            call.subject = std::make_shared<Subject>(Subject{"two", "weights", {}, 1});
+        },
+    };
+    const Buffer data = array({2, 3});
+    const Fingerprint usual[] = {allreduce(data),
+                                 bcast(data),
+                                 exchange(Op::allgather, data, items(6)),
+                                 exchange(Op::alltoall, data, items(6)),
+                                 exchange(Op::gather, data, items(6), 0),
+                                 exchange(Op::scatter, data, items(6), 0)};
+    std::mt19937 random{1};
+    int cleared = 0, faulty = 0;
+    for (int trial = 0; trial < 20'000; ++trial) {
+        std::vector<Fingerprint> calls(3, usual[random() % std::size(usual)]);
+        for (int left = 1 + static_cast<int>(random() % 3); left > 0; --left) {
+            const Change change = changes[random() % std::size(changes)];
+            const bool everywhere = random() % 2 == 0;
+            for (Fingerprint& call : calls) {
+                if (everywhere || random() % 2 == 0) change(call);
+            }
+        }
+        const Participant members[] = {{calls.data(), nullptr, 0}, {&calls[1], nullptr, 1}, {&calls[2], nullptr, 2}};
+        const std::vector<Fault> faults = compare_calls({members});
+        const bool agree = digests_agree({members});
+        ASSERT_TRUE(!agree || faults.empty()) << "trial " << trial << ": " << faults.front().message;
+        cleared += agree ? 1 : 0;
+        faulty += faults.empty() ? 0 : 1;
+    }
+    EXPECT_GT(cleared, 4000);
+    EXPECT_GT(faulty, 4000);
 }
 
 TEST(Guard, SharesOfCorrectCallsSumToZero) {

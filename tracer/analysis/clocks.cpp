@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <limits>
 #include <unordered_map>
 
 #include "analysis/device_queue.hpp"
@@ -13,20 +12,12 @@ namespace {
 
 using Solved = std::unordered_map<uint64_t, ClockCorrection>;
 
-struct OffsetBounds {
-    int64_t lower = std::numeric_limits<int64_t>::min();
-    int64_t upper = std::numeric_limits<int64_t>::max();
-};
-
 bool synchronised(const Trace& trace, CallRef call) {
     if (!call || !trace.exit_ns(call)) return false;
     const Process& process = trace.processes[call.process];
-    const Fingerprint& fingerprint = trace.fingerprint(call);
-    const Buffer* const buffer = fingerprint.primary();
     const CallDetail* const detail = trace.detail(call);
-    return info(fingerprint.op).synchronises && fingerprint.form != Form::persistent_init &&
-           trace.shows_completion(call) && process.exits_known && process.times_known && !(detail && detail->error) &&
-           (fingerprint.op == Op::barrier || (buffer && buffer->bytes() > 0));
+    return synchronises(trace.fingerprint(call)) && trace.shows_completion(call) && process.exits_known &&
+           process.times_known && !(detail && detail->error);
 }
 
 // Ties this communicator's clocks to one that is already solved. Returns whether that solved any.
@@ -50,21 +41,32 @@ bool solve_through(const Trace& trace, const Comm& comm, const Alignment& alignm
         for (const uint32_t member : open) {
             const CallRef call = reader.calls()[member];
             if (!synchronised(trace, call)) continue;
-            OffsetBounds& bounds = by_clock[trace.processes[call.process].clock];
-            bounds.lower = std::max(bounds.lower, begun_ns(trace, anchor) - *trace.exit_ns(call));
-            bounds.upper = std::min(bounds.upper, *trace.exit_ns(anchor) - begun_ns(trace, call));
+            by_clock[trace.processes[call.process].clock].narrow({begun_ns(trace, anchor), *trace.exit_ns(anchor)},
+                                                                 {begun_ns(trace, call), *trace.exit_ns(call)});
         }
     }
     const ClockCorrection base = solved.at(trace.processes[known->process].clock);
-    for (const auto& [clock, bounds] : by_clock) {
-        // Drift makes the bounds cross, and then their distance measures it.
-        const int64_t half_width = (bounds.upper - bounds.lower) / 2;
-        solved[clock] = {base.offset_ns + bounds.lower + half_width, base.error_ns + std::abs(half_width) + 1};
-    }
+    for (const auto& [clock, bounds] : by_clock) solved[clock] = bounds.correction_from(base);
     return !by_clock.empty();
 }
 
 }  // namespace
+
+bool synchronises(const Fingerprint& call) {
+    return info(call.op).synchronises && call.form != Form::persistent_init &&
+           (call.op == Op::barrier || (call.primary() && call.primary()->bytes() > 0));
+}
+
+void OffsetBounds::narrow(Span other, Span own) {
+    lower_ = std::max(lower_, other.begun_ns - own.exit_ns);
+    upper_ = std::min(upper_, other.exit_ns - own.begun_ns);
+}
+
+ClockCorrection OffsetBounds::correction_from(ClockCorrection of_other) const {
+    // Drift makes the bounds cross, and then their distance measures it.
+    const int64_t half_width = (upper_ - lower_) / 2;
+    return {of_other.offset_ns + lower_ + half_width, of_other.error_ns + std::abs(half_width) + 1};
+}
 
 std::vector<ClockCorrection> align_clocks(const Trace& trace, const std::vector<Alignment>& alignments,
                                           const std::vector<Matching>& matchings) {

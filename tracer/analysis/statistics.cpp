@@ -4,79 +4,26 @@
 #include <limits>
 #include <map>
 
+#include "analysis/call_times.hpp"
 #include "analysis/delays.hpp"
 #include "analysis/device_queue.hpp"
-#include "analysis/losses.hpp"
-#include "model/path.hpp"
 
 namespace lockstep {
 namespace {
 
-constexpr int64_t long_ago = std::numeric_limits<int64_t>::min();
-
-struct CallTime {
-    int64_t total_ns = 0;
-    int64_t waiting_ns = 0;
-};
-
-// One column's times on the corrected clock.
-class ColumnTimes {
-public:
-    ColumnTimes(const Trace& trace, const Analysis& analysis, const std::vector<CallRef>& calls)
-        : trace_{trace}, analysis_{analysis} {
-        for (const CallRef call : calls) {
-            if (!call || !trace.processes[call.process].times_known) continue;
-            const int64_t entry_ns = corrected(call, begun_ns(trace, call));
-            runner_up_ns_ = std::max(runner_up_ns_, std::min(entry_ns, last_entry_ns));
-            if (entry_ns > last_entry_ns) last = call;
-            last_entry_ns = std::max(last_entry_ns, entry_ns);
-        }
+Latecomer latecomer_among(const Trace& trace, const Analysis& analysis, const std::vector<CallRef>& calls) {
+    Arrivals arrivals;
+    for (uint32_t member = 0; member < calls.size(); ++member) {
+        const CallRef call = calls[member];
+        if (!call || !trace.processes[call.process].times_known) continue;
+        arrivals.add({.last_ns = begun_ns(trace, call) + analysis.clocks[call.process].offset_ns,
+                      .last_member = member,
+                      .last_process = call.process});
     }
-
-    // A nonblocking call costs time only from the Wait on, and a device's from its start there. One that is unfinished
-    // costs time until its rank was last seen.
-    [[nodiscard]] CallTime time_of(CallRef call) const {
-        const Process& process = trace_.processes[call.process];
-        const Fingerprint& arguments = trace_.fingerprint(call);
-        if (!process.times_known || !process.exits_known || (arguments.only_enqueued && !has_started(trace_, call)))
-            return {};
-        if (return_may_be_lost(process, call.index)) return {};
-        int64_t start_ns = begun_ns(trace_, call);
-        const int64_t end_ns = std::max(trace_.exit_ns(call).value_or(process.last_seen_ns), start_ns);
-        if (!arguments.only_enqueued &&
-            (arguments.form == Form::nonblocking || arguments.form == Form::persistent_start)) {
-            const CallDetail* const detail = trace_.detail(call);
-            start_ns = std::clamp(detail && detail->wait_ns ? *detail->wait_ns : end_ns, start_ns, end_ns);
-        }
-        const int64_t until_last_ns = last_entry_ns - corrected(call, start_ns) - error_between(call, last);
-        return {end_ns - start_ns, std::clamp<int64_t>(until_last_ns, 0, end_ns - start_ns)};
-    }
-
-    // How much of a call's waiting was for the last rank alone.
-    [[nodiscard]] int64_t held_up_ns(CallRef call, CallTime time) const {
-        if (call == last || runner_up_ns_ == long_ago) return 0;
-        // A call that returned before the last rank came was not waiting for it.
-        const std::optional<int64_t> exit_ns = trace_.exit_ns(call);
-        if (exit_ns && corrected(call, *exit_ns) + error_between(call, last) < last_entry_ns) return 0;
-        return std::clamp<int64_t>(last_entry_ns - runner_up_ns_ - error_between(call, last), 0, time.waiting_ns);
-    }
-
-    CallRef last;
-    int64_t last_entry_ns = long_ago;
-
-private:
-    [[nodiscard]] int64_t corrected(CallRef call, int64_t time_ns) const {
-        return time_ns + analysis_.clocks[call.process].offset_ns;
-    }
-    [[nodiscard]] int64_t error_between(CallRef one, CallRef other) const {
-        if (trace_.processes[one.process].clock == trace_.processes[other.process].clock) return 0;
-        return analysis_.clocks[one.process].error_ns + analysis_.clocks[other.process].error_ns;
-    }
-
-    const Trace& trace_;
-    const Analysis& analysis_;
-    int64_t runner_up_ns_ = long_ago;
-};
+    const ProcessId last = arrivals.last_process;
+    return last == no_id ? Latecomer{}
+                         : Latecomer{arrivals, trace.processes[last].clock, analysis.clocks[last].error_ns};
+}
 
 // Adds to `ranks`. Without `columns`, it takes all.
 template <typename OnCall, typename OnColumn>
@@ -86,34 +33,20 @@ void time_calls(const Trace& trace, const Analysis& analysis, std::span<const Nu
     for (CommId comm = 0; comm < trace.comms.size(); ++comm) {
         const NumberSet chosen = columns.empty() ? NumberSet{0, no_id} : columns[comm];
         for (ColumnReader reader{trace.comms[comm], analysis.alignments[comm], chosen}; reader.next();) {
-            const ColumnTimes column{trace, analysis, reader.calls()};
+            const Latecomer latecomer = latecomer_among(trace, analysis, reader.calls());
             int64_t held_up_ns = 0;
             for (const CallRef call : reader.calls()) {
                 if (!call) continue;
-                const CallTime time = column.time_of(call);
+                const CallTime time = time_of(trace, call, analysis.clocks[call.process], latecomer);
                 ranks[call.process].total_ns += time.total_ns;
                 ranks[call.process].waiting_ns += time.waiting_ns;
-                if (time.waiting_ns > 0) held_up_ns = std::max(held_up_ns, column.held_up_ns(call, time));
+                held_up_ns = std::max(held_up_ns, time.held_up_ns);
                 on_call(call, time);
             }
-            if (held_up_ns > 0) {
-                ++ranks[column.last.process].last_arrivals;
-                ranks[column.last.process].caused_ns += held_up_ns;
-            }
-            on_column(comm, column.last ? column.last_entry_ns : 0);
+            blame_latecomer(ranks, latecomer, held_up_ns);
+            on_column(comm, latecomer.arrivals.last_process != no_id ? latecomer.arrivals.last_ns : 0);
         }
     }
-}
-
-void add_to(TimeRow& sum, const TimeRow& part) {
-    if (sum.calls == 0 || part.longest_ns > sum.longest_ns) {
-        sum.longest_ns = part.longest_ns;
-        sum.longest = part.longest;
-    }
-    sum.calls += part.calls;
-    if (__builtin_add_overflow(sum.bytes, part.bytes, &sum.bytes)) sum.bytes = std::numeric_limits<int64_t>::max();
-    sum.total_ns += part.total_ns;
-    sum.waiting_ns += part.waiting_ns;
 }
 
 template <typename Key>
@@ -125,53 +58,13 @@ std::vector<TimeRow> ranked(const std::map<Key, TimeRow>& sums) {
     return rows;
 }
 
-void add_contexts(const Trace& trace, std::vector<std::vector<TimeRow>>& by_context, Totals& totals) {
-    std::map<std::pair<SiteId, StackId>, TimeRow> paths;
-    for (ProcessId process = 0; process < by_context.size(); ++process) {
-        for (ContextId id = 0; id < by_context[process].size(); ++id) {
-            TimeRow& row = by_context[process][id];
-            if (row.calls == 0) continue;
-            const CallContext& context = trace.processes[process].contexts[id];
-            const Fingerprint& call = trace.fingerprints[context.fingerprint];
-            const bool moves_data = call.primary() && call.form != Form::persistent_init;
-            if (__builtin_mul_overflow(row.calls, moves_data ? call.primary()->bytes().value_or(0) : 0, &row.bytes)) {
-                row.bytes = std::numeric_limits<int64_t>::max();
-            }
-            add_to(totals.by_op[{call.op, call.form}], row);
-            add_to(totals.by_comm[trace.comms[context.comm].number], row);
-            add_to(paths[{context.site, context.stack}], row);
-        }
-    }
-    // Several stacks may read alike.
-    for (const auto& [path, row] : paths) {
-        const std::string line = path.first == no_id ? "unknown" : path_of(trace, path.first, path.second).text();
-        add_to(totals.by_site[line], row);
-        totals.by_site[line].name = line;
-    }
-    for (auto& [op, row] : totals.by_op) row.name = display_name(op.first, op.second);
-    for (const Comm& comm : trace.comms) {
-        if (const auto row = totals.by_comm.find(comm.number); row != totals.by_comm.end())
-            row->second.name = comm.name;
-    }
-}
-
 template <typename OnColumn>
 void add_columns(Totals& totals, const Trace& trace, const Analysis& analysis, std::span<const NumberSet> columns,
                  bool name_longest, OnColumn on_column) {
-    std::vector<std::vector<TimeRow>> by_context;
-    by_context.reserve(trace.processes.size());
-    for (const Process& process : trace.processes) by_context.emplace_back(process.contexts.size());
-    const auto on_call = [&](CallRef call, CallTime time) {
-        TimeRow& row = by_context[call.process][trace.processes[call.process].calls.context(call.index)];
-        if (row.calls++ == 0 || time.total_ns > row.longest_ns) {
-            row.longest_ns = time.total_ns;
-            if (name_longest) row.longest = call;
-        }
-        row.total_ns += time.total_ns;
-        row.waiting_ns += time.waiting_ns;
-    };
+    ContextTimes contexts{trace, name_longest};
+    const auto on_call = [&](CallRef call, CallTime time) { contexts.add(call, time); };
     time_calls(trace, analysis, columns, totals.ranks, on_call, on_column);
-    add_contexts(trace, by_context, totals);
+    std::move(contexts).add_to(totals);
 }
 
 // The checker keeps examples of every site, so the calls in memory speak for all.

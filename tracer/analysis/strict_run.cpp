@@ -12,15 +12,6 @@
 namespace lockstep {
 namespace {
 
-bool blocks(const Trace& trace, const CallContext& context, Queues queues) {
-    const Fingerprint& arguments = trace.fingerprints[context.fingerprint];
-    const bool holds_up_next = queues == Queues::are_one_stream
-                                   ? arguments.only_enqueued
-                                   : arguments.form == Form::blocking && !is_queued(arguments);
-    return context.comm != no_id && context.nesting != Nesting::part && holds_up_next &&
-           info(arguments.op).family != Family::closing && trace.comms[context.comm].matchable;
-}
-
 // Processes that go through the same communicators in the same order would block alike, so one can stand for all.
 std::vector<bool> one_of_each_order(const Trace& trace, Queues queues) {
     std::unordered_set<uint64_t> orders;
@@ -240,6 +231,15 @@ bool messages_are_of_one_thread(const Trace& trace, ProcessId id) {
 }
 
 }  // namespace
+
+bool blocks(const Trace& trace, const CallContext& context, Queues queues) {
+    const Fingerprint& arguments = trace.fingerprints[context.fingerprint];
+    const bool holds_up_next = queues == Queues::are_one_stream
+                                   ? arguments.only_enqueued
+                                   : arguments.form == Form::blocking && !is_queued(arguments);
+    return context.comm != no_id && context.nesting != Nesting::part && holds_up_next &&
+           info(arguments.op).family != Family::closing && trace.comms[context.comm].matchable;
+}
 
 std::vector<Hold> cycle_of_calls(const Trace& trace, Queues queues) {
     const auto shared = std::ranges::count_if(trace.comms, [](const Comm& comm) { return comm.size() > 1; });

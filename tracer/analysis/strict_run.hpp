@@ -12,6 +12,9 @@ namespace lockstep {
 // What to assume of the calls that a process only queues.
 enum class Queues : uint8_t { run_side_by_side, are_one_stream };
 
+// Whether a call would hold up its process until all members have come.
+[[nodiscard]] bool blocks(const Trace& trace, const CallContext& context, Queues queues);
+
 // What a process would be held up by: a collective, or a message that it waits for.
 struct Hold {
     CallRef call;

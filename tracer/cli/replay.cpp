@@ -1,7 +1,6 @@
 #include "replay/replay.hpp"
 
 #include <fmt/core.h>
-#include <wordexp.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -15,6 +14,7 @@
 #include "cli/command.hpp"
 #include "cli/open_trace.hpp"
 #include "cli/progress.hpp"
+#include "launch/own_mpi_job.hpp"
 #include "model/error.hpp"
 #include "model/text.hpp"
 
@@ -48,16 +48,6 @@ void cancel_on_signals() {
     for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
         if (std::signal(signal, cancel) == SIG_IGN) std::signal(signal, SIG_IGN);
     }
-}
-
-std::vector<std::string> words_of(const std::string& launcher) {
-    wordexp_t words{};
-    if (wordexp(launcher.c_str(), &words, WRDE_NOCMD) != 0) {
-        throw Error{fmt::format("--launcher takes a program and its options, not a shell command: {}", launcher)};
-    }
-    std::vector<std::string> result{words.we_wordv, words.we_wordv + words.we_wordc};
-    wordfree(&words);
-    return result;
 }
 
 int32_t positive(const char* option, int64_t value) {
@@ -127,7 +117,7 @@ replay::Result run_until_signal(const replay::Plan& plan, replay::RunOptions opt
 
 int replay_calls(Options options) {
     check_options(options);
-    if (!options.launcher.empty()) options.run.launcher = words_of(options.launcher);
+    if (!options.launcher.empty()) options.run.launcher = launcher_words(options.launcher);
     OpenedTrace opened{options.trace};
     const std::shared_ptr<const Excerpt> excerpt = excerpt_for(options, opened.run());
     const auto& [trace, analysis] = *excerpt;

@@ -1,7 +1,6 @@
 #include "model/number_set.hpp"
 
 #include <algorithm>
-#include <iterator>
 
 namespace lockstep {
 
@@ -31,15 +30,21 @@ int64_t NumberSet::at(int64_t index) const {
 }
 
 NumberSet operator|(const NumberSet& left, const NumberSet& right) {
-    std::vector<NumberSet::Run> runs;
-    std::ranges::merge(left.runs_, right.runs_, std::back_inserter(runs), {}, &NumberSet::Run::first,
-                       &NumberSet::Run::first);
+    if (left.empty() || right.empty()) return left.empty() ? right : left;
     NumberSet both;
-    for (const auto [first, end] : runs) both.add(first, end);
+    both.runs_.reserve(left.runs_.size() + right.runs_.size());
+    both.before_.reserve(both.runs_.capacity());
+    auto other = right.runs_.begin();
+    for (const auto [first, end] : left.runs_) {
+        for (; other != right.runs_.end() && other->first < first; ++other) both.add(other->first, other->end);
+        both.add(first, end);
+    }
+    for (; other != right.runs_.end(); ++other) both.add(other->first, other->end);
     return both;
 }
 
 NumberSet operator-(const NumberSet& left, const NumberSet& right) {
+    if (right.empty()) return left;
     NumberSet rest;
     for (auto [first, end] : left.runs_) {
         for (auto taken = std::ranges::upper_bound(right.runs_, first, {}, &NumberSet::Run::end);

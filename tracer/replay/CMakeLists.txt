@@ -11,9 +11,6 @@ lockstep_replay_library(lockstep_replay_plan SOURCES plan/*.cpp values/*.cpp DEP
 lockstep_replay_library(lockstep_replay SOURCES planner/*.cpp run/*.cpp emit/*.cpp
                         DEPENDS lockstep_replay_plan lockstep_analysis lockstep_store lockstep_launch)
 target_link_libraries(lockstep_replay PRIVATE nlohmann_json::nlohmann_json)
-set_source_files_properties(run/launcher.cpp PROPERTIES COMPILE_DEFINITIONS
-  "LOCKSTEP_OPENMPI_MPIRUN=\"${LOCKSTEP_openmpi_MPIRUN}\";LOCKSTEP_MPICH_MPIRUN=\"${LOCKSTEP_mpich_MPIRUN}\";\
-LOCKSTEP_MPIABI_MPIRUN=\"${LOCKSTEP_mpiabi_MPIRUN}\"")
 
 # Only executor/mpi sees mpi.h, so only that is compiled once for each MPI.
 lockstep_replay_library(lockstep_replay_executor SOURCES executor/*.cpp

@@ -10,20 +10,19 @@
 namespace lockstep {
 namespace {
 
-// These factors sum to zero over all members. So a value times the factor cancels out if all members have that value.
-uint64_t ring_factor(const Seat& seat) { return hash_of(seat.member) - hash_of((seat.member + 1) % seat.size); }
-
-uint64_t weight_of(const std::vector<Transfer>& transfers, uint64_t (*peer_weight)(int32_t)) {
+uint64_t weight_of(const std::vector<Transfer>& transfers, uint64_t (*peers_weight)(int32_t, int32_t)) {
     uint64_t total = 0;
-    for (const Transfer& transfer : transfers) {
-        uint64_t peers = 0;
-        for (int32_t peer = transfer.first_peer; peer < transfer.end_peer(); ++peer) peers += peer_weight(peer);
-        total += peers * content_weight(transfer);
-    }
+    for (const Transfer& transfer : transfers)
+        total += peers_weight(transfer.first_peer, transfer.end_peer()) * content_weight(transfer);
     return total;
 }
 
 }  // namespace
+
+// The factors sum to zero over all members.
+uint64_t equality_digest(uint64_t value, const Seat& seat) {
+    return (hash_of(seat.member) - hash_of((seat.member + 1) % seat.size)) * value;
+}
 
 uint64_t guard_digest(const Fingerprint& call, const Seat& seat) {
     const CollectiveInfo& op = info(call.op);
@@ -31,13 +30,20 @@ uint64_t guard_digest(const Fingerprint& call, const Seat& seat) {
     // Between two groups, roots are spelled in three ways, and the transfers tell whether they agree.
     const int32_t root = seat.inter() ? no_root : call.root;
     const uint64_t layout = op.flow == Flow::scatter ? 0 : layout_key(call);
-    uint64_t share = ring_factor(seat) *
-                     hash_of(operation_key(call), call.reduce_op, root, in_place, hash_text(call.settings), layout);
+    uint64_t share = equality_digest(
+        hash_of(operation_key(call), call.reduce_op, root, in_place, hash_text(call.settings), layout), seat);
     if (check_own_arguments(call, seat)) share += as_sender(seat.member);
     if (call.object || call.ragged) return share;
     const Transfers transfers = transfers_of(call, seat);
-    return share + as_sender(seat.member) * weight_of(transfers.sends, as_receiver) -
-           as_receiver(seat.member) * weight_of(transfers.receives, as_sender);
+    return share + as_sender(seat.member) * weight_of(transfers.sends, as_receivers) -
+           as_receiver(seat.member) * weight_of(transfers.receives, as_senders);
+}
+
+std::optional<uint64_t> agreement_digest(const Fingerprint& call, const Seat& seat) {
+    const bool root_is_unclear = info(call.op).rooted() && (call.root == no_root || seat.inter());
+    if (call.op == Op::unknown || root_is_unclear || !call.repair.empty() || call.overlaps_pending) return std::nullopt;
+    const uint64_t subject = call.subject ? call.subject->identity() : 0;
+    return guard_digest(call, seat) + equality_digest(hash_of(call.api, call.ragged, subject, array_key(call)), seat);
 }
 
 }  // namespace lockstep

@@ -108,6 +108,19 @@ bool reads_through_gaps(const Fingerprint& call) {
     return span != static_cast<uint64_t>(array->elements());
 }
 
+uint64_t array_key(const Fingerprint& call) {
+    const Buffer* const buffer = call.primary();
+    if (!buffer || !buffer->tensor) return 0;
+    std::span<const int64_t> shape = buffer->tensor->shape;
+    if (call.ragged) {
+        shape = shape.subspan(shape.empty() ? 0 : 1);
+    } else if (!elementwise(call) && call.op != Op::all_reduce_indexed) {
+        shape = {};
+    }
+    return hash_of(shape_key(shape), layout_key(call), buffer->tensor->dtype, buffer->dtype(),
+                   buffer->device.memory == Memory::cuda);
+}
+
 std::optional<Fault> check_layouts(const Meeting& meeting) {
     std::map<uint64_t, Poll> by_shape;
     for (int32_t member = 0; member < meeting.size(); ++member) {

@@ -19,6 +19,9 @@ namespace lockstep {
 // Whether two arrays of one size have one shape, but that either may be flatter.
 [[nodiscard]] bool shapes_fit(const Tensor& one, const Tensor& other);
 
+// If it is equal for all calls of a collective, the checks below find nothing.
+[[nodiscard]] uint64_t array_key(const Fingerprint& call);
+
 // These take calls that share an operation, and whose amounts agree.
 [[nodiscard]] std::optional<Fault> check_layouts(const Meeting& meeting);
 [[nodiscard]] std::optional<Fault> check_array_dtypes(const Meeting& meeting);

@@ -70,6 +70,9 @@ Transfers scatter_between_groups(const Buffer& input, const Seat& seat) {
     return {{whole}, {whole}};
 }
 
+// A member's weight is the step from its value to the next, and so is odd.
+uint64_t weight_below(int32_t member, int role) { return 2 * hash_of(member, role) + member; }
+
 }  // namespace
 
 Transfers transfers_of(const Fingerprint& call, const Seat& seat) {
@@ -88,8 +91,8 @@ const Transfer* find_transfer(const std::vector<Transfer>& transfers, int32_t pe
     return nullptr;
 }
 
-uint64_t as_sender(int32_t member) { return hash_of(member, 1) | 1; }
-uint64_t as_receiver(int32_t member) { return hash_of(member, 2) | 1; }
+uint64_t as_senders(int32_t first, int32_t end) { return weight_below(end, 1) - weight_below(first, 1); }
+uint64_t as_receivers(int32_t first, int32_t end) { return weight_below(end, 2) - weight_below(first, 2); }
 uint64_t content_weight(const Transfer& transfer) {
     return hash_of(transfer.amount.hash, transfer.amount.elements, transfer.channel);
 }

@@ -33,8 +33,11 @@ struct Transfers {
 
 // An edge weighs as_sender(from) * as_receiver(to) * content_weight, modulo 2^64. If both ends agree on every edge,
 // the sends weigh as much as the receives, which can be checked run by run instead of pair by pair.
-[[nodiscard]] uint64_t as_sender(int32_t member);
-[[nodiscard]] uint64_t as_receiver(int32_t member);
+// The first two give the sum for the members from `first` to before `end`, in constant time.
+[[nodiscard]] uint64_t as_senders(int32_t first, int32_t end);
+[[nodiscard]] uint64_t as_receivers(int32_t first, int32_t end);
+[[nodiscard]] inline uint64_t as_sender(int32_t member) { return as_senders(member, member + 1); }
+[[nodiscard]] inline uint64_t as_receiver(int32_t member) { return as_receivers(member, member + 1); }
 [[nodiscard]] uint64_t content_weight(const Transfer& transfer);
 
 }  // namespace lockstep

@@ -31,6 +31,7 @@ struct Bookmark {
     bool has_messages = false;
     spool::Key ring;                    // the stamp of the messages' ring, as it was last folded
     std::optional<int64_t> ring_calls;  // as in MessageArea::Content
+    bool is_elsewhere = false;          // the spool is on a disk that only its own host sees
 };
 
 }  // namespace lockstep::store
@@ -39,5 +40,6 @@ namespace lockstep::spool {
 LOCKSTEP_LAYOUT(store::Composite, x.thread, x.call);
 LOCKSTEP_LAYOUT(store::SegmentMark, x.position, x.first_call, x.first_context, x.bytes);
 LOCKSTEP_LAYOUT(store::Bookmark, x.position, x.clock, x.last_enter_ns, x.next_context, x.segments, x.composites,
-                x.problem, x.landmarks, added(x.snapshot, x.step, x.calls_lost, x.has_messages, x.ring, x.ring_calls));
+                x.problem, x.landmarks,
+                added(x.snapshot, x.step, x.calls_lost, x.has_messages, x.ring, x.ring_calls, x.is_elsewhere));
 }  // namespace lockstep::spool

@@ -1,24 +1,10 @@
 #include "store/checker_tables.hpp"
 
 #include "analysis/thresholds.hpp"
-#include "store/number_set_layout.hpp"
 #include "store/rows.hpp"
+#include "store/totals_layout.hpp"
 
 namespace lockstep::spool {
-
-template <typename MapKey, typename Value>
-struct Layout<std::map<MapKey, Value>> {
-    using Entries = std::vector<std::pair<MapKey, Value>>;
-
-    static void fields(Encoder& encoder, const std::map<MapKey, Value>& map) {
-        encoder(Entries{map.begin(), map.end()});
-    }
-    static void fields(Decoder& decoder, std::map<MapKey, Value>& map) {
-        Entries entries;
-        decoder(entries);
-        map = {std::make_move_iterator(entries.begin()), std::make_move_iterator(entries.end())};
-    }
-};
 
 LOCKSTEP_LAYOUT(NumberSet::Run, x.first, x.end);
 LOCKSTEP_LAYOUT(Alignment::Segment, x.column, x.position, x.length);
@@ -26,11 +12,8 @@ LOCKSTEP_LAYOUT(Edit, x.column, x.length, x.parted_at);
 LOCKSTEP_LAYOUT(Walk, x.column, x.positions, x.rows, x.edits);
 LOCKSTEP_LAYOUT(Bearings, x.adrift, x.parted_at, x.interrupted);
 LOCKSTEP_LAYOUT(Lineup, x.walk, x.bearings, x.unsure, x.doubtful);
-LOCKSTEP_LAYOUT(CommState, x.lineup, x.turn_balances);
+LOCKSTEP_LAYOUT(CommState, x.lineup, x.turn_balances, added(x.in_line));
 LOCKSTEP_LAYOUT(FaultKey, x.process, x.call, x.kind);
-LOCKSTEP_LAYOUT(TimeRow, x.name, x.calls, x.bytes, x.total_ns, x.waiting_ns, x.longest_ns);
-LOCKSTEP_LAYOUT(RankTime, x.total_ns, x.waiting_ns, x.last_arrivals, x.caused_ns);
-LOCKSTEP_LAYOUT(Totals, x.by_op, x.by_comm, x.by_site, x.ranks);
 LOCKSTEP_LAYOUT(Page, x.calls, x.seqs, x.judged);
 LOCKSTEP_LAYOUT(CallKey, x.process, x.number);
 LOCKSTEP_LAYOUT(MessageKey, x.log, x.number);

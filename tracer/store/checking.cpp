@@ -2,13 +2,18 @@
 
 #include "store/checker_tables.hpp"
 #include "store/excerpt.hpp"
+#include "store/helpers.hpp"
 #include "store/history.hpp"
 #include "store/message_table.hpp"
+#include "store/portion_reader.hpp"
 #include "store/process_fold.hpp"
 #include "store/schema.hpp"
 
 namespace lockstep::store {
 namespace {
+
+// A skim reads each call twice. That pays where rounds are slow, since they go through many processes side by side.
+constexpr size_t processes_worth_skimming = 64;
 
 CallSource source_of(Database& database) {
     return {.stored = stored_calls(database),
@@ -20,10 +25,24 @@ CallSource source_of(Database& database) {
                          [&database](LogId log, MessageNumber number) { return batch_at(database, log, number); }}};
 }
 
+std::optional<CommFacts> facts_of(Database& database, const CommKey& key) {
+    Rows row = database.query(LOCKSTEP_SELECT_COMMS "WHERE identity = ? AND world = ? AND size = ?",
+                              {Key{key.identity}, key.world, key.size});
+    if (!row.next()) return std::nullopt;
+    const CommRow comm = read_comm(row);
+    return CommFacts{comm.id, comm.name, comm.matchable};
+}
+
 // The checker that goes on with a trace, transaction after transaction.
 class Checking {
 public:
-    Checking(Database& database, const Progress& progress) : database_{database}, progress_{progress} {}
+    Checking(Database& database, const Progress& progress, Helpers* helpers)
+        : database_{database},
+          progress_{progress},
+          own_calls_{database},
+          lent_calls_{helpers != nullptr ? helpers->reader(own_calls_) : nullptr},
+          skimmer_{lent_calls_ ? *lent_calls_ : own_calls_,
+                   [&database](const CommKey& key) { return facts_of(database, key); }} {}
 
     // Asked without the lock for writing, which a finished trace then never needs.
     bool has_work() {
@@ -83,8 +102,10 @@ private:
 
     bool take_rounds(const CallSource& source, int64_t least_calls) {
         const int64_t deadline_ns = spool::monotonic_ns() + longest_transaction_ns;
-        while (checker_.take_round(source, least_calls)) {
-            if (const std::optional<Page> page = checker_.take_full_page()) append_page(database_, *page);
+        const auto take_page = [&](const Page& page) { append_page(database_, page); };
+        const bool skims = lent_calls_ || source.stored.size() >= processes_worth_skimming;
+        while ((skims && skimmer_.skim(checker_, source, take_page)) || checker_.take_round(source, least_calls)) {
+            if (const std::optional<Page> page = checker_.take_full_page()) take_page(*page);
             if (progress_) progress_("Checking", checker_.fraction_read(source));
             if (spool::monotonic_ns() > deadline_ns) return true;
         }
@@ -93,6 +114,9 @@ private:
 
     Database& database_;
     const Progress& progress_;
+    StoredPortions own_calls_;
+    std::unique_ptr<PortionReader> lent_calls_;
+    Skimmer skimmer_;
     Checker checker_;
     std::string saved_;
 };
@@ -134,13 +158,23 @@ void end_processes_without_spool(Database& database, Trace& trace) {
 
 }  // namespace
 
-void check_new_calls(Database& database, const Progress& progress) {
+void check_new_calls(Database& database, const Progress& progress, Helpers* helpers) {
     try {
-        Checking checking{database, progress};
+        Checking checking{database, progress, helpers};
         for (bool more = checking.has_work(); more;) more = checking.work();
     } catch (const Damage& damage) {
         throw damaged(database.path(), damage.what());
     }
+}
+
+void make_room_for_latecomers(Database& database, bool any_newcomer) {
+    const std::optional<CheckerState> state = checker_state_in(read_checker_bytes(database));
+    if (!state || database.number("SELECT 1 FROM processes WHERE first_call > 0")) return;
+    const auto left_any_behind = [](const auto& comm) {
+        const std::vector<bool>& adrift = comm.second.lineup.bearings.adrift;
+        return std::ranges::find(adrift, true) != adrift.end();
+    };
+    if (any_newcomer || std::ranges::any_of(state->comms, left_any_behind)) forget_checker_state(database);
 }
 
 CheckedRun read_checked_run(const std::shared_ptr<SharedDatabase>& shared, bool spool_remains) {

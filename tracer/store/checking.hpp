@@ -10,9 +10,15 @@
 // Runs the checker on a trace's calls. Everything here throws Error.
 namespace lockstep::store {
 
+class Helpers;
+
 // Judges the calls that the checker has not read, saves what it remembers, and then drops the history that is due.
 // Like a fold, it may be killed, and several may take turns.
-void check_new_calls(Database& database, const Progress& progress = {});
+void check_new_calls(Database& database, const Progress& progress = {}, Helpers* helpers = nullptr);
+
+// For processes whose calls come later than their peers', since no earlier fold could see their spools. If the checker
+// has gone on without any, it starts again, unless calls have been dropped since. Call it inside a transaction.
+void make_room_for_latecomers(Database& database, bool any_newcomer);
 
 // A database that a CheckedRun goes on reading from, on any thread.
 struct SharedDatabase {

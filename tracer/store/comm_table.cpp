@@ -78,7 +78,7 @@ CommRow CommTable::create(const ProcessRow& process, const spool::CommEndRecord&
         comm.parent = parent->id;
     int32_t member = 0;
     for (const int32_t rank : world_ranks_of(process, comm_end)) {
-        if (rank != unknown_rank) {
+        if (rank != unknown_rank && joins_ == nullptr) {
             write_member(database_, {comm.id, member, rank, roster_.process_with_rank(comm.world, rank)});
         }
         ++member;
@@ -87,6 +87,12 @@ CommRow CommTable::create(const ProcessRow& process, const spool::CommEndRecord&
 }
 
 CommRow CommTable::join(const ProcessRow& process, const spool::CommEndRecord& comm_end) {
+    CommRow comm = seat(process, comm_end);
+    if (joins_ != nullptr) joins_->push_back({spool::encode(comm_end), comm.id, comm.identity});
+    return comm;
+}
+
+CommRow CommTable::seat(const ProcessRow& process, const spool::CommEndRecord& comm_end) {
     if (comm_end.member < 0 || comm_end.member >= comm_end.size) throw Damage{"a rank lies outside its communicator"};
     check_neighbors(comm_end.neighbors, comm_end.size);
     for (const Key identity : {comm_end.identity, private_identity(process, comm_end.identity)}) {
@@ -106,7 +112,8 @@ CommRow CommTable::join(const ProcessRow& process, const spool::CommEndRecord& c
         }
         if (comm.description.empty()) comm.description = comm_end.description;
         comm.matchable = comm.matchable && comm_end.matchable;
-        write_comm(database_, ++revision_, comm);
+        if (!known || renamed || comm.description != known->description || comm.matchable != known->matchable)
+            write_comm(database_, ++revision_, comm);
         changed_.insert(comm.id);
         write_member(database_, {comm.id, comm_end.member, process.facts.rank, process.id, true, comm_end.neighbors});
         return comm;

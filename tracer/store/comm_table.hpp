@@ -4,6 +4,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "store/roster.hpp"
 #include "store/rows.hpp"
@@ -13,8 +14,16 @@ namespace lockstep::store {
 // Puts communicators together from what each member says of itself. It lasts for one transaction.
 class CommTable {
 public:
-    CommTable(Database& database, int64_t& revision, const Roster& roster)
-        : database_{database}, revision_{revision}, roster_{roster} {}
+    // What a process said of itself in a scratch trace, for the real one to hear too.
+    struct Join {
+        std::string record;
+        int64_t comm = 0;
+        Key identity;
+    };
+
+    // `joins` is for a scratch trace, where a communicator lists only the members that have joined it.
+    CommTable(Database& database, int64_t& revision, const Roster& roster, std::vector<Join>* joins = nullptr)
+        : database_{database}, revision_{revision}, roster_{roster}, joins_{joins} {}
 
     // Notes that the process is a member, and returns the communicator. Saying so again is harmless.
     CommRow join(const ProcessRow& process, const spool::CommEndRecord& comm_end);
@@ -29,12 +38,14 @@ public:
 private:
     [[nodiscard]] std::optional<CommRow> find(int32_t world, Key identity);
     [[nodiscard]] std::optional<MemberRow> member_of(const CommRow& comm, int32_t member);
+    CommRow seat(const ProcessRow& process, const spool::CommEndRecord& comm_end);
     CommRow create(const ProcessRow& process, const spool::CommEndRecord& comm_end, Key identity);
     [[nodiscard]] std::string made_up_name(const CommRow& comm);
 
     Database& database_;
     int64_t& revision_;
     const Roster& roster_;
+    std::vector<Join>* joins_;
     std::set<int64_t> changed_;
 };
 

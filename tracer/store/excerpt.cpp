@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
+#include "analysis/checker/digests.hpp"
 #include "model/hash.hpp"
 #include "model/intern.hpp"
 #include "model/member_as_peer.hpp"
@@ -57,22 +59,27 @@ private:
     int64_t next_weighing_ = 256;
 };
 
+// A context's communicator in the trace, and its member there, which must be the process that is being loaded.
+using FindMember = std::function<std::pair<CommId, uint32_t>(int64_t comm, int32_t member)>;
+constexpr const char* not_a_member = "a call is on a communicator that its rank does not belong to";
+
 class ProcessLoader {
 public:
-    ProcessLoader(Database& database, Trace& trace, ContentLoader& content, CommLoader& comms, Scales& scales,
-                  ProcessId id, const Pending& pending)
+    // `id` is the process's in the file.
+    ProcessLoader(Database& database, Trace& trace, ContentLoader& content, FindMember find_member, Scales& scales,
+                  ProcessId id, Process& process, const Pending& pending)
         : database_{database},
           trace_{trace},
           content_{content},
-          comms_{comms},
+          find_member_{std::move(find_member)},
           scales_{scales},
           id_{id},
-          process_{trace.processes[id]},
+          process_{process},
           pending_{pending},
           events_{database, id},
           stored_contexts_{database, id} {}
 
-    void load() {
+    void load_calls() {
         process_.calls.reserve(process_.numbers.size());
         ChunkTable{database_, id_}.read(process_.numbers, [&](int64_t, std::span<const StoredCall> calls) {
             const bool first = process_.calls.empty();
@@ -90,7 +97,10 @@ public:
         for (const NumberSet::Run run : dropped.runs()) process_.losses.push_back(index_from(run.first));
         std::ranges::sort(process_.losses);
         process_.losses.erase(std::unique(process_.losses.begin(), process_.losses.end()), process_.losses.end());
-        for (const StoredWait& wait : pending_.waits) add_wait(wait);
+    }
+
+    void load_waits(CommLoader& comms) {
+        for (const StoredWait& wait : pending_.waits) add_wait(wait, comms);
     }
 
 private:
@@ -140,8 +150,9 @@ private:
         const StoredContext stored = stored_contexts_.read(number);
         const ContextRow& row = stored.whole;
         const auto [site, stack] = content_.call_site(row.call_site);
-        const CallContext context{.comm = comms_.load(row.comm),
-                                  .member = row.comm ? static_cast<uint32_t>(row.member) : 0,
+        const auto [comm, member] = row.comm ? find_member_(*row.comm, row.member) : std::pair{no_id, 0U};
+        const CallContext context{.comm = comm,
+                                  .member = member,
                                   .fingerprint = content_.fingerprint(stored),
                                   .site = site,
                                   .stack = stack,
@@ -149,9 +160,6 @@ private:
                                   .thread = row.thread,
                                   .nesting = row.nesting};
         require(!row.call_site || site != no_id || stack != no_id, "a call's site is missing");
-        require(!row.comm || (context.comm != no_id && row.member < trace_.comms[context.comm].size() &&
-                              trace_.comms[context.comm].members[row.member].process == id_),
-                "a call is on a communicator that its rank does not belong to");
         const uint64_t content = hash_of(context.comm, context.member, context.fingerprint, site, stack, context.label,
                                          context.thread, context.nesting);
         return intern(contexts_by_content_, content, process_.contexts, context);
@@ -255,7 +263,7 @@ private:
         process_.calls.set_context(call, amended);
     }
 
-    void add_wait(const StoredWait& stored) {
+    void add_wait(const StoredWait& stored, CommLoader& comms) {
         const auto [site, stack] = content_.call_site(stored.call_site);
         Wait& wait = process_.waits.emplace_back(Wait{stored.function,
                                                       stored.thread,
@@ -271,7 +279,7 @@ private:
             if (kind == WaitKind::collective && index == no_id) {
                 wait.incomplete = true;
             } else {
-                const CommId on = comms_.load(comm);
+                const CommId on = comms.load(comm);
                 wait.targets.push_back({kind, world_rank_of(peer, on), tag, on, index});
             }
         }
@@ -287,7 +295,7 @@ private:
     Database& database_;
     Trace& trace_;
     ContentLoader& content_;
-    CommLoader& comms_;
+    FindMember find_member_;
     Scales& scales_;
     ProcessId id_;
     Process& process_;
@@ -320,7 +328,82 @@ std::vector<Pending> load_facts(Database& database, const CallSet& calls, Trace&
     return all;
 }
 
+// Processes mostly share their arguments and sites, so those stay loaded from one to the next.
+class PortionLoader {
+public:
+    explicit PortionLoader(Database& database) : database_{database} {}
+
+    // It lasts until the next.
+    OwnCalls load(const Portion& portion, const NumberSet& calls, int64_t most_bytes) {
+        constexpr size_t most_shared = 512;
+        if (!content_ || trace_.fingerprints.size() + comms_.size() > most_shared) {
+            trace_ = {};
+            comms_.clear();
+            content_.emplace(database_, trace_);
+        }
+        trace_.processes.clear();
+        trace_.comms.clear();
+        seats_.clear();
+        lanes_.clear();
+        ProcessRow row = read_process(database_, portion.process);
+        const Pending pending{row.clock_offset_ns, row.end_call, calls};
+        Process& process = trace_.processes.emplace_back(std::move(row.facts));
+        process.numbers = calls;
+        Scales scales{trace_, most_bytes};
+        const auto find_member = [this, &portion](int64_t comm, int32_t member) {
+            return std::pair{lane_of(portion.process, comm, member), 0U};
+        };
+        ProcessLoader{database_, trace_, *content_, find_member, scales, portion.process, process, pending}
+            .load_calls();
+        return {portion, trace_, seats_};
+    }
+
+private:
+    CommId lane_of(ProcessId process, int64_t number, int32_t member) {
+        const auto [lane, is_new] = lanes_.try_emplace({number, member}, trace_.comms.size());
+        if (!is_new) return lane->second;
+        auto known = comms_.find(number);
+        if (known == comms_.end()) known = comms_.emplace(number, read_comm(database_, number)).first;
+        const CommRow& comm = known->second;
+        Rows rows = database_.query(LOCKSTEP_SELECT_MEMBERS "WHERE comm = ? AND member = ? AND process = ?",
+                                    {number, member, process});
+        require(rows.next(), not_a_member);
+        Member own{.process = 0};
+        if (std::optional<Neighbors> neighbors = read_member(rows, comm.size).neighbors)
+            own.neighbors = std::make_shared<const Neighbors>(std::move(*neighbors));
+        seats_.push_back({member, comm.size, comm.first_group_size, own.neighbors.get(), !comm.cartesian.dims.empty()});
+        trace_.comms.push_back({.number = number,
+                                .identity = comm.identity.value,
+                                .world = comm.world,
+                                .matchable = comm.matchable,
+                                .members = {own}});
+        return lane->second;
+    }
+
+    Database& database_;
+    Trace trace_;
+    std::optional<ContentLoader> content_;
+    std::unordered_map<int64_t, CommRow> comms_;
+    std::map<std::pair<int64_t, int32_t>, CommId> lanes_;
+    std::vector<Seat> seats_;
+};
+
 }  // namespace
+
+void load_portions(Database& database, std::span<const Portion> portions, int64_t most_bytes,
+                   const std::function<void(const OwnCalls&)>& visit) {
+    PortionLoader loader{database};
+    for (const Portion& portion : portions) {
+        for (NumberSet calls = portion.calls; !calls.empty();) {
+            try {
+                visit(loader.load(portion, calls, most_bytes));
+                break;
+            } catch (const TooHeavy&) {
+                calls = calls & NumberSet{0, calls.at(calls.size() / 2)};
+            }
+        }
+    }
+}
 
 Trace load_excerpt(Database& database, const CallSet& calls, const NumberSet& more_comms, const MessageSet& messages,
                    int64_t most_bytes) {
@@ -336,8 +419,18 @@ Trace load_excerpt(Database& database, const CallSet& calls, const NumberSet& mo
     comms.load_all(more_comms);
 
     Scales scales{trace, most_bytes};
-    for (ProcessId id = 0; id < pending.size(); ++id)
-        ProcessLoader{database, trace, content, comms, scales, id, pending[id]}.load();
+    for (ProcessId id = 0; id < pending.size(); ++id) {
+        const auto find_member = [&, id](int64_t number, int32_t member) {
+            const CommId comm = comms.load(number);
+            require(
+                comm != no_id && member < trace.comms[comm].size() && trace.comms[comm].members[member].process == id,
+                not_a_member);
+            return std::pair{comm, static_cast<uint32_t>(member)};
+        };
+        ProcessLoader loader{database, trace, content, find_member, scales, id, trace.processes[id], pending[id]};
+        loader.load_calls();
+        loader.load_waits(comms);
+    }
     const auto time_of = [&](ProcessId id, int64_t stored_ns) { return pending[id].time(stored_ns); };
     MessageLoader message_loader{database, trace, content, comms};
     message_loader.load(messages, time_of);

@@ -1,10 +1,18 @@
 #pragma once
 
+#include <functional>
+#include <span>
+
 #include "model/number_set.hpp"
 #include "model/trace.hpp"
 #include "model/weight.hpp"
 #include "store/database.hpp"
 #include "store/history.hpp"
+
+namespace lockstep {
+struct OwnCalls;
+struct Portion;
+}  // namespace lockstep
 
 namespace lockstep::store {
 
@@ -20,5 +28,10 @@ namespace lockstep::store {
 // the result has outgrown `most_bytes`.
 [[nodiscard]] Trace load_excerpt(Database& database, const CallSet& calls, const NumberSet& more_comms,
                                  const MessageSet& messages = {}, int64_t most_bytes = any_bytes);
+
+// Loads one portion after the other, and reads no row of any other process. Their calls must be in the file. Of one
+// that would outgrow `most_bytes`, it loads only the start.
+void load_portions(Database& database, std::span<const Portion> portions, int64_t most_bytes,
+                   const std::function<void(const OwnCalls&)>& visit);
 
 }  // namespace lockstep::store

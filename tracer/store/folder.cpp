@@ -1,19 +1,16 @@
 #include "store/folder.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <atomic>
 #include <system_error>
-#include <thread>
 
 #include "spool/location.hpp"
+#include "store/bookmark.hpp"
 #include "store/checking.hpp"
 #include "store/open.hpp"
 #include "store/process_fold.hpp"
 #include "store/schema.hpp"
 #include "store/snapshots.hpp"
+#include "store/spool_folder.hpp"
 #include "store/supervisor.hpp"
 #include "store/unreadable_files.hpp"
 
@@ -35,10 +32,12 @@ public:
         const std::optional<Roster> roster = admit_processes(list_files);
         if (roster) {
             result_.processes = roster->size();
-            result_.finished = result_.problems.empty() && unreadable_.empty();
+            result_.finished =
+                result_.problems.empty() && unreadable_.empty() && (options_.job_ended || !misses_a_host_);
             do {
+                lend_work();
                 for (size_t next = 0; next < work_.size();) next = fold_some(*roster, next);
-                check_new_calls(database_, options_.progress);
+                check_new_calls(database_, options_.progress, options_.helpers);
                 work_ = std::exchange(postponed_, {});
             } while (!work_.empty());
             if (options_.progress) options_.progress("Folding", 1);
@@ -50,27 +49,17 @@ public:
     }
 
 private:
-    struct Source {
-        std::string path;
-        spool::Identity identity;
-    };
-    struct Work {
-        std::string path;
-        int64_t process = 0;
-        std::optional<spool::Position> end;  // of its log, when this pass first came to it
-    };
+    void note_problem(const SpoolHeader& header) {
+        if (header.problem.empty()) return;
+        if (header.is_refused) return refuse(header.problem);
+        unreadable_.push_back({header.path, header.problem});
+    }
 
     std::unique_ptr<spool::Reader> open(const std::string& path) {
-        try {
-            auto reader = spool::Reader::open(path, options_.job_ended);
-            if (reader && options_.newest_only) reader->skip_to_newest();
-            return reader;
-        } catch (const spool::Unreadable& error) {
-            unreadable_.push_back({path, error.what()});
-        } catch (const Error& error) {
-            refuse(std::string{error.what()} + "; remove it to go on without it");
-        }
-        return nullptr;
+        OpenedSpool opened = open_spool_file(path, options_.job_ended);
+        note_problem(opened.header);
+        if (opened.reader && options_.newest_only) opened.reader->skip_to_newest();
+        return std::move(opened.reader);
     }
 
     void refuse(const std::string& problem) {
@@ -79,19 +68,24 @@ private:
     }
 
     // Oldest first, which is the order in which launches become worlds.
-    std::vector<Source> read_headers(const FileLister& list_files) {
-        std::vector<Source> sources;
-        for (std::string& path : list_files()) {
-            if (const auto reader = open(path)) sources.push_back({std::move(path), reader->identity()});
+    std::vector<SpoolHeader> read_headers(const FileLister& list_files) {
+        std::vector<SpoolHeader> headers;
+        if (options_.helpers != nullptr) {
+            headers = options_.helpers->read_headers(list_files());
+        } else {
+            for (const std::string& path : list_files())
+                headers.push_back(open_spool_file(path, options_.job_ended).header);
         }
-        std::ranges::sort(sources, {}, [](const Source& source) { return source.identity.start_unix_ns; });
-        return sources;
+        for (const SpoolHeader& header : headers) note_problem(header);
+        std::erase_if(headers, [](const SpoolHeader& header) { return !header.is_read; });
+        std::ranges::stable_sort(headers, {}, [](const SpoolHeader& header) { return header.identity.start_unix_ns; });
+        return headers;
     }
 
     std::optional<Roster> admit_processes(const FileLister& list_files) {
         Transaction transaction{database_, Transaction::Kind::write};
         // Listed under the lock, so that no other fold knows of a file that this one does not.
-        std::vector<Source> sources = read_headers(list_files);
+        std::vector<SpoolHeader> sources = read_headers(list_files);
         if (is_blank(database_)) {
             if (sources.empty()) return std::nullopt;
             const spool::Identity& first = sources.front().identity;
@@ -101,13 +95,16 @@ private:
         migrate(database_);
         RunRow run = read_run(database_);
         const int64_t old_revision = run.revision;
-        std::erase_if(sources, [&](const Source& source) { return !belongs_to(run, source); });
+        std::erase_if(sources, [&](const SpoolHeader& source) { return !belongs_to(run, source); });
 
         Roster roster{database_};
         std::vector<ProcessRow> newcomers;
-        for (const auto& [path, identity] : sources) {
-            if (!roster.process_with_file(identity.file)) newcomers.push_back(new_process(identity, run.start_unix_ns));
+        for (const SpoolHeader& source : sources) {
+            if (!roster.process_with_file(source.identity.file))
+                newcomers.push_back(new_process(source.identity, run.start_unix_ns));
         }
+        if (std::ranges::any_of(sources, &SpoolHeader::is_elsewhere))
+            make_room_for_latecomers(database_, !newcomers.empty());
         if (!newcomers.empty()) {
             for (const ProcessRow& process : roster.admit(std::move(newcomers))) {
                 write_process(database_, ++run.revision, process);
@@ -121,29 +118,53 @@ private:
         return roster;
     }
 
-    bool belongs_to(const RunRow& run, const Source& source) {
+    bool belongs_to(const RunRow& run, const SpoolHeader& source) {
         if (options_.any_run || source.identity.run_id == run.run_id) return true;
         refuse(source.path + " is of run " + source.identity.run_id + ", and " + database_.path() + " of run " +
                run.run_id + "; move it away, or join the two with lockstep merge");
         return false;
     }
 
-    void plan_work(const std::vector<Source>& sources, const Roster& roster, int64_t& revision) {
-        std::vector<const Source*> source_of(roster.size());
-        for (const Source& source : sources) {
+    void plan_work(const std::vector<SpoolHeader>& sources, const Roster& roster, int64_t& revision) {
+        std::vector<const SpoolHeader*> source_of(roster.size());
+        for (const SpoolHeader& source : sources) {
             if (const auto id = roster.process_with_file(source.identity.file)) source_of[*id] = &source;
         }
         for (int64_t id = 0; id < roster.size(); ++id) {
             if (!roster.unfinished(id)) continue;
-            if (source_of[id] != nullptr) {
-                work_.push_back({source_of[id]->path, id});
-            } else if (ProcessRow process = read_process(database_, id);
-                       process.facts.ending.kind == EndKind::running) {
-                process.facts.ending.kind = EndKind::unknown;
-                process.facts.gaps.push_back(spool_lost_gap());
-                write_process(database_, ++revision, process);
+            if (source_of[id] != nullptr) work_.push_back({source_of[id]->path, id});
+            if (source_of[id] == nullptr) {
+                note_missing_spool(id, revision);
+            } else if (source_of[id]->is_elsewhere) {
+                note_spool_elsewhere(id, revision);
             }
         }
+    }
+
+    void note_missing_spool(int64_t id, int64_t& revision) {
+        ProcessRow process = read_process(database_, id);
+        if (unpack<Bookmark>(process.bookmark).is_elsewhere) {
+            misses_a_host_ = true;
+        } else if (process.facts.ending.kind == EndKind::running) {
+            process.facts.ending.kind = EndKind::unknown;
+            process.facts.gaps.push_back(spool_lost_gap());
+            write_process(database_, ++revision, process);
+        }
+    }
+
+    // So that a fold without helpers does not take the spool for deleted.
+    void note_spool_elsewhere(int64_t id, int64_t& revision) {
+        ProcessRow process = read_process(database_, id);
+        auto mark = unpack<Bookmark>(process.bookmark);
+        if (std::exchange(mark.is_elsewhere, true)) return;
+        process.bookmark = pack(mark);
+        write_process(database_, ++revision, process);
+    }
+
+    void lend_work() {
+        if (options_.helpers == nullptr) return;
+        const Transaction transaction{database_, Transaction::Kind::read};
+        options_.helpers->lend(database_, work_);
     }
 
     // One transaction, from this item of the work on. Returns the item to go on with.
@@ -155,27 +176,19 @@ private:
         const int64_t deadline_ns = spool::monotonic_ns() + longest_transaction_ns;
         bool new_snapshots = false;
         do {
-            // A process that writes faster than this reads must not keep the others waiting, so the file is opened
-            // once.
-            if (!reader_) reader_ = open(work_[next].path);
-            const ProcessFoldResult folded =
-                reader_ ? fold_process(tables, work_[next].process, *reader_, work_[next].path) : ProcessFoldResult{};
-            if (options_.progress) {
-                options_.progress("Folding", (static_cast<double>(next) + folded.fraction_done) /
-                                                 static_cast<double>(work_.size() + 1));
-            }
-            if (!folded.new_problem.empty()) result_.problems.push_back(folded.new_problem);
-            if (folded.more && !folded.needs_drop) continue;
-            if (folded.more && postpone(work_[next], folded.position)) {
+            for (const ProcessFoldResult& folded : fold_next(tables, next)) {
+                if (options_.progress) {
+                    options_.progress("Folding", (static_cast<double>(next) + folded.fraction_done) /
+                                                     static_cast<double>(work_.size() + 1));
+                }
+                if (!folded.new_problem.empty()) result_.problems.push_back(folded.new_problem);
+                if (folded.may_go_on()) continue;
                 reader_.reset();
-                ++next;
-                continue;
+                if (const FoldTask& task = work_[next++]; folded.more && postpone(task, folded)) continue;
+                new_snapshots |= folded.new_snapshot;
+                result_.finished &= folded.finished;
+                result_.activity += folded.activity;
             }
-            new_snapshots |= folded.new_snapshot;
-            result_.finished &= folded.finished;
-            result_.activity += folded.activity;
-            reader_.reset();
-            ++next;
         } while (next < work_.size() && spool::monotonic_ns() < deadline_ns);
         if (new_snapshots) remove_unused_stacks(database_);
         comms.make_up_names();
@@ -184,10 +197,21 @@ private:
         return next;
     }
 
+    // A stretch of this item's process, or what a helper has made of it and of the next few.
+    std::vector<ProcessFoldResult> fold_next(const FoldTables& tables, size_t next) {
+        if (options_.helpers != nullptr) {
+            if (std::vector<ProcessFoldResult> taken = options_.helpers->take(tables, next); !taken.empty())
+                return taken;
+        }
+        // A process that writes faster than this reads must not keep the others waiting, so the file is opened once.
+        if (!reader_) reader_ = open(work_[next].path);
+        return {reader_ ? fold_process(tables, work_[next].process, *reader_, work_[next].path) : ProcessFoldResult{}};
+    }
+
     // Until the checker has made room in the trace. What a running process has written since is left to the next pass.
-    bool postpone(Work work, spool::Position position) {
-        if (!work.end || reader_->liveness() == spool::Liveness::gone) work.end = reader_->end();
-        if (position > *work.end) return false;
+    bool postpone(FoldTask work, const ProcessFoldResult& folded) {
+        if (!work.end || folded.is_gone) work.end = folded.log_end;
+        if (folded.position > *work.end) return false;
         postponed_.push_back(std::move(work));
         return true;
     }
@@ -195,10 +219,11 @@ private:
     Database& database_;
     Symbols& symbols_;
     const FoldOptions& options_;
-    std::vector<Work> work_;
-    std::vector<Work> postponed_;
+    std::vector<FoldTask> work_;
+    std::vector<FoldTask> postponed_;
     std::vector<UnreadableFile> unreadable_;
     std::unique_ptr<spool::Reader> reader_;
+    bool misses_a_host_ = false;
     FoldResult result_;
 };
 
@@ -221,38 +246,6 @@ void compact(Database& database) {
     } catch (const Error&) {
         // It needs room for a second copy. The trace is complete without it.
     }
-}
-
-// Each removal waits for the disk or the file server, so many files go faster side by side.
-void remove_files(const std::vector<std::string>& paths) {
-    std::atomic<size_t> next = 0;
-    const auto remove_some = [&] {
-        for (size_t index = next++; index < paths.size(); index = next++) unlink(paths[index].c_str());
-    };
-    std::vector<std::jthread> helpers;
-    try {
-        while (helpers.size() < std::min<size_t>(paths.size() / 128, 7)) helpers.emplace_back(remove_some);
-    } catch (const std::system_error&) {
-        // This thread can do it all.
-    }
-    remove_some();
-}
-
-// A launch may be starting at this moment, so the folder goes only if it has no calls.
-bool remove_spool(const std::string& folder) {
-    if (!spool_files(folder).empty()) return false;
-    std::error_code ignored;
-    for (fs::directory_iterator entry{folder, ignored}; entry != fs::directory_iterator{}; entry.increment(ignored)) {
-        const fs::path& path = entry->path();
-        if (path.extension() == spool::guard_stop_suffix) unlink(path.c_str());
-        const bool abandoned = path.extension() == ".new" && !spool::File{path, O_RDONLY}.held().value_or(false);
-        if (abandoned || path.extension() == Supervisor::file_suffix || path.filename() == spool::claim_file_name ||
-            path.filename() == spool::warned_file_name || path.filename() == spool::request_file_name) {
-            unlink(path.c_str());
-        }
-    }
-    rmdir(folder.c_str());
-    return true;
 }
 
 }  // namespace
@@ -297,21 +290,31 @@ FoldResult fold_files(Database& database, const FileLister& list_files, Symbols&
 FoldResult fold_spool(const std::string& trace, Symbols& symbols, const FoldOptions& options) {
     const std::string folder = spool::folder_of(trace);
     std::error_code ignored;
-    if (!fs::exists(trace, ignored) && spool_files(folder).empty()) {
-        throw Error{"there is no " + trace + ", and no process has recorded anything in " + folder};
-    }
+    const bool is_new = !fs::exists(trace, ignored);
+    const auto nothing_there = [&] {
+        return Error{"there is no " + trace + ", and no process has recorded anything in " + folder};
+    };
+    if (is_new && options.helpers == nullptr && spool_files(folder).empty()) throw nothing_there();
     if (fs::file_size(trace, ignored) > 0 && !ignored) check_trace_file(trace);
     Database database{trace, Database::Open::create};
     std::vector<std::string> files;
     FoldResult result = fold_files(
         database, [&] { return files = spool_files(folder); }, symbols, options);
+    if (is_new && options.helpers != nullptr && is_blank(database)) {
+        fs::remove(trace, ignored);
+        if (result.problems.empty()) throw nothing_there();
+    }
     // A spool with no process in it yet belongs to a job that is starting.
     result.finished = result.finished && (result.processes > 0 || options.job_ended) && !is_supervised(trace);
+    if (result.finished && options.helpers != nullptr) result.finished = options.helpers->remove_spools();
     if (result.finished) {
         // In this order, since rewriting the trace takes the room that they had.
-        remove_files(files);
+        if (options.helpers == nullptr) remove_files(files);
         compact(database);
         result.finished = remove_spool(folder);
+    } else if (options.helpers != nullptr && result.processes > 0 && !has_spool(trace)) {
+        // Only a spool beside it tells the trace's readers that its processes may still be running.
+        static_cast<void>(spool::claim(trace, read_run(database).run_id));
     }
     return result;
 }

@@ -15,6 +15,8 @@ namespace lockstep::store {
 // The files of a spool folder that hold calls. Throws Error if it exists but cannot be read.
 [[nodiscard]] std::vector<std::string> spool_files(const std::string& folder);
 
+class Helpers;
+
 using FileLister = std::function<std::vector<std::string>()>;
 
 struct FoldOptions {
@@ -23,6 +25,7 @@ struct FoldOptions {
     bool newest_only = false;  // leave out all but each process's latest calls
     int lock_wait_ms = 60'000;
     Progress progress;
+    Helpers* helpers = nullptr;
 };
 
 // Folds spool files into a database, which may be blank. All it needs to go on is in the database, committed with the

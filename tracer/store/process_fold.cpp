@@ -98,7 +98,9 @@ public:
         calls_.flush();
 
         result_.position = mark_.position;
-        result_.finished = !result_.more && !mark_.problem && reader_.liveness() == spool::Liveness::gone;
+        result_.log_end = reader_.end();
+        result_.is_gone = reader_.liveness() == spool::Liveness::gone;
+        result_.finished = !result_.more && !mark_.problem && result_.is_gone;
         result_.activity = hash_of(process_.id, mark_.position, reader_.wait_activity());
         if (result_.finished) database_.run("DELETE FROM open_calls WHERE process = ?", {process_.id});
         process_.end_call = calls_.end_call();

@@ -22,11 +22,15 @@ struct ProcessFoldResult {
     bool more = false;             // it stopped early, to keep the transaction short
     bool needs_drop = false;       // history has fallen due, and the trace has no room for more until that is gone
     spool::Position position = 0;  // where the next stretch begins
+    spool::Position log_end = 0;
+    bool is_gone = false;  // the process, so that its log ends there for good
     bool finished = false;
     bool new_snapshot = false;
     double fraction_done = 1;
     uint64_t activity = 0;
     std::string new_problem;
+
+    [[nodiscard]] bool may_go_on() const { return more && !needs_drop; }
 };
 
 // A process of which nothing has been folded yet, without its id and world.

@@ -26,6 +26,7 @@ constexpr const char* usage = R"(usage: generate_spool TRACE RANKS CALLS_PER_RAN
   pattern=outstanding  Iallreduce, all completed at the end
   fault=RANK           this rank passes a wrong count to its last Allreduce
   fault_every=CALLS    and to one at another line, which comes about this often
+  ending=none          the job stops short of its last three calls, and seems to be running on another host
   first=RANK last=RANK host=NAME run=ID max_size=SIZE
 )";
 
@@ -35,7 +36,7 @@ struct Job {
     int64_t calls = 0;
     std::map<std::string, std::string> options{{"pattern", "solver"}, {"fault", "-1"},      {"first", "0"},
                                                {"last", "2000000"},   {"run", "generated"}, {"host", "node"},
-                                               {"max_size", "1G"},    {"fault_every", "0"}};
+                                               {"max_size", "1G"},    {"fault_every", "0"}, {"ending", "exit"}};
     int64_t start_ns = monotonic_ns();
 };
 
@@ -87,19 +88,23 @@ PeerBlocks halo_blocks(int32_t rank, int32_t ranks) {
     return blocks;
 }
 
+Identity identity_of(const Job& job, int32_t rank) {
+    Identity identity = identify({.run_id = job.options.at("run"),
+                                  .rank = rank,
+                                  .world_size = job.ranks,
+                                  .max_bytes = parse_max_size(job.options.at("max_size")),
+                                  .host = job.options.at("host"),
+                                  .launch = "generated"});
+    if (job.options.at("ending") == "none") identity.boot = {};
+    return identity;
+}
+
 class Rank {
 public:
     Rank(const Job& job, int32_t rank)
         : job_{job},
           rank_{rank},
-          log_{folder_of(job.trace),
-               identify({.run_id = job.options.at("run"),
-                         .rank = rank,
-                         .world_size = job.ranks,
-                         .max_bytes = parse_max_size(job.options.at("max_size")),
-                         .host = job.options.at("host"),
-                         .launch = "generated"}),
-               false, false, window_},
+          log_{folder_of(job.trace), identity_of(job, rank), false, false, window_},
           journal_{log_, false, {"generated"}} {}
 
     void run() {
@@ -126,6 +131,7 @@ public:
             }
         }
         complete_started();
+        if (job_.options.at("ending") == "none") return;
         for (Context last : {at(30, world, allreduce(count)), at(40, half, {.op = Op::comm_free}),
                              at(41, world, {.op = Op::finalize})}) {
             call(last);

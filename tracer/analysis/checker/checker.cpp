@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "analysis/call_times.hpp"
 #include "analysis/checker/settling.hpp"
 #include "analysis/inquiry.hpp"
 #include "analysis/messages/settling.hpp"
@@ -110,22 +111,37 @@ MessageShare Checker::share_of_messages(const CallSource& source, std::vector<in
 
 bool Checker::take_round(const CallSource& source, int64_t least_calls, int64_t round_calls) {
     if (!has_round(source, least_calls)) return false;
-    try {
-        settle_round(source, round_calls);
-    } catch (const TooHeavy&) {
-        // The calls have become heavier, by how much is not known. The next round will tell.
-        state_.calls_that_fit = threshold::least_round_calls;
-        settle_round(source, round_calls);
-    }
+    settle_round_that_fits(source, round_calls, std::vector<CallNumber>(state_.read));
     return true;
 }
 
-void Checker::settle_round(const CallSource& source, int64_t round_calls) {
+void Checker::take_round_after_skim(const CallSource& source, CheckerState skimmed) {
+    const std::vector<CallNumber> first_new = std::exchange(state_, std::move(skimmed)).read;
+    settle_round_that_fits(source, threshold::round_calls, first_new);
+}
+
+void Checker::add_totals(const Totals& totals) { add_to(state_.totals, totals); }
+
+void Checker::settle_round_that_fits(const CallSource& source, int64_t round_calls,
+                                     const std::vector<CallNumber>& first_new) {
+    try {
+        settle_round(source, round_calls, first_new);
+    } catch (const TooHeavy&) {
+        // The calls have become heavier, by how much is not known. The next round will tell.
+        state_.calls_that_fit = threshold::least_round_calls;
+        settle_round(source, round_calls, first_new);
+    }
+}
+
+void Checker::settle_round(const CallSource& source, int64_t round_calls, const std::vector<CallNumber>& first_new) {
     const std::vector<int64_t> unread = unread_calls(source);
     std::vector<int64_t> shares = shares_of(unread, std::min(round_calls, state_.calls_that_fit));
+    const bool follows_skim = first_new != state_.read;
+    if (follows_skim && shares != unread) std::ranges::fill(shares, 0);
     const std::vector<MessageNumber> message_ends = share_of_messages(source, shares).ends;
     const CallSet selected = kept_and_next(source, shares);
-    const bool could_be_smaller = state_.calls_that_fit > threshold::least_round_calls;
+    const bool could_be_smaller =
+        state_.calls_that_fit > std::max(threshold::least_round_calls, 2 * size_of(state_.kept));
     const Trace trace = load(source, selected, message_ends, shares == unread,
                              could_be_smaller ? 2 * threshold::round_bytes : any_bytes);
     if (trace.messages) {
@@ -134,7 +150,7 @@ void Checker::settle_round(const CallSource& source, int64_t round_calls) {
             return state_.retired_comms.contains(route.first.comm) && route.second != never_in_step;
         });
     }
-    const std::vector<ProcessId> laggards = settle(trace, selected, state_);
+    const std::vector<ProcessId> laggards = settle(trace, selected, first_new, state_);
     state_.calls_that_fit = std::clamp(size_of(selected) * threshold::round_bytes / (memory_bytes(trace) + 1),
                                        threshold::least_round_calls, threshold::round_calls);
 
@@ -142,7 +158,7 @@ void Checker::settle_round(const CallSource& source, int64_t round_calls) {
     // for, where reading on would fill the memory with its peers' calls.
     moved_.resize(shares.size());
     for (ProcessId process = 0; process < shares.size(); ++process)
-        moved_[process] = moved_[process] || shares[process] > 0;
+        moved_[process] = moved_[process] || read(process) > (process < first_new.size() ? first_new[process] : 0);
     waits_for_laggard_ =
         size_of(state_.unjudged) > round_calls && std::ranges::any_of(laggards, [&](ProcessId id) {
             return moved_[id] && shares[id] == unread[id] && trace.processes[id].ending.kind == EndKind::running;

@@ -47,6 +47,9 @@ public:
     // Reads and settles some more calls. Returns false, having done nothing, once fewer than `least_calls` are unread.
     bool take_round(const CallSource& source, int64_t least_calls = threshold::calls_worth_settling,
                     int64_t round_calls = threshold::round_calls);
+    // These two are for a Skimmer. The round forgets what the skim kept to be safe, and reads on only to reach the end.
+    void take_round_after_skim(const CallSource& source, CheckerState skimmed);
+    void add_totals(const Totals& totals);
     // The page that the rounds so far have filled, if they have.
     [[nodiscard]] std::optional<Page> take_full_page(int64_t page_calls = threshold::round_calls);
     // The verdict, with the kept calls and the unread ones. Call it once take_round has returned false.
@@ -66,7 +69,9 @@ private:
                              const std::vector<MessageNumber>& message_ends, bool every_comm,
                              int64_t most_bytes = any_bytes) const;
     [[nodiscard]] MessageShare share_of_messages(const CallSource& source, std::vector<int64_t>& call_shares) const;
-    void settle_round(const CallSource& source, int64_t round_calls);
+    void settle_round_that_fits(const CallSource& source, int64_t round_calls,
+                                const std::vector<CallNumber>& first_new);
+    void settle_round(const CallSource& source, int64_t round_calls, const std::vector<CallNumber>& first_new);
 
     CheckerState state_;
     std::vector<bool> moved_;  // by ProcessId: this checker has read calls of it

@@ -24,12 +24,14 @@ enum class CommEnding : uint8_t { none, remembered, retiring };
 
 class Settling {
 public:
-    Settling(const Evidence& evidence, CheckerState& state)
+    Settling(const Evidence& evidence, CheckerState& state, const std::vector<CallNumber>& first_new)
         : evidence_{evidence},
           trace_{evidence.trace},
           state_{state},
+          first_new_{first_new},
           judged_(trace_.comms.size()),
-          ends_(trace_.comms.size()) {
+          ends_(trace_.comms.size()),
+          has_unjudged_fault_(trace_.comms.size()) {
         for (const Process& process : trace_.processes) statuses_.emplace_back(process.calls.size());
     }
 
@@ -61,8 +63,8 @@ private:
         return state_.has_judged(call.process, evidence_.process(call).number_of(call.index));
     }
     [[nodiscard]] bool is_new(CallRef call) const {
-        return call.process >= state_.read.size() ||
-               evidence_.process(call).number_of(call.index) >= state_.read[call.process];
+        return call.process >= first_new_.size() ||
+               evidence_.process(call).number_of(call.index) >= first_new_[call.process];
     }
     [[nodiscard]] const Alignment& alignment(CommId comm) const { return evidence_.analysis.alignments[comm]; }
 
@@ -179,17 +181,12 @@ private:
                 earlier.add(reader.column());
         }
         if (const NumberSet fresh = judged - earlier; !fresh.empty()) {
-            add_to_page(comm.number,
-                        {alignment(id).seq_of(trace_, fresh.at(0)), alignment(id).seq_of(trace_, fresh.end() - 1) + 1});
+            state_.open_page.add_seqs(comm.number, {alignment(id).seq_of(trace_, fresh.at(0)),
+                                                    alignment(id).seq_of(trace_, fresh.end() - 1) + 1});
             state_.open_page.calls += fresh.size() * comm.size();
         }
         judged = judged | earlier;
         set_status(id, judged, Status::judged);
-    }
-
-    void add_to_page(int64_t comm, NumberSet::Run seqs) {
-        NumberSet::Run& known = state_.open_page.seqs.try_emplace(comm, seqs).first->second;
-        known = {std::min(known.first, seqs.first), std::max(known.end, seqs.end)};
     }
 
     // A part has its composite's status. `decide` gives that of other calls without a column.
@@ -215,7 +212,7 @@ private:
         set_loose_statuses(process, [&](CallRef call) {
             if (may_yet_return(call) && evidence_.process(call).exits_known) return Status::unjudged;
             if (!was_judged(call)) {
-                add_to_page(Page::no_comm, {});
+                state_.open_page.add_seqs(Page::no_comm, {});
                 ++state_.open_page.calls;
             }
             return Status::judged;
@@ -235,7 +232,10 @@ private:
             int64_t* count = nullptr;
             for (const Occurrence& occurrence : tally.occurrences) {
                 const CallRef call = occurrence.call;
-                if (status(call) == Status::unjudged) continue;
+                if (status(call) == Status::unjudged) {
+                    if (const CommId comm = trace_.context(call).comm; comm != no_id) has_unjudged_fault_[comm] = true;
+                    continue;
+                }
                 if (!count) {
                     count = &counts[{call.process, evidence_.process(call).number_of(call.index), tally.kind}];
                     counted.push_back(occurrence);
@@ -279,10 +279,24 @@ private:
         return forgotten;
     }
 
+    [[nodiscard]] bool is_in_line(CommId id) const {
+        const Matching& matching = evidence_.matchings[id];
+        const Walk& walk = matching.settled.walk;
+        for (size_t member = 0; member < walk.positions.size(); ++member) {
+            const LaneBounds& lane = matching.layout.lanes[member];
+            if (!lane.witness || !lane.losses.empty() || lane.length <= walk.positions[member] ||
+                matching.settled.bearings.adrift[member])
+                return false;
+        }
+        return judged_[id] == NumberSet{0, walk.column} && !matching.settled.doubtful.contains(walk.column) &&
+               !has_unjudged_fault_[id];
+    }
+
     void remember(CommId id, const NumberSet& kept, const NumberSet& forgotten) {
         CommState& comm = state_.comms[trace_.comms[id].number];
         comm.lineup = evidence_.matchings[id].settled;
         comm.lineup.keep_only(kept);
+        comm.in_line = is_in_line(id);
         const std::vector<uint64_t> balances = thread_turns(evidence_, id, forgotten).balances;
         comm.turn_balances.resize(std::max(comm.turn_balances.size(), balances.size()));
         for (size_t member = 0; member < balances.size(); ++member) comm.turn_balances[member] += balances[member];
@@ -328,9 +342,11 @@ private:
     const Evidence& evidence_;
     const Trace& trace_;
     CheckerState& state_;
+    const std::vector<CallNumber>& first_new_;
     std::vector<std::vector<Status>> statuses_;  // by ProcessId and CallIndex
     std::vector<NumberSet> judged_;              // columns, by CommId
     std::vector<CommEnding> ends_;               // likewise
+    std::vector<bool> has_unjudged_fault_;       // likewise
 };
 
 std::vector<ProcessId> laggards(const Evidence& evidence) {
@@ -350,9 +366,10 @@ std::vector<ProcessId> laggards(const Evidence& evidence) {
 
 }  // namespace
 
-std::vector<ProcessId> settle(const Trace& excerpt, const CallSet& selected, CheckerState& state) {
+std::vector<ProcessId> settle(const Trace& excerpt, const CallSet& selected, const std::vector<CallNumber>& first_new,
+                              CheckerState& state) {
     Inquiry inquiry{excerpt, state};
-    Settling{inquiry.evidence(), state}.run(inquiry.check_calls(), selected);
+    Settling{inquiry.evidence(), state, first_new}.run(inquiry.check_calls(), selected);
     return laggards(inquiry.evidence());
 }
 

@@ -32,6 +32,11 @@ bool comm_fits(const CommState& state, const Comm& comm) {
 
 }  // namespace
 
+void Page::add_seqs(int64_t comm, NumberSet::Run more) {
+    NumberSet::Run& known = seqs.try_emplace(comm, more).first->second;
+    known = {std::min(known.first, more.first), std::max(known.end, more.end)};
+}
+
 bool CheckerState::fits(const Trace& excerpt) const {
     const size_t processes = excerpt.processes.size();
     if (read.size() > processes || unjudged.size() != read.size() || totals.ranks.size() > processes) return false;

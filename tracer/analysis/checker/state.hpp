@@ -28,6 +28,8 @@ struct FaultKey {
 struct CommState {
     Lineup lineup;                        // of its kept calls below the watermark
     std::vector<uint64_t> turn_balances;  // of its forgotten calls; see checks/turns.hpp
+    // Its unjudged calls are just those above the watermark. None is missing there or has a fault, so a skim may go on.
+    bool in_line = false;
 };
 
 // The calls that were judged one after the other, so many that they fit in memory. They are whole columns, and so can
@@ -39,6 +41,8 @@ struct Page {
 
     static constexpr int64_t no_comm = -1;
     static constexpr size_t most_comms_listed = 256;
+
+    void add_seqs(int64_t comm, NumberSet::Run more);
 };
 
 // What the checker remembers of the calls that it has read. Each of them is in one of three states:

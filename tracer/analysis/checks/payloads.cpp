@@ -1,10 +1,15 @@
+#include "analysis/checks/payloads.hpp"
+
 #include <algorithm>
+#include <map>
 
 #include "analysis/checks/checks.hpp"
 #include "analysis/checks/replicas.hpp"
 #include "analysis/wording/caller.hpp"
+#include "model/hash.hpp"
 #include "model/repairs.hpp"
 #include "rules/geometry.hpp"
+#include "rules/guard_digest.hpp"
 #include "rules/poll.hpp"
 #include "rules/transfers.hpp"
 
@@ -132,7 +137,50 @@ bool have_one_method(const Trace& trace, const std::vector<CallRef>& calls, Chec
     });
 }
 
+// One side's checksums, weighed by peer as in transfers.hpp. What the member hands to itself is set aside.
+struct WeighedSide {
+    uint64_t weight = 0;
+    std::map<int32_t, uint64_t> own;  // by channel
+};
+
+WeighedSide weigh(const std::vector<uint64_t>& checksums, const std::vector<Transfer>& transfers, Op op, Side side,
+                  int32_t member) {
+    const bool blocks = per_peer(op, side);
+    const auto weight_of = side == Side::send ? as_receivers : as_senders;
+    WeighedSide weighed;
+    for (const Transfer& transfer : transfers) {
+        const int32_t step = blocks || checksums.size() != 1 ? 1 : transfer.peers;
+        for (int32_t peer = transfer.first_peer; transfer.amount.bytes > 0 && peer < transfer.end_peer();
+             peer += step) {
+            const int32_t block =
+                side == Side::send && !blocks ? member : transfer.first_block + peer - transfer.first_peer;
+            const std::optional<uint64_t> checksum = checksum_of(checksums, blocks, block);
+            if (!checksum) continue;
+            const bool has_own = peer <= member && member < peer + step;
+            if (has_own) weighed.own[transfer.channel] = *checksum;
+            weighed.weight += (weight_of(peer, peer + step) - (has_own ? weight_of(member, member + 1) : 0)) *
+                              hash_of(*checksum, transfer.channel);
+        }
+    }
+    return weighed;
+}
+
 }  // namespace
+
+std::optional<uint64_t> payload_digest(const Payload& payload, Op op, const Seat& seat, const Transfers& transfers) {
+    if (payload.input_changed || payload.vectors_changed || payload.input_has_nan || payload.incomplete ||
+        (payload.input_has_infinity && info(op).reduces()))
+        return std::nullopt;
+    uint64_t common = hash_of(payload.method, payload.parameters.size());
+    for (const uint64_t checksum : payload.parameters) common = hash_of(common, checksum);
+    if (info(op).flow == Flow::allreduce && payload.received.size() == 1) common = hash_of(common, payload.received[0]);
+    if (info(op).reduces()) return equality_digest(common, seat);
+
+    const WeighedSide sent = weigh(payload.sent, transfers.sends, op, Side::send, seat.member);
+    const WeighedSide got = weigh(payload.received, transfers.receives, op, Side::recv, seat.member);
+    if (!sent.own.empty() && !got.own.empty() && sent.own != got.own) return std::nullopt;
+    return equality_digest(common, seat) + as_sender(seat.member) * sent.weight - as_receiver(seat.member) * got.weight;
+}
 
 void check_payloads(const Evidence& evidence, Casebook& book) {
     const Trace& trace = evidence.trace;

@@ -27,10 +27,7 @@ void check_overlaps(const Evidence& evidence, Casebook& book, const Member& memb
     const std::span<const CallIndex> calls = member.calls.calls();
     for (size_t position = 1; position < calls.size(); ++position) {
         const CallRef earlier{member.process, calls[position - 1]}, later{member.process, calls[position]};
-        const Fingerprint& arguments = trace.fingerprint(earlier);
-        if (arguments.form != Form::blocking || is_queued(arguments)) continue;
-        if (trace.context(earlier).thread == trace.context(later).thread) continue;
-        if (trace.exit_ns(earlier) && *trace.exit_ns(earlier) <= trace.enter_ns(later)) continue;
+        if (!overlap(trace, earlier, later)) continue;
         const std::vector<int32_t> ranks{trace.rank(later)};
         Case* const found = book.open({Kind::thread_race}, later, ranks);
         if (!found) continue;
@@ -63,6 +60,13 @@ void check_turn_order(const Evidence& evidence, Casebook& book, CommId id) {
 }
 
 }  // namespace
+
+bool overlap(const Trace& trace, CallRef earlier, CallRef later) {
+    const Fingerprint& arguments = trace.fingerprint(earlier);
+    return arguments.form == Form::blocking && !is_queued(arguments) &&
+           trace.context(earlier).thread != trace.context(later).thread &&
+           !(trace.exit_ns(earlier) && *trace.exit_ns(earlier) <= trace.enter_ns(later));
+}
 
 ThreadTurns thread_turns(const Evidence& evidence, CommId comm, const NumberSet& columns) {
     const auto threaded = [&](const Member& member) { return has_several_threads(evidence.trace, member); };

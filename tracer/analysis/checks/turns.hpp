@@ -7,6 +7,9 @@
 
 namespace lockstep {
 
+// Whether a thread began a lane's next call while another was still blocked in the one before.
+[[nodiscard]] bool overlap(const Trace& trace, CallRef earlier, CallRef later);
+
 // How the threads that made some columns' calls differ between the members.
 struct ThreadTurns {
     // By member; 0 where it used the same threads as most did, in whatever order. The balances of columns add up.
