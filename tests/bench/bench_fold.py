@@ -64,11 +64,10 @@ def print_serial_part(source):
 
 def print_cost_of_a_fold(trace):
     generate(trace, RANKS, 1000, "ending=none")
-    fold(trace, MANY_WORKERS)
-    _, cpu, report = fold(trace, MANY_WORKERS)
-    assert not report["finished"]
-    print(f"A further fold of a running job, with no new calls: {cpu:.1f} s of CPU,", end=" ")
-    print(f"of which the writer's is {report['writer_cpu_ns'] / 1e9:.1f} s. Bytes:")
+    for occasion in ["A running job with 1000 calls a rank", "The same again, with no new calls"]:
+        _, cpu, report = fold(trace, MANY_WORKERS)
+        assert not report["finished"]
+        print(f"{occasion}: {cpu:.1f} s of CPU, of which the writer's is {report['writer_cpu_ns'] / 1e9:.1f} s.")
     print_traffic(report, 0)
 
 

@@ -4,6 +4,7 @@
 #include "analysis/checker/checked_run.hpp"
 #include "analysis/long_run.hpp"
 #include "analysis/report.hpp"
+#include "store/checker_tables.hpp"
 #include "store/fold.hpp"
 #include "store/open.hpp"
 #include "store/player.hpp"
@@ -70,6 +71,18 @@ TEST(Checking, TinyCapsAccuseNoCorrectProgram) {
         record_in_pieces(test::long_run(2000 + seed, false), scratch / "job.db", 64 << 10, 500 << seed % 6, seed);
         EXPECT_EQ(faults_in(scratch / "job.db"), "") << "seed " << seed;
     }
+}
+
+TEST(Checking, AStateWithAddedFieldsIsReadAsItWasWritten) {
+    const Scratch scratch;
+    const Recording recording{scratch / "job.db", "played", "", false};
+    CheckerState state{.retired_comms = {3, 5}};
+    state.comms[7].in_line = true;
+    const auto read =
+        store::checker_state_in(store::write_checker_state(*store::open_trace_database(scratch / "job.db"), state));
+    ASSERT_TRUE(read.has_value());
+    EXPECT_TRUE(read->retired_comms == state.retired_comms);
+    EXPECT_TRUE(read->comms.at(7).in_line);
 }
 
 TEST(Checking, AStateThatIsDamagedOrAnotherCheckersIsJudgedAgain) {

@@ -115,7 +115,7 @@ def test_on_nccl(mpi, trace, scenario):
 @pytest.mark.slow
 @pytest.mark.parametrize("mpi", FIRST_MPI, ids=lambda mpi: mpi.name)
 def test_on_pytorch(mpi, trace):
-    command = unfolded(trace, [sys.executable, PROGRAMS.parents[1] / "workers/training.py"], ["--payload", "hash"])
+    command = unfolded(trace, [sys.executable, PROGRAMS.parents[1] / "workers/training.py"])
     jobs.output_of(*command, env=ENVIRONMENT, cwd=trace.parent, timeout=TORCH_LIMIT_S)
     assert fold_and_compare(mpi, trace, 2)["calls_checked_by_digest"] > 0
-    assert [each["kind"] for each in jobs.alarms(trace)] == ["non_finite"]
+    assert [each["kind"] for each in jobs.alarms(trace)] == ["shape_mismatch"]

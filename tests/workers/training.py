@@ -1,4 +1,4 @@
-"""Two ranks train under DDP for long enough that most of their calls can be checked by digests. One NaN comes late."""
+"""Two ranks train under DDP for long enough that most of their calls can be checked by digests. One goes wrong late."""
 
 import sys
 from pathlib import Path
@@ -21,7 +21,7 @@ def train(rank, size):
         optimizer.zero_grad()
         dist.all_gather_into_tensor(everyones, loss.detach().reshape(1))
         dist.broadcast(everyones, step % size)
-        dist.all_reduce(torch.tensor([float("nan") if (rank, step) == (1, 2400) else 1.0]))
+        dist.all_reduce(torch.ones((2, 3) if (rank, step) == (1, 2400) else (3, 2)))
 
 
 fork_ranks(2, train)

@@ -29,6 +29,8 @@ struct Layout<NumberSet> {
     static void fields(Decoder& decoder, NumberSet& numbers) {
         Steps steps;
         decoder(steps);
+        // A value with added fields is decoded twice.
+        numbers = {};
         for (const auto& [distance, length] : steps) {
             const auto room = static_cast<uint64_t>(store::largest_number - numbers.end());
             if (distance > room || length > room - distance) throw Damage{"a call has an impossible number"};

@@ -16,8 +16,8 @@ constexpr size_t enough_delivered_bytes = 8 << 20;
 
 ScratchTrace::ScratchTrace(const std::string& trace, bool job_ended, RowReceiver& loan)
     : database_{trace, Database::Open::temporary}, job_ended_{job_ended} {
-    // Beyond this it goes to the disk.
-    database_.run_script("PRAGMA cache_size = -32000");
+    // What the cache cannot hold goes to the disk and is read three times, which is quicker in large pages.
+    database_.run_script("PRAGMA page_size = 16384; PRAGMA cache_size = -32000");
     transaction_.emplace(database_, Transaction::Kind::write);
     create_schema(database_, {});
     nobody_.emplace(database_);

@@ -16,7 +16,7 @@ constexpr int64_t longest_wait_rounds = 256;
 
 // How many new calls of each process a skim looks at. It bounds the memory for the digests and the orders.
 int64_t reach_for(int64_t processes) {
-    return std::clamp<int64_t>((int64_t{1} << 27) / std::max<int64_t>(processes, 1), 1 << 11, 1 << 15);
+    return std::clamp<int64_t>((int64_t{1} << 27) / std::max<int64_t>(processes, 1), 1 << 13, 1 << 15);
 }
 
 // A cycle may lead through messages and the calls among them, so those calls stay for the round that reads both.
