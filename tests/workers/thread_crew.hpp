@@ -23,6 +23,7 @@ public:
         workers::Report report{.error = "stopped"};
         {
             std::vector<std::jthread> threads;
+            threads.reserve(traces.size());
             // The writer is not always the first.
             for (int rank = 0; rank < std::ssize(traces); ++rank) {
                 threads.emplace_back([&, rank] {

@@ -12,8 +12,8 @@ namespace lockstep {
 struct LauncherVariables {
     const char* rank = nullptr;
     const char* size = nullptr;  // null if the launcher does not tell it
-    const char* launch =
-        nullptr;  // names one start of ranks within the batch job; null if that takes more than a variable
+    // It names one start of ranks within the batch job. Null if that takes more than a variable.
+    const char* launch = nullptr;
     bool starts_mpi = true;
 };
 

@@ -8,7 +8,7 @@ namespace lockstep::workers {
 namespace {
 
 // Writing a helper's rows takes about this much of the time that the helper took to make them.
-constexpr double cost_of_writing = 0.25;
+constexpr double cost_of_writing = 0.3;
 constexpr size_t longest_batch = 32;
 constexpr size_t least_batches_per_reader = 8;
 

@@ -50,7 +50,8 @@ NumberSet numbers_at(const NumberSet& numbers, const NumberSet& indexes) {
 
 SkimPlan::SkimPlan(const CheckerState& state, std::vector<Portion> portions, Digests digests, const FindComm& find_comm)
     : portions_{std::move(portions)}, open_page_{state.open_page} {
-    for (auto& [key, digest] : digests.comms) {
+    std::map<CommKey, CommDigest> digested = std::move(digests.comms);
+    for (auto& [key, digest] : digested) {
         Columns& comm = comms_.emplace_back(Columns{key, std::move(digest), find_comm(key).value_or(CommFacts{})});
         if (!starts_in_line(state, key, comm.facts, comm.digest)) continue;
         for (const ColumnDigest& column : comm.digest.columns) {

@@ -69,8 +69,9 @@ int exchange_in_form(Invocation& invocation, const MessageArguments& out, const 
     const int code = invocation.forward();
     if (code == MPI_SUCCESS) {
         RequestPtr request = new_request(invocation);
-        if (sent && received) request->second_message = std::make_unique<PendingMessage>(std::move(sent));
-        request->message = std::move(received ? received : sent);
+        if (!received) std::swap(sent, received);
+        request->message = std::move(received);
+        if (sent) request->second_message = std::make_unique<PendingMessage>(std::move(sent));
         add_request(from_word<const MPI_Request*>(invocation.words[last]), request);
     } else {
         sent.end({code});
