@@ -17,12 +17,4 @@ lockstep_replay_library(lockstep_replay_executor SOURCES executor/*.cpp
                         DEPENDS lockstep_replay_plan Lockstep::collectives Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(lockstep_replay_executor PRIVATE "${PROJECT_SOURCE_DIR}/tracer/interface/include")
 file(GLOB sources CONFIGURE_DEPENDS executor/mpi/*.cpp)
-add_custom_target(replay_executors)
-foreach(abi IN LISTS LOCKSTEP_MPIS)
-  add_executable(lockstep_replay_${abi} ${sources})
-  target_link_libraries(lockstep_replay_${abi} PRIVATE lockstep_replay_executor Mpi::${abi}::library)
-  set_target_properties(lockstep_replay_${abi} PROPERTIES
-    OUTPUT_NAME replay-${abi} RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/lockstep"
-    BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN/.." INSTALL_RPATH_USE_LINK_PATH ON)
-  add_dependencies(replay_executors lockstep_replay_${abi})
-endforeach()
+lockstep_mpi_programs(replay_executors replay lockstep_replay_executor ${sources})
