@@ -5,6 +5,7 @@
 #include "analysis/long_run.hpp"
 #include "analysis/report.hpp"
 #include "store/checker_tables.hpp"
+#include "store/faults.hpp"
 #include "store/fold.hpp"
 #include "store/open.hpp"
 #include "store/player.hpp"
@@ -29,19 +30,6 @@ void record_in_pieces(const Trace& trace, const std::string& path, uint64_t max_
         EXPECT_EQ(recording.step().problems, std::vector<std::string>{});
     }
     EXPECT_TRUE(recording.finish().finished);
-}
-
-std::string faults_in(const Trace& trace, const Analysis& analysis) {
-    std::string text;
-    for (const Finding& finding : analysis.findings) {
-        if (finding.kind != Kind::coverage_gap) text += finding_text(trace, finding, {});
-    }
-    return text;
-}
-
-std::string faults_in(const std::string& path) {
-    const TraceFile file{path};
-    return faults_in(file.run().verdict()->trace, file.run().verdict()->analysis);
 }
 
 int64_t dropped_calls(const std::string& path) {

@@ -6,6 +6,7 @@
 #include "analysis/checker/checked_run.hpp"
 #include "analysis/report.hpp"
 #include "spool/fake_rank.hpp"
+#include "store/faults.hpp"
 #include "store/folder.hpp"
 #include "store/lender.hpp"
 #include "store/open.hpp"
@@ -179,19 +180,6 @@ TEST(Workers, FindTheSlowRankAcrossClocksThatDisagree) {
     // What lies within the clocks' error is held against nobody.
     for (ptrdiff_t rank = 0; rank < std::ssize(truth); ++rank) EXPECT_LE(ranks[rank].caused_ns, truth[rank].caused_ns);
     EXPECT_GT(ranks[slow].caused_ns, truth[slow].caused_ns / 2);
-}
-
-std::string faults_in(const Trace& trace, const Analysis& analysis) {
-    std::string text;
-    for (const Finding& finding : analysis.findings) {
-        if (finding.kind != Kind::coverage_gap) text += finding_text(trace, finding, {});
-    }
-    return text;
-}
-
-std::string faults_in(const std::string& path) {
-    const TraceFile file{path};
-    return faults_in(file.run().verdict()->trace, file.run().verdict()->analysis);
 }
 
 TEST(Workers, TakeTurnsWithSerialFoldsOnARunningJob) {
