@@ -60,6 +60,8 @@ int init(Invocation& invocation) {
         join(world, level == MPI_THREAD_MULTIPLE);
     }
     register_predefined_communicators();
+    // The thread's tables are made now, while a little time and memory matter least.
+    static_cast<void>(mpi_thread(invocation));
     watch_fatal_errors();
     int key = MPI_KEYVAL_INVALID;
     PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, enter_finalize, &key, nullptr);
