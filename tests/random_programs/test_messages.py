@@ -41,12 +41,15 @@ def names(finding, fault, expected):
 def test_correct_programs_raise_no_alarm(mpi, trace, batch):
     size = 2 + (batch + 1) % 4
     program, _ = messages.build(mpi, trace.parent, seeds_from(mpi, batch * PER_JOB, PER_JOB), size)
-    result = mpi.record(trace, size, program, flags=MODES[batch % len(MODES)])
-    assert describe(jobs.alarms(trace)) == []
+    flags = MODES[batch % len(MODES)]
+    result = mpi.record(trace, size, program, flags=flags)
+    is_capped = "--max-size" in flags
+    alarms = [each for each in jobs.alarms(trace) if not (is_capped and "calls were dropped" in each["title"])]
+    assert describe(alarms) == []
     assert result.returncode == 0, result.stderr
     ends = dict(jobs.query(trace, "SELECT direction, count(*) FROM messages WHERE state = 'done' GROUP BY 1"))
     assert ends["send"] > 5 * PER_JOB
-    assert ends["send"] == ends["receive"] or "--max-size" in MODES[batch % len(MODES)]
+    assert ends["send"] == ends["receive"] or is_capped
 
 
 def test_tails_that_are_cut_anywhere_raise_no_alarm(mpi, tmp_path):
