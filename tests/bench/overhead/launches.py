@@ -56,7 +56,9 @@ def print_heading(title):
 def print_share(title, timed, target):
     untraced, theirs, ours, share = timed
     goal = f" (target: {target}, {verdict(0 < share <= target)})"
-    print(f"  {title:58}{untraced:9.0f}{theirs:9.0f}{ours:9.0f}{share:7.2f}{goal}", flush=True)
+    # Nothing can be traced in less time than it takes to read the clock twice.
+    compared = f"{share:7.2f}{goal}" if theirs > 25 else "  EZTrace passes this call by"
+    print(f"  {title:58}{untraced:9.0f}{theirs:9.0f}{ours:9.0f}{compared}", flush=True)
 
 
 def verdict(met):
