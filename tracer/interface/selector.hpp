@@ -20,6 +20,7 @@ struct SelectorItems {
     std::vector<SourceLine> sites;
     std::vector<std::string> labels;
     std::vector<std::pair<int64_t, int64_t>> seq_ranges;
+    std::vector<std::pair<int64_t, int64_t>> rank_ranges;
 };
 
 [[nodiscard]] inline std::optional<int64_t> whole_number(std::string_view text) {
@@ -46,8 +47,9 @@ struct SelectorItems {
     const std::optional<int64_t> first = whole_number(value.substr(0, dash));
     const std::optional<int64_t> last =
         value.ends_with('-') ? std::numeric_limits<int64_t>::max() : whole_number(value.substr(dash + 1));
-    if (!item.starts_with("seq=") || !first || !last || *first > *last) return false;
-    selector.seq_ranges.emplace_back(*first, *last);
+    const bool names_ranks = item.starts_with("rank=");
+    if (!(names_ranks || item.starts_with("seq=")) || !first || !last || *first > *last) return false;
+    (names_ranks ? selector.rank_ranges : selector.seq_ranges).emplace_back(*first, *last);
     return true;
 }
 

@@ -36,6 +36,14 @@ struct RankGroup {
     std::optional<ShownMessage> message;  // in place of a call; the remark then tells of it
 };
 
+// The elements of one rank's array that are not finite, or that differ from what they should be.
+struct BadValues {
+    int32_t rank = 0;
+    std::vector<int64_t> first_index;  // in the array's own shape
+    int64_t count = 0;
+    int64_t elements = 0;
+};
+
 struct Finding {
     int32_t id = 0;  // from 1, in the report's order
     Kind kind = Kind::op_mismatch;
@@ -56,6 +64,7 @@ struct Finding {
     int64_t repeats = 0;  // later calls with the same fault from the same place
     int32_t follows = 0;  // the id of the finding that this is a mere consequence of, or 0
     std::optional<int64_t> step;
+    std::optional<BadValues> values;
 };
 
 }  // namespace lockstep

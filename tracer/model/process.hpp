@@ -64,6 +64,9 @@ struct Payload {
     bool overflow_expected = false;  // the program scales its gradients, and looks for overflows itself
     ChecksumMethod method = ChecksumMethod::xxh3;
     bool incomplete = false;  // a device has yet to deliver some of this, which may be after the call's exit
+    // The input's NaNs and infinities, in elements of the packed data. The count is 0 where it is not known.
+    int64_t first_non_finite = 0;
+    int64_t non_finite_count = 0;
 };
 
 // What only some calls have.

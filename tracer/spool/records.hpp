@@ -36,6 +36,7 @@ enum class RecordKind : uint8_t {
     observation,
     messages,  // see message_batch.hpp
     time_spent,
+    answer,  // see answer.hpp
 };
 inline constexpr int record_kind_bits = 8;
 
@@ -190,7 +191,8 @@ LOCKSTEP_LAYOUT(ContextRecord, x.number, x.comm_end, x.member, x.fingerprint, x.
 LOCKSTEP_LAYOUT(CallError, x.error_class, x.code, x.text);
 LOCKSTEP_LAYOUT(Payload, x.sent, x.received, x.input_changed, x.input_has_nan, x.input_has_infinity, x.input_key,
                 x.output_key,
-                added(x.vectors_changed, x.parameters, x.non_finite_part, x.overflow_expected, x.method, x.incomplete));
+                added(x.vectors_changed, x.parameters, x.non_finite_part, x.overflow_expected, x.method, x.incomplete,
+                      x.first_non_finite, x.non_finite_count));
 LOCKSTEP_LAYOUT(DataPiece, x.key, x.offset, x.total_bytes, x.frame);
 LOCKSTEP_LAYOUT(ProgressRecord, x.stage, x.monotonic_ns);
 LOCKSTEP_LAYOUT(StepRecord, x.monotonic_ns, added(x.steps_ended));

@@ -8,6 +8,10 @@
 #include "model/number_set.hpp"
 #include "store/rows.hpp"
 
+namespace lockstep {
+struct Answer;
+}
+
 // An event is something that a call's chunk does not hold, filed under the call's number. Readers skip the kinds that
 // they do not know; copying and dropping treat those like the rest.
 namespace lockstep::store {
@@ -27,8 +31,9 @@ enum class EventKind : uint8_t {
     time_spent,     // a TimeSpentRecord, under -1
     message_error,  // as error, under a negative number for the message; see message_table.hpp
     message_payload,  // likewise
+    answers,          // some Answers, under the call that follows the last of them
 };
-constexpr EventKind last_of(EventKind) { return EventKind::message_payload; }
+constexpr EventKind last_of(EventKind) { return EventKind::answers; }
 
 struct StoredObservation {
     spool::ObservationRecord record;
@@ -52,6 +57,7 @@ public:
     void write_loss(int64_t call);
     // `ordinal` must ascend within the process.
     void write(int64_t ordinal, const std::vector<StoredStep>& steps);
+    void write(int64_t ordinal, int64_t next_call, const std::vector<Answer>& answers);
     // Keeps only the latest of its kind, and the fewer the larger the world is.
     void write(const StoredObservation& observation, int32_t world_size);
     // Keeps only those of the thread that computes most.
@@ -67,6 +73,7 @@ public:
     // Those of the known kinds; within a kind, the oldest first.
     [[nodiscard]] std::vector<StoredObservation> observations();
     [[nodiscard]] std::optional<spool::TimeSpentRecord> time_spent();
+    [[nodiscard]] std::vector<Answer> answers();
     // Removes the events of the calls that are gone. `remaining` includes the calls that are yet to come.
     void remove(const NumberSet& gone, const NumberSet& remaining);
 

@@ -14,6 +14,8 @@
 namespace lockstep {
 
 class CheckedRun;
+struct Answer;
+struct KeptSource;
 
 // Told how far a long task is, from 0 to 1. It may throw to cancel the task.
 using Progress = std::function<void(std::string_view task, double fraction)>;
@@ -43,6 +45,10 @@ public:
     bool refresh();
     // The data behind a Payload's key, unless it was dropped or stripped.
     [[nodiscard]] std::optional<std::vector<std::byte>> read_data(uint64_t key) const;
+    // In the order in which the process got them. Those before a dropped call are gone.
+    [[nodiscard]] std::vector<Answer> read_answers(ProcessId process) const;
+    // The lines around the findings' frames, as they were when the job ran.
+    [[nodiscard]] KeptSource read_source() const;
 
 private:
     struct State;

@@ -58,6 +58,9 @@ public:
     [[nodiscard]] std::shared_ptr<const Excerpt> pages_with_verdict(size_t first, size_t end) const;
     [[nodiscard]] std::shared_ptr<const Excerpt> whole() const { return pages_with_verdict(0, page_count()); }
 
+    // Every call and message of one process that the trace holds, and none of the others'.
+    [[nodiscard]] Trace all_of(ProcessId process) const;
+
     // Those that the trace holds.
     [[nodiscard]] int64_t message_count() const;
     // The same excerpt, with the latest of the messages that lie among its calls, at most about so many, and their

@@ -108,6 +108,8 @@ public:
     }
     void warn(std::string_view text) noexcept override;
     void gap(const Gap& gap) noexcept override;
+    AnswerLog* answer_log() noexcept override { return answer_log_; }
+    Feed* feed() noexcept override { return feed_; }
     void note_ending(Ending ending) noexcept override;
     void note_signal(Ending ending) noexcept;
     void note_survival() noexcept override;
@@ -224,6 +226,8 @@ private:
 
     static inline constinit std::atomic<spool::Writer*> writer_ = nullptr;
     std::atomic<PayloadRecorder*> payloads_ = nullptr;  // with --payload
+    std::atomic<AnswerLog*> answer_log_ = nullptr;
+    Feed* feed_ = nullptr;
     Configuration configuration_;
     bool every_call_is_unusual_ = false;  // with data to keep
     std::atomic<int32_t> rank_ = unknown_rank;

@@ -101,6 +101,8 @@ struct Call {
 };
 
 struct Training;
+class AnswerLog;
+class Feed;
 
 // The memory behind one side of a call. Its layout comes from the Buffer: the tensor's strides unless it is
 // raw_memory, else the datatype, count and blocks.
@@ -262,6 +264,11 @@ public:
     virtual void end_message(Call message, Prepared& as, const MessageEnd& end) noexcept = 0;
     // A message of this world rank was the last that the thread's wait or polls were for. The wait is over.
     virtual void held_up_by(int32_t rank, bool in_wait) noexcept = 0;
+
+    // Null unless this rank's record is to serve `lockstep debug`, and before join. See capture/rerun/answer_log.hpp.
+    [[nodiscard]] virtual AnswerLog* answer_log() noexcept = 0;
+    // Null unless `lockstep debug` runs this process. Then record_output writes the recorded result into the output.
+    [[nodiscard]] virtual Feed* feed() noexcept = 0;
 
     // The first ending holds. Exit and fatal signals are seen without help.
     virtual void note_ending(Ending ending) noexcept = 0;
