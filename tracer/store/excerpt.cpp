@@ -220,6 +220,7 @@ private:
             case EventKind::observation: return load_observations();
             case EventKind::time_spent: return load_time_spent();
             case EventKind::message_error:
+            case EventKind::answers:
             case EventKind::message_payload: return;
             case EventKind::loss: {
                 const NumberSet& wanted = pending_.wanted;
