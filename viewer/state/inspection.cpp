@@ -6,8 +6,8 @@
 #include <fstream>
 #include <utility>
 
+#include "model/elements.hpp"
 #include "model/text.hpp"
-#include "replay/values/numbers.hpp"
 
 namespace lockstep::viewer {
 namespace {
@@ -43,7 +43,7 @@ DataSample sample_of(const DataReader& read_data, uint64_t key, const Buffer* bu
     const Dtype dtype = info(recorded).kind == NumberKind::none ? Dtype::uint8 : recorded;
     DataSample sample{.elements = std::ssize(*data) / info(dtype).bytes};
     for (int64_t index = 0; index < std::min(sample.elements, most_values); ++index) {
-        sample.values.push_back(replay::element_text(dtype, data->data() + index * info(dtype).bytes));
+        sample.values.push_back(element_text(dtype, data->data() + index * info(dtype).bytes));
     }
     return sample;
 }

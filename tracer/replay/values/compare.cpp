@@ -40,8 +40,8 @@ public:
         if (dtype() == other.dtype() && std::ranges::equal(element(), other.element())) return true;
         if (dtype() == other.dtype() && !is_inexact(dtype())) return false;
         if (is_untouched() || other.is_untouched()) return false;
-        const Number mine = load(dtype(), data_.data());
-        const Number theirs = load(other.dtype(), other.data_.data());
+        const Number mine = load_number(dtype(), data_.data());
+        const Number theirs = load_number(other.dtype(), other.data_.data());
         const auto near = [&](long double left, long double right) {
             return left == right || (std::isnan(left) && std::isnan(right)) || std::fabs(left - right) <= tolerance;
         };

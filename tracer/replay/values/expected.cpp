@@ -71,8 +71,9 @@ void combine_pairs(ReduceOp op, const Datatype& pair, std::span<const std::byte>
     const Dtype index = pair.children[1]->dtype;
     const size_t bytes = pair.signature.bytes;
     const auto rank_of = [&](const std::byte* item) {
-        const long double number = load(value, item).real();
-        return std::pair{op == ReduceOp::minloc ? number : -number, load(index, item + info(value).bytes).real()};
+        const long double number = load_number(value, item).real();
+        return std::pair{op == ReduceOp::minloc ? number : -number,
+                         load_number(index, item + info(value).bytes).real()};
     };
     for (size_t start = 0; start + bytes <= in.size(); start += bytes) {
         if (rank_of(&in[start]) < rank_of(&inout[start])) std::copy_n(&in[start], bytes, &inout[start]);
@@ -156,7 +157,7 @@ void reduce_with_tolerance(ReduceOp op, Dtype dtype, const Operands& operands, E
         for (const Input& input : operands.inputs) {
             const std::vector<std::byte> data = input.read(operands.offset + first * size, std::ssize(totals) * size);
             for (int64_t index = 0; index < std::ssize(data) / size; ++index) {
-                totals[index].add(op, load(dtype, &data[index * size]));
+                totals[index].add(op, load_number(dtype, &data[index * size]));
             }
         }
         for (int64_t index = 0; index < std::ssize(totals); ++index) {

@@ -1,24 +1,17 @@
 #pragma once
 
-#include <complex>
 #include <cstddef>
 #include <cstdint>
-#include <string>
 
+#include "model/elements.hpp"
 #include "model/fingerprint.hpp"
 
 // Arithmetic on elements of any dtype, which need not be aligned.
 namespace lockstep::replay {
 
-// Holds any floating-point element, and any integer of up to 64 bits, exactly.
-using Number = std::complex<long double>;
-
-[[nodiscard]] Number load(Dtype dtype, const std::byte* element);
 // Rounds to the nearest value of the dtype.
 void store(Dtype dtype, Number value, std::byte* element);
-[[nodiscard]] std::string element_text(Dtype dtype, const std::byte* element);
 
-[[nodiscard]] bool is_inexact(Dtype dtype);
 // Of a floating-point or complex dtype.
 struct Precision {
     long double epsilon;
