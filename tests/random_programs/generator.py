@@ -45,14 +45,14 @@ def library_gets_it_wrong(mpi, call):
 
 def sound_call(mpi, rng, comms, size, slot, forms):
     while True:
-        call = random_call(rng, rng.choice(comms), size, slot, forms)
+        call = random_call(rng, rng.choice([comm for comm in comms if comm.groups]), size, slot, forms)
         if not library_gets_it_wrong(mpi, call):
             return call
 
 
 def add_program(mpi, lines, seed, size, faulty, ending):
     rng = random.Random(seed)
-    comms = random_comms(rng, size)
+    comms = random_comms(rng, size, seed)
     forms = ["blocking"] * 4 + ["nonblocking"] * 2 + ([] if faulty else ["persistent"])
     calls = [sound_call(mpi, rng, comms, size, slot, forms) for slot in range(rng.randint(3, 14))]
     rounds = rng.choice([1, 2, 3, 5])
