@@ -20,6 +20,25 @@ bool called_abort(const Trace& trace, ProcessId id) {
     return !calls.empty() && trace.fingerprint({id, calls.size() - 1}).op == Op::abort;
 }
 
+// A wait for several calls ends with the failure of any, so one whose arguments disagree is the likeliest.
+CallRef likeliest_to_fail(const Evidence& evidence, CallRef awaited) {
+    const Trace& trace = evidence.trace;
+    for (const Wait& wait : evidence.process(awaited).waits) {
+        if (std::ranges::count(wait.targets, awaited.index, &WaitTarget::call) == 0) continue;
+        for (const WaitTarget& target : wait.targets) {
+            const CallRef call{awaited.process, target.call};
+            const CommId comm = target.call == no_id ? no_id : trace.context(call).comm;
+            if (comm == no_id || !trace.comms[comm].matchable) continue;
+            const Alignment& alignment = evidence.analysis.alignments[comm];
+            const uint32_t column = alignment.column_of(trace, call);
+            if (column != no_id &&
+                has_error(Judge{trace, trace.comms[comm]}.verdict(alignment.calls_at(trace, column))))
+                return call;
+        }
+    }
+    return awaited;
+}
+
 // The collective in which a process crashed or was aborted.
 CallRef fatal_call(const Evidence& evidence, ProcessId id) {
     const Trace& trace = evidence.trace;
@@ -211,8 +230,9 @@ void check_deaths(const Evidence& evidence, Casebook& book) {
     const Trace& trace = evidence.trace;
     std::map<std::pair<CommId, uint32_t>, std::vector<CallRef>> by_column;
     for (ProcessId id = 0; id < trace.processes.size(); ++id) {
-        const CallRef call = fatal_call(evidence, id);
-        if (!call) continue;
+        const CallRef fatal = fatal_call(evidence, id);
+        if (!fatal) continue;
+        const CallRef call = likeliest_to_fail(evidence, fatal);
         const CommId comm = trace.context(call).comm;
         by_column[{comm, evidence.analysis.alignments[comm].column_of(trace, call)}].push_back(call);
     }
