@@ -129,7 +129,8 @@ def create(rng, parent):
 def create_between(rng, parent):
     """All ranks of a side pass one group. If either is empty, nobody gets a communicator."""
     sides = [parent.group.ranks, parent.group.remote]
-    chosen = [[] if rng.random() < 0.15 else some_of(rng, side, 1) for side in sides]
+    # Open MPI 4.1 tells the other side the old order, whatever the group's is, and later calls hang.
+    chosen = [[] if rng.random() < 0.15 else sorted(some_of(rng, side, 1), key=side.index) for side in sides]
     passed = {rank: ranks for side, ranks in zip(sides, chosen, strict=True) for rank in side}
     return f"MPI_Comm_create({parent.name}, {parent.my_group(passed)}, made);", parts(parent, chosen[0] + chosen[1])
 

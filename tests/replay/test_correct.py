@@ -133,18 +133,31 @@ def test_a_whole_lammps_run_matches_its_recorded_results(trace):
 
 # Open MPI's vectorised sums of small integers saturate, which a replay rightly reports.
 NO_SATURATION = {"OMPI_MCA_op": "^avx"}
-RANDOM_PROGRAMS = int(os.environ.get("LOCKSTEP_RANDOM_PROGRAMS", 80 if FULL else 20))
+RANDOM_PROGRAMS = int(os.environ.get("LOCKSTEP_RANDOM_PROGRAMS", 160 if FULL else 40))
+PER_JOB = 20
+CONSTRUCTORS = {
+    *("comm_dup", "comm_dup_with_info", "comm_split", "comm_split_type", "comm_create", "comm_create_group"),
+    *("cart_create", "cart_sub", "graph_create", "dist_graph_create", "dist_graph_create_adjacent"),
+    *("intercomm_create", "intercomm_merge"),
+}
 
 
-@pytest.mark.parametrize("batch", range(RANDOM_PROGRAMS // 10))
+def calls_after_substitution(trace):
+    substitutes = {"comm_split_type": "comm_split", "dist_graph_create": "dist_graph_create_adjacent"}
+    return [(rank, substitutes.get(op, op), *rest) for rank, op, *rest in query(trace, FINGERPRINTS)]
+
+
+@pytest.mark.parametrize("batch", range(RANDOM_PROGRAMS // PER_JOB))
 def test_random_programs_replay_clean_and_record_the_same_calls(mpi, trace, batch):
-    size = 2 + (batch + 2 * MPIS.index(mpi)) % 4
-    first = 10 * (batch + 1000 * MPIS.index(mpi))
-    program, _ = generator.build(mpi, trace.parent, range(first, first + 10), size)
+    size = 2 + (2 * batch + batch // 2 + MPIS.index(mpi)) % 4
+    first = PER_JOB * (batch + 1000 * MPIS.index(mpi))
+    program, _ = generator.build(mpi, trace.parent, range(first, first + PER_JOB), size)
     flags = ("--payload", "full") if batch % 2 else ()
     assert mpi.record(trace, size, program, flags=flags, env=NO_SATURATION).returncode == 0
+    assert alarms(trace) == []
+    assert {op for (op,) in query(trace, "select distinct op from calls")} >= CONSTRUCTORS
     own = trace.with_name("own.db")
     result = replay(trace, "--all", "-o", own, env=NO_SATURATION)
     failures = [(call["call"], call["detail"]) for rank in result["ranks"] for call in rank["calls"]]
     assert (result["outcome"], failures) == ("clean", [])
-    assert query(own, FINGERPRINTS) == query(trace, FINGERPRINTS)
+    assert calls_after_substitution(own) == calls_after_substitution(trace)

@@ -65,6 +65,30 @@ std::vector<int> kept_dimensions(const PlannedComm& grid, const PlannedComm& sli
     return kept;
 }
 
+// A rank without a record stands in for one that the others' results may name.
+uint32_t made_for(const Plan& plan, const Collective& constructor, const Call& call) {
+    if (call.made != no_id || call.origin) return call.made;
+    for (const Call& other : constructor.calls) {
+        if (other.made != no_id && plan.comms[other.made].member_of(call.rank) != unknown_rank) return other.made;
+    }
+    return no_id;
+}
+
+// Between two groups, all ranks of a side pass the same group, also those that it leaves out (MPI-4.1 7.4.2).
+std::span<const int32_t> group_to_create(const Plan& plan, Step step, const PlannedComm* own) {
+    const Collective& constructor = plan.collectives[step.collective];
+    const PlannedComm& parent = plan.comms[constructor.comm];
+    if (own != nullptr) return own->group_of(own->member_of(plan.call_of(step).rank));
+    if (parent.first_group_size == 0) return {};
+    const std::span<const int32_t> side = parent.group_of(static_cast<int32_t>(step.call));
+    for (const Call& other : constructor.calls) {
+        if (other.made == no_id) continue;
+        const PlannedComm& child = plan.comms[other.made];
+        return child.group_of(std::ranges::count(side, child.ranks.front()) > 0 ? 0 : child.size() - 1);
+    }
+    return {};
+}
+
 class WorldGroup {
 public:
     explicit WorldGroup(std::span<const int32_t> ranks) {
@@ -128,10 +152,10 @@ int MpiCommunicators::construct(Step step, MPI_Request* request) {
     const Call& call = plan_.call_of(step);
     const Fingerprint& arguments = plan_.arguments[call.passed];
     const PlannedComm& parent = plan_.comms[collective.comm];
-    const PlannedComm* const child = call.made != no_id ? &plan_.comms[call.made] : nullptr;
-    MPI_Comm* const made = child != nullptr && child->source == Source::constructor
-                               ? &handles_[call.made]
-                               : &unused_.emplace_back(MPI_COMM_NULL);
+    const uint32_t id = made_for(plan_, collective, call);
+    const PlannedComm* const child = id != no_id ? &plan_.comms[id] : nullptr;
+    MPI_Comm* const made =
+        child != nullptr && child->source == Source::constructor ? &handles_[id] : &unused_.emplace_back(MPI_COMM_NULL);
     const int32_t member = child != nullptr ? child->member_of(rank_) : unknown_rank;
     // All ranks describe a topology, also those that it leaves out.
     const auto sibling = std::ranges::find_if(collective.calls, [](const Call& each) { return each.made != no_id; });
@@ -143,13 +167,11 @@ int MpiCommunicators::construct(Step step, MPI_Request* request) {
     MPI_Comm on = of(step);
     switch (arguments.op) {
         case Op::comm_split:
-            return MPI_Comm_split(on, child != nullptr ? static_cast<int>(call.made) : MPI_UNDEFINED, member, made);
+            return MPI_Comm_split(on, child != nullptr ? static_cast<int>(id) : MPI_UNDEFINED, member, made);
         case Op::comm_split_type: return MPI_Comm_split_type(on, MPI_COMM_TYPE_SHARED, member, MPI_INFO_NULL, made);
-        case Op::comm_create:
-            return MPI_Comm_create(
-                on, WorldGroup{child != nullptr ? child->group_of(member) : std::span<const int32_t>{}}.handle, made);
+        case Op::comm_create: return MPI_Comm_create(on, WorldGroup{group_to_create(plan_, step, child)}.handle, made);
         case Op::comm_create_group:
-            return MPI_Comm_create_group(MPI_COMM_WORLD, WorldGroup{parent.ranks}.handle, 0, made);
+            return MPI_Comm_create_group(MPI_COMM_WORLD, WorldGroup{parent.ranks}.handle, own_tag, made);
         case Op::cart_create: return create_grid(on, shape, made);
         case Op::cart_sub: return MPI_Cart_sub(on, address_of(kept_dimensions(parent, shape)), made);
         case Op::graph_create: return create_graph(on, shape, made);
