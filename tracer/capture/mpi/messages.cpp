@@ -11,6 +11,24 @@ bool was_cancelled(const MPI_Status& status) {
     return cancelled != 0;
 }
 
+// A message may end within an item (MPI-4.1 5.1.11). Null if it ends within an element, or the layout is not known.
+DatatypePtr with_part_of_next(const DatatypePtr& item, int64_t whole_items, int64_t bytes) {
+    if (!item->layout_known) return nullptr;
+    Datatype filled{
+        .combiner = Combiner::structure, .lengths = {whole_items}, .displacements = {0}, .children = {item}};
+    const auto add = [&](int64_t offset, Dtype dtype, int64_t elements) {
+        if (bytes <= 0) return;
+        const int64_t element = info(dtype).bytes;
+        filled.lengths.push_back(std::min(elements, (bytes + element - 1) / element));
+        filled.displacements.push_back(offset);
+        filled.children.push_back(basic_datatype(dtype));
+        bytes -= filled.lengths.back() * element;
+    };
+    for_each_run(*item, 1, add, whole_items * item->bounds.extent);
+    filled.count = std::ssize(filled.children);
+    return bytes == 0 ? make_datatype(std::move(filled)) : nullptr;
+}
+
 }  // namespace
 
 void PendingMessage::read_input() {
@@ -24,8 +42,12 @@ void PendingMessage::read_output(int64_t bytes) {
     if (known_->direction == Direction::send) {
         const Buffer buffer = known_->buffer_of(envelope_.count);
         if (known_->may_be_changed) host->record_output(call_, *payload_, {}, {address_, &buffer});
-    } else if (bytes > 0 && known_->item_bytes > 0 && bytes % known_->item_bytes == 0) {
-        const Buffer buffer = known_->buffer_of(bytes / known_->item_bytes);
+    } else if (bytes > 0 && known_->item_bytes > 0) {
+        Buffer buffer = known_->buffer_of(bytes / known_->item_bytes);
+        if (const int64_t rest = bytes % known_->item_bytes; rest != 0) {
+            buffer.type = with_part_of_next(buffer.type, std::exchange(buffer.count, 1), rest);
+            if (!buffer.type) return;
+        }
         host->record_output(call_, *payload_, {address_, &buffer}, {});
     }
 }

@@ -160,6 +160,16 @@ void check_vectors(Request& request) {
     return all_known && !(any_complete && count == 0);
 }
 
+// Calls that are complete at once may share a handle, and then no Wait can be told to be for this one.
+[[gnu::noinline]] void keep_result_at_once(Request& request, MPI_Request handle) {
+    int is_complete = 0;
+    if (request.known_call->comm && request.known_call->comm->members->size() == 1)
+        PMPI_Request_get_status(handle, &is_complete, MPI_STATUS_IGNORE);
+    if (is_complete == 0) return;
+    host->record_output(request.call, request.detail().payload,
+                        request.known_call->description.output.region(request.addresses), {});
+}
+
 // A message whose handle comes again is over. If the handle is in the same place, no Wait can be told to be for it.
 Request* request_to_merge(Request* newest, const MPI_Request* place) {
     constexpr int most_tries = 4;
@@ -185,6 +195,8 @@ Request* request_to_merge(Request* newest, const MPI_Request* place) {
 }  // namespace
 
 void add_request(const MPI_Request* handle, RequestPtr& request, bool persistent) {
+    if (request->is_collective && request->call.keeps_data && !persistent) [[unlikely]]
+        keep_result_at_once(*request, *handle);
     const OptionalLock locked = lock_table();
     table.make_room();
     Request& added = *request.release();
