@@ -15,7 +15,7 @@ include(FindEveryMpi)
 include(OptionalCuda)
 
 add_subdirectory(collectives)
-foreach(part interface model rules spool copier symbols store analysis launch capture formats replay workers cli)
+foreach(part interface model rules spool feed copier symbols store analysis launch capture formats replay debug workers cli)
   add_subdirectory(tracer/${part})
 endforeach()
 add_subdirectory(viewer)

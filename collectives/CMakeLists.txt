@@ -9,6 +9,8 @@ target_include_directories(lockstep_collectives
   PRIVATE src "${PROJECT_SOURCE_DIR}/tracer/interface/include")
 target_link_libraries(lockstep_collectives PRIVATE ${CMAKE_DL_LIBS})
 target_link_options(lockstep_collectives PRIVATE -Wl,--no-undefined -Wl,-Bsymbolic-functions)
+set_source_files_properties(src/shared_window.cpp mpi/mpi_transport.cpp PROPERTIES
+                            INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/tracer")
 set_source_files_properties(src/kernels/host_combine.cpp src/kernels/host_copy.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 find_path(LOCKSTEP_DLPACK_DIR dlpack/dlpack.h REQUIRED DOC "The folder that holds dlpack/dlpack.h")

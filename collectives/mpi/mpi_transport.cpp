@@ -2,6 +2,7 @@
 //
 // Collectives run on the user's communicator, where profilers and the tracer see them. Point-to-point messages could
 // meet the user's wildcard receives there, so they use a private duplicate, which only the PMPI interface sees.
+// For `lockstep debug`, the tracer must see that too.
 #include <dlfcn.h>
 #include <mpi.h>
 
@@ -10,6 +11,7 @@
 #include <numeric>
 #include <string>
 
+#include "interface/rerun.hpp"
 #include "transport.hpp"
 
 namespace lockstep::collectives {
@@ -73,6 +75,9 @@ bool mpi_reads_gpu_memory() {
     return query && query() == 1;
 }
 
+const bool shows_private_calls = serves_a_rerun();
+#define LOCKSTEP_PRIVATELY(name) (shows_private_calls ? MPI_##name : PMPI_##name)
+
 class MpiTransport;
 
 // Every transport whose communicator is alive, oldest first. A borrowed one is kept alive by that communicator.
@@ -103,7 +108,7 @@ public:
             if (std::erase(registry().open, this) == 0) return;
         }
         window_state = {};
-        if (private_comm_ != MPI_COMM_NULL) PMPI_Comm_free(&private_comm_);
+        if (private_comm_ != MPI_COMM_NULL) LOCKSTEP_PRIVATELY(Comm_free)(&private_comm_);
         if (owned_) MPI_Comm_free(&comm_);
         comm_ = MPI_COMM_NULL;
     }
@@ -145,21 +150,21 @@ public:
     }
 
     void prepare_exchanges() override {
-        if (private_comm_ == MPI_COMM_NULL) check(PMPI_Comm_dup(comm(), &private_comm_));
+        if (private_comm_ == MPI_COMM_NULL) check(LOCKSTEP_PRIVATELY(Comm_dup)(comm(), &private_comm_));
     }
 
     void exchange(std::span<const Message> sends, std::span<const Message> receives) override {
         std::vector<MPI_Request> requests(sends.size() + receives.size());
         MPI_Request* request = requests.data();
         for (const Message& message : receives) {
-            check(PMPI_Irecv(message.data, static_cast<int>(message.bytes), MPI_BYTE, message.peer, message.tag,
-                             private_comm_, request++));
+            check(LOCKSTEP_PRIVATELY(Irecv)(message.data, static_cast<int>(message.bytes), MPI_BYTE, message.peer,
+                                            message.tag, private_comm_, request++));
         }
         for (const Message& message : sends) {
-            check(PMPI_Isend(message.data, static_cast<int>(message.bytes), MPI_BYTE, message.peer, message.tag,
-                             private_comm_, request++));
+            check(LOCKSTEP_PRIVATELY(Isend)(message.data, static_cast<int>(message.bytes), MPI_BYTE, message.peer,
+                                            message.tag, private_comm_, request++));
         }
-        for (MPI_Request& pending : requests) check(PMPI_Wait(&pending, MPI_STATUS_IGNORE));
+        for (MPI_Request& pending : requests) check(LOCKSTEP_PRIVATELY(Wait)(&pending, MPI_STATUS_IGNORE));
     }
 
     [[nodiscard]] std::shared_ptr<Transport> subgroup(std::span<const int> ranks) override {

@@ -20,6 +20,7 @@
 #include <utility>
 
 #include "arguments.hpp"
+#include "interface/rerun.hpp"
 
 namespace lockstep::collectives {
 namespace {
@@ -116,6 +117,8 @@ SharedWindow::~SharedWindow() {
 }
 
 SharedWindow::Address SharedWindow::create() {
+    // What passes through a window is in no trace.
+    if (serves_a_rerun()) return {};
     Address address{.process = getpid()};
     uint64_t random = 0;
     if (getentropy(&random, sizeof random) != 0 || !may_have_a_file_of(total_bytes())) return address;

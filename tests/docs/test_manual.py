@@ -15,7 +15,7 @@ from support import jobs
 PAGES = sorted([*jobs.ROOT.glob("README.md"), *jobs.ROOT.glob("docs/*.md")])
 STOP_AT_FAILURE = """
 set -o pipefail
-trap 'status=$?; [[ $status == 1 && $BASH_COMMAND =~ (^|[ /])lockstep\\ (run|check|replay|diff|doctor|watch) ]] ||
+trap 'status=$?; [[ $status == 1 && $BASH_COMMAND =~ (^|[ /])lockstep\\ (run|check|replay|debug|diff|doctor|watch) ]] ||
       { echo "status $status from: $BASH_COMMAND" >&2; exit 1; }' ERR
 """
 

@@ -2,6 +2,7 @@
 #include <assert.h>
 #include <lockstep/annotate.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -70,7 +71,18 @@ static void make_layouts(MPI_Datatype basic, MPI_Datatype* layout) {
     for (int i = 1; i < layouts; i++) MPI_Type_commit(&layout[i]);
 }
 
+/* It shows whether a rank that runs alone has got the job's results. */
+static void print_memory_sum(void) {
+    if (getenv("PRINT_MEMORY_SUMS") == NULL) return;
+    unsigned long sum = 0;
+    for (int slot = 0; slot < slots; slot++) {
+        for (int i = 0; i < slot_bytes; i++) sum = (sum * 31 + inputs[slot][i]) * 31 + outputs[slot][i];
+    }
+    printf("rank %d: %lx\n", me, sum);
+}
+
 static void set_up(void) {
+    atexit(print_memory_sum);
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &me);
     const MPI_Datatype basics[kinds] = {MPI_INT, MPI_DOUBLE, MPI_FLOAT, MPI_INT64_T, MPI_SHORT};
@@ -83,6 +95,7 @@ static void set_up(void) {
 
 /* Small bytes make finite numbers of every kind. */
 static void start_program(void) {
+    print_memory_sum();
     lockstep_step();
     for (int slot = 0; slot < slots; slot++) {
         for (int i = 0; i < slot_bytes; i++) inputs[slot][i] = outputs[slot][i] = (char)((i / 2 + slot + me) % 7);

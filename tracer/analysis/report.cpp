@@ -5,6 +5,7 @@
 
 #include "analysis/call_fields.hpp"
 #include "analysis/message_fields.hpp"
+#include "analysis/next_steps.hpp"
 #include "analysis/outcome.hpp"
 #include "analysis/text_table.hpp"
 #include "analysis/whereabouts.hpp"
@@ -143,6 +144,7 @@ std::vector<std::string> next_steps(const Trace& trace, const Finding& finding, 
     const bool has_call = finding.call && is_described(trace, finding.call);
     if ((has_call || names_message(finding)) && !agrees_so_far(finding))
         commands.push_back("lockstep replay " + path + " --finding " + std::to_string(finding.id));
+    if (const auto debug = debug_command(trace, finding, trace_path)) commands.push_back(printable(*debug));
     return commands;
 }
 

@@ -52,7 +52,7 @@ void RecordingOptions::declare(Arguments& arguments) {
     arguments.option("-o,--output", trace, "TRACE", "The trace file [lockstep-PROGRAM-ID.db]");
     arguments.choice("--payload", payload, {"hash", "full"}, "Also record checksums of the data, or the data");
     arguments.option("--payload-only", payload_only, "LIST",
-                     "Keep the data of these calls only: site=FILE:LINE, label=TEXT, seq=FIRST-LAST");
+                     "Keep the data of these ranks or calls only: rank=N, site=FILE:LINE, label=TEXT, seq=FIRST-LAST");
     arguments.option("--own", own, "PATH", "Code in this file or folder is yours, though it is installed; repeatable");
     arguments.flag("--stacks", stacks, "Keep every frame of each call's stack, not only its path");
     arguments.flag("--messages", messages, "Keep every send and receive under MPI, not only the last 256");
@@ -91,7 +91,8 @@ void RecordingOptions::validate() const {
         throw Error{"--payload-only chooses data to keep, so it needs --payload full"};
     for (const std::string& item : split_list(payload_only)) {
         if (SelectorItems selector; !add_selector_item(selector, item)) {
-            refuse("--payload-only", variable::payload_only, item, "site=FILE:LINE, label=TEXT or seq=FIRST-LAST");
+            refuse("--payload-only", variable::payload_only, item,
+                   "rank=N, site=FILE:LINE, label=TEXT or seq=FIRST-LAST");
         }
     }
     for (const std::string& name : split_list(repair)) {

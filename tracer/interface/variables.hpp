@@ -21,8 +21,9 @@ inline constexpr const char* run_id = "LOCKSTEP_RUN_ID";
 inline constexpr const char* supervised = "LOCKSTEP_SUPERVISED";
 // Set by `lockstep debug`: the folder of the socket that feeds the program from a trace.
 inline constexpr const char* feed = "LOCKSTEP_FEED";
+inline constexpr const char* debugger = "LOCKSTEP_DEBUGGER";  // likewise: "pdb"
 
 inline constexpr const char* all[] = {trace,    payload,    payload_only, stacks, messages,   guard, repair,
-                                      max_size, hang_after, own,          run_id, supervised, feed};
+                                      max_size, hang_after, own,          run_id, supervised, feed,  debugger};
 
 }  // namespace lockstep::variable

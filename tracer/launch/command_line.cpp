@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
+#include <span>
 #include <sstream>
 #include <string_view>
 
@@ -15,16 +16,21 @@
 namespace lockstep {
 namespace {
 
-constexpr std::string_view wrappers[] = {
-    "mpirun",   "mpiexec",   "orterun",   "prterun",    "srun",    "aprun", "jsrun",   "ibrun",
-    "torchrun", "deepspeed", "env",       "sh",         "bash",    "time",  "timeout", "nice",
-    "nohup",    "gdb",       "valgrind",  "accelerate", "uv",      "conda", "stdbuf",  "taskset",
-    "numactl",  "nsenter",   "apptainer", "flux",       "blaunch", "lrun",  "pbsdsh"};
+constexpr std::string_view launchers[] = {"mpirun",     "mpiexec", "orterun", "prterun",  "srun",
+                                          "aprun",      "jsrun",   "ibrun",   "torchrun", "deepspeed",
+                                          "accelerate", "flux",    "blaunch", "lrun",     "pbsdsh"};
+constexpr std::string_view wrappers[] = {"env",     "sh",      "bash",     "time",     "timeout", "nice",
+                                         "nohup",   "gdb",     "valgrind", "uv",       "conda",   "stdbuf",
+                                         "taskset", "numactl", "nsenter",  "apptainer"};
 
 // Also Debian's "mpirun.mpich".
-bool is_wrapper(const std::string& word) {
+bool is_among(std::span<const std::string_view> names, const std::string& word) {
     const std::string name = base_name(word);
-    return is_python(word) || std::ranges::count(wrappers, name.substr(0, name.find('.'))) > 0;
+    return std::ranges::count(names, name.substr(0, name.find('.'))) > 0;
+}
+
+bool is_wrapper(const std::string& word) {
+    return is_python(word) || is_among(launchers, word) || is_among(wrappers, word);
 }
 
 bool is_script(const std::string& word) {
@@ -47,6 +53,13 @@ std::string main_program(const std::vector<std::string>& command) {
         if (is_script(word) || (!is_wrapper(word) && find_program(word))) return word;
     }
     return command.empty() ? "" : command.front();
+}
+
+bool has_launcher(const std::vector<std::string>& command) {
+    const auto program = std::ranges::find(command, main_program(command));
+    return std::any_of(command.begin(), program, [](const std::string& word) {
+        return is_among(launchers, word) || word.starts_with("torch.distributed.");
+    });
 }
 
 bool is_python(const std::string& word) {

@@ -13,6 +13,9 @@ namespace lockstep {
 // launchers' options are not known; the first word if there is no better one.
 [[nodiscard]] std::string main_program(const std::vector<std::string>& command);
 
+// Whether something before that program starts ranks, as mpirun and torchrun do.
+[[nodiscard]] bool has_launcher(const std::vector<std::string>& command);
+
 // Whether the word names a Python interpreter, such as "/usr/bin/python3.11".
 [[nodiscard]] bool is_python(const std::string& word);
 

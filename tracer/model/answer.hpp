@@ -20,7 +20,7 @@ constexpr AnswerKind last_of(AnswerKind) { return AnswerKind::torch_outcome; }
 // code that records a kind also says what its numbers mean.
 struct Answer {
     AnswerKind kind = AnswerKind::clock;
-    uint32_t strand = 0;  // see strand_of
+    uint32_t strand = 0;   // see strand_of
     int64_t position = 0;  // how many calls and messages the strand had begun
     int64_t skipped = 0;   // how often it had asked in vain since its last answer of this kind
     std::vector<int64_t> numbers;

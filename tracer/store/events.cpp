@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "spool/answer_layout.hpp"
 #include "store/chunk.hpp"
 
 namespace lockstep::store {
@@ -48,6 +49,19 @@ void EventTable::write_loss(int64_t call) { put(EventKind::loss, call, 0, std::n
 
 void EventTable::write(int64_t ordinal, const std::vector<StoredStep>& steps) {
     if (!steps.empty()) put(EventKind::steps, steps.back().next_call, ordinal, std::nullopt, pack(steps));
+}
+
+void EventTable::write(int64_t ordinal, int64_t next_call, const std::vector<Answer>& answers) {
+    if (!answers.empty()) put(EventKind::answers, next_call, ordinal, std::nullopt, pack(answers));
+}
+
+std::vector<Answer> EventTable::answers() {
+    std::vector<Answer> found;
+    for (Rows rows = database_.query(select_from_call, {process_, EventKind::answers, 0}); rows.next();) {
+        static_cast<void>(rows.integer());
+        std::ranges::move(unpack<std::vector<Answer>>(rows.bytes()), std::back_inserter(found));
+    }
+    return found;
 }
 
 void EventTable::write(const StoredObservation& observation, int32_t world_size) {

@@ -6,6 +6,7 @@
 
 #include "model/hash.hpp"
 #include "model/text.hpp"
+#include "store/answer_writer.hpp"
 #include "store/bookmark.hpp"
 #include "store/call_writer.hpp"
 #include "store/contexts.hpp"
@@ -64,6 +65,7 @@ public:
           calls_{database_, tables.revision, id, process_.end_call},
           events_{database_, id},
           steps_{events_},
+          answers_{events_},
           stored_contexts_{database_, id},
           new_contexts_{database_, id},
           messages_{database_,
@@ -267,6 +269,10 @@ private:
             case RecordKind::observation: return add_observation(item.body);
             case RecordKind::messages: return add_messages(spool::decode_batch(item.body));
             case RecordKind::time_spent: return note_time_spent(decode<spool::TimeSpentRecord>(item.body));
+            case RecordKind::answer:
+                answers_.append(static_cast<int64_t>(item.position), calls_.end_call(), item.body);
+                mark_.segments.back().bytes += 2 * item.body.size();
+                return;
             case RecordKind::gap: return add_gap(decode<Gap>(item.body));
             case RecordKind::library: {
                 auto [library, threads_call, calls_entered] = decode<spool::LibraryRecord>(item.body);
@@ -405,6 +411,7 @@ private:
     void end_segment() {
         if (mark_.segments.empty()) return;
         steps_.flush();
+        answers_.flush();
         const auto [keys, bytes] = new_contexts_.finish_group();
         uses_.insert(uses_.end(), keys.begin(), keys.end());
         mark_.segments.back().bytes += bytes + calls_.take_event_count() * bytes_per_event;
@@ -496,6 +503,7 @@ private:
     CallWriter calls_;
     EventTable events_;
     StepWriter steps_;
+    AnswerWriter answers_;
     ContextReader stored_contexts_;
     ContextWriter new_contexts_;
     MessageFold messages_;

@@ -6,10 +6,12 @@
 #include <algorithm>
 #include <mutex>
 
+#include "model/answer.hpp"
 #include "spool/file.hpp"
 #include "spool/location.hpp"
 #include "store/checking.hpp"
 #include "store/data.hpp"
+#include "store/events.hpp"
 #include "store/findings.hpp"
 #include "store/folder.hpp"
 #include "store/open.hpp"
@@ -49,6 +51,17 @@ struct TraceFile::State {
     std::pair<int64_t, bool> loaded{-1, false};  // the revision, and whether there was a spool
 
     [[nodiscard]] Database& database() const { return *shared->database; }
+
+    template <typename Read>
+    auto read(const Read& from) const {
+        const std::lock_guard lock{shared->mutex};
+        try {
+            database().wait_for_locks(FoldOptions{}.lock_wait_ms);
+            return from(database());
+        } catch (const Damage& damage) {
+            throw damaged(path, damage.what());
+        }
+    }
 
     void use(std::unique_ptr<Database> opened) {
         shared = std::make_shared<SharedDatabase>();
@@ -186,13 +199,11 @@ bool TraceFile::refresh() {
 }
 
 std::optional<std::vector<std::byte>> TraceFile::read_data(uint64_t key) const {
-    const std::lock_guard lock{state_->shared->mutex};
-    try {
-        state_->database().wait_for_locks(FoldOptions{}.lock_wait_ms);
-        return store::read_data(state_->database(), {key});
-    } catch (const Damage& damage) {
-        throw damaged(state_->path, damage.what());
-    }
+    return state_->read([&](Database& database) { return store::read_data(database, {key}); });
+}
+
+std::vector<Answer> TraceFile::read_answers(ProcessId process) const {
+    return state_->read([&](Database& database) { return EventTable{database, process}.answers(); });
 }
 
 bool is_trace(const std::filesystem::path& path) {

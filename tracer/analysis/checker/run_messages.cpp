@@ -24,6 +24,17 @@ MessageNumber first_after(const MessageSupply& supply, LogId log, CallNumber cal
 
 }  // namespace
 
+Trace CheckedRun::all_of(ProcessId process) const {
+    if (!source_.load_within) return verdict_->trace;
+    CallSet calls(source_.stored.size());
+    MessageSet messages(source_.messages.logs.size());
+    calls.at(process) = source_.stored[process];
+    for (LogId log = 0; log < messages.size(); ++log) {
+        if (process_of(log) == process) messages[log] = source_.messages.logs[log].numbers;
+    }
+    return source_.load(calls, {}, messages);
+}
+
 int64_t CheckedRun::message_count() const {
     int64_t count = 0;
     for (const StoredLog& log : source_.messages.logs) count += log.numbers.size();

@@ -9,6 +9,7 @@
 
 #include "capture/front/mpi_library.hpp"
 #include "capture/front/process_recorder.hpp"
+#include "capture/rerun/feed_client.hpp"
 
 namespace lockstep::capture {
 
@@ -89,8 +90,13 @@ int call_hidden(Hidden& hidden, const Words& words) {
     Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h, Word i, Word j, Word k, Word l, Word m
 #define LOCKSTEP_WORDS a, b, c, d, e, f, g, h, i, j, k, l, m
 
-[[gnu::noinline]] int from_profiling_name(Hidden& hidden, HookIndex index, const Words& words) {
-    if (this_thread.fortran_caller == nullptr) return call_hidden(hidden, words);
+[[gnu::noinline]] int from_profiling_name(Hidden& hidden, HookIndex index, const void* caller, const Words& words) {
+    if (this_thread.fortran_caller == nullptr) {
+        const bool communicates = hooks[index].op != Op::unknown || hooks[index].needs_path;
+        if (FeedClient* const feed = communicates ? recorder().feed_client() : nullptr) [[unlikely]]
+            feed->check_unseen_call(hidden.name, caller);
+        return call_hidden(hidden, words);
+    }
     Invocation invocation{words, &hooks[index]};
     return dispatch(invocation);
 }
@@ -99,6 +105,7 @@ int call_hidden(Hidden& hidden, const Words& words) {
     Thread& thread = this_thread;
     // One Fortran binding may be built on another.
     if (thread.fortran_caller == nullptr) thread.fortran_caller = caller;
+    FeedClient::fortran_words = words.data();
     const int result = call_hidden(hidden, words);
     if (std::exchange(thread.fortran_caller, nullptr) != nullptr && hooks[index].op != Op::unknown) {
         recorder().safely([] {
@@ -123,7 +130,7 @@ std::span<Hook> all_hooks() { return hooks; }
     }                                                                                                       \
     LOCKSTEP_EXPORT P##name(LOCKSTEP_PARAMETERS) {                                                          \
         static constinit Hidden hidden{"P" #name};                                                          \
-        return from_profiling_name(hidden, hook_##name, {LOCKSTEP_WORDS});                                  \
+        return from_profiling_name(hidden, hook_##name, __builtin_return_address(0), {LOCKSTEP_WORDS});     \
     }
 
 #define LOCKSTEP_FORTRAN(symbol, name)                                                           \

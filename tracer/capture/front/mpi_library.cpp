@@ -13,12 +13,14 @@
 #include "capture/front/loaded_module.hpp"
 #include "capture/front/process_recorder.hpp"
 #include "interface/mpi_abis.hpp"
+#include "model/error.hpp"
 
 namespace lockstep::capture {
 namespace {
 
 void* mpi_handle = nullptr;
 std::string* mpi_name = nullptr;
+const MpiAbi* abi = nullptr;
 
 Dl_info module_of(const void* address) {
     Dl_info module{};
@@ -76,7 +78,15 @@ std::string short_name(std::string text) {
     return text.starts_with("Intel(R) MPI") ? "Intel MPI " + number : text;
 }
 
+// Null if it cannot be loaded.
+void* module_entry(const std::string& module, const char* entry) {
+    const std::string path = own_folder() + "/lockstep/liblockstep_" + module + "_" + std::string{abi->name} + ".so";
+    void* const loaded = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
+    return loaded != nullptr ? dlsym(loaded, entry) : nullptr;
+}
+
 void warn_untraced(const std::string& why) {
+    if (recorder().feed() != nullptr) throw Error{why};
     if (launcher_rank().value_or(0) == 0) recorder().warn(why + " MPI calls are not recorded.");
 }
 
@@ -84,13 +94,11 @@ void load_back_end(const char* library_path) {
     // The back end is not linked to MPI, and finds its symbols among the global ones.
     mpi_handle = dlopen(library_path, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
     mpi_name = new std::string{short_name(version_text())};
-    const MpiAbi* abi = abi_of_library(library_path, [](const char* name) { return find_mpi_symbol(name) != nullptr; });
+    abi = abi_of_library(library_path, [](const char* name) { return find_mpi_symbol(name) != nullptr; });
     if (abi == nullptr) {
         return warn_untraced(std::string{library_path} + " has neither Open MPI's ABI, nor MPICH's, nor MPI 5's.");
     }
-    const std::string path = own_folder() + "/lockstep/liblockstep_mpi_" + std::string{abi->name} + ".so";
-    void* module = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
-    void* entry = module != nullptr ? dlsym(module, "lockstep_back_end_v1") : nullptr;
+    void* const entry = module_entry("mpi", "lockstep_back_end_v1");
     if (entry == nullptr) {
         return warn_untraced("The back end for " + std::string{abi->title} + ", which this job's " + *mpi_name +
                              " needs, cannot be loaded (" + dlerror() +
@@ -112,9 +120,16 @@ void load_back_end(const char* library_path) {
         if (hook.narrowed) hook.next = reinterpret_cast<AnyFunction>(find_mpi_symbol(built_on));
     }
     reinterpret_cast<BackEndEntry*>(entry)(recorder(), back_end);
+    if (recorder().feed() != nullptr) start_rerun_module("lockstep_feed_v1");
 }
 
 }  // namespace
+
+void start_rerun_module(const char* entry) {
+    void* const start = module_entry("rerun", entry);
+    if (start == nullptr) throw Error{dlerror()};
+    reinterpret_cast<void (*)(Host&)>(start)(recorder());
+}
 
 void bind_mpi() {
     static constinit std::mutex mutex;

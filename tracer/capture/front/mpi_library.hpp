@@ -23,6 +23,9 @@ inline constexpr SuppliedFunction supplied_by_repair[] = {{"MPI_Allreduce_c", "P
 // Has the back end fill in the hooks. Without one they stay empty, and calls pass through.
 void bind_mpi();
 
+// Calls this entry of the module that goes between the hooks and the library (rerun/mpi). Throws Error.
+void start_rerun_module(const char* entry);
+
 [[nodiscard]] void* find_mpi_symbol(const char* name);
 [[nodiscard]] std::string_view loaded_mpi_name();
 

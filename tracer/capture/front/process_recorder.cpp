@@ -18,6 +18,7 @@
 #include "capture/front/sole_reporter.hpp"
 #include "capture/front/thread_numbers.hpp"
 #include "capture/payload/payload_recorder.hpp"
+#include "capture/rerun/feed_client.hpp"
 #include "capture/stacks/failures.hpp"
 #include "capture/stacks/sampler.hpp"
 #include "interface/variables.hpp"
@@ -50,8 +51,11 @@ void abandon_if_locked(Mutex& mutex, Data& data) {
 }  // namespace
 
 ProcessRecorder::ProcessRecorder() noexcept {
-    safely([&] { configuration_ = read_configuration(); });
-    every_call_is_unusual_ = settings().payload == PayloadMode::full;
+    safely([&] {
+        configuration_ = read_configuration();
+        connect_feed();
+    });
+    every_call_is_unusual_ = settings().payload == PayloadMode::full || feed_ != nullptr;
     pthread_atfork(nullptr, nullptr, [] { recorder().free_locks_after_fork(); });
 }
 
@@ -120,6 +124,7 @@ void ProcessRecorder::join(const Membership& membership) noexcept {
         writer()->add_library(membership.library, membership.threads_call);
     }
     if (membership.threads_call && membership.helpers_known) watches_busy_threads_ = true;
+    safely([&] { start_answers(membership); });
 }
 
 void ProcessRecorder::start_lookout() {
@@ -134,6 +139,10 @@ void ProcessRecorder::start_lookout() {
 
 void ProcessRecorder::start_recording(const Membership& membership) noexcept {
     rank_ = membership.rank;
+    if (!configuration_.selector.selects_rank(membership.rank) && settings().payload == PayloadMode::full) {
+        configuration_.settings.payload = PayloadMode::hash;
+        every_call_is_unusual_ = false;
+    }
     world_size_ = membership.world_size;
     if (membership.rank == 0) {
         for (const std::string& complaint : configuration_.complaints) warn(complaint);
@@ -149,7 +158,8 @@ void ProcessRecorder::start_recording(const Membership& membership) noexcept {
     if (writer() == nullptr) return;
     for (const Gap& early : early_gaps_) writer()->gap(early);
     safely([&] {
-        start_lookout();
+        // Its signals would stop a debugger.
+        if (feed_ == nullptr) start_lookout();
         if (gettid() == getpid()) thread_log().time.arrive(*writer(), 0, writer()->ticks());
     });
     watch_for_ending();
@@ -183,6 +193,7 @@ void ProcessRecorder::gap(const Gap& gap) noexcept {
 }
 
 void ProcessRecorder::give_up(const std::exception& cause) noexcept {
+    if (feed_ != nullptr) FeedClient::fail(cause.what());
     if (dynamic_cast<const std::bad_alloc*>(&cause) != nullptr) return run_out_of_memory();
     try {
         warn(std::string{"Recording stops here, and the job goes on: "} + cause.what());

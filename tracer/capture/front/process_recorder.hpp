@@ -19,11 +19,14 @@
 #include "capture/front/message_recorder.hpp"
 #include "capture/front/settings.hpp"
 #include "capture/front/time_sheet.hpp"
+#include "model/answer.hpp"
 #include "spool/writer.hpp"
 
 namespace lockstep::capture {
 
+class FeedClient;
 class PayloadRecorder;
+class SpooledAnswers;
 
 struct ScriptSite {
     uint64_t key = 0;  // no return address has its top bit set
@@ -108,8 +111,6 @@ public:
     }
     void warn(std::string_view text) noexcept override;
     void gap(const Gap& gap) noexcept override;
-    AnswerLog* answer_log() noexcept override { return answer_log_; }
-    Feed* feed() noexcept override { return feed_; }
     void note_ending(Ending ending) noexcept override;
     void note_signal(Ending ending) noexcept;
     void note_survival() noexcept override;
@@ -184,6 +185,13 @@ public:
     [[nodiscard]] spool::WaitSlot* show_wait(const Blocked& wait, uint32_t thread,
                                              const spool::CallSite* site) noexcept;
 
+    // Its part in a rerun, or in the record for one, in rerun/recorder.cpp.
+    AnswerLog* answer_log() noexcept override;
+    Feed* feed() noexcept override;
+    [[nodiscard]] SpooledAnswers* spooled_answers() const { return answers_; }
+    [[nodiscard]] FeedClient* feed_client() const { return feed_; }
+    [[nodiscard]] uint32_t strand() { return strand_of(thread_log().number, threads_call_); }
+
     // Its calls on GPUs, in nccl/queueing.cpp.
     void begin_queueing(Call call) noexcept override;
     void end_queueing(Call call) noexcept override;
@@ -217,6 +225,10 @@ private:
     void run_lockstep(std::vector<std::string> arguments);
     void list_offered_targets() noexcept;
     Call enter_as(Prepared& call, int64_t seq, Nesting nesting) noexcept;
+    void connect_feed();
+    void start_answers(const Membership& membership);
+    void note_step(Call call, const Prepared& as, const Envelope* envelope) noexcept;
+    [[nodiscard]] bool keeps_data(const Prepared& call, std::string_view label, int64_t seq) const;
     void collect_payloads() noexcept;
     void save_time_spent() noexcept;
     [[nodiscard]] MessageRecorder& messages_of(Series series) { return messages_[static_cast<size_t>(series)]; }
@@ -226,10 +238,10 @@ private:
 
     static inline constinit std::atomic<spool::Writer*> writer_ = nullptr;
     std::atomic<PayloadRecorder*> payloads_ = nullptr;  // with --payload
-    std::atomic<AnswerLog*> answer_log_ = nullptr;
-    Feed* feed_ = nullptr;
+    std::atomic<SpooledAnswers*> answers_ = nullptr;
+    FeedClient* feed_ = nullptr;
     Configuration configuration_;
-    bool every_call_is_unusual_ = false;  // with data to keep
+    bool every_call_is_unusual_ = false;  // with data to keep, and in a rerun
     std::atomic<int32_t> rank_ = unknown_rank;
     std::atomic<bool> threads_call_ = false;
     const std::atomic<bool> always_ = true;

@@ -8,6 +8,7 @@
 #include "capture/front/thread_numbers.hpp"
 #include "capture/nccl/group.hpp"
 #include "capture/payload/payload_recorder.hpp"
+#include "capture/rerun/feed_client.hpp"
 #include "model/back_ends.hpp"
 #include "model/hash.hpp"
 
@@ -211,16 +212,23 @@ Call ProcessRecorder::enter_at(Prepared& call, uint64_t ticks) noexcept {
         const bool plain = nesting == Nesting::single && context.label.empty() && !every_call_is_unusual_;
         call.plain_for = plain ? log.number : no_id;
         // The parts of a composite go by its site and label.
-        entered.keeps_data = settings().payload == PayloadMode::full &&
-                             ((nesting == Nesting::part && log.composite_call.keeps_data) ||
-                              configuration_.selector.selects(call.at_selected_site, context.label, seq));
+        entered.keeps_data =
+            (nesting == Nesting::part && log.composite_call.keeps_data) || keeps_data(call, context.label, seq);
         entered.index = write_entry(*writer(), log, call, seq, 0);
     });
+    if (every_call_is_unusual_) note_step(entered, call, nullptr);
     return entered;
+}
+
+bool ProcessRecorder::keeps_data(const Prepared& call, std::string_view label, int64_t seq) const {
+    return configuration_.settings.payload == PayloadMode::full &&
+           configuration_.selector.selects(call.at_selected_site, label, seq);
 }
 
 void ProcessRecorder::exit(Call call) noexcept {
     if (!call) return;
+    if (feed_ != nullptr) [[unlikely]]
+        feed_->end(call);
     spool::Writer& spool = *writer();
     const uint64_t now = spool.ticks();
     spool.exit(call.index, now);
@@ -274,10 +282,12 @@ void ProcessRecorder::refuse(Prepared& call, const CallError& error) noexcept {
 
 void ProcessRecorder::record_input(Call call, Payload& payload, const Region& input) noexcept {
     if (call && payloads_ != nullptr) safely([&] { payloads_.load()->record_input(call, payload, input); });
+    if (feed_ != nullptr) feed_->compare_input(call, payload, input);
 }
 
 void ProcessRecorder::record_output(Call call, Payload& payload, const Region& output, const Region& input) noexcept {
     if (call && payload.vectors_changed) writer()->payload(call.index, payload);
+    if (feed_ != nullptr) return feed_->write_result(call, output);
     if (!call || payloads_ == nullptr) return;
     // In an NCCL group, the kernel that writes the output has yet to be queued.
     const bool is_too_early = output.stream && nccl::in_group();

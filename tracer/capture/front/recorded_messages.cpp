@@ -1,6 +1,7 @@
 // The recorder's work for each send and receive.
 #include "capture/front/process_recorder.hpp"
 #include "capture/nccl/messages.hpp"
+#include "capture/rerun/feed_client.hpp"
 
 namespace lockstep::capture {
 
@@ -36,8 +37,10 @@ PreparedPtr ProcessRecorder::prepare_message(CommEndPtr comm_end, std::string_vi
 Call ProcessRecorder::post_at(Prepared& as, const Envelope& envelope, Prepared* started_by, uint64_t ticks) noexcept {
     spool::Writer* const spool = writer();
     Call posted;
-    if (spool == nullptr) [[unlikely]]
+    if (spool == nullptr) [[unlikely]] {
+        note_step(posted, as, &envelope);
         return posted;
+    }
     if (ticks == 0) [[unlikely]]
         ticks = spool->ticks();
     with_messages(*as.messages.recorder, [&](MessageRecorder& messages) {
@@ -46,8 +49,10 @@ Call ProcessRecorder::post_at(Prepared& as, const Envelope& envelope, Prepared* 
         thread_log().time.arrive(*spool, (is_started ? *started_by : as).site, ticks);
         posted.index = messages.post(*spool, as.context, as.messages, envelope, ticks).index;
     });
-    if (every_call_is_unusual_) [[unlikely]]
-        posted.keeps_data = configuration_.selector.selects(as.at_selected_site, "", no_seq);
+    if (every_call_is_unusual_) [[unlikely]] {
+        posted.keeps_data = keeps_data(as, "", no_seq);
+        note_step(posted, as, &envelope);
+    }
     return posted;
 }
 
@@ -61,6 +66,8 @@ Call ProcessRecorder::post(Prepared& as, const Envelope& envelope) noexcept {
 
 void ProcessRecorder::end_message(Call message, Prepared& as, const MessageEnd& end) noexcept {
     if (!message) return;
+    if (feed_ != nullptr && !may_yet_end(end.state)) [[unlikely]]
+        feed_->end(message);
     with_messages(*as.messages.recorder, [&](MessageRecorder& messages) {
         const LastWait& wait = thread_log().last_wait;
         messages.end(*writer(), message, as.messages, end, end.waited && wait.context != nullptr ? &wait : nullptr);

@@ -58,7 +58,7 @@ void ProcessRecorder::end_wait() noexcept {
 
 void ProcessRecorder::exit_with_wait(Call call) noexcept {
     ThreadLog* const log = this_thread.log;
-    if (!call || log == nullptr || log->last_wait.until_ticks == 0) return exit(call);
+    if (!call || log == nullptr || log->last_wait.until_ticks == 0 || feed_ != nullptr) return exit(call);
     spool::Writer& spool = *writer();
     spool.waited(call.index, log->last_wait.since_ticks);
     spool.exit(call.index, log->last_wait.until_ticks);

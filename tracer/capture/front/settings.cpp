@@ -25,6 +25,11 @@ std::vector<std::string> split(const std::string& list, char separator) {
     return items;
 }
 
+bool lies_in(const std::vector<std::pair<int64_t, int64_t>>& ranges, int64_t number) {
+    return std::ranges::any_of(ranges,
+                               [&](const auto& range) { return range.first <= number && number <= range.second; });
+}
+
 }  // namespace
 
 bool Selector::names_place(const spool::CallSite& call_site) const {
@@ -38,11 +43,10 @@ bool Selector::names_place(const spool::CallSite& call_site) const {
 }
 
 bool Selector::selects(bool at_named_place, std::string_view label, int64_t seq) const {
-    if (sites.empty() && labels.empty() && seq_ranges.empty()) return true;
-    return at_named_place || std::ranges::count(labels, label) > 0 ||
-           std::ranges::any_of(seq_ranges,
-                               [&](const auto& range) { return range.first <= seq && seq <= range.second; });
+    return selects_all_calls() || at_named_place || std::ranges::count(labels, label) > 0 || lies_in(seq_ranges, seq);
 }
+
+bool Selector::selects_rank(int32_t rank) const { return rank_ranges.empty() || lies_in(rank_ranges, rank); }
 
 Configuration read_configuration() {
     Configuration result;
@@ -77,7 +81,7 @@ Configuration read_configuration() {
     const std::string only = environment(variable::payload_only);
     for (const std::string& item : split(only, ',')) {
         if (!add_selector_item(result.selector, item)) {
-            complain(variable::payload_only, item, "site=FILE:LINE, label=TEXT or seq=FIRST-LAST");
+            complain(variable::payload_only, item, "rank=N, site=FILE:LINE, label=TEXT or seq=FIRST-LAST");
         }
     }
     const std::string payload = environment(variable::payload);

@@ -12,10 +12,13 @@
 
 namespace lockstep::capture {
 
-// Which calls keep their data under --payload full: those that any item names, or all if there is none.
+// Which calls keep their data under --payload full: those that any item names, or all if there is none. Ranks are
+// chosen apart from that.
 struct Selector : SelectorItems {
     [[nodiscard]] bool names_place(const spool::CallSite& call_site) const;
     [[nodiscard]] bool selects(bool at_named_place, std::string_view label, int64_t seq) const;
+    [[nodiscard]] bool selects_all_calls() const { return sites.empty() && labels.empty() && seq_ranges.empty(); }
+    [[nodiscard]] bool selects_rank(int32_t rank) const;
 };
 
 struct Configuration {

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "capture/front/devices.hpp"
+#include "capture/payload/blocks.hpp"
 #include "capture/payload/host_scan.hpp"
 
 namespace lockstep::capture {
@@ -13,17 +14,6 @@ namespace {
 
 // Above this, asking the kernel whether the memory exists costs little beside reading it.
 constexpr int64_t bytes_worth_probing = int64_t{4} << 20;
-
-struct Block {
-    uintptr_t address = 0;
-    const Datatype* type = nullptr;  // null for an empty block
-    int64_t count = 0;
-
-    [[nodiscard]] int64_t bytes() const { return type != nullptr ? type->signature.bytes * count : 0; }
-    [[nodiscard]] const std::byte* at(int64_t offset) const {
-        return reinterpret_cast<const std::byte*>(address + offset);
-    }
-};
 
 bool is_mapped(const std::byte* address) {
     static const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
@@ -39,28 +29,6 @@ bool seems_readable(const Block& block, const void* base) {
     if (!doubtful) return true;
     return is_mapped(block.at(type.true_bounds.lower)) &&
            is_mapped(block.at((block.count - 1) * type.bounds.extent + type.true_bounds.upper() - 1));
-}
-
-std::optional<std::vector<Block>> blocks_of(const Region& region, const void* base) {
-    const Buffer& buffer = *region.buffer;
-    std::vector<Block> blocks(buffer.blocks ? buffer.blocks->peers() : std::max(region.peers, 1));
-    int64_t adjoining = 0;
-    for (size_t peer = 0; peer < blocks.size(); ++peer) {
-        const PeerBlock given = buffer.block_for(static_cast<int32_t>(peer));
-        if (given.count == 0) continue;
-        if (given.count < 0 || !given.type || !given.type->layout_known) return std::nullopt;
-        const int64_t extent = given.type->bounds.extent;
-        int64_t offset = adjoining;
-        int64_t span = 0;
-        const bool displaced = buffer.blocks && !region.blocks_adjoin;
-        if ((displaced && __builtin_mul_overflow(given.displacement, buffer.type ? extent : 1, &offset)) ||
-            __builtin_mul_overflow(given.count, given.type->signature.bytes, &span) ||
-            __builtin_mul_overflow(given.count, extent, &span) || __builtin_add_overflow(offset, span, &adjoining)) {
-            return std::nullopt;
-        }
-        blocks[peer] = {reinterpret_cast<uintptr_t>(base) + offset, given.type.get(), given.count};
-    }
-    return blocks;
 }
 
 void pack_axis(const Tensor& tensor, size_t axis, const std::byte* from, int64_t element, std::vector<std::byte>& to) {

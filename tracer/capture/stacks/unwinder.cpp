@@ -36,7 +36,8 @@ bool is_interpreters(const NativeFrame& frame) {
 
 bool is_tracers(std::string_view path) {
     const std::string_view name = path.substr(path.rfind('/') + 1);
-    return name.starts_with("liblockstep.so") || name.starts_with("liblockstep_mpi_");
+    return name.starts_with("liblockstep.so") || name.starts_with("liblockstep_mpi_") ||
+           name.starts_with("liblockstep_rerun_");
 }
 
 void append(spool::RawStack& stack, std::span<const NativeFrame> frames) {

@@ -1,0 +1,1 @@
+lockstep_library(debug DEPENDS lockstep_feed lockstep_launch lockstep_store PRIVATE fmt::fmt)

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "debug/record.hpp"
+
+namespace lockstep::debug {
+
+// Why a rerun cannot get past a step.
+struct Obstacle {
+    size_t step = 0;
+    std::string text;  // sentences, and the command that records what is lacking if any does
+};
+
+// The first one that shows before the program starts.
+[[nodiscard]] std::optional<Obstacle> first_obstacle(const Record& record);
+// For a step whose result turns out to be lacking.
+[[nodiscard]] std::string lack_of_result(const Record& record, Step step);
+
+}  // namespace lockstep::debug

@@ -1,0 +1,166 @@
+#include "debug/session.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analysis/checker/checked_run.hpp"
+#include "debug/obstacles.hpp"
+#include "model/back_ends.hpp"
+#include "model/path.hpp"
+#include "model/text.hpp"
+#include "rules/meeting.hpp"
+#include "store/symbols.hpp"
+
+namespace lockstep::debug {
+namespace {
+
+using feed::Order;
+using feed::Reply;
+using feed::Topic;
+
+constexpr size_t answers_per_reply = 512;
+
+const Standing& standing_of(const Record& record) { return record.file().run().verdict()->analysis.waits[record.id()]; }
+
+}  // namespace
+
+std::string fate_text(const Record& record) {
+    const Standing& standing = standing_of(record);
+    const bool is_passive = standing.fate == Fate::killed || standing.fate == Fate::stopped;
+    const std::string ending =
+        is_alive(standing.fate) ? "was last seen" : (is_passive ? "was " : "") + ending_text(record.process().ending);
+    return fmt::format("in the job, {} {} {}", record.rank_text(), ending, standing.text);
+}
+
+Session::Session(const Record& record, const SessionOptions& options)
+    : record_{record},
+      options_{options},
+      definitions_{[this](spool::Key key) { return bodies_.at(key.value); }},
+      made_(record.steps().size()) {}
+
+std::optional<Step> Session::next_step() const {
+    const auto next = std::find(made_.begin(), made_.end(), false);
+    return next != made_.end() ? std::optional{record_.steps()[next - made_.begin()]} : std::nullopt;
+}
+
+Reply Session::reply(const feed::Question& question) {
+    const auto step = [&] { return record_.steps()[record_.find(question.strand, question.position).value()]; };
+    switch (question.topic) {
+        case Topic::step: return begin(question);
+        case Topic::other_input: return compare_input(step(), question.text);
+        case Topic::no_result: return end(Course::cannot_feed, lack_of_result(record_, step()));
+        case Topic::no_return:
+        case Topic::no_answer: return end_of_record(question);
+        case Topic::polls_in_vain: return judge_polls(question);
+        case Topic::other_course:
+            return end(Course::other_calls, printable(fmt::format("the program differs from the record {}: {}.",
+                                                                  after_last_step(question), question.text)));
+        case Topic::refusal:
+            return end(Course::cannot_feed, printable(fmt::format("a rerun cannot feed {}.", question.text)));
+        case Topic::answers: break;
+    }
+    std::span answers = record_.answers(question.kind, question.strand);
+    answers = answers.subspan(std::min<size_t>(question.position, answers.size()));
+    answers = answers.first(std::min(answers_per_reply, answers.size()));
+    return {.answers = {answers.begin(), answers.end()}};
+}
+
+Reply Session::begin(const feed::Question& question) {
+    const feed::Step& step = question.step.value();
+    for (const spool::Definition& definition : step.definitions) bodies_[definition.key.value] = definition.body;
+    const Attempt now{definitions_.fingerprint(bodies_.at(step.fingerprint.value)),
+                      step.comm ? std::optional{step.comm->value} : std::nullopt, step.seq, step.nesting, step.message};
+    const std::optional<size_t> place = record_.find(question.strand, question.position);
+    if (!place) {
+        // A rank that was killed might have made this call next.
+        const Course course = ended_by_itself(standing_of(record_).fate) ? Course::other_calls : Course::record_ended;
+        return end(course,
+                   fmt::format("the record ends here: {}. The program goes on to this:\n{}",
+                               printable(fate_text(record_)), comparison_text(record_, now, place_of(step), {})));
+    }
+    const Step recorded = record_.steps()[*place];
+    if (is_same(now, recorded_attempt(record_, recorded))) return feed_step(*place);
+    return end(Course::other_calls,
+               fmt::format("the program differs from the record of {}:\n{}  The trace cannot tell "
+                           "what would follow. Run the whole job to see that.",
+                           record_.rank_text(), comparison_text(record_, now, place_of(step), recorded)));
+}
+
+Reply Session::feed_step(size_t place) {
+    const Step step = record_.steps()[place];
+    const Fingerprint& arguments = record_.arguments(step);
+    made_[place] = true;
+    // MPI's answers tell which calls returned.
+    Reply reply{.returns = back_end_of(arguments).runs_on_mpi || record_.has_ended(step)};
+    if (const CallError* const error = record_.error(step)) reply.error = *error;
+    if (const Payload* const payload = record_.payload(step)) {
+        // A corrected collective's input is summed in another order unless its data is kept. Its parts are compared.
+        if (!arguments.has_padding() && arguments.api != Api::corrected) reply.checksums = payload->sent;
+        if (const auto data = payload->output_key != 0 ? record_.file().read_data(payload->output_key) : std::nullopt)
+            reply.result.emplace(reinterpret_cast<const char*>(data->data()), data->size());
+    }
+    if (place == options_.target.step && options_.has_debugger) {
+        options_.say(printable(fmt::format("{} is about to call {}. {}.", record_.rank_text(), record_.name(step),
+                                           options_.target.reason)));
+        reply.order = Order::stop;
+    }
+    return reply;
+}
+
+Reply Session::compare_input(Step step, std::string_view data) {
+    course_ = std::max(course_, Course::other_values);
+    if (++other_inputs_ > 1 && options_.keep_going) return {};
+    const char* const way_on = options_.keep_going     ? "The rerun goes on"
+                               : options_.has_debugger ? "`continue` goes on"
+                                                       : "--keep-going goes on";
+    options_.say(fmt::format(
+        "the program differs from the record of {}: it passes other data to {}.\n  {}\n  If it has not been changed, "
+        "the "
+        "data may hold a time, an address, a random number or memory that was never set.\n  {} with the recorded "
+        "results.",
+        record_.rank_text(), printable(record_.name(step)), printable(other_input_text(record_, step, data)), way_on));
+    return {options_.keep_going ? Order::go_on : options_.has_debugger ? Order::stop : Order::stop_and_exit};
+}
+
+Reply Session::judge_polls(const feed::Question& question) {
+    if (record_.find(question.strand, question.position)) {
+        return end(
+            Course::other_calls,
+            printable(fmt::format("the program differs from the record {}: it goes on polling with {}, where the "
+                                  "job's rank did not.",
+                                  after_last_step(question), question.text)));
+    }
+    return ended_by_itself(standing_of(record_).fate) ? Reply{} : end_of_record(question);
+}
+
+Reply Session::end_of_record(const feed::Question& question) {
+    const bool is_at_step = question.topic == Topic::no_return;
+    const std::optional<size_t> last = record_.find(question.strand, question.position - (is_at_step ? 0 : 1));
+    const CallError* const error = last ? record_.error(record_.steps()[*last]) : nullptr;
+    const std::string function = is_at_step ? record_.name(record_.steps()[*last]) : question.text;
+    return end(Course::record_ended,
+               printable(fmt::format("the record ends in {}: {}.{}", function, fate_text(record_),
+                                     error != nullptr ? " The call failed: " + error->text : "")));
+}
+
+Reply Session::end(Course course, const std::string& text) {
+    course_ = std::max(course_, course);
+    options_.say(text);
+    return {Order::stop_and_exit};
+}
+
+std::string Session::after_last_step(const feed::Question& question) const {
+    const std::optional<size_t> last = record_.find(question.strand, question.position - 1);
+    return fmt::format("of {} {}", record_.rank_text(),
+                       last ? "in or after " + record_.name(record_.steps()[*last]) : "before its first call");
+}
+
+std::string Session::place_of(const feed::Step& step) const {
+    if (!step.call_site) return "";
+    const store::ResolvedCallSite found = store::Symbols{}.resolve(
+        spool::decode<std::vector<spool::Frame>>(bodies_.at(step.call_site->value)), {.cut = true});
+    return store::path_of(found.site, found.stack).text();
+}
+
+}  // namespace lockstep::debug

@@ -1,0 +1,1 @@
+lockstep_library(feed DEPENDS lockstep_spool)
