@@ -1,5 +1,7 @@
 """Collectives of objects whose pickles are too long, and calls that fail in other ways."""
 
+import ctypes
+import mmap
 import pickle
 import sys
 
@@ -17,6 +19,14 @@ class Unpicklable:
 def pretend_length(mebibytes):
     """Memory that is never written takes no room."""
     MPI.pickle.__init__(lambda *_, **__: bytes(mebibytes << 20), pickle.loads)
+
+
+def pretend_unreadable_length(mebibytes):
+    """For a root that will copy it into far too small a buffer. It crashes at once, and wrecks nothing at random."""
+    data = bytes(mebibytes << 20)
+    second_page = ctypes.c_void_p((id(data) // mmap.PAGESIZE + 1) * mmap.PAGESIZE)
+    assert ctypes.CDLL(None).mprotect(second_page, ctypes.c_size_t(1 << 20), 0) == 0
+    MPI.pickle.__init__(lambda *_, **__: data, pickle.loads)
 
 
 def survived():
@@ -39,7 +49,7 @@ if scenario in ("gather", "allgather", "scatter", "alltoall"):
     pretend_length(1100)
     getattr(world, scenario)([None] * world.size)  # sum
 elif scenario == "twice_round":
-    pretend_length(1366)  # three times that is 2 MiB over 4 GiB
+    (pretend_length if world.rank else pretend_unreadable_length)(1366)  # three times that is 2 MiB over 4 GiB
     world.gather(None)  # twice_round
 elif scenario == "bcast":
     pretend_length(2100)

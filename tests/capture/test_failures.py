@@ -2,10 +2,11 @@
 
 import re
 import signal
+from pathlib import Path
 
 import pytest
 from capture.scenarios import at, build, column, endings, labelled, preloaded, record, verdicts
-from support.jobs import LOCKSTEP, alarms, finish, kill, query, start
+from support.jobs import LOCKSTEP, MPIS, alarms, finish, kill, line_of, query, start
 
 KILL_ON_HANG = ["--hang-after", "2", "--on-hang", "kill"]
 
@@ -137,3 +138,14 @@ def test_the_guard_needs_no_trace(mpi, tmp_path):
     result = preloaded(command, cwd=tmp_path, LOCKSTEP_TRACE=tmp_path / "file/job.db", LOCKSTEP_GUARD=1)
     assert result.returncode != 0 and "the call ran" not in result.stdout
     assert "before Allreduce #1: count_mismatch" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("mode", "name", "mapping"), [*(("", ".calls", each) for each in range(3)), ("write", "spool", 0)]
+)
+def test_running_over_a_buffer_does_not_wipe_out_the_record(trace, mode, name, mapping):
+    mpi, source = MPIS[0], Path(__file__).with_name("programs") / "overrun_spool.c"
+    mpi.record(trace, 1, mpi.compile(source), mapping, name, env={"LOCKSTEP_SPOOL_MODE": mode})
+    (finding,) = alarms(trace)
+    assert (finding["kind"], finding["site"]) == ("rank_failed", line_of(source, "the overrun"))
+    assert query(trace, "SELECT (SELECT count(*) FROM calls), (SELECT count(*) FROM messages)") == [(5, 2)]

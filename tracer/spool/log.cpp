@@ -13,6 +13,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "spool/fenced_memory.hpp"
 #include "spool/file.hpp"
 #include "spool/location.hpp"
 #include "spool/relay.hpp"
@@ -46,20 +47,9 @@ void require(bool succeeded) {
     if (!succeeded) throw Failure{errno};
 }
 
-void* map(void* address, size_t bytes, int flags, int descriptor, uint64_t offset) {
-    void* const mapping = mmap(address, bytes, PROT_READ | PROT_WRITE, flags | (address != nullptr ? MAP_FIXED : 0),
-                               descriptor, static_cast<off_t>(offset));
-    require(mapping != MAP_FAILED);
-    return mapping;
-}
-
-// A window that straddles two page tables is filled page by page, which makes every call about 20 ns slower.
-void* reserve_aligned(size_t bytes) {
-    char* const room = static_cast<char*>(map(nullptr, 2 * bytes, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-    const size_t before = -reinterpret_cast<uintptr_t>(room) % bytes;
-    if (before > 0) munmap(room, before);
-    munmap(room + before + bytes, bytes - before);
-    return room + before;
+void map_file(void* address, size_t bytes, int descriptor, uint64_t offset) {
+    require(mmap(address, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, descriptor,
+                 static_cast<off_t>(offset)) != MAP_FAILED);
 }
 
 // The addresses stay valid for the threads that still use them.
@@ -116,7 +106,7 @@ void Log::create(const std::string& temporary_path) {
     require(file_.create(temporary_path, path_));
     identity_.holds_lock = file_.holds_lock();
 
-    if (!relay_) header_ = static_cast<Header*>(map(nullptr, sizeof(Header), MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    if (!relay_) header_ = static_cast<Header*>(map_fenced(sizeof(Header)));
     const std::string encoded = encode(identity_);
     if (encoded.size() > sizeof header_->identity) throw Failure{ENAMETOOLONG};
     std::memcpy(header_->magic, spool_magic, sizeof spool_magic);
@@ -130,16 +120,16 @@ void Log::create(const std::string& temporary_path) {
         // Other hosts would see the name before the header.
         require(fdatasync(descriptor()) == 0 || errno == EINVAL);
     } else {
-        map(header_, sizeof(Header), MAP_SHARED, descriptor(), 0);
+        map_file(header_, sizeof(Header), descriptor(), 0);
     }
     require(rename(temporary_path.c_str(), path_.c_str()) == 0);
 }
 
 void Log::unmap() noexcept {
     if (relay_) return;
-    if (header_ != nullptr) munmap(header_, sizeof(Header));
-    if (messages_ != nullptr) munmap(messages_, sizeof(MessageRing));
-    if (window_.slots_ != nullptr) munmap(window_.slots_, window_slots_ * sizeof(Slot));
+    unmap_fenced(header_, sizeof(Header));
+    unmap_fenced(messages_, sizeof(MessageRing));
+    unmap_fenced(window_.slots_, window_slots_ * sizeof(Slot));
 }
 
 int Log::descriptor() {
@@ -262,8 +252,9 @@ void Log::map_window() {
     const Position start = next_ & ~window_.mask_;
     if (start >= window_end_) {
         const size_t bytes = window_slots_ * sizeof(Slot);
-        if (window_.slots_ == nullptr) window_.slots_ = static_cast<Slot*>(reserve_aligned(bytes));
-        map(window_.slots_, bytes, MAP_SHARED, descriptor(), ring().byte_of(start));
+        // A window that straddles two page tables is filled page by page, which makes every call about 20 ns slower.
+        if (window_.slots_ == nullptr) window_.slots_ = static_cast<Slot*>(map_fenced(bytes, bytes));
+        map_file(window_.slots_, bytes, descriptor(), ring().byte_of(start));
         window_end_ = start + window_slots_;
     }
     mapped_until_ = std::min(prepared_, window_end_);
@@ -275,14 +266,13 @@ void Log::map_window() {
 
 MessageRing* Log::open_message_ring() {
     const MessageArea& area = identity_.messages;
-    void* const memory =
-        relay_ ? &relay_->memory().messages : map(nullptr, sizeof(MessageRing), MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void* const memory = relay_ ? &relay_->memory().messages : map_fenced(sizeof(MessageRing));
     check_file(descriptor());
     write(area.start_byte, memory, area.bytes());
     if (relay_) {
         relay_->memory().has_messages = true;
     } else {
-        map(memory, area.bytes(), MAP_SHARED, descriptor(), area.start_byte);
+        map_file(memory, area.bytes(), descriptor(), area.start_byte);
     }
     return messages_ = static_cast<MessageRing*>(memory);
 }
@@ -333,7 +323,7 @@ void Log::disown() noexcept {
     }
     replace_with_plain_memory(header_, sizeof(Header));
     if (messages_ != nullptr) replace_with_plain_memory(messages_, sizeof(MessageRing));
-    if (window_.slots_ != nullptr) munmap(std::exchange(window_.slots_, nullptr), window_slots_ * sizeof(Slot));
+    unmap_fenced(std::exchange(window_.slots_, nullptr), window_slots_ * sizeof(Slot));
 }
 
 }  // namespace lockstep::spool

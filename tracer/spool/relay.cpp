@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "spool/fenced_memory.hpp"
 #include "spool/log.hpp"
 #include "spool/unseen_child.hpp"
 
@@ -18,38 +19,31 @@ namespace {
 constexpr uint64_t slots_cleared_at_once = (uint64_t{64} << 10) / sizeof(Slot);
 static_assert(RelayMemory::ring_slots % slots_cleared_at_once == 0 && slots_cleared_at_once <= largest_window_slots);
 
-void* map_relay(int flags, int descriptor) {
-    return mmap(nullptr, sizeof(RelayMemory), PROT_READ | PROT_WRITE, flags, descriptor, 0);
-}
-
 // The mapping keeps a lock on the memory, by which the copier knows that the rank lives. So the copier gets the memory
-// opened a second time. MAP_FAILED, with errno set, on failure.
-void* map_shared(File& for_copier) {
+// opened a second time. False, with errno set, on failure.
+bool share(void* address, File& for_copier) {
     rlimit limit{};
     getrlimit(RLIMIT_FSIZE, &limit);
     errno = EFBIG;
-    if (limit.rlim_cur < sizeof(RelayMemory)) return MAP_FAILED;
+    if (limit.rlim_cur < sizeof(RelayMemory)) return false;
     const int made = memfd_create("lockstep-spool", MFD_CLOEXEC);
-    if (made < 0) return MAP_FAILED;
+    if (made < 0) return false;
     const File memory{made};
     for_copier = File{"/proc/self/fd/" + std::to_string(memory.descriptor()), O_RDWR};
     // A store to a page that cannot be had would raise SIGBUS.
     if (!for_copier || !memory.hold() ||
         TEMP_FAILURE_RETRY(fallocate(memory.descriptor(), 0, 0, sizeof(RelayMemory))) != 0) {
-        return MAP_FAILED;
+        return false;
     }
-    return map_relay(MAP_SHARED, memory.descriptor());
+    return mmap(address, sizeof(RelayMemory), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, memory.descriptor(), 0) !=
+           MAP_FAILED;
 }
 
 }  // namespace
 
 RelayMemory& Relay::map_memory() {
-    void* mapping = map_shared(for_copier_);
-    if (mapping == MAP_FAILED) {
-        sharing_error_ = errno;
-        mapping = map_relay(MAP_PRIVATE | MAP_ANONYMOUS, -1);
-    }
-    if (mapping == MAP_FAILED) throw Failure{errno};
+    void* const mapping = map_fenced(sizeof(RelayMemory));
+    if (!share(mapping, for_copier_)) sharing_error_ = errno;
     return *static_cast<RelayMemory*>(mapping);
 }
 
@@ -68,7 +62,7 @@ Relay::Relay(const Identity& identity, KeptFile& file) : file_{file}, memory_{ma
     pthread_mutexattr_destroy(&attributes);
 }
 
-Relay::~Relay() { munmap(&memory_, sizeof memory_); }
+Relay::~Relay() { unmap_fenced(&memory_, sizeof memory_); }
 
 int Relay::start_copier(const std::string& program, const std::string& path) {
     const File memory = std::move(for_copier_);
