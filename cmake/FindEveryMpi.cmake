@@ -83,7 +83,7 @@ foreach(wrapper IN LISTS LOCKSTEP_MPICC)
 endforeach()
 lockstep_add_mpi("${LOCKSTEP_MPICC_ABI}")
 if(NOT LOCKSTEP_MPIS)
-  message(WARNING "No MPI found, so this build cannot record or replay MPI jobs. "
+  message(WARNING "No MPI found, so this build cannot record MPI jobs, and replays only through PyTorch. "
                   "Name the compiler wrapper with -DLOCKSTEP_MPICC=/path/to/mpicc.")
 elseif(NOT "mpiabi" IN_LIST LOCKSTEP_MPIS)
   message(STATUS "No MPI with MPI 5's standard ABI found, so no back end for that; see docs/install.md")

@@ -30,6 +30,7 @@ struct Options {
     bool fixed = false;
     std::vector<std::string> edits;
     std::optional<int64_t> ranks;
+    std::string backend;
     std::string emit;
     std::string launcher;
     bool json = false;
@@ -84,6 +85,15 @@ void check_options(const Options& options) {
     if ((options.finding ? 1 : 0) + (options.comm || options.seq ? 1 : 0) + (options.all ? 1 : 0) > 1) {
         throw Error{"choose the calls in one way: --finding, --comm and --seq, or --all"};
     }
+    if (!options.run.mpi.empty() && (options.backend == "torch" || !options.run.python.empty())) {
+        throw Error{"--mpi chooses the library of --backend mpi, and does not go with --backend torch or --python"};
+    }
+    if (options.backend == "mpi" && !options.run.python.empty()) {
+        throw Error{"--python chooses the Python of --backend torch, and does not go with --backend mpi"};
+    }
+    if (options.backend == "torch" && options.emit.ends_with(".c")) {
+        throw Error{"a reproducer for torch.distributed is in Python; end its name with .py"};
+    }
     if (!(options.run.timeout_s > 0)) throw Error{"--timeout needs a number of seconds above 0"};
     for (const std::string& output : {options.run.trace_path, options.emit}) {
         std::error_code unrelated;
@@ -93,8 +103,8 @@ void check_options(const Options& options) {
     }
 }
 
-void emit(const replay::Plan& plan, const std::string& path) {
-    const std::string source = replay::reproducer(plan, replay::language_of(path));
+void emit(const replay::Plan& plan, const std::string& path, const replay::RunOptions& options) {
+    const std::string source = replay::reproducer(plan, replay::language_of(path), options);
     std::ofstream file{path};
     file << source;
     file.close();
@@ -118,6 +128,9 @@ replay::Result run_until_signal(const replay::Plan& plan, replay::RunOptions opt
 int replay_calls(Options options) {
     check_options(options);
     if (!options.launcher.empty()) options.run.launcher = launcher_words(options.launcher);
+    if (!options.backend.empty()) {
+        options.run.issuer = options.backend == "torch" ? replay::Issuer::torch : replay::Issuer::mpi;
+    }
     OpenedTrace opened{options.trace};
     const std::shared_ptr<const Excerpt> excerpt = excerpt_for(options, opened.run());
     const auto& [trace, analysis] = *excerpt;
@@ -128,7 +141,7 @@ int replay_calls(Options options) {
     replay::Request request = as_recorded;
     request.fixed = options.fixed;
     const replay::PlanPtr plan = replay::make_plan(trace, analysis, request, read_data);
-    if (!options.emit.empty()) emit(*plan, options.emit);
+    if (!options.emit.empty()) emit(*plan, options.emit, options.run);
     if (!options.emit.empty() && !options.json) return exit_clean;
 
     cancel_on_signals();
@@ -156,10 +169,14 @@ Action declare(Arguments& arguments) {
     arguments.option("--ranks", options->ranks, "N", "Shrink the job to at most this many ranks");
     arguments.option("--emit", options->emit, "FILE",
                      "Write a stand-alone reproducer, FILE.c or FILE.py, and run nothing");
+    arguments.choice("--backend", options->backend, {"mpi", "torch"},
+                     "What issues the calls, and what FILE.py imports; by default MPI where one is installed");
+    arguments.option("--python", options->run.python, "PROGRAM",
+                     "The Python for --backend torch; by default the python3 on PATH");
     arguments.option("--mpi", options->run.mpi, "NAME",
                      "openmpi, mpich or mpiabi; by default the one that recorded the trace");
     arguments.option("--launcher", options->launcher, "COMMAND",
-                     "Start the job with this in place of mpirun, such as srun");
+                     "Start the job with this in place of mpirun, such as srun or torchrun");
     arguments.option("--timeout", options->run.timeout_s, "SECONDS", "Call this long without progress a hang (10)");
     arguments.option("-o,--output", options->run.trace_path, "TRACE", "Record the replay itself in this trace");
     arguments.flag("--json", options->json, "Print the result as JSON");

@@ -76,11 +76,16 @@ const KnownMpi& choose_mpi(const OwnMpiJob& job) {
     throw Error{fmt::format("cannot {} under '{}': this Lockstep was built for {}", job.program, job.mpi, installed)};
 }
 
-std::string own_launcher(const KnownMpi& mpi) {
+std::optional<std::string> find_launcher(const KnownMpi& mpi) {
     for (const std::string& name :
          {std::string{mpi.mpirun}, fmt::format("mpirun.{}", mpi.abi.name), std::string{"mpirun"}}) {
         if (const auto path = name.empty() ? std::nullopt : find_program(name)) return *path;
     }
+    return std::nullopt;
+}
+
+std::string own_launcher(const KnownMpi& mpi) {
+    if (const std::optional<std::string> path = find_launcher(mpi)) return *path;
     throw Error{fmt::format("cannot find the mpirun of {}; name a launcher with --launcher", mpi.abi.title)};
 }
 
@@ -109,6 +114,17 @@ std::vector<std::string> mpis_of_program(std::string_view program) {
     return names;
 }
 
+bool can_start_mpi_program(std::string_view program, const std::vector<std::string>& launcher) {
+    return std::ranges::any_of(known_mpis, [&](const KnownMpi& mpi) {
+        return is_installed(program, mpi) && (!launcher.empty() || find_launcher(mpi));
+    });
+}
+
+void set_for_ranks(std::vector<std::string>& command, const EnvironmentChanges& variables) {
+    if (!variables.empty()) command.emplace_back("env");
+    for (const auto& [name, value] : variables) command.push_back(fmt::format("{}={}", name, value.value_or("")));
+}
+
 JobOptions job_options_for(OwnMpiJob job) {
     const KnownMpi& mpi = choose_mpi(job);
     JobOptions options{.command = job.launcher, .capture_output = true, .own_session = true};
@@ -116,9 +132,7 @@ JobOptions job_options_for(OwnMpiJob job) {
     if (command.empty()) command = {own_launcher(mpi)};
     if (job.ranks) command.insert(command.end(), {"-n", std::to_string(*job.ranks)});
     if (!job.launcher.empty()) preload_library_of_launcher(job.launcher[0], mpi.abi, job.of_ranks);
-    // Through `env`, they reach every rank under any launcher.
-    if (!job.of_ranks.empty()) command.emplace_back("env");
-    for (const auto& [name, value] : job.of_ranks) command.push_back(fmt::format("{}={}", name, value.value_or("")));
+    set_for_ranks(command, job.of_ranks);
     command.insert(command.end(), {path_of(job.program, mpi), job.argument});
     if (mpi.abi.name == "openmpi") add_open_mpi_defaults(options.environment, job.ranks.value_or(1));
     return options;

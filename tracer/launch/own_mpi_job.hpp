@@ -24,6 +24,10 @@ struct OwnMpiJob {
 
 // The ABIs that the program is installed for.
 [[nodiscard]] std::vector<std::string> mpis_of_program(std::string_view program);
+// Whether it is installed for some MPI, and there is a launcher: the given one, or that MPI's own.
+[[nodiscard]] bool can_start_mpi_program(std::string_view program, const std::vector<std::string>& launcher);
+// Appends `env` and the variables, which so reach every rank under any launcher.
+void set_for_ranks(std::vector<std::string>& command, const EnvironmentChanges& variables);
 // It captures the job's output. Throws Error if the program is not installed for that MPI.
 [[nodiscard]] JobOptions job_options_for(OwnMpiJob job);
 

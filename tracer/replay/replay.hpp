@@ -13,7 +13,7 @@
 #include "analysis/analysis.hpp"
 #include "model/trace.hpp"
 
-// Runs recorded calls again as a real MPI job: make_plan, then run or reproducer. Everything here throws Error.
+// Runs recorded calls again as a real job: make_plan, then run or reproducer. Everything here throws Error.
 namespace lockstep::replay {
 
 // Of a long run, only this many of the latest messages are loaded for a plan.
@@ -110,11 +110,15 @@ struct RankResult {
     int64_t messages_done = 0;      // sends and receives; they are not in `calls_done`, but in the other counts
 };
 
+// What issues the calls: MPI, or torch.distributed.
+enum class Issuer : uint8_t { mpi, torch };
+
 enum class Cause : uint8_t { none, program, library };
 
 struct Result {
     Outcome outcome = Outcome::clean;  // the gravest of any rank
     Cause cause = Cause::none;
+    Issuer issuer = Issuer::mpi;
     bool cancelled = false;  // nothing else is set then
     std::string title;       // what was replayed
     std::string verdict;     // a sentence
@@ -127,6 +131,8 @@ struct Result {
 };
 
 struct RunOptions {
+    std::optional<Issuer> issuer;
+    std::string python;                 // for torch; empty for one on PATH
     std::string mpi;                    // one of available_mpis(); empty prefers the one that recorded the trace
     std::vector<std::string> launcher;  // "-n RANKS PROGRAM" is appended; empty for that MPI's own mpirun
     double timeout_s = 10;              // without progress
@@ -136,6 +142,9 @@ struct RunOptions {
 };
 
 [[nodiscard]] std::vector<std::string> available_mpis();
+// The one that the options name or imply. Otherwise MPI, unless none is installed and the calls are PyTorch's or
+// NCCL's.
+[[nodiscard]] Issuer issuer_for(const Plan& plan, const RunOptions& options);
 // Returns once no process of the job is left. For before and after, run a plan made without `fixed` and one with.
 [[nodiscard]] Result run(const Plan& plan, const RunOptions& options = {});
 
@@ -146,7 +155,7 @@ struct RunOptions {
 enum class Language : uint8_t { c, python };
 // By the extension, .c or .py.
 [[nodiscard]] Language language_of(std::string_view path);
-// The source of a stand-alone program that makes the plan's calls.
-[[nodiscard]] std::string reproducer(const Plan& plan, Language language);
+// The source of a stand-alone program that makes the plan's calls. One in Python calls the options' issuer.
+[[nodiscard]] std::string reproducer(const Plan& plan, Language language, const RunOptions& options = {});
 
 }  // namespace lockstep::replay

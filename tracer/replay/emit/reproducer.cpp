@@ -8,16 +8,12 @@
 
 #include "model/error.hpp"
 #include "model/text.hpp"
+#include "replay/emit/contents.hpp"
 #include "replay/emit/source.hpp"
-#include "replay/plan/layout.hpp"
-#include "replay/planner/order.hpp"
-#include "replay/values/numbers.hpp"
+#include "replay/emit/torch_script.hpp"
 
 namespace lockstep::replay {
 namespace {
-
-constexpr int64_t most_steps = 2000;
-constexpr int64_t most_literal_elements = 16;
 
 // One rank's call, in the terms of plain MPI.
 struct Caller {
@@ -44,16 +40,6 @@ struct Statement {
     [[nodiscard]] std::string name(std::string_view role) const { return fmt::format("{}{}", role, number); }
 };
 
-// A reproducer cannot use the corrected collectives, so it passes what they would: whole, dense arrays.
-Fingerprint in_plain_mpi(Fingerprint call) {
-    if (call.api != Api::corrected) return call;
-    if (call.ragged) call.send = call.recv;
-    for (const Side side : {Side::send, Side::recv}) {
-        if (std::optional<Buffer>& buffer = buffer_of(call, side)) buffer->tensor = nullptr;
-    }
-    return call;
-}
-
 // The closest of the constructors that a reproducer can say in one line.
 Op written_op(Op op) {
     if (info(op).family != Family::constructor) return op;
@@ -66,16 +52,7 @@ public:
     Generator(const Plan& plan, Dialect& dialect) : plan_{plan}, dialect_{dialect}, source_{plan, dialect} {}
 
     std::string generate() && {
-        const std::vector<SharedStep> steps = merge_scripts(plan_);
-        // A message counts once.
-        const auto calls = std::ranges::count_if(steps, [&](const SharedStep& step) {
-            return !plan_.collectives[step.collective].is_message || (!step.wait && step.calls[0] == sending_end);
-        });
-        if (calls > most_steps) {
-            throw Error{
-                fmt::format("a reproducer of {} calls would not be readable; choose up to {} with --finding or --seq",
-                            calls, most_steps)};
-        }
+        const std::vector<SharedStep> steps = readable_steps(plan_);
         attach_buffers();
         for (const SharedStep& step : steps) {
             const Collective& collective = plan_.collectives[step.collective];
@@ -87,7 +64,9 @@ public:
                 }
             }
         }
-        return dialect_.program(heading(), plan_.ranks(), source_.lines());
+        Lines heading = heading_of(plan_);
+        heading.insert(heading.end(), remarks_.begin(), remarks_.end());
+        return dialect_.program(heading, plan_.ranks(), source_.lines());
     }
 
 private:
@@ -100,27 +79,13 @@ private:
         source_.add_for_each(statements);
     }
 
-    Lines heading() const {
-        Lines lines{
-            harmless(fmt::format("Lockstep's reproducer of {}{}.", plan_.title, plan_.fixed ? ", with the fix" : ""))};
-        if (!plan_.recorded_library.empty()) {
-            lines.push_back(harmless("Recorded under " + plan_.recorded_library + "."));
-        }
-        if (!std::ranges::is_sorted(plan_.world_ranks) || plan_.world_ranks.back() != plan_.ranks() - 1) {
-            lines.push_back("Its ranks stand for these of the recorded job: " + joined(as_text(plan_.world_ranks)) +
-                            ".");
-        }
-        for (const std::string& remark : remarks_) lines.push_back(remark);
-        return lines;
-    }
-
     // Communicators are made once, at the start, so a constructor is only written where it is the fault.
     std::vector<std::vector<Caller>> callers_by_operation(const SharedStep& step) const {
         const Collective& collective = plan_.collectives[step.collective];
         std::vector<std::vector<Caller>> groups;
         for (const uint32_t index : step.calls) {
             Caller caller{index, collective.calls[index].rank, plan_.seat_of(collective, index),
-                          in_plain_mpi(plan_.arguments[collective.calls[index].passed])};
+                          uncorrected(plan_.arguments[collective.calls[index].passed])};
             Fingerprint& call = caller.arguments;
             if (info(call.op).family != Family::data) {
                 if (!collective.fault || call.op == Op::comm_free) continue;
@@ -195,30 +160,16 @@ private:
         return array;
     }
 
-    // A short input is spelled out, if the plan has it.
-    std::optional<Lines> literal_input(const Call& call, const Caller& caller, const ArrayCode& array) const {
-        const Signature content = caller.traffic.input.signature();
-        if (call.input.bytes < content.bytes || content.elements > most_literal_elements ||
-            content.dtype != array.dtype || caller.traffic.input.span() != Bounds{0, content.bytes} ||
-            is_foreign_to_mpi(content.dtype) || !array.strides.empty()) {
-            return std::nullopt;
-        }
-        std::vector<std::byte> memory(content.bytes);
-        caller.traffic.input.unpack(plan_.bytes_of(call.input), memory.data());
-        Lines values;
-        for (int64_t index = 0; index < content.elements; ++index) {
-            values.push_back(element_text(content.dtype, &memory[index * info(content.dtype).bytes]));
-            if (values.back().find_first_of("nj") != std::string::npos) return std::nullopt;  // inf, nan, complex
-        }
-        return values;
-    }
-
     void write_inputs(const Statement& statement, const Collective& collective, const std::set<uint32_t>& indexes) {
         ByRank<std::string> fills;
         for (const Caller& caller : statement.callers) {
             if (!indexes.contains(caller.index) || caller.traffic.input.signature().bytes == 0) continue;
             const ArrayCode& array = statement.array(caller.array_of(caller.traffic.input_side));
-            const std::optional<Lines> values = literal_input(collective.calls[caller.index], caller, array);
+            const Layout& input = caller.traffic.input;
+            const bool is_plain =
+                input.signature().dtype == array.dtype && !is_foreign_to_mpi(array.dtype) && array.strides.empty();
+            const std::optional<Lines> values =
+                is_plain ? literal_input(plan_, collective.calls[caller.index], input) : std::nullopt;
             fills[caller.rank] = values ? dialect_.assign(array, *values) : dialect_.fill(array);
         }
         source_.add_for_each(fills);
@@ -431,7 +382,8 @@ Language language_of(std::string_view path) {
     throw Error{fmt::format("cannot tell the language of the reproducer {}; end its name with .c or .py", path)};
 }
 
-std::string reproducer(const Plan& plan, Language language) {
+std::string reproducer(const Plan& plan, Language language, const RunOptions& options) {
+    if (language == Language::python && issuer_for(plan, options) == Issuer::torch) return torch_script(plan);
     const std::unique_ptr<Dialect> dialect = language == Language::c ? c_dialect() : python_dialect();
     return Generator{plan, *dialect}.generate();
 }

@@ -8,6 +8,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "model/error.hpp"
 
@@ -22,6 +23,7 @@ constexpr int flushes_until_abandoned = 60;
 
 // For the handlers of signals and of exit.
 int open_logbook = -1;
+std::atomic<int32_t> crash_signal{0};
 
 template <typename Field>
 void write_field(size_t offset, Field value) {
@@ -35,6 +37,7 @@ void linger() {
 }
 
 void note_crash(int signal) {
+    crash_signal = signal;
     write_field(offsetof(Status, signal), int32_t{signal});
     linger();
     raise(signal);
@@ -57,6 +60,12 @@ uint64_t read_pulse(const std::string& path) {
 }
 
 }  // namespace
+
+void note_signal(const std::string& folder, int32_t rank, int32_t signal) {
+    open_logbook = open(logbook_path(folder, rank).c_str(), O_WRONLY | O_CLOEXEC);
+    write_field(offsetof(Status, signal), signal);
+    close(std::exchange(open_logbook, -1));
+}
 
 LogbookWriter::LogbookWriter(const std::string& folder, int32_t rank)
     : file_{open(logbook_path(folder, rank).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600)} {
@@ -85,11 +94,20 @@ void LogbookWriter::enter(Phase phase) {
     status.phase = phase;
     status.progress = ++progress_;
     write_field(0, status);
+    if (crash_signal == 0) return;
+    // One of the library's threads has crashed and lingers. This one must neither erase that, nor go on.
+    write_field(offsetof(Status, signal), crash_signal.load());
+    for (;;) pause();
 }
 
 void LogbookWriter::set_message(std::string_view text) {
     status.message = {};
     text.copy(status.message.data(), status.message.size() - 1);
+}
+
+void LogbookWriter::give_up(std::string_view reason) {
+    set_message(reason);
+    enter(Phase::gave_up);
 }
 
 void LogbookWriter::add(const Report& report) {

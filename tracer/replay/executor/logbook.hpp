@@ -9,6 +9,9 @@
 
 namespace lockstep::replay {
 
+// Writes the signal that ended a rank into its logbook, from a process that keeps none.
+void note_signal(const std::string& folder, int32_t rank, int32_t signal);
+
 // Keeps a rank's logbook, also through a crash. A process has one at most.
 class LogbookWriter {
 public:
@@ -22,6 +25,7 @@ public:
 
     void enter(Phase phase);
     void set_message(std::string_view text);
+    void give_up(std::string_view reason);
     void add(const Report& report);
 
 private:

@@ -104,11 +104,12 @@ private:
 
     bool has_gpu(Device device) {
         if (device.memory != Memory::cuda && device.memory != Memory::managed) return false;
+        if (library_.device_access() == DeviceAccess::its_own) return false;
         DeviceUse& use = logbook_.status.device_use;
         if (use == DeviceUse::none) {
-            use = !select_gpu(device.ordinal)      ? DeviceUse::no_gpu
-                  : library_.takes_device_memory() ? DeviceUse::direct
-                                                   : DeviceUse::staged;
+            use = !select_gpu(device.ordinal)                        ? DeviceUse::no_gpu
+                  : library_.device_access() == DeviceAccess::direct ? DeviceUse::direct
+                                                                     : DeviceUse::staged;
         }
         return use != DeviceUse::no_gpu;
     }
@@ -171,7 +172,7 @@ private:
             const Input input{plan_, step.collective, step.call, arguments(step)};
             traffic.input.unpack(input.read(0, input.bytes()), storage->host.origin());
         }
-        if (skipped(step)) return std::nullopt;
+        if (skipped(step) && !library_.takes_outsiders()) return std::nullopt;
         const Addresses addresses{address_of(step, buffers, Side::send), address_of(step, buffers, Side::recv)};
         annotate(step, addresses);
         return in_library([&] { return library_.call(step, addresses); });
@@ -189,7 +190,8 @@ private:
         const std::vector<ElementRun> runs = traffic.output.elements();
         std::vector<std::byte> got;
         if (const Storage* output = buffers[traffic.output_side]) got = traffic.output.pack(output->host.origin());
-        if (call.reduce_op == ReduceOp::mean && call.api != Api::corrected && runs.size() == 1 && !skipped(step)) {
+        if (call.reduce_op == ReduceOp::mean && call.api != Api::corrected && runs.size() == 1 && !skipped(step) &&
+            !library_.averages(step)) {
             divide(runs[0].dtype, got.data(), runs[0].count, seat(step).peers());
         }
         if (skipped(step)) return untouched_result(runs, got);

@@ -18,7 +18,14 @@ struct Addresses {
 // The library's message, if a call failed.
 using Failure = std::optional<std::string>;
 
-// What a rank needs of MPI.
+// How a library deals with buffers that were on a GPU.
+enum class DeviceAccess : uint8_t {
+    through_host,
+    direct,
+    its_own,  // it takes the host's buffers, and moves them to a GPU by itself
+};
+
+// What a rank needs of MPI or torch.distributed.
 class Library {
 public:
     virtual ~Library() = default;
@@ -28,7 +35,11 @@ public:
     // Makes a call, or starts it.
     virtual Failure call(Step step, Addresses addresses) = 0;
     virtual Failure wait(Step step) = 0;
-    [[nodiscard]] virtual bool takes_device_memory() const = 0;
+    [[nodiscard]] virtual DeviceAccess device_access() const = 0;
+    // Whether it ignores a call from outside the group as PyTorch does, so that it can be given one.
+    [[nodiscard]] virtual bool takes_outsiders() const { return false; }
+    // Whether it gives this call's mean, and not just the sum.
+    [[nodiscard]] virtual bool averages(Step /*step*/) const { return false; }
 };
 
 // Runs one rank's script, and checks each result.

@@ -91,6 +91,8 @@ Plan decode_plan(std::span<const std::byte> bytes) {
 
 std::string logbook_path(const std::string& folder, int32_t rank) { return folder + "/rank-" + std::to_string(rank); }
 
+std::string errors_path(const std::string& folder, int32_t rank) { return folder + "/errors-" + std::to_string(rank); }
+
 std::string pulse_path(const std::string& folder) { return folder + "/pulse"; }
 
 void write_plan(const std::string& folder, const Plan& plan) {

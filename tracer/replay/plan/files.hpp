@@ -13,6 +13,8 @@
 namespace lockstep::replay {
 
 [[nodiscard]] std::string logbook_path(const std::string& folder, int32_t rank);
+// What a rank under torch writes to its standard error.
+[[nodiscard]] std::string errors_path(const std::string& folder, int32_t rank);
 // `lockstep replay` keeps changing this file. When it stops changing, that program is dead and the ranks exit.
 [[nodiscard]] std::string pulse_path(const std::string& folder);
 

@@ -101,16 +101,8 @@ void substitute_operation(Fingerprint& call, Draft& draft) {
 }
 
 void note_substitutions(const Fingerprint& call, Draft& draft) {
-    if (const BackEnd& back_end = back_end_of(call); !back_end.runs_on_mpi)
-        draft.note(std::string{back_end.interface} + " calls were replayed as the equivalent MPI calls.");
     if (call.reduce_op == ReduceOp::user) {
         draft.note("A user-defined operation was replaced by one that takes the maximum of each element.");
-    } else if (needs_own_operation(call) && call.api != Api::corrected) {
-        draft.note(fmt::format("MPI cannot do this reduction on {}, so a user-defined operation did it.",
-                               info(call.primary()->type->dtype).name));
-    }
-    if (call.reduce_op == ReduceOp::mean && call.api != Api::corrected) {
-        draft.note("A mean was replayed as a sum, and then divided.");
     }
     if (call.overlaps_pending) draft.note("A call that shared memory with a pending one got buffers of its own.");
 }

@@ -360,7 +360,7 @@ private:
             }
         }
         if (!trace_.source.empty()) {
-            draft_.note("The calls were imported from " + trace_.source + ", and replayed through MPI.");
+            draft_.note("The calls were imported from " + trace_.source + ".");
         }
         if (!left_out_.empty()) draft_.note("Left out: " + left_out_text() + ".");
     }

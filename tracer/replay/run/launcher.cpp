@@ -5,6 +5,7 @@
 #include "interface/variables.hpp"
 #include "launch/own_mpi_job.hpp"
 #include "launch/tracer_environment.hpp"
+#include "replay/run/torch_job.hpp"
 
 namespace lockstep::replay {
 namespace {
@@ -24,15 +25,18 @@ std::vector<std::string> available_mpis() { return mpis_of_program("replay"); }
 
 std::string run_id_of(const std::string& folder) { return folder.substr(folder.rfind('-') + 1); }
 
-JobOptions job_for(const Plan& plan, const RunOptions& options, const std::string& folder) {
+JobOptions job_for(const Plan& plan, Issuer issuer, const RunOptions& options, const std::string& folder) {
+    const EnvironmentChanges of_ranks =
+        options.trace_path.empty() ? EnvironmentChanges{} : recording_variables(options.trace_path, folder);
+    if (issuer == Issuer::torch) return torch_job_for(plan, options, folder, of_ranks);
     OwnMpiJob job{.program = "replay",
-                  .without_mpi = "--emit still works",
+                  .without_mpi = "--backend torch and --emit still work",
                   .argument = folder,
                   .launcher = options.launcher,
                   .ranks = plan.ranks(),
                   .mpi = options.mpi,
-                  .recorded_library = plan.recorded_library};
-    if (!options.trace_path.empty()) job.of_ranks = recording_variables(options.trace_path, folder);
+                  .recorded_library = plan.recorded_library,
+                  .of_ranks = of_ranks};
     return job_options_for(std::move(job));
 }
 

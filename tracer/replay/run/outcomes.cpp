@@ -20,12 +20,15 @@ CallResult named(const Plan& plan, Step step, CallResult result) {
     return result;
 }
 
+std::string_view library_of(const Observation& seen) { return seen.issuer == Issuer::mpi ? "MPI library" : "library"; }
+
 // What became of a rank that did not reach the end of its script.
 CallResult last_words(const Status& status, const Observation& seen) {
     if (status.signal != 0) {
         return {.outcome = Outcome::crash, .detail = ending_text({EndKind::crashed, status.signal})};
     }
-    if (status.exited) return {.outcome = Outcome::error, .detail = "the MPI library ended the process"};
+    if (status.exited)
+        return {.outcome = Outcome::error, .detail = fmt::format("the {} ended the process", library_of(seen))};
     if (!seen.ending) {
         return {.outcome = Outcome::hang, .detail = fmt::format("no progress for {:g} s", seen.standstill_s)};
     }
@@ -193,8 +196,8 @@ void give_verdict(const Plan& plan, const Observation& seen, Result& result) {
         result.verdict = "The fault is the program's: MPI does not define that reduction for that datatype.";
     } else {
         result.cause = Cause::library;
-        result.verdict = fmt::format("The calls are valid and the ranks agree, so the fault is the MPI library's ({}).",
-                                     result.library);
+        result.verdict = fmt::format("The calls are valid and the ranks agree, so the fault is the {}'s ({}).",
+                                     library_of(seen), result.library);
     }
 }
 

@@ -13,6 +13,7 @@ struct Observation {
     std::vector<Logbook> logbooks;    // by rank
     std::optional<JobStatus> ending;  // unless the watchdog had to end it
     double standstill_s = 0;
+    Issuer issuer = Issuer::mpi;
 };
 
 [[nodiscard]] Result result_of(const Plan& plan, const Observation& seen);

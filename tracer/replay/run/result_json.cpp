@@ -53,6 +53,7 @@ Json json_of(const Result& result) {
                                                                   : "library");
     json["title"] = result.title;
     json["verdict"] = result.verdict;
+    json["backend"] = result.issuer == Issuer::mpi ? "mpi" : "torch";
     json["library"] = result.library;
     json["changes"] = result.changes;
     json["notes"] = result.notes;

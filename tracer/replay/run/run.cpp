@@ -9,6 +9,7 @@
 #include <filesystem>
 
 #include "launch/command_line.hpp"
+#include "replay/run/issuers.hpp"
 #include "replay/run/launcher.hpp"
 #include "replay/run/outcomes.hpp"
 #include "store/fold.hpp"
@@ -65,9 +66,9 @@ void start_recording(std::optional<Recording>& recording, const std::string& pat
 }
 
 // The end of what the job printed.
-std::string output_of(const Job& job) {
+std::string output_of(const Job& job, const Plan& plan, const std::string& folder) {
     constexpr size_t most_bytes = 4000;
-    const std::string text = job.standard_output() + job.standard_error();
+    const std::string text = job.standard_output() + job.standard_error() + errors_of_ranks(plan, folder);
     return text.size() <= most_bytes ? text : text.substr(text.size() - most_bytes);
 }
 
@@ -144,15 +145,17 @@ void throw_if_it_never_ran(const Observation& seen, const JobOptions& job, const
 
 Result run(const Plan& plan, const RunOptions& options) {
     ReplayFolder folder{!options.launcher.empty()};
-    const JobOptions job_options = job_for(plan, options, folder.path());
+    const Issuer issuer = issuer_for(plan, options);
+    const JobOptions job_options = job_for(plan, issuer, options, folder.path());
     std::optional<Recording> recording;
     if (!options.trace_path.empty()) start_recording(recording, options.trace_path, run_id_of(folder.path()), plan);
     write_plan(folder.path(), plan);
 
     Job job{job_options};
-    const Observation seen = watch(job, folder, plan, options);
+    Observation seen = watch(job, folder, plan, options);
+    seen.issuer = issuer;
     // Taken first, because ending the job makes the launcher complain.
-    const std::string output = output_of(job);
+    const std::string output = output_of(job, plan, folder.path());
     job.end(3s);
     if (recording) recording->finish();
     recording.reset();
@@ -161,6 +164,8 @@ Result run(const Plan& plan, const RunOptions& options) {
     throw_if_it_never_ran(seen, job_options, output);
 
     Result result = result_of(plan, seen);
+    result.issuer = issuer;
+    add_issuers_account(plan, seen, folder.path(), result);
     result.job_output = output;
     result.trace_path = options.trace_path;
     // This fills the trace's view of findings.

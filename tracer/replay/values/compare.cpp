@@ -38,8 +38,11 @@ public:
     [[nodiscard]] bool matches(const Cursor& other, double tolerance) const {
         if (!present() || !other.present()) return present() == other.present();
         if (dtype() == other.dtype() && std::ranges::equal(element(), other.element())) return true;
-        if (dtype() == other.dtype() && !is_inexact(dtype())) return false;
         if (is_untouched() || other.is_untouched()) return false;
+        // gloo adds up bools as bytes, and any but 0 is true.
+        if (dtype() == other.dtype() && dtype() == Dtype::boolean)
+            return data_[0] != std::byte{} && other.data_[0] != std::byte{};
+        if (dtype() == other.dtype() && !is_inexact(dtype())) return false;
         const Number mine = load_number(dtype(), data_.data());
         const Number theirs = load_number(other.dtype(), other.data_.data());
         const auto near = [&](long double left, long double right) {

@@ -69,9 +69,9 @@ public:
         return failure_of(code);
     }
 
-    [[nodiscard]] bool takes_device_memory() const override {
+    [[nodiscard]] DeviceAccess device_access() const override {
         auto* const query = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "MPIX_Query_cuda_support"));
-        return query != nullptr && query() != 0;
+        return query != nullptr && query() != 0 ? DeviceAccess::direct : DeviceAccess::through_host;
     }
 
     // Frees the persistent requests that are not active.
@@ -130,8 +130,7 @@ void run_rank(const std::string& folder) {
         free_types_and_ops();
         MPI_Finalize();
     } catch (const std::exception& error) {
-        logbook.set_message(error.what());
-        logbook.enter(Phase::gave_up);
+        logbook.give_up(error.what());
         throw;
     }
 }
