@@ -4,6 +4,7 @@
 #include <map>
 
 #include "analysis/call_fields.hpp"
+#include "analysis/finding_places.hpp"
 #include "analysis/message_fields.hpp"
 #include "analysis/next_steps.hpp"
 #include "analysis/outcome.hpp"
@@ -76,10 +77,6 @@ std::vector<std::string> caret_cells(const std::vector<std::string>& reference, 
         return cells;
     }
     return {};
-}
-
-bool is_suspect(const Finding& finding, const RankGroup& group) {
-    return !group.ranks.empty() && std::ranges::binary_search(finding.suspects, group.ranks.front());
 }
 
 std::string groups_text(const Trace& trace, const Finding& finding, bool colour) {

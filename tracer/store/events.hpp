@@ -32,8 +32,9 @@ enum class EventKind : uint8_t {
     message_error,  // as error, under a negative number for the message; see message_table.hpp
     message_payload,  // likewise
     answers,          // some Answers, under the call that follows the last of them
+    source,           // what is kept of one source file, under -1 and its key; see source_table.hpp
 };
-constexpr EventKind last_of(EventKind) { return EventKind::answers; }
+constexpr EventKind last_of(EventKind) { return EventKind::source; }
 
 struct StoredObservation {
     spool::ObservationRecord record;

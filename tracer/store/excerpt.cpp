@@ -219,6 +219,7 @@ private:
                 return;
             case EventKind::observation: return load_observations();
             case EventKind::time_spent: return load_time_spent();
+            case EventKind::source:
             case EventKind::message_error:
             case EventKind::answers:
             case EventKind::message_payload: return;

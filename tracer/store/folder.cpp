@@ -10,6 +10,7 @@
 #include "store/process_fold.hpp"
 #include "store/schema.hpp"
 #include "store/snapshots.hpp"
+#include "store/source_table.hpp"
 #include "store/spool_folder.hpp"
 #include "store/supervisor.hpp"
 #include "store/unreadable_files.hpp"
@@ -40,6 +41,7 @@ public:
                 check_new_calls(database_, options_.progress, options_.helpers);
                 work_ = std::exchange(postponed_, {});
             } while (!work_.empty());
+            note_source_files(database_, spools_);
             if (options_.progress) options_.progress("Folding", 1);
         }
         for (const UnreadableFile& file : unreadable_) {
@@ -115,6 +117,7 @@ private:
         plan_work(sources, roster, run.revision);
         if (run.revision != old_revision) write_run(database_, run);
         transaction.commit();
+        spools_ = std::move(sources);
         return roster;
     }
 
@@ -219,6 +222,7 @@ private:
     Database& database_;
     Symbols& symbols_;
     const FoldOptions& options_;
+    std::vector<SpoolHeader> spools_;
     std::vector<FoldTask> work_;
     std::vector<FoldTask> postponed_;
     std::vector<UnreadableFile> unreadable_;

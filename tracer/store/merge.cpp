@@ -141,6 +141,8 @@ MergeResult merge_traces(const std::vector<std::string>& input_paths, const std:
     merged.complete();
     // The output's own spool is in it now, or has been replaced along with it.
     if (!replaces_input || result.problems.empty()) fs::remove_all(spool::folder_of(output));
+    // Only the whole job has the findings. Opening it saves them with their source lines, while the files are at hand.
+    if (result.problems.empty()) static_cast<void>(TraceFile{output, TraceFile::AsFolded{}});
     return result;
 }
 

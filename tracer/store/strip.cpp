@@ -9,6 +9,7 @@
 #include "store/new_trace.hpp"
 #include "store/open.hpp"
 #include "store/rows.hpp"
+#include "store/source_table.hpp"
 
 namespace lockstep {
 
@@ -98,6 +99,7 @@ Stripped strip_trace(const std::string& trace, const std::string& output, bool c
         } else if (removed.buffers > 0) {
             remove_data_keys(database);
         }
+        removed.source_lines = remove_kept_source(database);
         removed.texts = remove_exception_texts(database);
         // Findings may quote both. The next check writes them again.
         if (checksums_too || removed.texts > 0)

@@ -9,10 +9,11 @@ namespace lockstep {
 struct Stripped {
     int64_t buffers = 0;
     int64_t texts = 0;
+    int64_t source_lines = 0;
 };
 
-// Writes a trace without its recorded data and the texts of its exceptions, and if asked without its checksums. The
-// output may be the trace itself. Throws Error.
+// Writes a trace without its recorded data, its source lines and the texts of its exceptions, and if asked without its
+// checksums. The output may be the trace itself. Throws Error.
 Stripped strip_trace(const std::string& trace, const std::string& output, bool checksums_too);
 
 }  // namespace lockstep

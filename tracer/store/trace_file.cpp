@@ -15,6 +15,7 @@
 #include "store/findings.hpp"
 #include "store/folder.hpp"
 #include "store/open.hpp"
+#include "store/source_table.hpp"
 
 namespace lockstep {
 
@@ -140,7 +141,10 @@ struct TraceFile::State {
         run.emplace(read_checked_run(shared, spool_remains));
         whole = nullptr;
         loaded = current;
-        save_if_possible([&] { save_findings(database(), *run->verdict()); });
+        save_if_possible([&] {
+            save_findings(database(), *run->verdict());
+            keep_source_lines(database(), *run->verdict());
+        });
         return true;
     }
 };
@@ -205,6 +209,8 @@ std::optional<std::vector<std::byte>> TraceFile::read_data(uint64_t key) const {
 std::vector<Answer> TraceFile::read_answers(ProcessId process) const {
     return state_->read([&](Database& database) { return EventTable{database, process}.answers(); });
 }
+
+KeptSource TraceFile::read_source() const { return state_->read(read_kept_source); }
 
 bool is_trace(const std::filesystem::path& path) {
     const std::string trace = trace_named_by(path);

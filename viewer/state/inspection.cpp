@@ -1,40 +1,16 @@
 #include "viewer/state/inspection.hpp"
 
-#include <sys/stat.h>
-
 #include <algorithm>
-#include <fstream>
+#include <filesystem>
+#include <limits>
 #include <utility>
 
 #include "model/elements.hpp"
-#include "model/text.hpp"
 
 namespace lockstep::viewer {
 namespace {
 
 constexpr int64_t most_values = 1000;
-constexpr off_t largest_source_bytes = 4 << 20;
-constexpr size_t longest_line = 400;
-
-std::vector<std::string> read_lines(const std::string& path) {
-    struct stat status {};
-    if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_size > largest_source_bytes)
-        return {};
-    std::vector<std::string> lines;
-    std::ifstream file{path};
-    for (std::string line; std::getline(file, line);) {
-        std::string spaced;
-        for (const char letter : std::string_view{line}.substr(0, longest_line)) {
-            if (letter == '\t') {
-                spaced.append(4 - spaced.size() % 4, ' ');
-            } else if (letter != '\r') {
-                spaced += letter;
-            }
-        }
-        lines.push_back(printable(spaced));
-    }
-    return lines;
-}
 
 DataSample sample_of(const DataReader& read_data, uint64_t key, const Buffer* buffer) {
     const std::optional<std::vector<std::byte>> data = key != 0 ? read_data(key) : std::nullopt;
@@ -118,17 +94,16 @@ const RecordedValues* Inspection::values() const {
 
 const SourceFile& Inspection::source(const Session& session, const Site& site) {
     constexpr size_t most_files = 16;
-    const auto known = std::ranges::find(sources_, site.file, &SourceFile::recorded_path);
+    const auto known = std::ranges::find_if(
+        sources_, [&](const SourceFile& file) { return file.recorded_path == site.file && file.line == site.line; });
     if (known != sources_.end()) return *known;
     if (sources_.size() == most_files) sources_.erase(sources_.begin());
-    const std::string& trace_path = session.paths().front();
-    const std::string trace_folder = trace_path.substr(0, trace_path.rfind('/') + 1);
-    const std::string name = site.file.substr(site.file.rfind('/') + 1);
-    SourceFile& file = sources_.emplace_back(SourceFile{.recorded_path = site.file});
-    for (const std::string& path : {site.file, trace_folder + site.file, trace_folder + name, name}) {
-        if (file.lines.empty()) file.lines = read_lines(path);
-    }
-    return file;
+    const std::shared_ptr<const KeptSource>& kept = session.status().snapshot.kept_source;
+    const std::string trace_folder = std::filesystem::path{session.paths().front()}.parent_path();
+    SourceFinder finder{kept ? *kept : KeptSource{}, {.folders = {trace_folder, "."}, .any_file = true}};
+    SourceLines found = finder.lines_around(site, std::numeric_limits<int32_t>::max());
+    found.lines.insert(found.lines.begin(), found.first - 1, "");
+    return sources_.emplace_back(SourceFile{site.file, std::move(found.lines), site.line, found.first, found.origin});
 }
 
 }  // namespace lockstep::viewer

@@ -16,6 +16,9 @@ enum class InspectorPage : uint8_t { source, matrix, values, stack, call };
 struct SourceFile {
     std::string recorded_path;
     std::vector<std::string> lines;  // safe to draw; none if the file is not here
+    int32_t line = 0;                // the one that was asked for
+    int32_t first_known = 1;         // a trace keeps only a few lines, and those before them are blank
+    SourceLines::Origin origin = SourceLines::Origin::none;
 };
 
 // The start of one side of a call's recorded data.
@@ -44,7 +47,8 @@ public:
     [[nodiscard]] bool offers(InspectorPage page) const;
     // Null while they are being read.
     [[nodiscard]] const RecordedValues* values() const;
-    // Looks where the file was when the program was built, then beside the trace and in the current folder.
+    // Looks where the file was when the program was built, then beside the trace and in the current folder. The
+    // lines that the trace keeps stand in for a file that is missing or has changed.
     [[nodiscard]] const SourceFile& source(const Session& session, const Site& site);
     // Whether the source must be scrolled now. That shows only in the next frame, so it asks for one.
     [[nodiscard]] bool begin_scroll();

@@ -194,7 +194,9 @@ private:
         const size_t index = std::min(choice(parts), parts.last());
         auto run = std::make_shared<const Run>(parts.load(index), checked().verdict(), Part{index, parts.count()},
                                                MessageExtent{checked().message_count(), first_message_ns(checked())});
+        auto kept_source = file_ ? std::make_shared<const KeptSource>(file_->read_source()) : nullptr;
         shown_ = {.run = run, .sheet = std::make_shared<Sheet>(*run, filter()), .pulse = pulse(), .request = request};
+        shown_.kept_source = std::move(kept_source);
         following_ = growing && !refresh_failed_;
         const std::scoped_lock lock{mutex_};
         close_up_.reset();

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "store/kept_source.hpp"
 #include "viewer/state/sheet.hpp"
 #include "viewer/state/traffic.hpp"
 
@@ -21,9 +22,10 @@ using DataReader = std::function<std::optional<std::vector<std::byte>>(uint64_t 
 struct Snapshot {
     std::shared_ptr<const Run> run;  // null until the trace is loaded
     std::shared_ptr<const Sheet> sheet;
-    std::shared_ptr<const Timing> timing;     // null for a moment after loading
-    std::shared_ptr<const Traffic> traffic;   // likewise, and for a run without messages
-    std::shared_ptr<const Traffic> close_up;  // the same for a shorter time, if that was asked for
+    std::shared_ptr<const Timing> timing;           // null for a moment after loading
+    std::shared_ptr<const Traffic> traffic;         // likewise, and for a run without messages
+    std::shared_ptr<const Traffic> close_up;        // the same for a shorter time, if that was asked for
+    std::shared_ptr<const KeptSource> kept_source;  // null for logs
     Pulse pulse;
     uint64_t request = 0;  // the latest request for a part that it answers
 };
