@@ -50,6 +50,14 @@ def test_mpi4py(trace, setup):
     assert_same_output(trace, [1], python, program, env=pythons.environment_for(mpi))
 
 
+def test_threads_that_call_at_once(mpi, trace):
+    program = mpi.compile(HERE / "threads.c", "-pthread")
+    job = mpi.record(trace, 2, program, flags=FULL_DATA)
+    result = rerun(trace, 1, program)
+    assert FOLLOWED in result.stderr, result.stderr
+    assert result.stdout.splitlines() == lines_of_rank(job.stdout, 1) != []
+
+
 @pytest.mark.parametrize("story", STORIES)
 def test_a_broken_sample_prints_what_it_did_in_the_job(mpi, trace, story):
     program = jobs.BUILD / "samples" / mpi.name / story / "broken"

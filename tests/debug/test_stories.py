@@ -85,8 +85,9 @@ def test_gdb_stops_at_the_last_call_of_a_rank_that_stalled(recorded, program):
     assert "rank 1 is about to call Barrier" in output and "$1 = 4711" in output, output
 
 
-def test_without_a_finding_gdb_stops_at_the_first_call_and_goes_on_to_the_end(recorded, program):
-    output = in_gdb(recorded("fine"), 1, program, "fine", commands=["continue"])
+def test_without_a_finding_gdb_stops_at_the_first_call_and_steps_on_from_there(recorded, program):
+    output = in_gdb(recorded("fine"), 1, program, "fine", commands=["next", "next", "next", "print secret", "continue"])
+    assert "$1 = 4711" in output, output
     assert "about to call Comm_split #0" in output and "rank 1 is done" in output and FOLLOWED in output
 
 

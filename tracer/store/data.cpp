@@ -17,7 +17,7 @@ void write_data(Database& database, const spool::DataPiece& piece) {
 
 std::optional<std::vector<std::byte>> read_data(Database& database, Key key) {
     std::vector<std::byte> data;
-    std::vector<std::byte> piece(spool::largest_data_piece);
+    std::vector<std::byte> piece;
     for (Rows rows = database.query("SELECT offset, total_bytes, frame FROM data WHERE key = ? ORDER BY offset", {key});
          rows.next();) {
         const auto offset = static_cast<size_t>(rows.integer(0, largest_number));
@@ -27,6 +27,7 @@ std::optional<std::vector<std::byte>> read_data(Database& database, Key key) {
                         ", more than this machine's memory"};
         }
         if (offset > data.size()) return std::nullopt;
+        piece.resize(std::min<uint64_t>(total, spool::largest_data_piece));
         const std::string_view frame = rows.bytes();
         const size_t size = ZSTD_decompress(piece.data(), piece.size(), frame.data(), frame.size());
         if (ZSTD_isError(size) != 0 || offset + size > static_cast<size_t>(total)) {

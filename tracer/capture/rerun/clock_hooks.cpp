@@ -17,7 +17,8 @@ double read_clock(std::atomic<void*>& hidden, const char* name) {
         return 0;
     }
     const double seconds = reinterpret_cast<double (*)()>(hidden.load())();
-    if (SpooledAnswers* const answers = recorder().spooled_answers()) answers->note_time(seconds);
+    SpooledAnswers* const answers = recorder().spooled_answers();
+    if (answers != nullptr && recorder().settings().messages) answers->note_time(seconds);
     return seconds;
 }
 

@@ -10,6 +10,7 @@ import gdb
 _OURS = os.path.dirname(os.path.dirname(os.path.dirname(os.path.realpath(__file__))))
 _INSTALLED = ("/usr/include/", "/usr/lib/", "/usr/lib64/", "/lib/", "/lib64/")
 _breakpoints: list[Any] = []
+_is_at_our_stop = False
 
 
 def _is_users(frame: Any) -> bool:
@@ -21,18 +22,32 @@ def _is_users(frame: Any) -> bool:
     return not is_ours and not module.startswith(_INSTALLED) and not source.fullname().startswith(_INSTALLED)
 
 
-def _show_users_frame(event: Any) -> None:
-    is_ours = any(each in _breakpoints for each in getattr(event, "breakpoints", ()))
-    if not is_ours and not isinstance(event, gdb.SignalEvent):
-        return
+def _users_frame() -> Any:
     frame = gdb.newest_frame()
     while frame is not None and not _is_users(frame):
         frame = frame.older()
+    return frame
+
+
+def _show_users_frame(event: Any) -> None:
+    global _is_at_our_stop
+    _is_at_our_stop = any(each in _breakpoints for each in getattr(event, "breakpoints", ()))
+    if not _is_at_our_stop and not isinstance(event, gdb.SignalEvent):
+        return
+    frame = _users_frame()
     if frame is None:
         print("No frame has the program's source. Build it with -g; `backtrace` shows where it is.")
     elif frame != gdb.newest_frame():
         frame.select()
         gdb.execute("frame")
+
+
+def leave_the_tracer() -> None:
+    """`next` steps in the innermost frame. This goes to the end of the function that the user's code has called."""
+    frame = _users_frame() if _is_at_our_stop else None
+    if frame is not None and frame.level() >= 2:
+        frame.newer().newer().select()
+        gdb.execute("with suppress-cli-notifications on -- finish", to_string=True)
 
 
 def stop_in(function: str) -> None:
@@ -49,3 +64,5 @@ def stop_in(function: str) -> None:
 
 gdb.events.stop.connect(_show_users_frame)
 gdb.execute("set print thread-events off")
+for _command in ("next", "step"):
+    gdb.execute(f"define hook-{_command}\npython leave_the_tracer()\nend")
