@@ -45,6 +45,34 @@ def test_a_wrong_command_would_fail_its_page(command, tmp_path):
     assert run_commands(f"{command}\ntrue", tmp_path).returncode == 1
 
 
+def installs_from_pypi(text):
+    """The project of that name on PyPI is someone else's."""
+    installers = r"\b(?:pip[x\d.]*\s+install|uv\s+(?:tool\s+install|add))"
+    other_words = r"(?: +[^\s#`;&|]+)*?"
+    return bool(re.search(rf"{installers}{other_words}\s+['\"]?lockstep(?![\w/-]|\.\w)", text, re.IGNORECASE))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_page_installs_lockstep_from_pypi(page):
+    assert not installs_from_pypi(page.read_text())
+
+
+@pytest.mark.parametrize(
+    ("text", "wrong"),
+    [
+        ("Run `pip install lockstep`.", True),
+        ("Run `pip install\nlockstep`.", True),
+        ("python3 -m pip install -U numpy 'Lockstep[viewer]>=1'", True),
+        ("uv tool install lockstep", True),
+        ("pip install dist/lockstep-*.whl", False),
+        ("pip install lockstep-1.0-py3-none-any.whl", False),
+        ("pip install . && lockstep doctor", False),
+    ],
+)
+def test_an_install_by_name_is_told_from_one_of_a_file(text, wrong):
+    assert installs_from_pypi(text) == wrong
+
+
 def anchors_of(page):
     headings = re.findall(r"^#+ (.*)$", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
