@@ -123,6 +123,10 @@ TEST(ArrayLayout, ShorterDataKeepsWholeRows) {
     EXPECT_EQ(array_text(room.fitted_to(48)), "float64[2, 3]");
     EXPECT_EQ(array_text(room.fitted_to(40)), "float64[5]");
     EXPECT_EQ(array_text(room.fitted_to(9)), "byte[9]");
+    const ArrayLayout triples{
+        {4, make_datatype({.combiner = Combiner::contiguous, .count = 3, .children = {doubles}})}};
+    EXPECT_EQ(array_text(triples.fitted_to(48)), "float64[2, 3]");
+    EXPECT_EQ(array_text(triples.fitted_to(40)), "float64[5]");
 }
 
 TEST(ArrayLayout, NonsenseHasNoElements) {

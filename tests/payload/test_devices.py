@@ -52,6 +52,7 @@ def test_a_nan_that_is_still_on_its_way_into_the_buffer_is_found(gpu, trace, sce
     (finding,) = alarms(trace)
     assert (finding["kind"], finding["suspects"]) == ("non_finite", [1])
     assert line_of(job.source, "gradients line") in json.dumps(finding)
+    assert (finding["values"]["first_index"], finding["values"]["count"]) == ([700], None)
 
 
 def test_a_result_that_is_overwritten_is_found(gpu, trace):

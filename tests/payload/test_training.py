@@ -27,6 +27,7 @@ FAULTS = {
     "loaded_on_one_rank": [("replica_drift", 0, False, "`0.weight`")],
     "edited_while_accumulating": [("replica_drift", 2, False, "`0.bias` differs")],
     "nan_in_one_gradient": [("non_finite", step, True, "the gradient of `1.weight`") for step in (2, 6)],
+    "nan_in_one_element": [("non_finite", 2, True, "is element [1, 2, 0, 1] of that gradient")],
     "nan_after_overflows": [("non_finite", 12, True, "a NaN")],
     "nan_at_any_scale": [("non_finite", 5, True, "the gradient of `weight`")],
     "skipped_step": [("replica_drift", 2, True, "probably skipped")],

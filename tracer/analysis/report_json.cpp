@@ -2,8 +2,10 @@
 
 #include "analysis/call_fields.hpp"
 #include "analysis/outcome.hpp"
+#include "analysis/recorded_values.hpp"
 #include "analysis/report.hpp"
 #include "model/path.hpp"
+#include "model/payload_values.hpp"
 #include "model/text.hpp"
 
 namespace lockstep {
@@ -66,6 +68,18 @@ Json group_json(const Trace& trace, const RankGroup& group) {
     return json;
 }
 
+Json values_json(const Trace& trace, const Finding& finding) {
+    if (!finding.values) return {};
+    const Payload* const payload = finding.kind == Kind::non_finite ? payload_in(trace, finding.call) : nullptr;
+    const ParameterElement parameter = payload ? non_finite_parameter(*payload) : ParameterElement{};
+    return {{"rank", finding.values->rank},
+            {"first_index", finding.values->first_index},
+            {"count", finding.values->count > 0 ? Json(finding.values->count) : Json{}},
+            {"elements", finding.values->elements},
+            {"parameter", text_or_null(parameter.name)},
+            {"parameter_index", parameter.name.empty() ? Json{} : Json(parameter.index)}};
+}
+
 Json finding_json(const Trace& trace, const Finding& finding) {
     const Site* const site = finding.site != no_id ? &trace.sites[finding.site]
                              : finding.call        ? trace.site(finding.call)
@@ -88,7 +102,8 @@ Json finding_json(const Trace& trace, const Finding& finding) {
             {"help", finding.help},
             {"repeats", finding.repeats},
             {"follows", finding.follows == 0 ? Json{} : Json(finding.follows)},
-            {"step", value_or_null(finding.step)}};
+            {"step", value_or_null(finding.step)},
+            {"values", values_json(trace, finding)}};
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "formats/diff.hpp"
 
 #include "cli/command.hpp"
+#include "cli/data_reader.hpp"
 #include "cli/open_trace.hpp"
 
 namespace lockstep::cli {
@@ -13,11 +14,14 @@ struct Options {
 };
 
 int run_diff(const Options& options) {
-    const std::shared_ptr<const Excerpt> first = OpenedTrace{options.a}.run().whole();
-    const std::shared_ptr<const Excerpt> second = OpenedTrace{options.b}.run().whole();
-    const NamedTrace a{options.a, first->trace};
-    const NamedTrace b{options.b, second->trace};
-    const RunDifference difference = diff_runs(a.trace, first->analysis, b.trace);
+    OpenedTrace opened_a{options.a};
+    const std::shared_ptr<const Excerpt> first = opened_a.run().whole();
+    OpenedTrace opened_b{options.b};
+    const std::shared_ptr<const Excerpt> second = opened_b.run().whole();
+    const NamedTrace a{options.a, first->trace, data_reader_of(opened_a)};
+    const NamedTrace b{options.b, second->trace, data_reader_of(opened_b)};
+    RunDifference difference = diff_runs(a.trace, first->analysis, b.trace);
+    compare_values(a, b, difference);
     print(options.json ? diff_json(a, b, difference) : diff_text(a, b, difference));
     return difference.same() ? exit_clean : exit_errors_found;
 }

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "cli/command.hpp"
+#include "cli/export_arrays.hpp"
 #include "cli/open_trace.hpp"
 #include "model/error.hpp"
 #include "model/text.hpp"
@@ -19,6 +20,7 @@ struct Options {
     std::string format;
     std::string output = "-";
     bool messages = false;
+    ArrayOptions arrays;
 };
 
 void write_export(const CheckedRun& run, const Options& options, std::FILE* stream, const std::string& name) {
@@ -40,16 +42,22 @@ void write_export(const CheckedRun& run, const Options& options, std::FILE* stre
 }
 
 int run_export(const Options& options) {
-    if (options.format.empty()) throw Error{"say which format: --to perfetto or --to csv"};
-    const OpenedTrace opened{options.trace};
+    if (options.format.empty()) throw Error{"say which format: --to perfetto, --to csv or --to npy"};
+    if (options.format != "npy" && options.arrays.any())
+        throw Error{"only --to npy can choose a part of the trace; the other formats hold all of it"};
+    OpenedTrace opened{options.trace};
+    std::error_code error;
+    const bool is_file = options.output != "-" && std::filesystem::is_regular_file(options.output, error);
+    if (is_file && (std::filesystem::equivalent(options.trace, options.output, error) || is_trace(options.output))) {
+        throw Error{"the export would replace " + options.output + ", a trace or its log; give -o another name"};
+    }
+    if (options.format == "npy") {
+        export_arrays(opened, options.arrays, options.messages, options.output);
+        return exit_clean;
+    }
     if (options.output == "-") {
         write_export(opened.run(), options, stdout, "to standard output");
         return exit_clean;
-    }
-    std::error_code error;
-    const bool is_file = std::filesystem::is_regular_file(options.output, error);
-    if (is_file && (std::filesystem::equivalent(options.trace, options.output, error) || is_trace(options.output))) {
-        throw Error{"the export would replace " + options.output + ", a trace or its log; give -o another name"};
     }
     const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file{std::fopen(options.output.c_str(), "we"), std::fclose};
     write_export(opened.run(), options, file.get(), options.output);
@@ -59,13 +67,16 @@ int run_export(const Options& options) {
 Action declare(Arguments& arguments) {
     auto options = std::make_shared<Options>();
     arguments.required("TRACE", options->trace, "A trace, or logs that import reads");
-    arguments.choice("--to", options->format, {"perfetto", "csv"}, "Chrome trace JSON for Perfetto, or a row per call");
-    arguments.flag("--messages", options->messages, "In CSV, a row per send or receive in place of the calls");
-    arguments.option("-o,--output", options->output, "FILE", "Where to write; standard output by default");
+    arguments.choice("--to", options->format, {"perfetto", "csv", "npy"},
+                     "Chrome trace JSON for Perfetto, a row per call, or recorded buffers for NumPy");
+    arguments.flag("--messages", options->messages, "In CSV and npy, the sends and receives in place of the calls");
+    arguments.option("-o,--output", options->output, "FILE",
+                     "Where to write; standard output by default. In npy, a folder for several buffers");
+    options->arrays.declare(arguments);
     return [options] { return run_export(*options); };
 }
 
-const Command command{"export", "Write a trace for Perfetto, or as CSV", declare};
+const Command command{"export", "Write a trace for Perfetto or as CSV, or its buffers for NumPy", declare};
 
 }  // namespace
 }  // namespace lockstep::cli

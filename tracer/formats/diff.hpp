@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analysis/analysis.hpp"
+#include "analysis/recorded_values.hpp"
 #include "model/trace.hpp"
 
 namespace lockstep {
@@ -16,6 +17,16 @@ struct FieldDifference {
     std::string b;
 };
 
+// The elements of an input or a result that differ.
+struct ValueDifference {
+    DataRole role = DataRole::input;
+    std::vector<int64_t> shape;
+    BadValues where;
+    std::string a;  // the first of them
+    std::string b;
+    std::string text;
+};
+
 // One rank's first call that differs between runs A and B.
 struct CallDifference {
     int32_t world = 0;
@@ -23,6 +34,7 @@ struct CallDifference {
     CallRef a;  // false if the rank made no more calls in that run
     CallRef b;
     std::vector<FieldDifference> fields;  // empty if one call is missing
+    std::optional<ValueDifference> values;
 };
 
 struct RunDifference {
@@ -43,7 +55,11 @@ struct RunDifference {
 struct NamedTrace {
     std::string name;
     const Trace& trace;
+    DataReader read_data;
 };
+
+// Where the first difference lies in a call's data, this adds which elements differ, or else a note.
+void compare_values(const NamedTrace& a, const NamedTrace& b, RunDifference& difference);
 
 // Safe to print to a terminal.
 [[nodiscard]] std::string diff_text(const NamedTrace& a, const NamedTrace& b, const RunDifference& difference);

@@ -58,15 +58,23 @@ std::string json_array(const std::vector<Item>& items, Writer write) {
     return text + "]";
 }
 
+std::string values_json(const std::optional<ValueDifference>& values) {
+    if (!values) return "null";
+    return fmt::format(
+        R"({{"buffer": "{}", "shape": {}, "first_index": {}, "count": {}, "elements": {}, "a": {}, "b": {}}})",
+        name_of(values->role), shape_text(values->shape), shape_text(values->where.first_index), values->where.count,
+        values->where.elements, json_string(values->a), json_string(values->b));
+}
+
 std::string first_json(const Trace& a, const Trace& b, const CallDifference& first, const std::vector<int32_t>& ranks) {
     const std::string fields = json_array(first.fields, [](const FieldDifference& field) {
         return fmt::format(R"({{"field": {}, "a": {}, "b": {}}})", json_string(field.field), json_string(field.a),
                            json_string(field.b));
     });
-    return fmt::format(R"({{"world": {}, "rank": {}, "ranks": {}, {}, "fields": {}, "a": {}, "b": {}}})", first.world,
-                       first.rank, json_array(ranks, [](int32_t rank) { return std::to_string(rank); }),
+    return fmt::format(R"({{"world": {}, "rank": {}, "ranks": {}, {}, "fields": {}, "a": {}, "b": {}, "values": {}}})",
+                       first.world, first.rank, json_array(ranks, [](int32_t rank) { return std::to_string(rank); }),
                        first.a ? call_members(a, first.a) : call_members(b, first.b), fields, call_json(a, first.a),
-                       call_json(b, first.b));
+                       call_json(b, first.b), values_json(first.values));
 }
 
 }  // namespace
@@ -90,6 +98,7 @@ std::string diff_text(const NamedTrace& a, const NamedTrace& b, const RunDiffere
             std::ranges::replace(field.field, '_', ' ');
             lines.push_back(fmt::format("  {}: {} against {}", field.field, field.a, field.b));
         }
+        if (first->values) lines.push_back(fmt::format("  {}: {}", name_of(first->values->role), first->values->text));
     }
     for (const std::string& note : difference.notes) lines.push_back("note: " + note);
     std::string text;

@@ -254,7 +254,12 @@ ArrayLayout ArrayLayout::fitted_to(int64_t bytes) const {
     if (bytes == bytes_) return *this;
     Buffer buffer = buffer_;
     const int64_t item_bytes = buffer.type && buffer.type->layout_known ? buffer.type->signature.bytes : 0;
-    if (item_bytes == 0 || bytes % item_bytes != 0) return ArrayLayout{{bytes, basic_datatype(Dtype::byte)}};
+    if (item_bytes == 0 || bytes % item_bytes != 0) {
+        // A message may end within an item.
+        const bool is_row = item_bytes > 0 && dtype_ != Dtype::mixed && bytes % info(dtype_).bytes == 0;
+        const Dtype dtype = is_row ? dtype_ : Dtype::byte;
+        return ArrayLayout{{bytes / info(dtype).bytes, basic_datatype(dtype)}};
+    }
     buffer.count = bytes / item_bytes;
     buffer.blocks = nullptr;
     return ArrayLayout{buffer};

@@ -84,6 +84,8 @@ struct ValueRow {
     std::string expected;
     bool replayed_wrong = false;  // against the expected value
     bool recorded_wrong = false;
+    bool non_finite = false;           // the replayed value
+    std::vector<int64_t> array_index;  // in CallResult::shape, where `index` counts in packed order
 };
 
 // What one call gave one rank.
@@ -96,7 +98,14 @@ struct CallResult {
     int64_t elements = 0;
     int64_t wrong = 0;
     std::optional<int64_t> unlike_recorded;  // elements that differ from the recorded result, if that is comparable
-    std::vector<ValueRow> values;            // the first elements and the first wrong ones, by ascending index
+    std::vector<ValueRow> values;            // the first elements and the first bad ones, by ascending index
+    // NaNs and infinities are sought only in the calls that were asked about. The first is a NaN if there is any.
+    int64_t non_finite = 0;
+    int64_t non_finite_position = 0;
+    // The shape of the result, if it has values, and two indexes in it.
+    std::vector<int64_t> shape;
+    std::optional<std::vector<int64_t>> first_wrong;
+    std::optional<std::vector<int64_t>> first_non_finite;
 };
 
 struct RankResult {

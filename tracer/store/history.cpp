@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "model/payload_values.hpp"
 #include "spool/definitions.hpp"
 #include "store/chunk.hpp"
 #include "store/contexts.hpp"
@@ -73,7 +74,9 @@ public:
             id = comm->parent;
         }
     }
-    void add(const Payload& payload) { keys_.insert({payload.input_key, payload.output_key}); }
+    void add(const Payload& payload) {
+        keys_.insert({payload.input_key, payload.output_key, changed_input_key(payload)});
+    }
 
     [[nodiscard]] std::vector<Key> keys() const {
         std::vector<Key> keys;

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "model/payload_values.hpp"
 #include "spool/location.hpp"
 #include "store/events.hpp"
 #include "store/folder.hpp"
@@ -53,6 +54,7 @@ int64_t change_events(Database& database, std::initializer_list<EventKind> kinds
 void remove_data_keys(Database& database) {
     change_events<Payload>(database, {EventKind::payload, EventKind::message_payload}, [](Payload& payload) {
         payload.input_key = payload.output_key = 0;
+        set_changed_input_key(payload, 0);
         return true;
     });
 }

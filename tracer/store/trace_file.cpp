@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "analysis/differing_values.hpp"
 #include "model/answer.hpp"
 #include "spool/file.hpp"
 #include "spool/location.hpp"
@@ -129,6 +130,18 @@ struct TraceFile::State {
         database().wait_for_locks(FoldOptions{}.lock_wait_ms);
     }
 
+    void add_differing_values() {
+        const DataReader read_data = [this](uint64_t key) -> std::optional<std::vector<std::byte>> {
+            try {
+                return store::read_data(database(), {key});
+            } catch (const Error&) {
+                return std::nullopt;  // the finding stands without it
+            }
+        };
+        if (std::optional<Analysis> analysis = with_differing_values(*run->verdict(), read_data))
+            run = run->with_analysis(std::move(*analysis));
+    }
+
     bool load(const Progress& progress, int lock_wait_ms = FoldOptions{}.lock_wait_ms) {
         const std::lock_guard lock{shared->mutex};
         // Asked first, since a fold that finishes the trace removes the spool last.
@@ -139,6 +152,7 @@ struct TraceFile::State {
         const std::pair current{database().number("SELECT revision FROM run").value_or(0), spool_remains};
         if (current == loaded) return false;
         run.emplace(read_checked_run(shared, spool_remains));
+        add_differing_values();
         whole = nullptr;
         loaded = current;
         save_if_possible([&] {

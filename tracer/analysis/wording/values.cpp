@@ -1,6 +1,8 @@
 #include "analysis/wording/values.hpp"
 
 #include "analysis/call_fields.hpp"
+#include "analysis/recorded_values.hpp"
+#include "model/payload_values.hpp"
 #include "model/text.hpp"
 #include "rules/meeting.hpp"
 
@@ -25,6 +27,36 @@ std::string moment_of(const Trace& trace, CallRef call) {
     return step ? " in step " + std::to_string(*step) : " at #" + std::to_string(trace.seq(call));
 }
 
+// Says which element it is, if the tracer has noted that for this call: the finding's own, or a part of it.
+bool tell_of_element(const Trace& trace, CallRef call, Finding& finding) {
+    const Payload* const payload = payload_in(trace, call);
+    if (payload == nullptr) return false;
+    const ArrayLayout layout = array_layout(trace, call, DataRole::input);
+    const std::optional<BadElements> found = noted_non_finite(*payload, layout);
+    if (!found) return false;
+    if (call == finding.call) finding.values = bad_values(trace.rank(call), layout, *found);
+    if (layout.elements() == 1) return true;
+    if (payload->input_key != 0 && payload->non_finite_part.empty())
+        finding.help = "look at how this rank computed its input; lockstep export --to npy writes it for NumPy.";
+
+    std::string place = element_name(layout, found->first);
+    if (const std::vector<int64_t> index = non_finite_parameter(*payload).index; !index.empty())
+        place = "element " + shape_text(index) + " of that gradient, or " + place;
+    if (const Fingerprint& arguments = trace.fingerprint(call);
+        !arguments.send && info(arguments.op).flow != Flow::alltoall)
+        place += ", its own block of the receive buffer";
+    if (call != finding.call) place += " in " + call_name(trace, call) + ", a part of this call";
+    std::string words = finding.suspects.size() > 1 ? "on rank " + std::to_string(trace.rank(call)) + ", " : "";
+    words += (found->count == 1 ? "it is " : "the first is ") + place;
+    finding.message += " " + sentence(words);
+    if (found->count == 1) finding.message += " All others are finite.";
+    if (found->count > 1) {
+        finding.message +=
+            " " + std::to_string(found->count) + " of " + counted(layout.elements(), "element") + " are not finite.";
+    }
+    return true;
+}
+
 }  // namespace
 
 void tell_of_values(const Trace& trace, const NonFinite& value, Finding& finding) {
@@ -40,6 +72,8 @@ void tell_of_values(const Trace& trace, const NonFinite& value, Finding& finding
         words += ", the first in any collective";
     }
     finding.message = sentence(words);
+    bool is_told = tell_of_element(trace, finding.call, finding);
+    for (const CallRef part : parts_of(trace, finding.call)) is_told = is_told || tell_of_element(trace, part, finding);
     if (!value.is_first) finding.message += " The calls before it show no source, so it is probably a new one.";
 }
 

@@ -83,27 +83,33 @@ bool begin_composite(const lockstep_composite* given) {
     return prepared != nullptr;
 }
 
-// Unless the data is kept, any order will do, and that of memory mostly needs no packed copy.
-void read_composite_input(lockstep_composite_tensor given) {
+void read_composite_input(const lockstep_composite_tensor& given) {
     ThreadLog& log = recorder().thread_log();
     if (!log.composite_call || given.ndim < 0 || given.ndim > most_axes) return;
+    Payload& payload = log.composite_payload ? *log.composite_payload : log.composite_payload.emplace();
+    const auto read = [&](const lockstep_composite_tensor& values) {
+        const std::optional<Buffer> buffer = buffer_of(&values, 1);
+        if (buffer) recorder().record_input(log.composite_call, payload, {values.data, &*buffer});
+    };
+    if (log.composite_call.keeps_data || given.shape == nullptr || given.strides == nullptr) return read(given);
+
+    // For a checksum any order will do, and that of memory mostly needs no packed copy.
+    int order[most_axes];
+    std::iota(order, order + given.ndim, 0);
+    std::sort(order, order + given.ndim,
+              [&](int left, int right) { return std::abs(given.strides[left]) > std::abs(given.strides[right]); });
     int64_t shape[most_axes];
     int64_t strides[most_axes];
-    if (!log.composite_call.keeps_data && given.shape != nullptr && given.strides != nullptr) {
-        int order[most_axes];
-        std::iota(order, order + given.ndim, 0);
-        std::sort(order, order + given.ndim,
-                  [&](int left, int right) { return std::abs(given.strides[left]) > std::abs(given.strides[right]); });
-        for (int axis = 0; axis < given.ndim; ++axis) {
-            shape[axis] = given.shape[order[axis]];
-            strides[axis] = given.strides[order[axis]];
-        }
-        given.shape = shape;
-        given.strides = strides;
+    for (int axis = 0; axis < given.ndim; ++axis) {
+        shape[axis] = given.shape[order[axis]];
+        strides[axis] = given.strides[order[axis]];
     }
-    const std::optional<Buffer> buffer = buffer_of(&given, 1);
-    if (!log.composite_payload) log.composite_payload.emplace();
-    if (buffer) recorder().record_input(log.composite_call, *log.composite_payload, {given.data, &*buffer});
+    lockstep_composite_tensor in_memory_order = given;
+    in_memory_order.shape = shape;
+    in_memory_order.strides = strides;
+    read(in_memory_order);
+    // The place of a NaN counts in the order of the indexes.
+    if (payload.non_finite_count != 0 && !std::is_sorted(order, order + given.ndim)) read(given);
 }
 
 }  // namespace

@@ -16,6 +16,32 @@ SumTile& fastest_sum() {
     return sum_tile_portably;
 }
 
+template <typename Bits, size_t parts>
+int64_t count_elements(const std::byte* data, size_t elements, Bits exponent) {
+    const auto is_non_finite = [&](size_t element) {
+        Bits bits[parts];
+        std::memcpy(bits, data + element * sizeof bits, sizeof bits);
+        return ((bits[0] & exponent) == exponent) | ((bits[parts - 1] & exponent) == exponent);
+    };
+    // A loop of a constant length gets vector instructions.
+    constexpr size_t at_once = 256;
+    int64_t count = 0;
+    size_t next = 0;
+    for (; next + at_once <= elements; next += at_once) {
+        Bits found = 0;
+        for (size_t element = 0; element < at_once; ++element) found += is_non_finite(next + element);
+        count += found;
+    }
+    for (; next < elements; ++next) count += is_non_finite(next);
+    return count;
+}
+
+template <typename Bits>
+int64_t count_among(std::span<const std::byte> data, size_t element_bytes, uint64_t exponents) {
+    const auto count = element_bytes == sizeof(Bits) ? &count_elements<Bits, 1> : &count_elements<Bits, 2>;
+    return count(data.data(), data.size() / element_bytes, static_cast<Bits>(exponents));
+}
+
 }  // namespace
 
 FloatFormat format_of(Dtype dtype) {
@@ -44,6 +70,16 @@ Scan scan_on_host(std::span<const std::byte> data, FloatFormat format, uint64_t 
         scan.add(has_news ? scan_strands(start, bytes, format, 0, 1, tile) : Scan{quick.sum});
     }
     return scan;
+}
+
+int64_t count_non_finite(std::span<const std::byte> data, Dtype dtype) {
+    const auto [bytes, exponents] = format_of(dtype);
+    switch (bytes) {
+        case 2: return count_among<uint16_t>(data, info(dtype).bytes, exponents);
+        case 4: return count_among<uint32_t>(data, info(dtype).bytes, exponents);
+        case 8: return count_among<uint64_t>(data, info(dtype).bytes, exponents);
+        default: return 0;
+    }
 }
 
 void PieceScanner::add(std::span<const std::byte> piece) {

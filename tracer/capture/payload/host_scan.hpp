@@ -13,7 +13,10 @@ namespace lockstep::capture {
 // The data may be the rest of a block, from its tile `first_tile` on.
 [[nodiscard]] Scan scan_on_host(std::span<const std::byte> data, FloatFormat format, uint64_t first_tile = 0);
 
-// The same for data that comes in pieces.
+// The elements in which scan_on_host finds a NaN or an infinity.
+[[nodiscard]] int64_t count_non_finite(std::span<const std::byte> data, Dtype dtype);
+
+// As scan_on_host, for data that comes in pieces.
 class PieceScanner {
 public:
     explicit PieceScanner(FloatFormat format) : format_{format} {}

@@ -3,7 +3,10 @@
 #include <algorithm>
 
 #include "capture/payload/host_scan.hpp"
+#include "model/array_layout.hpp"
 #include "model/error.hpp"
+#include "model/payload_values.hpp"
+#include "model/text.hpp"
 
 namespace lockstep::capture {
 namespace {
@@ -20,21 +23,37 @@ void add_stretches(const Training& training, std::vector<Stretch>& stretches) {
 
 bool is_finite(const Scan& scan) { return scan.first_nan == nowhere && scan.first_infinity == nowhere; }
 
-void note_input(Payload& payload, Summary input) {
+// A gradient lies in its bucket as its parameter does in memory, if that has no gaps, and else in C order.
+std::vector<int64_t> index_in(const Part& part, int64_t position) {
+    Tensor tensor{.shape = part.shape, .strides = part.strides, .raw_memory = true};
+    const auto layout = [&] {
+        return ArrayLayout{{tensor.elements(), basic_datatype(Dtype::byte), {}, std::make_shared<Tensor>(tensor)}};
+    };
+    if (!layout().indexes_memory()) tensor.strides.clear();
+    return layout().index_of(position);
+}
+
+void note_input(Payload& payload, Summary input, std::span<const Part> parts) {
+    payload.sent = std::move(input.checksums);
+    if (is_finite(input.whole)) return;
     payload.input_has_nan = payload.input_has_nan || input.whole.first_nan != nowhere;
     payload.input_has_infinity = payload.input_has_infinity || input.whole.first_infinity != nowhere;
-    payload.sent = std::move(input.checksums);
+    payload.first_non_finite = input.first_non_finite;
+    payload.non_finite_count = input.non_finite_count;
+    const auto part = std::ranges::upper_bound(parts, input.first_bad_byte(), {}, &Part::end_byte);
+    if (part == parts.end()) return;
+    payload.non_finite_part = part->name;
+    if (input.non_finite_count == 0) return;
+    int64_t position = input.first_non_finite;
+    for (const Part& earlier : std::span{parts.begin(), part}) position -= Tensor{earlier.shape}.elements();
+    payload.non_finite_part += shape_text(index_in(*part, position));
 }
 
 // `results` are those of add_stretches.
-void note_training(Payload& payload, const Training& training, const Scan& input, std::span<const Scan> results) {
+void note_training(Payload& payload, const Training& training, std::span<const Scan> results) {
     for (size_t index = 0; index < training.parameters.size(); ++index)
         payload.parameters.push_back(results[index].checksum(training.parameters[index].bytes));
     payload.overflow_expected = training.scaled && (!training.loss || is_finite(results.back()));
-    if (is_finite(input)) return;
-    const uint64_t offset = input.first_nan != nowhere ? input.first_nan : input.first_infinity;
-    const auto part = std::ranges::upper_bound(training.parts, offset, {}, &Part::end_byte);
-    if (part != training.parts.end()) payload.non_finite_part = part->name;
 }
 
 std::vector<Scan> scan_training_on_host(const Training& training) {
@@ -65,12 +84,13 @@ uint64_t PayloadRecorder::keep_data(const Reading& reading) {
 void PayloadRecorder::record_input(Call call, Payload& payload, const Region& input) {
     payload.method = ChecksumMethod::strands;
     if (input.stream) return queue(call, payload, input, /*is_input=*/true);
-    std::optional<Reading> reading = read_region(input, call.keeps_data ? most_data_bytes_ : 0);
+    if (input.training != nullptr) note_training(payload, *input.training, scan_training_on_host(*input.training));
+    std::optional<Reading> reading = read_region(input, call.keeps_data ? most_data_bytes_ : 0,
+                                                 payload.overflow_expected ? Counting::none : Counting::non_finite);
     if (!reading) return;
     if (call.keeps_data) payload.input_key = keep_data(*reading);
-    if (input.training != nullptr)
-        note_training(payload, *input.training, reading->whole, scan_training_on_host(*input.training));
-    note_input(payload, std::move(*reading));
+    note_input(payload, std::move(*reading),
+               input.training != nullptr ? input.training->parts : std::span<const Part>{});
     // At once, in case the call never returns.
     writer_.payload(call.index, payload);
 }
@@ -82,6 +102,10 @@ void PayloadRecorder::record_output(Call call, Payload& payload, const Region& o
     if (output.stream) return;
     const std::optional<Reading> again = payload.sent.empty() ? std::nullopt : read_region(input);
     payload.input_changed = again && again->checksums != payload.sent;
+    if (payload.input_changed && payload.input_key != 0) {
+        if (const std::optional<Reading> changed = read_region(input, most_data_bytes_))
+            set_changed_input_key(payload, keep_data(*changed));
+    }
     std::optional<Reading> reading = read_region(output, call.keeps_data ? most_data_bytes_ : 0);
     if (reading) {
         if (call.keeps_data) payload.output_key = keep_data(*reading);
@@ -109,6 +133,7 @@ void PayloadRecorder::queue(Call call, Payload& payload, const Region& region, b
     QueuedScan scan{.call = call.index, .is_input = is_input, .stretches = device_stretches(region)};
     scan.blocks = scan.stretches.size();
     if (scan.blocks == 0) return;
+    scan.element_bytes = region.buffer->type ? info(region.buffer->type->dtype).bytes : 0;
     if (region.training != nullptr) scan.training = *region.training;
     add_stretches(scan.training, scan.stretches);
     if (!launch(scan, region)) return;
@@ -145,8 +170,12 @@ void PayloadRecorder::deliver(const QueuedScan& scan, std::span<const Scan> resu
     Summary summary;
     for (size_t block = 0; block < scan.blocks; ++block) summary.add_block(results[block], scan.stretches[block].bytes);
     if (scan.is_input) {
-        note_training(awaited.payload, scan.training, summary.whole, results.subspan(scan.blocks));
-        note_input(awaited.payload, std::move(summary));
+        if (!is_finite(summary.whole) && scan.element_bytes > 0) {
+            summary.first_non_finite = static_cast<int64_t>(summary.first_bad_byte() / scan.element_bytes);
+            summary.non_finite_count = not_counted;
+        }
+        note_training(awaited.payload, scan.training, results.subspan(scan.blocks));
+        note_input(awaited.payload, std::move(summary), scan.training.parts);
     } else {
         awaited.payload.received = std::move(summary.checksums);
     }

@@ -35,6 +35,7 @@ private:
         bool is_input = false;
         std::vector<Stretch> stretches;  // the blocks, then the training's parameters, then its loss
         size_t blocks = 0;
+        int element_bytes = 0;  // 0 if the blocks have types of their own
         Training training;
         Launch launch;
     };

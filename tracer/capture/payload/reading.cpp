@@ -65,6 +65,20 @@ Scan read_block(const Block& block, std::vector<std::byte>* packed) {
     return scan;
 }
 
+void count_in(const std::vector<Block>& blocks, Summary& summary) {
+    uint64_t bytes_before = summary.first_bad_byte();
+    for (const Block& block : blocks) {
+        if (block.bytes() == 0) continue;
+        for_each_run(*block.type, block.count, [&](int64_t offset, Dtype dtype, int64_t elements) {
+            const std::span run{block.at(offset), static_cast<size_t>(elements * info(dtype).bytes)};
+            summary.non_finite_count += count_non_finite(run, dtype);
+            const uint64_t passed = std::min<uint64_t>(bytes_before, run.size());
+            summary.first_non_finite += static_cast<int64_t>(passed) / info(dtype).bytes;
+            bytes_before -= passed;
+        });
+    }
+}
+
 // Most calls pass a few numbers side by side, which need none of the general case's lists. Empty for all others.
 std::span<const std::byte> few_dense_bytes(const Region& region) {
     constexpr int64_t most_items = 1024;
@@ -89,7 +103,7 @@ void Summary::add_block(const Scan& scan, uint64_t block_bytes) {
     add_run(scan, block_bytes);
 }
 
-std::optional<Reading> read_region(const Region& region, uint64_t keep_up_to_bytes) {
+std::optional<Reading> read_region(const Region& region, uint64_t keep_up_to_bytes, Counting counting) {
     if (region.buffer == nullptr) return std::nullopt;
     const Buffer& buffer = *region.buffer;
     const Memory memory = buffer.device.memory;
@@ -101,7 +115,7 @@ std::optional<Reading> read_region(const Region& region, uint64_t keep_up_to_byt
         reading->whole = scan_on_host(few, format_of(buffer.type->dtype));
         reading->checksums = std::vector{reading->whole.checksum(few.size())};
         reading->bytes = few.size();
-        return reading;
+        if (counting == Counting::none || reading->first_bad_byte() == nowhere) return reading;
     }
 
     std::vector<std::byte> in_order;
@@ -126,6 +140,7 @@ std::optional<Reading> read_region(const Region& region, uint64_t keep_up_to_byt
     if (pack) reading.packed.reserve(total);
     for (const Block& block : *blocks)
         reading.add_block(read_block(block, pack ? &reading.packed : nullptr), block.bytes());
+    if (counting == Counting::non_finite && reading.first_bad_byte() != nowhere) count_in(*blocks, reading);
     if (keep)
         reading.data = pack ? std::span<const std::byte>{reading.packed} : std::span{blocks->front().at(0), total};
     return reading;

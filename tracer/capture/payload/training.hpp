@@ -20,6 +20,8 @@ struct Values {
 struct Part {
     std::string name;
     uint64_t end_byte = 0;
+    std::vector<int64_t> shape;
+    std::vector<int64_t> strides;
 };
 
 // What a training framework knows about the input of a call.

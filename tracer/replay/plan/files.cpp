@@ -38,9 +38,10 @@ LOCKSTEP_LAYOUT(replay::Collective, x.comm, x.seq, x.init, x.calls, x.fault, x.s
 LOCKSTEP_LAYOUT(replay::Step, x.collective, x.call, x.wait);
 LOCKSTEP_LAYOUT(replay::Plan, x.world_ranks, x.comms, x.sites, x.collectives, x.scripts);
 LOCKSTEP_LAYOUT(replay::PlanFile, x.definitions, x.arguments, x.rest);
-LOCKSTEP_LAYOUT(replay::ValueRow, x.index, x.recorded, x.replayed, x.expected, x.replayed_wrong, x.recorded_wrong);
+LOCKSTEP_LAYOUT(replay::ValueRow, x.index, x.recorded, x.replayed, x.expected, x.replayed_wrong, x.recorded_wrong,
+                x.non_finite);
 LOCKSTEP_LAYOUT(replay::Report, x.step, x.result.outcome, x.result.detail, x.result.elements, x.result.wrong,
-                x.result.unlike_recorded, x.result.values);
+                x.result.unlike_recorded, x.result.values, x.result.non_finite, x.result.non_finite_position);
 
 }  // namespace lockstep::spool
 

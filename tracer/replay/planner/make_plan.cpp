@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <numeric>
 
@@ -59,6 +61,9 @@ PlanPtr make_plan(const Trace& trace, const Analysis& analysis, const Request& r
     choose_sources(draft.plan);
     check_memory(draft.plan, request);
     attach_data(draft, trace, request, read_data);
+    for (const Finding* const finding : scope.findings) {
+        if (finding->values) draft.note(fmt::format("Finding {}: {}", finding->id, finding->message));
+    }
     return std::make_shared<const Plan>(std::move(draft.plan));
 }
 

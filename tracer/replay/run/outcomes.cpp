@@ -7,6 +7,7 @@
 #include "model/back_ends.hpp"
 #include "model/text.hpp"
 #include "replay/plan/layout.hpp"
+#include "replay/run/bad_values.hpp"
 
 namespace lockstep::replay {
 namespace {
@@ -14,6 +15,7 @@ namespace {
 CallResult named(const Plan& plan, Step step, CallResult result) {
     const Call& call = plan.call_of(step);
     result.origin = call.origin;
+    add_indexes(plan, step, result);
     result.call = plan.name_of(step);
     if (call.happens())
         result.arguments = arguments_text(plan.collectives[step.collective], plan.arguments[call.passed]);
@@ -173,6 +175,7 @@ std::string clean_verdict(const Plan& plan, const Result& result, std::optional<
             "call, or in the library that recorded them ({}).",
             unlike, unlike == 1 ? "is" : "are", plan.recorded_library);
     }
+    if (std::string verdict = verdict_on_non_finite(plan); !verdict.empty()) return verdict;
     if (plan.finding && !plan.fixed && plan.changes.empty()) {
         return fmt::format("Every result is right, so the finding ({}) does not show in these calls alone.",
                            fault_text(*plan.finding));

@@ -18,10 +18,15 @@ Json json_of(const CallResult& call) {
     json["elements"] = call.elements;
     json["wrong"] = call.wrong;
     json["unlike_recorded"] = call.unlike_recorded ? Json(*call.unlike_recorded) : Json{};
+    json["shape"] = call.values.empty() ? Json{} : Json(call.shape);
+    json["first_wrong"] = call.first_wrong ? Json(*call.first_wrong) : Json{};
+    json["non_finite"] = call.non_finite;
+    json["first_non_finite"] = call.first_non_finite ? Json(*call.first_non_finite) : Json{};
     json["values"] = Json::array();
     for (const ValueRow& row : call.values) {
         Json& value = json["values"].emplace_back();
         value["index"] = row.index;
+        value["array_index"] = row.array_index;
         value["recorded"] = text_or_null(row.recorded);
         value["replayed"] = text_or_null(row.replayed);
         value["expected"] = text_or_null(row.expected);

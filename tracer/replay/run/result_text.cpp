@@ -54,7 +54,9 @@ std::vector<Group> groups_of(const Result& result) {
 // A short result is shown whole, and of a long one only the first elements that differ.
 std::string values_text(const CallResult& call, int32_t rank, const std::string& margin) {
     std::vector<ValueRow> rows = call.values;
-    const auto is_right = [](const ValueRow& row) { return !row.replayed_wrong && !row.recorded_wrong; };
+    const auto is_right = [](const ValueRow& row) {
+        return !row.replayed_wrong && !row.recorded_wrong && !row.non_finite;
+    };
     const auto got_nothing = [](const ValueRow& row) { return row.replayed.empty() || row.replayed == "untouched"; };
     if (std::ranges::all_of(rows, is_right) ||
         (call.outcome == Outcome::error && std::ranges::all_of(rows, got_nothing)))
@@ -76,7 +78,9 @@ std::string values_text(const CallResult& call, int32_t rank, const std::string&
     const auto marked = [](const std::string& value, bool wrong) {
         return wrong && !value.empty() ? "*" + value : value;
     };
-    add_column(fmt::format("rank {}, element", rank), [](const ValueRow& row) { return std::to_string(row.index); });
+    add_column(fmt::format("rank {}, element", rank), [](const ValueRow& row) {
+        return row.array_index.size() == 1 ? std::to_string(row.array_index[0]) : shape_text(row.array_index);
+    });
     add_column("recorded", [&](const ValueRow& row) { return marked(row.recorded, row.recorded_wrong); });
     add_column("replayed", [&](const ValueRow& row) { return marked(row.replayed, row.replayed_wrong); });
     add_column("expected", [](const ValueRow& row) { return row.expected; });
@@ -130,7 +134,8 @@ std::string outcomes_text(const Result& result) {
     for (const Group& group : std::span{groups}.first(std::min(groups.size(), most_groups))) {
         const std::string start = fmt::format("  {:<{}}  {:<{}}  ", ranks_text(group.ranks), ranks_width,
                                               outcome_text(group.example->outcome), outcome_width);
-        const bool differs = group.example->calls_failed > 0 || group.example->calls_unlike_recorded > 0;
+        const bool differs = group.example->calls_failed > 0 || group.example->calls_unlike_recorded > 0 ||
+                             std::ranges::any_of(group.example->calls, &CallResult::non_finite);
         text += start + calls_text(group, std::string(start.size(), ' '), differs && ++tables <= 2);
     }
     if (groups.size() > most_groups) text += "  --json lists the other ranks.\n";

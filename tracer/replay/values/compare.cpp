@@ -31,6 +31,9 @@ public:
     [[nodiscard]] bool is_untouched() const {
         return present() && std::ranges::count(element(), untouched) == std::ssize(element());
     }
+    [[nodiscard]] Finiteness finiteness() const {
+        return present() ? finiteness_of(dtype(), data_.data()) : Finiteness::finite;
+    }
     [[nodiscard]] std::string text(bool may_be_untouched) const {
         if (!present()) return "";
         return may_be_untouched && is_untouched() ? "untouched" : element_text(dtype(), data_.data());
@@ -66,6 +69,16 @@ std::string difference_text(int64_t wrong, int64_t got, int64_t wanted) {
     const int64_t differing = wrong - std::abs(got - wanted);
     const std::string sizes = fmt::format("got {} elements, where the right result has {}", got, wanted);
     return differing == 0 ? sizes : fmt::format("{}; {} of those that both have differ", sizes, differing);
+}
+
+void count_non_finite(Cursor cursor, CallResult& result) {
+    Finiteness worst = Finiteness::finite;
+    for (int64_t index = 0; cursor.present(); ++index, cursor.advance()) {
+        const Finiteness own = cursor.finiteness();
+        result.non_finite += own != Finiteness::finite ? 1 : 0;
+        if (own > worst) result.non_finite_position = index;
+        worst = std::max(worst, own);
+    }
 }
 
 }  // namespace
@@ -106,7 +119,8 @@ CallResult compare_result(const Plan& plan, Step step, const std::vector<Element
     Cursor mine{runs, replayed};
     Cursor wanted{right.runs, right.data};
     Cursor earlier{runs, has_recorded ? recorded : std::span<const std::byte>{}};
-    const int64_t visited = std::min(result.elements, (identical ? 0 : got) + listed_elements);
+    if (list_values) count_non_finite(mine, result);
+    const int64_t visited = std::min(result.elements, (identical ? result.non_finite_position : got) + listed_elements);
     int64_t unlike_recorded = 0;
     for (int64_t index = 0; index < visited; ++index, mine.advance(), wanted.advance(), earlier.advance()) {
         const double tolerance = index < std::ssize(right.tolerance) ? right.tolerance[index] : 0;
@@ -116,15 +130,19 @@ CallResult compare_result(const Plan& plan, Step step, const std::vector<Element
         const bool unlike = has_recorded && !hole && !mine.matches(earlier, 2 * tolerance);
         result.wrong += wrong ? 1 : 0;
         unlike_recorded += unlike ? 1 : 0;
-        const bool among_first =
-            (wrong && result.wrong <= listed_elements) || (unlike && unlike_recorded <= listed_elements);
+        const bool non_finite = result.non_finite > 0 && mine.finiteness() != Finiteness::finite;
+        const int64_t past_first = index - result.non_finite_position;
+        const bool among_first = (wrong && result.wrong <= listed_elements) ||
+                                 (unlike && unlike_recorded <= listed_elements) ||
+                                 (non_finite && past_first >= 0 && past_first < listed_elements);
         if (index >= listed_elements && !among_first) continue;
         result.values.push_back({.index = index,
                                  .recorded = hole ? "" : earlier.text(false),
                                  .replayed = mine.text(wrong || hole),
                                  .expected = wanted.text(hole),
                                  .replayed_wrong = wrong,
-                                 .recorded_wrong = has_recorded && !hole && !earlier.matches(wanted, tolerance)});
+                                 .recorded_wrong = has_recorded && !hole && !earlier.matches(wanted, tolerance),
+                                 .non_finite = non_finite});
     }
     if (!identical) result.wrong += result.elements - visited;
     if (has_recorded) result.unlike_recorded = unlike_recorded;

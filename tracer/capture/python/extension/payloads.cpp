@@ -30,10 +30,11 @@ Values values_from(PyObject* address_and_bytes, Dtype dtype) {
 
 Training training_from(PyObject* given) {
     const Items items{given};
-    const Items names{items[0]}, ends{items[1]}, parameters{items[2]};
+    const Items names{items[0]}, ends{items[1]}, parameters{items[2]}, shapes{items[5]}, strides{items[6]};
     Training training{.scaled = truth_of(items[3])};
     for (Py_ssize_t index = 0; index < ends.size(); ++index)
-        training.parts.push_back({text_of(names[index]), static_cast<uint64_t>(integer_of(ends[index]))});
+        training.parts.push_back({text_of(names[index]), static_cast<uint64_t>(integer_of(ends[index])),
+                                  integers_of(shapes[index]), integers_of(strides[index])});
     for (Py_ssize_t index = 0; index < parameters.size(); ++index)
         training.parameters.push_back(values_from(parameters[index], Dtype::byte));
     if (items[4] != Py_None) training.loss = values_from(items[4], Dtype::float32);

@@ -20,6 +20,8 @@ class Training(NamedTuple):
     parameters: list[Memory]
     scaled: bool
     loss: Memory | None
+    shapes: list[tuple[int, ...]]  # of the named parameters
+    strides: list[tuple[int, ...]]
 
 
 def _memory_of(tensor: Any) -> Memory:
@@ -36,9 +38,10 @@ def training_for(tensor: Any) -> Training:
     names: list[str] = []
     ends: list[int] = []
     parameters: list[Memory] = []
+    named: list[Any] = []
     bucket = ddp.bucket_of(tensor)
     if bucket is not None and tensor.numel() == bucket.elements:
-        names, element_bytes = bucket.names, tensor.element_size()
+        names, named, element_bytes = bucket.names, bucket.parameters, tensor.element_size()
         ends = list(itertools.accumulate(parameter.numel() * element_bytes for parameter in bucket.parameters))
         if replicas.note_reduction(bucket.parameters) and all(
             each.device == tensor.device for each in bucket.parameters
@@ -46,4 +49,5 @@ def training_for(tensor: Any) -> Training:
             parameters = list(map(_memory_of, bucket.parameters))
     witness = scaler.witness()
     loss = _memory_of(witness) if witness is not None and witness.device == tensor.device else None
-    return Training(names, ends, parameters, scaler.is_scaling(), loss)
+    shapes, strides = [each.shape for each in named], [each.stride() for each in named]
+    return Training(names, ends, parameters, scaler.is_scaling(), loss, shapes, strides)
