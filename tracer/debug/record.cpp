@@ -43,14 +43,22 @@ std::vector<Step> steps_of(const Trace& trace, ProcessId id) {
 
 Record::Record(const TraceFile& file, ProcessId id)
     : file_{file}, id_{id}, trace_{file.run().all_of(id)}, steps_{steps_of(trace_, id)} {
-    for (size_t place = 0; place < steps_.size(); ++place) {
-        const Step step = steps_[place];
-        const uint32_t thread =
-            step.call ? trace_.context(step.call).thread : trace_.messages->context(step.message).thread;
-        strands_[strand_of(thread, process().threads_call)].push_back(place);
-    }
+    for (size_t place = 0; place < steps_.size(); ++place) strands_[strand(steps_[place])].push_back(place);
     for (Answer& answer : file.read_answers(id))
         answers_[shelf_of(answer.kind, answer.strand)].push_back(std::move(answer));
+}
+
+std::vector<uint32_t> Record::strands() const {
+    std::vector<uint32_t> numbers;
+    numbers.reserve(strands_.size());
+    for (const auto& [number, places] : strands_) numbers.push_back(number);
+    return numbers;
+}
+
+uint32_t Record::strand(Step step) const {
+    const uint32_t thread =
+        step.call ? trace_.context(step.call).thread : trace_.messages->context(step.message).thread;
+    return strand_of(thread, process().threads_call);
 }
 
 std::optional<size_t> Record::find(uint32_t strand, int64_t position) const {

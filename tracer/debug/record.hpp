@@ -29,6 +29,8 @@ public:
     [[nodiscard]] const Process& process() const { return trace_.processes[id_]; }
 
     [[nodiscard]] const std::vector<Step>& steps() const { return steps_; }
+    [[nodiscard]] std::vector<uint32_t> strands() const;
+    [[nodiscard]] uint32_t strand(Step step) const;
     // Its place in steps(), if the strand has that many.
     [[nodiscard]] std::optional<size_t> find(uint32_t strand, int64_t position) const;
     [[nodiscard]] std::span<const Answer> answers(AnswerKind kind, uint32_t strand) const;

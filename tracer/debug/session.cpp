@@ -37,15 +37,15 @@ Session::Session(const Record& record, const SessionOptions& options)
     : record_{record},
       options_{options},
       definitions_{[this](spool::Key key) { return bodies_.at(key.value); }},
-      made_(record.steps().size()) {}
+      progress_{record} {}
 
 std::optional<Step> Session::next_step() const {
-    const auto next = std::find(made_.begin(), made_.end(), false);
-    return next != made_.end() ? std::optional{record_.steps()[next - made_.begin()]} : std::nullopt;
+    const std::optional<size_t> next = progress_.first_unmade();
+    return next ? std::optional{record_.steps()[*next]} : std::nullopt;
 }
 
 Reply Session::reply(const feed::Question& question) {
-    const auto step = [&] { return record_.steps()[record_.find(question.strand, question.position).value()]; };
+    const auto step = [&] { return record_.steps()[progress_.find(question.strand, question.position).value()]; };
     switch (question.topic) {
         case Topic::step: return begin(question);
         case Topic::other_input: return compare_input(step(), question.text);
@@ -60,7 +60,7 @@ Reply Session::reply(const feed::Question& question) {
             return end(Course::cannot_feed, printable(fmt::format("a rerun cannot feed {}.", question.text)));
         case Topic::answers: break;
     }
-    std::span answers = record_.answers(question.kind, question.strand);
+    std::span answers = record_.answers(question.kind, progress_.counterpart(question.strand));
     answers = answers.subspan(std::min<size_t>(question.position, answers.size()));
     answers = answers.first(std::min(answers_per_reply, answers.size()));
     return {.answers = {answers.begin(), answers.end()}};
@@ -71,7 +71,7 @@ Reply Session::begin(const feed::Question& question) {
     for (const spool::Definition& definition : step.definitions) bodies_[definition.key.value] = definition.body;
     const Attempt now{definitions_.fingerprint(bodies_.at(step.fingerprint.value)),
                       step.comm ? std::optional{step.comm->value} : std::nullopt, step.seq, step.nesting, step.message};
-    const std::optional<size_t> place = record_.find(question.strand, question.position);
+    const std::optional<size_t> place = progress_.due(question.strand, now);
     if (!place) {
         // A rank that was killed might have made this call next.
         const Course course = ended_by_itself(standing_of(record_).fate) ? Course::other_calls : Course::record_ended;
@@ -80,7 +80,10 @@ Reply Session::begin(const feed::Question& question) {
                                printable(fate_text(record_)), comparison_text(record_, now, place_of(step), {})));
     }
     const Step recorded = record_.steps()[*place];
-    if (is_same(now, recorded_attempt(record_, recorded))) return feed_step(*place);
+    if (is_same(now, recorded_attempt(record_, recorded))) {
+        progress_.note_made(question.strand, *place);
+        return feed_step(*place);
+    }
     return end(Course::other_calls,
                fmt::format("the program differs from the record of {}:\n{}  The trace cannot tell "
                            "what would follow. Run the whole job to see that.",
@@ -90,7 +93,6 @@ Reply Session::begin(const feed::Question& question) {
 Reply Session::feed_step(size_t place) {
     const Step step = record_.steps()[place];
     const Fingerprint& arguments = record_.arguments(step);
-    made_[place] = true;
     // MPI's answers tell which calls returned.
     Reply reply{.returns = back_end_of(arguments).runs_on_mpi || record_.has_ended(step)};
     if (const CallError* const error = record_.error(step)) reply.error = *error;
@@ -124,7 +126,7 @@ Reply Session::compare_input(Step step, std::string_view data) {
 }
 
 Reply Session::judge_polls(const feed::Question& question) {
-    if (record_.find(question.strand, question.position)) {
+    if (progress_.find(question.strand, question.position)) {
         return end(
             Course::other_calls,
             printable(fmt::format("the program differs from the record {}: it goes on polling with {}, where the "
@@ -136,7 +138,7 @@ Reply Session::judge_polls(const feed::Question& question) {
 
 Reply Session::end_of_record(const feed::Question& question) {
     const bool is_at_step = question.topic == Topic::no_return;
-    const std::optional<size_t> last = record_.find(question.strand, question.position - (is_at_step ? 0 : 1));
+    const std::optional<size_t> last = progress_.find(question.strand, question.position - (is_at_step ? 0 : 1));
     const CallError* const error = last ? record_.error(record_.steps()[*last]) : nullptr;
     const std::string function = is_at_step ? record_.name(record_.steps()[*last]) : question.text;
     return end(Course::record_ended,
@@ -151,7 +153,7 @@ Reply Session::end(Course course, const std::string& text) {
 }
 
 std::string Session::after_last_step(const feed::Question& question) const {
-    const std::optional<size_t> last = record_.find(question.strand, question.position - 1);
+    const std::optional<size_t> last = progress_.find(question.strand, question.position - 1);
     return fmt::format("of {} {}", record_.rank_text(),
                        last ? "in or after " + record_.name(record_.steps()[*last]) : "before its first call");
 }

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "debug/attempt.hpp"
+#include "debug/progress.hpp"
 #include "debug/target.hpp"
 #include "spool/definitions.hpp"
 
@@ -49,7 +50,7 @@ private:
     const SessionOptions& options_;
     std::unordered_map<uint64_t, std::string> bodies_;  // of definitions, by key
     spool::DefinitionReader definitions_;
-    std::vector<bool> made_;
+    Progress progress_;
     Course course_ = Course::as_recorded;
     int64_t other_inputs_ = 0;
 };
