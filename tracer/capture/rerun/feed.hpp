@@ -26,6 +26,8 @@ public:
     [[nodiscard]] virtual std::optional<Numbers> answer_if_any(AnswerKind kind) noexcept = 0;
     // How the job's rank fared in the calling thread's latest call or message, if it failed.
     [[nodiscard]] virtual std::optional<CallError> error() noexcept = 0;
+    // Whether it ever came back from that one.
+    [[nodiscard]] virtual bool returned() noexcept = 0;
     // The arguments of the Fortran binding that the calling thread is in.
     [[nodiscard]] virtual const uintptr_t* fortran_arguments() noexcept = 0;
 

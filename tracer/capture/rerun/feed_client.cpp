@@ -110,6 +110,7 @@ void FeedClient::begin(Call call, const spool::Context& context, const Envelope*
     strand.call = call;
     strand.checksums = std::move(reply.checksums);
     strand.error = std::move(reply.error);
+    strand.returns = reply.returns;
     obey(reply.order);
 }
 

@@ -24,6 +24,7 @@ public:
     std::optional<Numbers> poll(AnswerKind kind, int64_t question, std::string_view function) noexcept override;
     std::optional<Numbers> answer_if_any(AnswerKind kind) noexcept override;
     std::optional<CallError> error() noexcept override { return own_strand().error; }
+    bool returned() noexcept override { return own_strand().returns; }
     const uintptr_t* fortran_arguments() noexcept override { return fortran_words; }
     [[noreturn]] void differ(std::string_view how) noexcept override;
     [[noreturn]] void refuse(std::string_view what) noexcept override;
@@ -62,6 +63,7 @@ private:
         Call call;
         std::vector<uint64_t> checksums;
         std::optional<CallError> error;
+        bool returns = true;
     };
     // A step that has not ended.
     struct Open {

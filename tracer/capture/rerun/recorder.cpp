@@ -19,7 +19,7 @@ void ProcessRecorder::connect_feed() {
 void ProcessRecorder::start_answers(const Membership& membership) {
     if (writer() == nullptr || settings().payload != PayloadMode::full || !configuration_.selector.selects_all_calls())
         return;
-    if (answers_ == nullptr) answers_ = new SpooledAnswers{*writer()};
+    if (answers_ == nullptr) answers_ = new SpooledAnswers{*writer(), configuration_.max_bytes};
     static bool notes_mpi = false;
     if (settings().messages && membership.library == loaded_mpi_name() && !std::exchange(notes_mpi, true))
         start_rerun_module("lockstep_note_answers_v1");

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "capture/front/process_recorder.hpp"
+#include "capture/payload/reading.hpp"
 #include "spool/answer_layout.hpp"
 
 namespace lockstep::capture {
@@ -44,6 +45,16 @@ void SpooledAnswers::note(AnswerKind kind, std::vector<int64_t> numbers) noexcep
 
 void SpooledAnswers::note_miss(AnswerKind kind) noexcept {
     with_strand([&](Strand& strand) { ++strand.misses[kind]; });
+}
+
+void SpooledAnswers::note_result(Call receive, Payload& payload, const Region& output) noexcept {
+    if (!writer_.recording()) return;
+    recorder().safely([&] {
+        const std::optional<Reading> reading = read_region(output, most_data_bytes_);
+        if (!reading || reading->data.empty()) return;
+        payload.output_key = writer_.store_data(reading->data);
+        writer_.payload(receive.index, payload);
+    });
 }
 
 void SpooledAnswers::note_step() noexcept {

@@ -11,10 +11,12 @@ namespace lockstep::capture {
 
 class SpooledAnswers final : public AnswerLog {
 public:
-    explicit SpooledAnswers(spool::Writer& writer) : writer_{writer} {}
+    SpooledAnswers(spool::Writer& writer, uint64_t most_data_bytes)
+        : writer_{writer}, most_data_bytes_{most_data_bytes} {}
 
     void note(AnswerKind kind, std::vector<int64_t> numbers) noexcept override;
     void note_miss(AnswerKind kind) noexcept override;
+    void note_result(Call receive, Payload& payload, const Region& output) noexcept override;
     // The calling thread begins a call or a message.
     void note_step() noexcept;
     void note_time(double seconds) noexcept;
@@ -35,6 +37,7 @@ private:
     void write_time(Strand& strand, double seconds);
 
     spool::Writer& writer_;
+    uint64_t most_data_bytes_;
     std::mutex mutex_;
     std::map<uint32_t, Strand> strands_;
 };

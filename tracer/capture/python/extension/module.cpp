@@ -13,6 +13,7 @@
 #include "other_stacks.hpp"
 #include "payloads.hpp"
 #include "pickles.hpp"
+#include "rerun.hpp"
 #include "rules/compare.hpp"
 #include "script_sites.hpp"
 #include "subjects.hpp"
@@ -48,9 +49,11 @@ PyObject* load(Arguments arguments) {
 
 PyObject* settings(Arguments) {
     const Settings& given = recorder().settings();
-    return Py_BuildValue("{sNsNsNsd}", "payload", PyBool_FromLong(given.payload != PayloadMode::none), "stacks",
-                         PyBool_FromLong(given.stacks), "guard", PyBool_FromLong(given.guard), "hang_after_s",
-                         static_cast<double>(given.hang_after_ns) / 1e9);
+    const bool keeps_all = given.payload == PayloadMode::full && given.messages;
+    return Py_BuildValue(
+        "{sNsNsNsNsNsd}", "keeps_all", PyBool_FromLong(keeps_all), "fed", PyBool_FromLong(recorder().feed() != nullptr),
+        "payload", PyBool_FromLong(given.payload != PayloadMode::none), "stacks", PyBool_FromLong(given.stacks),
+        "guard", PyBool_FromLong(given.guard), "hang_after_s", static_cast<double>(given.hang_after_ns) / 1e9);
 }
 
 PyObject* join(Arguments arguments) {
@@ -374,6 +377,6 @@ Recorder& recorder() {
 
 PyMODINIT_FUNC PyInit__capture() {
     using namespace lockstep::python;
-    PyObject* const module = with_exception_functions(PyModule_Create(&definition));
+    PyObject* const module = with_rerun_functions(with_exception_functions(PyModule_Create(&definition)));
     return with_functions_for_other_stacks(torch::with_torch_functions(module));
 }

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from types import FrameType
-from typing import Any, NewType, TypedDict
+from typing import Any, NewType, NoReturn, TypedDict
 
 from lockstep.hooks.descriptions import Array, Awaited, Description, Device, Failure
 from lockstep.hooks.torch_distributed.operations import Operator, Signature
@@ -30,6 +30,8 @@ def attach_loaded() -> bool:
 def load(path: str) -> None: ...
 
 class _Settings(TypedDict):
+    keeps_all: bool  # the options are those that `lockstep debug` needs
+    fed: bool  # `lockstep debug` runs this process
     payload: bool
     stacks: bool
     guard: bool
@@ -175,7 +177,11 @@ def watch_work(call: TorchCall, work: Any) -> None:
     """Takes the place of `leave_operator` for a call that ends when the Work completes."""
 
 def hook_work_wait(
-    work_class: type, plain_wait: Callable[..., Any], other_wait: Callable[..., Any], poll: Callable[[], None]
+    work_class: type,
+    plain_wait: Callable[..., Any],
+    plain_is_completed: Callable[[Any], bool],
+    other_wait: Callable[..., Any],
+    poll: Callable[[], None],
 ) -> Any:
     """The method that takes the place of Work.wait. `other_wait` gets the works that are not watched."""
 
@@ -226,3 +232,20 @@ def add_collective_kernel(library: Any, name: str, operator: TorchOperator, sign
 def add_wait_tensor_kernel(library: Any, name: str) -> None: ...
 def add_gap_kernel(library: Any, name: str, gap: str) -> None: ...
 def forget_group_addresses() -> None: ...
+
+# For lockstep.hooks.rerun; tracer/capture/rerun has the rules.
+def logs_answers() -> bool:
+    """Whether this rank's record is to serve `lockstep debug`. False before `join`."""
+
+def note_launch(numbers: Sequence[int]) -> None: ...
+def note_outcome(numbers: Sequence[int]) -> None: ...
+def note_miss() -> None: ...
+def recorded_launch() -> list[int] | None: ...
+def recorded_outcome(function: str) -> list[int]: ...
+def recorded_poll(question: int, function: str) -> bool: ...
+def recorded_ending() -> tuple[bool, str | None, bool]:
+    """Of this thread's latest call or message: whether it returned, its error, and whether that was a refusal."""
+
+def differ(how: str) -> NoReturn: ...
+def cannot_feed(what: str) -> NoReturn: ...
+def stop_with(debugger: Callable[[], None]) -> None: ...

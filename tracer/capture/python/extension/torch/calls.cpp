@@ -27,7 +27,7 @@ Waiter waiter_in(PyObject* frame, const Operands& given) {
     static PyObject* const name_key = PyUnicode_InternFromString("__name__");
     static PyObject* const torch_prefix = PyUnicode_InternFromString("torch.");
     // These lie between PyTorch's Python and its C++.
-    static PyObject* const hooks_prefix = PyUnicode_InternFromString("lockstep.hooks.torch_model.");
+    static PyObject* const hooks_prefix = PyUnicode_InternFromString("lockstep.hooks.");
     if (frame == Py_None) return Waiter::unseen;
     const Owned globals{checked(PyObject_GetAttr(frame, globals_name))};
     PyObject* const name = PyDict_GetItem(globals.get(), name_key);

@@ -30,6 +30,7 @@ int64_t now_ns() { return std::chrono::nanoseconds{std::chrono::steady_clock::no
 
 // Python's part, from lockstep/hooks/torch_distributed/completion.py.
 PyObject* plain_wait = nullptr;
+PyObject* plain_is_completed = nullptr;
 PyObject* other_wait = nullptr;
 PyObject* poll_due_works = nullptr;
 
@@ -154,7 +155,7 @@ Works* works = new Works;
 CallError error_of(const RaisedError& raised) { return torch_error(raised.exception(), false); }
 
 bool is_completed(PyObject* work) {
-    const Owned completed{PyObject_CallMethod(work, "is_completed", nullptr)};
+    const Owned completed{PyObject_CallFunctionObjArgs(plain_is_completed, work, nullptr)};
     PyErr_Clear();
     return completed.get() != Py_False;
 }
@@ -220,8 +221,9 @@ PyObject* hook_work_wait(Arguments arguments) {
     static PyMethodDef method{"wait", as_method(hooked_wait), METH_VARARGS | METH_KEYWORDS, nullptr};
     if (!PyType_Check(arguments[0])) throw std::invalid_argument{"expected a class"};
     plain_wait = retained(arguments[1]).release();
-    other_wait = retained(arguments[2]).release();
-    poll_due_works = retained(arguments[3]).release();
+    plain_is_completed = retained(arguments[2]).release();
+    other_wait = retained(arguments[3]).release();
+    poll_due_works = retained(arguments[4]).release();
     return PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(arguments[0]), &method);
 }
 
@@ -301,7 +303,7 @@ std::optional<Pending> take_work_behind(const void* result) {
 }
 
 PyMethodDef completion_methods[] = {
-    method<hook_work_wait, 4>("hook_work_wait"),
+    method<hook_work_wait, 5>("hook_work_wait"),
     method<unfinished_works, 1>("unfinished_works"),
     method<is_unfinished, 1>("is_unfinished"),
     method<end_work, 3>("end_work"),

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "../descriptions.hpp"
+#include "capture/rerun/answer_log.hpp"
 #include "errors.hpp"
 #include "model/member_as_peer.hpp"
 
@@ -69,7 +70,9 @@ public:
     void complete(PyObject* work, const void* address, bool waited) {
         const Envelope matched{is_wildcard() ? source_of(work) : envelope_.peer, 0, envelope_.tag};
         if (matched.peer < 0) return end({.state = MessageState::released});
-        if (address && !shares_memory_) {
+        if (address && shares_memory_ && recorder().feed() == nullptr) {
+            if (AnswerLog* const log = recorder().answer_log()) log->note_result(call_, payload_, region_at(address));
+        } else if (address) {
             const Region data = region_at(address);
             recorder().record_output(call_, payload_, sends() ? Region{} : data, sends() ? data : Region{});
         }

@@ -90,6 +90,9 @@ def _start() -> None:
     watch_uncaught()
     for row in _OTHER_HOOKS if misses_mpi else _MPI_HOOKS + _OTHER_HOOKS:
         _hook(*row)
+    settings = _capture.settings()
+    if settings["keeps_all"] or settings["fed"]:
+        import_module(f"{__name__}.rerun").start()
 
 
 try:

@@ -13,6 +13,7 @@ from lockstep.hooks.imports import when_imported
 # Importing typing would add milliseconds to the start of every Python process.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import FrameType, ModuleType
     from typing import Any
 
@@ -21,6 +22,8 @@ _MOST_FRAMES = 128
 
 # The thread and the id of the exception that was last noted as unwinding. A reference would keep its frames alive.
 _unwinding: tuple[int, int] | None = None
+# Each gets the exception that ends the process, while its frames are alive.
+examiners: list[Callable[[BaseException], None]] = []
 
 
 def _is_failure(error: BaseException) -> bool:
@@ -82,6 +85,8 @@ def _note_ending(error: BaseException) -> None:
     )
     if first is None or first is error or not gave_up:
         _note(error, False, first is error)
+    for examine in examiners:
+        examine(error)
 
 
 def _note_uncaught(error: BaseException) -> None:

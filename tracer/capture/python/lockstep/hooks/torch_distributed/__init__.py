@@ -30,15 +30,29 @@ _OBJECT_COLLECTIVES = {
     "scatter_object_list": "scatter",
 }
 
+_is_fed = _capture.settings()["fed"]
+
 
 @functools.cache
 def _hook_calls() -> None:
     """Waits for the first group, so that PyTorch stays as it is in a program that makes none."""
     try:
         kernels.register()
+        if _is_fed:
+            from lockstep.hooks.rerun import torch_fed_calls
+
+            torch_fed_calls.install()
+            messages.install(torch_fed_calls.post_message)
+            return
         completion.install(messages.wait, messages.note_completed)
-        messages.install()
+        messages.install(None)
+        if _capture.logs_answers():
+            from lockstep.hooks.rerun import torch_results
+
+            torch_results.install()
     except Exception as error:
+        if _is_fed:
+            _capture.cannot_feed(f"the calls of this release of PyTorch ({error})")
         kernels.unregister()
         cannot_hook("torch", error, "untraced", "torch.distributed is not recorded")
 
@@ -185,6 +199,10 @@ def install(c10d: Any) -> None:
         _wrap(c10d, name, functools.partial(_as_one_call, c10d, op))
     if hasattr(c10d, "_warn_not_in_group"):
         c10d._warn_not_in_group = _capture.preceded_by(_record_call_from_outside, c10d._warn_not_in_group)
+    if _is_fed:
+        from lockstep.hooks.rerun import torch_groups
+
+        torch_groups.install(c10d)
     if c10d.is_initialized():
         groups.group_of(c10d.GroupMember.WORLD)
         _hook_calls()

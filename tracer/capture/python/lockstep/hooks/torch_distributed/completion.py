@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,10 @@ from lockstep import _capture
 
 _is_completed: Callable[[Any], bool]
 _get_future: Callable[[Any], Any]
+_is_done: Callable[[Any], bool]
+_reads_every_result = False
+# Whoever has noted what is completed knows that no other thread is still reading one of those results.
+_noting = threading.RLock()
 
 
 def _error_of(completed_work: Any) -> Exception | None:
@@ -26,10 +31,31 @@ def _error_of(completed_work: Any) -> Exception | None:
     return None
 
 
+def _has_result(work: Any) -> bool:
+    """A Work completes only after its future's callbacks have run."""
+    try:
+        return _is_done(_get_future(work))
+    except RuntimeError:
+        return False
+
+
 def note_completed(only_due: bool = False) -> None:
-    for work in _capture.unfinished_works(only_due):
-        if _is_completed(work):
-            _capture.end_work(work, _error_of(work), False)
+    with _noting:
+        for work in _capture.unfinished_works(only_due):
+            if _is_completed(work) or (_reads_every_result and _has_result(work)):
+                _capture.end_work(work, _error_of(work), _reads_every_result)
+
+
+def read_every_result() -> None:
+    """The caller sees to it that note_completed runs before the program can change a result."""
+    global _reads_every_result, _is_done
+    _reads_every_result, _is_done = True, sys.modules["torch"]._C.Future.done
+
+
+def _start_afresh() -> None:
+    global _noting
+    _noting = threading.RLock()
+    _capture.set_works_aside()
 
 
 def finish() -> None:
@@ -55,11 +81,12 @@ def install(wait_for_other: Callable[..., Any], note_other_completed: Callable[[
     @functools.wraps(_get_future)
     def hooked_get_future(work: Any) -> Any:
         # The future's callbacks may change the output before any hook could read it.
-        _capture.forgo_output(work)
+        if not _reads_every_result:
+            _capture.forgo_output(work)
         return _get_future(work)
 
     other_wait = functools.partial(wait_for_other, wait)
-    work_class.wait = _capture.hook_work_wait(work_class, wait, other_wait, lambda: note_completed(True))
+    work_class.wait = _capture.hook_work_wait(work_class, wait, _is_completed, other_wait, lambda: note_completed(True))
     work_class.is_completed = hooked_is_completed
     work_class.get_future = hooked_get_future
-    os.register_at_fork(after_in_child=_capture.set_works_aside)
+    os.register_at_fork(after_in_child=_start_afresh)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from lockstep import _capture
 from lockstep.hooks.cache import remember
 from lockstep.hooks.descriptions import Description
+from lockstep.hooks.rerun import launch
 from lockstep.hooks.script_sites import current_script_site
 from lockstep.hooks.torch_distributed import completion
 from lockstep.hooks.torch_distributed.group_order import note_group
@@ -96,6 +97,14 @@ def _port_of(store: Any) -> Any:
     return getattr(store, "port", None)
 
 
+def _note_launch(rank: int, store: Any) -> None:
+    try:
+        if _capture.logs_answers():
+            launch.note(rank, _port_of(store), _world.joined_as is None)
+    except Exception as error:
+        report_once("detail", "How the rank was launched is not recorded", error)
+
+
 def open_group(
     name: str,
     member: int | None,
@@ -115,6 +124,7 @@ def open_group(
             _join(member, size)
         _world.generation += 1
         _world.identity = f"torch {_world.generation} {size} {_port_of(store)}"
+        _note_launch(member, store)
         ranks = range(size)
     parent = None if is_default else _world.group
     default_seat = (parent.member, parent.size) if parent else (member, size)

@@ -50,7 +50,8 @@ def register() -> None:
     for name, overload in overloads.items():
         if name in OPERATORS:
             kernels.add_collective(library, name, overload, OPERATORS[name])
-        elif name not in POINT_TO_POINT and "ProcessGroup" in str(overload._schema):
+        # In a rerun, only the messages that the hooks have missed get this far.
+        elif (settings["fed"] or name not in POINT_TO_POINT) and "ProcessGroup" in str(overload._schema):
             gap = f"Calls of {overload} are not recorded, because Lockstep does not know it."
             kernels.add_gap(library, name, overload, gap)
     library = _library(torch, "_c10d_functional")

@@ -95,7 +95,7 @@ def _runs_now(tensor: Any) -> bool:
     return not tensor.is_meta
 
 
-def _hook_method(method: Function, function: str, parameters: tuple[str, ...]) -> Function:
+def _hook_method(method: Function, function: str, parameters: tuple[str, ...], stand_in: Function | None) -> Function:
     has_peer = len(parameters) == 3
 
     @functools.wraps(method)
@@ -128,9 +128,8 @@ def _hook_method(method: Function, function: str, parameters: tuple[str, ...]) -
         address = address_of(tensor) if line.has_payload else 0
         # NCCL ignores tags.
         tag = 0 if line.is_queued else tag
-        work, message = _capture.post_message(
-            line.handle, peer, tag, group.world_ranks, address, method, (process_group, *args), kwargs
-        )
+        post = (stand_in, (function, tensor), {}) if stand_in else (method, (process_group, *args), kwargs)
+        work, message = _capture.post_message(line.handle, peer, tag, group.world_ranks, address, *post)
         if work is not None:
             _posted[work] = message, line.blocks, tensor if address else None, address
         return work
@@ -170,7 +169,10 @@ def note_completed(work: Any) -> None:
         _capture.complete_message(message, work, _address_if_unmoved(tensor, address))
 
 
-def install() -> None:
+def install(stand_in: Function | None) -> None:
+    """A stand-in for the back end gets the name of the blocking function, and the tensor."""
     process_group_class = sys.modules["torch"].distributed.ProcessGroup
     for name, (function, parameters) in _METHODS.items():
-        setattr(process_group_class, name, _hook_method(getattr(process_group_class, name), function, parameters))
+        setattr(
+            process_group_class, name, _hook_method(getattr(process_group_class, name), function, parameters, stand_in)
+        )

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 _LOSS = "Some of PyTorch's calls have no payload"
 
+_is_fed = _capture.settings()["fed"]
+
 
 class Data(NamedTuple):
     tensors: list[Any]
@@ -103,6 +105,16 @@ def _packed(data: Data) -> Any:
     return packed
 
 
+def _unpack(packed: Any, data: Data) -> None:
+    """As a back end does, it writes past autograd."""
+    raw_memory = data.side.array is not None and data.side.array.raw_memory
+    for tensor, piece in zip(data.tensors, packed.split([each.numel() * each.element_size() for each in data.tensors])):
+        if raw_memory or tensor.is_contiguous():
+            _bytes_of(tensor.data, True).copy_(piece)
+        else:
+            tensor.data.copy_(piece.clone().view(tensor.dtype).view(tensor.shape))
+
+
 def _extent_of(data: Data, packed: Any) -> Extent:
     return Extent(packed.data_ptr(), data.side._replace(array=None), data.peers, data.stream)
 
@@ -122,6 +134,7 @@ class Recording:
         self._on_completion: Data | None = None
         self._on_stream: Data | None = None
         self._is_on_stream = False
+        self.trouble: Exception | None = None
         try:
             sent, received = _data_of(operator, description, args, member, size)
             if sent is not None:
@@ -132,7 +145,11 @@ class Recording:
             elif received is not None and received.stream is not None and not (operator.coalesced or _is_coalescing()):
                 self._on_stream = received
         except Exception as error:
-            report_once("detail", _LOSS, error)
+            self._note_trouble(error)
+
+    def _note_trouble(self, error: Exception) -> None:
+        self.trouble = error
+        report_once("detail", _LOSS, error)
 
     @property
     def awaits_completion(self) -> bool:
@@ -146,7 +163,7 @@ class Recording:
                     boxed_work is None or sys.modules["torch"].distributed.Work.unbox(boxed_work) is None
                 )
         except Exception as error:
-            report_once("detail", _LOSS, error)
+            self._note_trouble(error)
 
     def end(self, has_completed: bool) -> None:
         data = self._on_stream if self._is_on_stream else self._on_completion if has_completed else None
@@ -154,6 +171,11 @@ class Recording:
         try:
             packed = None if data is None else _packed(data)
         except Exception as error:
-            report_once("detail", _LOSS, error)
+            self._note_trouble(error)
             data = None
         _capture.record_output(self._call, None if data is None else _extent_of(data, packed))
+        if _is_fed and data is not None:
+            try:
+                _unpack(packed, data)
+            except Exception as error:
+                self._note_trouble(error)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from lockstep import _capture
@@ -12,7 +13,7 @@ from lockstep._capture import call_unseen
 from lockstep.hooks.arrays import torch_dtype_name
 from lockstep.hooks.cache import remember
 from lockstep.hooks.descriptions import Array, Description, Side
-from lockstep.hooks.torch_distributed import groups, payload
+from lockstep.hooks.torch_distributed import completion, groups, payload
 from lockstep.hooks.torch_distributed.operations import (
     Operator,
     Signature,
@@ -27,7 +28,13 @@ if TYPE_CHECKING:
 
 _NO_KEYWORDS: dict[str, Any] = {}
 _with_payload = _capture.settings()["payload"]
+_is_fed = _capture.settings()["fed"]
 _descriptions: dict[int, Description] = {}
+
+
+def _fed_calls() -> Any:
+    """It can be imported only once PyTorch has been."""
+    return import_module("lockstep.hooks.rerun.torch_fed_calls")
 
 
 def _redispatch_of(overload: Any) -> tuple[Callable[..., Any], Any]:
@@ -116,10 +123,14 @@ def add_collective(library: Any, name: str, overload: Any, operator: Operator) -
                 _capture.call_at_end(open_call, recording.end, recording.awaits_completion)
             if group.guard is not None:
                 group.guard.check(description, waits)
-            result = call_unseen(redispatch, (keys & below, *args), _NO_KEYWORDS)
+            result = None if _is_fed else call_unseen(redispatch, (keys & below, *args), _NO_KEYWORDS)
         except BaseException as error:
             _capture.leave_operator(open_call, error)
             raise
+        if _is_fed:
+            waits = waits or not at.returns_work
+            work = _fed_calls().run_collective(open_call, description, recording, args[0], waits, caller).boxed()
+            return (None, work, (args[0], work))[len(overload._schema.returns)]
         if description.only_enqueued or not at.returns_work:
             if _with_payload and at.returns_work:
                 recording.note_queued(result[1] if type(result) is tuple else result)
@@ -139,7 +150,12 @@ def add_wait_tensor(library: Any, name: str, overload: Any) -> None:
     redispatch, below = _redispatch_of(overload)
 
     def kernel(keys: Any, tensor: Any) -> Any:
-        return _capture.wait_for_result(address_of(tensor), functools.partial(redispatch, keys & below, tensor))
+        if _is_fed:
+            _fed_calls().await_result(tensor)
+        result = _capture.wait_for_result(address_of(tensor), functools.partial(redispatch, keys & below, tensor))
+        if _capture.logs_answers():
+            completion.note_completed()
+        return result
 
     library.impl(name, kernel, with_keyset=True)
 
@@ -148,6 +164,8 @@ def add_gap(library: Any, name: str, overload: Any, gap: str) -> None:
     redispatch, below = _redispatch_of(overload)
 
     def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
+        if _is_fed:
+            _capture.cannot_feed(f"{overload} (its data is not recorded)")
         _capture.gap("untraced", gap)
         return redispatch(keys & below, *args, **kwargs)
 
