@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from python_hooks.pythons import record_mpi
 from replay.replaying import first_call, replay
 from support.jobs import LOCKSTEP, MPIS, PATIENCE_S, ROOT, check, lockstep, query
 
@@ -72,6 +73,17 @@ def test_a_finding_tells_which_elements_changed_while_the_data_is_kept(recorded,
     stripped = shutil.copy(recorded("spoiled"), tmp_path / "stripped.db")
     assert lockstep("strip", stripped).returncode == 0
     assert {comm: finding["values"] for comm, finding in findings_of(stripped).items()} == dict.fromkeys(SPOILED)
+
+
+@pytest.mark.parametrize("payload", ["hash", "full"])
+def test_a_corrected_collective_gives_the_index_in_its_array_or_in_its_part(trace, payload):
+    record_mpi(MPIS[0], trace, 2, Path(__file__).with_name("transposed_sums.py"), flags=("--payload", payload))
+    large, small = check(trace)["findings"]
+    assert large["values"]["first_index"] == [3, 2]
+    assert "element [20] of float64[30] in Allreduce" in small["message"] and small["values"] is None
+    if payload == "full":
+        assert np.argwhere(np.isnan(exported(trace))).tolist() == [[3, 2]]
+        assert np.argwhere(np.isnan(exported(trace, "--finding", small["id"]))).tolist() == [[20]]
 
 
 def test_diff_names_the_element(recorded):

@@ -33,7 +33,7 @@ public:
     Chooser(const BufferChoice& choice, const DataReader& read_data, const std::function<void(ChosenBuffer)>& visit)
         : choice_{choice}, read_data_{read_data}, visit_{visit} {}
 
-    // With the parts of a composite, if it has no data of its own.
+    // With the parts of a composite, if it has no data of its own; only the first with a NaN, if that is the fault.
     void take_calls_of(const Excerpt& verdict, const Finding& finding) {
         const Trace& trace = verdict.trace;
         note_comms(trace);
@@ -47,7 +47,13 @@ public:
             if (!call) continue;
             take(trace, call);
             if (payload_in(trace, call)) continue;
-            for (const CallRef part : parts_of(trace, call)) take(trace, part);
+            std::vector<CallRef> parts = parts_of(trace, call);
+            const auto at_fault = std::ranges::find_if(parts, [&](CallRef part) {
+                const Payload* const payload = payload_in(trace, part);
+                return finding.kind == Kind::non_finite && payload && payload->non_finite_count != 0;
+            });
+            if (at_fault != parts.end()) parts = {*at_fault};
+            for (const CallRef part : parts) take(trace, part);
         }
         for (const MessageRef message : messages_shown_by(trace, finding)) take(trace, message);
     }
