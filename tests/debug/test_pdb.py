@@ -59,6 +59,12 @@ def test_the_stack_is_the_programs_own_and_quit_ends_it_there(steps):
     assert "Traceback" not in result.stderr
 
 
+def test_step_passes_over_the_hooks(steps):
+    result = in_pdb(steps, "succeeds", commands=["step"] * 12)
+    assert_in_order(result.stdout, "-> doubled = ", "-> return doubled", "[4]", "-> MPI.COMM_WORLD.Allreduce(")
+    assert all(STEPS.name in line for line in result.stdout.splitlines() if "> " in line and "-> " not in line)
+
+
 def test_an_assignment_takes_effect(steps):
     result = in_pdb(steps, "succeeds", commands=["!total = np.array([50])", "continue"])
     assert "[100][8][12]" in result.stdout

@@ -15,21 +15,27 @@ from typing import Any
 from lockstep import _capture
 from lockstep.hooks import exceptions
 
-_OWN_MODULES = ("lockstep.hooks*", "lockstep._*")
+_OWN_MODULES = ("lockstep.hooks", "lockstep._")
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages")
 
 
 def _is_hook(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).startswith(tuple(name.rstrip("*") for name in _OWN_MODULES))
+    return str(frame.f_globals.get("__name__")).startswith(_OWN_MODULES)
 
 
 def _is_users(frame: FrameType) -> bool:
     file = frame.f_code.co_filename
     package = str(frame.f_globals.get("__name__")).partition(".")[0]
-    is_installed = file.startswith((sysconfig.get_path("stdlib") + os.sep, "<frozen")) or any(
+    is_installed = file.startswith((sysconfig.get_path("stdlib") + os.sep, "<")) or any(
         folder in _LIBRARY_FOLDERS for folder in file.split(os.sep)
     )
     return package == "__main__" or not (is_installed or package in ("lockstep", "torch"))
+
+
+def _works_for_hook(frame: FrameType | None) -> bool:
+    while frame is not None and not _is_hook(frame) and not _is_users(frame):
+        frame = frame.f_back
+    return frame is not None and _is_hook(frame)
 
 
 def _quit() -> None:
@@ -56,6 +62,9 @@ def _debugger() -> Any:
             users = [index for index, (frame, _) in enumerate(stack) if _is_users(frame)]
             return stack, users[-1] if users else len(stack) - 1
 
+        def stop_here(self, frame: FrameType) -> bool:
+            return super().stop_here(frame) and not _works_for_hook(frame)
+
         # Training scripts replace `print` to silence all ranks but one.
         def message(self, msg: str, end: str = "\n") -> None:
             self.stdout.write(f"{msg}{end}")
@@ -67,12 +76,12 @@ def _debugger() -> Any:
         def set_quit(self) -> None:
             _quit()
 
-    # They also redirect the streams, and multiprocessing closes a worker's input.
+    # A program may have redirected its streams, and multiprocessing closes a worker's input.
     is_plain = sys.stdin is sys.__stdin__ and sys.stdout is sys.__stdout__
     streams: dict[str, Any] = {}
     if not is_plain:
         streams = {"stdin": open(0, closefd=False), "stdout": open(1, "w", closefd=False)}  # noqa: SIM115
-    return Debugger(skip=_OWN_MODULES, **streams)
+    return Debugger(**streams)
 
 
 def _interact(frame: FrameType | None, traceback: TracebackType | None) -> None:
