@@ -95,6 +95,8 @@ def parts(parent, members):
 def split_by(rng, parent, function, choices, more=""):
     everyone = parent.group.everyone
     colours = {rank: rng.choice(choices) if rank != everyone[0] else choices[0] for rank in everyone}
+    # Between two groups, MPICH 4.0 makes a communicator that hangs if a side's first rank is left out.
+    colours |= dict.fromkeys(parent.group.remote[:1], choices[0])
     order = rng.sample(everyone, len(everyone))
     keys = {rank: key for key, rank in enumerate(order)}
     used = [colour for colour in dict.fromkeys(choices) if colour != "MPI_UNDEFINED"]

@@ -32,6 +32,8 @@ static void aliased(void) { MPI_Allreduce(out, out, 4, MPI_INT, MPI_SUM, MPI_COM
 
 static void no_such_root(void) { MPI_Gather(in, 2, MPI_INT, out, 2, MPI_INT, 4, MPI_COMM_WORLD); }
 
+static void no_such_root_on_one(void) { MPI_Bcast(in, 4, MPI_INT, me == 3 ? 4 : 1, MPI_COMM_WORLD); }
+
 static void leaked_request(void) {
     MPI_Request request;
     MPI_Ibcast(in, 4, MPI_INT, 0, MPI_COMM_WORLD, &request);
@@ -76,6 +78,7 @@ int main(int argc, char** argv) {
     FAULT(crossed_order);
     FAULT(aliased);
     FAULT(no_such_root);
+    FAULT(no_such_root_on_one);
     FAULT(leaked_request);
     FAULT(substitutes);
     MPI_Finalize();

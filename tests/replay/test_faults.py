@@ -10,6 +10,7 @@ from replay.replaying import (
     outcomes,
     patience_for,
     record,
+    refusal,
     replay,
     run_reproducer,
     says,
@@ -21,18 +22,22 @@ from support.jobs import FULL, MPIS, lockstep
 FAULTS = {
     "wrong_root": ({"wrong_result"}, "Gave rank 3 the majority's arguments"),
     "wrong_operation": ({"wrong_result"}, "int32[4] sum"),
-    "short_block": ({"error", "hang"}, "Gave rank 1 the majority's arguments"),
-    "on_half": ({"error", "wrong_result"}, "majority's arguments"),
-    "crossed_order": ({"hang"}, "one order"),
     "aliased": ({"error"}, "valid arguments"),
-    "no_such_root": ({"error"}, "root 0"),
+    "no_such_root_on_one": ({"error", "hang"}, "root 1"),
     "leaked_request": ({"wrong_result", "hang"}, "Added a Wait"),
     "count_empty_rank.c": ({"error", "hang"}, "Gave rank 3 the majority's arguments"),
     "dtype_same_width.c": ({"wrong_result"}, "Gave rank 2 the majority's arguments"),
     "stray_broadcast.c": ({"wrong_result", "error"}, "Dropped the stray Bcast #1"),
     "missing_rank_error_path.c": ({"hang"}, "on rank 0, with the majority's arguments"),
-    "comm_create_subset.c": ({"hang", "error"}, "majority's arguments"),
     "displs_overflow.c": ({"crash"}, "Gatherv"),
+}
+# These show again too, but the trace does not determine their fix.
+FAULTS |= {
+    "short_block": ({"error", "hang"}, None),
+    "on_half": ({"error", "wrong_result"}, None),
+    "crossed_order": ({"hang"}, None),
+    "no_such_root": ({"error"}, None),
+    "comm_create_subset.c": ({"hang", "error"}, None),
 }
 QUICK = {"wrong_root", "short_block", "crossed_order", "displs_overflow.c"}
 
@@ -40,17 +45,22 @@ QUICK = {"wrong_root", "short_block", "crossed_order", "displs_overflow.c"}
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in FAULTS]
 )
-def test_a_fault_shows_again_and_the_fix_cures_it(name, trace):
+def test_a_fault_shows_again_and_a_fix_cures_it(name, trace):
     # The two MPIs take turns.
     mpi = MPIS[list(FAULTS).index(name) % len(MPIS)]
     source, *arguments = [CASES / name] if name.endswith(".c") else [HERE / "faults.c", name]
     record(mpi, trace, source, *arguments)
     possible, change = FAULTS[name]
-    result = replay(trace, "--fixed", *patience_for(possible))
-    assert result["before"]["outcome"] in possible
-    assert result["before"]["cause"] == "program"
-    assert result["outcome"] == "clean"
-    assert says(result["changes"], change)
+    if change:
+        result = replay(trace, "--fixed", *patience_for(possible))
+        assert result["outcome"] == "clean"
+        assert says(result["changes"], change)
+        before = result["before"]
+    else:
+        assert "The fix lies in the program" in refusal(trace, "--fixed")
+        before = replay(trace, *patience_for(possible))
+    assert before["outcome"] in possible
+    assert before["cause"] == "program"
     if FULL:
         _, again = run_reproducer(mpi, emit(trace, "fault.c"), 4)
         assert first_finding(again) == first_finding(trace)

@@ -4,7 +4,7 @@ from support import jobs
 from support.waiting import wait_until
 
 
-def test_replay_shows_the_failure_and_replay_fixed_runs_clean(open_viewer, recorded, tmp_path):
+def test_replay_shows_the_failure_and_offers_no_fix_for_a_tie(open_viewer, recorded, tmp_path):
     viewer = open_viewer(recorded("uneven_exchange"))
     viewer.press("Replay", "tab")
     viewer.press("Replay")
@@ -17,9 +17,10 @@ def test_replay_shows_the_failure_and_replay_fixed_runs_clean(open_viewer, recor
     viewer.press("Back to the recorded trace")
     viewer.until(trace="uneven_exchange.db")
 
-    viewer.press("Replay fixed")
-    frame = viewer.until(lambda frame: frame.all("outcome"), replay="clean")
-    assert frame.says("As recorded") and frame.says("wrong result")
+    # One rank sends 3 and another expects 5, and either may be right.
+    viewer.find("disabled", "Replay fixed")
+    viewer.keys("shift+r")
+    viewer.sees("lockstep debug")
 
     viewer.keys("ctrl+s")
     viewer.type(f"{tmp_path}/again.c\n")
@@ -28,6 +29,14 @@ def test_replay_shows_the_failure_and_replay_fixed_runs_clean(open_viewer, recor
     viewer.keys("ctrl+q")
     assert jobs.finish(viewer.process).returncode == 0
     assert not list(tmp_path.glob("lockstep-viewer-*"))
+
+
+def test_replay_fixed_runs_clean(open_viewer, recorded):
+    viewer = open_viewer(recorded("short_batch"))
+    viewer.press("Replay", "tab")
+    viewer.press("Replay fixed")
+    frame = viewer.until(lambda frame: frame.all("outcome"), replay="clean")
+    assert frame.says("As recorded") and frame.says("Fixed")
 
 
 def test_edited_arguments_and_ranges_are_replayed(open_viewer, recorded):

@@ -16,8 +16,8 @@ std::optional<std::string> debug_command(const Trace& trace, const Finding& find
     const bool shows_ranks = !finding.groups.empty() && !finding.groups.back().ranks.empty();
     if (finding.suspects.empty() && !shows_ranks) return std::nullopt;
     const int32_t rank = (finding.suspects.empty() ? finding.groups.back().ranks : finding.suspects).front();
-    return "lockstep debug " + shell_quoted(trace_path) + " --rank " + std::to_string(rank) + " --finding " +
-           std::to_string(finding.id) + " -- PROGRAM";
+    return "lockstep debug " + shell_quoted(trace_path) + " --rank " + std::to_string(rank) +
+           (finding.id == 0 ? "" : " --finding " + std::to_string(finding.id)) + " -- PROGRAM";
 }
 
 std::string record_for_debug_command(const Trace& trace, int32_t rank, const std::string& more_options) {

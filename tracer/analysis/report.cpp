@@ -138,7 +138,9 @@ std::vector<std::string> next_steps(const Trace& trace, const Finding& finding, 
     const bool any_stacks =
         std::ranges::any_of(trace.processes, [](const Process& each) { return each.snapshot && !each.imported; });
     if (any_stacks && traits_of(finding.kind).is_outcome) commands.push_back("lockstep stacks " + path);
-    const bool has_call = finding.call && is_described(trace, finding.call);
+    const bool died_finalizing =
+        finding.kind == Kind::died_in_call && finding.call && trace.fingerprint(finding.call).op == Op::finalize;
+    const bool has_call = finding.call && is_described(trace, finding.call) && !died_finalizing;
     if ((has_call || names_message(finding)) && !agrees_so_far(finding))
         commands.push_back("lockstep replay " + path + " --finding " + std::to_string(finding.id));
     if (const auto debug = debug_command(trace, finding, trace_path)) commands.push_back(printable(*debug));

@@ -70,7 +70,8 @@ std::shared_ptr<const Excerpt> excerpt_for(const Options& options, const Checked
 }
 
 replay::Request request_of(const Options& options, const Trace& trace, const Analysis& analysis) {
-    replay::Request request{.selection = {.all = options.all}, .this_machine = options.launcher.empty()};
+    replay::Request request{
+        .selection = {.all = options.all}, .this_machine = options.launcher.empty(), .trace_path = options.trace};
     if (options.finding) request.selection.finding = positive("--finding", *options.finding);
     if (options.comm || options.seq) {
         request.selection.ranges = {
@@ -141,6 +142,7 @@ int replay_calls(Options options) {
     replay::Request request = as_recorded;
     request.fixed = options.fixed;
     const replay::PlanPtr plan = replay::make_plan(trace, analysis, request, read_data);
+    if (!options.emit.empty()) replay::confirm_fix(*plan, {});
     if (!options.emit.empty()) emit(*plan, options.emit, options.run);
     if (!options.emit.empty() && !options.json) return exit_clean;
 
@@ -150,6 +152,7 @@ int replay_calls(Options options) {
         replay::RunOptions unrecorded = options.run;
         unrecorded.trace_path.clear();
         before = run_until_signal(*replay::make_plan(trace, analysis, as_recorded, read_data), unrecorded);
+        replay::confirm_fix(*plan, *before);
     }
     const replay::Result result = run_until_signal(*plan, options.run);
     print((options.json ? replay::result_json : replay::result_text)(result, before ? &*before : nullptr));
@@ -164,7 +167,7 @@ Action declare(Arguments& arguments) {
                      "The calls of this communicator, by name or id; by default the world");
     arguments.option("--seq", options->seq, "N[-M]", "The call with this sequence number, or a range of them");
     arguments.flag("--all", options->all, "The whole run");
-    arguments.flag("--fixed", options->fixed, "Also run the calls with the fault corrected, and show before and after");
+    arguments.flag("--fixed", options->fixed, "Also run the calls with the fix that the finding determines, if any");
     arguments.option("--set", options->edits, "KEY=VALUE,...", "Change arguments by hand, as in rank=2,count=100");
     arguments.option("--ranks", options->ranks, "N", "Shrink the job to at most this many ranks");
     arguments.option("--emit", options->emit, "FILE",

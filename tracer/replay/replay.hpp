@@ -60,6 +60,7 @@ struct Request {
     bool fixed = false;
     int32_t most_ranks = 0;    // a larger job shrinks to this; 0 shrinks to a few if it is too large for one machine
     bool this_machine = true;  // false under a launcher: nothing shrinks unasked, and each rank has a node's memory
+    std::string trace_path;    // for the commands that a refusal suggests
 };
 
 // Usually TraceFile::read_data. Empty if there is no data.
@@ -70,6 +71,8 @@ struct Plan;
 using PlanPtr = std::shared_ptr<const Plan>;
 [[nodiscard]] PlanPtr make_plan(const Trace& trace, const Analysis& analysis, const Request& request,
                                 const DataReader& read_data = {});
+// Throws as make_plan would with `fixed`, if the selection's findings do not determine a fix. It makes no plan.
+void require_fix(const Trace& trace, const Analysis& analysis, const Request& request);
 
 // From the mildest to the gravest.
 enum class Outcome : uint8_t { clean, wrong_result, hang, error, crash };
@@ -122,7 +125,7 @@ struct RankResult {
 // What issues the calls: MPI, or torch.distributed.
 enum class Issuer : uint8_t { mpi, torch };
 
-enum class Cause : uint8_t { none, program, library };
+enum class Cause : uint8_t { none, program, library, replay };
 
 struct Result {
     Outcome outcome = Outcome::clean;  // the gravest of any rank
@@ -156,6 +159,8 @@ struct RunOptions {
 [[nodiscard]] Issuer issuer_for(const Plan& plan, const RunOptions& options);
 // Returns once no process of the job is left. For before and after, run a plan made without `fixed` and one with.
 [[nodiscard]] Result run(const Plan& plan, const RunOptions& options = {});
+// Throws if the fix only works around the library, and the run without it did not show the library at fault.
+void confirm_fix(const Plan& fixed, const Result& before);
 
 // Safe to print to a terminal. `before` is the run without the fix, if there was one.
 [[nodiscard]] std::string result_text(const Result& result, const Result* before = nullptr);

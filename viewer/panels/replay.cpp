@@ -27,8 +27,10 @@ void draw_controls(App& app, Rect row) {
     const bool busy = replayer.task() != nullptr;
     if (button_left(row, "Replay", busy ? Look::disabled : Look::primary)) start_replay(app, false);
     explain("Run these calls again with the recorded arguments (r)");
-    if (button_left(row, "Replay fixed", busy ? Look::disabled : Look::plain)) start_replay(app, true);
-    explain("Run them as recorded, then with the fault corrected (R)");
+    const std::string& no_fix = replayer.why_no_fix(session);
+    if (button_left(row, "Replay fixed", busy || !no_fix.empty() ? Look::disabled : Look::plain))
+        start_replay(app, true);
+    explain(no_fix.empty() ? "Run them as recorded, then with the fault corrected (R)" : capitalised(no_fix));
     if (button_right(row, "Save reproducer…", busy ? Look::disabled : Look::plain))
         app.show_dialog(Dialog::save_reproducer);
     explain("Write a stand-alone C or Python program that makes these calls (Ctrl+S)");

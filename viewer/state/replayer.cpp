@@ -54,6 +54,14 @@ std::vector<replay::ColumnRange> ranges_of_part(const Run& run, const Selection&
     return ranges;
 }
 
+replay::Selection calls_to_replay(ReplayScope scope, const Snapshot& snapshot, const Selection& selection) {
+    const Run& run = *snapshot.run;
+    if (scope == ReplayScope::finding) return {.finding = selection.finding};
+    if (scope == ReplayScope::calls) return {.ranges = selected_ranges(run, *snapshot.sheet, selection)};
+    if (run.part.is_whole()) return {.all = true};
+    return {.ranges = ranges_of_part(run, selection)};
+}
+
 std::vector<replay::Edit> parse_edits(const ArgumentEdits& edits, int32_t rank_count) {
     std::string text;
     for (const auto& [key, value] : {std::pair{"count", edits.count}, std::pair{"dtype", edits.dtype},
@@ -108,15 +116,30 @@ Replayer::Planner Replayer::planner(const Session& session) const {
     return [snapshot = session.status().snapshot, selection = session.selection(), chosen = scope(session),
             typed = edits, read_data = session.data_reader(), path = session.paths().front()](bool fixed) {
         const Run& run = *snapshot.run;
-        replay::Request request{.edits = parse_edits(typed, run.rank_count), .fixed = fixed};
-        if (chosen == ReplayScope::finding) request.selection.finding = selection.finding;
-        if (chosen == ReplayScope::calls) request.selection.ranges = selected_ranges(run, *snapshot.sheet, selection);
-        if (chosen == ReplayScope::all_shown && !run.part.is_whole())
-            request.selection.ranges = ranges_of_part(run, selection);
-        request.selection.all = chosen == ReplayScope::all_shown && run.part.is_whole();
+        const replay::Request request{.selection = calls_to_replay(chosen, snapshot, selection),
+                                      .edits = parse_edits(typed, run.rank_count),
+                                      .fixed = fixed,
+                                      .trace_path = path};
         const std::shared_ptr<const Excerpt> calls = excerpt_for(chosen, run, path);
         return replay::make_plan(calls->trace, calls->analysis, request, read_data);
     };
+}
+
+const std::string& Replayer::why_no_fix(const Session& session) {
+    const Snapshot& snapshot = session.status().snapshot;
+    const ReplayScope chosen = scope(session);
+    if (fix_.run.lock() == snapshot.run && fix_.selection == session.selection() && fix_.scope == chosen)
+        return fix_.refusal;
+    fix_ = {snapshot.run, session.selection(), chosen};
+    const Excerpt& calls = chosen == ReplayScope::finding ? *snapshot.run->verdict_owner : *snapshot.run->shown_owner;
+    try {
+        replay::require_fix(
+            calls.trace, calls.analysis,
+            {.selection = calls_to_replay(chosen, snapshot, fix_.selection), .trace_path = session.paths().front()});
+    } catch (const Error& refusal) {
+        fix_.refusal = refusal.what();
+    }
+    return fix_.refusal;
 }
 
 // Without a folder for it, a replay just goes unrecorded.
@@ -147,6 +170,7 @@ void Replayer::start(const Session& session, bool fixed) {
         };
         const replay::PlanPtr wanted = plan(fixed);
         if (fixed && !control.cancelled) outcome->before = run(*plan(false), 0, 0.5, "");
+        if (fixed && !control.cancelled) replay::confirm_fix(*wanted, *outcome->before);
         if (!control.cancelled) outcome->result = run(*wanted, fixed ? 0.5 : 0, fixed ? 0.5 : 1, trace_path);
     };
     task_ = std::make_unique<Task>(work, wake_);

@@ -37,6 +37,8 @@ public:
     // The user's choice if the selection allows it, else the nearest to it.
     [[nodiscard]] ReplayScope scope(const Session& session) const;
     [[nodiscard]] static bool allows(const Session& session, ReplayScope scope);
+    // Empty if there is a fix to try for what would be replayed.
+    [[nodiscard]] const std::string& why_no_fix(const Session& session);
 
     void start(const Session& session, bool fixed);
     void save_reproducer(const Session& session, const std::string& path);
@@ -58,6 +60,15 @@ private:
     [[nodiscard]] Planner planner(const Session& session) const;
     [[nodiscard]] std::string next_trace_path();
 
+    // The latest answer of why_no_fix, which is asked in every frame.
+    struct KnownFix {
+        std::weak_ptr<const Run> run;
+        Selection selection;
+        ReplayScope scope = ReplayScope::finding;
+        std::string refusal;
+    };
+
+    KnownFix fix_;
     Wake wake_;
     std::string folder_;
     int replays_ = 0;

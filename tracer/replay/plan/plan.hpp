@@ -69,7 +69,7 @@ inline constexpr int32_t own_tag = 32767;
 struct Call {
     int32_t rank = 0;
     uint32_t passed = no_id;  // in Plan::arguments; no_id if the rank leaves the call out
-    uint32_t right = no_id;   // the majority's arguments, which define the right result
+    uint32_t right = no_id;   // the agreed arguments, which define the right result
     uint32_t made = no_id;    // the communicator that a constructor gave this rank
     uint32_t site = no_id;
     CallRef origin;
@@ -126,6 +126,7 @@ struct Plan {
     std::optional<Kind> finding;  // the kind of finding that the plan should show
     bool orders_conflict = false;
     bool fixed = false;
+    std::string refusal_unless_library_fails;  // see confirm_fix
 
     [[nodiscard]] int32_t ranks() const { return static_cast<int32_t>(world_ranks.size()); }
     [[nodiscard]] std::span<const std::byte> bytes_of(DataRef ref) const { return data.subspan(ref.offset, ref.bytes); }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "replay/plan/plan.hpp"
+#include "replay/planner/grounds.hpp"
 #include "replay/planner/selection.hpp"
 #include "replay/replay.hpp"
 
@@ -21,6 +22,8 @@ public:
     std::vector<int32_t> ranks_to_reorder;
     // By collective: the one end of a faulty message that a finding blames.
     std::unordered_map<uint32_t, uint32_t> odd_ends;
+    // By collective: why its arguments do not show which ones were meant.
+    std::unordered_map<uint32_t, std::string_view> doubts;
 
     // Equal arguments get one id. It invalidates references to plan.arguments.
     uint32_t intern(Fingerprint arguments);
@@ -43,7 +46,8 @@ void apply_edits(Draft& draft, std::span<const Edit> edits, const Scope& scope);
 void shrink(Draft& draft, const Scope& scope, const Request& request);
 // Finds each collective's fault and its right arguments, and makes up the calls of ranks that have no record.
 void judge(Draft& draft);
-void apply_fixes(Draft& draft, const Request& request);
+// Throws where the trace does not determine a fix.
+void apply_fixes(Draft& draft, const Grounds& grounds, const Request& request);
 // Drops the steps of calls that no longer happen, and places those that were added.
 void settle_order(Draft& draft);
 // Keeps a message that is not at fault from hanging the replay, and makes the blocking ones block again.

@@ -277,11 +277,12 @@ private:
         const CallDetail* const detail = trace_.detail(origin);
         call.changes_input = detail != nullptr && detail->payload && detail->payload->input_changed;
 
-        const auto [entry, is_new] = runnable_.try_emplace(hash_of(context.fingerprint, comm, member), no_id);
+        const bool as_split = recorded.op == Op::comm_split_type && !splits_alike_here(comm, call);
+        const auto [entry, is_new] = runnable_.try_emplace(hash_of(context.fingerprint, comm, member, as_split), no_id);
         if (is_new) {
             const Seat seat = draft_.plan.comms[comm].seat(static_cast<int32_t>(member));
             Fingerprint arguments = runnable(recorded, seat, draft_);
-            if (arguments.op == Op::comm_split_type && !splits_alike_here(comm, call)) arguments.op = Op::comm_split;
+            if (as_split) arguments.op = Op::comm_split;
             entry->second = draft_.intern(std::move(arguments));
         }
         call.passed = entry->second;
@@ -351,6 +352,11 @@ private:
     void describe() {
         Plan& plan = draft_.plan;
         plan.title = scope_.title;
+        const auto grave = std::ranges::find_if(scope_.findings, [](const Finding* finding) {
+            return finding->severity == Severity::error ||
+                   (finding->severity == Severity::warning && traits_of(finding->kind).is_outcome);
+        });
+        if (grave != scope_.findings.end()) plan.finding = (*grave)->kind;
         if (scope_.finding != nullptr) plan.finding = scope_.finding->kind;
         for (const Process& process : trace_.processes) {
             if (process.world == scope_.world && plan.recorded_library.empty()) plan.recorded_library = process.library;

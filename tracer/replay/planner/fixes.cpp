@@ -6,6 +6,7 @@
 #include "model/error.hpp"
 #include "model/text.hpp"
 #include "replay/planner/arguments.hpp"
+#include "replay/planner/doubts.hpp"
 
 namespace lockstep::replay {
 namespace {
@@ -48,16 +49,18 @@ bool all_have_corrected_form(const Plan& plan, Collective& collective) {
 // it. False if the call is not of that kind.
 bool reduce_by_rows(Draft& draft, Collective& collective) {
     const std::span<Call> members = members_of(draft.plan, collective);
+    std::vector<Participant> meeting;
+    for (const Call& member : members) meeting.push_back({&draft.plan.arguments[member.passed]});
+    if (!differs_only_in_rows({meeting})) return false;
     std::vector<Fingerprint> calls;
     std::vector<int64_t> longest;
     for (const Call& member : members) {
         const Fingerprint& call = draft.plan.arguments[member.passed];
         const Fingerprint& right = draft.plan.arguments[member.right];
-        const Tensor* const array = call.op == Op::allreduce && call.send ? call.send->tensor.get() : nullptr;
-        if (array == nullptr || array->shape.empty() || array->elements() != call.send->count) return false;
+        const Tensor* const array = call.send ? call.send->tensor.get() : nullptr;
+        if (array == nullptr || array->elements() != call.send->count) return false;
         if (!call.send->type || call.send->type->identity != right.send->type->identity) return false;
         if (longest.empty()) longest = array->shape;
-        if (!std::ranges::equal(std::span{longest}.subspan(1), std::span{array->shape}.subspan(1))) return false;
         longest[0] = std::max(longest[0], array->shape[0]);
         calls.push_back({.op = Op::allreduce,
                          .api = Api::corrected,
@@ -127,31 +130,84 @@ void shorten_if_too_large(Draft& draft, Collective& collective, const Request& r
     }
 }
 
-void use_majority(Draft& draft, Collective& collective, const std::string& name) {
-    std::vector<int32_t> joined;
+// Some members must change, and the others show how.
+std::string_view arguments_of_others(const Plan& plan, const Collective& collective, size_t changed) {
+    const Fingerprint& call = *plan.any_arguments(collective);
+    const bool by_pairs = info(call.op).blocks != Blocks::equal || info(call.op).between_neighbors();
+    const bool are_most = 2 * changed < plan.comms[collective.comm].ranks.size();
+    return are_most && !by_pairs ? "the majority's arguments" : "arguments that match the others'";
+}
+
+void use_right_arguments(Draft& draft, Collective& collective, const std::string& name) {
     std::vector<int32_t> changed;
     std::string example;
     for (Call& call : members_of(draft.plan, collective)) {
         if (call.passed == call.right) continue;
         const Fingerprint& right = draft.plan.arguments[call.right];
-        if (call.happens() && changed.empty()) {
-            example = display_name(right.op, right.form) + " " + arguments_text(collective, right);
-        }
-        (call.happens() ? changed : joined).push_back(call.rank);
+        if (changed.empty()) example = display_name(right.op, right.form) + " " + arguments_text(collective, right);
+        changed.push_back(call.rank);
         call.passed = call.right;
     }
     if (example.ends_with(' ')) example.pop_back();
-    if (!joined.empty()) {
-        draft.change(fmt::format("Added {} on {}, with the majority's arguments.", name, draft.ranks_text(joined)));
-    }
-    if (changed.size() == collective.calls.size()) {
-        draft.change(fmt::format("Gave {} valid arguments: {}.", name, example));
-    } else if (!changed.empty()) {
+    const bool of_their_own = collective.fault == Kind::buffer_overlap || collective.fault == Kind::count_overflow ||
+                              collective.fault == Kind::op_on_derived_type;
+    if (!changed.empty()) {
         draft.change(
-            fmt::format("Gave {} the majority's arguments in {}: {}.", draft.ranks_text(changed), name, example));
+            fmt::format("Gave {} {} in {}: {}.", draft.ranks_text(changed),
+                        of_their_own ? "valid arguments" : arguments_of_others(draft.plan, collective, changed.size()),
+                        name, example));
     }
     if (collective.by_index) draft.change(fmt::format("Put the arrays of {} in C order.", name));
     collective.by_index = false;
+}
+
+// The members that make a call, or those that do not.
+std::vector<int32_t> ranks_that(bool make_it, const Plan& plan, Collective& collective) {
+    std::vector<int32_t> ranks;
+    for (const Call& call : members_of(plan, collective)) {
+        if (call.happens() == make_it) ranks.push_back(call.rank);
+    }
+    return ranks;
+}
+
+std::vector<int32_t> world_ranks_of(const Plan& plan, std::vector<int32_t> ranks) {
+    for (int32_t& rank : ranks) rank = plan.world_ranks[rank];
+    return ranks;
+}
+
+void drop_stray_call(Draft& draft, Collective& collective, const Grounds& grounds, const std::string& name) {
+    const std::vector<int32_t> callers = world_ranks_of(draft.plan, ranks_that(true, draft.plan, collective));
+    if (callers.empty()) return;
+    if (2 * callers.size() >= members_of(draft.plan, collective).size() && !grounds.blame(Kind::extra_call, callers)) {
+        throw Error{grounds.refusal(doubt_of_absence, callers.front())};
+    }
+    draft.change(fmt::format("Dropped the stray {} of {}.", name, draft.ranks_text(drop_calls(collective.calls))));
+}
+
+// A rank gets a call that it never made only if a finding says that it skipped it, or to try a fix of the others'
+// arguments. Otherwise the job stopped before the rank came, and so does the replay. False in that case.
+bool settle_absence(Draft& draft, Collective& collective, const Grounds& grounds, const std::string& name) {
+    const Plan& plan = draft.plan;
+    const std::vector<int32_t> absent = ranks_that(false, plan, collective);
+    if (absent.empty()) return true;
+    const std::span<Call> members = members_of(plan, collective);
+    if (grounds.blame(Kind::missing_rank, world_ranks_of(plan, absent)) &&
+        (draft.shrunk || 2 * absent.size() <= members.size())) {
+        draft.change(fmt::format("Added {} on {}, with {}.", name, draft.ranks_text(absent),
+                                 arguments_of_others(plan, collective, absent.size())));
+    } else if (collective.fault != Kind::missing_rank) {
+        draft.note(fmt::format("The job stopped before {} got to {}; a matching call stands in there.",
+                               draft.ranks_text(absent), name));
+    } else {
+        draft.note("Calls that only some ranks had got to when the job stopped were left out.");
+        drop_calls(members);
+        collective.fault.reset();
+        return false;
+    }
+    for (Call& call : members) {
+        if (!call.happens()) call.passed = call.right;
+    }
+    return true;
 }
 
 void fix_requests(Draft& draft, Collective& collective, const std::string& name) {
@@ -162,8 +218,10 @@ void fix_requests(Draft& draft, Collective& collective, const std::string& name)
     }
 }
 
-void fix(Draft& draft, Collective& collective, Kind fault, const Request& request) {
+void fix(Draft& draft, uint32_t id, const Grounds& grounds, const Request& request) {
     const Plan& plan = draft.plan;
+    Collective& collective = draft.plan.collectives[id];
+    const std::optional<Kind> fault = collective.fault;
     const std::string name = plan.name_of(collective);
     const std::vector<int32_t> outsiders =
         drop_calls(std::span{collective.calls}.subspan(plan.comms[collective.comm].ranks.size()));
@@ -171,12 +229,8 @@ void fix(Draft& draft, Collective& collective, Kind fault, const Request& reques
         draft.change(fmt::format("On {}, left out {}: with a Group, a call from outside does nothing.",
                                  draft.ranks_text(outsiders), name));
     }
-    if (collective.stray) {
-        const std::vector<int32_t> ranks = drop_calls(collective.calls);
-        if (!ranks.empty()) draft.change(fmt::format("Dropped the stray {} of {}.", name, draft.ranks_text(ranks)));
-        return;
-    }
-    if (plan.any_arguments(collective) == nullptr) return;
+    if (collective.stray) return drop_stray_call(draft, collective, grounds, name);
+    if (plan.any_arguments(collective) == nullptr || !settle_absence(draft, collective, grounds, name)) return;
     fix_requests(draft, collective, name);
     if (fault == Kind::count_overflow) shorten_if_too_large(draft, collective, request);
 
@@ -185,16 +239,21 @@ void fix(Draft& draft, Collective& collective, Kind fault, const Request& reques
         draft.change(
             fmt::format("Ran {} through the corrected all_reduce_indexed, with each rank's own number of rows.", name));
         draft.note("The trace does not hold the rows' indices, so each rank lists the first ones.");
+    } else if (const auto doubt = draft.doubts.find(id); doubt != draft.doubts.end()) {
+        if (draft.shrunk && doubt->second == doubt_of_a_tie) {
+            throw Error{"too few ranks are left to show which of them are right; keep more with --ranks"};
+        }
+        throw Error{grounds.refusal(doubt->second, plan.world_ranks[collective.calls.front().rank])};
     } else if (correctable &&
                (fault == Kind::layout_mismatch || fault == Kind::op_on_derived_type || fault == Kind::count_overflow)) {
         draft.change(fmt::format("Ran {} through the corrected {}.", name, correct(draft, collective)));
     } else {
-        use_majority(draft, collective, name);
+        use_right_arguments(draft, collective, name);
     }
 }
 
 // The trace shows a fix only where a finding blames one end, which then gets what the other has.
-void fix_message(Draft& draft, uint32_t id) {
+void fix_message(Draft& draft, uint32_t id, const Grounds& grounds) {
     Plan& plan = draft.plan;
     Collective& message = plan.collectives[id];
     const auto odd = draft.odd_ends.find(id);
@@ -214,14 +273,8 @@ void fix_message(Draft& draft, uint32_t id) {
         draft.change(fmt::format("Gave the {} of {} what its partner on {} has: {}.",
                                  odd->second == sending_end ? "send" : "receive", draft.ranks_text({&end.rank, 1}),
                                  draft.ranks_text({&other.rank, 1}), given));
-    } else if (message.focus) {
-        throw Error{
-            "the trace does not show what these sends and receives were meant to be, so there is no fix to try; it "
-            "lies in the program, as the finding's help says"};
     } else {
-        return draft.note(
-            "The trace does not show what some faulty sends and receives were meant to be, so their fix lies in the "
-            "program.");
+        throw Error{grounds.refusal(doubt_of_messages, plan.world_ranks[message.calls.front().rank])};
     }
     message.fault.reset();
 }
@@ -244,25 +297,34 @@ void correct_valid_calls(Draft& draft) {
 
 }  // namespace
 
-void apply_fixes(Draft& draft, const Request& request) {
+void apply_fixes(Draft& draft, const Grounds& grounds, const Request& request) {
     Plan& plan = draft.plan;
-    if (plan.finding == Kind::call_mismatch) {
-        throw Error{
-            "these are different calls, and the trace does not show who skipped what, so there is no fix to try"};
-    }
     plan.fixed = true;
-    bool all_valid = plan.finding != Kind::possible_deadlock;
+    bool has_fixes = grounds.blame(Kind::deadlock, {}) || grounds.blame(Kind::possible_deadlock, {});
+    if (has_fixes) draft.change("All ranks make their calls in one order.");
+    std::optional<int32_t> first_absent;
     for (uint32_t id = 0; id < plan.collectives.size(); ++id) {
         Collective& collective = plan.collectives[id];
         if (!collective.fault) continue;
-        all_valid = false;
-        collective.is_message ? fix_message(draft, id) : fix(draft, collective, *collective.fault, request);
+        if (collective.fault == Kind::missing_rank && !first_absent)
+            first_absent = ranks_that(false, plan, collective).front();
+        collective.is_message ? fix_message(draft, id, grounds) : fix(draft, id, grounds, request);
+        has_fixes = has_fixes || collective.is_message || collective.fault;
     }
-    if (all_valid) correct_valid_calls(draft);
-    const bool has_calls = !std::ranges::all_of(plan.collectives, &Collective::is_message);
-    if (plan.finding == Kind::deadlock && has_calls) draft.change("All ranks make their calls in one order.");
+    if (!has_fixes && first_absent) throw Error{grounds.refusal(doubt_of_absence, plan.world_ranks[*first_absent])};
+    if (!has_fixes) correct_valid_calls(draft);
+    plan.refusal_unless_library_fails = grounds.unless_the_library_fails(has_fixes);
+    for (const Finding* const finding : grounds.remaining()) {
+        draft.note(fmt::format("Finding {} ({}) remains; its fix lies in the program.", finding->id, finding->title));
+    }
     draft.ranks_to_reorder.resize(plan.ranks());
     std::iota(draft.ranks_to_reorder.begin(), draft.ranks_to_reorder.end(), 0);
+}
+
+void confirm_fix(const Plan& fixed, const Result& before) {
+    if (before.cause != Cause::library && !fixed.refusal_unless_library_fails.empty()) {
+        throw Error{fixed.refusal_unless_library_fails};
+    }
 }
 
 }  // namespace lockstep::replay

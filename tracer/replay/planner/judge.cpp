@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "model/hash.hpp"
+#include "replay/planner/doubts.hpp"
 #include "replay/planner/draft.hpp"
 #include "replay/planner/majority.hpp"
 #include "rules/compare.hpp"
@@ -15,6 +16,7 @@ struct Verdict {
     bool by_index = false;
     bool sizes_are_for_show = false;
     std::vector<uint32_t> right;
+    std::string_view doubt;
 };
 
 Verdict judge_arguments(Draft& draft, const Collective& collective) {
@@ -32,14 +34,23 @@ Verdict judge_arguments(Draft& draft, const Collective& collective) {
     const auto absent = std::ranges::count(calls, nullptr);
     if (absent == comm.size() || collective.stray) return verdict;
 
-    for (const Fault& fault : compare_calls({members, comm.first_group_size, !comm.dims.empty()})) {
+    const Meeting meeting{members, comm.first_group_size, !comm.dims.empty()};
+    std::vector<bool> is_suspect(comm.size());
+    for (const Fault& fault : compare_calls(meeting)) {
         if (fault.kind == Kind::layout_mismatch) verdict.by_index = true;
         if (!verdict.fault && (fault.severity == Severity::error || verdict.by_index)) verdict.fault = fault.kind;
+        if (fault.severity != Severity::error) continue;
+        for (const int32_t member : fault.suspects) is_suspect[member] = true;
     }
     if (!verdict.fault && absent == 0 && !verdict.sizes_are_for_show) return verdict;
-    std::vector<Fingerprint> right = majority_arguments(comm, calls);
+    RightArguments right = majority_arguments(comm, calls, is_suspect);
+    if (verdict.fault) {
+        verdict.doubt = doubt_about(meeting);
+        if (verdict.doubt.empty() && right.has_tied_amounts && !verdict.sizes_are_for_show)
+            verdict.doubt = doubt_of_a_tie;
+    }
     for (int32_t member = 0; member < comm.size(); ++member) {
-        verdict.right[member] = draft.intern(std::move(right[member]));
+        verdict.right[member] = draft.intern(std::move(right.by_member[member]));
     }
     return verdict;
 }
@@ -104,7 +115,8 @@ void judge_message(const Plan& plan, Collective& message) {
 void judge(Draft& draft) {
     std::unordered_map<uint64_t, Verdict> verdicts;
     std::vector<bool> stands_in(draft.plan.ranks());
-    for (Collective& collective : draft.plan.collectives) {
+    for (uint32_t id = 0; id < draft.plan.collectives.size(); ++id) {
+        Collective& collective = draft.plan.collectives[id];
         if (collective.is_message) {
             judge_message(draft.plan, collective);
             continue;
@@ -126,6 +138,7 @@ void judge(Draft& draft) {
             draft.note("Objects and ragged arrays were replayed as plain data of one size.");
         }
         if (verdict.fault == Kind::count_overflow) share_wrapped_count(draft.plan, collective);
+        if (!verdict.doubt.empty()) draft.doubts[id] = verdict.doubt;
         collective.by_index = verdict.by_index;
         collective.fault = verdict.fault ? verdict.fault : fault_of_callers(draft.plan, collective);
     }

@@ -14,20 +14,25 @@ namespace {
 template <typename Value>
 class Ballot {
 public:
-    void vote(uint64_t key, const Value& value) {
+    void vote(uint64_t key, const Value& value, bool by_suspect = false) {
         auto found = std::ranges::find(choices_, key, &Choice::key);
         if (found == choices_.end()) found = choices_.insert(found, {key, value});
-        ++found->votes;
+        ++(by_suspect ? found->votes.second : found->votes.first);
     }
     [[nodiscard]] Value winner(const Value& otherwise) const {
         return choices_.empty() ? otherwise : std::ranges::max_element(choices_, {}, &Choice::votes)->value;
+    }
+    [[nodiscard]] bool is_tied() const {
+        if (choices_.size() < 2) return false;
+        const auto most = std::ranges::max_element(choices_, {}, &Choice::votes)->votes;
+        return most.first == 0 || std::ranges::count(choices_, most, &Choice::votes) > 1;
     }
 
 private:
     struct Choice {
         uint64_t key;
         Value value;
-        int32_t votes = 0;
+        std::pair<int32_t, int32_t> votes{};  // the second counts the suspects'
     };
     std::vector<Choice> choices_;
 };
@@ -133,7 +138,8 @@ int32_t distinct_blocks(Op op, Side side, const Seat& seat) {
 
 using Ballots = std::map<uint64_t, Ballot<PeerBlock>>;
 
-Ballots vote_on_blocks(const PlannedComm& comm, std::span<const Fingerprint* const> calls, const Agreement& agreed) {
+Ballots vote_on_blocks(const PlannedComm& comm, std::span<const Fingerprint* const> calls, const Agreement& agreed,
+                       const std::vector<bool>& is_suspect) {
     Ballots ballots;
     for (const Side side : {Side::send, Side::recv}) {
         for (int32_t member = 0; member < comm.size(); ++member) {
@@ -145,7 +151,8 @@ Ballots vote_on_blocks(const PlannedComm& comm, std::span<const Fingerprint* con
                 const PeerBlock block = meant_block(call, *buffer_of(call, side), index, agreed);
                 const std::optional<uint64_t> key = block_key(comm, member, call, side, index);
                 const Signature content = signature_of(block);
-                if (key && block.count >= 0) ballots[*key].vote(hash_of(content.hash, content.elements), block);
+                if (key && block.count >= 0)
+                    ballots[*key].vote(hash_of(content.hash, content.elements), block, is_suspect[member]);
             }
         }
     }
@@ -198,9 +205,10 @@ void conform_side(Fingerprint& call, Side side, const PlannedComm& comm, int32_t
 
 }  // namespace
 
-std::vector<Fingerprint> majority_arguments(const PlannedComm& comm, std::span<const Fingerprint* const> calls) {
+RightArguments majority_arguments(const PlannedComm& comm, std::span<const Fingerprint* const> calls,
+                                  const std::vector<bool>& is_suspect) {
     const Agreement agreed = agree(comm, calls);
-    const Ballots ballots = vote_on_blocks(comm, calls, agreed);
+    const Ballots ballots = vote_on_blocks(comm, calls, agreed, is_suspect);
     std::vector<Fingerprint> right;
     for (int32_t member = 0; member < comm.size(); ++member) {
         Fingerprint call = same_operation(calls[member], *agreed.model) ? *calls[member] : *agreed.model;
@@ -217,7 +225,7 @@ std::vector<Fingerprint> majority_arguments(const PlannedComm& comm, std::span<c
         }
         right.push_back(call.api == Api::corrected ? corrected_form(std::move(call)) : std::move(call));
     }
-    return right;
+    return {std::move(right), std::ranges::any_of(ballots, [](const auto& entry) { return entry.second.is_tied(); })};
 }
 
 }  // namespace lockstep::replay

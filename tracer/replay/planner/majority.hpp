@@ -7,10 +7,15 @@
 
 namespace lockstep::replay {
 
-// Valid arguments for every member that agree with each other, and are the majority's wherever ranks differ. On a tie,
-// a sender prevails over a receiver, and a lower rank over a higher. `calls` is null where a member makes none; at
-// least one must.
-[[nodiscard]] std::vector<Fingerprint> majority_arguments(const PlannedComm& comm,
-                                                          std::span<const Fingerprint* const> calls);
+struct RightArguments {
+    std::vector<Fingerprint> by_member;
+    bool has_tied_amounts = false;
+};
+
+// Valid arguments for every member that agree with each other, and are the majority's wherever ranks differ. On an
+// amount, a suspect's vote counts only where no other member has a say. On a tie, a sender prevails over a receiver,
+// and a lower rank over a higher. `calls` is null where a member makes none; at least one must.
+[[nodiscard]] RightArguments majority_arguments(const PlannedComm& comm, std::span<const Fingerprint* const> calls,
+                                                const std::vector<bool>& is_suspect);
 
 }  // namespace lockstep::replay

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "replay/planner/doubts.hpp"
 #include "replay/planner/draft.hpp"
 
 namespace lockstep::replay {
@@ -48,13 +49,20 @@ void choose_sources(Plan& plan) {
 }  // namespace
 
 PlanPtr make_plan(const Trace& trace, const Analysis& analysis, const Request& request, const DataReader& read_data) {
-    const Scope scope = select_calls(trace, analysis, request.selection);
+    const Scope scope = select_calls(trace, analysis, request);
+    std::optional<Grounds> grounds;
+    if (request.fixed) grounds.emplace(trace, analysis, scope, request);
     Draft draft = extract(trace, analysis, scope, request);
     apply_edits(draft, request.edits, scope);
     align_starts_with_requests(draft);
     shrink(draft, scope, request);
     judge(draft);
-    if (request.fixed) apply_fixes(draft, request);
+    if (grounds) {
+        apply_fixes(draft, *grounds, request);
+    } else if (std::ranges::any_of(draft.doubts, [](const auto& entry) { return entry.second == doubt_of_a_tie; })) {
+        draft.note(
+            "Nothing shows which of the ranks that disagree are right, so the expected values are those of one side.");
+    }
     align_starts_with_requests(draft);
     settle_order(draft);
     settle_waits(draft);

@@ -7,6 +7,7 @@
 
 #include "analysis/message_fields.hpp"
 #include "model/error.hpp"
+#include "replay/planner/grounds.hpp"
 
 namespace lockstep::replay {
 namespace {
@@ -179,12 +180,6 @@ Scope scope_of_finding(const Trace& trace, const Analysis& analysis, const Findi
     add_calls_of(finding, trace, analysis, scope);
     add_outsiders_of(finding, trace, analysis, scope);
     if (finding.kind == Kind::possible_deadlock && names_message(finding)) add_cycle(trace, analysis, scope);
-    if (finding.kind == Kind::rank_failed || finding.kind == Kind::stalled_rank) {
-        throw Error{
-            fmt::format("finding {} lies in the program's own code, which replay does not run; `lockstep stacks` shows "
-                        "where, and --all replays the calls before it",
-                        finding.id)};
-    }
     scope.focus = scope.ranges;
     if (finding.comm != no_id && finding.column != no_id) {
         scope.focus = {{finding.comm, finding.column, finding.column}};
@@ -288,11 +283,18 @@ ColumnRange find_range(const Trace& trace, const Analysis& analysis, std::string
                             alignment.seq_of(trace, 0), alignment.seq_of(trace, alignment.columns() - 1))};
 }
 
-Scope select_calls(const Trace& trace, const Analysis& analysis, const Selection& selection) {
+Scope select_calls(const Trace& trace, const Analysis& analysis, const Request& request) {
+    const Selection& selection = request.selection;
     if (selection.all) return scope_of_run(trace, analysis);
     if (!selection.ranges.empty()) return scope_of_ranges(trace, analysis, selection.ranges);
-    return scope_of_finding(trace, analysis,
-                            selection.finding != 0 ? find_finding(analysis, selection.finding) : first_fault(analysis));
+    const Finding& finding = selection.finding != 0 ? find_finding(analysis, selection.finding) : first_fault(analysis);
+    if (finding.kind == Kind::rank_failed || finding.kind == Kind::stalled_rank) {
+        throw Error{
+            fmt::format("finding {} lies in the program's own code, which replay does not run; `lockstep stacks` shows "
+                        "where, and --all replays the calls before it. {}",
+                        finding.id, pointer_to_program(trace, finding, request))};
+    }
+    return scope_of_finding(trace, analysis, finding);
 }
 
 }  // namespace lockstep::replay

@@ -21,7 +21,7 @@ struct Scope {
     std::vector<Hold> cycle;  // of a possible deadlock with messages in it
 };
 
-[[nodiscard]] Scope select_calls(const Trace& trace, const Analysis& analysis, const Selection& selection);
+[[nodiscard]] Scope select_calls(const Trace& trace, const Analysis& analysis, const Request& request);
 
 // The column that shows a call, or the composite that it is a part of. Its comm is no_id if there is none.
 [[nodiscard]] ColumnRange column_of(const Trace& trace, const Analysis& analysis, CallRef call);

@@ -180,12 +180,16 @@ std::string clean_verdict(const Plan& plan, const Result& result, std::optional<
         return fmt::format("Every result is right, so the finding ({}) does not show in these calls alone.",
                            fault_text(*plan.finding));
     }
+    const auto is_idle = [](const RankResult& rank) { return rank.calls_done + rank.messages_done == 0; };
+    if (std::ranges::all_of(result.ranks, is_idle)) return "No call is left to run.";
     if (like > 0) return fmt::format("Every result is right, and all {} that were recorded match.", like);
     return "Every result is right.";
 }
 
 void give_verdict(const Plan& plan, const Observation& seen, Result& result) {
-    const std::optional<Kind> fault = fault_reached(plan, seen);
+    std::optional<Kind> fault = fault_reached(plan, seen);
+    // A rank that failed, or that waits elsewhere, has skipped nothing.
+    if (fault == Kind::missing_rank && plan.finding && traits_of(*plan.finding).is_outcome) fault = plan.finding;
     if (result.outcome == Outcome::clean) {
         result.verdict = clean_verdict(plan, result, fault);
     } else if (fault) {

@@ -53,9 +53,8 @@ Json json_of(const RankResult& rank) {
 Json json_of(const Result& result) {
     Json json;
     json["outcome"] = outcome_name(result.outcome);
-    json["cause"] = text_or_null(result.cause == Cause::none      ? ""
-                                 : result.cause == Cause::program ? "program"
-                                                                  : "library");
+    constexpr const char* causes[] = {"", "program", "library", "replay"};
+    json["cause"] = text_or_null(causes[static_cast<size_t>(result.cause)]);
     json["title"] = result.title;
     json["verdict"] = result.verdict;
     json["backend"] = result.issuer == Issuer::mpi ? "mpi" : "torch";

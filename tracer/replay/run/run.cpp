@@ -12,6 +12,7 @@
 #include "replay/run/issuers.hpp"
 #include "replay/run/launcher.hpp"
 #include "replay/run/outcomes.hpp"
+#include "replay/run/second_look.hpp"
 #include "store/fold.hpp"
 #include "store/trace_file.hpp"
 
@@ -170,6 +171,7 @@ Result run(const Plan& plan, const RunOptions& options) {
     result.trace_path = options.trace_path;
     // This fills the trace's view of findings.
     if (!options.trace_path.empty()) static_cast<void>(TraceFile{options.trace_path});
+    if (result.cause == Cause::library) confirm_blame(plan, options, folder.path(), result);
     return result;
 }
 
