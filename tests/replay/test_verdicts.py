@@ -158,10 +158,11 @@ def test_so_does_their_reproducer(mpi, between_groups, name):
     assert reductions(trace) == reductions(between_groups)
 
 
-def test_a_fault_of_the_replays_own_is_not_blamed_on_the_library(mpi, between_groups):
+def test_a_fault_of_the_replays_own_is_not_blamed_on_the_library(mpi, between_groups, trace):
     """Open MPI hangs in the constructor, and MPICH returns a null communicator."""
     wrong_group = mpi.compile(HERE / "wrong_group.c", "-shared", "-fPIC")
-    result = replay(between_groups, "--all", "--timeout", 2, env={"LD_PRELOAD": wrong_group})
+    flags = ["-o", trace, "--timeout", 5] if mpi.abi == "openmpi" else []
+    result = replay(between_groups, "--all", *flags, env={"LD_PRELOAD": wrong_group})
     assert result["outcome"] != "clean"
     assert result["cause"] == "replay"
     assert result["verdict"].startswith("The replay itself went wrong")

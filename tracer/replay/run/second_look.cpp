@@ -63,6 +63,12 @@ void confirm_blame(const Plan& plan, const RunOptions& options, const std::strin
                 return;
             }
             result.notes.emplace_back("The replay ran a second time, to record and check its own calls.");
+            if (again.outcome == Outcome::clean) {
+                result.verdict = fmt::format(
+                    "The calls are valid, and a second run was clean. So the library ({}) may fail only at times, or "
+                    "the machine was too busy for the timeout.",
+                    result.library);
+            }
         }
         objection = objection_to(recorded.trace_path);
     } catch (const Error& error) {
