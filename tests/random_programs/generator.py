@@ -29,7 +29,11 @@ def library_gets_it_wrong(mpi, call):
     """Valid calls on which Open MPI 4.1 or MPICH 4.0 crashes or delivers wrong data, with or without a tracer."""
     alone = any(len(group.everyone) == 1 for group in call.comm.groups)
     if mpi.abi == "openmpi":
-        return alone and call.name == "Alltoallw"
+        # With a request, it reads a datatype for each neighbour, however few the ranks are.
+        overreads = call.form != "blocking" and any(
+            len(neighbors) > len(group.ranks) for group in call.comm.groups for neighbors in group.sources.values()
+        )
+        return (alone or overreads) and call.name == "Alltoallw"
     if call.form != "blocking" and any(group.remote for group in call.comm.groups):
         return True
     derived = any(index % LAYOUTS for each in call.by_rank for index in each.send.types + each.recv.types)
