@@ -68,11 +68,16 @@ std::vector<FindingPlace> FindingPlaces::of(const Finding& finding) const {
     const Path own = finding.site != no_id ? path_of(verdict_.trace, finding.site, no_id)
                      : finding.call        ? path_of(verdict_.trace, finding.call)
                                            : Path{};
+    // The call may be one that the suspects missed.
+    const bool at_fault =
+        finding.site != no_id ||
+        (finding.call && std::ranges::binary_search(finding.suspects, verdict_.trace.rank(finding.call)));
     for (const Path& path : {own, start_of_delay(finding)}) {
         const auto is_there = [&](const FindingPlace& place) {
             return place.path.site->line == path.site->line && place.path.site->file == path.site->file;
         };
-        if (path.site && std::ranges::none_of(places, is_there)) places.insert(places.begin(), {nullptr, true, path});
+        if (path.site && std::ranges::none_of(places, is_there))
+            places.insert(places.begin(), {nullptr, at_fault, path});
     }
     return places;
 }

@@ -24,11 +24,8 @@ std::vector<std::string> cells_of(const Trace& trace, CallRef call) {
     std::vector<std::string> cells = argument_cells(trace, call, fields);
     cells.insert(cells.begin(), fields[Field::operation]);
     cells.push_back(site_and_callers(trace, call));
-    if (const Process& process = trace.processes[call.process]; process.exits_known && !trace.exit_ns(call))
-        cells.back() += return_may_be_lost(process, call.index) ? "  (no return in the trace)"
-                        : !trace.followed(call)                 ? "  (never returned)"
-                        : has_started(trace, call)              ? "  (started, not finished)"
-                                                                : "  (queued, not finished)";
+    if (const std::string_view state = unfinished_text(trace, call); !state.empty())
+        cells.back() += "  (" + std::string{state} + ")";
     return cells;
 }
 
@@ -229,6 +226,14 @@ bool may_have_wanted_calls(const std::map<int64_t, NumberSet::Run>& seqs, const 
 
 bool ListingOptions::has_rank(int32_t rank) const {
     return ranks.empty() || std::ranges::any_of(ranks, [&](NumberRange range) { return range.contains(rank); });
+}
+
+std::string_view unfinished_text(const Trace& trace, CallRef call) {
+    const Process& process = trace.processes[call.process];
+    if (!process.exits_known || trace.exit_ns(call)) return "";
+    if (return_may_be_lost(process, call.index)) return "no return in the trace";
+    if (!trace.followed(call)) return "never returned";
+    return has_started(trace, call) ? "started, not finished" : "queued, not finished";
 }
 
 std::string column_number(const Trace& trace, CommId comm, const Alignment& alignment, uint32_t column) {

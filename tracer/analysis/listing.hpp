@@ -27,6 +27,9 @@ struct ListingOptions {
     [[nodiscard]] bool has_rank(int32_t rank) const;
 };
 
+// "never returned" or "queued, not finished"; empty for a call that has finished, or of which that is not known.
+[[nodiscard]] std::string_view unfinished_text(const Trace& trace, CallRef call);
+
 // "#5". A composite whose parts go elsewhere uses up no number, so the calls that follow it are "#5.1" and "#5.2".
 [[nodiscard]] std::string column_number(const Trace& trace, CommId comm, const Alignment& alignment, uint32_t column);
 

@@ -57,20 +57,11 @@ std::vector<std::vector<std::string>> row_cells(const Trace& trace, const Findin
 
 // Carets under the first difference of a row from the reference, whole words and numbers at a time.
 std::vector<std::string> caret_cells(const std::vector<std::string>& reference, const std::vector<std::string>& row) {
-    const auto in_word = [](char letter) {
-        return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
-    };
     for (size_t column = 1; column < std::min(reference.size(), row.size()) && row.size() > 2 && reference.size() > 2;
          ++column) {
         const std::string ours = printable(row[column]), theirs = printable(reference[column]);
         if (ours == theirs || ours.empty()) continue;
-        size_t first = std::ranges::mismatch(ours, theirs).in1 - ours.begin();
-        size_t end = ours.size() -
-                     (std::mismatch(ours.rbegin(), ours.rend(), theirs.rbegin(), theirs.rend()).first - ours.rbegin());
-        first = std::min(first, ours.size() - 1);
-        end = std::max(end, first);
-        while (first > 0 && in_word(ours[first - 1])) --first;
-        while (end < ours.size() && (end == first || in_word(ours[end]))) ++end;
+        const auto [first, end] = differing_words(ours, theirs);
         std::vector<std::string> cells(column + 1);
         cells.back() = std::string(text_width(ours.substr(0, first)), ' ') +
                        std::string(text_width(ours.substr(first, end - first)), '^');
@@ -79,10 +70,9 @@ std::vector<std::string> caret_cells(const std::vector<std::string>& reference, 
     return {};
 }
 
-std::string groups_text(const Trace& trace, const Finding& finding, bool colour) {
+void add_rows(const Trace& trace, const Finding& finding, FindingParts& parts) {
     // Suspects come last, and must not be the ones that are cut.
-    std::vector<RankGroup> groups;
-    size_t shown[2] = {}, hidden_ranks = 0;
+    size_t shown[2] = {};
     const auto suspect_groups = static_cast<size_t>(
         std::ranges::count_if(finding.groups, [&](const RankGroup& group) { return is_suspect(finding, group); }));
     const size_t room[2] = {most_rows - std::min(suspect_groups, most_rows - 4), most_rows - 4};
@@ -90,19 +80,24 @@ std::string groups_text(const Trace& trace, const Finding& finding, bool colour)
         if (!group.stack.empty()) continue;
         const bool suspect = is_suspect(finding, group);
         if (++shown[suspect] <= room[suspect]) {
-            groups.push_back(group);
+            parts.groups.push_back(group);
         } else {
-            hidden_ranks += group.ranks.size();
+            parts.hidden_ranks += group.ranks.size();
         }
     }
-    const std::vector<std::vector<std::string>> cells = row_cells(trace, finding, groups);
+    parts.cells = row_cells(trace, finding, parts.groups);
+    parts.rows_should_agree = traits_of(finding.kind).rows_should_agree && finding.call &&
+                              info(trace.fingerprint(finding.call).op).blocks == Blocks::equal;
+}
+
+std::string groups_text(const Finding& finding, const FindingParts& parts, bool colour) {
+    const std::vector<RankGroup>& groups = parts.groups;
     TextTable table;
-    for (size_t row = 0; row < groups.size(); ++row) table.add(cells[row], is_suspect(finding, groups[row]) ? "1" : "");
-    if (hidden_ranks > 0) table.add({"and " + counted(static_cast<int64_t>(hidden_ranks), "more rank")});
-    const bool rows_should_agree = traits_of(finding.kind).rows_should_agree && finding.call &&
-                                   info(trace.fingerprint(finding.call).op).blocks == Blocks::equal;
-    if (rows_should_agree && hidden_ranks == 0 && groups.size() > 1 && is_suspect(finding, groups.back())) {
-        std::vector<std::string> carets = caret_cells(cells.front(), cells.back());
+    for (size_t row = 0; row < groups.size(); ++row)
+        table.add(parts.cells[row], is_suspect(finding, groups[row]) ? "1" : "");
+    if (parts.hidden_ranks > 0) table.add({"and " + counted(static_cast<int64_t>(parts.hidden_ranks), "more rank")});
+    if (parts.rows_should_agree && parts.hidden_ranks == 0 && groups.size() > 1 && is_suspect(finding, groups.back())) {
+        std::vector<std::string> carets = caret_cells(parts.cells.front(), parts.cells.back());
         if (!carets.empty()) table.add(std::move(carets), std::string{style_of(finding.severity)});
     }
     return table.text("  ", colour);
@@ -165,7 +160,7 @@ std::string summary_text(const Trace& trace, const Analysis& analysis, const Rep
     if (consequences > 0 && !options.all) text += "; --all adds " + counted(consequences, "consequence");
     if (const int64_t hidden = suppressed_count(analysis); hidden > 0)
         text += "; " + counted(hidden, "finding") + " suppressed";
-    return sentence(text) + "\n";
+    return sentence(text);
 }
 
 // "in no collective; is sleeping at halo.c:13 in relax"
@@ -202,17 +197,25 @@ int64_t suppressed_count(const Analysis& analysis) {
     return std::ranges::count(analysis.suppressed, 0, &Finding::follows);
 }
 
-std::string finding_text(const Trace& trace, const Finding& finding, const ReportOptions& options) {
-    std::string text =
-        styled(std::string{severity_name(finding.severity)} + ":", style_of(finding.severity), options.colour) + " " +
-        styled(printable(finding.title), "1", options.colour) + "\n";
-    text += groups_text(trace, finding, options.colour) + stacks_text(trace, finding, options.colour);
-    const auto line = [&](const std::string& words) { text += "  " + printable(words) + "\n"; };
-    // Two shapes above each other say it all.
-    const bool rows_say_it =
-        finding.kind == Kind::shape_mismatch && finding.call && info(trace.fingerprint(finding.call).op).reduces();
-    if (!rows_say_it && !finding.message.empty()) line(finding.message);
-    for (const std::string& note : finding.notes) line(note);
+std::pair<size_t, size_t> differing_words(std::string_view ours, std::string_view theirs) {
+    // A character of several bytes is never parted.
+    const auto in_word = [](unsigned char letter) {
+        return std::isalnum(letter) != 0 || letter == '_' || letter > 0x7f;
+    };
+    size_t first = std::ranges::mismatch(ours, theirs).in1 - ours.begin();
+    size_t end =
+        ours.size() - (std::mismatch(ours.rbegin(), ours.rend(), theirs.rbegin(), theirs.rend()).first - ours.rbegin());
+    first = std::min(first, ours.size() - 1);
+    end = std::max(end, first);
+    while (first > 0 && in_word(ours[first - 1])) --first;
+    while (end < ours.size() && (end == first || in_word(ours[end]))) ++end;
+    return {first, end};
+}
+
+FindingParts finding_parts(const Trace& trace, const Finding& finding, const ReportOptions& options) {
+    FindingParts parts{.remarks = finding.notes};
+    add_rows(trace, finding, parts);
+    const auto line = [&](std::string words) { parts.remarks.push_back(std::move(words)); };
     if (finding.repeats > 0) {
         const bool all_seen =
             std::ranges::all_of(trace.processes, [](const Process& each) { return each.losses.empty(); });
@@ -224,12 +227,32 @@ std::string finding_text(const Trace& trace, const Finding& finding, const Repor
         line("This is in world " + std::to_string(finding.world) + " of the run.");
     }
     if (finding.follows != 0) line("This follows from finding " + std::to_string(finding.follows) + ".");
-    text += "  " + styled("help:", "1;32", options.colour) + " " + printable(finding.help) + "\n";
     const bool is_grave = finding.severity == Severity::error || agrees_so_far(finding);
-    if (options.trace_path.empty() || !is_grave || finding.follows != 0) return text;
-    for (const std::string& command : next_steps(trace, finding, options.trace_path))
+    if (!options.trace_path.empty() && is_grave && finding.follows == 0)
+        parts.commands = next_steps(trace, finding, options.trace_path);
+    return parts;
+}
+
+std::string finding_text(const Trace& trace, const Finding& finding, const ReportOptions& options) {
+    const FindingParts parts = finding_parts(trace, finding, options);
+    std::string text =
+        styled(std::string{severity_name(finding.severity)} + ":", style_of(finding.severity), options.colour) + " " +
+        styled(printable(finding.title), "1", options.colour) + "\n";
+    text += groups_text(finding, parts, options.colour) + stacks_text(trace, finding, options.colour);
+    const auto line = [&](const std::string& words) { text += "  " + printable(words) + "\n"; };
+    // Two shapes above each other say it all.
+    const bool rows_say_it =
+        finding.kind == Kind::shape_mismatch && finding.call && info(trace.fingerprint(finding.call).op).reduces();
+    if (!rows_say_it && !finding.message.empty()) line(finding.message);
+    for (const std::string& remark : parts.remarks) line(remark);
+    text += "  " + styled("help:", "1;32", options.colour) + " " + printable(finding.help) + "\n";
+    for (const std::string& command : parts.commands)
         text += "  " + styled("next:", "1;32", options.colour) + " " + command + "\n";
     return text;
+}
+
+std::string summary_sentence(const Trace& trace, const Analysis& analysis) {
+    return summary_text(trace, analysis, {.all = true});
 }
 
 std::string report_text(const Trace& trace, const Analysis& analysis, const ReportOptions& options) {
@@ -240,7 +263,7 @@ std::string report_text(const Trace& trace, const Analysis& analysis, const Repo
     const bool explained = analysis.count(Severity::error) > 0 ||
                            std::ranges::count(analysis.findings, Kind::died_in_call, &Finding::kind) > 0;
     if (!explained) text += bad_endings_text(trace, analysis);
-    return text + summary_text(trace, analysis, options);
+    return text + summary_text(trace, analysis, options) + "\n";
 }
 
 std::string standstill_text(const Trace& trace, const Analysis& analysis) {

@@ -8,6 +8,7 @@
 
 #include "cli/command.hpp"
 #include "cli/export_arrays.hpp"
+#include "cli/export_page.hpp"
 #include "cli/open_trace.hpp"
 #include "model/error.hpp"
 #include "model/text.hpp"
@@ -20,10 +21,12 @@ struct Options {
     std::string format;
     std::string output = "-";
     bool messages = false;
+    PageOptions page;
     ArrayOptions arrays;
 };
 
-void write_export(const CheckedRun& run, const Options& options, std::FILE* stream, const std::string& name) {
+void write_export(OpenedTrace& opened, const Options& options, std::FILE* stream, const std::string& name) {
+    const CheckedRun& run = opened.run();
     const auto fail = [&] { throw Error{"cannot write " + name + ": " + std::strerror(errno)}; };
     if (stream == nullptr) fail();
     const TextSink sink = [&](std::string_view text) {
@@ -35,6 +38,8 @@ void write_export(const CheckedRun& run, const Options& options, std::FILE* stre
             sink(printable(row.substr(0, row.size() - 1)) + "\n");
         };
         (options.messages ? export_messages_csv : export_csv)(run, isatty(fileno(stream)) != 0 ? to_terminal : sink);
+    } else if (options.format == "html") {
+        export_page(opened, options.trace, options.page, sink);
     } else {
         export_perfetto(run, sink);
     }
@@ -42,10 +47,10 @@ void write_export(const CheckedRun& run, const Options& options, std::FILE* stre
 }
 
 int run_export(const Options& options) {
-    if (options.format.empty()) throw Error{"say which format: --to perfetto, --to csv or --to npy"};
-    if (options.format != "npy" && options.arrays.any())
-        throw Error{"only --to npy can choose a part of the trace; the other formats hold all of it"};
-    OpenedTrace opened{options.trace};
+    if (options.format.empty()) throw Error{"say which format: --to html, --to perfetto, --to csv or --to npy"};
+    if (options.format != "npy" && options.arrays.any()) throw Error{"only --to npy can choose a part of the trace"};
+    options.page.check(options.format);
+    OpenedTrace opened{options.trace, options.format == "html" ? options.page.suppress.read() : Suppressions{}};
     std::error_code error;
     const bool is_file = options.output != "-" && std::filesystem::is_regular_file(options.output, error);
     if (is_file && (std::filesystem::equivalent(options.trace, options.output, error) || is_trace(options.output))) {
@@ -56,27 +61,30 @@ int run_export(const Options& options) {
         return exit_clean;
     }
     if (options.output == "-") {
-        write_export(opened.run(), options, stdout, "to standard output");
+        write_export(opened, options, stdout, "to standard output");
         return exit_clean;
     }
     const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file{std::fopen(options.output.c_str(), "we"), std::fclose};
-    write_export(opened.run(), options, file.get(), options.output);
+    write_export(opened, options, file.get(), options.output);
     return exit_clean;
 }
 
 Action declare(Arguments& arguments) {
     auto options = std::make_shared<Options>();
     arguments.required("TRACE", options->trace, "A trace, or logs that import reads");
-    arguments.choice("--to", options->format, {"perfetto", "csv", "npy"},
-                     "Chrome trace JSON for Perfetto, a row per call, or recorded buffers for NumPy");
+    arguments.choice(
+        "--to", options->format, {"html", "perfetto", "csv", "npy"},
+        "A web page with the verdict, Chrome trace JSON for Perfetto, a row per call, or recorded buffers for NumPy");
     arguments.flag("--messages", options->messages, "In CSV and npy, the sends and receives in place of the calls");
     arguments.option("-o,--output", options->output, "FILE",
                      "Where to write; standard output by default. In npy, a folder for several buffers");
     options->arrays.declare(arguments);
+    options->page.declare(arguments);
     return [options] { return run_export(*options); };
 }
 
-const Command command{"export", "Write a trace for Perfetto or as CSV, or its buffers for NumPy", declare};
+const Command command{"export", "Write a trace as a web page, for Perfetto or as CSV, or its buffers for NumPy",
+                      declare};
 
 }  // namespace
 }  // namespace lockstep::cli
