@@ -3,6 +3,7 @@ project(Lockstep VERSION 0.1.0 DESCRIPTION "Monitor and replay tool for collecti
 
 set(LOCKSTEP_VIEWER AUTO CACHE STRING "Build the desktop viewer: ON, OFF, or AUTO where its libraries are found")
 set(LOCKSTEP_CUDA AUTO CACHE STRING "Build the CUDA code: ON, OFF, or AUTO where a toolkit is found")
+set(LOCKSTEP_OTF2 AUTO CACHE STRING "Build the OTF2 export: ON, OFF, or AUTO where its library is found")
 option(LOCKSTEP_TESTS "Build the tests and benchmarks" OFF)
 option(LOCKSTEP_WERROR "Treat compiler warnings as errors" OFF)
 

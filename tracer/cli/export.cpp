@@ -10,6 +10,7 @@
 #include "cli/export_arrays.hpp"
 #include "cli/export_page.hpp"
 #include "cli/open_trace.hpp"
+#include "formats/export_otf2.hpp"
 #include "model/error.hpp"
 #include "model/text.hpp"
 
@@ -47,7 +48,7 @@ void write_export(OpenedTrace& opened, const Options& options, std::FILE* stream
 }
 
 int run_export(const Options& options) {
-    if (options.format.empty()) throw Error{"say which format: --to html, --to perfetto, --to csv or --to npy"};
+    if (options.format.empty()) throw Error{"say which format: --to html, perfetto, otf2, csv or npy"};
     if (options.format != "npy" && options.arrays.any()) throw Error{"only --to npy can choose a part of the trace"};
     options.page.check(options.format);
     OpenedTrace opened{options.trace, options.format == "html" ? options.page.suppress.read() : Suppressions{}};
@@ -58,6 +59,11 @@ int run_export(const Options& options) {
     }
     if (options.format == "npy") {
         export_arrays(opened, options.arrays, options.messages, options.output);
+        return exit_clean;
+    }
+    if (options.format == "otf2") {
+        if (options.output == "-") throw Error{"an OTF2 archive is several files; name a folder for them with -o"};
+        export_otf2(opened.run(), options.output);
         return exit_clean;
     }
     if (options.output == "-") {
@@ -72,19 +78,18 @@ int run_export(const Options& options) {
 Action declare(Arguments& arguments) {
     auto options = std::make_shared<Options>();
     arguments.required("TRACE", options->trace, "A trace, or logs that import reads");
-    arguments.choice(
-        "--to", options->format, {"html", "perfetto", "csv", "npy"},
-        "A web page with the verdict, Chrome trace JSON for Perfetto, a row per call, or recorded buffers for NumPy");
+    arguments.choice("--to", options->format, {"html", "perfetto", "otf2", "csv", "npy"},
+                     "A web page with the verdict, Chrome trace JSON for Perfetto, an archive for Vampir, a row per "
+                     "call, or recorded buffers for NumPy");
     arguments.flag("--messages", options->messages, "In CSV and npy, the sends and receives in place of the calls");
     arguments.option("-o,--output", options->output, "FILE",
-                     "Where to write; standard output by default. In npy, a folder for several buffers");
+                     "Where to write; standard output by default. A folder for otf2, and for several buffers in npy");
     options->arrays.declare(arguments);
     options->page.declare(arguments);
     return [options] { return run_export(*options); };
 }
 
-const Command command{"export", "Write a trace as a web page, for Perfetto or as CSV, or its buffers for NumPy",
-                      declare};
+const Command command{"export", "Write a trace as a web page, for Perfetto, as OTF2 or CSV, or for NumPy", declare};
 
 }  // namespace
 }  // namespace lockstep::cli
