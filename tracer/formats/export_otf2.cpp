@@ -23,7 +23,7 @@ void export_otf2(const CheckedRun& run, const std::string& output) {
         for (const char* const ending : {".otf2", ".def", ".marker", ""}) {
             const fs::path& part = parts.emplace_back(fs::path{anchor}.replace_extension(ending));
             if (fs::exists(fs::symlink_status(part, error)))
-                throw Error{part.string() + " exists; remove it, or give -o another name"};
+                throw Error{part.string() + " exists, and the archive needs that name; remove it, or change -o"};
         }
         if (!names_anchor) {
             if (fs::create_directory(folder, error)) parts.push_back(folder);

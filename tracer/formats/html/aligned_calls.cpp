@@ -149,7 +149,9 @@ private:
         Markup content = element("b", call_fields(trace_, call)[Field::operation], Room::word) + text(" ") +
                          element("code", arguments, Room::word);
         if (varies) content += element("small", fmt::format("on rank {}; others differ", trace_.rank(call)));
-        content += element("small", path_of(trace_, call).brief(), Room::word);
+        Path path = path_of(trace_, call);
+        if (column != focus_ && path.callers.size() > 1) path.callers.resize(1);
+        content += element("small", path.brief(), Room::word);
         return {look, content + element(R"(small class="open")", unfinished_text(trace_, call))};
     }
 

@@ -147,11 +147,14 @@ private:
     [[nodiscard]] std::string state_of(const StackGroup& group) const {
         const ProcessId first = group.processes.front();
         const auto stands_alike = [&](ProcessId id) { return analysis_.waits[id].text == analysis_.waits[first].text; };
-        if (!group.leading || group.failure != nullptr || !std::ranges::all_of(group.processes, stands_alike))
-            return group.state;
+        const auto is_blocked = [&](ProcessId id) { return analysis_.waits[id].blocked; };
+        if (!group.leading || group.failure != nullptr) return group.state;
         // A rank that waits in MPI spins, which its samples take for computing.
-        const bool has_own_words = group.thread != nullptr && !analysis_.waits[first].blocked;
-        return has_own_words ? group.state : fate_and_place(trace_.processes[first], analysis_.waits[first]);
+        const bool all_wait = std::ranges::all_of(group.processes, is_blocked);
+        if (group.thread != nullptr && !all_wait) return group.state;
+        if (std::ranges::all_of(group.processes, stands_alike))
+            return fate_and_place(trace_.processes[first], analysis_.waits[first]);
+        return group.thread != nullptr ? "waiting in different calls" : group.state;
     }
 
     [[nodiscard]] Markup stacks() const {
