@@ -178,8 +178,8 @@ std::string Run::whereabouts(ProcessId process) const {
 const Finding* Run::finding(int32_t id) const { return finding_in(analysis, id); }
 
 const Finding* Run::gravest() const {
-    const Finding* first = finding(1);
-    return first != nullptr && first->severity != Severity::note ? first : nullptr;
+    const std::vector<Finding>& findings = analysis.findings;
+    return !findings.empty() && findings.front().severity != Severity::note ? findings.data() : nullptr;
 }
 
 ProcessId Run::process_of(int32_t world, int32_t rank) const {
