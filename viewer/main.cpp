@@ -14,6 +14,7 @@
 #include "model/text.hpp"
 #include "viewer/options.hpp"
 #include "viewer/panels/panels.hpp"
+#include "viewer/state/run_pair.hpp"
 #include "viewer/ui/window.hpp"
 
 namespace lockstep::viewer {
@@ -64,8 +65,8 @@ public:
         build_frame("");
         wait_for_source();
         for (int frame = 0; frame < settling_frames; ++frame) build_frame("");
-        window_.present();
-        window_.save_picture(options_.screenshot);
+        Window::draw();
+        Window::save_picture(options_.screenshot);
         write_description();
     }
 
@@ -102,7 +103,10 @@ private:
         for (app_.update(0); app_.document() != nullptr; app_.update(0)) {
             const Session& session = app_.document()->session;
             if (!session.status().error.empty()) throw Error{session.status().error};
-            if (session.status().snapshot.timing && session.status().task.empty() && !session.travelling()) break;
+            const RunPair& pair = *app_.document()->pair;
+            if (pair.is_open() && !pair.working() && !pair.error().empty()) throw Error{pair.error()};
+            const bool busy = !session.status().task.empty() || session.travelling() || pair.working();
+            if (session.status().snapshot.timing && !busy) break;
             window_.wait_for_events(-1);
         }
     }
@@ -113,6 +117,7 @@ private:
         Session& session = app_.document()->session;
         if (options_.finding != 0) session.select_finding(options_.finding);
         if (options_.view) session.view = *options_.view;
+        if (!options_.compare.empty()) app_.document()->pair->start(session.paths(), options_.compare);
         if (options_.finding == 0 || session.run().finding(options_.finding) != nullptr) return true;
         app_.tell(fmt::format("{} has no finding {}", session.title(), options_.finding));
         return false;
@@ -125,14 +130,28 @@ private:
         apply_start_options();
         app_.shift_held = window_.shift_held();
         const double update_ms = thread_cpu_ms() - update_start_ms;
+        // The frame after the one that asked for it has no dialog any more.
+        const std::string picture_path = std::exchange(app_.picture_path, {});
         const double build_ms = update_ms + build_frame(window_.keyboard.deliver());
         window_.set_title(app_.loaded() ? printable(app_.document()->session.title()) + " - Lockstep" : "Lockstep");
+        Window::draw();
+        if (!picture_path.empty()) save_picture(picture_path);
+        if (!picture_path.empty() || !app_.picture_path.empty()) window_.wake();
         window_.present();
         write_description();
         if (options_.frame_log.empty()) return;
         const double since_start_s = std::chrono::duration<double>{Clock::now() - start_}.count();
         write_text(options_.frame_log, "a",
                    fmt::format("{:.3f} {:.3f} {:d}\n", since_start_s, build_ms, app_.loaded()));
+    }
+
+    void save_picture(const std::string& path) {
+        try {
+            Window::save_picture(path);
+            app_.tell("Saved the picture as " + path);
+        } catch (const Error& error) {
+            app_.tell(capitalised(error.what()));
+        }
     }
 
     // Returns the CPU time that it took, without the driver's.

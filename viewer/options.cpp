@@ -17,6 +17,7 @@ const char* const usage = R"(Usage: lockstep-viewer [TRACE | LOGS...] [options]
   --theme dark|light
   --tab NAME             aligned, timeline, hang, statistics or playback
   --finding N            Start at this finding
+  --compare OTHER        Show where the run first differs from this one
   --wait                 Wait for the trace of a job that is about to start
   --probe                Only tell whether a window can be opened
   --describe FILE        Write what each frame shows as text, for scripts
@@ -53,13 +54,27 @@ void read_size(Options& options, std::string_view text) {
 }  // namespace
 
 Options parse_options(int argc, char** argv) {
-    enum Key : int { screenshot = 256, size, scale, theme, tab, finding, wait, probe, describe, frame_log, help = 'h' };
+    enum Key : int {
+        screenshot = 256,
+        size,
+        scale,
+        theme,
+        tab,
+        finding,
+        compare,
+        wait,
+        probe,
+        describe,
+        frame_log,
+        help = 'h'
+    };
     constexpr option known[] = {{"screenshot", required_argument, nullptr, screenshot},
                                 {"size", required_argument, nullptr, size},
                                 {"scale", required_argument, nullptr, scale},
                                 {"theme", required_argument, nullptr, theme},
                                 {"tab", required_argument, nullptr, tab},
                                 {"finding", required_argument, nullptr, finding},
+                                {"compare", required_argument, nullptr, compare},
                                 {"wait", no_argument, nullptr, wait},
                                 {"probe", no_argument, nullptr, probe},
                                 {"describe", required_argument, nullptr, describe},
@@ -79,6 +94,7 @@ Options parse_options(int argc, char** argv) {
                 break;
             case tab: options.view = view_named(value); break;
             case finding: options.finding = number_of<int32_t>("--finding", value, 1, 1'000'000'000); break;
+            case compare: options.compare = value; break;
             case wait: options.wait = true; break;
             case probe: options.probe = true; break;
             case describe: options.describe = value; break;
@@ -90,6 +106,8 @@ Options parse_options(int argc, char** argv) {
         }
     }
     options.paths.assign(argv + optind, argv + argc);
+    if (!options.compare.empty() && options.paths.empty())
+        throw Error{"--compare needs two runs: TRACE --compare OTHER"};
     // Otherwise "--screenshot job.db" would overwrite a trace.
     if (!options.screenshot.empty() && !options.screenshot.ends_with(".png") && !options.screenshot.ends_with(".PNG")) {
         throw Error{"--screenshot takes a name that ends in .png, not '" + options.screenshot + "'"};

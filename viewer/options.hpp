@@ -17,6 +17,7 @@ struct Options {
     std::optional<bool> dark;
     std::optional<View> view;
     int32_t finding = 0;
+    std::string compare;
     bool wait = false;
     bool probe = false;
     bool help = false;

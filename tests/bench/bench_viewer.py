@@ -9,6 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from capture.scenarios import INCLUDE
 from support import jobs
 from support.waiting import wait_until
 from support.window import GENERATOR, VIEWER, Viewer, virtual_display
@@ -18,6 +19,7 @@ FRAME_MS = 8
 MOST_MB = 400
 LONG_RUN_RANKS = 8
 SPOOL_GENERATOR = GENERATOR.with_name("generate_spool")
+ARRAYS = jobs.ROOT / "tests/viewer/arrays.c"
 
 
 def cpu_seconds(pid):
@@ -53,6 +55,12 @@ class Frames:
 
 def report(name, figure, target=None, met=True):
     print(f"  {name:<44}{figure:<40}" + (f"target {target}: {'met' if met else 'MISSED'}" if target else ""))
+
+
+def report_frames(name, frames, action, has_target=True):
+    times = frames.cpu_ms_of(action)
+    figure = f"median {times[len(times) // 2]:.2f} ms, worst {times[-1]:.2f} ms of {len(times)}"
+    report(name, figure, has_target and f"{FRAME_MS} ms", times[-1] < FRAME_MS)
 
 
 def peak_megabytes(pid):
@@ -121,9 +129,7 @@ def measure(display, folder, ranks, collectives, has_targets):
             ("Timeline, a lane per rank, every zoom", ["2", *sweep]),
             ("Hang, Statistics and Playback", ["3", "4", "4", "4", "4", "5", "Home", "Right", "End", "Left"]),
         ]:
-            times = frames.cpu_ms_of(lambda keys=keys: viewer.keys(*keys))
-            figure = f"median {times[len(times) // 2]:.2f} ms, worst {times[-1]:.2f} ms of {len(times)}"
-            report(name, figure, has_targets and f"{FRAME_MS} ms", times[-1] < FRAME_MS)
+            report_frames(name, frames, lambda keys=keys: viewer.keys(*keys), has_targets)
 
         idle = len(frames.cpu_ms_of(lambda: time.sleep(2)))
         report("frames in 2 s of idling", str(idle), "0", idle == 0)
@@ -132,12 +138,32 @@ def measure(display, folder, ranks, collectives, has_targets):
     trace.unlink()
 
 
+def measure_data(display, folder, rows):
+    print(f"A matrix of {rows:,} by 50 on each of 3 ranks, in a window of {WIDTH}x{HEIGHT}")
+    mpi = jobs.MPIS[0]
+    faulty, clean = folder / "nan.db", folder / "clean.db"
+    for trace in (faulty, clean):
+        mpi.record(trace, 3, mpi.compile(ARRAYS, f"-I{INCLUDE}"), rows, trace.stem, flags=["--payload", "full"])
+    with opened(display, folder, faulty) as (viewer, frames, _):
+        frames.settle()
+        display.xdotool("mousemove", WIDTH // 2, HEIGHT * 3 // 4)
+        for name, action in [
+            ("Source, enlarged", lambda: (viewer.keys("z"), viewer.wheel(-10))),
+            ("Values, enlarged, from the first read", lambda: viewer.keys("j")),
+            ("Values, scrolling and jumping", lambda: (viewer.wheel(-30), viewer.keys("j", "j", "Down", "Up"))),
+            ("Two runs, from the start", lambda: (viewer.keys("ctrl+d"), viewer.type(f"{clean}\n"))),
+            ("Two runs, scrolling and going back", lambda: (viewer.wheel(-30), viewer.keys("Up", "j", "Escape"))),
+        ]:
+            report_frames(name, frames, action)
+
+
 if not VIEWER.exists():
     print("built without the viewer")
     sys.exit()
 with tempfile.TemporaryDirectory() as scratch, virtual_display(scratch, WIDTH, HEIGHT) as screen:
     measure(screen, Path(scratch), 1024, 10_000, has_targets=True)
     measure(screen, Path(scratch), 16_384, 500, has_targets=False)
+    measure_data(screen, Path(scratch), 200_000)
     for pattern in ("solver", "nonblocking", "varying"):
         for calls in (3_000_000, 30_000_000):
             measure_long_run(screen, Path(scratch), pattern, calls)

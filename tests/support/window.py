@@ -134,6 +134,10 @@ class Viewer:
     def press(self, label, kind="button"):
         self.click(self.find(kind, label))
 
+    def choose(self, menu, item):
+        self.press(menu)
+        self.press(item, "text")
+
     def drag(self, start, end):
         self.point(*start)
         self.display.xdotool("mousedown", "1")

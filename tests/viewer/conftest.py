@@ -2,10 +2,12 @@ import contextlib
 from pathlib import Path
 
 import pytest
+from capture.scenarios import INCLUDE
 from support import jobs
 from support.window import GENERATOR, VIEWER, Viewer, virtual_display
 
 STORIES = Path(__file__).with_name("stories.c")
+ARRAYS = STORIES.with_name("arrays.c")
 
 
 @pytest.fixture(scope="session")
@@ -45,6 +47,21 @@ def recorded(tmp_path_factory):
                 "kill",
             ]
             mpi.record(trace, 4, mpi.compile(STORIES), story, flags=flags)
+        return trace
+
+    return record
+
+
+@pytest.fixture(scope="session")
+def summed(tmp_path_factory):
+    """The trace of a story in arrays.c with 80 rows, recorded once."""
+    folder = tmp_path_factory.mktemp("arrays")
+
+    def record(story):
+        trace = folder / f"{story}.db"
+        if not trace.exists():
+            mpi = jobs.MPIS[0]
+            mpi.record(trace, 3, mpi.compile(ARRAYS, f"-I{INCLUDE}"), 80, story, flags=["--payload", "full"])
         return trace
 
     return record

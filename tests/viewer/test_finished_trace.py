@@ -28,6 +28,7 @@ def test_it_opens_on_the_guilty_rank_call_and_line(open_viewer, recorded):
     viewer.press("Show 1 consequence", "text")
     viewer.find("finding", "died_in_call")
     viewer.press("Stack")
+    viewer.until(lambda frame: not frame.all("crumb"))
     viewer.press("short_batch", "text")
     viewer.until(lambda frame: frame.all("line", "step == 38"))
 
@@ -175,8 +176,8 @@ def test_the_inspector_shows_the_count_matrix_and_the_recorded_values(open_viewe
     assert frame.texts("disputed") == ["1 > 2"]
     assert frame.says("sent hash")
     viewer.keys("i")
-    frame = viewer.sees("input (12)")
-    assert frame.says(str(1000 * int(frame.state["rank"]) + 10))
+    frame = viewer.until(lambda frame: len(frame.all("array")) == 4)
+    assert {f"rank {rank} [3] {1000 * rank + 10}" for rank in range(4)} <= set(frame.texts("value"))
 
 
 def test_a_finding_is_copied_as_the_report_has_it(open_viewer, recorded):

@@ -39,6 +39,17 @@ def test_replay_fixed_runs_clean(open_viewer, recorded):
     assert frame.says("As recorded") and frame.says("Fixed")
 
 
+def test_the_values_pane_is_not_blank_after_a_fix_that_takes_the_call_away(open_viewer, recorded):
+    viewer = open_viewer(recorded("outsiders"))
+    viewer.until(finding=1)
+    viewer.keys("z", "R")
+    viewer.until(lambda frame: frame.says("Fixed: rank") and frame.says("As recorded: rank"), replay="clean")
+    for rank in range(4):
+        viewer.click(viewer.frame.all("outcome", f"rank {rank}:")[0])
+        frame = viewer.sees(f"Fixed: rank {rank}")
+        assert frame.says("expected") or frame.says("no values")
+
+
 def test_edited_arguments_and_ranges_are_replayed(open_viewer, recorded):
     viewer = open_viewer(recorded("short_batch"))
     viewer.until(finding=1)

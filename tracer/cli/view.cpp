@@ -17,7 +17,7 @@ namespace {
 
 struct ViewOptions {
     std::vector<std::string> paths;
-    std::string screenshot, size, scale, theme, tab, finding;
+    std::string screenshot, size, scale, theme, tab, finding, compare;
     SuppressOption suppress;
 };
 
@@ -44,7 +44,8 @@ int view(const ViewOptions& options) {
                                       {"--scale=", options.scale},
                                       {"--theme=", options.theme},
                                       {"--tab=", options.tab},
-                                      {"--finding=", options.finding}}) {
+                                      {"--finding=", options.finding},
+                                      {"--compare=", options.compare}}) {
         if (!value.empty()) words.push_back(name + value);
     }
     words.emplace_back("--");
@@ -68,6 +69,7 @@ Action declare(Arguments& arguments) {
     arguments.choice("--tab", options->tab, {"aligned", "timeline", "hang", "statistics", "playback"},
                      "The view to start in");
     arguments.option("--finding", options->finding, "N", "The finding to start at; by default the first");
+    arguments.option("--compare", options->compare, "OTHER", "Show this run beside it, at their first difference");
     options->suppress.declare(arguments);
     return [options] { return view(*options); };
 }

@@ -65,4 +65,9 @@ void compare_values(const NamedTrace& a, const NamedTrace& b, RunDifference& dif
 [[nodiscard]] std::string diff_text(const NamedTrace& a, const NamedTrace& b, const RunDifference& difference);
 [[nodiscard]] std::string diff_json(const NamedTrace& a, const NamedTrace& b, const RunDifference& difference);
 
+// "The runs first differ at Allreduce #38 on MPI_COMM_WORLD, on rank 2", or that they are the same, or of other sizes.
+[[nodiscard]] std::string difference_headline(const Trace& a, const Trace& b, const RunDifference& difference);
+// "count: 100 against 77"
+[[nodiscard]] std::string field_text(FieldDifference field);
+
 }  // namespace lockstep

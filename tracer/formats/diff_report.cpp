@@ -79,25 +79,31 @@ std::string first_json(const Trace& a, const Trace& b, const CallDifference& fir
 
 }  // namespace
 
-std::string diff_text(const NamedTrace& a, const NamedTrace& b, const RunDifference& difference) {
-    std::vector<std::string> lines;
-    if (difference.same()) {
-        lines.push_back(fmt::format("The runs are the same in all {} calls{}.", difference.calls,
-                                    difference.checksummed_calls > 0 ? " and their data" : ""));
-    }
-    if (!difference.sizes.empty()) lines.push_back(difference.sizes);
+std::string difference_headline(const Trace& a, const Trace& b, const RunDifference& difference) {
     if (const std::optional<CallDifference>& first = difference.first) {
-        lines.push_back(fmt::format("The runs first differ at {}, on {}{}:",
-                                    first->a ? call_title(a.trace, first->a) : call_title(b.trace, first->b),
-                                    ranks_text(difference.ranks),
-                                    first->world == 0 ? "" : fmt::format(" of world {}", first->world)));
+        return fmt::format("The runs first differ at {}, on {}{}",
+                           first->a ? call_title(a, first->a) : call_title(b, first->b), ranks_text(difference.ranks),
+                           first->world == 0 ? "" : fmt::format(" of world {}", first->world));
+    }
+    if (!difference.same()) return difference.sizes;
+    return fmt::format("The runs are the same in all {} calls{}.", difference.calls,
+                       difference.checksummed_calls > 0 ? " and their data" : "");
+}
+
+std::string field_text(FieldDifference field) {
+    std::ranges::replace(field.field, '_', ' ');
+    return fmt::format("{}: {} against {}", field.field, field.a, field.b);
+}
+
+std::string diff_text(const NamedTrace& a, const NamedTrace& b, const RunDifference& difference) {
+    std::vector<std::string> lines{difference_headline(a.trace, b.trace, difference)};
+    if (const std::optional<CallDifference>& first = difference.first) {
+        lines.back() += ':';
+        if (!difference.sizes.empty()) lines.insert(lines.begin(), difference.sizes);
         const size_t width = std::max(a.name.size(), b.name.size());
         lines.push_back(fmt::format("  {:{}}  rank {}  {}", a.name, width, first->rank, call_line(a.trace, first->a)));
         lines.push_back(fmt::format("  {:{}}  rank {}  {}", b.name, width, first->rank, call_line(b.trace, first->b)));
-        for (FieldDifference field : first->fields) {
-            std::ranges::replace(field.field, '_', ' ');
-            lines.push_back(fmt::format("  {}: {} against {}", field.field, field.a, field.b));
-        }
+        for (const FieldDifference& field : first->fields) lines.push_back("  " + field_text(field));
         if (first->values) lines.push_back(fmt::format("  {}: {}", name_of(first->values->role), first->values->text));
     }
     for (const std::string& note : difference.notes) lines.push_back("note: " + note);

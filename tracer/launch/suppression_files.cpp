@@ -10,11 +10,15 @@
 
 namespace lockstep {
 
+std::string users_suppression_file() {
+    const std::string config = inherited("XDG_CONFIG_HOME");
+    return (config.empty() ? inherited("HOME") + "/.config" : config) + "/lockstep/suppress";
+}
+
 std::vector<std::string> standing_suppression_files() {
     const std::string installed = own_path("etc/lockstep/suppress");
-    const std::string config = inherited("XDG_CONFIG_HOME");
     std::vector<std::string> files{installed == "/usr/etc/lockstep/suppress" ? "/etc/lockstep/suppress" : installed,
-                                   (config.empty() ? inherited("HOME") + "/.config" : config) + "/lockstep/suppress"};
+                                   users_suppression_file()};
     std::erase_if(files, [](const std::string& file) { return access(file.c_str(), F_OK) != 0; });
     std::istringstream named{inherited(variable::suppress)};
     for (std::string file; std::getline(named, file, ':');) {

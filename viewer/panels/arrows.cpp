@@ -211,7 +211,6 @@ bool Arrows::handle_pointer() {
 }
 
 void Arrows::paint_legend(Rect row) const {
-    fill(row, palette().panel);
     row = row.inset(px(12), 0);
     const auto name = [&](std::string_view text) {
         row.cut_left(px(4));

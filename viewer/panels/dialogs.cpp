@@ -1,8 +1,14 @@
 #include <unistd.h>
 
 #include <charconv>
+#include <utility>
 
+#include "launch/suppression_files.hpp"
+#include "model/error.hpp"
 #include "viewer/panels/panels.hpp"
+#include "viewer/state/exporter.hpp"
+#include "viewer/state/run_pair.hpp"
+#include "viewer/state/suppressing.hpp"
 #include "viewer/ui/commands.hpp"
 
 namespace lockstep::viewer {
@@ -26,13 +32,13 @@ void draw_help_line(Rect& column, std::string_view keys, std::string_view label,
 void draw_help_group(Rect& column, std::string_view menu) {
     paint_text(column.cut_top(px(24)), menu, palette().text, Font::bold);
     for (const Command& command : commands()) {
-        if (command.menu == menu) draw_help_line(column, command.keys, command.label, 106);
+        if (command.menu == menu && !command.keys.empty()) draw_help_line(column, command.keys, command.label, 106);
     }
     column.cut_top(px(8));
 }
 
 bool draw_help() {
-    Overlay overlay{"Keys and mouse", 960, 652};
+    Overlay overlay{"Keys and mouse", 960, 690};
     const float width = overlay.content.width() / 3;
     Rect first = overlay.content.cut_left(width);
     Rect second = overlay.content.cut_left(width);
@@ -98,27 +104,95 @@ std::optional<std::string> draw_entries(const FilePicker& picker, const std::vec
     return clicked;
 }
 
-bool save_reproducer(App& app, const std::string& path) {
-    if (access(path.c_str(), F_OK) == 0 && app.dialog_text != path) {
-        app.dialog_text = path;
-        app.dialog_error = "That file exists. Save again to replace it.";
+bool draw_suppress(App& app) {
+    if (!app.loaded()) return true;
+    const Session& session = app.document()->session;
+    const std::string finding = "finding " + std::to_string(session.selection().finding);
+    const std::string file = users_suppression_file();
+    Overlay overlay{"Suppress " + finding, 760, 216};
+    Rect& content = overlay.content;
+    paint_text(content.cut_top(px(20)), "This rule is added to " + file, palette().text);
+    const FieldEvent field = text_field(content.cut_top(px(34)), "rule", app.dialog_text, "KIND file=NAME:LINE",
+                                        app.take_focus(Focus::dialog));
+    paint_text(content.cut_top(px(20)),
+               "All your checks then hide what it matches, and leave that out of their exit status.", palette().dim);
+    paint_text(content.cut_top(px(20)), "To undo that, delete the line from the file.", palette().dim);
+    Rect buttons = content.cut_bottom(px(26));
+    paint_text(content, app.dialog_error, palette().error);
+    const bool confirmed = button_right(buttons, "Suppress", Look::primary) || field.entered;
+    if (button_right(buttons, "Cancel")) return true;
+    if (!confirmed) return overlay.dismissed;
+    try {
+        suppress(session.run().verdict, session.selection().finding, app.dialog_text, file);
+    } catch (const Error& error) {
+        app.dialog_error = capitalised(error.what());
+        app.focus = Focus::dialog;
         return false;
     }
-    app.document()->details = Details::replay;
-    app.document()->replayer.save_reproducer(app.document()->session, path);
+    app.reopen();
+    app.tell("Suppressed " + finding + " in " + file);
     return true;
 }
 
+// What a dialog asks for a path for.
+struct Purpose {
+    std::string_view title;
+    std::string_view hint;
+    std::string_view verb;
+    void (*use)(App&, const std::string& path);
+    bool needs_trace = true;
+
+    [[nodiscard]] bool saves() const { return verb == "Save"; }
+};
+
+Purpose purpose_of(const App& app) {
+    constexpr std::string_view any_path = "Type a name or a path";
+    switch (app.dialog) {
+        case Dialog::save_reproducer:
+            return {"Save reproducer", "NAME.c or NAME.py", "Save", [](App& own, const std::string& path) {
+                        own.document()->details = Details::replay;
+                        own.document()->replayer.save_reproducer(own.document()->session, path);
+                    }};
+        case Dialog::export_run:
+            return {app.loaded() ? app.document()->exporter->format.title : "", any_path, "Save",
+                    [](App& own, const std::string& path) {
+                        own.tell(own.document()->exporter->start(own.document()->session, path));
+                    }};
+        case Dialog::save_picture:
+            return {"Save picture", "NAME.png", "Save",
+                    [](App& own, const std::string& path) { own.picture_path = path; }, false};
+        case Dialog::compare:
+            return {"Compare with another trace or logs", any_path, "Compare", [](App& own, const std::string& path) {
+                        own.document()->pair->start(own.document()->session.paths(), path);
+                    }};
+        default:
+            return {"Open a trace or logs", any_path, "Open",
+                    [](App& own, const std::string& path) { own.open({path}); }, false};
+    }
+}
+
+// If not, the dialog says why.
+bool may_save_as(App& app, const std::string& path) {
+    if (app.dialog == Dialog::save_picture && !path.ends_with(".png")) {
+        app.dialog_error = "The name must end in .png.";
+    } else if (access(path.c_str(), F_OK) == 0 && std::exchange(app.dialog_text, path) != path) {
+        app.dialog_error = "That file exists. Save again to replace it.";
+    } else {
+        return true;
+    }
+    return false;
+}
+
 bool draw_file_dialog(App& app, std::string_view key) {
-    const bool saving = app.dialog == Dialog::save_reproducer;
-    if (saving && !app.loaded()) return true;
-    Overlay overlay{saving ? "Save reproducer" : "Open a trace or logs", 640, 480};
+    const Purpose purpose = purpose_of(app);
+    const bool saving = purpose.saves();
+    if (purpose.needs_trace && !app.loaded()) return true;
+    Overlay overlay{purpose.title, 640, 480};
     FilePicker& picker = app.picker;
     Rect& content = overlay.content;
     paint_text(content.cut_top(px(20)), picker.folder(), palette().dim);
     const FieldEvent field =
-        text_field(content.cut_top(px(34)), "path", picker.typed,
-                   saving ? "NAME.c or NAME.py" : "Type a name or a path", app.take_focus(Focus::dialog));
+        text_field(content.cut_top(px(34)), "path", picker.typed, purpose.hint, app.take_focus(Focus::dialog));
     const std::vector<const FilePicker::Entry*> entries = picker.matches();
     const int move = key == "Down" ? 1 : key == "Up" ? -1 : 0;
     picker.highlighted =
@@ -126,11 +200,12 @@ bool draw_file_dialog(App& app, std::string_view key) {
 
     Rect buttons = content.cut_bottom(px(34));
     buttons.cut_top(px(8));
-    const bool confirmed =
-        button_right(buttons, saving ? "Save" : "Open", Look::primary) || field.entered || key == "Enter";
+    const bool confirmed = button_right(buttons, purpose.verb, Look::primary) || field.entered || key == "Enter";
     if (button_right(buttons, "Cancel")) return true;
-    if (!saving && (button_left(buttons, "Open all logs in this folder") || key == "Ctrl+Enter")) {
-        app.open({picker.folder()});
+    const std::string_view of_folder =
+        app.dialog == Dialog::open ? "Open all logs in this folder" : "All logs in this folder";
+    if (!saving && (button_left(buttons, of_folder) || key == "Ctrl+Enter")) {
+        purpose.use(app, picker.folder());
         return true;
     }
     paint_text(buttons, app.dialog_error, palette().warning);
@@ -142,8 +217,9 @@ bool draw_file_dialog(App& app, std::string_view key) {
     const std::optional<std::string> path = picker.choose(*name);
     app.focus = Focus::dialog;
     if (!path && saving && *name != typed) picker.typed = typed;
-    if (path && !saving) app.open({*path});
-    return path && (!saving || save_reproducer(app, *path));
+    if (!path || (saving && !may_save_as(app, *path))) return false;
+    purpose.use(app, *path);
+    return true;
 }
 
 }  // namespace
@@ -152,6 +228,8 @@ void draw_dialog(App& app, std::string_view key) {
     bool done = key.ends_with("Esc");
     if (app.dialog == Dialog::help) {
         done = draw_help() || !key.empty();
+    } else if (app.dialog == Dialog::suppress) {
+        done |= draw_suppress(app);
     } else {
         done |= app.dialog == Dialog::go_to ? draw_go_to(app) : draw_file_dialog(app, key);
     }

@@ -118,6 +118,16 @@ void draw_comparison(Session& session, const Comparison& comparison, const Rect&
     ImGui::PopStyleVar();
 }
 
+// What draw_comparison takes without wrapping any but long values.
+float width_needed(const Comparison& comparison) {
+    float widest = px(138);
+    for (const Comparison::Line& line : comparison.lines) {
+        for (const Comparison::Value& value : line.values)
+            widest = std::max(widest, text_width(std::string_view{value.text}.substr(0, 24), Font::mono));
+    }
+    return px(name_width + 34) + (widest + px(14)) * static_cast<float>(comparison.columns.size());
+}
+
 // The ends of the stretch of code in which the selected straggler lost its time.
 std::vector<SourceLine> lines_of_loss(const Session& session) {
     const Finding* const finding = session.selected_finding();
@@ -152,15 +162,11 @@ void draw_inspector(App& app, Rect area) {
                             "Click a call to compare its arguments across the ranks.");
     }
     if (document.session.selection().call || !comparison.sources.empty()) {
-        const float width = std::max(1.0F, area.width());
-        Rect pages = area.cut_right(std::clamp(app.settings.source_share, 0.15F, 0.8F) * width);
-        if (const float moved = divider("source", area.cut_right(px(5))); moved != 0) {
-            app.settings.source_share = std::clamp((pages.width() - moved) / width, 0.15F, 0.8F);
-        }
+        const Rect pages = cut_inspector_pages(app, area, width_needed(comparison));
         comparison.sources.empty() ? draw_inspector_pages(app, pages)
                                    : draw_source_lines(document, comparison.sources, pages);
     }
-    draw_comparison(document.session, comparison, area);
+    if (!area.empty()) draw_comparison(document.session, comparison, area);
 }
 
 }  // namespace lockstep::viewer

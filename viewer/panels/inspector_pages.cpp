@@ -3,54 +3,37 @@
 
 #include "analysis/device_queue.hpp"
 #include "model/text.hpp"
-#include "viewer/panels/panels.hpp"
+#include "viewer/panels/source_text.hpp"
+#include "viewer/panels/value_table.hpp"
+#include "viewer/state/call_values.hpp"
 
 namespace lockstep::viewer {
 namespace {
 
-void draw_source(Document& document, Rect area) {
-    Inspection& inspection = document.inspection;
-    const Site& site = document.session.run().trace.sites[inspection.stack()[inspection.frame]];
-    if (site.file.empty()) {
-        return paint_notice(area, site.description(),
-                            site.role == FrameRole::own ? "Build with -g to get lines and source."
-                                                        : "This library has no debug information.");
-    }
-    const std::vector<std::string>& lines = inspection.source(document.session, site).lines;
-    if (lines.empty()) return paint_notice(area, site.description(), "The file is not here. Put it beside the trace.");
+constexpr float least_pages_share = 0.42F;
 
-    fill(area, palette().canvas);
-    const Finding* finding = document.session.selected_finding();
-    const Colour colour = finding != nullptr ? colour_of(finding->severity) : palette().accent;
-    const float height = px(18);
-    const float gutter = text_width(std::to_string(lines.size()), Font::mono) + px(12);
-    const auto focus = static_cast<size_t>(std::clamp<int64_t>(site.line, 1, std::ssize(lines)) - 1);
-    float widest = 0;
-    for (size_t index = focus - std::min<size_t>(focus, 30); index < std::min(lines.size(), focus + 30); ++index) {
-        widest = std::max(widest, text_width(lines[index], Font::mono));
+InspectorPage shown_page(const Document& document) {
+    for (const InspectorPage page : {document.inspector_page, InspectorPage::source}) {
+        if (document.inspection.offers(page)) return page;
     }
-    ImGui::SetNextWindowContentSize({gutter + widest, height * static_cast<float>(lines.size())});
-    const Region region{"source", area, ImGuiWindowFlags_HorizontalScrollbar};
-    if (inspection.begin_scroll()) {
-        const float rows_above = std::floor((area.height() / height - 2) / 2);
-        ImGui::SetScrollX(0);
-        ImGui::SetScrollY(std::max(0.0F, (static_cast<float>(focus) - rows_above) * height + px(8)));
-    }
-    const ImVec2 origin = ImGui::GetCursorScreenPos();
-    for (auto index = static_cast<size_t>(std::max(0.0F, (area.top - origin.y) / height)); index < lines.size();
-         ++index) {
-        Rect row = Rect::at({origin.x, origin.y + height * static_cast<float>(index)}, {1e5F, height});
-        if (row.top > area.bottom) break;
-        const bool is_call = static_cast<int64_t>(index) + 1 == site.line;
-        if (is_call) {
-            fill(row.between(area.left, area.right), faded(colour, 0.2F));
-            describe::drawn("line", fmt::format("{}: {}", site.location(), lines[index]), row);
+    return InspectorPage::call;
+}
+
+void draw_source_page(Document& document, Rect caption, Rect area) {
+    Inspection& inspection = document.inspection;
+    std::vector<const Site*> frames;
+    for (const SiteId frame : inspection.stack()) frames.push_back(&document.session.run().trace.sites[frame]);
+    if (frames.size() > 1) {
+        if (const auto clicked = draw_trail(frames, inspection.frame, area.cut_top(px(22)).inset(px(6), 0))) {
+            inspection.frame = *clicked;
+            inspection.scroll_source = true;
         }
-        paint_text(row.cut_left(gutter - px(12)), std::to_string(index + 1), is_call ? colour : palette().faint,
-                   Font::mono, Align::right);
-        row.cut_left(px(12));
-        paint_text(row, lines[index], is_call ? palette().text : palette().dim, Font::mono);
     }
+    const Site& site = *frames[inspection.frame];
+    paint_text(caption, frames.size() > 1 ? site.location() : site.description(), palette().dim, Font::small);
+    const Finding* finding = document.session.selected_finding();
+    draw_source(document, site, area, finding != nullptr ? colour_of(finding->severity) : palette().accent,
+                inspection.begin_scroll());
 }
 
 void draw_stack(Document& document, const Rect& area) {
@@ -120,30 +103,31 @@ void draw_matrix(const Matrix& matrix, const Rect& area) {
     }
 }
 
-void draw_values(const RecordedValues* values, Rect area) {
-    if (values == nullptr) return paint_notice(area, "Reading…", "");
-    const size_t rows = std::max(values->input.values.size(), values->result.values.size());
-    if (rows == 0)
-        return paint_notice(area, "The data is no longer in the trace", "It was stripped, or dropped to save room.");
-    const float column = std::min(px(200), (area.width() - px(90)) / 2);
-    const float width = px(58) + 2 * column;
-    paint_columns(area.cut_top(px(20)).inset(px(10), 0).cut_left(width),
-                  {"index", "input (" + grouped(values->input.elements) + ")",
-                   "result (" + grouped(values->result.elements) + ")"},
-                  column, palette().faint, Font::small);
-    const Region region{"values", area};
-    const auto value = [](const DataSample& sample, size_t index) {
-        return index < sample.values.size() ? std::string_view{sample.values[index]} : "";
-    };
-    ImGuiListClipper clipper;
-    clipper.Begin(static_cast<int>(rows));
-    while (clipper.Step()) {
-        for (int index = clipper.DisplayStart; index < clipper.DisplayEnd; ++index) {
-            paint_columns(next_row(px(14)).cut_left(width),
-                          {std::to_string(index), value(values->input, index), value(values->result, index)}, column,
-                          palette().text, Font::mono);
-        }
+void draw_values(App& app, Rect controls, Rect area) {
+    const Session& session = app.document()->session;
+    CallValues& values = *app.document()->values;
+    values.update(session);
+    for (const auto& [side, name] : {std::pair{DataRole::input, "Input"}, {DataRole::result, "Result"}}) {
+        const bool recorded = data_key(session.run().trace, session.selection().call, side) != 0;
+        if (button_left(controls, name, side == values.side() ? Look::chosen : recorded ? Look::quiet : Look::disabled))
+            values.chosen_side = side;
     }
+    if (values.reading()) return paint_notice(area, "Reading…", "");
+    if (!values.error().empty()) return paint_notice(area, "Cannot read the data", capitalised(values.error()));
+    ValueView* const view = values.view();
+    if (view == nullptr)
+        return paint_notice(area, "No data to show", "The buffer is empty, or was stripped or dropped to save room.");
+    const size_t shown = draw_value_table(*view, area, app.shift_held);
+    if (shown < values.ranks_with_data()) {
+        const Rect start = controls;
+        paint_next(controls,
+                   fmt::format("{} of {} ranks", shown, grouped(static_cast<int64_t>(values.ranks_with_data()))),
+                   palette().dim, Font::small);
+        if (touch("some ranks", start.between(start.left, controls.left)).hovered)
+            tooltip(
+                fmt::format("Select a rank to see its own. {} are searched and compared.", view->grid.arrays.size()));
+    }
+    draw_value_controls(*view, controls);
 }
 
 void draw_call(const Session& session, const Rect& area) {
@@ -198,31 +182,42 @@ void draw_call(const Session& session, const Rect& area) {
 
 }  // namespace
 
+Rect cut_inspector_pages(App& app, Rect& area, float arguments_width) {
+    const Document& document = *app.document();
+    // The values have the ranks side by side themselves.
+    if (document.enlarged || shown_page(document) == InspectorPage::values) return area.cut_right(area.width());
+    const float width = std::max(1.0F, area.width());
+    float& chosen = app.settings.pages_share;
+    const float share = chosen > 0 ? chosen : std::max(least_pages_share, 1 - arguments_width / width);
+    const Rect pages = area.cut_right(std::clamp(share, 0.15F, 0.8F) * width);
+    if (const float moved = divider("source", area.cut_right(px(5))); moved != 0)
+        chosen = std::clamp((pages.width() - moved) / width, 0.15F, 0.8F);
+    return pages;
+}
+
 void draw_inspector_pages(App& app, Rect area) {
     Document& document = *app.document();
     const Inspection& inspection = document.inspection;
-    InspectorPage shown = document.inspector_page;
-    if (!inspection.offers(shown))
-        shown = inspection.offers(InspectorPage::source) ? InspectorPage::source : InspectorPage::call;
+    const InspectorPage shown = shown_page(document);
 
+    // The buttons keep to the right, where they stay put as the pages change their width.
     Rect bar = area.cut_top(px(30)).inset(px(6), 0);
     constexpr std::string_view names[] = {"Source", "Matrix", "Values", "Stack", "Call"};
-    for (size_t index = 0; index < std::size(names); ++index) {
+    for (size_t index = std::size(names); index-- > 0;) {
         const auto page = static_cast<InspectorPage>(index);
         if (!inspection.offers(page)) continue;
-        if (button_left(bar, names[index], page == shown ? Look::chosen : Look::quiet)) document.inspector_page = page;
-        bar.left -= px(4);
+        if (button_right(bar, names[index], page == shown ? Look::chosen : Look::quiet)) document.inspector_page = page;
+        bar.right += px(4);
     }
-    const Trace& trace = document.session.run().trace;
-    const std::string caption = shown == InspectorPage::source
-                                    ? trace.sites[inspection.stack()[inspection.frame]].location()
-                                    : "rank " + std::to_string(trace.rank(document.session.selection().call));
-    if (shown != InspectorPage::matrix)
-        paint_text(bar.inset(px(6), 0), caption, palette().dim, Font::small, Align::right);
+    bar = bar.inset(px(4), 0);
+    if (shown == InspectorPage::stack || shown == InspectorPage::call) {
+        const int32_t rank = document.session.run().trace.rank(document.session.selection().call);
+        paint_text(bar, "rank " + std::to_string(rank), palette().dim, Font::small);
+    }
     switch (shown) {
-        case InspectorPage::source: return draw_source(document, area);
+        case InspectorPage::source: return draw_source_page(document, bar, area);
         case InspectorPage::matrix: return draw_matrix(inspection.matrix(), area);
-        case InspectorPage::values: return draw_values(inspection.values(), area);
+        case InspectorPage::values: return draw_values(app, bar, area);
         case InspectorPage::stack: return draw_stack(document, area);
         case InspectorPage::call: return draw_call(document.session, area);
     }

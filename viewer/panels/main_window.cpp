@@ -41,17 +41,16 @@ void draw_menus(App& app, Rect bar, bool close_menus) {
         int id = 0;
         for (const Command& command : commands()) {
             const std::string_view first_key = command.keys.substr(0, command.keys.find(' '));
-            if (command.menu == menu &&
-                menu_item(id++, command.label, first_key, app.loaded() || !command.needs_trace)) {
+            if (command.menu == menu && menu_item(id++, command.label, first_key, is_offered(app, command)))
                 command.act(app);
-            }
         }
         if (std::string_view{menu} == "File") draw_recent_files(app);
         if (close_menus) ImGui::CloseCurrentPopup();
         ImGui::EndPopup();
     }
 
-    if (app.can_go_back() && button_right(bar, "Back to the recorded trace", Look::chosen)) app.close();
+    const std::string_view back = app.comparing() ? "Back to this run alone" : "Back to the recorded trace";
+    if ((app.comparing() || app.can_go_back()) && button_right(bar, back, Look::chosen)) app.close();
     if (!app.loaded()) return;
     const Session& session = app.document()->session;
     const std::string size =
@@ -89,6 +88,8 @@ void draw_details(App& app, Rect area) {
     if (tab(bar, "Inspector", document.details == Details::inspector)) document.details = Details::inspector;
     const Colour busy = document.replayer.task() != nullptr ? palette().accent : 0;
     if (tab(bar, "Replay", document.details == Details::replay, busy)) document.details = Details::replay;
+    if (button_right(bar, "Enlarge", document.enlarged ? Look::chosen : Look::quiet)) document.enlarged ^= true;
+    explain("Give this panel the room of the view above (z)");
     bar.cut_left(px(14));
     if (const Selection& selection = session.selection(); selection.call) {
         paint_next(bar, call_name(session.run().trace, selection.call), palette().text, Font::bold);
@@ -107,6 +108,7 @@ void draw_details(App& app, Rect area) {
 }
 
 void draw_panes(App& app, Rect area) {
+    if (app.comparing()) return draw_two_runs(app, area);
     Settings& settings = app.settings;
     draw_banner(app, area.cut_top(banner_height(app.document()->session)));
 
@@ -117,6 +119,7 @@ void draw_panes(App& app, Rect area) {
         settings.findings_width = std::clamp(findings.width() + px(5) + moved, px(160), widest) / scale;
     }
     draw_findings(app, findings);
+    if (app.document()->enlarged) return draw_details(app, area);
 
     const float height = std::max(1.0F, area.height());
     Rect details = area.cut_bottom(std::clamp(settings.details_share, 0.08F, 0.75F) * height);

@@ -1,4 +1,5 @@
 // Runs the selection again as a real MPI job, and shows what each rank got.
+#include <tuple>
 #include <utility>
 
 #include "viewer/panels/panels.hpp"
@@ -81,6 +82,13 @@ void draw_edits(App& app, Rect row) {
     if (edited && button_left(row, "Reset", Look::quiet)) edits = {};
 }
 
+// The same rank in the run before the fix, or null.
+const replay::RankResult* as_recorded(const ReplayOutcome& outcome, const replay::RankResult& rank) {
+    if (!outcome.before) return nullptr;
+    const auto found = std::ranges::find(outcome.before->ranks, rank.rank, &replay::RankResult::rank);
+    return found != outcome.before->ranks.end() ? &*found : nullptr;
+}
+
 void draw_ranks(Document& document, const ReplayOutcome& outcome, const Rect& area) {
     const replay::Result& result = outcome.result;
     const Region region{"replayed ranks", area};
@@ -93,9 +101,8 @@ void draw_ranks(Document& document, const ReplayOutcome& outcome, const Rect& ar
         describe::drawn("outcome", "rank " + std::to_string(rank.rank) + ": " + outcome_text(rank.outcome), row.rect);
         paint_text(row.rect.cut_left(px(72)), "rank " + std::to_string(rank.rank), palette().text);
         if (outcome.before) {
-            const auto before = std::ranges::find(outcome.before->ranks, rank.rank, &replay::RankResult::rank);
-            Rect was = row.rect.cut_left(px(124));
-            if (before != outcome.before->ranks.end())
+            const Rect was = row.rect.cut_left(px(124));
+            if (const replay::RankResult* const before = as_recorded(outcome, rank))
                 paint_text(was, "was " + outcome_text(before->outcome), palette().dim);
         }
         paint_outcome(row.rect, rank.outcome);
@@ -119,49 +126,76 @@ void draw_value(const Rect& cell, std::string_view text, bool wrong) {
     paint_text(box.inset(px(3), 0), text, wrong ? palette().on_strong : palette().text, Font::mono, Align::right);
 }
 
-void draw_values(const replay::Result& result, size_t rank, const Rect& area) {
-    fill(area, palette().canvas);
-    const Region region{"replayed values", area};
-    bool any = false;
-    for (size_t index = 0; rank < result.ranks.size() && index < result.ranks[rank].calls.size(); ++index) {
-        const replay::CallResult& call = result.ranks[rank].calls[index];
-        write("Rank " + std::to_string(result.ranks[rank].rank) + ", " + call.call, palette().text, Font::bold);
-        if (!call.detail.empty()) write(call.detail, palette().dim, Font::small);
-        if (call.values.empty()) continue;
-        any = true;
-        const float column = std::floor(std::min(px(170), (ImGui::GetContentRegionAvail().x - px(54)) / 3));
-        const float width = px(54) + 3 * column;
-        paint_columns(next_row(px(14)).cut_left(width - px(3)), {"index", "recorded", "replayed", "expected"}, column,
-                      palette().faint, Font::small);
-        // It starts just before the first wrong value, so that this is in view.
-        const auto wrong = std::ranges::find_if(
-            call.values, [](const auto& value) { return value.replayed_wrong || value.recorded_wrong; });
-        const ptrdiff_t skipped =
-            wrong == call.values.end() ? 0 : std::max<ptrdiff_t>(0, wrong - call.values.begin() - 1);
-        for (const replay::ValueRow& value : std::span{call.values}.subspan(skipped)) {
-            Rect row = next_row(px(14)).cut_left(width);
-            draw_value(row.cut_right(column), value.expected, false);
-            draw_value(row.cut_right(column), value.replayed, value.replayed_wrong);
-            draw_value(row.cut_right(column), value.recorded, value.recorded_wrong);
-            paint_text(row, std::to_string(value.index), palette().faint, Font::mono);
-        }
-    }
-    if (!any && !result.job_output.empty()) write(result.job_output, palette().dim, Font::mono);
+bool has_values(const replay::RankResult& rank) {
+    return std::ranges::any_of(rank.calls, [](const replay::CallResult& call) { return !call.values.empty(); });
 }
 
-// The first with wrong values, else the first that failed.
-size_t most_telling_rank(const replay::Result& result) {
-    const auto best = std::ranges::max_element(result.ranks, {}, [](const replay::RankResult& rank) {
-        return std::pair{!rank.calls.empty() && rank.calls.front().wrong > 0, rank.outcome};
+void draw_rows(const std::vector<replay::ValueRow>& values) {
+    const float column = std::floor(std::min(px(170), (ImGui::GetContentRegionAvail().x - px(54)) / 3));
+    const float width = px(54) + 3 * column;
+    paint_columns(next_row(px(14)).cut_left(width - px(3)), {"index", "recorded", "replayed", "expected"}, column,
+                  palette().faint, Font::small);
+    // It starts just before the first wrong value, so that this is in view.
+    const auto wrong =
+        std::ranges::find_if(values, [](const auto& value) { return value.replayed_wrong || value.recorded_wrong; });
+    const ptrdiff_t skipped = wrong == values.end() ? 0 : std::max<ptrdiff_t>(0, wrong - values.begin() - 1);
+    for (const replay::ValueRow& value : std::span{values}.subspan(skipped)) {
+        Rect row = next_row(px(14)).cut_left(width);
+        draw_value(row.cut_right(column), value.expected, false);
+        draw_value(row.cut_right(column), value.replayed, value.replayed_wrong);
+        draw_value(row.cut_right(column), value.recorded, value.recorded_wrong);
+        paint_text(row, std::to_string(value.index), palette().faint, Font::mono);
+    }
+}
+
+void draw_calls_of(const replay::RankResult& rank, std::string_view when) {
+    const std::string who = capitalised(std::string{when} + "rank " + std::to_string(rank.rank));
+    if (rank.calls.empty()) {
+        write(who, palette().text, Font::bold);
+        write("It ran " + quantity(rank.calls_done, "call") + " without a fault, and has no values to show.",
+              palette().dim);
+    }
+    for (const replay::CallResult& call : rank.calls) {
+        write(who + ", " + call.call, palette().text, Font::bold);
+        write(call.detail, palette().dim, Font::small);
+        if (!call.values.empty()) draw_rows(call.values);
+        if (call.values.empty() && call.outcome == replay::Outcome::clean)
+            write("This call gives the rank no values.", palette().dim);
+    }
+}
+
+// A fix may take away the very call that had wrong values, so what the rank got before it comes second.
+void draw_values(const ReplayOutcome& outcome, size_t index, const Rect& area) {
+    fill(area, palette().canvas);
+    const Region region{"replayed values", area};
+    const replay::Result& result = outcome.result;
+    if (index < result.ranks.size()) {
+        const replay::RankResult& rank = result.ranks[index];
+        draw_calls_of(rank, outcome.before ? "fixed: " : "");
+        if (const replay::RankResult* const before = as_recorded(outcome, rank))
+            draw_calls_of(*before, "as recorded: ");
+        if (has_values(rank)) return;
+    }
+    if (result.outcome != replay::Outcome::clean) write(result.job_output, palette().dim, Font::mono);
+}
+
+// The first with wrong values, else the first that failed. After a fix, one that has values and failed before it.
+size_t most_telling_rank(const ReplayOutcome& outcome) {
+    const std::vector<replay::RankResult>& ranks = outcome.result.ranks;
+    const auto best = std::ranges::max_element(ranks, {}, [&](const replay::RankResult& rank) {
+        const replay::RankResult* const before = as_recorded(outcome, rank);
+        return std::tuple{!rank.calls.empty() && rank.calls.front().wrong > 0, rank.outcome, has_values(rank),
+                          before != nullptr && has_values(*before) && before->outcome != replay::Outcome::clean,
+                          before != nullptr ? before->outcome : replay::Outcome::clean};
     });
-    return static_cast<size_t>(best - result.ranks.begin());
+    return static_cast<size_t>(best - ranks.begin());
 }
 
 void draw_outcome(App& app, const ReplayOutcome& outcome, Rect area) {
     Document& document = *app.document();
     const replay::Result& result = outcome.result;
-    if (!document.replayed_rank) document.replayed_rank = most_telling_rank(result);
-    draw_values(result, *document.replayed_rank, area.cut_right(area.width() * 0.42F));
+    if (!document.replayed_rank) document.replayed_rank = most_telling_rank(outcome);
+    draw_values(outcome, *document.replayed_rank, area.cut_right(area.width() * 0.42F));
 
     Rect headline = area.cut_top(px(30)).inset(px(10), 0);
     headline.cut_top(px(4));

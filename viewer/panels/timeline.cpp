@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "model/text.hpp"
+#include "viewer/panels/device_layer.hpp"
 #include "viewer/panels/message_layer.hpp"
 
 namespace lockstep::viewer {
@@ -35,7 +36,7 @@ public:
           axis_{session_.timeline.axis},
           area_{app, area, axis_} {}
 
-    void draw(const Rect& message_legend) {
+    void draw(Rect more_legend) {
         area_.lay_out(place_axis() != Reveal::none);
         block_width_ =
             std::max(px(3), std::ceil(static_cast<float>(area_.lanes.size()) * area_.plot.width() / most_blocks));
@@ -50,7 +51,9 @@ public:
         }
         paint_minimap();
         paint_legend();
-        if (!message_legend.empty()) arrows.paint_legend(message_legend);
+        fill(more_legend, palette().panel);
+        if (has_device_times(session_)) paint_device_legend(more_legend);
+        if (run_.message_count > 0) arrows.paint_legend(more_legend);
         if (!arrows.handle_pointer()) handle_pointer();
     }
 
@@ -173,6 +176,9 @@ private:
     void paint_lane(const LaneArea::Placed& placed) {
         const ProcessId id = placed.lane.process;
         wait_tooltip_ += paint_blocked_waits(session_, area_, placed, block_width_);
+        if (has_device_times(session_)) {
+            if (const CallRef call = paint_device_queue(run_, area_, placed, block_width_)) hovered_in_queue_ = call;
+        }
         const CallIndex size = run_.trace.processes[id].calls.size();
         const CallIndex in_view = hint_ = run_.calls_entered(id, static_cast<int64_t>(axis_.first()) - 1, hint_);
         for (CallIndex call = in_view - std::min(in_view, look_back); call < in_view; ++call)
@@ -239,17 +245,20 @@ private:
         if (whole.right < area_.plot.left || whole.left > area_.plot.right) return;
         const Rect rect = whole.within(area_.plot.inset(-px(8), 0));
         const Fingerprint& arguments = run_.trace.fingerprints[context.fingerprint];
-        const float waited_x = std::clamp(x_of(waited_until_ns(call)), rect.left, rect.right);
+        const bool queued = is_still_queued(run_, call);
+        const float waited_x = queued ? rect.left : std::clamp(x_of(waited_until_ns(call)), rect.left, rect.right);
         const Rect waiting = rect.between(rect.left, waited_x);
         fill(waiting, shade(mix(palette().canvas, palette().waiting, waiting.width() < px(8) ? 0.6F : 0.38F), call));
-        fill(rect.between(waited_x, rect.right), shade(mix(palette().canvas, palette().transfer, 0.7F), call));
+        queued ? paint_as_queued(rect)
+               : fill(rect.between(waited_x, rect.right), shade(mix(palette().canvas, palette().transfer, 0.7F), call));
         // Waiting also has a line along its foot, for those who cannot tell the colours apart.
         if (waiting.width() >= px(8)) fill(Rect{waiting}.cut_bottom(px(3)), shade(palette().waiting, call));
 
         const Process& process = run_.trace.processes[call.process];
         const bool open = process.exits_known && !process.calls.finished(call.index);
         if (describe::enabled()) {
-            describe::drawn(open                               ? "open"
+            describe::drawn(queued                             ? "unstarted"
+                            : open                             ? "open"
                             : arguments.form == Form::blocking ? "call"
                                                                : "span",
                             operation_name(arguments), rect);
@@ -258,14 +267,16 @@ private:
         if (open) {
             const float tip = whole.right + std::min(px(9), rect.height());
             ImGui::GetWindowDrawList()->AddTriangleFilled({whole.right, rect.top}, {tip, rect.centre().y},
-                                                          {whole.right, rect.bottom}, palette().waiting);
+                                                          {whole.right, rect.bottom},
+                                                          queued ? palette().dim : palette().waiting);
         }
         if (rect.width() >= px(6)) vertical_line(rect.left, rect, palette().canvas);
         Rect room = rect.within(area_.plot).inset(px(5), 0);
         const std::string& name = operation_name(arguments);
         if (room.width() < px(24) || room.height() < px(12) || room.width() < text_width(name, Font::small)) return;
         paint_next(room, name, shade(palette().text, call), Font::small, 4);
-        const std::string number = context.comm != no_id ? "#" + std::to_string(run_.trace.seq(call)) : "";
+        std::string number = context.comm != no_id ? "#" + std::to_string(run_.trace.seq(call)) : "";
+        if (queued) number += " queued";
         if (room.width() >= text_width(number, Font::small))
             paint_text(room, number, shade(palette().text, call), Font::small);
     }
@@ -397,14 +408,17 @@ private:
 
     void handle_pointer() {
         const ImVec2 point = ImGui::GetMousePos();
-        const CallRef call = area_.hovered != nullptr ? call_near(*area_.hovered, point) : CallRef{};
+        const CallRef call =
+            hovered_in_queue_ || area_.hovered == nullptr ? hovered_in_queue_ : call_near(*area_.hovered, point);
         if (!call || (!wait_tooltip_.empty() && !rect_of(area_.hovered->rect, call).contains(point))) {
             tooltip(wait_tooltip_);
             if (area_.clicked) session_.seek(static_cast<int64_t>(area_.position_at(point.x)));
             return;
         }
         const uint32_t column = area_.hovered->row.column_of(call.index);
-        tooltip(call_tooltip(session_, area_.hovered->lane, call, area_.hovered->row.mark_at(column)));
+        const std::string queue = queue_text(run_, call);
+        tooltip(call_tooltip(session_, area_.hovered->lane, call, area_.hovered->row.mark_at(column)) +
+                (queue.empty() ? "" : "\n" + queue));
         if (!area_.clicked) return;
         column != no_id ? session_.select_cell(call.process, column, app_.shift_held)
                         : session_.select_call(call, Reveal::scroll);
@@ -419,6 +433,7 @@ private:
     float block_width_ = 1;
     CallIndex hint_ = 0;
     std::string wait_tooltip_;
+    CallRef hovered_in_queue_;
 };
 
 }  // namespace
@@ -426,8 +441,8 @@ private:
 void draw_timeline(App& app, Rect area) {
     const Session& session = app.document()->session;
     if (paint_why_empty(session, area)) return;
-    const Rect message_legend = area.cut_bottom(session.run().message_count > 0 ? px(18) : 0);
-    TimelineView{app, area}.draw(message_legend);
+    const Rect more_legend = area.cut_bottom(session.run().message_count > 0 || has_device_times(session) ? px(18) : 0);
+    TimelineView{app, area}.draw(more_legend);
 }
 
 }  // namespace lockstep::viewer

@@ -1,8 +1,25 @@
 #include "viewer/state/app.hpp"
 
+#include <filesystem>
 #include <utility>
 
+#include "viewer/state/call_values.hpp"
+#include "viewer/state/exporter.hpp"
+#include "viewer/state/run_pair.hpp"
+#include "viewer/state/syntax.hpp"
+
 namespace lockstep::viewer {
+
+Document::Document(std::vector<std::string> paths, bool wait, const Wake& wake)
+    : session{std::move(paths), wait, wake},
+      inspection{wake},
+      replayer{wake},
+      syntax{std::make_unique<Syntax>()},
+      values{std::make_unique<CallValues>(wake)},
+      pair{std::make_unique<RunPair>(wake)},
+      exporter{std::make_unique<Exporter>(wake)} {}
+
+Document::~Document() = default;
 
 void App::update(double elapsed_s) {
     Document* current = document();
@@ -10,6 +27,7 @@ void App::update(double elapsed_s) {
     current->session.update(elapsed_s);
     if (!current->session.news.empty()) tell(std::exchange(current->session.news, {}));
     current->replayer.update();
+    if (std::string news = current->exporter->update(); !news.empty()) tell(std::move(news));
     if (loaded() && !current->remembered && current->session.paths().size() == 1) {
         settings.remember(current->session.paths().front());
         current->remembered = true;
@@ -30,7 +48,16 @@ void App::open_replay_trace() {
     document()->remembered = true;  // it is gone when the viewer ends
 }
 
+void App::reopen() {
+    auto again = std::make_unique<Document>(document()->session.paths(), false, wake_);
+    again->remembered = true;
+    documents_.back() = std::move(again);
+}
+
+bool App::comparing() const { return loaded() && document()->pair->is_open(); }
+
 void App::close() {
+    if (comparing()) return document()->pair->close();
     if (!documents_.empty()) documents_.pop_back();
 }
 
@@ -40,7 +67,10 @@ void App::show_dialog(Dialog which) {
     dialog_error.clear();
     if (which != Dialog::help && which != Dialog::none) focus = Focus::dialog;
     const std::string near = documents_.empty() ? "" : documents_.front()->session.paths().front();
-    if (which == Dialog::open) picker.start(near, "");
+    const std::string stem = loaded() ? std::filesystem::path{document()->session.title()}.stem() : "lockstep";
+    if (which == Dialog::open || which == Dialog::compare) picker.start(near, "");
+    if (which == Dialog::export_run) picker.start(near, stem + std::string{document()->exporter->format.ending});
+    if (which == Dialog::save_picture) picker.start(near, stem + ".png");
     if (which == Dialog::save_reproducer) picker.start(near, "reproducer.c");
 }
 

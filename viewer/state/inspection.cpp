@@ -5,31 +5,9 @@
 #include <limits>
 #include <utility>
 
-#include "model/elements.hpp"
+#include "viewer/state/call_values.hpp"
 
 namespace lockstep::viewer {
-namespace {
-
-constexpr int64_t most_values = 1000;
-
-DataSample sample_of(const DataReader& read_data, uint64_t key, const Buffer* buffer) {
-    const std::optional<std::vector<std::byte>> data = key != 0 ? read_data(key) : std::nullopt;
-    if (!data) return {};
-    const Dtype recorded = buffer != nullptr ? buffer->dtype() : Dtype::uint8;
-    const Dtype dtype = info(recorded).kind == NumberKind::none ? Dtype::uint8 : recorded;
-    DataSample sample{.elements = std::ssize(*data) / info(dtype).bytes};
-    for (int64_t index = 0; index < std::min(sample.elements, most_values); ++index) {
-        sample.values.push_back(element_text(dtype, data->data() + index * info(dtype).bytes));
-    }
-    return sample;
-}
-
-const Payload* payload_of(const Trace& trace, CallRef call) {
-    const CallDetail* detail = call ? trace.detail(call) : nullptr;
-    return detail != nullptr && detail->payload ? &*detail->payload : nullptr;
-}
-
-}  // namespace
 
 void Inspection::update(const Session& session) {
     const Run& run = session.run();
@@ -45,11 +23,9 @@ void Inspection::update(const Session& session) {
 
         const size_t site = find_stack(run.trace);
         if (another_call || frame >= stack_.size()) frame = site;
-        const Payload* payload = payload_of(run.trace, selection_.call);
-        has_values_ = payload != nullptr && (payload->input_key != 0 || payload->output_key != 0);
+        has_values_ = data_key(run.trace, selection_.call, DataRole::input) != 0 ||
+                      data_key(run.trace, selection_.call, DataRole::result) != 0;
     }
-    if (reading_ && reading_->done()) reading_.reset();
-    if (has_values_ && !reading_ && (!values_ || values_->call != call_)) read_values(session);
 }
 
 bool Inspection::begin_scroll() {
@@ -70,26 +46,10 @@ size_t Inspection::find_stack(const Trace& trace) {
     return 0;
 }
 
-void Inspection::read_values(const Session& session) {
-    values_ = std::make_shared<RecordedValues>(RecordedValues{.call = call_});
-    const auto read = [values = values_, selected = selection_.call, run = session.status().snapshot.run,
-                       read_data = session.data_reader()](Task::Control&) {
-        const Fingerprint& call = run->trace.fingerprint(selected);
-        const Payload& payload = *payload_of(run->trace, selected);
-        values->input = sample_of(read_data, payload.input_key, call.primary());
-        values->result = sample_of(read_data, payload.output_key, call.recv ? &*call.recv : call.primary());
-    };
-    reading_ = std::make_unique<Task>(read, wake_);
-}
-
 bool Inspection::offers(InspectorPage page) const {
     if (page == InspectorPage::matrix) return !matrix_.ranks.empty();
     if (page == InspectorPage::values) return has_values_;
     return page == InspectorPage::call || !stack_.empty();
-}
-
-const RecordedValues* Inspection::values() const {
-    return !reading_ && values_ && values_->call == call_ ? values_.get() : nullptr;
 }
 
 const SourceFile& Inspection::source(const Session& session, const Site& site) {

@@ -7,7 +7,6 @@
 
 #include "viewer/state/comparison.hpp"
 #include "viewer/state/matrix.hpp"
-#include "viewer/state/task.hpp"
 
 namespace lockstep::viewer {
 
@@ -19,18 +18,6 @@ struct SourceFile {
     int32_t line = 0;                // the one that was asked for
     int32_t first_known = 1;         // a trace keeps only a few lines, and those before them are blank
     SourceLines::Origin origin = SourceLines::Origin::none;
-};
-
-// The start of one side of a call's recorded data.
-struct DataSample {
-    std::vector<std::string> values;
-    int64_t elements = 0;
-};
-
-struct RecordedValues {
-    CallKey call;
-    DataSample input;
-    DataSample result;
 };
 
 // What the Inspector shows, worked out once for each selection.
@@ -45,8 +32,6 @@ public:
     // The frames of the call's path, innermost first.
     [[nodiscard]] const std::vector<SiteId>& stack() const { return stack_; }
     [[nodiscard]] bool offers(InspectorPage page) const;
-    // Null while they are being read.
-    [[nodiscard]] const RecordedValues* values() const;
     // Looks where the file was when the program was built, then beside the trace and in the current folder. The
     // lines that the trace keeps stand in for a file that is missing or has changed.
     [[nodiscard]] const SourceFile& source(const Session& session, const Site& site);
@@ -59,7 +44,6 @@ public:
 private:
     // Returns the place of the call's site in it.
     size_t find_stack(const Trace& trace);
-    void read_values(const Session& session);
 
     Wake wake_;
     std::weak_ptr<const Run> run_;
@@ -70,8 +54,6 @@ private:
     std::vector<SiteId> stack_;
     std::vector<SourceFile> sources_;  // the latest that were read
     bool has_values_ = false;
-    std::shared_ptr<RecordedValues> values_;
-    std::unique_ptr<Task> reading_;
 };
 
 }  // namespace lockstep::viewer

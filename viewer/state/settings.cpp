@@ -27,7 +27,7 @@ constexpr Number numbers[] = {
     {"window_height", &Settings::window_height, 400, 8000},
     {"findings_width", &Settings::findings_width, 100, 2000},
     {"details_share", &Settings::details_share, 0, 1},
-    {"source_share", &Settings::source_share, 0, 1},
+    {"pages_share", &Settings::pages_share, 0, 1},
 };
 
 fs::path settings_path() {

@@ -13,7 +13,7 @@ struct Settings {
     float window_height = 720;
     float findings_width = 300;
     float details_share = 0.45F;  // of the height, for the Inspector and Replay
-    float source_share = 0.42F;   // of the Inspector's width
+    float pages_share = 0;        // of the Inspector's width; 0 for all that the arguments leave
     std::vector<std::string> recent;
 
     // From $XDG_CONFIG_HOME/lockstep/viewer.conf. What cannot be read keeps its default.

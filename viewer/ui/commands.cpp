@@ -3,9 +3,15 @@
 #include <imgui.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <utility>
 
+#include "analysis/next_steps.hpp"
 #include "analysis/report.hpp"
+#include "viewer/state/call_values.hpp"
+#include "viewer/state/exporter.hpp"
+#include "viewer/state/run_pair.hpp"
+#include "viewer/state/suppressing.hpp"
 
 namespace lockstep::viewer {
 namespace {
@@ -67,15 +73,76 @@ void next_inspector_page(App& app) {
     } while (!document.inspection.offers(page));
 }
 
+void show_view(App& app, View view) {
+    app.document()->enlarged = false;
+    session(app).view = view;
+}
+
+void jump_in_values(App& app) {
+    Document& document = *app.document();
+    if (!document.inspection.offers(InspectorPage::values))
+        return app.tell("The trace has no data of this call. Record with --payload full.");
+    const bool shown = document.details == Details::inspector && document.inspector_page == InspectorPage::values;
+    document.details = Details::inspector;
+    document.inspector_page = InspectorPage::values;
+    ValueView* const view = document.values->view();
+    if (shown && view != nullptr && !view->jump()) app.tell("These values have no NaN, infinity or difference.");
+}
+
+void ask_where_to_export(App& app, const ExportFormat& format) {
+    app.document()->exporter->format = format;
+    app.show_dialog(Dialog::export_run);
+}
+
+void export_buffers(App& app) {
+    const Trace& trace = session(app).run().trace;
+    const CallRef call = session(app).selection().call;
+    if (!app.document()->inspection.offers(InspectorPage::values) || !call || trace.context(call).comm == no_id)
+        return app.tell("Select a call whose data was recorded with --payload full.");
+    const std::string comm = std::to_string(trace.comms[trace.context(call).comm].number);
+    ask_where_to_export(app, {"npy",
+                              "Export the call's buffers into a new folder",
+                              "-buffers",
+                              {"--comm", comm, "--seq", std::to_string(trace.seq(call))}});
+}
+
+// Tells the user if there is none.
+const Finding* selected_finding(App& app) {
+    const Finding* finding = session(app).run().finding_in_verdict(session(app).selection().finding);
+    if (finding == nullptr) app.tell("No finding is selected.");
+    return finding;
+}
+
+void copy_debug_command(App& app) {
+    const Finding* finding = selected_finding(app);
+    if (finding == nullptr) return;
+    // It is pasted into a shell, which may be in any folder.
+    const std::string path = std::filesystem::absolute(session(app).paths().front()).lexically_normal();
+    const std::optional<std::string> command = debug_command(session(app).run().verdict.trace, *finding, path);
+    if (!command) return app.tell("lockstep debug needs a rank of a recorded MPI or PyTorch job on the CPU.");
+    ImGui::SetClipboardText(command->c_str());
+    app.tell("Copied: " + *command);
+}
+
+void offer_to_suppress(App& app) {
+    const Finding* finding = selected_finding(app);
+    if (finding == nullptr) return;
+    app.show_dialog(Dialog::suppress);
+    app.dialog_text = rule_against(session(app).run().verdict.trace, *finding);
+}
+
 void show_statistics(App& app) {
+    app.document()->enlarged = false;
     if (std::exchange(session(app).view, View::statistics) != View::statistics) return;
     turn(app.document()->statistics_page, StatisticsPage::communicator);
 }
 
 void cancel(App& app) {
     if (app.document() == nullptr) return;
-    if (!app.loaded()) return app.close();
+    if (!app.loaded() || app.comparing()) return app.close();
+    if (app.document()->exporter->cancel()) return;
     if (app.document()->replayer.task() != nullptr) return app.document()->replayer.cancel();
+    if (std::exchange(app.document()->enlarged, false)) return;
     if (!session(app).filter_text().empty()) return session(app).set_filter_text("");
     session(app).clear_selection();
 }
@@ -103,22 +170,44 @@ void next_replayed_rank(App& app) {
 }
 
 void find(App& app) {
-    if (session(app).view != View::timeline) session(app).view = View::aligned;
+    show_view(app, session(app).view == View::timeline ? View::timeline : View::aligned);
     app.focus = Focus::filter;
 }
 
 constexpr Command table[] = {
     {"File", "Open a trace or logs…", "Ctrl+O", [](App& app) { app.show_dialog(Dialog::open); }, false},
     {"File", "Close, or go back", "Ctrl+W", [](App& app) { app.close(); }, false},
+    {"File", "Compare with another run…", "Ctrl+D", [](App& app) { app.show_dialog(Dialog::compare); }},
+    {"File", "Export as a web page…", "",
+     [](App& app) {
+         ask_where_to_export(app, {"html", "Export as a web page", ".html"});
+     }},
+    {"File", "Export as OTF2…", "",
+     [](App& app) {
+         ask_where_to_export(app, {"otf2", "Export as OTF2, into a new folder", "-otf2"});
+     }},
+    {"File", "Export for Perfetto…", "",
+     [](App& app) {
+         ask_where_to_export(app, {"perfetto", "Export for Perfetto", ".json"});
+     }},
+    {"File", "Export as CSV…", "",
+     [](App& app) {
+         ask_where_to_export(app, {"csv", "Export as CSV", ".csv"});
+     }},
+    {"File", "Export this call's buffers for NumPy…", "", export_buffers},
+    {"File", "Save picture…", "Ctrl+P", [](App& app) { app.show_dialog(Dialog::save_picture); }, false},
     {"File", "Copy the finding as text", "Ctrl+C c", copy_finding},
+    {"File", "Suppress this finding…", "", offer_to_suppress},
     {"File", "Quit", "Ctrl+Q", [](App& app) { app.quitting = true; }, false},
 
-    {"View", "Aligned", "1", [](App& app) { session(app).view = View::aligned; }},
-    {"View", "Timeline", "2", [](App& app) { session(app).view = View::timeline; }},
-    {"View", "Hang", "3", [](App& app) { session(app).view = View::hang; }},
+    {"View", "Aligned", "1", [](App& app) { show_view(app, View::aligned); }},
+    {"View", "Timeline", "2", [](App& app) { show_view(app, View::timeline); }},
+    {"View", "Hang", "3", [](App& app) { show_view(app, View::hang); }},
     {"View", "Statistics, page by page", "4", show_statistics},
-    {"View", "Playback", "5", [](App& app) { session(app).view = View::playback; }},
+    {"View", "Playback", "5", [](App& app) { show_view(app, View::playback); }},
     {"View", "Inspector, page by page", "i", next_inspector_page},
+    {"View", "Enlarge the Inspector", "z", [](App& app) { app.document()->enlarged ^= true; }},
+    {"View", "First NaN or difference", "j", jump_in_values},
     {"View", "Filter", "/ Ctrl+F", find},
     {"View", "Next communicator", "]", [](App& app) { step_comm(app, 1); }},
     {"View", "Previous communicator", "[", [](App& app) { step_comm(app, -1); }},
@@ -152,7 +241,7 @@ constexpr Command table[] = {
 
     {"Run", "Play or pause", "Space",
      [](App& app) {
-         if (session(app).view != View::timeline) session(app).view = View::playback;
+         show_view(app, session(app).view == View::timeline ? View::timeline : View::playback);
          session(app).toggle_playing();
      }},
     {"Run", "Play faster", ".", [](App& app) { session(app).change_speed(2); }},
@@ -164,6 +253,7 @@ constexpr Command table[] = {
     {"Run", "Edit the arguments", "e", edit_arguments},
     {"Run", "Open the replay's trace", "o", [](App& app) { app.open_replay_trace(); }},
     {"Run", "Save reproducer…", "Ctrl+S", [](App& app) { app.show_dialog(Dialog::save_reproducer); }},
+    {"Run", "Copy the debug command", "D", copy_debug_command},
     {"Run", "Cancel, or clear", "Esc", cancel, false},
 
     {"Help", "Keys and mouse", "? F1", [](App& app) { app.show_dialog(Dialog::help); }, false},
@@ -173,23 +263,39 @@ bool has_key(const Command& command, std::string_view key) {
     return (" " + std::string{command.keys} + " ").find(" " + std::string{key} + " ") != std::string::npos;
 }
 
+// Two runs side by side have no use for most commands, and give some of their keys a meaning of their own.
+void press_key_on(Contrast& contrast, std::string_view key) {
+    constexpr std::pair<std::string_view, int64_t> moves[] = {{"Down", 1}, {"Up", -1}, {"PgDn", 10}, {"PgUp", -10}};
+    for (const auto& [name, rows] : moves) {
+        if (key == name) contrast.select(static_cast<int64_t>(contrast.selected_row) + rows);
+    }
+    if (key != "j" || !contrast.differing_row) return;
+    contrast.select(static_cast<int64_t>(*contrast.differing_row));
+    if (contrast.values && std::exchange(contrast.shows_values, true)) contrast.values->jump();
+}
+
 }  // namespace
 
 std::span<const Command> commands() { return table; }
+
+bool is_offered(const App& app, const Command& command) {
+    return !command.needs_trace || (app.loaded() && !app.comparing());
+}
 
 void press_key(App& app, std::string_view key) {
     // On the start page, digits stand for the recent files.
     const size_t recent = key.size() == 1 ? key[0] - '1' : app.settings.recent.size();
     if (!app.loaded() && recent < app.settings.recent.size()) return app.open({app.settings.recent[recent]});
     for (const Command& command : table) {
-        if (has_key(command, key) && (app.loaded() || !command.needs_trace)) return command.act(app);
+        if (has_key(command, key) && is_offered(app, command)) return command.act(app);
     }
+    if (app.comparing() && !app.document()->pair->working()) press_key_on(app.document()->pair->contrast(), key);
 }
 
 void copy_finding(App& app) {
     const Run& run = session(app).run();
-    const Finding* finding = run.finding_in_verdict(session(app).selection().finding);
-    if (finding == nullptr) return app.tell("No finding is selected.");
+    const Finding* finding = selected_finding(app);
+    if (finding == nullptr) return;
     const ReportOptions options{.trace_path = session(app).paths().front()};
     ImGui::SetClipboardText(finding_text(run.verdict.trace, *finding, options).c_str());
     app.tell("Copied finding " + std::to_string(finding->id) + ".");

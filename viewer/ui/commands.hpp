@@ -11,12 +11,13 @@ namespace lockstep::viewer {
 struct Command {
     std::string_view menu;
     std::string_view label;
-    std::string_view keys;  // as Keyboard names them, apart by spaces
+    std::string_view keys;  // as Keyboard names them, apart by spaces; may be empty
     void (*act)(App&);
     bool needs_trace = true;
 };
 
 [[nodiscard]] std::span<const Command> commands();
+[[nodiscard]] bool is_offered(const App& app, const Command& command);
 void press_key(App& app, std::string_view key);
 
 // What both a key and a button do.

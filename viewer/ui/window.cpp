@@ -77,14 +77,17 @@ void Window::draw_off_screen(int width, int height) {
     picture_height_ = height;
 }
 
-void Window::save_picture(const std::string& path) const {
-    const int row_bytes = picture_width_ * 3;
-    std::vector<unsigned char> pixels(static_cast<size_t>(row_bytes) * picture_height_);
+void Window::save_picture(const std::string& path) {
+    const ImDrawData& drawn = *ImGui::GetDrawData();
+    const auto width = static_cast<int>(drawn.DisplaySize.x * drawn.FramebufferScale.x);
+    const auto height = static_cast<int>(drawn.DisplaySize.y * drawn.FramebufferScale.y);
+    const int row_bytes = width * 3;
+    std::vector<unsigned char> pixels(static_cast<size_t>(row_bytes) * height);
     glPixelStorei(GL_PACK_ALIGNMENT, 1);
-    glReadPixels(0, 0, picture_width_, picture_height_, GL_RGB, GL_UNSIGNED_BYTE, pixels.data());
+    glReadPixels(0, 0, width, height, GL_RGB, GL_UNSIGNED_BYTE, pixels.data());
     png_image image{.version = PNG_IMAGE_VERSION,
-                    .width = static_cast<png_uint_32>(picture_width_),
-                    .height = static_cast<png_uint_32>(picture_height_),
+                    .width = static_cast<png_uint_32>(width),
+                    .height = static_cast<png_uint_32>(height),
                     .format = PNG_FORMAT_RGB};
     // OpenGL's rows run from the bottom up.
     if (png_image_write_to_file(&image, path.c_str(), 0, pixels.data(), -row_bytes, nullptr) == 0) {
@@ -213,9 +216,8 @@ void Window::begin_frame() {
     }
 }
 
-void Window::present() {
-    ImGui_ImplOpenGL3_RenderDrawData(ImGui::GetDrawData());
-    if (picture_width_ == 0) glfwSwapBuffers(window_);
-}
+void Window::draw() { ImGui_ImplOpenGL3_RenderDrawData(ImGui::GetDrawData()); }
+
+void Window::present() { glfwSwapBuffers(window_); }
 
 }  // namespace lockstep::viewer

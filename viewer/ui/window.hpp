@@ -29,7 +29,8 @@ public:
     void show(int width, int height, bool fit_monitor);
     // Draws into memory from now on, at any size.
     void draw_off_screen(int width, int height);
-    void save_picture(const std::string& path) const;
+    // Of what was drawn last. Throws Error.
+    static void save_picture(const std::string& path);
 
     // What the desktop asks for, or 2 on a 4K monitor that asks for nothing.
     [[nodiscard]] float monitor_scale() const;
@@ -46,6 +47,8 @@ public:
 
     void begin_frame();
     // Draws what ImGui::Render has prepared.
+    static void draw();
+    // Shows that in the window.
     void present();
 
     Keyboard keyboard;
