@@ -18,25 +18,28 @@ constexpr size_t most_large_leaves = 4;
 constexpr size_t most_frames_in_a_row = 24;
 
 using Groups = std::vector<const StackGroup*>;
+using Part = StackRow::Part;
 
 class TreeWriter {
 public:
-    TreeWriter(const Trace& trace, bool all) : trace_{trace}, all_{all} {}
+    TreeWriter(const Trace& trace, bool all, std::vector<StackRow>& rows) : trace_{trace}, all_{all}, rows_{rows} {}
 
-    std::string write(std::span<const StackGroup> tree, const std::string& title) {
+    void write(std::span<const StackGroup> tree, const std::string& title) {
         Groups groups;
         for (const StackGroup& group : tree) groups.push_back(&group);
         const Groups hidden = all_ ? Groups{} : take_all_but_a_few(groups);
-        text_ = title + ranks_of(groups, hidden) + "\n";
+        add(Part::root, "", title + ranks_of(groups, hidden), groups);
         write_branch(groups, 0, "", hidden.empty());
-        if (!hidden.empty()) {
-            text_ += "`- " + ranks_of(hidden) + ": at " + std::to_string(hidden.size()) +
-                     " other places, which --all and --json show\n";
-        }
-        return std::move(text_);
+        if (hidden.empty()) return;
+        add(Part::more_branches, "`- ", ranks_of(hidden) + ": at " + std::to_string(hidden.size()) + " other places",
+            hidden);
     }
 
 private:
+    void add(Part part, std::string margin, std::string text, const Groups& groups, const Site* frame = nullptr) {
+        rows_.push_back({part, std::move(margin), std::move(text), groups.front(), groups.size(), frame});
+    }
+
     static Groups take_all_but_a_few(Groups& groups) {
         if (groups.size() <= most_odd_leaves + most_large_leaves + 1) return {};
         const auto others = groups.begin() + most_odd_leaves;
@@ -80,43 +83,44 @@ private:
         return branches;
     }
 
-    void write_frames(std::span<const Site* const> frames, const std::string& margin) {
+    void write_frames(const Groups& groups, std::span<const Site* const> frames, const std::string& margin) {
         constexpr size_t half = most_frames_in_a_row / 2;
         for (size_t index = 0; index < frames.size(); ++index) {
             if (!all_ && index == half && frames.size() > most_frames_in_a_row + 1) {
-                text_ += margin + "... " + std::to_string(frames.size() - most_frames_in_a_row) + " more frames\n";
+                add(Part::more_frames, margin,
+                    "... " + std::to_string(frames.size() - most_frames_in_a_row) + " more frames", groups);
                 index = frames.size() - half;
             }
-            text_ += margin + printable(frame_label(*frames[index], all_)) + "\n";
+            add(Part::frame, margin, frame_label(*frames[index], all_), groups, frames[index]);
         }
     }
 
     void write_leaf(const StackGroup& group, const std::string& margin) {
         std::string details = group.samples > 1 ? std::to_string(group.samples) + " samples" : "";
-        if (group.processes.size() == 1) {
-            const Process& process = trace_.processes[group.processes.front()];
+        const Process& process = trace_.processes[group.processes.front()];
+        if (group.processes.size() == 1 && !process.host.empty()) {
             details += (details.empty() ? "" : "; ") + process.host + ", pid " + std::to_string(process.pid);
         }
         const std::string state = group.state.empty() ? "running" : group.state;
-        text_ += margin + "=> " + printable(state + (details.empty() ? "" : " (" + details + ")")) + "\n";
+        add(Part::leaf, margin, state + (details.empty() ? "" : " (" + details + ")"), {&group});
     }
 
     void write_branch(const Groups& groups, size_t start, const std::string& margin, bool ends_margin = true) {
         size_t depth = start;
         std::vector<Groups> branches = branches_of(groups, depth);
         while (branches.size() == 1 && depth < groups.front()->frames.size()) branches = branches_of(groups, ++depth);
-        write_frames(std::span{groups.front()->frames}.subspan(start, depth - start), margin);
+        write_frames(groups, std::span{groups.front()->frames}.subspan(start, depth - start), margin);
         if (groups.size() == 1) return write_leaf(*groups.front(), margin);
         for (const Groups& branch : branches) {
             const bool is_last = ends_margin && &branch == &branches.back();
-            text_ += margin + (is_last ? "`- " : "+- ") + ranks_of(branch) + "\n";
+            add(Part::branch, margin + (is_last ? "`- " : "+- "), ranks_of(branch), branch);
             write_branch(branch, depth, margin + (is_last ? "   " : "|  "));
         }
     }
 
     const Trace& trace_;
     bool all_;
-    std::string text_;
+    std::vector<StackRow>& rows_;
 };
 
 using Json = nlohmann::ordered_json;
@@ -149,18 +153,29 @@ Json group_json(const Trace& trace, const StackGroup& group) {
 
 }  // namespace
 
-std::string stack_tree_text(const Trace& trace, const Analysis& analysis, bool all) {
-    const std::vector<StackGroup> groups = group_stacks(trace, analysis, all);
-    std::string text;
+std::vector<StackRow> stack_tree_rows(const Trace& trace, std::span<const StackGroup> groups, bool all) {
+    std::vector<StackRow> rows;
     for (auto first = groups.begin(); first != groups.end();) {
         const auto end = std::find_if(first, groups.end(), [&](const StackGroup& group) {
             return group.world != first->world || group.leading != first->leading;
         });
         const std::string world =
             groups.front().world != groups.back().world ? "world " + std::to_string(first->world) + ", " : "";
-        text += text.empty() ? "" : "\n";
-        text += TreeWriter{trace, all}.write({first, end}, world + (first->leading ? "" : "other threads of "));
+        TreeWriter{trace, all, rows}.write({first, end}, world + (first->leading ? "" : "other threads of "));
         first = end;
+    }
+    return rows;
+}
+
+std::string stack_tree_text(const Trace& trace, const Analysis& analysis, bool all) {
+    const std::vector<StackGroup> groups = group_stacks(trace, analysis, all);
+    std::string text;
+    for (const StackRow& row : stack_tree_rows(trace, groups, all)) {
+        if (row.part == Part::root && !text.empty()) text += '\n';
+        text += row.margin;
+        if (row.part == Part::leaf) text += "=> ";
+        text += printable(row.text);
+        text += row.part == Part::more_branches ? ", which --all and --json show\n" : "\n";
     }
     return text;
 }
