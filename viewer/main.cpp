@@ -106,7 +106,9 @@ private:
             const RunPair& pair = *app_.document()->pair;
             if (pair.is_open() && !pair.working() && !pair.error().empty()) throw Error{pair.error()};
             const bool busy = !session.status().task.empty() || session.travelling() || pair.working();
-            if (session.status().snapshot.timing && !busy) break;
+            Inspection& inspection = app_.document()->inspection;
+            if (session.loaded()) inspection.update(session);
+            if (session.status().snapshot.timing && !busy && !inspection.working()) break;
             window_.wait_for_events(-1);
         }
     }

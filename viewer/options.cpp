@@ -15,7 +15,7 @@ const char* const usage = R"(Usage: lockstep-viewer [TRACE | LOGS...] [options]
   --size WIDTHxHEIGHT    In pixels
   --scale FACTOR         Of text and controls; by default the monitor's
   --theme dark|light
-  --tab NAME             aligned, timeline, hang, statistics or playback
+  --tab NAME             aligned, timeline, hang, statistics, playback or stacks
   --finding N            Start at this finding
   --compare OTHER        Show where the run first differs from this one
   --wait                 Wait for the trace of a job that is about to start
@@ -41,7 +41,7 @@ View view_named(std::string_view name) {
             return static_cast<View>(index);
         }
     }
-    throw Error{"--tab takes aligned, timeline, hang, statistics or playback, not '" + std::string{name} + "'"};
+    throw Error{"--tab takes aligned, timeline, hang, statistics, playback or stacks, not '" + std::string{name} + "'"};
 }
 
 void read_size(Options& options, std::string_view text) {

@@ -57,10 +57,10 @@ def report(name, figure, target=None, met=True):
     print(f"  {name:<44}{figure:<40}" + (f"target {target}: {'met' if met else 'MISSED'}" if target else ""))
 
 
-def report_frames(name, frames, action, has_target=True):
+def report_frames(name, frames, action):
     times = frames.cpu_ms_of(action)
     figure = f"median {times[len(times) // 2]:.2f} ms, worst {times[-1]:.2f} ms of {len(times)}"
-    report(name, figure, has_target and f"{FRAME_MS} ms", times[-1] < FRAME_MS)
+    report(name, figure, f"{FRAME_MS} ms", times[-1] < FRAME_MS)
 
 
 def peak_megabytes(pid):
@@ -105,6 +105,7 @@ def measure_long_run(display, folder, pattern, calls):
             if keys:
                 viewer.keys(*keys)
             frames.settle()
+        report_frames("Aligned, loops and parts", frames, lambda: viewer.keys("1", "l", "f", "l", "less", "Left", "6"))
         megabytes = peak_megabytes(frames.pid)
         report("peak memory, after visiting several parts", f"{megabytes:.0f} MB", f"{MOST_MB} MB", megabytes < MOST_MB)
     trace.unlink()
@@ -113,23 +114,32 @@ def measure_long_run(display, folder, pattern, calls):
 def measure(display, folder, ranks, collectives, has_targets):
     print(f"{ranks:,} ranks by {collectives:,} collectives, in a window of {WIDTH}x{HEIGHT}")
     trace = folder / f"{ranks}.db"
-    assert jobs.run([GENERATOR, trace, ranks, collectives], timeout=600).returncode == 0
+    assert jobs.run([GENERATOR, trace, ranks, collectives, "killed"], timeout=600).returncode == 0
     assert jobs.lockstep("check", trace).returncode == 1
     with opened(display, folder, trace) as (viewer, frames, first_s):
         figure = f"{first_s:.2f} s, {cpu_seconds(frames.pid):.2f} s of CPU"
         report("first frame with the trace", figure, has_targets and "2 s", first_s < 2)
         frames.settle()
+        worst_ms = max(cpu_ms for _, cpu_ms, _ in frames.all()[1:])
+        report("frames while it opens", f"worst {worst_ms:.2f} ms", f"{FRAME_MS} ms", worst_ms < FRAME_MS)
         display.xdotool("mousemove", WIDTH // 2, 200)
 
         # Each press of w zooms in by 1.6, from the whole run down to single calls.
         sweep = ["f", *["w"] * 20]
         for name, keys in [
-            ("Aligned, folded, every zoom", sweep),
+            ("Aligned, with loops folded", [*sweep, "Left", "Left", "Left", "l"]),
+            ("Aligned, folded, every zoom", ["l", *sweep]),
             ("Aligned, a lane per rank, every zoom", ["u", *sweep, "Next", "Right"]),
             ("Timeline, a lane per rank, every zoom", ["2", *sweep]),
             ("Hang, Statistics and Playback", ["3", "4", "4", "4", "4", "5", "Home", "Right", "End", "Left"]),
         ]:
-            report_frames(name, frames, lambda keys=keys: viewer.keys(*keys), has_targets)
+            report_frames(name, frames, lambda keys=keys: viewer.keys(*keys))
+
+        viewer.keys("6")
+        report_frames("Stacks, scrolling and choosing", frames, lambda: (viewer.wheel(-9), display.xdotool("click", 1)))
+        # That is the button for all frames.
+        display.xdotool("mousemove", WIDTH - 50, 122, "click", 1, "mousemove", WIDTH // 2, 200)
+        report_frames("Stacks, with every branch", frames, lambda: viewer.wheel(-30))
 
         idle = len(frames.cpu_ms_of(lambda: time.sleep(2)))
         report("frames in 2 s of idling", str(idle), "0", idle == 0)

@@ -68,6 +68,24 @@ def summed(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def solved(tmp_path_factory):
+    """The trace of a story in solver.c, recorded once."""
+    folder = tmp_path_factory.mktemp("solver")
+
+    def record(story):
+        trace = folder / f"{story}.db"
+        if not trace.exists():
+            mpi = jobs.MPIS[0]
+            library = mpi.compile(STORIES.with_name("vectors.c"), "-g0", "-shared", "-fPIC")
+            program = mpi.compile(STORIES.with_name("solver.c"), f"-I{INCLUDE}", library)
+            flags = ["--hang-after", "2", "--on-hang", "kill"] if story == "wait" else []
+            mpi.record(trace, 2, program, story, flags=flags)
+        return trace
+
+    return record
+
+
+@pytest.fixture(scope="session")
 def generated(built_viewer, tmp_path_factory):
     """200 ranks by 1,000 collectives, as generated_run.hpp tells."""
     trace = tmp_path_factory.mktemp("generated") / "generated.db"

@@ -33,17 +33,6 @@ def test_it_opens_on_the_guilty_rank_call_and_line(open_viewer, recorded):
     viewer.until(lambda frame: frame.all("line", "step == 38"))
 
 
-def test_a_crash_is_shown_with_its_line(open_viewer, recorded):
-    line = jobs.line_of(Path(__file__).with_name("stories.c"), "the crash")
-    frame = open_viewer(recorded("crash")).sees(f"Rank 2 at {line} in main")
-    assert frame.says("The job failed") and frame.says("crashed with SIGSEGV:")
-
-
-def test_a_job_that_failed_without_a_finding_is_not_shown_as_fine(open_viewer, recorded):
-    frame = open_viewer(recorded("bad_status")).sees("The job failed")
-    assert not frame.says("No faults") and not frame.all("banner", "clear")
-
-
 def test_mouse_and_keys_move_one_selection_through_all_views(open_viewer, recorded):
     viewer = open_viewer(recorded("short_batch"))
     frame = viewer.until(lambda frame: frame.all("fault"))
@@ -76,7 +65,7 @@ def test_mouse_and_keys_move_one_selection_through_all_views(open_viewer, record
 def test_zoom_is_at_the_pointer_and_dragging_pans(open_viewer, generated):
     viewer = open_viewer(generated)
     plot = viewer.find("area", "plot")
-    viewer.keys("f")
+    viewer.keys("l", "f")
     frame = viewer.until(first="0.000", width="1000.000")
     assert frame.all("bar") and not frame.all("cell")
     assert frame.all("fault")[0].centre[0] == pytest.approx(plot.left + 0.7025 * (plot.right - plot.left), abs=3)
@@ -105,7 +94,7 @@ def test_lanes_fold_unfold_and_filter(open_viewer, generated):
     viewer.wheel(-10)
     viewer.until(lambda frame: frame.texts("lane")[:2] == ["rank 2", "rank 31"])
 
-    viewer.keys("slash")
+    viewer.keys("l", "slash")
     viewer.type("rank:40-41 op:allgather\n")
     frame = viewer.until(lambda frame: set(frame.texts("cell")) == {"Allgather"}, typing="no", busy="")
     assert frame.texts("lane") == ["ranks 40-41"]

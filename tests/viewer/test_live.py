@@ -34,6 +34,8 @@ def test_the_window_follows_a_job_into_a_standstill_and_outlives_it(open_viewer,
     viewer.sees("Waiting for the job to start")
     job, gate = live_job("absent", trace)
     calls = int(viewer.until(lambda frame: frame.all("cell", "Bcast"), running="yes").state["calls"])
+    viewer.until(lambda frame: frame.all("loop") and frame.all("cell", "Bcast"))
+    viewer.keys("l")
     frame = viewer.until(lambda frame: int(frame.state["calls"]) > calls + 80 and float(frame.state["first"]) > 10)
     assert frame.says("No faults so far") and frame.says("Live")
     viewer.until(lambda frame: frame.all("text", " calls/s")[0].text != "0 calls/s")

@@ -34,8 +34,10 @@ def test_it_opens_on_the_part_with_the_first_error_and_steps_to_its_neighbours(o
     assert int(frame.state["shown"]) < RANKS * COLLECTIVES // 3 and frame.says(f"of {RANKS * COLLECTIVES:,} calls")
     assert set(frame.texts("difference")) == {"77"}
     fault = frame.all("fault")[0]
-    assert [cell for cell in frame.all("cell", "Allgather") if cell.right < fault.left] and not frame.all("omission")
-    viewer.keys("f")
+    assert [cell for cell in frame.all("cell", "Allgather") if cell.right < fault.left]
+    lead_in = [loop for loop in frame.all("loop") if loop.right < fault.left][-1]
+    assert not [seam for seam in frame.all("omission") if seam.left > lead_in.left]
+    viewer.keys("l", "f")
     viewer.until(lambda fitted: float(fitted.state["width"]) >= int(frame.state["shown"]) / RANKS, first="0.000")
 
     viewer.press("Earlier")

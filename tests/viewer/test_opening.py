@@ -81,7 +81,7 @@ def test_a_screenshot_needs_no_display(built_viewer, recorded, tmp_path):
 
 @pytest.mark.parametrize("size", ["3840x2160", "200x200"])
 def test_every_view_draws_at_any_size(display, generated, tmp_path, size):
-    for tab in ["aligned", "timeline", "hang", "statistics", "playback"] if jobs.FULL else ["aligned"]:
+    for tab in ["aligned", "timeline", "hang", "statistics", "playback", "stacks"] if jobs.FULL else ["aligned"]:
         flags = ["--size", size, "--tab", tab, "--screenshot", tmp_path / "view.png", "--describe", tmp_path / "view"]
         result = jobs.run([VIEWER, generated, *flags], env={"DISPLAY": display.name})
         assert result.returncode == 0, result.stderr

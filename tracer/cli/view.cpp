@@ -66,7 +66,7 @@ Action declare(Arguments& arguments) {
     arguments.option("--size", options->size, "WIDTHxHEIGHT", "The size of the window or picture, in pixels");
     arguments.option("--scale", options->scale, "FACTOR", "The size of text and controls; by default the monitor's");
     arguments.choice("--theme", options->theme, {"dark", "light"}, "The colours");
-    arguments.choice("--tab", options->tab, {"aligned", "timeline", "hang", "statistics", "playback"},
+    arguments.choice("--tab", options->tab, {"aligned", "timeline", "hang", "statistics", "playback", "stacks"},
                      "The view to start in");
     arguments.option("--finding", options->finding, "N", "The finding to start at; by default the first");
     arguments.option("--compare", options->compare, "OTHER", "Show this run beside it, at their first difference");

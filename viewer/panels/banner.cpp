@@ -1,7 +1,8 @@
 // The verdict across the top of the window: who, where and what.
-#include "analysis/outcome.hpp"
 #include "model/text.hpp"
 #include "viewer/panels/panels.hpp"
+#include "viewer/state/cause.hpp"
+#include "viewer/state/hang_graph.hpp"
 
 namespace lockstep::viewer {
 namespace {
@@ -18,33 +19,42 @@ Rect draw_strip(Rect area, Colour colour, Icon icon, float icon_size) {
     return area;
 }
 
+// The ranks that matter most, and where they are. A click goes there.
+void draw_first_card(Session& session, const Rect& row) {
+    const HangCard& card = session.run().hang->cards.front();
+    const std::string text =
+        capitalised(card.ranks()) + ": " + card.doing + (card.where.empty() ? "" : " " + card.where);
+    const Touch mouse = touch("first card", row);
+    paint_text(row, text, palette().text);
+    if (mouse.hovered) tooltip(text + "\nClick to go there.");
+    if (mouse.clicked) session.select_standing(card.process);
+}
+
 void draw_standstill(Session& session, Rect area) {
     describe::drawn("banner", "standstill", area);
     Rect row = draw_strip(area, palette().warning, Icon::pause, 14);
     if (session.view != View::hang && button_right(row, "Who waits for whom")) session.view = View::hang;
     paint_next(row, "Standstill for " + duration_text(session.status().snapshot.pulse.standstill_ns), palette().text,
                Font::bold, 12);
-    const Run& run = session.run();
-    const Crowd& crowd = run.crowds.front();
-    paint_next(
-        row, capitalised(processes_text(run.trace, crowd.processes)) + ": " + run.whereabouts(crowd.processes.front()),
-        palette().text);
+    draw_first_card(session, row);
 }
 
 // A job that ended badly is not fine, whatever its calls show.
-void draw_bad_outcome(const Run& run, std::string_view outcome, Rect area) {
+void draw_bad_outcome(Session& session, std::string_view outcome, Rect area) {
     describe::drawn("banner", "ended", area);
     Rect row = draw_strip(area, palette().warning, icon_of(Severity::warning), 20);
-    paint_next(row, capitalised(std::string{outcome}), palette().text, Font::title, 14);
-    paint_next(row,
-               "No cause is shown in " + quantity(run.call_count, "call") + " of " + quantity(run.rank_count, "rank"),
-               palette().dim);
+    paint_next(row, outcome.empty() ? "The record ends while ranks wait" : capitalised(std::string{outcome}),
+               palette().text, Font::title, 14);
+    constexpr std::string_view aside = "No finding says why";
+    paint_text(row.cut_right(text_width(aside) + px(12)), aside, palette().dim);
+    draw_first_card(session, row.between(row.left, row.right - px(12)));
 }
 
 void draw_all_clear(const Run& run, bool standstill, Rect area) {
     describe::drawn("banner", "clear", area);
     const bool empty = run.call_count == 0;
-    const bool undecided = empty || standstill;
+    const bool end_unknown = run.cause->outcome == JobOutcome::unknown;
+    const bool undecided = empty || standstill || end_unknown;
     Rect row = draw_strip(area, undecided ? palette().accent : palette().good, undecided ? Icon::note : Icon::good, 20);
     if (empty) {
         return paint_next(row, run.running ? "No collective calls yet" : "No collective calls were recorded",
@@ -53,7 +63,9 @@ void draw_all_clear(const Run& run, bool standstill, Rect area) {
     if (standstill)
         return paint_next(row, "No fault is proven yet: a rank may just be slow", palette().text, Font::title);
     paint_next(row, run.running ? "No faults so far" : "No faults found", palette().text, Font::title, 14);
-    paint_next(row, quantity(run.call_count, "call") + " of " + quantity(run.rank_count, "rank") + " checked",
+    paint_next(row,
+               quantity(run.call_count, "call") + " of " + quantity(run.rank_count, "rank") + " checked" +
+                   (end_unknown ? "; how the job ended is not known" : ""),
                palette().dim);
 }
 
@@ -69,9 +81,9 @@ void draw_banner(App& app, Rect area) {
     const bool standstill = session.status().snapshot.pulse.standstill_ns > 0;
     if (standstill) draw_standstill(session, area.cut_top(px(standstill_height)));
     const Finding* finding = run.gravest();
-    const std::string_view outcome = bad_outcome_text(job_outcome(run.trace));
-    if (finding == nullptr)
-        return outcome.empty() ? draw_all_clear(run, standstill, area) : draw_bad_outcome(run, outcome, area);
+    const std::string_view outcome = bad_outcome_text(run.cause->outcome);
+    if (finding == nullptr && run.cause->halted && !run.running) return draw_bad_outcome(session, outcome, area);
+    if (finding == nullptr) return draw_all_clear(run, run.cause->halted, area);
 
     describe::drawn("banner", severity_name(finding->severity), area);
     Rect row = draw_strip(area, colour_of(finding->severity), icon_of(finding->severity), 20);
@@ -82,9 +94,12 @@ void draw_banner(App& app, Rect area) {
     const Touch mouse = touch("verdict", row);
     if (mouse.clicked) session.select_finding(finding->id);
     if (mouse.hovered) tooltip(capitalised(finding->title) + "\n" + finding->message + "\nClick to go there.");
-    const std::string culprit = capitalised(culprit_text(run, finding->id));
+    std::string culprit = capitalised(culprit_text(run, finding->id));
     if (culprit.empty()) return paint_next(row, capitalised(finding->title), palette().text, Font::title);
     const float room = std::max(row.width() * 0.55F, row.width() - text_width(finding->title) - px(16));
+    // The library's entry gives way before the user's line does.
+    if (text_width(culprit, Font::title) > room && culprit.ends_with(')'))
+        culprit.resize(std::min(culprit.rfind(" ("), culprit.size()));
     row.cut_left(paint_text(Rect{row}.cut_left(room), culprit, palette().text, Font::title) + px(14));
     paint_next(row, finding->title, palette().text);
 }

@@ -31,7 +31,7 @@ void draw_entry(Session& session, const Finding& finding) {
     if (row.clicked) session.select_finding(finding.id);
 }
 
-void draw_stacks(const Run& run, int32_t finding_id) {
+void write_stacks(const Run& run, int32_t finding_id) {
     for (const RankGroup& group : run.finding_in_verdict(finding_id)->groups) {
         if (group.stack.empty()) continue;
         write(capitalised(ranks_text(group.ranks) + " " + group.remark) + ":", palette().text);
@@ -46,7 +46,7 @@ void draw_story(App& app, const Finding& finding) {
     ImGui::Dummy({0, px(1)});
     write(capitalised(finding.title), palette().text, Font::bold);
     write(finding.message, palette().text);
-    draw_stacks(app.document()->session.run(), finding.id);
+    write_stacks(app.document()->session.run(), finding.id);
     for (const std::string& note : finding.notes) write(note, palette().dim);
     if (finding.follows != 0)
         write("This follows from finding " + std::to_string(finding.follows) + ".", palette().dim);

@@ -1,14 +1,43 @@
 // Who waits for whom: a card for each crowd of ranks, and an arrow to each crowd that it waits for.
 #include <cmath>
 
-#include "model/text.hpp"
 #include "viewer/panels/panels.hpp"
+#include "viewer/state/hang_graph.hpp"
 
 namespace lockstep::viewer {
 namespace {
 
-constexpr size_t most_cards = 8;
-constexpr float card_height = 72;
+constexpr float line_height = 18;
+constexpr float card_padding = 10;
+
+struct Line {
+    std::string text;
+    Colour colour = 0;
+};
+
+std::string state_of(const HangCard& card) {
+    std::string state = card.role;
+    const auto add = [&](const std::string& fact) { state += (state.empty() || fact.empty() ? "" : ", ") + fact; };
+    if (!card.time.empty()) card.role == "waiting" ? void(state += " " + card.time) : add("waiting " + card.time);
+    add(card.ending);
+    return state;
+}
+
+bool fits_one_line(const HangCard& card, float width) {
+    return text_width(card.ranks(), Font::bold) + text_width(state_of(card), Font::small) + px(12) <= width;
+}
+
+// All below the first, which has the ranks.
+std::vector<Line> lines_of(const HangCard& card, float width) {
+    std::vector<Line> lines;
+    const auto add = [&](const std::string& text, Colour colour) {
+        for (std::string& line : wrap_text(text, width, Font::body)) lines.push_back({std::move(line), colour});
+    };
+    add(card.doing, palette().text);
+    add(card.where, palette().dim);
+    if (!fits_one_line(card, width)) add(state_of(card), palette().dim);
+    return lines;
+}
 
 // Clockwise around the edge of the area, so that arrows cross its empty middle.
 ImVec2 place_of(size_t card, size_t cards) {
@@ -60,120 +89,102 @@ void paint_arrow(const Rect& from, const Rect& to, ImVec2 via, Colour colour, fl
     paint_text(box, label, colour, Font::small, Align::centre);
 }
 
-void paint_waits(const Run& run, const std::vector<Rect>& cards, const Rect& area) {
+void paint_waits(const HangGraph& graph, const std::vector<Rect>& cards, const Rect& area) {
     for (size_t from = 0; from < cards.size(); ++from) {
-        for (const size_t to : run.crowds[from].waits_for) {
-            if (to >= cards.size() || to == from) continue;
+        for (const size_t to : graph.cards[from].waits_for) {
+            if (to == from) continue;
             const ImVec2 one = cards[from].centre();
             const ImVec2 other = cards[to].centre();
             ImVec2 via{(one.x + other.x) / 2, (one.y + other.y) / 2};
             if (std::ranges::any_of(cards, [&](const Rect& card) { return card.contains(via); })) {
                 via = {via.x + (area.centre().x - via.x) * 1.3F, via.y + (area.centre().y - via.y) * 1.3F};
             }
-            if (std::ranges::binary_search(run.crowds[to].waits_for, from)) {
+            if (std::ranges::binary_search(graph.cards[to].waits_for, from)) {
                 const float aside = px(72) / std::max(1.0F, std::hypot(other.x - one.x, other.y - one.y));
                 via = {via.x + (other.y - one.y) * aside, via.y - (other.x - one.x) * aside};
             }
-            const auto in_cycle = [&](size_t crowd) {
-                return run.standing(run.crowds[crowd].processes.front()).in_cycle;
-            };
-            const bool cycle = in_cycle(from) && in_cycle(to);
-            paint_arrow(cards[from], cards[to], via, cycle ? palette().error : palette().dim, px(cycle ? 3 : 2),
-                        cards.size() <= 4);
-            if (!describe::enabled()) continue;
-            describe::drawn(cycle ? "cycle" : "arrow",
-                            process_ranges(run.trace, run.crowds[from].processes) + " > " +
-                                process_ranges(run.trace, run.crowds[to].processes),
-                            area);
+            const bool cycle = graph.cards[from].in_cycle && graph.cards[to].in_cycle;
+            const std::optional<Severity> guilt = graph.cards[from].guilt;
+            const Colour colour = !cycle                           ? palette().dim
+                                  : guilt && graph.cards[to].guilt ? colour_of(*guilt)
+                                                                   : palette().waiting;
+            paint_arrow(cards[from], cards[to], via, colour, px(cycle ? 3 : 2), cards.size() <= 4);
+            describe::drawn(cycle ? "cycle" : "arrow", graph.cards[from].ranges + " > " + graph.cards[to].ranges, area);
         }
     }
 }
 
-void draw_card(Session& session, size_t index, const Rect& card) {
-    const Run& run = session.run();
-    const Crowd& crowd = run.crowds[index];
-    const Standing& standing = run.standing(crowd.processes.front());
-    const bool guilty = crowd.absent || standing.in_cycle;
-    const bool among_themselves = std::ranges::binary_search(crowd.waits_for, index);
-    const std::string_view role = crowd.absent        ? "absent"
-                                  : standing.in_cycle ? (among_themselves ? "cycle among them" : "in the cycle")
-                                  : standing.blocked  ? "waiting"
-                                                      : "";
-    const Colour colour = guilty ? palette().error : standing.blocked ? palette().waiting : palette().faint;
-    const std::string ranks = processes_text(run.trace, crowd.processes);
-    const Touch mouse = touch("crowd " + std::to_string(index), card);
-    describe::drawn("crowd", ranks + ": " + std::string{role}, card);
-    fill(card, mix(mouse.hovered ? palette().raised : palette().panel, colour, guilty ? 0.14F : 0), px(6));
-    outline(card, guilty ? colour : palette().hovered, px(guilty ? 2 : 1), px(6));
-    if (std::ranges::binary_search(crowd.processes, session.selection().process)) {
-        outline(card.inset(-px(3), -px(3)), palette().text, px(1), px(8));
-    }
+void draw_card(Session& session, size_t index, const std::vector<Line>& lines, const Rect& rect) {
+    const HangGraph& graph = *session.run().hang;
+    const HangCard& card = graph.cards[index];
+    const Colour colour = card.guilt ? colour_of(*card.guilt) : card.blocked ? palette().waiting : palette().faint;
+    const Touch mouse = touch("crowd " + std::to_string(index), rect);
+    describe::drawn("crowd", card.ranks() + ": " + card.role, rect);
+    fill(rect, mix(mouse.hovered ? palette().raised : palette().panel, colour, card.guilt ? 0.14F : 0), px(6));
+    outline(rect, card.guilt ? colour : palette().hovered, px(card.guilt ? 2 : 1), px(6));
+    const ProcessId selected = session.selection().process;
+    if (selected != no_id && graph.card_of[selected] == index)
+        outline(rect.inset(-px(3), -px(3)), palette().text, px(1), px(8));
 
-    Rect content = card.inset(px(10), 0).middle(std::min(card.height(), px(58)));
-    Rect first = content.cut_top(px(21));
-    const std::string state = std::string{role} + (standing.blocked ? " " + duration_text(crowd.for_ns) : "");
-    paint_text(first.cut_right(text_width(state, Font::small) + px(6)), state, colour, Font::small, Align::right);
-    paint_text(first, ranks, guilty ? colour : palette().text, Font::bold);
-    // The site goes on a line of its own.
-    const std::string_view text = standing.text;
-    const size_t site = std::min(text.rfind(" at "), text.size());
-    paint_text(content.cut_top(px(19)), text.substr(0, site), palette().text);
-    const Ending ending = run.verdict.trace.processes[crowd.processes.front()].ending;
-    if (content.height() >= px(14)) {
-        paint_next(content, text.substr(std::min(site + 1, text.size())), palette().dim);
-        if (ending.kind != EndKind::running && text_width(ending_text(ending), Font::small) <= content.width()) {
-            paint_text(content, ending_text(ending), palette().faint, Font::small, Align::right);
-        }
-    }
-    if (mouse.hovered) tooltip(capitalised(ranks) + "\n" + run.whereabouts(crowd.processes.front()));
-    if (mouse.clicked) session.select_standing(crowd.processes.front());
+    Rect content = rect.inset(px(card_padding), px(6));
+    const Rect first = content.cut_top(px(line_height + 2));
+    if (fits_one_line(card, first.width())) paint_text(first, state_of(card), colour, Font::small, Align::right);
+    paint_text(first, card.ranks(), card.guilt ? colour : palette().text, Font::bold);
+    for (const Line& line : lines) paint_text(content.cut_top(px(line_height)), line.text, line.colour);
+    if (mouse.hovered) tooltip(capitalised(card.ranks()) + "\n" + session.run().whereabouts(card.process));
+    if (mouse.clicked) session.select_standing(card.process);
 }
 
-std::string headline_of(const Run& run) {
-    const Crowd& first = run.crowds.front();
-    const Standing& standing = run.standing(first.processes.front());
-    if (std::ranges::any_of(run.crowds,
-                            [&](const Crowd& crowd) { return run.standing(crowd.processes.front()).in_cycle; })) {
-        return "These ranks wait for each other in a cycle.";
+// Each card is as high as its words need, and the view scrolls if they need more than there is.
+void draw_cards(Session& session, const Rect& room) {
+    const HangGraph& graph = *session.run().hang;
+    const size_t count = graph.cards.size();
+    const float full_width = std::min(px(1200), room.width() - px(32));
+    const float width = std::floor(count <= 4 ? std::min(px(400), (full_width - px(130)) / 2)
+                                              : std::min(px(360), (full_width - px(80)) / 3));
+    std::vector<std::vector<Line>> lines;
+    std::vector<float> heights;
+    for (const HangCard& card : graph.cards) {
+        lines.push_back(lines_of(card, width - 2 * px(card_padding)));
+        heights.push_back(px(line_height) * static_cast<float>(lines.back().size() + 1) + px(14));
     }
-    if (first.absent) return "The others wait for " + processes_text(run.trace, first.processes) + ".";
-    if (standing.blocked)
-        return run.running ? "Ranks are inside calls; none is absent." : "Ranks ended inside calls; none was absent.";
-    return run.running ? "No rank is waiting at the moment." : "No rank was left waiting.";
+    const float rows = count <= 2 ? 1 : count <= 6 ? 2 : 3;
+    const float needed = rows * std::ranges::max(heights) + (rows - 1) * px(36);
+    const float spare = room.height() - 2 * ImGui::GetStyle().WindowPadding.y;
+    const float height = std::max(needed, std::min(spare, px(count > 6 ? 420 : 320)));
+
+    const Region region{"cards", room};
+    const float top = ImGui::GetCursorScreenPos().y + std::floor(std::max(0.0F, spare - height) / 2);
+    const Rect area = Rect::at({std::round(room.centre().x - full_width / 2), top}, {full_width, height});
+    std::vector<Rect> cards;
+    for (size_t index = 0; index < count; ++index) {
+        const ImVec2 place = place_of(index, count);
+        cards.push_back(Rect::at({std::round(area.left + place.x * (area.width() - width)),
+                                  std::round(area.top + place.y * (area.height() - heights[index]))},
+                                 {width, heights[index]}));
+    }
+    paint_waits(graph, cards, area);
+    for (size_t index = 0; index < count; ++index) draw_card(session, index, lines[index], cards[index]);
 }
 
 }  // namespace
 
 void draw_hang(App& app, Rect area) {
     Session& session = app.document()->session;
-    const Run& run = session.run();
-    if (run.crowds.empty()) return paint_notice(area, "No ranks yet", "");
-    area = area.inset(px(16), px(6));
-    Rect headline = area.cut_top(px(26));
-    const size_t count = std::min(run.crowds.size(), area.height() >= px(190) ? most_cards : 6);
-    paint_next(headline, headline_of(run), palette().text, Font::bold, 12);
-    if (count < run.crowds.size()) {
-        int64_t ranks = 0;
-        for (size_t index = count; index < run.crowds.size(); ++index) ranks += std::ssize(run.crowds[index].processes);
-        paint_next(headline, "Not drawn: " + quantity(ranks, "rank") + " at other places. Playback shows them all.",
-                   palette().dim);
+    const HangGraph& graph = *session.run().hang;
+    if (graph.cards.empty()) return paint_notice(area, "No ranks yet", "");
+    area.cut_top(px(8));
+    const auto write_on_top = [&](const std::string& text, Colour colour, Font font) {
+        for (const std::string& line : wrap_text(text, area.width() - px(32), font))
+            paint_text(area.cut_top(px(line_height + 2)).inset(px(16), 0), line, colour, font);
+    };
+    write_on_top(graph.headline, palette().text, Font::bold);
+    if (graph.ranks_left_out > 0) {
+        write_on_top(
+            "Not drawn: " + quantity(graph.ranks_left_out, "rank") + " at other places. Stacks shows them all.",
+            palette().dim, Font::body);
     }
-
-    area = area.inset(std::max(0.0F, std::round((area.width() - px(1200)) / 2)), px(6));
-    area = area.middle(std::min(area.height(), px(count > 6 ? 420 : 320)));
-    const float width =
-        std::floor(std::min(px(360), count <= 4 ? (area.width() - px(130)) / 2 : (area.width() - px(90)) / 3));
-    const float height =
-        std::floor(std::clamp((area.height() - px(50)) / (count > 6 ? 3 : 2), px(46), px(card_height)));
-    std::vector<Rect> cards;
-    for (size_t index = 0; index < count; ++index) {
-        const ImVec2 place = place_of(index, count);
-        cards.push_back(Rect::at({std::round(area.left + place.x * (area.width() - width)),
-                                  std::round(area.top + place.y * (area.height() - height))},
-                                 {width, height}));
-    }
-    paint_waits(run, cards, area);
-    for (size_t index = 0; index < count; ++index) draw_card(session, index, cards[index]);
+    if (!area.empty()) draw_cards(session, area);
 }
 
 }  // namespace lockstep::viewer

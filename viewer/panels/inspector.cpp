@@ -7,16 +7,18 @@ namespace {
 
 constexpr float name_width = 84;
 constexpr float row_height = 21;
+// Only a library's error message is ever that long.
+constexpr size_t most_wrapped_lines = 24;
 
 // Long values go on over further lines, broken after a space where there is one.
 std::vector<TextRange> wrap(std::string_view text, size_t letters_per_line) {
     std::vector<TextRange> lines;
-    for (size_t first = 0; first < text.size() && lines.size() < 4; first = lines.back().end) {
+    for (size_t first = 0; first < text.size() && lines.size() < most_wrapped_lines; first = lines.back().end) {
         size_t end = std::min(text.size(), first + letters_per_line);
         const size_t space = text.rfind(' ', end);
         if (end < text.size() && space != std::string_view::npos && space > first) end = space + 1;
         while (end < text.size() && (static_cast<unsigned char>(text[end]) & 0xc0) == 0x80) ++end;
-        lines.push_back({first, lines.size() == 3 ? text.size() : end});
+        lines.push_back({first, lines.size() + 1 == most_wrapped_lines ? text.size() : end});
     }
     return lines;
 }
@@ -67,7 +69,7 @@ void draw_heads(Session& session, const Comparison& comparison, Rect row, float 
         if (head.width() >= text_width(remark, Font::small)) paint_text(head, remark, fault, Font::small);
         if (session.selection().column == no_id) continue;
         if (mouse.hovered) tooltip(capitalised(column.ranks) + "\nClick to select the first of these.");
-        if (mouse.clicked && !column.processes.empty())
+        if (mouse.clicked && !column.processes.empty() && column.processes.front() < session.sheet().rows.size())
             session.select_cell(column.processes.front(), session.selection().column);
     }
     ImGui::SetCursorScreenPos(below);
@@ -150,8 +152,10 @@ std::vector<SourceLine> lines_of_loss(const Session& session) {
 
 void draw_inspector(App& app, Rect area) {
     Document& document = *app.document();
+    if (document.session.selection().place) return draw_rank_place(app, area);
     const Comparison& comparison = document.inspection.comparison();
     if (comparison.columns.empty()) {
+        if (document.inspection.working()) return paint_notice(area, "Comparing the ranks…", "");
         if (const std::vector<SourceLine> lines = lines_of_loss(document.session); !lines.empty())
             return draw_source_lines(document, lines, area);
         const Finding* finding = document.session.run().finding_in_verdict(document.session.selection().finding);

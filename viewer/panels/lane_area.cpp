@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "model/text.hpp"
+#include "viewer/state/cause.hpp"
 
 namespace lockstep::viewer {
 namespace {
@@ -173,7 +174,9 @@ void LaneArea::paint_name(const Placed& placed) {
         toggled_ = &lane;
     } else if (mouse.clicked) {
         const uint32_t column = session_.selection().column;
-        column != no_id ? session_.select_cell(lane.process, column) : session_.select_standing(lane.process);
+        const bool is_held_up = run.cause->halted && run.standing(lane.process).fate != Fate::finished;
+        column != no_id && !is_held_up ? session_.select_cell(lane.process, column)
+                                       : session_.select_standing(lane.process);
     }
 
     if (blame != nullptr)

@@ -67,7 +67,8 @@ void draw_menus(App& app, Rect bar, bool close_menus) {
 void draw_view(App& app, Rect area) {
     Session& session = app.document()->session;
     draw_toolbar(app, area.cut_top(px(34)));
-    if (!session.run().part.is_whole() && session.view != View::hang) draw_part_bar(session, area.cut_top(px(32)));
+    const bool is_of_whole_run = session.view == View::hang || session.view == View::stacks;
+    if (!session.run().part.is_whole() && !is_of_whole_run) draw_part_bar(session, area.cut_top(px(32)));
     fill(area, palette().canvas);
     const Clip clip{area};
     switch (session.view) {
@@ -76,6 +77,7 @@ void draw_view(App& app, Rect area) {
         case View::hang: return draw_hang(app, area);
         case View::statistics: return draw_statistics(app, area);
         case View::playback: return draw_playback(app, area);
+        case View::stacks: return draw_stacks(app, area);
     }
 }
 
@@ -91,7 +93,11 @@ void draw_details(App& app, Rect area) {
     if (button_right(bar, "Enlarge", document.enlarged ? Look::chosen : Look::quiet)) document.enlarged ^= true;
     explain("Give this panel the room of the view above (z)");
     bar.cut_left(px(14));
-    if (const Selection& selection = session.selection(); selection.call) {
+    if (const Selection& selection = session.selection(); selection.place) {
+        const bool alive = is_alive(session.run().standing(selection.process).fate);
+        const std::string rank = processes_text(session.run().trace, {&selection.process, 1});
+        paint_next(bar, "Where " + rank + (alive ? " is" : " ended"), palette().text, Font::bold);
+    } else if (selection.call) {
         paint_next(bar, call_name(session.run().trace, selection.call), palette().text, Font::bold);
         if (selection.is_range()) {
             const int64_t others = std::abs(int64_t{selection.column} - selection.anchor_column);

@@ -26,6 +26,7 @@ void draw_part_bar(Session& session, Rect area);
 void draw_aligned(App& app, Rect area);
 void draw_timeline(App& app, Rect area);
 void draw_hang(App& app, Rect area);
+void draw_stacks(App& app, Rect area);
 void draw_statistics(App& app, Rect area);
 void draw_heat_map(Session& session, const HeatMap& map, Rect area);
 void draw_playback(App& app, Rect area);
@@ -33,6 +34,7 @@ void draw_inspector(App& app, Rect area);
 // Cuts the room for the Inspector's pages off its area. The arguments, which need that width, keep the rest, if any.
 [[nodiscard]] Rect cut_inspector_pages(App& app, Rect& area, float arguments_width);
 void draw_inspector_pages(App& app, Rect area);
+void draw_rank_place(App& app, Rect area);
 void draw_source_lines(Document& document, std::span<const SourceLine> sources, Rect area);
 void draw_replay(App& app, Rect area);
 void draw_two_runs(App& app, Rect area);

@@ -11,6 +11,9 @@
 namespace lockstep::viewer {
 namespace {
 
+// Each rank's moment costs several cache misses, in every frame.
+constexpr size_t most_tiles = 8192;
+
 Colour colour_of(Activity activity) {
     if (activity == Activity::waiting) return palette().waiting;
     if (activity == Activity::transferring) return palette().transfer;
@@ -174,13 +177,25 @@ void draw_playback(App& app, Rect area) {
     std::vector<ProcessId> processes;
     std::vector<Moment> moments;
     moments.reserve(run.trace.processes.size());
+    const size_t stride = (std::max<size_t>(session.lanes().processes.size(), 1) - 1) / most_tiles + 1;
+    size_t passed = 0;
     for (const ProcessId process : run.in_rank_order()) {
-        if (!session.sheet().rows[process].shown) continue;
+        if (session.lanes().lane_of[process] == no_id) continue;
+        const bool stands_out =
+            process == session.selection().process || (run.blame[process] != 0 && session.lanes().pinned > 0);
+        if (passed++ % stride != 0 && !stands_out) continue;
         processes.push_back(process);
         const CallIndex hint = moments.empty() ? 0 : moments.back().calls_entered;
         moments.push_back(moment_of(run, session.timing(), process, session.playhead_ns, hint));
     }
     if (processes.empty()) return paint_notice(area, "No rank passes the filter", "Esc clears it.");
+    if (stride > 1) {
+        paint_text(
+            area.cut_bottom(px(18)),
+            fmt::format("One rank in {} is shown and counted, and the suspects. Filter by rank to see the others.",
+                        stride),
+            palette().dim, Font::small);
+    }
     const bool few = static_cast<float>(processes.size()) * px(22) <= area.height();
     few ? draw_as_rows(session, processes, moments, area) : draw_as_tiles(session, processes, moments, area);
 }

@@ -58,7 +58,9 @@ void describe_state(const App& app) {
     const Axis& axis = (session.view == View::timeline ? session.timeline : session.aligned).axis;
     state("trace", session.title());
     state("filter", session.filter_text());
-    state("busy", session.travelling() ? "Loading" : session.status().task);
+    state("busy", session.travelling()                   ? "Loading"
+                  : app.document()->inspection.working() ? "Comparing"
+                                                         : session.status().task);
     state("part", std::to_string(run.part.index + 1));
     state("parts", std::to_string(run.part.count));
     state("shown", std::to_string(run.calls_shown));

@@ -1,5 +1,6 @@
 // The views' tabs, and the controls that the Aligned and Timeline views share.
 #include "viewer/panels/panels.hpp"
+#include "viewer/state/loop_layout.hpp"
 
 namespace lockstep::viewer {
 namespace {
@@ -51,6 +52,11 @@ void draw_toolbar(App& app, Rect area) {
         explain(run.part.is_whole() ? "Show the whole run (f)" : "Show all of this part (f)");
         if (button_right(area, "Fold", session.folded() ? Look::chosen : Look::plain)) session.toggle_folding();
         explain("Ranks that behave alike share a lane (u)");
+    }
+    if (session.view == View::aligned && !session.sheet().landmarks->loops.empty() && area.width() > px(330)) {
+        if (button_right(area, "Loops", session.loops().all_folded() ? Look::chosen : Look::plain))
+            session.toggle_loops();
+        explain("The repeats of a loop share a block (l)");
     }
     if (run.running && area.width() > px(200)) {
         if (button_right(area, "Follow", session.following ? Look::chosen : Look::plain)) {

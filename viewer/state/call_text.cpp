@@ -8,6 +8,19 @@
 #include "model/text.hpp"
 
 namespace lockstep::viewer {
+namespace {
+
+// Lockstep makes up "MPI_COMM_WORLD/split3@2" and "dup-3fa9c1", and PyTorch "pg_7".
+bool is_made_up(std::string_view name) {
+    constexpr size_t digest_length = 6;
+    const size_t dash = name.rfind('-');
+    if (dash != std::string_view::npos && name.size() == dash + 1 + digest_length)
+        return name.find_first_not_of("0123456789abcdef", dash + 1) == std::string_view::npos;
+    const bool ends_in_number = std::isdigit(static_cast<unsigned char>(name.back())) != 0;
+    return ends_in_number && (name.find('/') != std::string_view::npos || name.starts_with("pg_"));
+}
+
+}  // namespace
 
 const std::string& operation_name(const Fingerprint& call) {
     constexpr size_t form_count = static_cast<size_t>(Form::persistent_start) + 1;
@@ -25,6 +38,26 @@ const std::string& operation_name(const Fingerprint& call) {
 
 std::string arguments_text(const Fingerprint& call) {
     return call.primary() != nullptr ? buffer_text(*call.primary()) : call.settings;
+}
+
+std::string caption_of(const Trace& trace, CallRef call) {
+    const Subject* const subject = trace.fingerprint(call).subject.get();
+    if (subject != nullptr && !subject->module.empty()) return subject->module;
+    if (subject != nullptr && !subject->purpose.empty()) return subject->purpose;
+    if (const LabelId label = trace.context(call).label; label != no_id) return trace.labels[label];
+    // A framework's outer entries are the same for all its calls.
+    const Path path = path_of(trace, call);
+    return path.entries.empty() ? "" : path.entries.back()->function;
+}
+
+std::string short_comm_name(const Trace& trace, CommId id) {
+    const Comm& comm = trace.comms[id];
+    if (!comm.description.empty()) return comm.description;
+    if (comm.name == "MPI_COMM_WORLD") return "world";
+    if (comm.name == "MPI_COMM_SELF") return "self";
+    if (!is_made_up(comm.name)) return comm.name;
+    const bool has_line = comm.site != no_id && !trace.sites[comm.site].file.empty();
+    return has_line ? trace.sites[comm.site].location() : comm.name.substr(comm.name.rfind('/') + 1);
 }
 
 std::string disputed_argument(const Trace& trace, CallRef call, Kind kind) {
@@ -47,7 +80,11 @@ std::string culprit_text(const Run& run, int32_t finding_id) {
     const Finding& finding = *run.finding_in_verdict(finding_id);
     if (finding.suspects.empty()) return {};
     std::string who = ranks_text(finding.suspects);
-    if (finding.kind == Kind::deadlock) {
+    const auto has_site = [&](int32_t rank) {
+        const ProcessId process = run.process_of(finding.world, rank);
+        return process != no_id && run.standing(process).site != no_id;
+    };
+    if (finding.kind == Kind::deadlock && has_site(finding.suspects.front())) {
         // The ranks of a deadlock wait at different lines, so each is named with its own.
         std::string sites;
         for (const int32_t rank : std::span{finding.suspects}.first(std::min<size_t>(finding.suspects.size(), 2))) {

@@ -6,26 +6,64 @@
 #include <utility>
 
 #include "viewer/state/call_values.hpp"
+#include "viewer/state/task.hpp"
 
 namespace lockstep::viewer {
+namespace {
+
+// So many ranks' calls are compared in about a millisecond.
+constexpr size_t most_ranks_in_a_frame = 1024;
+
+}  // namespace
+
+struct Inspection::Compared {
+    Comparison comparison;
+    Matrix matrix;
+};
 
 void Inspection::update(const Session& session) {
     const Run& run = session.run();
     if (run_.lock().get() != &run || selection_ != session.selection()) {
         const CallKey call = key_of(run.trace, session.selection().call);
         const bool another_call = std::exchange(call_, call) != call;
-        scroll_source = scroll_source || another_call;
+        const bool another_place = selection_.place != session.selection().place ||
+                                   (selection_.place && selection_.process != session.selection().process);
+        scroll_source = scroll_source || another_call || another_place;
         run_ = session.status().snapshot.run;
         selection_ = session.selection();
-        comparison_ = compare_messages(run, selection_);
-        if (comparison_.columns.empty()) comparison_ = compare_selection(run, selection_);
-        matrix_ = matrix_of(run, selection_);
+        outdated_ = true;
 
         const size_t site = find_stack(run.trace);
         if (another_call || frame >= stack_.size()) frame = site;
         has_values_ = data_key(run.trace, selection_.call, DataRole::input) != 0 ||
                       data_key(run.trace, selection_.call, DataRole::result) != 0;
     }
+    compare(session);
+}
+
+void Inspection::compare(const Session& session) {
+    const auto take_over = [this] {
+        comparison_ = std::move(next_->comparison);
+        matrix_ = std::move(next_->matrix);
+    };
+    if (comparing_ && comparing_->done()) {
+        comparing_.reset();
+        take_over();
+    }
+    if (comparing_ || !std::exchange(outdated_, false)) return;
+    next_ = std::make_shared<Compared>();
+    const auto work = [compared = next_, run = session.status().snapshot.run, selection = selection_] {
+        if (selection.place) return;
+        compared->comparison = compare_messages(*run, selection);
+        if (compared->comparison.columns.empty()) compared->comparison = compare_selection(*run, selection);
+        compared->matrix = matrix_of(*run, selection);
+    };
+    if (session.run().trace.processes.size() > most_ranks_in_a_frame) {
+        comparing_ = std::make_shared<Task>([work](Task::Control&) { work(); }, wake_);
+        return;
+    }
+    work();
+    take_over();
 }
 
 bool Inspection::begin_scroll() {

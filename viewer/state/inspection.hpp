@@ -10,6 +10,8 @@
 
 namespace lockstep::viewer {
 
+class Task;
+
 enum class InspectorPage : uint8_t { source, matrix, values, stack, call };
 
 struct SourceFile {
@@ -27,6 +29,8 @@ public:
 
     void update(const Session& session);
 
+    // On many ranks, the comparison and the matrix follow the selection a moment later.
+    [[nodiscard]] bool working() const { return comparing_ != nullptr; }
     [[nodiscard]] const Comparison& comparison() const { return comparison_; }
     [[nodiscard]] const Matrix& matrix() const { return matrix_; }
     // The frames of the call's path, innermost first.
@@ -42,6 +46,9 @@ public:
     bool scroll_source = true;  // its line has yet to be brought into view
 
 private:
+    struct Compared;
+
+    void compare(const Session& session);
     // Returns the place of the call's site in it.
     size_t find_stack(const Trace& trace);
 
@@ -51,6 +58,9 @@ private:
     CallKey call_;
     Comparison comparison_;
     Matrix matrix_;
+    bool outdated_ = false;  // those two are of an earlier selection
+    std::shared_ptr<Compared> next_;
+    std::shared_ptr<Task> comparing_;
     std::vector<SiteId> stack_;
     std::vector<SourceFile> sources_;  // the latest that were read
     bool has_values_ = false;

@@ -5,6 +5,9 @@
 #include <numeric>
 
 #include "analysis/device_queue.hpp"
+#include "viewer/state/cause.hpp"
+#include "viewer/state/hang_graph.hpp"
+#include "viewer/state/stacks.hpp"
 
 namespace lockstep::viewer {
 
@@ -103,6 +106,10 @@ Run::Run(std::shared_ptr<const Excerpt> shown, std::shared_ptr<const Excerpt> ju
         }
     }
     marks = find_marks(*this);
+    cause = std::make_shared<Cause>(*this);
+    hang = std::make_shared<HangGraph>(*this);
+    stacks = std::make_shared<StackTree>(*this, false);
+    all_stacks = std::make_shared<StackTree>(*this, true);
 }
 
 void Run::find_times(const MessageExtent& messages) {
@@ -177,10 +184,7 @@ std::string Run::whereabouts(ProcessId process) const {
 
 const Finding* Run::finding(int32_t id) const { return finding_in(analysis, id); }
 
-const Finding* Run::gravest() const {
-    const std::vector<Finding>& findings = analysis.findings;
-    return !findings.empty() && findings.front().severity != Severity::note ? findings.data() : nullptr;
-}
+const Finding* Run::gravest() const { return finding(cause->finding); }
 
 ProcessId Run::process_of(int32_t world, int32_t rank) const {
     const auto key = [&](ProcessId id) { return std::pair{trace.processes[id].world, trace.processes[id].rank}; };

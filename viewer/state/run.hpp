@@ -15,6 +15,10 @@
 
 namespace lockstep::viewer {
 
+struct Cause;
+struct HangGraph;
+struct StackTree;
+
 enum class MarkKind : uint8_t { fault, extra, missing };
 
 // A call that one process got wrong, made in excess or left out.
@@ -62,6 +66,9 @@ struct Run {
     std::vector<int32_t> blame;                    // by ProcessId: the first error or warning that suspects it, or 0
     std::vector<MessageMark> message_marks;        // of the whole run
     std::vector<Crowd> crowds;
+    std::shared_ptr<const Cause> cause;  // these four are of the whole run
+    std::shared_ptr<const HangGraph> hang;
+    std::shared_ptr<const StackTree> stacks, all_stacks;
     int64_t call_count = 0;     // of the whole run
     int64_t message_count = 0;  // likewise
     int64_t calls_shown = 0;
@@ -87,7 +94,7 @@ struct Run {
     [[nodiscard]] bool shows(const ShownMessage& message) const;
     // The waits that a process was in at the end of this part. Their sites are those of `verdict`.
     [[nodiscard]] std::span<const Wait> open_waits(ProcessId process) const;
-    // The first error or warning.
+    // The finding that the banner tells.
     [[nodiscard]] const Finding* gravest() const;
     // no_id if that rank left no record.
     [[nodiscard]] ProcessId process_of(int32_t world, int32_t rank) const;

@@ -1,9 +1,12 @@
 #include "viewer/state/session.hpp"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "model/error.hpp"
+#include "viewer/state/loop_layout.hpp"
+#include "viewer/state/stack_sampler.hpp"
 
 namespace lockstep::viewer {
 namespace {
@@ -14,7 +17,13 @@ constexpr double playback_duration_s = 20;
 }  // namespace
 
 Session::Session(std::vector<std::string> paths, bool wait, Wake wake)
-    : paths_{std::move(paths)}, source_{paths_, wait, std::move(wake)}, status_{.task = "Opening"} {}
+    : paths_{std::move(paths)},
+      source_{paths_, wait, std::move(wake)},
+      status_{.task = "Opening"},
+      loops_{std::make_unique<LoopLayout>()},
+      sampler_{std::make_unique<StackSampler>(paths_.front())} {}
+
+Session::~Session() = default;
 
 std::string Session::title() const {
     std::string path = paths_.front();
@@ -25,14 +34,17 @@ std::string Session::title() const {
 
 void Session::update(double elapsed_s) {
     if (loaded()) look_closer_if_need_be();
-    const Snapshot before = std::exchange(status_, source_.status()).snapshot;
+    Snapshot before = std::exchange(status_, source_.status()).snapshot;
     if (!loaded()) return;
     if (before.sheet != status_.snapshot.sheet) adopt(before);
     if (travelling() && status_.snapshot.request == awaited_request_) {
         timeline.placed = timeline.placed && before.run->part.index == run().part.index;
         std::exchange(on_arrival_, nullptr)();
     }
+    // Freeing a large run takes several frames' time.
+    if (before.sheet && before.sheet != status_.snapshot.sheet) std::thread{[last = std::move(before)] {}}.detach();
     if (!travelling()) tell_source_where_to_stay();
+    sampler_->update(run().running && view == View::stacks);
     if (!playing) return;
     const double share = elapsed_s * playback_speed / playback_duration_s;
     const double step_ns = std::max(1.0, share * static_cast<double>(run().last_ns - run().first_ns));
@@ -66,17 +78,14 @@ void Session::look_closer_if_need_be() {
 
 void Session::adopt(const Snapshot& before) {
     fold_lanes();
-    if (!before.run) {
+    if (before.run) {
+        carry_place_over(before);
+    } else {
+        loops_->lay_out(sheet().landmarks, {});
         following = (run().running && run().part.is_last()) || run().trace.processes.empty();
         playhead_ns = run().first_ns;
-        const Finding* const gravest = run().gravest();
-        // These are about where the ranks stood, and not about one call.
-        const bool is_outcome = gravest != nullptr && traits_of(gravest->kind).is_outcome;
-        const bool has_little_else = run().call_count <= 2 * std::ssize(run().trace.processes);
-        if (gravest == nullptr && !run().running && run().message_count > 0 && has_little_else) view = View::timeline;
-        if (is_outcome && gravest->kind != Kind::died_in_call) view = View::hang;
+        choose_first_view();
     }
-    if (before.run && before.run != status_.snapshot.run) carry_place_over(before);
     selection_.column = column_of(selection_);
     if (selection_.anchor_column >= sheet().columns.size()) selection_.anchor_column = no_id;
     if (before.sheet && before.sheet->filter != sheet().filter) {
@@ -84,23 +93,9 @@ void Session::adopt(const Snapshot& before) {
         aligned.reveal = Reveal::jump;
         lane_scroll = 0;
     }
-
-    const Finding* gravest = run().gravest();
-    if (selected_unasked_ && !travelling() && gravest != nullptr && gravest->id != selection_.finding) {
-        // A warning is no reason to stop following a job.
-        const bool keep_following = following && run().running && gravest->severity != Severity::error;
-        keep_following ? select_finding_here(gravest->id) : select_finding(gravest->id);
-        selected_unasked_ = true;
-        following = keep_following;
-    }
-    if (!before.run && gravest == nullptr && !following) choose_first_selection();
+    if (selected_unasked_ && !travelling()) select_cause();
+    if (!before.run && selection_ == Selection{} && !following) choose_first_selection();
     seek(following ? run().last_ns : playhead_ns);
-}
-
-// With nothing at fault, the Inspector starts on the first call, or on the last if the first ones are not shown.
-void Session::choose_first_selection() {
-    const bool from_the_start = run().part.is_whole() && run().first_ns == run().earliest_ns;
-    from_the_start ? step_call(1, false) : select_column(no_id, sheet().columns.size() - 1);
 }
 
 uint32_t Session::column_of(const Selection& selection) const {
@@ -128,6 +123,7 @@ void Session::select(Selection selection, Reveal reveal) {
         }
     }
     selection_ = selection;
+    reveal_stack = view != View::stacks || reveal == Reveal::jump;
     selected_unasked_ = false;
     following = false;
     (view == View::timeline ? aligned : timeline).reveal = Reveal::jump;
@@ -164,10 +160,19 @@ void Session::select_finding_here(int32_t id) {
         const ProcessId suspect = run().process_of(finding->world, finding->suspects.front());
         if (suspect != no_id) selection.process = suspect;
     }
+    // These are about where a rank stood, and not about a call of its own.
+    const Finding& judged = *run().finding_in_verdict(id);
+    const bool names_nothing =
+        traits_of(finding->kind).is_outcome && !judged.call && leading_message(judged) == nullptr;
+    if (finding->kind == Kind::rank_failed || finding->kind == Kind::stalled_rank || names_nothing) {
+        if (selection.process == no_id && !run().crowds.empty())
+            selection.process = run().crowds.front().processes.front();
+        if (selection.process < run().verdict.trace.processes.size()) selection.place.emplace();
+    }
     show_consequences |= finding->follows != 0;
     select(selection, Reveal::jump);
     if (selection.call) seek(run().enter_ns(selection.call));
-    if (const ShownMessage* const message = leading_message(*run().finding_in_verdict(id)))
+    if (const ShownMessage* const message = leading_message(judged))
         seek(message->enter_ns + run().analysis.clocks[message->process].offset_ns);
 }
 
@@ -191,21 +196,11 @@ void Session::select_cell(ProcessId process, uint32_t column, bool extend) {
     } else if (const Mark* mark = row.mark_at(column)) {
         selection.call = mark->call;
     }
+    const bool never_got_there = run().part.is_last() && (row.cells.empty() || row.cells.back().column < column);
+    if (never_got_there && !extend && standing_of(process).place) selection.place.emplace();
     if (extend)
         selection.anchor_column = selection_.anchor_column != no_id ? selection_.anchor_column : selection_.column;
     select(selection, Reveal::scroll);
-}
-
-void Session::select_standing(ProcessId process) {
-    select_standing_here(process);
-    const CallRef call = run().standing(process).call;
-    if (call && (!selection_.call || travelling())) travel_to(call, [this, process] { select_standing_here(process); });
-}
-
-void Session::select_standing_here(ProcessId process) {
-    if (process >= run().trace.processes.size()) return;
-    select({.process = process, .call = run().shown_call(run().standing(process).call)}, Reveal::jump);
-    if (selection_.finding == 0) selection_.finding = run().blame[process];
 }
 
 void Session::step_finding(int direction) {
@@ -224,8 +219,7 @@ void Session::step_call(int direction, bool extend) {
     const bool shown = selection_.process != no_id && lanes_.lane_of[selection_.process] != no_id;
     const ProcessId process = shown ? selection_.process : lanes_.all.front().process;
     const Row& row = sheet().rows[process];
-    int64_t column = selection_.column != no_id ? int64_t{selection_.column} + direction
-                                                : static_cast<int64_t>(aligned.axis.first());
+    int64_t column = selection_.column != no_id ? int64_t{selection_.column} + direction : int64_t{leftmost_column()};
     for (; column >= 0 && column < std::ssize(sheet().columns); column += direction) {
         if (row.cell_at(column) != nullptr || row.mark_at(column) != nullptr)
             return select_cell(process, column, extend);
@@ -237,8 +231,7 @@ void Session::step_lane(int distance) {
     const uint32_t lane = selection_.process == no_id ? no_id : lanes_.lane_of[selection_.process];
     const int64_t next =
         lane == no_id ? 0 : std::clamp<int64_t>(int64_t{lane} + distance, 0, std::ssize(lanes_.all) - 1);
-    const uint32_t column =
-        selection_.column != no_id ? selection_.column : static_cast<uint32_t>(aligned.axis.first());
+    const uint32_t column = selection_.column != no_id ? selection_.column : leftmost_column();
     select_cell(lanes_.all[next].process, column);
 }
 
@@ -275,6 +268,12 @@ void Session::toggle_lane(const RankLane& lane) {
         opened_.insert(lane.process);
     }
     fold_lanes();
+}
+
+void Session::toggle_loops() {
+    const uint32_t leftmost = leftmost_column();
+    loops_->set_all_open(loops_->all_folded());
+    aligned.axis.shift(loops_->position_of(leftmost) - aligned.axis.first());
 }
 
 void Session::fold_lanes() { lanes_ = Lanes{run(), sheet(), folded(), opened_}; }

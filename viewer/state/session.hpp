@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -12,8 +14,19 @@
 
 namespace lockstep::viewer {
 
-enum class View : uint8_t { aligned, timeline, hang, statistics, playback };
-inline constexpr std::string_view view_names[] = {"Aligned", "Timeline", "Hang", "Statistics", "Playback"};
+class LoopLayout;
+class StackSampler;
+
+enum class View : uint8_t { aligned, timeline, hang, statistics, playback, stacks };
+inline constexpr std::string_view view_names[] = {"Aligned", "Timeline", "Hang", "Statistics", "Playback", "Stacks"};
+
+// Asks for where a process stands or ended, which need not be in a call.
+struct PlaceChoice {
+    std::optional<size_t> thread;  // in its snapshot; else the one that tells most
+    std::optional<Site> frame;     // whose source to show; else the innermost of the user's
+
+    bool operator==(const PlaceChoice&) const = default;
+};
 
 // What all views share.
 struct Selection {
@@ -23,6 +36,7 @@ struct Selection {
     uint32_t column = no_id;                   // no_id if the filter hides the call
     uint32_t anchor_column = no_id;            // the other end of a range
     std::shared_ptr<const Exchange> exchange;  // in place of a call
+    std::optional<PlaceChoice> place;          // the call is then the one that the process is in or missed, if any
 
     [[nodiscard]] bool is_range() const { return column != no_id && anchor_column != no_id && anchor_column != column; }
     bool operator==(const Selection&) const = default;
@@ -43,6 +57,7 @@ inline constexpr std::string_view no_such_seq = "No call has that number.";
 class Session {
 public:
     Session(std::vector<std::string> paths, bool wait, Wake wake);
+    ~Session();
 
     // Takes over what the background has finished, and moves the playback on.
     void update(double elapsed_s);
@@ -62,6 +77,8 @@ public:
     // With the waits for messages, once those are read. Null until there is a Timing.
     [[nodiscard]] const HeatMap* heat_map() const;
     [[nodiscard]] const Lanes& lanes() const { return lanes_; }
+    // The Aligned view's axis counts its positions.
+    [[nodiscard]] LoopLayout& loops() const { return *loops_; }
     [[nodiscard]] const Selection& selection() const { return selection_; }
     [[nodiscard]] const Finding* selected_finding() const { return run().finding(selection_.finding); }
 
@@ -72,8 +89,11 @@ public:
     void select_call(CallRef call, Reveal reveal);
     void select_cell(ProcessId process, uint32_t column, bool extend = false);
     void select_exchange(const Exchange& exchange);
-    // Selects the call that a process is in, or made last.
+    // Selects the collective that a process is in, or else its place. Of one that has finished, the last call.
     void select_standing(ProcessId process);
+    void select_place(ProcessId process, PlaceChoice choice);
+    // Of the selected place.
+    void select_frame(const Site& frame);
     void clear_selection() { selection_ = {}; }
     void step_finding(int direction);
     void step_call(int direction, bool extend);
@@ -99,6 +119,8 @@ public:
     void toggle_folding();
     // Takes a folded lane apart, or puts it together again.
     void toggle_lane(const RankLane& lane);
+    // Folds all loops, or opens them all if they are folded.
+    void toggle_loops();
 
     void seek(int64_t time_ns);
     void toggle_playing();
@@ -109,6 +131,8 @@ public:
     View view = View::aligned;
     Viewport aligned;
     Viewport timeline;
+    bool reveal_stack = true;  // the Stacks view has yet to scroll to the selected rank
+    bool all_frames = false;
     double lane_scroll = 0;
     bool following = true;  // keeps a running job's newest calls in view
     bool show_consequences = false;
@@ -119,7 +143,9 @@ public:
 
 private:
     void adopt(const Snapshot& before);
+    void choose_first_view();
     void choose_first_selection();
+    void select_cause();
     [[nodiscard]] TimeSpan span_in_view() const;
     void look_closer_if_need_be();
     void travel(PartChoice destination, std::function<void()> on_arrival);
@@ -127,9 +153,10 @@ private:
     void tell_source_where_to_stay();
     void carry_place_over(const Snapshot& before);
     void carry_finding_over(const Run& before);
-    [[nodiscard]] uint32_t leftmost_column(const Sheet& shown) const;
+    [[nodiscard]] uint32_t leftmost_column() const;
     void select_finding_here(int32_t id);
     void select_standing_here(ProcessId process);
+    [[nodiscard]] Selection standing_of(ProcessId process) const;
     // On that process's lane if it is shown, else on the first.
     void select_column(ProcessId process, size_t column);
     bool select_seq(int64_t seq, std::optional<int64_t> comm_number);
@@ -143,6 +170,8 @@ private:
     uint64_t awaited_request_ = 0;
     std::function<void()> on_arrival_;
     Lanes lanes_;
+    std::unique_ptr<LoopLayout> loops_;
+    std::unique_ptr<StackSampler> sampler_;
     Selection selection_;
     bool selected_unasked_ = true;  // the user has not chosen yet, so a new finding may take the selection
     std::optional<bool> fold_;

@@ -8,6 +8,7 @@
 #include "model/hash.hpp"
 #include "viewer/state/call_text.hpp"
 #include "viewer/state/columns.hpp"
+#include "viewer/state/landmarks.hpp"
 
 namespace lockstep::viewer {
 namespace {
@@ -299,8 +300,14 @@ uint32_t Row::column_of(CallIndex call) const {
     return found == cells.end() ? no_id : found->column;
 }
 
+uint32_t Row::column_from(CallIndex call) const {
+    const auto next = std::ranges::lower_bound(cells, call, {}, &Cell::call);
+    return next == cells.end() ? no_id : next->column;
+}
+
 Sheet::Sheet(const Run& run, const Filter& chosen) : filter{chosen}, sieve{run.trace, chosen} {
     SheetBuilder{run, *this}.build();
+    landmarks = std::make_shared<Landmarks>(run, *this);
 }
 
 }  // namespace lockstep::viewer

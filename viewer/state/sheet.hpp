@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -8,6 +9,8 @@
 #include "viewer/state/run.hpp"
 
 namespace lockstep::viewer {
+
+struct Landmarks;
 
 struct Cell {
     uint32_t column = 0;
@@ -25,6 +28,8 @@ struct Row {
     [[nodiscard]] const Mark* mark_at(uint32_t column) const;
     // no_id if the call is not on the sheet.
     [[nodiscard]] uint32_t column_of(CallIndex call) const;
+    // That of the first call from this one on that is on the sheet, or no_id.
+    [[nodiscard]] uint32_t column_from(CallIndex call) const;
 };
 
 // A column of the sheet. It holds one column of a communicator's Alignment, or one each of several disjoint ones.
@@ -47,6 +52,7 @@ struct Sheet {
     std::vector<Column> columns;
     std::vector<uint32_t> marked_columns;           // ascending
     std::vector<std::vector<Cell>> distinct_cells;  // what the rows point into
+    std::shared_ptr<const Landmarks> landmarks;
 };
 
 }  // namespace lockstep::viewer

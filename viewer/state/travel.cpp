@@ -1,7 +1,9 @@
 // How a Session moves between the parts of a long run, and keeps its place when the calls in memory change.
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
+#include "viewer/state/loop_layout.hpp"
 #include "viewer/state/session.hpp"
 
 namespace lockstep::viewer {
@@ -20,20 +22,24 @@ void Session::travel_to(CallRef call_in_verdict, std::function<void()> on_arriva
 void Session::tell_source_where_to_stay() {
     if (following || (sheet().columns.empty() && run().part.is_last())) return source_.stay_on(&Parts::last);
     if (sheet().columns.empty()) return source_.stay_on([index = run().part.index](const Parts&) { return index; });
-    const CallRef call = selection_.call ? selection_.call : sheet().columns[leftmost_column(sheet())].call;
+    const CallRef call = selection_.call ? selection_.call : sheet().columns[leftmost_column()].call;
     source_.stay_on([key = key_of(run().trace, call)](const Parts& parts) { return parts.with_call(key); });
 }
 
-uint32_t Session::leftmost_column(const Sheet& shown) const {
-    return std::min(static_cast<uint32_t>(aligned.axis.first()), static_cast<uint32_t>(shown.columns.size() - 1));
+uint32_t Session::leftmost_column() const {
+    const uint32_t last = std::max(loops_->size(), 1U) - 1;
+    return loops_->column_at(std::min(static_cast<uint32_t>(aligned.axis.first()), last));
 }
 
 // Calls, communicators and columns are indexed within what is in memory, so their indexes change with it.
 void Session::carry_place_over(const Snapshot& before) {
     const auto moved = [&](CallRef call) { return same_call(call, before.run->trace, run().trace); };
     const auto moved_column = [&](uint32_t column) {
-        return column == no_id ? no_id : column_of({.call = moved(before.sheet->columns[column].call)});
+        const CallRef call =
+            column < before.sheet->columns.size() ? moved(before.sheet->columns[column].call) : CallRef{};
+        return call ? sheet().rows[call.process].column_from(call.index) : no_id;
     };
+    if (selection_.process >= run().verdict.trace.processes.size()) selection_.place.reset();
     if (selection_.process >= run().trace.processes.size() || (selection_.call && !moved(selection_.call))) {
         selection_ = {.finding = selection_.finding};
     }
@@ -41,10 +47,11 @@ void Session::carry_place_over(const Snapshot& before) {
     selection_.anchor_column = moved_column(selection_.anchor_column);
     carry_finding_over(*before.run);
 
+    const uint32_t leftmost = moved_column(leftmost_column());
+    loops_->lay_out(sheet().landmarks, moved_column);
     if (before.sheet->columns.empty()) return;
-    const uint32_t leftmost = leftmost_column(*before.sheet);
-    if (const uint32_t now = moved_column(leftmost); now != no_id) {
-        aligned.axis.shift(static_cast<double>(now) - leftmost);
+    if (leftmost != no_id) {
+        aligned.axis.shift(loops_->position_of(leftmost) - std::floor(aligned.axis.first()));
     } else {
         aligned.reveal = Reveal::jump;
     }

@@ -10,6 +10,7 @@
 #include "analysis/report.hpp"
 #include "viewer/state/call_values.hpp"
 #include "viewer/state/exporter.hpp"
+#include "viewer/state/loop_layout.hpp"
 #include "viewer/state/run_pair.hpp"
 #include "viewer/state/suppressing.hpp"
 
@@ -24,7 +25,7 @@ Axis& axis(App& app) { return session(app).axis(); }
 void zoom(App& app, double factor) {
     const Session& current = session(app);
     const Selection& selection = current.selection();
-    double anchor = selection.column + 0.5;
+    double anchor = current.loops().position_of(selection.column) + 0.5;
     if (current.view == View::timeline) anchor = static_cast<double>(current.playhead_ns);
     Axis& shown = axis(app);
     if (!selection.call || anchor < shown.first() || anchor > shown.last()) anchor = shown.first() + shown.width() / 2;
@@ -205,6 +206,7 @@ constexpr Command table[] = {
     {"View", "Hang", "3", [](App& app) { show_view(app, View::hang); }},
     {"View", "Statistics, page by page", "4", show_statistics},
     {"View", "Playback", "5", [](App& app) { show_view(app, View::playback); }},
+    {"View", "Stacks", "6", [](App& app) { show_view(app, View::stacks); }},
     {"View", "Inspector, page by page", "i", next_inspector_page},
     {"View", "Enlarge the Inspector", "z", [](App& app) { app.document()->enlarged ^= true; }},
     {"View", "First NaN or difference", "j", jump_in_values},
@@ -213,6 +215,7 @@ constexpr Command table[] = {
     {"View", "Previous communicator", "[", [](App& app) { step_comm(app, -1); }},
     {"View", "Fold or unfold all lanes", "u", [](App& app) { session(app).toggle_folding(); }},
     {"View", "Fold or unfold this lane", "Enter", toggle_selected_lane},
+    {"View", "Fold or open all loops", "l", [](App& app) { session(app).toggle_loops(); }},
     {"View", "Findings that only follow", "m", [](App& app) { session(app).show_consequences ^= true; }},
     {"View", "Dark or light", "t", [](App& app) { app.settings.dark = !app.settings.dark; }, false},
     {"View", "Larger text", "Ctrl++ Ctrl+=", [](App& app) { scale_text(app, 0.125F); }, false},

@@ -96,6 +96,35 @@ float text_width(std::string_view text, Font font) {
     return std::ceil(is_plain(text) ? plain_width(text, face(font)) : plain_width(printable(text), face(font)));
 }
 
+std::vector<std::string> wrap_text(std::string_view text, float width, Font font) {
+    const std::string safe = printable(text);
+    const Face& chosen = face(font);
+    std::vector<std::string> lines;
+    for (size_t first = 0; first < safe.size();) {
+        const char* stop = nullptr;
+        chosen.font->CalcTextSizeA(chosen.size, std::max(width, 2 * chosen.size), 0, safe.data() + first,
+                                   safe.data() + safe.size(), &stop);
+        auto end = static_cast<size_t>(stop - safe.data());
+        const size_t space = safe.rfind(' ', end);
+        if (end < safe.size() && space != std::string::npos && space > first) end = space;
+        lines.push_back(safe.substr(first, end - first));
+        first = safe.find_first_not_of(' ', end);
+    }
+    return lines;
+}
+
+std::string keep_tail(std::string_view text, float width, Font font) {
+    std::string safe = printable(text);
+    if (plain_width(safe, face(font)) <= width) return safe;
+    // The letters that fill the excess, and one more.
+    const float excess = plain_width("…" + safe, face(font)) - width;
+    const char* stop = nullptr;
+    face(font).font->CalcTextSizeA(face(font).size, excess, 0, safe.data(), safe.data() + safe.size(), &stop);
+    size_t first = std::min<size_t>(stop - safe.data() + 1, safe.size());
+    while (first < safe.size() && (static_cast<unsigned char>(safe[first]) & 0xc0) == 0x80) ++first;
+    return "…" + safe.substr(first);
+}
+
 float paint_text(const Rect& rect, std::string_view text, Colour colour, Font font, Align align) {
     const Face& chosen = face(font);
     if (text.empty() || rect.width() < chosen.size / 2) return 0;

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "viewer/ui/describe.hpp"
 #include "viewer/ui/rect.hpp"
@@ -22,6 +24,10 @@ void vertical_line(float x, const Rect& span, Colour colour, float thickness = 1
 void paint_icon(ImVec2 centre, Icon icon, Colour colour, float size = 14);
 
 [[nodiscard]] float text_width(std::string_view text, Font font = Font::body);
+// Lines of at most that width, broken at a space where there is one.
+[[nodiscard]] std::vector<std::string> wrap_text(std::string_view text, float width, Font font = Font::body);
+// For names whose end tells most: "…layers.11.attn", "…rank0.c:15".
+[[nodiscard]] std::string keep_tail(std::string_view text, float width, Font font = Font::body);
 // One line, centred from top to bottom, and cut short with an ellipsis if it is too wide. Returns the width used.
 float paint_text(const Rect& rect, std::string_view text, Colour colour, Font font = Font::body,
                  Align align = Align::left);

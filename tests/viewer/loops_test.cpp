@@ -1,0 +1,113 @@
+#include "viewer/state/loops.hpp"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cctype>
+#include <random>
+#include <string>
+
+#include "viewer/generated_run.hpp"
+#include "viewer/state/call_text.hpp"
+#include "viewer/state/loop_layout.hpp"
+
+namespace lockstep::viewer {
+namespace {
+
+// A capital begins a step, and "!" must stay in sight.
+std::vector<Loop> loops_in(const std::string& calls) {
+    std::vector<Symbol> symbols;
+    for (const char call : calls)
+        symbols.push_back(call == '!' ? unrepeatable : std::tolower(call) * 4 + (std::isupper(call) != 0 ? 3 : 2));
+    return find_loops(symbols);
+}
+
+// "1-13x4"
+std::string text_of(const std::vector<Loop>& loops) {
+    std::string text;
+    for (const Loop& loop : loops)
+        text += std::to_string(loop.first) + "-" + std::to_string(loop.end) + "x" + std::to_string(loop.repeats) + " ";
+    return text;
+}
+
+TEST(Loops, FoldUnlessTheyAreShort) {
+    EXPECT_EQ(text_of(loops_in("xabcabcabcabcy")), "1-13x4 ");
+    EXPECT_EQ(text_of(loops_in("xabcdabcdyaaaaaz")), "");
+}
+
+TEST(Loops, LeaveTheRepeatBeforeAFaultOrTheEndInSight) {
+    EXPECT_EQ(text_of(loops_in("abababab!abababab")), "0-6x3 9-15x3 ");
+    EXPECT_EQ(text_of(loops_in("a!a!a!a!a!a!a!a!")), "");
+}
+
+TEST(Loops, InnerOnesMayVaryInLength) {
+    EXPECT_EQ(text_of(loops_in("nabababnababnababababx")), "0-21x3 1-7x3 13-21x4 ");
+    EXPECT_EQ(text_of(loops_in("ndnddndddx")), "0-9x3 ");
+}
+
+TEST(Loops, BeginWhereStepsDo) { EXPECT_EQ(text_of(loops_in("xbcAbcAbcAbcy")), "3-12x3 "); }
+
+TEST(Loops, AreFoundWhateverTheirBodyAndNestProperly) {
+    std::mt19937 random{11};
+    for (int round = 0; round < 200; ++round) {
+        std::string body = "Z";
+        for (size_t length = 1 + random() % 300; length > 0; --length) body += static_cast<char>('a' + random() % 4);
+        const uint32_t repeats = 3 + random() % 9;
+        std::string calls = "x";
+        for (uint32_t repeat = 0; repeat < repeats; ++repeat) calls += body;
+        const std::vector<Loop> loops = loops_in(calls + "y");
+        ASSERT_EQ(text_of({loops.at(0)}), text_of({{1, static_cast<uint32_t>(calls.size()), repeats}})) << body;
+        for (auto outer = loops.begin(); outer != loops.end(); ++outer) {
+            ASSERT_TRUE(std::all_of(outer + 1, loops.end(), [&](const Loop& later) {
+                return later.first >= outer->end || (later.end <= outer->end && later.level < outer->level);
+            }));
+        }
+    }
+}
+
+TEST(LoopLayout, GivesEveryColumnAPositionAndOpensAroundOne) {
+    const CheckedRun checked{generated_run(4, 100)};
+    const viewer::Run run{checked.verdict(), checked.verdict()};
+    const Sheet sheet{run, {}};
+    LoopLayout layout;
+    layout.lay_out(sheet.landmarks, {});
+    ASSERT_EQ(sheet.marked_columns, std::vector<uint32_t>{72});
+    EXPECT_LT(layout.size(), 20U);
+    EXPECT_EQ(layout.block_at(layout.position_of(72)), nullptr);
+    for (uint32_t column = 0; column < 100; ++column) {
+        const uint32_t position = layout.position_of(column);
+        EXPECT_TRUE(layout.column_at(position) <= column && column < layout.column_at(position + 1)) << column;
+    }
+    layout.open_around(33);
+    EXPECT_EQ(layout.position_of(33), 33U);
+    EXPECT_NE(layout.block_at(layout.position_of(80)), nullptr);
+}
+
+TEST(CallText, NamesTheModuleAndShortensOnlyMadeUpCommunicators) {
+    Trace trace = generated_run(1, 5);
+    EXPECT_EQ(caption_of(trace, {0, 0}), "");
+    EXPECT_EQ(caption_of(trace, {0, 1}), "100%s%n ##gather");
+    trace.fingerprints[trace.context({0, 1}).fingerprint].subject = std::make_shared<Subject>(Subject{"layers.1"});
+    EXPECT_EQ(caption_of(trace, {0, 1}), "layers.1");
+
+    const auto name = [&](const char* given, const char* description, SiteId site) {
+        trace.comms[1] = {.name = given, .description = description, .site = site};
+        return short_comm_name(trace, 1);
+    };
+    EXPECT_EQ(name("pg_1", "mesh_tp", 0), "mesh_tp");
+    EXPECT_EQ(name("MPI_COMM_WORLD/dup3/split1@2", "", 0), "train.cpp:10");
+    EXPECT_EQ(name("MPI_COMM_WORLD/dup3/split1@2", "", no_id), "split1@2");
+    EXPECT_EQ(name("dup-3fa9c1", "", 0), "train.cpp:10");
+    EXPECT_EQ(name("row 7", "", 0), "row 7");
+}
+
+TEST(Cause, IsTheNextFindingWhenTheFirstIsSuppressed) {
+    auto verdict = std::make_shared<Excerpt>(*CheckedRun{generated_run(4, 100, true)}.verdict());
+    verdict->analysis.findings.erase(verdict->analysis.findings.begin());
+    const viewer::Run run{verdict, verdict};
+    ASSERT_NE(run.gravest(), nullptr);
+    EXPECT_EQ(run.gravest()->id, 2);
+}
+
+}  // namespace
+}  // namespace lockstep::viewer
