@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <thread>
 
 #include "formats/diff.hpp"
 #include "formats/import.hpp"
@@ -162,10 +163,10 @@ void RunPair::start(std::vector<std::string> own_paths, std::string other_path) 
     task_ = std::make_unique<Task>(std::move(work), wake_);
 }
 
-// The task is left to end by itself, since waiting for it would hold up the window.
+// Waiting for the task would hold up the window, and so would freeing large arrays.
 void RunPair::close() {
     if (task_) task_->cancel();
-    contrast_.reset();
+    std::thread{[closed = std::move(contrast_)] {}}.detach();
 }
 
 }  // namespace lockstep::viewer
