@@ -178,7 +178,7 @@ def test_a_stripped_trace_and_one_that_has_lost_its_start_are_refused(recorded, 
         (["--rank", "1", "--", "mpirun", "-n", "3", "true"], "without a launcher"),
         (["--rank", "1", "--", "./no-such-program"], "cannot run './no-such-program'"),
         (["--rank", "1", "--debugger", "pdb", "--", "true"], "pdb debugs Python"),
-        (["--rank", "1", "--debugger", "none", "--", "true"], "without starting MPI"),
+        (["--rank", "1", "--debugger", "none", "--", "true"], "exited with status 0 before it made any call"),
     ],
 )
 def test_a_bad_command_line_is_named(recorded, arguments, complaint):

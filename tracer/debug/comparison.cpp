@@ -1,4 +1,5 @@
-// Tells how a rerun differs from the record.
+#include "debug/comparison.hpp"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -8,7 +9,6 @@
 #include "analysis/checker/checked_run.hpp"
 #include "analysis/recorded_values.hpp"
 #include "analysis/text_table.hpp"
-#include "debug/attempt.hpp"
 #include "model/path.hpp"
 #include "model/text.hpp"
 #include "rules/compare.hpp"
@@ -122,7 +122,7 @@ std::string comparison_text(const Record& record, const Attempt& now, const std:
     TextTable table;
     add_row(table, "now", cells_of(now), comm_of(around->trace, record, now), place);
     if (recorded) {
-        const Attempt then = recorded_attempt(record, *recorded);
+        const Attempt then = record.attempt(*recorded);
         const MessageContext* const context = recorded->call ? nullptr : &own.messages->context(recorded->message);
         const Path path =
             context != nullptr ? path_of(own, context->site, context->stack) : path_of(own, recorded->call);

@@ -20,7 +20,7 @@ std::optional<size_t> Progress::due(uint32_t strand, const Attempt& now) const {
     std::optional<size_t> earliest;
     for (const uint32_t recorded : record_.strands()) {
         const std::optional<size_t> next = next_in(recorded);
-        if (next && (!earliest || next < earliest) && is_same(now, recorded_attempt(record_, record_.steps()[*next])))
+        if (next && (!earliest || next < earliest) && is_same(now, record_.attempt(record_.steps()[*next])))
             earliest = next;
     }
     if (earliest) return earliest;
@@ -31,6 +31,18 @@ void Progress::note_made(uint32_t strand, size_t place) {
     made_[place] = true;
     made_by_[strand].push_back(place);
     ++positions_[record_.strand(record_.steps()[place])];
+}
+
+void Progress::catch_up(uint32_t strand, int64_t position) {
+    const auto made = made_by_.find(strand);
+    for (std::optional<size_t> next;
+         made != made_by_.end() && std::ssize(made->second) < position && (next = ahead(strand, 0));)
+        note_made(strand, *next);
+}
+
+std::optional<size_t> Progress::ahead(uint32_t strand, int64_t distance) const {
+    const auto found = positions_.find(counterpart(strand));
+    return record_.find(counterpart(strand), (found != positions_.end() ? found->second : 0) + distance);
 }
 
 std::optional<size_t> Progress::find(uint32_t strand, int64_t position) const {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "debug/attempt.hpp"
+#include "debug/record.hpp"
 
 namespace lockstep::debug {
 
@@ -20,6 +20,10 @@ public:
     // The step that `now` should be, whether or not it is the same.
     [[nodiscard]] std::optional<size_t> due(uint32_t strand, const Attempt& now) const;
     void note_made(uint32_t strand, size_t place);
+    // The strand has made this many steps, the last of them in the record's order and without asking.
+    void catch_up(uint32_t strand, int64_t position);
+    // What follows the strand's steps so far, if it keeps to its own.
+    [[nodiscard]] std::optional<size_t> ahead(uint32_t strand, int64_t distance) const;
 
     // The step that the strand made at this position, or has yet to make there.
     [[nodiscard]] std::optional<size_t> find(uint32_t strand, int64_t position) const;

@@ -76,6 +76,21 @@ const Fingerprint& Record::arguments(Step step) const {
     return step.call ? trace_.fingerprint(step.call) : trace_.messages->context(step.message).arguments;
 }
 
+Attempt Record::attempt(Step step) const {
+    const auto identity = [&](CommId comm) {
+        return comm != no_id ? std::optional{trace_.comms[comm].identity} : std::nullopt;
+    };
+    if (step.call) {
+        const CallContext& context = trace_.context(step.call);
+        return {trace_.fingerprint(step.call), identity(context.comm), trace_.seq(step.call), context.nesting};
+    }
+    const Message& message = (*trace_.messages)[step.message];
+    const MessageContext& context = trace_.messages->context(step.message);
+    const auto wildcards = static_cast<uint8_t>(message.flags & (Message::any_peer | Message::any_tag));
+    return {context.arguments, identity(context.comm), no_seq, context.nesting,
+            feed::Address{context.function, message.peer, message.tag, message.count, wildcards}};
+}
+
 const Payload* Record::payload(Step step) const {
     if (!step.call) return trace_.messages->payload(step.message);
     const CallDetail* const detail = trace_.detail(step.call);

@@ -5,11 +5,14 @@
 #include <string>
 #include <vector>
 
+#include "feed/attempt.hpp"
 #include "model/answer.hpp"
 #include "model/messages.hpp"
 #include "store/trace_file.hpp"
 
 namespace lockstep::debug {
+
+using feed::Attempt;
 
 // A call, or else a message.
 struct Step {
@@ -36,6 +39,7 @@ public:
     [[nodiscard]] std::span<const Answer> answers(AnswerKind kind, uint32_t strand) const;
 
     [[nodiscard]] const Fingerprint& arguments(Step step) const;
+    [[nodiscard]] Attempt attempt(Step step) const;
     // These two give null where there is none.
     [[nodiscard]] const Payload* payload(Step step) const;
     [[nodiscard]] const CallError* error(Step step) const;

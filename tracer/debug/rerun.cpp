@@ -107,18 +107,19 @@ int conclude(const Record& record, const Session& session, const SessionOptions&
 // Of a program that starts others, the one that got furthest counts; of a debugger's runs, the last.
 int exit_status(const Record& record, const std::list<Client>& clients, const SessionOptions& options,
                 JobStatus status) {
-    if (clients.empty()) {
-        options.say(
-            fmt::format("the program ended without starting MPI or torch.distributed where Lockstep could see it, so "
-                        "it was not fed. `lockstep doctor -- PROGRAM` may tell why."));
-        return trouble;
-    }
     const auto has_begun = [&](const Client& client) {
         return client.session.course() != Course::as_recorded || record.steps().empty() ||
                client.session.next_step() != record.steps().front();
     };
     const auto last = std::find_if(clients.rbegin(), clients.rend(), has_begun);
-    const Session& session = (last != clients.rend() ? *last : clients.back()).session;
+    if (last == clients.rend()) {
+        options.say(
+            fmt::format("the program {} before it made any call that Lockstep could see, so it was not fed. If it "
+                        "does use MPI or torch.distributed, `lockstep doctor -- PROGRAM` may tell why.",
+                        options.has_debugger ? "ended" : ending_text(ending_of(status))));
+        return trouble;
+    }
+    const Session& session = last->session;
     if (session.course() == Course::cannot_feed) return trouble;
     const bool was_ended = session.course() > Course::other_values ||
                            (session.course() == Course::other_values && !options.has_debugger && !options.keep_going);
@@ -140,14 +141,15 @@ int rerun(const TraceFile& file, const RerunOptions& options) {
         return trouble;
     }
     const Debugger debugger = debugger_for(options.program, options.debugger);
-    const SessionOptions session_options{target, debugger != Debugger::none, options.keep_going, options.say};
+    const TemporaryFolder folder{inherited("TMPDIR", "/tmp"), "lockstep-debug"};
+    const SessionOptions session_options{target, folder.path(), debugger != Debugger::none, options.keep_going,
+                                         options.say};
 
     options.say(
         printable(fmt::format("running {} alone as {} of {}. It will write its files again, as it did in the job.",
                               main_program(options.program), record.rank_text(), record.process().world_size)));
     if (obstacle) options.say("the rerun cannot reach the end of the record: " + obstacle->text);
 
-    const TemporaryFolder folder{inherited("TMPDIR", "/tmp"), "lockstep-debug"};
     const feed::Socket listener = feed::Socket::listen_in(folder.path());
     std::list<Client> clients;
     catch_signals();
@@ -158,7 +160,10 @@ int rerun(const TraceFile& file, const RerunOptions& options) {
             if (!signal.from_terminal) job.send(signal.number);
         }
         if (serve_once(listener, clients, record, session_options)) continue;
-        if (const auto status = job.wait_for(0ms)) return exit_status(record, clients, session_options, *status);
+        const std::optional<JobStatus> status = job.wait_for(0ms);
+        if (!status) continue;
+        for (Client& client : clients) client.session.catch_up();
+        return exit_status(record, clients, session_options, *status);
     }
 }
 

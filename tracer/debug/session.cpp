@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analysis/checker/checked_run.hpp"
+#include "debug/comparison.hpp"
 #include "debug/obstacles.hpp"
 #include "model/back_ends.hpp"
 #include "model/path.hpp"
@@ -19,7 +20,7 @@ using feed::Order;
 using feed::Reply;
 using feed::Topic;
 
-constexpr size_t answers_per_reply = 512;
+constexpr size_t answers_per_reply = 4096, steps_ahead = 2048, bytes_ahead = 4 << 20;
 
 const Standing& standing_of(const Record& record) { return record.file().run().verdict()->analysis.waits[record.id()]; }
 
@@ -33,11 +34,10 @@ std::string fate_text(const Record& record) {
     return fmt::format("in the job, {} {} {}", record.rank_text(), ending, standing.text);
 }
 
-Session::Session(const Record& record, const SessionOptions& options)
-    : record_{record},
-      options_{options},
-      definitions_{[this](spool::Key key) { return bodies_.at(key.value); }},
-      progress_{record} {}
+void Session::catch_up() {
+    for (uint32_t strand = 0; positions_ != nullptr && strand < positions_->size(); ++strand)
+        progress_.catch_up(strand, (*positions_)[strand]);
+}
 
 std::optional<Step> Session::next_step() const {
     const std::optional<size_t> next = progress_.first_unmade();
@@ -45,6 +45,9 @@ std::optional<Step> Session::next_step() const {
 }
 
 Reply Session::reply(const feed::Question& question) {
+    if (positions_ == nullptr) positions_ = &feed::map_positions(options_.folder, question.process_id);
+    if (question.strand < positions_->size()) progress_.catch_up(question.strand, (*positions_)[question.strand]);
+    arguments_.learn(question.definitions);
     const auto step = [&] { return record_.steps()[progress_.find(question.strand, question.position).value()]; };
     switch (question.topic) {
         case Topic::step: return begin(question);
@@ -68,9 +71,7 @@ Reply Session::reply(const feed::Question& question) {
 
 Reply Session::begin(const feed::Question& question) {
     const feed::Step& step = question.step.value();
-    for (const spool::Definition& definition : step.definitions) bodies_[definition.key.value] = definition.body;
-    const Attempt now{definitions_.fingerprint(bodies_.at(step.fingerprint.value)),
-                      step.comm ? std::optional{step.comm->value} : std::nullopt, step.seq, step.nesting, step.message};
+    const Attempt now = arguments_.attempt_of(step);
     const std::optional<size_t> place = progress_.due(question.strand, now);
     if (!place) {
         // A rank that was killed might have made this call next.
@@ -80,9 +81,9 @@ Reply Session::begin(const feed::Question& question) {
                                printable(fate_text(record_)), comparison_text(record_, now, place_of(step), {})));
     }
     const Step recorded = record_.steps()[*place];
-    if (is_same(now, recorded_attempt(record_, recorded))) {
+    if (is_same(now, record_.attempt(recorded))) {
         progress_.note_made(question.strand, *place);
-        return feed_step(*place);
+        return feed_steps(question.strand, *place);
     }
     return end(Course::other_calls,
                fmt::format("the program differs from the record of {}:\n{}  The trace cannot tell "
@@ -90,18 +91,34 @@ Reply Session::begin(const feed::Question& question) {
                            record_.rank_text(), comparison_text(record_, now, place_of(step), recorded)));
 }
 
-Reply Session::feed_step(size_t place) {
-    const Step step = record_.steps()[place];
+feed::Outcome Session::outcome_of(Step step) {
     const Fingerprint& arguments = record_.arguments(step);
     // MPI's answers tell which calls returned.
-    Reply reply{.returns = back_end_of(arguments).runs_on_mpi || record_.has_ended(step)};
-    if (const CallError* const error = record_.error(step)) reply.error = *error;
+    feed::Outcome outcome{.step = arguments_.step_of(record_.attempt(step)),
+                          .returns = back_end_of(arguments).runs_on_mpi || record_.has_ended(step)};
+    if (const CallError* const error = record_.error(step)) outcome.error = *error;
     if (const Payload* const payload = record_.payload(step)) {
         // A corrected collective's input is summed in another order unless its data is kept. Its parts are compared.
-        if (!arguments.has_padding() && arguments.api != Api::corrected) reply.checksums = payload->sent;
+        if (!arguments.has_padding() && arguments.api != Api::corrected) outcome.checksums = payload->sent;
         if (const auto data = payload->output_key != 0 ? record_.file().read_data(payload->output_key) : std::nullopt)
-            reply.result.emplace(reinterpret_cast<const char*>(data->data()), data->size());
+            outcome.result.emplace(reinterpret_cast<const char*>(data->data()), data->size());
     }
+    return outcome;
+}
+
+Reply Session::feed_steps(uint32_t strand, size_t place) {
+    const Step step = record_.steps()[place];
+    Reply reply;
+    reply.outcomes.push_back(outcome_of(step));
+    for (size_t bytes = 0; strand < positions_->size() && bytes < bytes_ahead && reply.outcomes.size() < steps_ahead;) {
+        const std::optional<size_t> next = progress_.ahead(strand, std::ssize(reply.outcomes) - 1);
+        // PyTorch's steps may come from any strand.
+        if (!next || next == options_.target.step || record_.arguments(record_.steps()[*next]).api == Api::torch) break;
+        const std::optional<std::string>& result =
+            reply.outcomes.emplace_back(outcome_of(record_.steps()[*next])).result;
+        bytes += result ? result->size() : 0;
+    }
+    reply.definitions = arguments_.take_definitions();
     if (place == options_.target.step && options_.has_debugger) {
         options_.say(printable(fmt::format("{} is about to call {}. {}.", record_.rank_text(), record_.name(step),
                                            options_.target.reason)));
@@ -161,7 +178,7 @@ std::string Session::after_last_step(const feed::Question& question) const {
 std::string Session::place_of(const feed::Step& step) const {
     if (!step.call_site) return "";
     const store::ResolvedCallSite found = store::Symbols{}.resolve(
-        spool::decode<std::vector<spool::Frame>>(bodies_.at(step.call_site->value)), {.cut = true});
+        spool::decode<std::vector<spool::Frame>>(arguments_.body(*step.call_site)), {.cut = true});
     return store::path_of(found.site, found.stack).text();
 }
 

@@ -2,12 +2,11 @@
 
 #include <functional>
 #include <string>
-#include <unordered_map>
 
-#include "debug/attempt.hpp"
 #include "debug/progress.hpp"
 #include "debug/target.hpp"
-#include "spool/definitions.hpp"
+#include "feed/arguments.hpp"
+#include "feed/positions.hpp"
 
 namespace lockstep::debug {
 
@@ -16,6 +15,7 @@ enum class Course : uint8_t { as_recorded, other_values, record_ended, other_cal
 
 struct SessionOptions {
     Target target;
+    std::string folder;  // of the socket
     bool has_debugger = false;
     bool keep_going = false;  // past inputs that differ
     // Gets printable lines for the user, the first of which starts like a sentence after a colon.
@@ -25,11 +25,14 @@ struct SessionOptions {
 // Answers one run of the program. A debugger may start several.
 class Session {
 public:
-    Session(const Record& record, const SessionOptions& options);
+    Session(const Record& record, const SessionOptions& options)
+        : record_{record}, options_{options}, progress_{record} {}
     Session(const Session&) = delete;
     Session& operator=(const Session&) = delete;
 
     [[nodiscard]] feed::Reply reply(const feed::Question& question);
+    // Learns of the steps that the program has made without asking.
+    void catch_up();
 
     [[nodiscard]] Course course() const { return course_; }
     [[nodiscard]] int64_t other_inputs() const { return other_inputs_; }
@@ -38,7 +41,8 @@ public:
 
 private:
     [[nodiscard]] feed::Reply begin(const feed::Question& question);
-    [[nodiscard]] feed::Reply feed_step(size_t place);
+    [[nodiscard]] feed::Reply feed_steps(uint32_t strand, size_t place);
+    [[nodiscard]] feed::Outcome outcome_of(Step step);
     [[nodiscard]] feed::Reply compare_input(Step step, std::string_view data);
     [[nodiscard]] feed::Reply judge_polls(const feed::Question& question);
     [[nodiscard]] feed::Reply end(Course course, const std::string& text);
@@ -48,8 +52,8 @@ private:
 
     const Record& record_;
     const SessionOptions& options_;
-    std::unordered_map<uint64_t, std::string> bodies_;  // of definitions, by key
-    spool::DefinitionReader definitions_;
+    feed::Arguments arguments_;
+    const feed::Positions* positions_ = nullptr;
     Progress progress_;
     Course course_ = Course::as_recorded;
     int64_t other_inputs_ = 0;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "feed/attempt.hpp"
 #include "spool/answer_layout.hpp"
 #include "spool/records.hpp"
 
@@ -27,23 +28,23 @@ enum class Topic : uint8_t {
 };
 constexpr Topic last_of(Topic) { return Topic::refusal; }
 
-struct Address {
-    std::string function;
-    int32_t peer = 0;
-    int64_t tag = 0;
-    int64_t count = 0;
-    uint8_t wildcards = 0;
-};
-
-// A call or a message.
+// An Attempt on its way. Each side has defined its keys, in this question or reply or in an earlier one.
 struct Step {
-    std::vector<spool::Definition> definitions;  // those that have not been sent before
     spool::Key fingerprint;
     std::optional<spool::Key> call_site;
-    std::optional<spool::Key> comm;
+    std::optional<uint64_t> comm;
     int64_t seq = no_seq;
     Nesting nesting = Nesting::single;
     std::optional<Address> message;
+};
+
+// How a step went in the job.
+struct Outcome {
+    Step step;
+    std::vector<uint64_t> checksums;  // of its input; none if they cannot be compared
+    std::optional<std::string> result;
+    bool returns = true;
+    std::optional<CallError> error;
 };
 
 struct Question {
@@ -53,6 +54,8 @@ struct Question {
     AnswerKind kind = AnswerKind::clock;
     std::string text;
     std::optional<Step> step;
+    std::vector<spool::Definition> definitions;
+    int64_t process_id = 0;
 };
 
 enum class Order : uint8_t { go_on, stop, stop_and_exit };
@@ -60,10 +63,10 @@ constexpr Order last_of(Order) { return Order::stop_and_exit; }
 
 struct Reply {
     Order order = Order::go_on;
-    std::vector<uint64_t> checksums;  // of a step's input; none if they cannot be compared
-    std::optional<std::string> result;
-    bool returns = true;
-    std::optional<CallError> error;
+    // Of the step that was asked about, and of some that follow it. Waiting for a reply to each would take a busy host
+    // milliseconds, so the rerun compares those itself, and asks again only when they are used up or it differs.
+    std::vector<Outcome> outcomes;
+    std::vector<spool::Definition> definitions;
     std::vector<Answer> answers;
 };
 
@@ -71,7 +74,8 @@ struct Reply {
 
 namespace lockstep::spool {
 LOCKSTEP_LAYOUT(feed::Address, x.function, x.peer, x.tag, x.count, x.wildcards);
-LOCKSTEP_LAYOUT(feed::Step, x.definitions, x.fingerprint, x.call_site, x.comm, x.seq, x.nesting, x.message);
-LOCKSTEP_LAYOUT(feed::Question, x.topic, x.strand, x.position, x.kind, x.text, x.step);
-LOCKSTEP_LAYOUT(feed::Reply, x.order, x.checksums, x.result, x.returns, x.error, x.answers);
+LOCKSTEP_LAYOUT(feed::Step, x.fingerprint, x.call_site, x.comm, x.seq, x.nesting, x.message);
+LOCKSTEP_LAYOUT(feed::Question, x.topic, x.strand, x.position, x.kind, x.text, x.step, x.definitions, x.process_id);
+LOCKSTEP_LAYOUT(feed::Outcome, x.step, x.checksums, x.result, x.returns, x.error);
+LOCKSTEP_LAYOUT(feed::Reply, x.order, x.outcomes, x.definitions, x.answers);
 }  // namespace lockstep::spool

@@ -24,11 +24,6 @@ constexpr uint64_t most_input_bytes_shown = uint64_t{256} << 20;
 
 }  // namespace
 
-FeedClient::FeedClient(std::string folder)
-    : folder_{std::move(folder)}, definitions_{[this](const spool::Definition& definition) {
-          new_definitions_.push_back(definition);
-      }} {}
-
 void FeedClient::fail(std::string_view cause) noexcept {
     std::fflush(nullptr);
     print_line("the rerun cannot go on: " + std::string{cause});
@@ -41,13 +36,20 @@ FeedClient::Strand& FeedClient::own_strand() {
     return strands_.try_emplace(number, Strand{number}).first->second;
 }
 
-feed::Reply FeedClient::exchange(const feed::Question& question) try {
+feed::Reply FeedClient::exchange(feed::Question question) try {
     const KeptErrno kept;
     const std::lock_guard lock{mutex_};
-    if (!socket_) socket_.emplace(feed::Socket::connect_to(folder_));
+    question.process_id = getpid();
+    question.definitions = arguments_.take_definitions();
+    if (!socket_) {
+        positions_ = &feed::map_positions(folder_, question.process_id);
+        socket_.emplace(feed::Socket::connect_to(folder_));
+    }
     const std::optional<std::string> reply = socket_->send(spool::encode(question)) ? socket_->receive() : std::nullopt;
     if (!reply) fail("lockstep debug has ended");
-    return spool::decode<feed::Reply>(*reply);
+    auto decoded = spool::decode<feed::Reply>(*reply);
+    arguments_.learn(decoded.definitions);
+    return decoded;
 } catch (const std::exception& error) {
     fail(error.what());
 }
@@ -93,25 +95,33 @@ void FeedClient::check_unseen_call(const char* name, const void* caller) noexcep
 void FeedClient::begin(Call call, const spool::Context& context, const Envelope* envelope) noexcept {
     if (!call) fail("the tracer has stopped, or this is a forked child");
     Strand& strand = own_strand();
-    feed::Step step{.seq = call.seq, .nesting = context.nesting};
-    if (context.comm_end) step.comm = spool::Key{context.comm_end->identity};
+    feed::Attempt now{.arguments = context.fingerprint, .seq = call.seq, .nesting = context.nesting};
+    if (context.comm_end) now.comm = context.comm_end->identity;
     if (envelope != nullptr)
-        step.message = {context.label, envelope->peer, envelope->tag, envelope->count, envelope->wildcards};
+        now.message = {context.label, envelope->peer, envelope->tag, envelope->count, envelope->wildcards};
 
     std::unique_lock lock{mutex_};
-    step.fingerprint = definitions_.define(context.fingerprint);
-    if (context.call_site) step.call_site = definitions_.define(*context.call_site);
-    step.definitions = std::exchange(new_definitions_, {});
-    feed::Reply reply = exchange({.strand = strand.number, .position = strand.position, .step = std::move(step)});
-    open_[call.index] = {strand.number, strand.position++, std::move(reply.result), reply.returns};
+    Order order = Order::go_on;
+    if (strand.ahead.empty() || !is_same(now, arguments_.attempt_of(strand.ahead.front().step))) {
+        feed::Reply reply = exchange({.strand = strand.number,
+                                      .position = strand.position,
+                                      .step = arguments_.step_of(now, context.call_site.get())});
+        order = reply.order;
+        strand.ahead.assign(std::move_iterator{reply.outcomes.begin()}, std::move_iterator{reply.outcomes.end()});
+    }
+    if (!strand.ahead.empty()) {
+        feed::Outcome& outcome = strand.ahead.front();
+        open_[call.index] = {strand.number, strand.position++, std::move(outcome.result), outcome.returns};
+        if (strand.number < positions_->size()) (*positions_)[strand.number] = strand.position;
+        strand.in_vain_since_ns.reset();
+        strand.call = call;
+        strand.checksums = std::move(outcome.checksums);
+        strand.error = std::move(outcome.error);
+        strand.returns = outcome.returns;
+        strand.ahead.pop_front();
+    }
     lock.unlock();
-
-    strand.in_vain_since_ns.reset();
-    strand.call = call;
-    strand.checksums = std::move(reply.checksums);
-    strand.error = std::move(reply.error);
-    strand.returns = reply.returns;
-    obey(reply.order);
+    obey(order);
 }
 
 void FeedClient::compare_input(Call call, const Payload& payload, const Region& input) noexcept {

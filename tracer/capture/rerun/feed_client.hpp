@@ -8,9 +8,9 @@
 
 #include "capture/front/recorder.hpp"
 #include "capture/rerun/feed.hpp"
-#include "feed/protocol.hpp"
+#include "feed/arguments.hpp"
+#include "feed/positions.hpp"
 #include "feed/socket.hpp"
-#include "spool/definitions.hpp"
 #include "spool/writer.hpp"
 
 namespace lockstep::capture {
@@ -18,7 +18,7 @@ namespace lockstep::capture {
 // The rerun's end of the feed. Only one thread at a time is on a strand, so only the maps need the lock.
 class FeedClient final : public Feed {
 public:
-    explicit FeedClient(std::string folder);
+    explicit FeedClient(std::string folder) : folder_{std::move(folder)} {}
 
     Numbers answer(AnswerKind kind, std::string_view function) noexcept override;
     std::optional<Numbers> poll(AnswerKind kind, int64_t question, std::string_view function) noexcept override;
@@ -55,6 +55,7 @@ private:
     struct Strand {
         uint32_t number = 0;
         int64_t position = 0;
+        std::deque<feed::Outcome> ahead;
         std::map<AnswerKind, Answers> answers;
         std::optional<int64_t> in_vain_since_ns;
         double time = 0;
@@ -74,7 +75,7 @@ private:
     };
 
     [[nodiscard]] Strand& own_strand();
-    [[nodiscard]] feed::Reply exchange(const feed::Question& question);
+    [[nodiscard]] feed::Reply exchange(feed::Question question);
     void obey(feed::Order order) const;
     feed::Reply ask(const feed::Question& question);
     [[noreturn]] void end_with(feed::Topic topic, std::string_view text);
@@ -86,8 +87,8 @@ private:
 
     std::recursive_mutex mutex_;
     std::optional<feed::Socket> socket_;
-    std::vector<spool::Definition> new_definitions_;
-    spool::DefinitionWriter definitions_;
+    feed::Positions* positions_ = nullptr;
+    feed::Arguments arguments_;
     std::map<uint32_t, Strand> strands_;
     std::unordered_map<uint64_t, Open> open_;  // by call
 };

@@ -1,8 +1,6 @@
-#include "debug/attempt.hpp"
+#include "feed/attempt.hpp"
 
-#include <algorithm>
-
-namespace lockstep::debug {
+namespace lockstep::feed {
 namespace {
 
 bool same_items(const PeerBlock& now, const PeerBlock& recorded) {
@@ -35,28 +33,12 @@ bool same_arguments(const Fingerprint& now, const Fingerprint& recorded) {
 }
 
 // The record has what a wildcard matched.
-bool same_envelope(const feed::Address& now, const feed::Address& recorded) {
+bool same_envelope(const Address& now, const Address& recorded) {
     return ((now.wildcards & Message::any_peer) != 0 || now.peer == recorded.peer) &&
            ((now.wildcards & Message::any_tag) != 0 || now.tag == recorded.tag);
 }
 
 }  // namespace
-
-Attempt recorded_attempt(const Record& record, Step step) {
-    const Trace& trace = record.trace();
-    const auto identity = [&](CommId comm) {
-        return comm != no_id ? std::optional{trace.comms[comm].identity} : std::nullopt;
-    };
-    if (step.call) {
-        const CallContext& context = trace.context(step.call);
-        return {trace.fingerprint(step.call), identity(context.comm), trace.seq(step.call), context.nesting};
-    }
-    const Message& message = (*trace.messages)[step.message];
-    const MessageContext& context = trace.messages->context(step.message);
-    const auto wildcards = static_cast<uint8_t>(message.flags & (Message::any_peer | Message::any_tag));
-    return {context.arguments, identity(context.comm), no_seq, context.nesting,
-            feed::Address{context.function, message.peer, message.tag, message.count, wildcards}};
-}
 
 bool is_same(const Attempt& now, const Attempt& recorded) {
     if (now.comm != recorded.comm || now.message.has_value() != recorded.message.has_value()) return false;
@@ -69,4 +51,4 @@ bool is_same(const Attempt& now, const Attempt& recorded) {
            same_arguments(now.arguments, recorded.arguments);
 }
 
-}  // namespace lockstep::debug
+}  // namespace lockstep::feed
