@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "analysis/matching/judge.hpp"
-#include "model/payload_values.hpp"
 #include "rules/geometry.hpp"
 
 namespace lockstep {
@@ -56,8 +55,8 @@ public:
 private:
     [[nodiscard]] Comparison of_change(ProcessId process, std::optional<RecordedArray> input,
                                        const Payload* payload) const {
-        if (!input || changed_input_key(*payload) == 0) return {};
-        return {process, std::move(input), read_data_(changed_input_key(*payload)), "the start and the completion"};
+        if (!input || payload->changed_input_key == 0) return {};
+        return {process, std::move(input), read_data_(payload->changed_input_key), "the start and the completion"};
     }
 
     [[nodiscard]] Comparison of_messages(const Finding& finding) const {

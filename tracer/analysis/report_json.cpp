@@ -5,7 +5,6 @@
 #include "analysis/recorded_values.hpp"
 #include "analysis/report.hpp"
 #include "model/path.hpp"
-#include "model/payload_values.hpp"
 #include "model/text.hpp"
 
 namespace lockstep {
@@ -71,13 +70,13 @@ Json group_json(const Trace& trace, const RankGroup& group) {
 Json values_json(const Trace& trace, const Finding& finding) {
     if (!finding.values) return {};
     const Payload* const payload = finding.kind == Kind::non_finite ? payload_in(trace, finding.call) : nullptr;
-    const ParameterElement parameter = payload ? non_finite_parameter(*payload) : ParameterElement{};
+    const std::string parameter = payload ? payload->non_finite_part : "";
     return {{"rank", finding.values->rank},
             {"first_index", finding.values->first_index},
             {"count", finding.values->count > 0 ? Json(finding.values->count) : Json{}},
             {"elements", finding.values->elements},
-            {"parameter", text_or_null(parameter.name)},
-            {"parameter_index", parameter.name.empty() ? Json{} : Json(parameter.index)}};
+            {"parameter", text_or_null(parameter)},
+            {"parameter_index", parameter.empty() ? Json{} : Json(payload->index_in_part)}};
 }
 
 Json finding_json(const Trace& trace, const Finding& finding) {

@@ -64,9 +64,12 @@ struct Payload {
     bool overflow_expected = false;  // the program scales its gradients, and looks for overflows itself
     ChecksumMethod method = ChecksumMethod::xxh3;
     bool incomplete = false;  // a device has yet to deliver some of this, which may be after the call's exit
-    // The input's NaNs and infinities, in elements of the packed data. The count is 0 where it is not known.
+    // The input's NaNs and infinities, in elements of the packed data. With a count of 0, neither is known.
+    static constexpr int64_t not_counted = -1;  // only the first is
     int64_t first_non_finite = 0;
     int64_t non_finite_count = 0;
+    std::vector<int64_t> index_in_part;  // of that first one, in non_finite_part; empty if unknown
+    uint64_t changed_input_key = 0;      // as input_key, for the input at completion if it had changed
 };
 
 // What only some calls have.

@@ -192,7 +192,7 @@ LOCKSTEP_LAYOUT(CallError, x.error_class, x.code, x.text);
 LOCKSTEP_LAYOUT(Payload, x.sent, x.received, x.input_changed, x.input_has_nan, x.input_has_infinity, x.input_key,
                 x.output_key,
                 added(x.vectors_changed, x.parameters, x.non_finite_part, x.overflow_expected, x.method, x.incomplete,
-                      x.first_non_finite, x.non_finite_count));
+                      x.first_non_finite, x.non_finite_count, x.index_in_part, x.changed_input_key));
 LOCKSTEP_LAYOUT(DataPiece, x.key, x.offset, x.total_bytes, x.frame);
 LOCKSTEP_LAYOUT(ProgressRecord, x.stage, x.monotonic_ns);
 LOCKSTEP_LAYOUT(StepRecord, x.monotonic_ns, added(x.steps_ended));

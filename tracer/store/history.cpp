@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "model/payload_values.hpp"
 #include "spool/definitions.hpp"
 #include "store/chunk.hpp"
 #include "store/contexts.hpp"
@@ -75,7 +74,7 @@ public:
         }
     }
     void add(const Payload& payload) {
-        keys_.insert({payload.input_key, payload.output_key, changed_input_key(payload)});
+        keys_.insert({payload.input_key, payload.output_key, payload.changed_input_key});
     }
 
     [[nodiscard]] std::vector<Key> keys() const {

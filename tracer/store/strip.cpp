@@ -2,7 +2,6 @@
 
 #include <limits>
 
-#include "model/payload_values.hpp"
 #include "spool/location.hpp"
 #include "store/events.hpp"
 #include "store/folder.hpp"
@@ -53,8 +52,7 @@ int64_t change_events(Database& database, std::initializer_list<EventKind> kinds
 // A key is a checksum of the data too, and would promise data that is not there.
 void remove_data_keys(Database& database) {
     change_events<Payload>(database, {EventKind::payload, EventKind::message_payload}, [](Payload& payload) {
-        payload.input_key = payload.output_key = 0;
-        set_changed_input_key(payload, 0);
+        payload.input_key = payload.output_key = payload.changed_input_key = 0;
         return true;
     });
 }

@@ -14,7 +14,6 @@
 #include "analysis/checks/checks.hpp"
 #include "analysis/thresholds.hpp"
 #include "model/hash.hpp"
-#include "model/payload_values.hpp"
 
 namespace lockstep {
 namespace {
@@ -201,7 +200,7 @@ void check_non_finite(const Evidence& evidence, Casebook& book) {
             book.open({Kind::non_finite}, call, {}, 1, std::min(ordinal, threshold::listed_non_finite_episodes - 1));
         if (!found) continue;
         const Payload& payload = contents.payload_of(call);
-        found->particulars = NonFinite{payload.input_has_nan, non_finite_parameter(payload).name, of_world.empty()};
+        found->particulars = NonFinite{payload.input_has_nan, payload.non_finite_part, of_world.empty()};
         found->fallout = Fallout::on_its_comm;
         add_column(evidence, *found, suspects);
         ++of_world[place];

@@ -2,7 +2,6 @@
 
 #include "analysis/call_fields.hpp"
 #include "analysis/recorded_values.hpp"
-#include "model/payload_values.hpp"
 #include "model/text.hpp"
 #include "rules/meeting.hpp"
 
@@ -40,8 +39,8 @@ bool tell_of_element(const Trace& trace, CallRef call, Finding& finding) {
         finding.help = "look at how this rank computed its input; lockstep export --to npy writes it for NumPy.";
 
     std::string place = element_name(layout, found->first);
-    if (const std::vector<int64_t> index = non_finite_parameter(*payload).index; !index.empty())
-        place = "element " + shape_text(index) + " of that gradient, or " + place;
+    if (!payload->index_in_part.empty())
+        place = "element " + shape_text(payload->index_in_part) + " of that gradient, or " + place;
     if (const Fingerprint& arguments = trace.fingerprint(call);
         !arguments.send && info(arguments.op).flow != Flow::alltoall)
         place += ", its own block of the receive buffer";

@@ -5,8 +5,6 @@
 #include "capture/payload/host_scan.hpp"
 #include "model/array_layout.hpp"
 #include "model/error.hpp"
-#include "model/payload_values.hpp"
-#include "model/text.hpp"
 
 namespace lockstep::capture {
 namespace {
@@ -46,7 +44,7 @@ void note_input(Payload& payload, Summary input, std::span<const Part> parts) {
     if (input.non_finite_count == 0) return;
     int64_t position = input.first_non_finite;
     for (const Part& earlier : std::span{parts.begin(), part}) position -= Tensor{earlier.shape}.elements();
-    payload.non_finite_part += shape_text(index_in(*part, position));
+    payload.index_in_part = index_in(*part, position);
 }
 
 // `results` are those of add_stretches.
@@ -104,7 +102,7 @@ void PayloadRecorder::record_output(Call call, Payload& payload, const Region& o
     payload.input_changed = again && again->checksums != payload.sent;
     if (payload.input_changed && payload.input_key != 0) {
         if (const std::optional<Reading> changed = read_region(input, most_data_bytes_))
-            set_changed_input_key(payload, keep_data(*changed));
+            payload.changed_input_key = keep_data(*changed);
     }
     std::optional<Reading> reading = read_region(output, call.keeps_data ? most_data_bytes_ : 0);
     if (reading) {
@@ -172,7 +170,7 @@ void PayloadRecorder::deliver(const QueuedScan& scan, std::span<const Scan> resu
     if (scan.is_input) {
         if (!is_finite(summary.whole) && scan.element_bytes > 0) {
             summary.first_non_finite = static_cast<int64_t>(summary.first_bad_byte() / scan.element_bytes);
-            summary.non_finite_count = not_counted;
+            summary.non_finite_count = Payload::not_counted;
         }
         note_training(awaited.payload, scan.training, results.subspan(scan.blocks));
         note_input(awaited.payload, std::move(summary), scan.training.parts);
