@@ -3,12 +3,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <chrono>
-#include <cstring>
 #include <filesystem>
 
 #include "launch/command_line.hpp"
+#include "launch/temporary_folder.hpp"
 #include "replay/run/issuers.hpp"
 #include "replay/run/launcher.hpp"
 #include "replay/run/outcomes.hpp"
@@ -29,32 +28,19 @@ constexpr Seconds patience_at_start = 120s;
 constexpr Seconds patience_at_exit = 10s;
 
 // The replay's folder. Other hosts do not see this one's /tmp, so under a launcher it lies in the working directory.
-class ReplayFolder {
+class ReplayFolder : public TemporaryFolder {
 public:
-    explicit ReplayFolder(bool shared) {
-        path_ = std::filesystem::absolute(shared ? "." : inherited("TMPDIR", "/tmp")) / "lockstep-replay-XXXXXX";
-        if (mkdtemp(path_.data()) == nullptr) {
-            throw Error{fmt::format("cannot make the folder {}: {}", path_, std::strerror(errno))};
-        }
-    }
-    ReplayFolder(const ReplayFolder&) = delete;
-    ReplayFolder& operator=(const ReplayFolder&) = delete;
-    ~ReplayFolder() {
-        std::error_code ignored;
-        std::filesystem::remove_all(path_, ignored);
-    }
-
-    [[nodiscard]] const std::string& path() const { return path_; }
+    explicit ReplayFolder(bool shared)
+        : TemporaryFolder{shared ? "." : inherited("TMPDIR", "/tmp"), "lockstep-replay"} {}
 
     void pulse() {
-        const int file = open(pulse_path(path_).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+        const int file = open(pulse_path(path()).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
         ++pulses_;
         [[maybe_unused]] const ssize_t written = write(file, &pulses_, sizeof pulses_);
         close(file);
     }
 
 private:
-    std::string path_;
     uint64_t pulses_ = 0;
 };
 
