@@ -53,7 +53,10 @@ int main(int argc, char** argv) {
     const int count = me == 1 && is("count") && !has("mended") ? 4 : has("longer") ? 5 : 6;
     MPI_Allreduce(MPI_IN_PLACE, grid, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD); /* the sum */
     use_what_is_not_fed();
-    for (int round = 0; is("long") && round < 3000; round++) MPI_Bcast(&round, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    for (int round = 0; is("long") && round < 3000; round++) {
+        if (round == 2500 && has("late")) _exit(0);
+        MPI_Bcast(&round, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    }
     MPI_Finalize();
     printf("rank %d is done\n", me);
 }

@@ -118,6 +118,13 @@ def test_a_changed_program_stops_at_the_first_difference(recorded, program, stor
     assert "is done" not in result.stdout
 
 
+def test_a_long_run_is_followed_through_many_batches(recorded, program):
+    result = rerun(recorded("long"), 1, program, "long")
+    assert result.returncode == 0 and f"made all its 3005 calls {FOLLOWED}" in result.stderr, result.stderr
+    result = rerun(recorded("long"), 1, program, "long", "late")
+    assert "exited with status 0, where the job's rank went on to Bcast #2504" in result.stderr
+
+
 def test_keep_going_gets_past_other_data(recorded, program):
     result = rerun(recorded("fine"), 1, program, "fine", "data", flags=["--keep-going"])
     assert result.returncode == 1

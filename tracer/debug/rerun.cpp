@@ -85,6 +85,10 @@ Ending ending_of(JobStatus status) {
 // The program has ended by itself. The status is the debugger's, if there is one.
 int conclude(const Record& record, const Session& session, const SessionOptions& options, JobStatus status) {
     const std::string rank = record.rank_text(), ended = ending_text(ending_of(status));
+    if (ending_of(status).kind == EndKind::killed) {
+        options.say(fmt::format("the rerun was {}.", ended));
+        return status.exit_status();
+    }
     if (const std::optional<Step> next = session.next_step()) {
         // The user may have quit at any point.
         if (options.has_debugger) return session.course() == Course::as_recorded ? 0 : differs;

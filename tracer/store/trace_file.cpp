@@ -11,7 +11,7 @@
 #include "spool/file.hpp"
 #include "spool/location.hpp"
 #include "store/checking.hpp"
-#include "store/data.hpp"
+#include "store/data_cache.hpp"
 #include "store/events.hpp"
 #include "store/findings.hpp"
 #include "store/folder.hpp"
@@ -48,6 +48,7 @@ struct TraceFile::State {
     // The copy serves only until another program lets go of the trace.
     bool locked_out = false;
 
+    DataCache data;
     std::optional<CheckedRun> run;
     std::shared_ptr<const Excerpt> whole;
     std::pair<int64_t, bool> loaded{-1, false};  // the revision, and whether there was a spool
@@ -217,7 +218,7 @@ bool TraceFile::refresh() {
 }
 
 std::optional<std::vector<std::byte>> TraceFile::read_data(uint64_t key) const {
-    return state_->read([&](Database& database) { return store::read_data(database, {key}); });
+    return state_->read([&](Database& database) { return state_->data.read(database, {key}); });
 }
 
 std::vector<Answer> TraceFile::read_answers(ProcessId process) const {
