@@ -4,9 +4,8 @@ import re
 
 import pytest
 from applications.applications import APPLICATIONS
-from python_hooks.pythons import OPEN_MPI
-
 from debug.rerunning import FOLLOWED, FULL_DATA, rerun
+from python_hooks.pythons import OPEN_MPI
 
 pytestmark = pytest.mark.skipif(not OPEN_MPI, reason="needs Open MPI")
 

@@ -3,10 +3,9 @@
 from pathlib import Path
 
 import pytest
+from debug.rerunning import FOLLOWED, FULL_DATA, STOP_HANGS, in_gdb, lines_of_rank, rerun
 from python_hooks import pythons
 from support import jobs
-
-from debug.rerunning import FOLLOWED, FULL_DATA, STOP_HANGS, in_gdb, lines_of_rank, rerun
 
 HERE = Path(__file__).parent
 STORIES = sorted(path.parent.name for path in (jobs.ROOT / "samples").glob("*/broken.cpp"))

@@ -7,10 +7,9 @@ import os
 import random
 
 import pytest
+from debug.rerunning import FOLLOWED, lines_of_rank, rerun
 from random_programs import generator, messages
 from support import jobs
-
-from debug.rerunning import FOLLOWED, lines_of_rank, rerun
 
 PROGRAMS = int(os.environ.get("LOCKSTEP_RANDOM_PROGRAMS", 130 if jobs.FULL else 10))
 PER_JOB = 10

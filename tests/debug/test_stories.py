@@ -5,10 +5,9 @@ import time
 from pathlib import Path
 
 import pytest
+from debug.rerunning import FOLLOWED, FULL_DATA, STOP_HANGS, in_gdb, rerun
 from support import jobs
 from support.waiting import wait_until
-
-from debug.rerunning import FOLLOWED, FULL_DATA, STOP_HANGS, in_gdb, rerun
 
 SOURCE = Path(__file__).with_name("stories.c")
 MPI = jobs.MPIS[0]
