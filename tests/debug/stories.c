@@ -1,4 +1,5 @@
 /* For 3 ranks. The first argument chooses what goes wrong, and a second one stands for a change to the program. */
+#include <math.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -46,12 +47,25 @@ int main(int argc, char** argv) {
     while (me == 1 && is("poll") && !found) MPI_Iprobe(0, 8, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
     if (is("tag") && me == 0) MPI_Ssend(&secret, 1, MPI_INT, 1, 7, MPI_COMM_WORLD);
     if (is("tag") && me == 1)
-        MPI_Recv(&found, 1, MPI_INT, 0, has("mended") ? 7 : 8, MPI_COMM_WORLD, MPI_STATUS_IGNORE); /* the receive */
+        MPI_Recv(&found, 1, MPI_INT, 0,
+                 has("mended")      ? 7
+                 : has("other tag") ? 9
+                                    : 8,
+                 MPI_COMM_WORLD, MPI_STATUS_IGNORE); /* the receive */
 
-    double grid[6] = {0};
+    for (int round = 0; is("skip") && round < 6; round++) {
+        MPI_Sendrecv(&round, 1, MPI_INT, (me + 1) % 3, 0, &found, 1, MPI_INT, (me + 2) % 3, 0, MPI_COMM_WORLD,
+                     MPI_STATUS_IGNORE);
+        if (me != 1 || round != 3) MPI_Reduce(&round, &found, 1, MPI_INT, MPI_SUM, 0, MPI_COMM_WORLD);
+        MPI_Bcast(&found, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    }
+
+    double grid[6] = {0, me == 1 && is("nan") ? NAN : 0};
     if (has("data")) grid[4] = 2.5;
     const int count = me == 1 && is("count") && !has("mended") ? 4 : has("longer") ? 5 : 6;
     MPI_Allreduce(MPI_IN_PLACE, grid, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD); /* the sum */
+    if (is("nan")) MPI_Barrier(MPI_COMM_WORLD);
+    if (me == 2 && is("nan")) abort();
     use_what_is_not_fed();
     for (int round = 0; is("long") && round < 3000; round++) {
         if (round == 2500 && has("late")) _exit(0);

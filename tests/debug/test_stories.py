@@ -79,6 +79,22 @@ def test_gdb_stops_at_the_guilty_line(recorded, program, story, mark):
     assert f'Line {line(mark).partition(":")[2]} of "{SOURCE}"' in output, output
 
 
+def test_gdb_stops_at_the_last_message_before_a_skipped_call(recorded, program):
+    output = in_gdb(recorded("skip"), 1, program, "skip", commands=["print round"])
+    assert "about to call Sendrecv" in output and "$1 = 3" in output, output
+
+
+def test_a_ranks_own_nan_comes_before_another_ranks_crash(recorded, program):
+    trace = recorded("nan")
+    assert "This is finding 2" in in_gdb(trace, 1, program, "nan", commands=[])
+    report = jobs.lockstep("check", trace).stdout
+    assert "--rank 1 --finding 2 -- PROGRAM" in report and "--to npy --finding 2" in report
+
+
+def test_the_command_for_a_job_that_hung_ends_it(recorded, program):
+    assert " --on-hang kill -o rank1.db" in rerun(recorded("tag", "--stacks"), 1, program, "tag").stderr
+
+
 def test_gdb_stops_at_the_last_call_of_a_rank_that_stalled(recorded, program):
     output = in_gdb(recorded("stall"), 1, program, "stall", commands=["print secret"])
     assert "rank 1 is about to call Barrier" in output and "$1 = 4711" in output, output
@@ -90,11 +106,11 @@ def test_without_a_finding_gdb_stops_at_the_first_call_and_steps_on_from_there(r
     assert "about to call Comm_split #0" in output and "rank 1 is done" in output and FOLLOWED in output
 
 
-@pytest.mark.parametrize(("story", "function"), [("tag", "MPI_Recv"), ("poll", "MPI_Iprobe")])
+@pytest.mark.parametrize(("story", "function"), [("tag", " in Recv"), ("poll", "polling with MPI_Iprobe")])
 def test_a_rerun_ends_where_the_rank_hung(recorded, program, story, function):
     result = rerun(recorded(story), 1, program, story)
     assert result.returncode == 1
-    assert f"the record ends in {function}: in the job, rank 1 was" in result.stderr
+    assert "the record ends here: in the job, rank 1 was" in result.stderr and function in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -102,7 +118,8 @@ def test_a_rerun_ends_where_the_rank_hung(recorded, program, story, function):
     [
         ("count", "mended", ["now  ", "float64[6]", "recorded  ", "float64[4]", "rank 1 now agrees with rank"]),
         ("crash", "mended", ["the record ends here", "crashed with SIGSEGV", line("the sum")]),
-        ("tag", "mended", ["from 0  tag 7", "from 0  tag 8", "with tag 7"]),
+        ("tag", "mended", ["from 0  tag 7", "from 0  tag 8", "with tag 7", "rank 1 now agrees with rank 0"]),
+        ("tag", "other tag", ["from 0  tag 9", "with tag 7"]),
         ("fine", "longer", ["float64[5]", "this is an error"]),
         ("fine", "color", ["calls MPI_Comm_split with other arguments"]),
         ("fine", "shorter", ["it exited with status 0, where the job's rank went on to Allreduce #3"]),
@@ -115,6 +132,7 @@ def test_a_changed_program_stops_at_the_first_difference(recorded, program, stor
     assert result.returncode == 1
     assert [word for word in words if word not in result.stderr] == [], result.stderr
     assert "is done" not in result.stdout
+    assert change == "mended" or "now agrees" not in result.stderr
 
 
 def test_a_long_run_is_followed_through_many_batches(recorded, program):

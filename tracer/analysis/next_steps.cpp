@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/outcome.hpp"
 #include "model/back_ends.hpp"
 #include "model/text.hpp"
 
@@ -22,9 +23,10 @@ std::optional<std::string> debug_command(const Trace& trace, const Finding& find
 
 std::string record_for_debug_command(const Trace& trace, int32_t rank, const std::string& more_options) {
     const std::string number = std::to_string(rank);
+    const bool may_hang = job_outcome(trace) == JobOutcome::killed || trace.running();
     return "lockstep run --payload full --messages --payload-only rank=" + number +
-           (more_options.empty() ? "" : " " + more_options) + " -o rank" + number + ".db -- " +
-           (trace.command.empty() ? "COMMAND" : trace.command);
+           (more_options.empty() ? "" : " " + more_options) + (may_hang ? " --on-hang kill" : "") + " -o rank" +
+           number + ".db -- " + (trace.command.empty() ? "COMMAND" : trace.command);
 }
 
 }  // namespace lockstep

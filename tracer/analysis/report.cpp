@@ -138,6 +138,10 @@ std::vector<std::string> next_steps(const Trace& trace, const Finding& finding, 
     const bool has_call = finding.call && is_described(trace, finding.call) && !died_finalizing;
     if ((has_call || names_message(finding)) && !agrees_so_far(finding))
         commands.push_back("lockstep replay " + path + " --finding " + std::to_string(finding.id));
+    if (const CallDetail* const detail = finding.values && finding.call ? trace.detail(finding.call) : nullptr;
+        detail && detail->payload && detail->payload->input_key != 0)
+        commands.push_back("lockstep export " + path + " --to npy --finding " + std::to_string(finding.id) +
+                           " -o bad.npy");
     if (const auto debug = debug_command(trace, finding, trace_path)) commands.push_back(printable(*debug));
     return commands;
 }
@@ -227,7 +231,7 @@ FindingParts finding_parts(const Trace& trace, const Finding& finding, const Rep
         line("This is in world " + std::to_string(finding.world) + " of the run.");
     }
     if (finding.follows != 0) line("This follows from finding " + std::to_string(finding.follows) + ".");
-    const bool is_grave = finding.severity == Severity::error || agrees_so_far(finding);
+    const bool is_grave = finding.severity == Severity::error || agrees_so_far(finding) || finding.values;
     if (!options.trace_path.empty() && is_grave && finding.follows == 0)
         parts.commands = next_steps(trace, finding, options.trace_path);
     return parts;

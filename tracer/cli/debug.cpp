@@ -42,7 +42,7 @@ Action declare(Arguments& arguments) {
     arguments.required("TRACE", options->trace, "A trace recorded with --payload full --messages");
     arguments.option("--rank", options->rank, "N", "The rank to run");
     arguments.option("--finding", options->rerun.finding, "N",
-                     "Stop before this finding's call; by default the first that the rank has a part in");
+                     "Stop before this finding's call; by default the first that blames the rank");
     arguments.choice("--debugger", options->rerun.debugger, {"gdb", "pdb", "none"},
                      "By default pdb for Python, and gdb for all else");
     arguments.flag("--keep-going", options->rerun.keep_going, "Go on where only the data differs from the record");

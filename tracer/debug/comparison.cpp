@@ -9,6 +9,7 @@
 #include "analysis/checker/checked_run.hpp"
 #include "analysis/recorded_values.hpp"
 #include "analysis/text_table.hpp"
+#include "model/back_ends.hpp"
 #include "model/path.hpp"
 #include "model/text.hpp"
 #include "rules/compare.hpp"
@@ -99,8 +100,25 @@ std::string add_others(TextTable& table, const Record& record, const Attempt& no
     return sentence(fmt::format("in this call, {} now agrees with {}", record.rank_text(), ranks_text(others)));
 }
 
-// The other end of a message that a finding is about.
-void add_partner(TextTable& table, const Record& record, Step step) {
+bool fits(const Attempt& now, const ShownMessage& partner) {
+    const feed::Address& own = *now.message;
+    const Buffer* const buffer = now.arguments.primary();
+    if (buffer == nullptr || !buffer->type || !partner.buffer.type) return false;
+    const Signature ours = buffer->type->signature.times(own.count);
+    const Signature theirs = partner.buffer.type->signature.times(partner.buffer.count);
+    const auto& [sent, room] = now.arguments.send ? std::pair{ours, theirs} : std::pair{theirs, ours};
+    const bool is_shorter = back_end_of(now.arguments).allows_short_messages && sent.dtype == room.dtype &&
+                            sent.dtype != Dtype::mixed && sent.elements < room.elements;
+    return (sent == room || is_shorter) &&
+           ((own.wildcards & Message::any_tag) != 0 || partner.tag.value_or(own.tag) == own.tag);
+}
+
+// Adds the other end of a message that a finding is about, and returns a sentence if the two ends fit now.
+std::string add_partner(TextTable& table, const Record& record, const Attempt& now, Step step) {
+    const Attempt then = record.attempt(step);
+    const bool has_same_route = now.message && now.comm == then.comm && now.message->peer == then.message->peer &&
+                                now.arguments.send.has_value() == then.arguments.send.has_value();
+    std::string verdict;
     const MessageNumber number = record.trace().messages->number(step.message);
     const auto shows_it = [&](const RankGroup& group) {
         return group.message && group.message->log == step.message.log && group.message->number == number;
@@ -108,9 +126,14 @@ void add_partner(TextTable& table, const Record& record, Step step) {
     for (const Finding& finding : record.file().run().verdict()->analysis.findings) {
         if (finding.kind != Kind::message_mismatch || std::ranges::none_of(finding.groups, shows_it)) continue;
         for (const RankGroup& group : finding.groups) {
-            if (!shows_it(group)) table.add({ranks_text(group.ranks), group.remark});
+            if (shows_it(group)) continue;
+            table.add({ranks_text(group.ranks), group.remark});
+            if (has_same_route && group.message && fits(now, *group.message))
+                verdict = sentence(fmt::format("in tag, type and size, {} now agrees with {}", record.rank_text(),
+                                               ranks_text(group.ranks)));
         }
     }
+    return verdict;
 }
 
 }  // namespace
@@ -120,6 +143,7 @@ std::string comparison_text(const Record& record, const Attempt& now, const std:
     const Trace& own = record.trace();
     const std::shared_ptr<const Excerpt> around = surroundings(record, recorded);
     TextTable table;
+    std::string verdict;
     add_row(table, "now", cells_of(now), comm_of(around->trace, record, now), place);
     if (recorded) {
         const Attempt then = record.attempt(*recorded);
@@ -127,10 +151,9 @@ std::string comparison_text(const Record& record, const Attempt& now, const std:
         const Path path =
             context != nullptr ? path_of(own, context->site, context->stack) : path_of(own, recorded->call);
         add_row(table, "recorded", cells_of(then), comm_of(own, record, then), path.text());
-        if (context != nullptr) add_partner(table, record, *recorded);
+        if (context != nullptr) verdict = add_partner(table, record, now, *recorded);
     }
-    const bool meets_others = !now.message && now.nesting != Nesting::part;
-    const std::string verdict = meets_others ? add_others(table, record, now, around->trace) : "";
+    if (!now.message && now.nesting != Nesting::part) verdict = add_others(table, record, now, around->trace);
     return table.text("  ", false) + (verdict.empty() ? "" : "  " + printable(verdict) + "\n");
 }
 

@@ -110,9 +110,10 @@ std::optional<Obstacle> first_obstacle(const Record& record) {
     }
     if (lacks_answers(record)) {
         const std::string limit = unfed != record.steps().end() ? ". Even then, " + *obstacle_at(record, *unfed) : "";
-        return Obstacle{0,
-                        with_command(record, "a rerun needs all that " + rank +
-                                                 " received, and only --payload full --messages keeps that" + limit)};
+        return Obstacle{0, with_command(record, "a rerun needs all that " + rank +
+                                                    " received, and only --payload full --messages keeps that, unless "
+                                                    "--payload-only leaves out the rank or some of its calls" +
+                                                    limit)};
     }
     for (size_t place = 0; place < record.steps().size(); ++place) {
         if (auto text = obstacle_at(record, record.steps()[place])) return Obstacle{place, std::move(*text)};

@@ -157,10 +157,11 @@ Reply Session::end_of_record(const feed::Question& question) {
     const bool is_at_step = question.topic == Topic::no_return;
     const std::optional<size_t> last = progress_.find(question.strand, question.position - (is_at_step ? 0 : 1));
     const CallError* const error = last ? record_.error(record_.steps()[*last]) : nullptr;
-    const std::string function = is_at_step ? record_.name(record_.steps()[*last]) : question.text;
+    std::string more = error != nullptr ? " The call failed: " + error->text : "";
+    if (question.topic == Topic::polls_in_vain) more = " The program keeps polling with " + question.text + ".";
+    const std::string where = is_at_step ? "in " + record_.name(record_.steps()[*last]) : "here";
     return end(Course::record_ended,
-               printable(fmt::format("the record ends in {}: {}.{}", function, fate_text(record_),
-                                     error != nullptr ? " The call failed: " + error->text : "")));
+               printable(fmt::format("the record ends {}: {}.{}", where, fate_text(record_), more)));
 }
 
 Reply Session::end(Course course, const std::string& text) {

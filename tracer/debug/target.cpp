@@ -59,11 +59,40 @@ std::optional<size_t> step_in(const Record& record, const Finding& finding) {
     return found != record.steps().end() ? std::optional<size_t>{found - record.steps().begin()} : std::nullopt;
 }
 
+// Its place among the steps, or their number if the rank did not make it.
+int64_t place_of_call(const Record& record, uint64_t comm, int64_t seq) {
+    const auto is_it = [&](Step step) {
+        const Attempt made = record.attempt(step);
+        return step.call && made.comm == comm && made.seq == seq && made.nesting != Nesting::part;
+    };
+    return seq < 0 ? -1 : std::ranges::find_if(record.steps(), is_it) - record.steps().begin();
+}
+
+// A debugger cannot step back. So this is the last step before the skipped call, if the rank made as many since the
+// call before it as a rank that did not skip it.
+std::optional<size_t> step_before_skip(const Record& record, const Finding& finding) {
+    if (finding.kind != Kind::missing_rank || !is_suspect(record, finding) || finding.comm == no_id)
+        return std::nullopt;
+    if (!finding.call || finding.call.process == record.id()) return std::nullopt;
+    const Trace& trace = verdict_of(record).trace;
+    const uint64_t comm = trace.comms[finding.comm].identity;
+    const int64_t seq = trace.seq(finding.call);
+    const Record other{record.file(), finding.call.process};
+    const int64_t between = place_of_call(other, comm, seq) - place_of_call(other, comm, seq - 1) - 1;
+    const int64_t place =
+        std::min(place_of_call(record, comm, seq - 1) + between, place_of_call(record, comm, seq) - 1);
+    return place >= 0 && place + 1 < std::ssize(record.steps()) ? std::optional<size_t>{place} : std::nullopt;
+}
+
+// What the rank did wrong itself comes before what it only suffered.
 const Finding* first_finding(const Record& record) {
-    const std::vector<Finding>& findings = verdict_of(record).analysis.findings;
-    const auto first = std::ranges::find_if(
-        findings, [&](const Finding& each) { return each.severity != Severity::note && takes_part(record, each); });
-    return first != findings.end() ? &*first : nullptr;
+    const Finding* first = nullptr;
+    for (const Finding& each : verdict_of(record).analysis.findings) {
+        if (each.severity == Severity::note || !takes_part(record, each)) continue;
+        if (is_suspect(record, each) && each.follows == 0) return &each;
+        if (first == nullptr) first = &each;
+    }
+    return first;
 }
 
 }  // namespace
@@ -76,6 +105,8 @@ Target find_target(const Record& record, const Finding* finding) {
     const bool is_about_its_end = finding != nullptr && is_suspect(record, *finding) &&
                                   (finding->kind == Kind::rank_failed || finding->kind == Kind::stalled_rank);
     if (finding != nullptr && !is_about_its_end) {
+        if (const std::optional<size_t> step = step_before_skip(record, *finding))
+            return {step, false, "Step on from here to see it leave out the call of " + named};
         if (const std::optional<size_t> step = step_in(record, *finding)) return {step, false, "This is " + named};
     }
     if (record.steps().empty() || standing.fate == Fate::died || standing.in_mid_call()) return {};
@@ -84,7 +115,7 @@ Target find_target(const Record& record, const Finding* finding) {
         return {.at_exit = true};
     if (finding == nullptr && standing.fate == Fate::finished) return {0, false, "It is its first call"};
     return {record.steps().size() - 1, false,
-            "It is its last recorded call" + (named.empty() ? "" : ", and it has none in " + named)};
+            "It is its last recorded call" + (named.empty() ? "" : ". After it comes " + named)};
 }
 
 }  // namespace lockstep::debug

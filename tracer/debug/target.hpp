@@ -15,7 +15,7 @@ struct Target {
     std::string reason;  // the end of a sentence about the step
 };
 
-// The finding is one of the verdict's. Without one, it is the first that the rank has a part in.
+// The finding is one of the verdict's. Without one, it is the first that blames the rank, or else shows it.
 [[nodiscard]] Target find_target(const Record& record, const Finding* finding);
 
 }  // namespace lockstep::debug

@@ -36,7 +36,7 @@ bool tell_of_element(const Trace& trace, CallRef call, Finding& finding) {
     if (call == finding.call) finding.values = bad_values(trace.rank(call), layout, *found);
     if (layout.elements() == 1) return true;
     if (payload->input_key != 0 && payload->non_finite_part.empty())
-        finding.help = "look at how this rank computed its input; lockstep export --to npy writes it for NumPy.";
+        finding.help = "look at how this rank computed its input.";
 
     std::string place = element_name(layout, found->first);
     if (!payload->index_in_part.empty())
