@@ -46,12 +46,8 @@ int main(int argc, char** argv) {
     while (me == 1 && is("stall")) sleep(1);
     while (me == 1 && is("poll") && !found) MPI_Iprobe(0, 8, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
     if (is("tag") && me == 0) MPI_Ssend(&secret, 1, MPI_INT, 1, 7, MPI_COMM_WORLD);
-    if (is("tag") && me == 1)
-        MPI_Recv(&found, 1, MPI_INT, 0,
-                 has("mended")      ? 7
-                 : has("other tag") ? 9
-                                    : 8,
-                 MPI_COMM_WORLD, MPI_STATUS_IGNORE); /* the receive */
+    const int tag = has("mended") ? 7 : has("other tag") ? 9 : 8;
+    if (is("tag") && me == 1) MPI_Recv(&found, 1, MPI_INT, 0, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE); /* the receive */
 
     for (int round = 0; is("skip") && round < 6; round++) {
         MPI_Sendrecv(&round, 1, MPI_INT, (me + 1) % 3, 0, &found, 1, MPI_INT, (me + 2) % 3, 0, MPI_COMM_WORLD,

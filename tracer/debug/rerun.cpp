@@ -89,9 +89,10 @@ int conclude(const Record& record, const Session& session, const SessionOptions&
         options.say(fmt::format("the rerun was {}.", ended));
         return status.exit_status();
     }
+    // The user may have quit at any point.
+    if (options.has_debugger && (session.next_step() || fate_after(record.process().ending) != Fate::finished))
+        return session.course() == Course::as_recorded ? 0 : differs;
     if (const std::optional<Step> next = session.next_step()) {
-        // The user may have quit at any point.
-        if (options.has_debugger) return session.course() == Course::as_recorded ? 0 : differs;
         options.say(printable(
             fmt::format("the program differs from the record of {}: it {}, where the job's rank went on to {}.", rank,
                         ended, record.name(*next))));
