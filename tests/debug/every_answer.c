@@ -167,7 +167,9 @@ static void attributes(void) {
     SHOW("copied", found, (int)(size_t)value);
     MPI_Comm_free(&second), MPI_Comm_free(&first);
     MPI_Comm_set_attr(MPI_COMM_SELF, key, (void*)1000);
-    MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_APPNUM, &value, &found), SHOW("application", found ? *(int*)value : -1);
+    MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_APPNUM, &value, &found);
+    /* Intel's header for the standard ABI has this number for it, where the standard has 505. */
+    if (MPI_APPNUM != 506) SHOW("application", found ? *(int*)value : -1);
     MPI_Get_processor_name(name, &length);
     fprintf(output, "%s\n", name);
 }
