@@ -170,6 +170,21 @@ TEST(Stalls, ARankThatStartedTheCallAndThenStalledHoldsItUp) {
     EXPECT_EQ(scene.findings(), "warning stalled_rank 1 line 2");
 }
 
+TEST(Stalls, AWaitForSeveralCallsIsInTheOneThatLacksAMember) {
+    Fingerprint started = sum;
+    started.form = Form::nonblocking;
+    Scene scene{3};
+    const CommId pair = scene.comm("pair", {0, 1}, 1);
+    for (const int32_t rank : {0, 1}) {
+        scene.call(rank, started, 2, {.comm = pair, .returns = false});
+        scene.call(rank, started, 3, {.returns = false});
+        scene.process(rank).waits.push_back({.function = "Waitall",
+                                             .targets = {{.kind = WaitKind::collective, .comm = pair, .call = 0},
+                                                         {.kind = WaitKind::collective, .comm = 0, .call = 1}}});
+    }
+    EXPECT_EQ(scene.findings(), "warning stalled_rank 2 line 3");
+}
+
 TEST(Stalls, ARankThatPollsIsWaitingToo) {
     Scene scene{3};
     scene.call(0, sum, 2, {.returns = false});

@@ -222,6 +222,18 @@ private:
         return targets;
     }
 
+    // A wait for several calls does not tell which of them are over, but one that lacks a member is not.
+    CallRef awaited_collective(ProcessId id, const Wait& wait) {
+        CallRef first;
+        for (const WaitTarget& target : wait.targets) {
+            if (target.kind != WaitKind::collective || target.call == no_id) continue;
+            const CallRef call{id, target.call};
+            if (const uint32_t need = need_of_collective(call); !needs_[need].on.empty()) return call;
+            if (!first) first = call;
+        }
+        return first;
+    }
+
     // The device's calls came before whatever the host is in, so the process is shown there.
     void place_device(ProcessId id) {
         const DeviceQueue& queue = queues_[id];
@@ -281,8 +293,7 @@ private:
             node.any |= wait.any;
             node.free |= (targets.empty() && group == group_needs_.end()) || (wait.any && wait.incomplete);
             if (!unfinished.empty() || shown_wait) continue;
-            const auto collective = std::ranges::find(wait.targets, WaitKind::collective, &WaitTarget::kind);
-            if (collective != wait.targets.end() && collective->call != no_id) standing.call = {id, collective->call};
+            if (const CallRef call = awaited_collective(id, wait)) standing.call = call;
             shown_wait = &wait;
             since_ns = wait.since_ns;
         }

@@ -8,7 +8,7 @@
 namespace lockstep {
 namespace {
 
-std::string wait_text(const Trace& trace, ProcessId process, const Wait& wait) {
+std::string wait_text(const Trace& trace, ProcessId process, const Wait& wait, CallRef awaited) {
     std::string text = "in " + wait.function + at_path(trace, wait.site, wait.stack);
     if (wait.targets.empty()) return text;
     const WaitTarget& first = wait.targets.front();
@@ -16,7 +16,7 @@ std::string wait_text(const Trace& trace, ProcessId process, const Wait& wait) {
     if (first.kind == WaitKind::receive) text += ", for a message from " + peer;
     if (first.kind == WaitKind::send) text += ", sending to " + peer;
     if (first.kind == WaitKind::collective && first.call != no_id)
-        text += ", for " + call_name(trace, {process, first.call});
+        text += ", for " + call_name(trace, awaited ? awaited : CallRef{process, first.call});
     const bool is_default =
         first.tag == 0 && first.comm != no_id && trace.comms[first.comm].kind == CommKind::torch_group;
     if (first.kind != WaitKind::collective && first.tag >= 0 && !is_default)
@@ -65,7 +65,7 @@ std::string failure_text(const Failure& failure) {
 std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
 
 std::string place_text(const Trace& trace, ProcessId process, const Standing& standing, const Wait* wait) {
-    if (wait) return wait_text(trace, process, *wait);
+    if (wait) return wait_text(trace, process, *wait, standing.call);
     if (!standing.call) return "before its first collective";
     const char* const where = standing.presumed                   ? "at or before "
                               : standing.blocked                  ? "in "
