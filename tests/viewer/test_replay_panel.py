@@ -63,7 +63,9 @@ def test_edited_arguments_and_ranges_are_replayed(open_viewer, recorded):
     viewer.until(replay="clean")
 
     viewer.press("Reset")
-    frame = viewer.until(lambda frame: not frame.all("button", "Reset"))
+    viewer.until(lambda frame: not frame.all("button", "Reset"))
+    viewer.keys("l")  # opens the loop
+    frame = viewer.until(lambda frame: not frame.says("x 38") and len(frame.all("cell")) > 16)
     cells = [cell for cell in frame.all("cell") if frame.lane_of(cell) == "rank 0"]
     viewer.click(cells[1])
     first = viewer.until(finding=0).state["call"].split()[1]
