@@ -69,8 +69,9 @@ std::string help_for_failure(const Snapshot* snapshot) {
 
 std::string help_for_gradients(const Topic& topic) {
     if (traits_of(topic.finding.kind).breaks_order) {
-        return "every rank must run the same backward passes through the same parameters; look for a skipped batch or "
-               "layer. For uneven data, DistributedDataParallel has join().";
+        return "look for a batch, a layer or a collective of your own that only some ranks skip, since all must run "
+               "the "
+               "same steps. For uneven data, DistributedDataParallel has join().";
     }
     if (topic.finding.kind != Kind::count_mismatch && topic.finding.kind != Kind::shape_mismatch) return "";
     return "these are gradients; build the same model on every rank, and use the same parameters in each step.";
