@@ -28,61 +28,48 @@ def open_viewer(display, tmp_path):
         yield lambda *arguments: stack.enter_context(Viewer(display, tmp_path, *arguments))
 
 
+def recording_once(folder, record):
+    def trace_of(story):
+        trace = folder / f"{story}.db"
+        if not trace.exists():
+            record(jobs.MPIS[0], trace, story)
+        return trace
+
+    return trace_of
+
+
 @pytest.fixture(scope="session")
 def recorded(tmp_path_factory):
     """The trace of a story in stories.c, recorded once."""
-    folder = tmp_path_factory.mktemp("stories")
 
-    def record(story):
-        trace = folder / f"{story}.db"
-        if not trace.exists():
-            mpi = jobs.MPIS[0]
-            flags = [
-                "--payload",
-                "full",
-                "--stacks",
-                "--hang-after",
-                "2" if story == "cycle" else "60",
-                "--on-hang",
-                "kill",
-            ]
-            mpi.record(trace, 4, mpi.compile(STORIES), story, flags=flags)
-        return trace
+    def record(mpi, trace, story):
+        flags = ["--payload", "full", "--stacks", "--hang-after", "2" if story == "cycle" else "60"]
+        mpi.record(trace, 4, mpi.compile(STORIES), story, flags=[*flags, "--on-hang", "kill"])
 
-    return record
+    return recording_once(tmp_path_factory.mktemp("stories"), record)
 
 
 @pytest.fixture(scope="session")
 def summed(tmp_path_factory):
     """The trace of a story in arrays.c with 80 rows, recorded once."""
-    folder = tmp_path_factory.mktemp("arrays")
 
-    def record(story):
-        trace = folder / f"{story}.db"
-        if not trace.exists():
-            mpi = jobs.MPIS[0]
-            mpi.record(trace, 3, mpi.compile(ARRAYS, f"-I{INCLUDE}"), 80, story, flags=["--payload", "full"])
-        return trace
+    def record(mpi, trace, story):
+        mpi.record(trace, 3, mpi.compile(ARRAYS, f"-I{INCLUDE}"), 80, story, flags=["--payload", "full"])
 
-    return record
+    return recording_once(tmp_path_factory.mktemp("arrays"), record)
 
 
 @pytest.fixture(scope="session")
 def solved(tmp_path_factory):
     """The trace of a story in solver.c, recorded once."""
-    folder = tmp_path_factory.mktemp("solver")
 
-    def record(story):
-        trace = folder / f"{story}.db"
-        if not trace.exists():
-            mpi = jobs.MPIS[0]
-            library = mpi.compile(STORIES.with_name("vectors.c"), "-g0", "-shared", "-fPIC")
-            program = mpi.compile(STORIES.with_name("solver.c"), f"-I{INCLUDE}", library)
-            flags = ["--hang-after", "2", "--on-hang", "kill"] if story == "wait" else []
-            mpi.record(trace, 2, program, story, flags=flags)
-        return trace
+    def record(mpi, trace, story):
+        library = mpi.compile(STORIES.with_name("vectors.c"), "-g0", "-shared", "-fPIC")
+        program = mpi.compile(STORIES.with_name("solver.c"), f"-I{INCLUDE}", library)
+        flags = ["--hang-after", "2", "--on-hang", "kill"] if story == "wait" else []
+        mpi.record(trace, 2, program, story, flags=flags)
 
-    return record
+    return recording_once(tmp_path_factory.mktemp("solver"), record)
 
 
 @pytest.fixture(scope="session")
