@@ -10,7 +10,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from docs.pictures import IMAGES, PICTURES
 from support import jobs
+from support.window import VIEWER, virtual_display
 
 PAGES = sorted([*jobs.ROOT.glob("README.md"), *jobs.ROOT.glob("docs/*.md")])
 STOP_AT_FAILURE = """
@@ -86,3 +88,20 @@ def test_the_links_of_a_page_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), link
         assert not anchor or anchor in anchors_of(target), link
+
+
+def test_the_pictures_are_those_that_the_pages_show_and_the_script_makes():
+    shown = {name for page in PAGES for name in re.findall(r"\]\((?:docs/)?images/([^)]+)\)", page.read_text())}
+    assert shown == {f"{name}.png" for name in PICTURES} == {path.name for path in IMAGES.iterdir()}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not VIEWER.exists(), reason="built without the viewer")
+@pytest.mark.parametrize("name", PICTURES)
+def test_a_picture_can_be_made_again(name, tmp_path):
+    package = PICTURES[name].job.package
+    if package and jobs.run(["pkg-config", "--exists", package]).returncode != 0:
+        pytest.skip(f"{package} is not installed")
+    with virtual_display(tmp_path) as display:
+        PICTURES[name].save(tmp_path / "new.png", display)
+    assert pytest.importorskip("PIL.Image").open(tmp_path / "new.png").size == (1280, 720)
