@@ -45,15 +45,30 @@ bool owns_launcher(const KnownMpi& mpi, const std::string& launcher) {
     return program.find(mpi.launcher_program) != std::string::npos || program.find(mpi.abi.name) != std::string::npos;
 }
 
-// The launcher counts most. A library on the standard ABI also has its maker's name, and may be gone since the build.
+// A wheel has programs for every MPI, so the plain `mpirun` may well be another one's.
+bool may_start(const KnownMpi& mpi, const std::string& launcher) {
+    if (&mpi.abi == &standard_abi) return library_of_launcher(launcher, mpi.abi).has_value();
+    return owns_launcher(mpi, launcher) ||
+           std::ranges::none_of(known_mpis, [&](const KnownMpi& other) { return owns_launcher(other, launcher); });
+}
+
+std::optional<std::string> find_launcher(const KnownMpi& mpi) {
+    for (const std::string& name : {std::string{mpi.mpirun}, fmt::format("mpirun.{}", mpi.abi.name)}) {
+        if (const auto path = name.empty() ? std::nullopt : find_program(name)) return *path;
+    }
+    const std::optional<std::string> plain = find_program("mpirun");
+    return plain && may_start(mpi, *plain) ? plain : std::nullopt;
+}
+
+// The launcher counts most. A library on the standard ABI also has its maker's name.
 int suitability(const KnownMpi& mpi, const OwnMpiJob& job) {
     const bool recorded = std::ranges::any_of(mpi.libraries, [&](std::string_view library) {
         return !library.empty() && job.recorded_library.find(library) != std::string::npos;
     });
-    const bool owns = !job.launcher.empty() && owns_launcher(mpi, job.launcher[0]);
-    const bool is_here = !job.launcher.empty() || find_program(std::string{mpi.mpirun});
-    const int for_trace = &mpi.abi != &standard_abi ? 1 : is_here ? 2 : 0;
-    return (owns ? 4 : 0) + (recorded ? for_trace : 0);
+    const bool has_launcher =
+        job.launcher.empty() ? find_launcher(mpi).has_value() : owns_launcher(mpi, job.launcher[0]);
+    const int for_trace = &mpi.abi == &standard_abi ? 2 : 1;
+    return (has_launcher ? 4 : 0) + (recorded ? for_trace : 0);
 }
 
 const KnownMpi& choose_mpi(const OwnMpiJob& job) {
@@ -74,14 +89,6 @@ const KnownMpi& choose_mpi(const OwnMpiJob& job) {
                                 job.without_mpi)};
     }
     throw Error{fmt::format("cannot {} under '{}': this Lockstep was built for {}", job.program, job.mpi, installed)};
-}
-
-std::optional<std::string> find_launcher(const KnownMpi& mpi) {
-    for (const std::string& name :
-         {std::string{mpi.mpirun}, fmt::format("mpirun.{}", mpi.abi.name), std::string{"mpirun"}}) {
-        if (const auto path = name.empty() ? std::nullopt : find_program(name)) return *path;
-    }
-    return std::nullopt;
 }
 
 std::string own_launcher(const KnownMpi& mpi) {
@@ -131,7 +138,7 @@ JobOptions job_options_for(OwnMpiJob job) {
     std::vector<std::string>& command = options.command;
     if (command.empty()) command = {own_launcher(mpi)};
     if (job.ranks) command.insert(command.end(), {"-n", std::to_string(*job.ranks)});
-    if (!job.launcher.empty()) preload_library_of_launcher(job.launcher[0], mpi.abi, job.of_ranks);
+    preload_library_of_launcher(command[0], mpi.abi, job.of_ranks);
     set_for_ranks(command, job.of_ranks);
     command.insert(command.end(), {path_of(job.program, mpi), job.argument});
     if (mpi.abi.name == "openmpi") add_open_mpi_defaults(options.environment, job.ranks.value_or(1));
