@@ -23,7 +23,7 @@ lockstep_mpi_programs(replay_executors replay lockstep_replay_executor ${sources
 add_library(lockstep_replay_torch MODULE executor/torch/rank.cpp)
 target_link_libraries(lockstep_replay_torch PRIVATE lockstep_replay_executor nlohmann_json::nlohmann_json)
 # A conda Python may bring an older C++ library than the compiler's.
-target_link_options(lockstep_replay_torch PRIVATE -static-libstdc++ "LINKER:--exclude-libs,ALL")
+target_link_options(lockstep_replay_torch PRIVATE -static-libstdc++ "LINKER:--gc-sections,--exclude-libs,ALL")
 set_target_properties(lockstep_replay_torch PROPERTIES
   OUTPUT_NAME replay_torch PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/lockstep"
   BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN/..")

@@ -15,7 +15,7 @@ target_compile_definitions(python_capture PRIVATE Py_LIMITED_API=0x03090000)
 target_include_directories(python_capture SYSTEM PRIVATE ${Python3_INCLUDE_DIRS})
 target_link_libraries(python_capture PRIVATE lockstep_rules ${CMAKE_DL_LIBS})
 # A conda Python may bring an older C++ library than the compiler's.
-target_link_options(python_capture PRIVATE -static-libstdc++ "LINKER:--exclude-libs,ALL")
+target_link_options(python_capture PRIVATE -static-libstdc++ "LINKER:--gc-sections,--exclude-libs,ALL")
 set_target_properties(python_capture PROPERTIES OUTPUT_NAME _capture PREFIX "" SUFFIX .abi3.so
                       LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/python/lockstep")
 add_dependencies(python_capture python_package)
