@@ -21,7 +21,8 @@ set_target_properties(Lockstep::collectives PROPERTIES
 if(CMAKE_CXX_COMPILER_LOADED)
   set_target_properties(Lockstep::collectives PROPERTIES INTERFACE_COMPILE_FEATURES cxx_std_20)
 endif()
-find_path(Lockstep_DLPACK_INCLUDE_DIR dlpack/dlpack.h DOC "Where dlpack/dlpack.h lies, which Lockstep's headers include")
+find_path(Lockstep_DLPACK_INCLUDE_DIR dlpack/dlpack.h PATHS "${Lockstep_PREFIX}/lib/lockstep/include"
+          DOC "Where dlpack/dlpack.h lies, which Lockstep's headers include")
 if(Lockstep_DLPACK_INCLUDE_DIR)
   set_property(TARGET Lockstep::collectives APPEND PROPERTY INTERFACE_INCLUDE_DIRECTORIES "${Lockstep_DLPACK_INCLUDE_DIR}")
 endif()

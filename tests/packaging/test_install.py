@@ -65,9 +65,14 @@ def test_the_debian_package_runs_the_main_job(tmp_path):
 
 
 @pytest.mark.slow
+def test_the_self_contained_wheel_runs_the_main_job(wheel_prefix, tmp_path):
+    run_main_job(wheel_prefix / "bin/lockstep", tmp_path)
+
+
+@pytest.mark.slow
 def test_a_wheel_built_from_a_git_url_runs_the_main_job(tmp_path):
     repository, scratch, venv = tmp_path / "repository", tmp_path / "scratch", tmp_path / "venv"
-    shutil.copytree(jobs.ROOT, repository, ignore=shutil.ignore_patterns(".*", "build", "build-*", "tests"))
+    shutil.copytree(jobs.ROOT, repository, ignore=shutil.ignore_patterns(".*", "build", "build-*", "dist", "tests"))
     git = ["git", "-C", repository, "-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
     for step in [["init"], ["add", "."], ["commit", "-m", "Copy"]]:
         output_of(*git, *step)

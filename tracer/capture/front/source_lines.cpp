@@ -5,14 +5,19 @@
 
 #include <mutex>
 
+#include "capture/front/mpi_library.hpp"
 #include "capture/front/process_recorder.hpp"
 #include "symbols/debug_info.hpp"
 
 namespace lockstep::capture {
 namespace {
 
+// The host's comes first, since the job may use it too, and two copies would call into each other. A wheel has its own.
 void* libdw() {
-    static void* const library = dlopen("libdw.so.1", RTLD_LAZY | RTLD_LOCAL);
+    static void* const library = [] {
+        if (void* const of_host = dlopen("libdw.so.1", RTLD_LAZY | RTLD_LOCAL)) return of_host;
+        return dlopen((own_folder() + "/lockstep/liblockstep_dw.so").c_str(), RTLD_LAZY | RTLD_LOCAL);
+    }();
     return library;
 }
 
