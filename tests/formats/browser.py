@@ -20,10 +20,12 @@ FLAGS = [
 
 
 class Browser:
-    def __init__(self, profile):
+    def __init__(self, profile, *flags):
         # The protocol is on descriptors 3 and 4.
         command = ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >&2', "sh", "chromium", f"--user-data-dir={profile}"]
-        self.process = jobs.start([*command, *FLAGS], yielding=False, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        self.process = jobs.start(
+            [*command, *FLAGS, *flags], yielding=False, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL
+        )
         self.ids, self.unread, self.events, self.session = itertools.count(1), b"", [], {}
         target = self.ask("Target.createTarget", url="about:blank")
         self.session = self.ask("Target.attachToTarget", flatten=True, **target)
@@ -66,7 +68,7 @@ class Browser:
             self.receive()
 
     def value_of(self, expression):
-        answer = self.ask("Runtime.evaluate", expression=expression, returnByValue=True)
+        answer = self.ask("Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True)
         assert "exceptionDetails" not in answer, answer
         return answer["result"].get("value")
 

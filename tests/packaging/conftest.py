@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from support import jobs
-from support.bare_root import CACHE
+from support.mpis import CACHE
 
 
 @pytest.fixture(scope="session")

@@ -6,9 +6,8 @@ import pytest
 
 from support import jobs
 from support.cluster import Host
-from support.mpis import FOLDER as MPIS_FOLDER
+from support.mpis import CACHE
 
-CACHE = MPIS_FOLDER.parent
 NOBODY = 65534
 HOME = "/home"
 

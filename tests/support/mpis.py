@@ -4,7 +4,8 @@ import os
 import sys
 from pathlib import Path
 
-FOLDER = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lockstep/mpis"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lockstep"
+FOLDER = CACHE / "mpis"
 MPI4PY_FOR_STANDARD_ABI = FOLDER / "mpi4py-abi/lib/python{}.{}/site-packages".format(*sys.version_info)
 # Intel's compiler wrappers do not know where they lie.
 os.environ["I_MPI_ROOT"] = str(FOLDER / "intel")
