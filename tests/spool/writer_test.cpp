@@ -235,6 +235,18 @@ TEST_P(SpoolWriter, WarnsOnceWhenItsFolderIsDeleted) {
     EXPECT_CONTAINS(warnings[0], "deleted");
 }
 
+TEST_P(SpoolWriter, WarnsOfATruncationJustBeforeItsEnd) {
+    FakeRank rank{options()};
+    rank.calls(1);
+    ASSERT_TRUE(shows([&] { return read().exits == 1; }));
+    fs::resize_file(file(), fs::file_size(file()) - 1);
+    rank.writer->verify();
+    EXPECT_FALSE(rank.writer->recording());
+    rank.finish();
+    ASSERT_EQ(warnings.size(), 1U);
+    EXPECT_CONTAINS(warnings[0], "truncated");
+}
+
 TEST(SpoolLocation, NamesTheFolderThatCannotBeMade) {
     const Scratch scratch;
     EXPECT_CONTAINS(error_of([&] { FakeRank{{.trace = scratch / "none/job.db"}}; }), scratch / "none/job.db.spool");

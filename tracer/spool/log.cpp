@@ -314,6 +314,14 @@ void Log::beat() {
     if (relay_) relay_->beat();
 }
 
+void Log::verify() {
+    if (!relay_) return check_file(descriptor());
+    // A copy looks at the file only if it has something to write.
+    note_signs_of_life();
+    relay_->copy_now();
+    relay_->check();
+}
+
 void Log::disown() noexcept {
     window_.head_ |= frozen;
     file_.disown();

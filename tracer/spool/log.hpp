@@ -62,6 +62,8 @@ public:
     // For one thread, a few times a second: keeps the clock calibrated. Throws Failure if the file is gone, truncated
     // or cannot be written.
     void beat();
+    // Brings the file up to date, and throws as beat() does.
+    void verify();
     // In a forked child, lets go of the parent's file.
     void disown() noexcept;
 

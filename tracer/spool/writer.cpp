@@ -97,9 +97,10 @@ struct Writer::State {
         if (options.out_of_memory) options.out_of_memory();
     }
 
-    void beat() noexcept {
+    // Looks at the file without the lock, and stops the recording if there is trouble.
+    void watch(void (Log::*look)()) noexcept {
         try {
-            log.beat();
+            (log.*look)();
         } catch (const Failure& failure) {
             exclusively([&] { throw failure; });
         }
@@ -151,7 +152,7 @@ Writer::Writer(WriterOptions options)
       stopped_{&state_->stopped} {
     const auto beat = [this] {
         if (state_->options.on_beat && recording()) state_->options.on_beat();
-        state_->beat();
+        state_->watch(&Log::beat);
     };
     state_->heartbeat = new Heartbeat{beat, Heartbeat::Descriptors::shared, state_->heartbeat_bell};
 }
@@ -367,6 +368,10 @@ WaitSlot* Writer::take_wait_slot(uint32_t thread) noexcept {
     return nullptr;
 }
 
+void Writer::verify() noexcept {
+    if (recording()) state_->watch(&Log::verify);
+}
+
 void Writer::end(Ending ending) noexcept {
     if (state_->ended.exchange(true)) return;
     const int jobs_errno = errno;
@@ -393,7 +398,8 @@ void Writer::close() noexcept {
     delete state_->lookout.exchange(nullptr);
     delete heartbeat;
     state_->log.restore_descriptor();
-    state_->beat();
+    state_->watch(&Log::beat);
+    verify();
     state_->exclusively([&] { state_->stopped = true; });
     state_->log.set(Live::closed, 1);
 }

@@ -166,6 +166,8 @@ public:
         slot.describe(function, call_site != nullptr ? call_site->identity : 0);
     }
 
+    // For the end of a process, after which no heartbeat would tell of trouble with the file.
+    void verify() noexcept;
     // The first ending holds. Calls may still follow it. Safe in a signal handler.
     void end(Ending ending) noexcept;
     // The signal behind the ending was not fatal after all. Safe in a signal handler.

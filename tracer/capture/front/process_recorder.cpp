@@ -248,6 +248,7 @@ void ProcessRecorder::note_exit(int status) noexcept {
     if (orderly) {
         leave_devices();
         collect_payloads();
+        writer()->verify();
     }
     note_ending({EndKind::exited, status});
     // Before the last samples, this record would pass for progress and discard the earlier ones.
