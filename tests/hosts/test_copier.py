@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from guest.habits import preload, warnings_in
-from hosts.trials import COPY_STATE, LEVEL, live_words
+from hosts.trials import COPY_STATE, LAGGING, LEVEL, PREPARED, live_words
 from support import jobs, rounds
 from support.file_systems import stand_in
 from support.waiting import wait_until
@@ -83,15 +83,20 @@ def test_ranks_go_on_without_their_copiers(mpi, trace):
     assert jobs.check(trace)["calls"] == 2 * (100_000 + 20 + 1)
 
 
+def copy_states(trace):
+    return {live_words(Path(f"{trace}.spool"), rank)[COPY_STATE] for rank in (0, 1)}
+
+
 def kill_as_a_scheduler_does(mpi, trace, option, is_time):
     """Kills two ranks and their copiers, which get no chance to see that."""
     ledger = trace.with_name("ledger")
     command = mpi.command(2, rounds.program(mpi), option, f"ledger={ledger}")
     job = jobs.start(command, env=preload(trace, LOCKSTEP_SUPERVISED=1, **WRITE))
     try:
-        wait_until(lambda: all(ledger_of(ledger, rank)[2] >= rounds.SPECIAL_ROUND for rank in (0, 1)) and is_time())
+        wait_until(lambda: all(ledger_of(ledger, rank)[2] >= rounds.SPECIAL_ROUND for rank in (0, 1)))
         processes = wait_until(lambda: len(found := copiers_of(trace)) == 2 and found)
         processes += [ledger_of(ledger, rank)[0] for rank in (0, 1)]
+        wait_until(is_time)
         # The launcher would end the second rank in its own way.
         job.send_signal(signal.SIGSTOP)
         for process in [*jobs.descendants(job.pid), *processes]:
@@ -106,16 +111,19 @@ def kill_as_a_scheduler_does(mpi, trace, option, is_time):
 
 def test_a_hung_job_that_is_killed_with_its_copiers_keeps_its_verdict(mpi, trace):
     def is_level():
-        seen = jobs.lockstep("check", trace).stdout
-        states = {live_words(Path(f"{trace}.spool"), rank)[COPY_STATE] for rank in (0, 1)}
-        return "deadlock" in seen and states == {LEVEL}
+        return "deadlock" in jobs.lockstep("check", trace).stdout and copy_states(trace) == {LEVEL}
 
     kill_as_a_scheduler_does(mpi, trace, "absent=1", is_level)
     assert rounds.verdicts(trace) == [("deadlock", [0, 1], 7)]
 
 
 def test_a_busy_job_that_is_killed_with_its_copiers_is_not_accused(mpi, trace):
-    kill_as_a_scheduler_does(mpi, trace, "rounds=100000000", lambda: True)
+    def is_busy():
+        # Until the copiers have seen the rounds begin, the files tell of the quiet time in MPI_Init.
+        copied = [live_words(Path(f"{trace}.spool"), rank)[PREPARED] for rank in (0, 1)]
+        return min(copied) > 1000 and copy_states(trace) == {LAGGING}
+
+    kill_as_a_scheduler_does(mpi, trace, "rounds=100000000", is_busy)
     findings = jobs.alarms(trace)
     assert [finding for finding in findings if finding["severity"] == "error"] == []
     assert any("lost together with the copier" in finding["message"] for finding in findings)

@@ -18,7 +18,7 @@ STAND_IN = jobs.BUILD / "tests/lib/libfile_server_stand_in.so"
 
 # As in tracer/spool/header.hpp.
 PREPARED, COPY_STATE = 1, 9
-LEVEL, FINAL = 2, 3
+LAGGING, LEVEL, FINAL = 1, 2, 3
 
 
 def live_words(spool, rank):

@@ -51,6 +51,8 @@ Relay::Relay(const Identity& identity, KeptFile& file) : file_{file}, memory_{ma
     memory_.file_ring = identity.ring;
     memory_.message_area = identity.messages;
     memory_.file_bytes = sizeof(Header);
+    // The file counts as level only after a quiet second, also before the first call.
+    memory_.moved_ns = monotonic_ns();
     memory_.header.word(Live::copy) = static_cast<uint64_t>(CopyState::lagging);
     pthread_mutexattr_t attributes;
     pthread_mutexattr_init(&attributes);
