@@ -35,10 +35,11 @@ constexpr std::string_view fill_helper = R"(
 )";
 
 constexpr std::string_view show_helper = R"(
+/* Prints the line in one piece, so that the ranks' lines do not mix. */
 #define SHOW(array, count) do { \
-    printf("rank %d: " #array " =", rank); \
-    for (int i = 0; i < (count) && i < 8; i++) printf(" %.20Lg", (long double)(array)[i]); \
-    puts((count) > 8 ? " ..." : ""); \
+    char shown[8 * 32] = ""; \
+    for (int i = 0; i < (count) && i < 8; i++) sprintf(strchr(shown, 0), " %.20Lg", (long double)(array)[i]); \
+    printf("rank %d: " #array " =%s%s\n", rank, shown, (count) > 8 ? " ..." : ""); \
     fflush(stdout); \
 } while (0)
 )";
