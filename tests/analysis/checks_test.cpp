@@ -166,6 +166,17 @@ TEST(Threads, TurnsMustComeInOneOrderButAnyThreadMayCall) {
     EXPECT_EQ(findings_with({3, 1}), "");
 }
 
+TEST(Threads, PyTorchRunsCallbacksOnWhicheverThreadIsFree) {
+    Scene scene{3};
+    Fingerprint call = barrier;
+    call.api = Api::torch;
+    for (int32_t rank = 0; rank < 3; ++rank) {
+        for (const uint32_t thread : rank == 1 ? std::vector<uint32_t>{2, 1} : std::vector<uint32_t>{1, 2})
+            scene.call(rank, call, 1, {.thread = thread});
+    }
+    EXPECT_EQ(scene.findings(), "");
+}
+
 TEST(Payloads, AReceiverMustGetWhatWasSent) {
     for (const uint64_t checksum : {5, 6}) {
         Scene scene{3};

@@ -44,8 +44,7 @@ def test_every_call_and_a_ddp_loop_get_their_results_bit_for_bit(every_call):
 
 def test_the_rank_whose_data_is_kept_is_recorded_like_the_others(every_call):
     _, trace = every_call
-    # Rank 0 is in fewer groups, so its own thread may get another number.
-    assert {finding["kind"] for finding in alarms(trace)} <= {"thread_race"}
+    assert alarms(trace) == []
     sql = "SELECT seq, op, path FROM calls WHERE rank = ? AND comm = 'default_pg' AND parent IS NULL ORDER BY seq"
     assert query(trace, sql, 1) == query(trace, sql, 2) != []
 
@@ -77,7 +76,7 @@ def test_unseeded_ddp_fsdp_and_pipeline_ranks_reach_their_losses(trace):
     job = record(trace, *torchrun(3), program, flags=FULL_DATA)
     assert job.returncode == 0, job.stderr
     # PowerSGD makes its calls from gloo's threads.
-    assert {finding["kind"] for finding in alarms(trace)} <= {"thread_race"}
+    assert alarms(trace) == []
     for rank in (0, 1):
         assert_prints_the_same(job, trace, rank, program, env={"OMP_NUM_THREADS": 2})
 

@@ -39,9 +39,12 @@ void check_overlaps(const Evidence& evidence, Casebook& book, const Member& memb
 Reordering order_of_threads(const Evidence& evidence, CommId id, const NumberSet& columns) {
     const Trace& trace = evidence.trace;
     Reordering reordering{trace.comms[id].members.size()};
-    for (ColumnReader reader{trace.comms[id], evidence.analysis.alignments[id], columns}; reader.next();) {
-        reordering.add(reader, [&](CallRef call) { return uint64_t{trace.context(call).thread} + 1; });
-    }
+    // A library with a queue has threads of its own, and runs a callback on whichever is free.
+    const auto turn_of = [&](CallRef call) {
+        return back_end_of(trace.fingerprint(call)).queues_calls ? 1 : uint64_t{trace.context(call).thread} + 1;
+    };
+    for (ColumnReader reader{trace.comms[id], evidence.analysis.alignments[id], columns}; reader.next();)
+        reordering.add(reader, turn_of);
     return reordering;
 }
 
