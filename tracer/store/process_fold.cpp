@@ -14,8 +14,8 @@
 #include "store/events.hpp"
 #include "store/history.hpp"
 #include "store/message_fold.hpp"
+#include "store/present_fold.hpp"
 #include "store/segment_definitions.hpp"
-#include "store/snapshot_fold.hpp"
 
 namespace lockstep::store {
 
@@ -33,7 +33,6 @@ constexpr size_t keys_per_stretch = 1 << 14;
 // Under a tiny cap, less would have the fold do little else than commit.
 constexpr uint64_t least_bytes_per_stretch = 24 << 10;
 constexpr uint64_t slots_between_landmarks = 1 << 14;
-constexpr size_t most_gaps = 256;
 constexpr uint64_t bytes_per_stage = 4;
 
 // The number nearest to `near` that ends in these bits.
@@ -44,12 +43,6 @@ int64_t widen(uint64_t low, int bits, uint64_t near) {
 int64_t checked_time(int64_t time_ns) {
     if (time_ns < 0 || time_ns > longest_time_ns / 2) throw Damage{"a time is out of range"};
     return time_ns;
-}
-
-Gap copier_lost_gap() {
-    return {GapKind::cut_short,
-            "The process was lost together with the copier of its spool, as when its host fails or a scheduler kills "
-            "everything at once. The calls of its last second may be missing."};
 }
 
 class ProcessFold {
@@ -96,7 +89,12 @@ public:
         if (time_spent_) events_.write(*time_spent_);
         keep_within_cap();
         process_.waits.clear();
-        if (!result_.more) note_state();
+        if (!result_.more) {
+            fold_ending(reader_, mark_, process_.facts);
+            result_.new_snapshot = fold_new_snapshot(tables_, reader_, process_.id, mark_);
+            fold_waits(
+                tables_, reader_, mark_, calls_, [this](uint64_t ticks) { return time_of(ticks); }, process_);
+        }
         calls_.flush();
 
         result_.position = mark_.position;
@@ -273,7 +271,7 @@ private:
                 answers_.append(static_cast<int64_t>(item.position), calls_.end_call(), item.body);
                 mark_.segments.back().bytes += 2 * item.body.size();
                 return;
-            case RecordKind::gap: return add_gap(decode<Gap>(item.body));
+            case RecordKind::gap: return add_gap(process_.facts, decode<Gap>(item.body));
             case RecordKind::library: {
                 auto [library, threads_call, calls_entered] = decode<spool::LibraryRecord>(item.body);
                 process_.facts.library = std::move(library);
@@ -403,11 +401,6 @@ private:
         calls_.set_context(amendment.call, context);
     }
 
-    void add_gap(const Gap& gap) {
-        std::vector<Gap>& gaps = process_.facts.gaps;
-        if (gaps.size() < most_gaps && std::ranges::count(gaps, gap) == 0) gaps.push_back(gap);
-    }
-
     void end_segment() {
         if (mark_.segments.empty()) return;
         steps_.flush();
@@ -432,7 +425,8 @@ private:
     void let_go_before(const SegmentMark& first_staying, const std::string& what_happened) {
         note_due(database_, process_.id, first_staying);
         result_.needs_drop = true;
-        add_gap({GapKind::history_dropped, what_happened + " to stay within " +
+        add_gap(process_.facts,
+                {GapKind::history_dropped, what_happened + " to stay within " +
                                                bytes_text(static_cast<int64_t>(reader_.identity().max_bytes)) +
                                                " per process; raise --max-size to keep more."});
     }
@@ -441,56 +435,10 @@ private:
         const std::string name = path.substr(path.rfind('/') + 1);
         mark_.problem = {GapKind::cut_short, "The spool file " + name + " " + verdict + ": " + cause.what() +
                                                  ". Any later calls are missing."};
-        add_gap(*mark_.problem);
+        add_gap(process_.facts, *mark_.problem);
         result_.new_problem = path + " " + verdict + ": " + cause.what() + ". Its " +
                               std::to_string(calls_.end_call() - process_.first_call) + " whole calls are now in " +
                               database_.path() + ", which the next command will read";
-    }
-
-    void note_state() {
-        Process& facts = process_.facts;
-        facts.ending = reader_.ending();
-        facts.busy_threads = reader_.busy_threads();
-        if (facts.ending.kind == EndKind::running && reader_.liveness() != spool::Liveness::alive) {
-            facts.ending = {EndKind::killed, 0};
-        }
-        facts.last_seen_ns = std::max({facts.last_seen_ns, reader_.last_seen_ns(), mark_.last_enter_ns});
-        if (reader_.failure() != 0) {
-            add_gap({GapKind::cut_short, "Recording stopped early, because the spool could not be written: " +
-                                             spool::failure_text(reader_.failure()) + "."});
-        }
-        const bool may_lack_end = reader_.may_lack_end() && reader_.failure() == 0;
-        if (may_lack_end) add_gap(copier_lost_gap());
-        note_snapshot();
-        // A wait that comes after calls which are missing would be misread.
-        if (reader_.failure() != 0 || mark_.problem || may_lack_end) return;
-        for (const spool::RawWait& wait : reader_.waits()) add_wait(wait);
-    }
-
-    void note_snapshot() {
-        const uint64_t stamp = reader_.snapshot_stamp();
-        if (stamp == mark_.snapshot.value) return;
-        const spool::SnapshotArea::Content content = reader_.snapshot();
-        // The next fold finds what is being written now.
-        if (!content.whole && reader_.liveness() == spool::Liveness::alive) return;
-        fold_snapshot(database_, tables_.symbols, reader_.identity().paths, process_.id, content);
-        mark_.snapshot = {content.whole ? stamp : 0};
-        result_.new_snapshot = true;
-    }
-
-    void add_wait(const spool::RawWait& raw) {
-        StoredWait wait{raw.function, raw.thread, raw.call_site, time_of(raw.since_ticks), raw.any, raw.incomplete};
-        for (const auto& [kind, peer, tag, comm_end, entry] : raw.targets) {
-            StoredTarget& target = wait.targets.emplace_back(
-                StoredTarget{kind, peer > -spool::most_ranks && peer < spool::most_ranks ? peer : unknown_rank, tag});
-            if (const auto comm = comm_end ? tables_.comms.joined(process_, *comm_end) : std::nullopt)
-                target.comm = comm->id;
-            target.call = calls_.open_call(entry);
-            // A collective that has completed is no longer waited for.
-            if (kind == WaitKind::collective && !target.call && entry != spool::no_position) wait.targets.pop_back();
-        }
-        process_.facts.last_seen_ns = std::max(process_.facts.last_seen_ns, wait.since_ns);
-        process_.waits.push_back(std::move(wait));
     }
 
     const FoldTables& tables_;
