@@ -10,12 +10,17 @@ import re
 import shlex
 import subprocess
 import sys
+import tempfile
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 NATIVE_SUFFIXES = (".cpp", ".hpp", ".c", ".h", ".cu", ".cuh")
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
+ERROR_PLACE = re.compile(r"^(.+?):\d+:\d+: error:", re.MULTILINE)
+# Most of clang-tidy's time goes into the headers, which a batch of files reads once.
+BATCH_SIZE = 12
 
 
 def passes(*command: str) -> bool:
@@ -59,28 +64,50 @@ def inputs_digest(source: Path, flags: list[str]) -> str:
     return digest.hexdigest()
 
 
+def tidy_complaints(sources: list[Path], flags: list[str]) -> str:
+    """What clang-tidy says of these sources, read as one translation unit. Empty if they pass."""
+    with tempfile.NamedTemporaryFile("w", suffix=".cpp") as unit:
+        unit.writelines(f'#include "{source}"  // NOLINT(bugprone-suspicious-include)\n' for source in sources)
+        unit.flush()
+        command = ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", unit.name, "--", *flags]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+    return "" if result.returncode == 0 else result.stdout or result.stderr or f"{sources}: status {result.returncode}"
+
+
+def tidy_batch(sources: list[Path], flags: list[str]) -> list[Path]:
+    """Returns those that pass. Two files may use one private name, so a file fails only when it is read alone."""
+    complaints = tidy_complaints(sources, flags) if sources else ""
+    if not complaints:
+        return sources
+    if len(sources) == 1:
+        print(complaints, flush=True)
+        return []
+    blamed = set(ERROR_PLACE.findall(complaints))
+    suspects = [source for source in sources if str(source) in blamed] or sources
+    batches = [[source for source in sources if source not in suspects], *([source] for source in suspects)]
+    return [source for batch in batches for source in tidy_batch(batch, flags)]
+
+
 def tidy(sources: list[Path], cache: Path) -> bool:
     flags = compile_flags()
     cache.mkdir(parents=True, exist_ok=True)
-
-    def tidy_one(source: Path) -> bool:
+    stamps: dict[Path, Path] = {}
+    alike: dict[tuple[Path, tuple[str, ...]], list[Path]] = defaultdict(list)
+    for source in sources:
         if source not in flags:
             print(f"clang-tidy: {source.relative_to(ROOT)} is not part of this build")
-            return True
-        stamp = cache / inputs_digest(source, flags[source])
-        if stamp.exists():
-            return True
-        command = ["clang-tidy", "--quiet", str(source), "--", *flags[source]]
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
-        if result.returncode != 0:
-            print(result.stdout or result.stderr, flush=True)
-            return False
-        stamp.touch()
-        return True
+        elif not (stamp := cache / inputs_digest(source, flags[source])).exists():
+            stamps[source] = stamp
+            alike[source.parent, tuple(flags[source])].append(source)
 
-    jobs = int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or os.cpu_count() or 1)
-    with ThreadPoolExecutor(jobs) as pool:
-        return all(list(pool.map(tidy_one, sources)))
+    def tidy_and_stamp(batch: list[Path]) -> None:
+        for source in tidy_batch(batch, flags[batch[0]]):
+            stamps[source].touch()
+
+    batches = [group[at : at + BATCH_SIZE] for group in alike.values() for at in range(0, len(group), BATCH_SIZE)]
+    with ThreadPoolExecutor(int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or os.cpu_count() or 1)) as pool:
+        list(pool.map(tidy_and_stamp, batches))
+    return all(stamp.exists() for stamp in stamps.values())
 
 
 def main() -> int:
