@@ -2,12 +2,13 @@
 
 import contextlib
 import json
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 from support import jobs, rounds
 from support.bare_root import HOME, BareRoot
-from support.mpis import CACHE
 
 pytestmark = pytest.mark.slow
 VENV = f"{HOME}/my env"
@@ -88,16 +89,23 @@ def test_a_trace_of_the_other_mpi_is_replayed_on_the_one_that_is_there(wheel, mp
     assert result["library"].replace(" ", "").lower().startswith(mpi.name)
 
 
-@pytest.mark.parametrize("name", ["mpich5", "mpich5_abi"])
-def test_an_mpich_that_is_not_debians(wheel, name, tmp_path):
-    """Its library has another name, and lies where the loader does not look."""
-    with installed(wheel, "openmpi", tmp_path, "user") as machine:
-        machine.add_software(CACHE / "mpis/mpich5")
-        shutil.copy(
-            MPI_NAMED[name].compile(rounds.SOURCE, rounds.INCLUDE, "-Wl,-rpath,/opt/mpich5/lib"), tmp_path / "app"
-        )
+@pytest.mark.parametrize(
+    ("name", "debians", "library"),
+    [
+        ("mpich5", "openmpi", r"MPICH 5[\d.]+"),
+        ("mpich5_abi", "openmpi", r"MPICH 5[\d.]+ \(standard ABI\)"),
+        ("openmpi5", "mpich", r"Open MPI 5[\d.]+"),
+    ],
+    ids=["mpich5", "mpich5_abi", "openmpi5"],
+)
+def test_an_mpi_that_is_not_debians(wheel, name, debians, library, tmp_path):
+    """Its library lies where the loader does not look, and MPICH's has another name."""
+    mpi = MPI_NAMED[name]
+    folder = Path(mpi.mpirun).parents[1]
+    with installed(wheel, debians, tmp_path, "user") as machine:
+        machine.add_software(folder)
+        shutil.copy(mpi.compile(rounds.SOURCE, rounds.INCLUDE, f"-Wl,-rpath,/opt/{folder.name}/lib"), tmp_path / "app")
         record_the_wrong_job(machine)
         assert replayed(machine, "job.db", "-o", "again.db")["outcome"] == "wrong_result"
-    ((library,),) = jobs.query(tmp_path / "again.db", "SELECT DISTINCT library FROM processes")
-    assert library.startswith("MPICH 5")
-    assert library.endswith("(standard ABI)") == (name == "mpich5_abi")
+    ((used,),) = jobs.query(tmp_path / "again.db", "SELECT DISTINCT library FROM processes")
+    assert re.fullmatch(library, used)

@@ -1,10 +1,13 @@
 """What the wheel of `./dev wheel` holds, and what it asks of a machine and brings into a job."""
 
+import json
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import pytest
+from python_hooks import pythons
 from support import jobs, rounds
 from support.cluster import Cluster, Host
 from support.jobs import output_of
@@ -19,6 +22,12 @@ from lockstep import collectives
 collectives.all_reduce(numpy.ones(3))
 MPI.COMM_WORLD.Allreduce(MPI.IN_PLACE, numpy.ones(3))
 print(open("/proc/self/maps").read())
+"""
+TORCH_JOB = """
+import torch, torch.distributed as dist
+dist.init_process_group("gloo")
+dist.all_reduce(torch.ones(5))
+dist.destroy_process_group()
 """
 
 
@@ -71,6 +80,24 @@ def test_a_site_is_looked_up_with_the_hosts_libdw(wheel_prefix, trace):
     loaded = jobs.run([wheel_prefix / "bin/lockstep", "run", "-o", trace, *flags, "--", *command]).stderr
     assert re.search(r"calling init: \S+/libdw\.so\.1", loaded)
     assert BUNDLED not in loaded
+
+
+def test_a_pytorch_job_of_another_environment_is_recorded_and_replayed(wheel_prefix, trace):
+    def lockstep(*arguments):
+        command = [wheel_prefix / "bin/lockstep", *arguments]
+        return jobs.run(command, env=pythons.ENVIRONMENT, timeout=pythons.TORCH_LIMIT_S)
+
+    job = lockstep(
+        "run", "-o", trace, "--", sys.executable, *pythons.torchrun(2), "--no-python", sys.executable, "-c", TORCH_JOB
+    )
+    assert job.returncode == 0, job.stderr
+    assert jobs.query(trace, "SELECT rank, shape FROM calls WHERE op = 'allreduce' ORDER BY 1") == [
+        (0, "[5]"),
+        (1, "[5]"),
+    ]
+    replay = lockstep("replay", trace, "--all", "--python", sys.executable, "--json")
+    assert replay.returncode == 0, replay.stderr
+    assert json.loads(replay.stdout).items() >= {"backend": "torch", "outcome": "clean"}.items()
 
 
 def test_ranks_and_workers_on_other_hosts_find_it(wheel_prefix, mpi, tmp_path):
