@@ -24,6 +24,7 @@ TEST(FunctionNames, AnEntryHasNeitherTypesNorFortransUnderscore) {
               "la::Vector::norm");
     EXPECT_EQ(short_name("unsigned long const& la::size[abi:cxx11]"), "la::size");
     EXPECT_EQ(short_name("(anonymous namespace)::reduce"), "reduce");
+    EXPECT_EQ(short_name("c10d::(anonymous namespace)::Work::wait"), "c10d::Work::wait");
     EXPECT_EQ(short_name("la::Vector<float>::operator*"), "la::Vector::operator*");
     EXPECT_EQ(short_name("pdgemm_"), "pdgemm");
     EXPECT_EQ(short_name("at::add_"), "at::add_");

@@ -10,6 +10,7 @@ namespace lockstep::symbols {
 namespace {
 
 constexpr size_t nowhere = std::string_view::npos;
+constexpr std::string_view unnamed_scope = "(anonymous namespace)::";
 
 // Fortran's compilers write names in lower case, so their marks in capitals stand out.
 bool has_capitals(std::string_view name) {
@@ -64,12 +65,16 @@ std::string short_name(std::string_view readable) {
         if (depth == 0 && (name == "operator" || name.ends_with("::operator"))) {
             return name + std::string{readable.substr(at, readable.find('<', at + 2) - at)};
         }
+        if (readable.substr(at).starts_with(unnamed_scope)) {
+            at += unnamed_scope.size() - 1;
+            continue;
+        }
         const char letter = readable[at];
         depth += letter == '<' || letter == '(' || letter == '[' ? 1 : 0;
         if (depth == 0) name += letter;
         depth -= letter == '>' || letter == ')' || letter == ']' ? 1 : 0;
-        // What came before was the type of the result, or an anonymous namespace.
-        if ((name.ends_with(' ') && !readable.substr(at).starts_with(" const::")) || name == "::") name.clear();
+        // What came before was the type of the result.
+        if (name.ends_with(' ') && !readable.substr(at).starts_with(" const::")) name.clear();
     }
     if (name.ends_with('_') && !name.starts_with('_') && !has_capitals(name) && name.find(':') == nowhere)
         name.pop_back();
