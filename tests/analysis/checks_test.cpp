@@ -50,6 +50,14 @@ TEST(Hangs, ASendAndItsReceiveAreBusyAndTwoSendsAreStuck) {
     }
 }
 
+TEST(Hangs, ALongRingIsNotToldToItsEnd) {
+    for (const int32_t size : {6, 7}) {
+        Scene scene{size};
+        for (int32_t rank = 0; rank < size; ++rank) scene.wait(rank, WaitKind::receive, (rank + 1) % size);
+        EXPECT_EQ(analyse(scene.trace()).findings.at(0).message.ends_with("; and so on."), size == 7);
+    }
+}
+
 TEST(Hangs, WaitsThatDidNotLastTogetherProveNothing) {
     Scene scene{2};
     scene.wait(0, WaitKind::receive, 1);

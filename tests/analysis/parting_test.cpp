@@ -26,7 +26,7 @@ TEST(Parting, AStrayCallThatMetTheNextOneIsTheCauseOfTheHang) {
     EXPECT_EQ(scene.findings(), "error extra_call 0 line 36");
     const std::string report = report_of(scene);
     EXPECT_NE(report.find("VecNorm, called from a.c:36"), std::string::npos) << report;
-    EXPECT_NE(report.find("It met VecDot at a.c:38 of ranks 1-3."), std::string::npos) << report;
+    EXPECT_NE(report.find("On ranks 1-3, it met VecDot at a.c:38."), std::string::npos) << report;
     EXPECT_NE(report.find("All ranks agreed up to #2."), std::string::npos) << report;
 }
 

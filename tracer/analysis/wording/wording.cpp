@@ -156,10 +156,12 @@ private:
         const std::string having = ranks_text(world_ranks(comm(), absence.having));
         const std::string lacking = ranks_text(world_ranks(comm(), absence.lacking));
         std::string calls = operation_and_site(finding_.call);
-        if (absence.length > 1) calls += " and " + counted(absence.length - 1, "call") + " after it";
         if (absence.length == 1 && !path_of(trace_, finding_.call).entries.empty()) calls += ", which is collective";
         say(sentence(absence.blame == Blame::lacking ? lacking + " did not call " + calls + ", as " + having + " did"
                                                      : "only " + having + " called " + calls));
+        if (absence.length > 1)
+            say("The same goes for the " +
+                (absence.length == 2 ? "next call" : "next " + counted(absence.length - 1, "call")) + ".");
         if (absence.blame == Blame::both) say("Either that is an extra call, or " + lacking + " skipped it.");
         remark_ = [this, &absence](uint32_t member, CallRef own) -> std::string {
             if (own || !std::ranges::binary_search(absence.lacking, static_cast<int32_t>(member))) return "";
@@ -167,7 +169,8 @@ private:
             return "no such call; " +
                    (next ? "went on to " + operation_and_site(next) : whereabouts(comm().members[member].process));
         };
-        if (const CallRef met = partner_of(absence)) note("It met " + operation_and_site(met) + " of " + lacking + ".");
+        if (const CallRef met = partner_of(absence))
+            note("On " + lacking + ", it met " + operation_and_site(met) + ".");
         switch (absence.sequel) {
             case Absence::Sequel::none: return;
             case Absence::Sequel::out_of_step:
@@ -320,7 +323,7 @@ private:
             const std::string clause = finding_.groups.size() <= most_waiters_named ? whom_it_awaits(first, all) : "";
             clauses += (clauses.empty() || clause.empty() ? "" : "; ") + clause;
         }
-        say(sentence(clauses));
+        say(sentence(clauses + (finding_.groups.size() > most_waiters_named ? "; and so on" : "")));
         const auto in_collective = [](const RankGroup& group) { return static_cast<bool>(group.call); };
         const CallRef any = finding_.groups.front().call;
         const auto shares_path = [&](const RankGroup& group) {
