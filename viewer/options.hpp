@@ -21,12 +21,22 @@ struct Options {
     bool wait = false;
     bool probe = false;
     bool help = false;
-    std::string describe;
+    bool describe = false;
+    std::string description_path;
     std::string frame_log;
+
+    std::string host;         // that has the paths, as the user wrote it; empty for this one
+    std::string destination;  // the same for ssh
+    std::string ssh;
+    std::string remote_command;
+    int timeout_s = 30;
+
+    [[nodiscard]] float scale_on(float monitor_scale) const { return scale != 0 ? scale : monitor_scale; }
 };
 
 extern const char* const usage;
-// Throws Error.
+// These throw Error.
 [[nodiscard]] Options parse_options(int argc, char** argv);
+[[nodiscard]] View view_named(std::string_view name);
 
 }  // namespace lockstep::viewer

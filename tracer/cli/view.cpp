@@ -1,8 +1,6 @@
 #include <unistd.h>
 
-#include <cerrno>
 #include <cstdlib>
-#include <cstring>
 #include <memory>
 
 #include "cli/command.hpp"
@@ -15,9 +13,12 @@
 namespace lockstep::cli {
 namespace {
 
+constexpr std::string_view headless_viewer = "bin/lockstep-headless-viewer";
+
 struct ViewOptions {
     std::vector<std::string> paths;
-    std::string screenshot, size, scale, theme, tab, finding, compare;
+    std::string screenshot, size, scale, theme, tab, finding, compare, ssh, remote_command, timeout;
+    bool serve = false;
     SuppressOption suppress;
 };
 
@@ -27,7 +28,12 @@ std::string find_viewer(const ViewOptions& options) {
     const std::string instead = ". In a terminal, `lockstep check " + trace +
                                 "` prints the report and `lockstep watch " + trace + "` follows a running job.";
     std::string viewer = own_path("bin/lockstep-viewer");
-    if (access(viewer.c_str(), X_OK) != 0) throw Error{"this Lockstep was built without the viewer" + instead};
+    if (access(viewer.c_str(), X_OK) != 0) {
+        const bool serves = access(own_path(headless_viewer).c_str(), X_OK) == 0;
+        throw Error{"this Lockstep was built without the viewer" +
+                    std::string{serves ? "'s window, which `lockstep view HOST:TRACE` opens on your own machine" : ""} +
+                    instead};
+    }
 
     // If a library is missing, only the loader gets to say so.
     Job trial{{.command = {viewer, "--help"}, .capture_output = true}};
@@ -36,7 +42,18 @@ std::string find_viewer(const ViewOptions& options) {
     throw Error{"the viewer cannot start here (" + complaint.substr(0, complaint.find('\n')) + ")" + instead};
 }
 
+[[noreturn]] void serve() {
+    const std::string viewer = own_path(headless_viewer);
+    if (access(viewer.c_str(), X_OK) != 0) {
+        throw Error{
+            "this Lockstep was built without the viewer. Build it where Dear ImGui is installed; "
+            "-DLOCKSTEP_VIEWER=HEADLESS needs no OpenGL"};
+    }
+    become({viewer}, {});
+}
+
 int view(const ViewOptions& options) {
+    if (options.serve) serve();
     setenv(variable::suppress, options.suppress.as_variable().c_str(), 1);
     std::vector<std::string> words{find_viewer(options)};
     for (const auto& [name, value] : {std::pair{"--screenshot=", options.screenshot},
@@ -45,23 +62,21 @@ int view(const ViewOptions& options) {
                                       {"--theme=", options.theme},
                                       {"--tab=", options.tab},
                                       {"--finding=", options.finding},
-                                      {"--compare=", options.compare}}) {
+                                      {"--compare=", options.compare},
+                                      {"--ssh=", options.ssh},
+                                      {"--remote-command=", options.remote_command},
+                                      {"--timeout=", options.timeout}}) {
         if (!value.empty()) words.push_back(name + value);
     }
     words.emplace_back("--");
     words.insert(words.end(), options.paths.begin(), options.paths.end());
-
-    std::vector<char*> arguments;
-    arguments.reserve(words.size() + 1);
-    for (std::string& word : words) arguments.push_back(word.data());
-    arguments.push_back(nullptr);
-    execv(arguments[0], arguments.data());
-    throw Error{"cannot start " + words.front() + ": " + std::strerror(errno)};
+    become(words, {});
 }
 
 Action declare(Arguments& arguments) {
     const auto options = std::make_shared<ViewOptions>();
-    arguments.option("TRACE", options->paths, "", "A trace, finished or still being recorded, or logs to import");
+    arguments.option("TRACE", options->paths, "",
+                     "A trace, finished or still being recorded, or logs to import. HOST:TRACE is one on another host");
     arguments.option("--screenshot", options->screenshot, "FILE.png", "Save a picture and exit; needs no display");
     arguments.option("--size", options->size, "WIDTHxHEIGHT", "The size of the window or picture, in pixels");
     arguments.option("--scale", options->scale, "FACTOR", "The size of text and controls; by default the monitor's");
@@ -71,6 +86,12 @@ Action declare(Arguments& arguments) {
     arguments.option("--finding", options->finding, "N", "The finding to start at; by default the first");
     arguments.option("--compare", options->compare, "OTHER", "Show this run beside it, at their first difference");
     options->suppress.declare(arguments);
+    arguments.option("--ssh", options->ssh, "COMMAND", "For HOST:TRACE, ssh and its options; by default ssh");
+    arguments.option("--remote-command", options->remote_command, "TEXT",
+                     "What starts Lockstep in HOST's shell; by default lockstep");
+    arguments.option("--timeout", options->timeout, "SECONDS",
+                     "Connect again when HOST has been silent for so long; by default 30");
+    arguments.flag("--serve", options->serve, "Be the far end of HOST:TRACE; ssh runs this for you");
     return [options] { return view(*options); };
 }
 

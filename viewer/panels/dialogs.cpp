@@ -7,6 +7,7 @@
 #include "model/error.hpp"
 #include "viewer/panels/panels.hpp"
 #include "viewer/state/exporter.hpp"
+#include "viewer/state/far_host.hpp"
 #include "viewer/state/run_pair.hpp"
 #include "viewer/state/suppressing.hpp"
 #include "viewer/ui/commands.hpp"
@@ -111,7 +112,7 @@ bool draw_suppress(App& app) {
     const std::string file = users_suppression_file();
     Overlay overlay{"Suppress " + finding, 760, 216};
     Rect& content = overlay.content;
-    paint_text(content.cut_top(px(20)), "This rule is added to " + file, palette().text);
+    paint_text(content.cut_top(px(20)), "This rule is added to " + with_host(file), palette().text);
     const FieldEvent field = text_field(content.cut_top(px(34)), "rule", app.dialog_text, "KIND file=NAME:LINE",
                                         app.take_focus(Focus::dialog));
     paint_text(content.cut_top(px(20)),
@@ -130,7 +131,7 @@ bool draw_suppress(App& app) {
         return false;
     }
     app.reopen();
-    app.tell("Suppressed " + finding + " in " + file);
+    app.tell("Suppressed " + finding + " in " + with_host(file));
     return true;
 }
 
@@ -190,7 +191,7 @@ bool draw_file_dialog(App& app, std::string_view key) {
     Overlay overlay{purpose.title, 640, 480};
     FilePicker& picker = app.picker;
     Rect& content = overlay.content;
-    paint_text(content.cut_top(px(20)), picker.folder(), palette().dim);
+    paint_text(content.cut_top(px(20)), with_host(picker.folder()), palette().dim);
     const FieldEvent field =
         text_field(content.cut_top(px(34)), "path", picker.typed, purpose.hint, app.take_focus(Focus::dialog));
     const std::vector<const FilePicker::Entry*> entries = picker.matches();

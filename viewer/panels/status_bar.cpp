@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "viewer/panels/panels.hpp"
+#include "viewer/state/far_host.hpp"
 
 namespace lockstep::viewer {
 namespace {
@@ -35,6 +36,11 @@ void draw_status_bar(App& app, Rect area) {
     Rect row = area.inset(px(10), 0);
     constexpr std::string_view hint = "Press ? for keys";
     paint_text(row.cut_right(text_width(hint, Font::small) + px(12)), hint, palette().faint, Font::small, Align::right);
+    if (!far_host.empty()) {
+        const std::string place = "On " + far_host;
+        paint_text(row.cut_right(text_width(place, Font::small) + px(16)), place, palette().dim, Font::small,
+                   Align::centre);
+    }
     if (app.loaded()) {
         const Session& session = app.document()->session;
         draw_job_state(session, row);

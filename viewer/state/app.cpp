@@ -5,6 +5,7 @@
 
 #include "viewer/state/call_values.hpp"
 #include "viewer/state/exporter.hpp"
+#include "viewer/state/far_host.hpp"
 #include "viewer/state/run_pair.hpp"
 #include "viewer/state/syntax.hpp"
 
@@ -62,12 +63,17 @@ void App::close() {
 }
 
 void App::show_dialog(Dialog which) {
+    const std::string stem = loaded() ? std::filesystem::path{document()->session.title()}.stem() : "lockstep";
+    if (which == Dialog::save_picture && !far_host.empty()) {
+        // It is saved at the desk, whose folders this host cannot list.
+        picture_path = stem + ".png";
+        return;
+    }
     dialog = which;
     dialog_text.clear();
     dialog_error.clear();
     if (which != Dialog::help && which != Dialog::none) focus = Focus::dialog;
     const std::string near = documents_.empty() ? "" : documents_.front()->session.paths().front();
-    const std::string stem = loaded() ? std::filesystem::path{document()->session.title()}.stem() : "lockstep";
     if (which == Dialog::open || which == Dialog::compare) picker.start(near, "");
     if (which == Dialog::export_run) picker.start(near, stem + std::string{document()->exporter->format.ending});
     if (which == Dialog::save_picture) picker.start(near, stem + ".png");

@@ -4,6 +4,7 @@
 
 #include "launch/job.hpp"
 #include "launch/own_files.hpp"
+#include "viewer/state/far_host.hpp"
 
 namespace lockstep::viewer {
 namespace {
@@ -27,12 +28,12 @@ void run_to_its_end(std::vector<std::string> command, const Task::Control& contr
 std::string Exporter::start(const Session& session, const std::string& path) {
     if (task_) return "Still exporting to " + path_ + ". Esc cancels that.";
     if (session.paths().size() > 1) return "Cannot export several logs. Open their folder, or import them first.";
-    path_ = path;
+    path_ = with_host(path);
     std::vector<std::string> command{"export", "--to", std::string{format.name}, "-o", path};
     command.insert(command.end(), format.options.begin(), format.options.end());
     command.insert(command.end(), {"--", session.paths().front()});
     task_ = std::make_unique<Task>([command](Task::Control& control) { run_to_its_end(command, control); }, wake_);
-    return "Exporting to " + path + "…";
+    return "Exporting to " + path_ + "…";
 }
 
 std::string Exporter::update() {

@@ -10,6 +10,7 @@
 #include "analysis/message_fields.hpp"
 #include "model/error.hpp"
 #include "store/trace_file.hpp"
+#include "viewer/state/far_host.hpp"
 
 namespace lockstep::viewer {
 namespace {
@@ -180,7 +181,7 @@ void Replayer::save_reproducer(const Session& session, const std::string& path) 
     if (task_) return;
     error_ = news_ = "";
     pending_.reset();
-    pending_news_ = "Saved the reproducer as " + path;
+    pending_news_ = "Saved the reproducer as " + with_host(path);
     const auto work = [plan = planner(session), path](Task::Control& control) {
         const replay::Language language = replay::language_of(path);
         const std::string source = replay::reproducer(*plan(false), language);

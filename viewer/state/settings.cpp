@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <sstream>
 
 namespace lockstep::viewer {
 namespace {
@@ -39,10 +40,10 @@ fs::path settings_path() {
 
 }  // namespace
 
-Settings Settings::load() {
+Settings Settings::parse(const std::string& text) {
     Settings settings;
-    std::ifstream file{settings_path()};
-    for (std::string line; std::getline(file, line);) {
+    std::istringstream lines{text};
+    for (std::string line; std::getline(lines, line);) {
         const std::string key = line.substr(0, line.find('='));
         const std::string value = line.substr(line.find('=') + 1);
         if (key == "theme") settings.dark = value != "light";
@@ -57,6 +58,20 @@ Settings Settings::load() {
     return settings;
 }
 
+std::string Settings::text() const {
+    std::ostringstream lines;
+    lines << "theme=" << (dark ? "dark" : "light") << '\n';
+    for (const Number& number : numbers) lines << number.key << '=' << this->*number.value << '\n';
+    for (const std::string& each : recent) lines << "recent=" << each << '\n';
+    return lines.str();
+}
+
+Settings Settings::load() {
+    std::ostringstream text;
+    text << std::ifstream{settings_path()}.rdbuf();
+    return parse(text.str());
+}
+
 void Settings::save() const {
     const fs::path path = settings_path();
     if (path.empty()) return;
@@ -64,9 +79,7 @@ void Settings::save() const {
     fs::create_directories(path.parent_path(), ignored);
     const fs::path draft = path.string() + "." + std::to_string(getpid());
     std::ofstream file{draft};
-    file << "theme=" << (dark ? "dark" : "light") << '\n';
-    for (const Number& number : numbers) file << number.key << '=' << this->*number.value << '\n';
-    for (const std::string& each : recent) file << "recent=" << each << '\n';
+    file << text();
     file.close();
     if (file) fs::rename(draft, path, ignored);
     fs::remove(draft, ignored);

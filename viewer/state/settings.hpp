@@ -16,7 +16,10 @@ struct Settings {
     float pages_share = 0;        // of the Inspector's width; 0 for all that the arguments leave
     std::vector<std::string> recent;
 
-    // From $XDG_CONFIG_HOME/lockstep/viewer.conf. What cannot be read keeps its default.
+    // What cannot be read keeps its default.
+    [[nodiscard]] static Settings parse(const std::string& text);
+    [[nodiscard]] std::string text() const;
+    // From $XDG_CONFIG_HOME/lockstep/viewer.conf.
     [[nodiscard]] static Settings load();
     // Gives up quietly: a read-only home is no reason to stop.
     void save() const;

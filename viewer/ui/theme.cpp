@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstdlib>
-#include <filesystem>
-#include <map>
 #include <string>
+
+#include "viewer/ui/fonts.hpp"
 
 namespace lockstep::viewer {
 namespace {
@@ -50,38 +49,17 @@ const Palette* current_palette = &dark_palette;
 float current_scale = 1;
 std::array<Face, static_cast<size_t>(Font::title) + 1> faces;
 
-// Distributions keep the same font files in different folders.
-std::string find_font(std::initializer_list<const char*> names) {
-    namespace fs = std::filesystem;
-    static const std::map<std::string, std::string> installed = [] {
-        const char* home = std::getenv("HOME");
-        const fs::path own = fs::path{home != nullptr ? home : "/"} / ".local/share/fonts";
-        std::map<std::string, std::string> files;
-        for (const fs::path& folder : {fs::path{"/usr/share/fonts"}, fs::path{"/usr/local/share/fonts"}, own}) {
-            std::error_code error;
-            fs::recursive_directory_iterator entry{folder, fs::directory_options::skip_permission_denied, error};
-            for (; !error && entry != fs::recursive_directory_iterator{}; entry.increment(error)) {
-                std::error_code ignored;
-                if (entry->is_regular_file(ignored)) files.try_emplace(entry->path().filename(), entry->path());
-            }
-        }
-        return files;
-    }();
-    for (const char* name : names) {
-        if (const auto found = installed.find(name); found != installed.end()) return found->second;
-    }
-    return {};
-}
-
-Face load_face(const std::string& path, float size) {
+Face load_face(const std::string& file, float size) {
     // Latin, Greek, Cyrillic, punctuation and the sign for a missing glyph.
     static constexpr ImWchar ranges[] = {0x20, 0x17f, 0x370, 0x3ff, 0x400, 0x45f, 0x2010, 0x2026, 0xfffd, 0xfffd, 0};
     ImFontConfig config;
     config.SizePixels = px(size);
     config.OversampleH = current_scale < 1.5F ? 2 : 1;
     ImFontAtlas& atlas = *ImGui::GetIO().Fonts;
-    ImFont* font = path.empty() ? atlas.AddFontDefault(&config)
-                                : atlas.AddFontFromFileTTF(path.c_str(), config.SizePixels, &config, ranges);
+    if (file.empty()) return {atlas.AddFontDefault(&config), config.SizePixels};
+    config.FontDataOwnedByAtlas = false;
+    ImFont* font = atlas.AddFontFromMemoryTTF(const_cast<char*>(file.data()), static_cast<int>(file.size()),
+                                              config.SizePixels, &config, ranges);
     return {font, config.SizePixels};
 }
 
@@ -101,14 +79,9 @@ void set_sizes(ImGuiStyle& style) {
 
 }  // namespace
 
-void load_fonts(float scale) {
+void load_fonts(const FontFiles& files, float scale) {
     current_scale = scale;
-    const std::string body =
-        find_font({"Roboto-Regular.ttf", "NotoSans-Regular.ttf", "LiberationSans-Regular.ttf", "DejaVuSans.ttf"});
-    const std::string bold =
-        find_font({"Roboto-Bold.ttf", "NotoSans-Bold.ttf", "LiberationSans-Bold.ttf", "DejaVuSans-Bold.ttf"});
-    const std::string mono =
-        find_font({"DejaVuSansMono.ttf", "LiberationMono-Regular.ttf", "NotoSansMono-Regular.ttf"});
+    const auto& [body, bold, mono] = files;
     faces = {load_face(body, 16), load_face(bold, 16), load_face(body, 14), load_face(mono, 14), load_face(bold, 21)};
 }
 

@@ -22,13 +22,15 @@ struct Palette {
 
 enum class Font : uint8_t { body, bold, small, mono, title };
 
+struct FontFiles;
+
 struct Face {
     ImFont* font = nullptr;
     float size = 0;
 };
 
-// Loads the fonts into a new ImGui context.
-void load_fonts(float scale);
+// Loads the fonts into a new ImGui context, which the files must outlive.
+void load_fonts(const FontFiles& files, float scale);
 void apply_theme(bool dark);
 
 [[nodiscard]] const Palette& palette();
