@@ -1,7 +1,8 @@
 cmake_minimum_required(VERSION 3.22)
 project(Lockstep VERSION 0.1.0 DESCRIPTION "Monitor and replay tool for collective operations" LANGUAGES C CXX)
 
-set(LOCKSTEP_VIEWER AUTO CACHE STRING "Build the desktop viewer: ON, OFF, or AUTO where its libraries are found")
+set(LOCKSTEP_VIEWER AUTO CACHE STRING
+    "Build the viewer: ON, OFF, HEADLESS for use over ssh only, or AUTO as far as its libraries are found")
 set(LOCKSTEP_CUDA AUTO CACHE STRING "Build the CUDA code: ON, OFF, or AUTO where a toolkit is found")
 set(LOCKSTEP_OTF2 AUTO CACHE STRING "Build the OTF2 export: ON, OFF, or AUTO where its library is found")
 option(LOCKSTEP_TESTS "Build the tests and benchmarks" OFF)

@@ -23,6 +23,7 @@ ABIS = ["openmpi", "mpich", "mpiabi"]
 # A build leaves these out where it lacks what they need.
 OPTIONAL_PARTS = [
     "bin/lockstep-viewer",
+    "bin/lockstep-headless-viewer",
     "lib/lockstep/python/lockstep/_capture.abi3.so",
     *(f"lib/lockstep/liblockstep_mpi_{abi}.so" for abi in ABIS),
 ]

@@ -113,6 +113,21 @@ def test_ranks_and_workers_on_other_hosts_find_it(wheel_prefix, mpi, tmp_path):
     assert rounds.verdicts(tmp_path / "job.db") == [("dtype_mismatch", [3], 7)]
 
 
+def test_the_viewer_draws_the_same_without_the_machines_fonts(wheel_prefix, trace, tmp_path):
+    assert MPI.record(trace, 3, rounds.program(MPI), "wrong=2", "rounds=8").returncode == 1
+
+    def picture(host, lockstep):
+        view = [lockstep, "view", trace, "--screenshot", tmp_path / "job.png"]
+        output_of(*host.command("xvfb-run", "--auto-servernum", *view), env={"HOME": tmp_path})
+        return (tmp_path / "job.png").read_bytes()
+
+    with Host() as host:
+        with_fonts = picture(host, jobs.LOCKSTEP)
+        host.configure(["mount", "--no-mtab", "-t", "tmpfs", "none", "/usr/share/fonts"])
+        assert picture(host, jobs.LOCKSTEP) != with_fonts
+        assert picture(host, wheel_prefix / "bin/lockstep") == with_fonts
+
+
 def test_a_program_compiles_against_it_without_the_machines_dlpack(wheel_prefix, tmp_path):
     consumer = Path(__file__).with_name("consumer")
     search = {"PKG_CONFIG_PATH": wheel_prefix / "lib/pkgconfig"}

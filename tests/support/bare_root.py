@@ -38,11 +38,14 @@ class BareRoot(Host):
         self.configure(["mkdir", inside], ["mount", "--no-mtab", "--bind", "-o", "ro", folder, inside])
         self.programs.insert(0, f"/opt/{folder.name}/bin")
 
-    def run(self, *words):
+    def as_user(self, *words):
         variables = {**jobs.JOB_ENVIRONMENT, "HOME": HOME, "PATH": ":".join(self.programs)}
         login = ["env", "-i", f"--chdir={HOME}", *(f"{name}={value}" for name, value in variables.items())]
         chroot = ["chroot", f"--userspec={NOBODY}:{NOBODY}", self.root]
-        return jobs.run(self.command(*chroot, *login, *words), yielding=False)
+        return self.command(*chroot, *login, *words)
+
+    def run(self, *words):
+        return jobs.run(self.as_user(*words), yielding=False)
 
     def output_of(self, *words):
         result = self.run(*words)
