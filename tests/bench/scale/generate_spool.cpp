@@ -26,6 +26,7 @@ constexpr const char* usage = R"(usage: generate_spool TRACE RANKS CALLS_PER_RAN
   pattern=outstanding  Iallreduce, all completed at the end
   fault=RANK           this rank passes a wrong count to its last Allreduce
   fault_every=CALLS    and to one at another line, which comes about this often
+  stall=RANK           this rank sleeps instead of its last Allreduce, and the job is killed a minute later
   ending=none          the job stops short of its last three calls, and seems to be running on another host
   first=RANK last=RANK host=NAME run=ID max_size=SIZE
 )";
@@ -34,9 +35,9 @@ struct Job {
     std::string trace;
     int32_t ranks = 0;
     int64_t calls = 0;
-    std::map<std::string, std::string> options{{"pattern", "solver"}, {"fault", "-1"},      {"first", "0"},
-                                               {"last", "2000000"},   {"run", "generated"}, {"host", "node"},
-                                               {"max_size", "1G"},    {"fault_every", "0"}, {"ending", "exit"}};
+    std::map<std::string, std::string> options{
+        {"pattern", "solver"}, {"fault", "-1"},    {"first", "0"},       {"last", "2000000"}, {"run", "generated"},
+        {"host", "node"},      {"max_size", "1G"}, {"fault_every", "0"}, {"ending", "exit"},  {"stall", "-1"}};
     int64_t start_ns = monotonic_ns();
 };
 
@@ -93,6 +94,7 @@ Identity identity_of(const Job& job, int32_t rank) {
                                   .rank = rank,
                                   .world_size = job.ranks,
                                   .max_bytes = parse_max_size(job.options.at("max_size")),
+                                  .keeps_stacks = job.options.at("stall") != "-1",
                                   .host = job.options.at("host"),
                                   .launch = "generated"});
     if (job.options.at("ending") == "none") identity.boot = {};
@@ -132,15 +134,33 @@ public:
         }
         complete_started();
         if (job_.options.at("ending") == "none") return;
+        if (const int32_t stalled = std::stoi(job_.options.at("stall")); stalled >= 0)
+            return hang(at(30, world, allreduce(count)), stalled == rank_);
         for (Context last : {at(30, world, allreduce(count)), at(40, half, {.op = Op::comm_free}),
                              at(41, world, {.op = Op::finalize})}) {
             call(last);
         }
-        log_.set(Live::ending, static_cast<uint64_t>(EndKind::exited) << 32);
-        log_.set(Live::closed, 1);
+        end(EndKind::exited);
     }
 
 private:
+    void end(EndKind kind) {
+        log_.set(Live::ending, static_cast<uint64_t>(kind) << 32);
+        log_.set(Live::closed, 1);
+    }
+
+    void hang(Context last, bool stalls) {
+        if (!stalls) enter(last);
+        const auto killed_ns = static_cast<int64_t>(due_ns()) + 60'000'000'000;
+        const RawStack stack{{stalls ? Site{"solver.c", 5, "read_input"} : Site{"solver.c", 30, "solve"}},
+                             {{"solver.c", 50, "main"}}};
+        const SampledThread thread{.activity = stalls ? Activity::sleeping : Activity::computing,
+                                   .sightings = {{stack}}};
+        log_.snapshots().write(log_.restore_descriptor(), 0, {killed_ns, {thread}});
+        log_.set(Live::heartbeat_ns, killed_ns);
+        end(EndKind::killed);
+    }
+
     CommEndPtr open(CommEnd comm_end) {
         auto opened = std::make_shared<CommEnd>(std::move(comm_end));
         journal_.open(opened);
