@@ -20,6 +20,13 @@ void add_rows(std::map<Key, TimeRow>& sums, const std::map<Key, TimeRow>& parts)
 
 }  // namespace
 
+bool came_to_nothing(const Trace& trace, CallRef call) {
+    const Process& process = trace.processes[call.process];
+    if (!process.calls.finished(call.index)) return process.exits_known && !return_may_be_lost(process, call.index);
+    const CallDetail* const detail = trace.detail(call);
+    return detail != nullptr && detail->error;
+}
+
 // A nonblocking call costs time only from the Wait on, and a device's from its start there. One that is unfinished
 // costs time until its rank was last seen.
 CallTime time_of(const Trace& trace, CallRef call, ClockCorrection correction, const Latecomer& latecomer) {
@@ -42,6 +49,7 @@ CallTime time_of(const Trace& trace, CallRef call, ClockCorrection correction, c
     // A call that returned before the last rank came was not waiting for it.
     if (arrivals.runner_up_ns != long_ago && (!exit_ns || *exit_ns >= surely_absent_ns))
         time.held_up_ns = std::clamp<int64_t>(arrivals.last_ns - arrivals.runner_up_ns - error_ns, 0, time.waiting_ns);
+    if (came_to_nothing(trace, call)) time.waiting_ns = time.total_ns;
     return time;
 }
 

@@ -41,6 +41,8 @@ struct CallTime {
     int64_t held_up_ns = 0;  // the part of that which was for the last rank alone
 };
 
+// Whether the call has failed or not finished. All its time is then waiting, whoever has arrived.
+[[nodiscard]] bool came_to_nothing(const Trace& trace, CallRef call);
 // `correction` is that of the call's process.
 [[nodiscard]] CallTime time_of(const Trace& trace, CallRef call, ClockCorrection correction,
                                const Latecomer& latecomer);
