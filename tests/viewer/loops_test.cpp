@@ -15,11 +15,30 @@ namespace lockstep::viewer {
 namespace {
 
 // A capital begins a step, and "!" must stay in sight.
-std::vector<Loop> loops_in(const std::string& calls) {
+std::vector<Symbol> symbols_of(const std::string& calls) {
     std::vector<Symbol> symbols;
     for (const char call : calls)
         symbols.push_back(call == '!' ? unrepeatable : std::tolower(call) * 4 + (std::isupper(call) != 0 ? 3 : 2));
-    return find_loops(symbols);
+    return symbols;
+}
+
+std::vector<Loop> loops_in(const std::string& calls) { return find_loops(symbols_of(calls)); }
+
+// One library's function makes the calls p, q and r, and another's u and v.
+std::vector<Loop> loops_with_libraries_in(const std::string& calls) {
+    std::string places = calls;
+    for (char& place : places) place = place == 'q' || place == 'r' ? 'p' : place == 'v' ? 'u' : place;
+    return find_loops(symbols_of(calls), symbols_of(places));
+}
+
+bool nest_properly(const std::vector<Loop>& loops) {
+    for (auto outer = loops.begin(); outer != loops.end(); ++outer) {
+        const auto is_after_or_inside = [&](const Loop& later) {
+            return later.first >= outer->end || (later.end <= outer->end && later.level < outer->level);
+        };
+        if (!std::all_of(outer + 1, loops.end(), is_after_or_inside)) return false;
+    }
+    return true;
 }
 
 // "1-13x4"
@@ -57,11 +76,29 @@ TEST(Loops, AreFoundWhateverTheirBodyAndNestProperly) {
         for (uint32_t repeat = 0; repeat < repeats; ++repeat) calls += body;
         const std::vector<Loop> loops = loops_in(calls + "y");
         ASSERT_EQ(text_of({loops.at(0)}), text_of({{1, static_cast<uint32_t>(calls.size()), repeats}})) << body;
-        for (auto outer = loops.begin(); outer != loops.end(); ++outer) {
-            ASSERT_TRUE(std::all_of(outer + 1, loops.end(), [&](const Loop& later) {
-                return later.first >= outer->end || (later.end <= outer->end && later.level < outer->level);
-            }));
+        ASSERT_TRUE(nest_properly(loops)) << body;
+    }
+}
+
+TEST(Loops, ALibrarysDifferentCallsForOneLineAreOneBlock) {
+    EXPECT_EQ(text_of(loops_with_libraries_in("xpqrrrrrrquvy")), "1-10x1 3-9x6 10-12x1 ");
+    EXPECT_EQ(text_of(loops_with_libraries_in("xpppppppy")), "1-8x7 ");
+    EXPECT_EQ(text_of(loops_with_libraries_in("pqapqrapax")), "0-9x3 0-2x1 3-6x1 ");
+    EXPECT_EQ(text_of(loops_with_libraries_in("pqr!pqr")), "0-2x1 4-6x1 ");
+}
+
+TEST(Loops, NestProperlyWithLibrariesAndHideNoFault) {
+    std::mt19937 random{12};
+    for (int round = 0; round < 100; ++round) {
+        std::string calls;
+        while (calls.size() < 400) {
+            std::string body;
+            for (size_t length = 1 + random() % 5; length > 0; --length) body += "ppqqruvab!"[random() % 10];
+            for (size_t repeats = 1 + random() % 6; repeats > 0; --repeats) calls += body;
         }
+        const std::vector<Loop> loops = loops_with_libraries_in(calls);
+        ASSERT_TRUE(!loops.empty() && nest_properly(loops)) << calls;
+        for (const Loop& loop : loops) ASSERT_GE(calls.find('!', loop.first), loop.end) << calls;
     }
 }
 

@@ -19,7 +19,7 @@ def test_it_opens_on_the_guilty_rank_call_and_line(open_viewer, recorded):
     assert frame.texts("lane") == ["rank 2", "rank 0", "rank 1", "rank 3"]
     fault = frame.all("fault")[0]
     assert frame.lane_of(fault) == "rank 2"
-    wait_until(lambda: viewer.display.pixel(fault.right - 4, fault.top + 4) == ERROR_COLOUR)
+    wait_until(lambda: viewer.display.pixel(fault.left + 3, fault.top + 6) == ERROR_COLOUR)
     assert frame.texts("column") == ["ranks 0-1,3", "rank 2"]
     assert set(frame.texts("difference")) == {"77"}
     assert "MPI_Allreduce(input" in frame.all("line", SUM)[0].text
@@ -54,7 +54,8 @@ def test_mouse_and_keys_move_one_selection_through_all_views(open_viewer, record
     viewer.press("Timeline", "tab")
     frame = viewer.until(lambda frame: frame.all("fault"), view="Timeline", call=FAULTY_CALL)
     assert frame.lane_of(frame.all("fault")[0]) == "rank 2"
-    assert frame.all("open") and frame.says("aborted")
+    viewer.keys("f")
+    viewer.until(lambda frame: frame.all("open") and frame.says("aborted"))
     viewer.keys("4")
     frame = viewer.sees("Share of time spent waiting")
     assert frame.says("Allreduce") and frame.all("area", "heat map")
@@ -113,7 +114,7 @@ def test_lanes_fold_unfold_and_filter(open_viewer, generated):
 def test_the_timeline_shades_waiting_and_playback_walks_through_it(open_viewer, generated):
     viewer = open_viewer(generated, "--tab", "timeline")
     viewer.until(view="Timeline", busy="")
-    viewer.keys(*["w"] * 10)
+    viewer.keys("f", *["w"] * 10)
     frame = viewer.until(lambda frame: frame.all("span") and frame.all("fault") and frame.says("step 141"), keys="done")
     assert frame.all("waiting") and set(frame.texts("span")) == {"Iallreduce"}
     viewer.click(frame.all("call", "Barrier")[2])
@@ -189,3 +190,7 @@ def test_an_idle_window_draws_nothing(open_viewer, generated):
         return viewer.frame.state["frame"] == before
 
     wait_until(stays_still)
+
+
+def test_statistics_name_a_straggler_that_has_no_row_in_the_heat_map(open_viewer, generated):
+    open_viewer(generated, "--tab", "statistics").sees("Rank 5 held the others up for")

@@ -23,8 +23,21 @@ def test_a_call_behind_a_hang_is_shown_as_queued(open_viewer, tmp_path):
     trace = tmp_path / "hang.db"
     STAND_IN.run(trace, STAND_IN.job("linked", "count", (8, 8)), "--hang-after", 2, "--on-hang", "kill")
     viewer = open_viewer(trace, "--tab", "timeline")
-    frame = viewer.until(lambda frame: frame.all("queued") and frame.all("open"), busy="")
+    viewer.until(lambda frame: frame.all("open"), busy="")
+    viewer.keys("f")
+    frame = viewer.until(lambda frame: frame.all("queued") and frame.all("unstarted") and frame.says("more queued"))
     for lane in ("rank 0", "rank 1"):
         (stuck,) = {each for each in frame.all("open") if frame.lane_of(each) == lane}
         behind = [each for each in frame.all("unstarted") if frame.lane_of(each) == lane]
         assert behind and all(each.left >= stuck.right for each in behind)
+        assert any(
+            (wait.left, wait.top, wait.right) == (stuck.left, stuck.top, stuck.right) for wait in frame.all("waiting")
+        )
+
+    viewer.keys("1")
+    frame = viewer.until(lambda frame: frame.all("unstarted"), view="Aligned")
+    assert all(cell.left > frame.all("fault")[0].right for cell in frame.all("unstarted")) and frame.says("queued")
+
+    viewer.keys("5")
+    frame = viewer.until(lambda frame: frame.all("moment"))
+    assert frame.texts("text").count("waiting") == 2 and len(frame.all("text", "#11 on ")) >= 2

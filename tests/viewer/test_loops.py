@@ -4,7 +4,9 @@ from pathlib import Path
 
 from support import jobs
 
-DUPLICATE = jobs.line_of(Path(__file__).with_name("solver.c"), "the duplicate")
+DUPLICATE, SET_UP = (
+    jobs.line_of(Path(__file__).with_name("solver.c"), mark) for mark in ("the duplicate", "the set-up")
+)
 
 
 def times(repeats):
@@ -55,3 +57,37 @@ def test_going_to_a_call_opens_the_loops_around_it(open_viewer, solved):
     viewer.type("105\n")
     frame = viewer.until(lambda frame: frame.says(f"{DUPLICATE} #105"), call="Allreduce #105 on MPI_COMM_WORLD/dup0")
     assert "step 10" in frame.texts("step")
+
+
+def test_a_library_s_calls_for_one_line_fold_into_one_block(open_viewer, solved):
+    viewer = open_viewer(solved("setup"))
+    frame = viewer.until(lambda frame: frame.all("library call"), busy="")
+    assert texts_in_lane(frame, "library call") == ["VectorSetUp"] and frame.says("9 calls")
+    viewer.point(*frame.all("loop", times(19))[0].centre)
+    viewer.sees("It begins with VectorNorm, VectorDot, Barrier")
+
+    viewer.click(in_lane(frame, "library call")[0])
+    frame = viewer.until(lambda frame: not frame.all("library call"))
+    assert texts_in_lane(frame, "cell")[1:3] == ["Bcast", "Barrier"]
+    assert texts_in_lane(frame, "loop")[0] == times(7) and frame.says("in VectorSetUp")
+
+
+def test_no_heading_is_cut_short_and_no_word_touches_its_cell_s_edge(open_viewer, solved):
+    viewer = open_viewer(solved("setup"))
+    viewer.until(lambda frame: frame.all("loop"), busy="")
+    viewer.keys("l")
+    frame = viewer.until(lambda frame: not frame.all("loop"))
+    assert frame.texts("text").count("vectors of the solver 1") == 5 and "#4" in frame.texts("text")
+    for cell in frame.all("caption"):
+        lines = [
+            text
+            for text in frame.all("text")
+            if cell.left < text.left < cell.right and cell.top <= text.top < cell.bottom
+        ]
+        assert len(lines) == 3 and all(cell.top + 3 <= text.top and text.bottom <= cell.bottom - 3 for text in lines)
+
+
+def test_a_narrow_table_of_sites_keeps_each_line(open_viewer, solved):
+    viewer = open_viewer(solved("setup"), "--tab", "statistics", "--size", "1150x720")
+    viewer.press("Sites")
+    viewer.until(lambda frame: f"VectorSetUp at {SET_UP}" in frame.texts("text"))

@@ -61,7 +61,7 @@ def test_statistics_tell_the_blocked_time_and_where_it_was_lost(open_viewer, pip
     assert frame.says(f"between one call ({ANSWER}") and frame.says(f"and the next ({SEND}")
     viewer.press("Ranks")
     viewer.find("text", "blocked")
-    viewer.press("straggler", "finding")
+    # The window has opened on the straggler.
     viewer.until(lambda frame: source_lines(frame) == [ANSWER, SEND])
 
 
@@ -91,9 +91,39 @@ def test_a_deadlock_in_receives_shows_each_rank_s_line(open_viewer, pipeline):
     viewer.until(lambda frame: len(frame.all("faulty message", "Recv")) == len(frame.all("open wait")) == 2)
 
 
+def test_every_view_tells_of_a_deadlock_without_collectives(open_viewer, pipeline):
+    viewer = open_viewer(pipeline("deadlock", 5), "--tab", "aligned")
+    frame = viewer.until(lambda frame: frame.all("ending"), busy="")
+    assert frame.says("in Recv, for a message from rank 0 with tag 1") and frame.says("No collective calls")
+    viewer.keys("2")
+    viewer.until(lambda frame: "for a message from rank 1 with tag 2" in frame.texts("text"), view="Timeline")
+    viewer.keys("4")
+    frame = viewer.sees("Waits for messages that never ended")
+    assert frame.says("came last") and not frame.all("button", "Operations")
+
+    viewer.keys("5")
+    frame = viewer.until(lambda frame: frame.all("moment"))
+    assert frame.texts("moment") == [f"in Recv at {ANSWER}", f"in Recv at {RECEIVE}"]
+    assert frame.texts("text").count("in messages") == 2
+
+
+def test_playback_steps_through_the_waits_for_messages(open_viewer, pipeline):
+    viewer = open_viewer(pipeline("slow", 6), "--tab", "playback")
+    viewer.until(view="Playback", busy="")
+    viewer.keys("Home")
+    frame = viewer.until(playhead=0)
+    seen = set()
+    while not {f"in Recv at {RECEIVE}", f"after Recv at {RECEIVE}"} <= seen:
+        assert "ended" not in frame.texts("text")
+        viewer.keys("Right")
+        frame = viewer.until(lambda later, now=frame.state["playhead"]: later.state["playhead"] != now)
+        seen.add(frame.texts("moment")[1])
+
+
 def test_the_time_before_a_tail_is_marked(open_viewer, pipeline):
     viewer = open_viewer(pipeline("barrier", 2000), "--tab", "timeline")
     frame = viewer.until(lambda frame: len(frame.all("unkept")) == 2 and frame.all("arrow"))
+    assert frame.says("messages not kept")
     viewer.point(*widest(frame.all("unkept")).centre)
     viewer.sees("--messages keeps them all")
 

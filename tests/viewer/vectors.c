@@ -1,6 +1,13 @@
 /* A library for solver.c. It is built without debug information, so that its code is not the user's. */
 #include <mpi.h>
 
+void VectorSetUp(MPI_Comm comm) {
+    int size = 0;
+    MPI_Bcast(&size, 1, MPI_INT, 0, comm);
+    for (int level = 0; level < 7; ++level) MPI_Allreduce(MPI_IN_PLACE, &size, 1, MPI_INT, MPI_MAX, comm);
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
 double VectorNorm(MPI_Comm comm) {
     double norm = 1;
     MPI_Allreduce(MPI_IN_PLACE, &norm, 1, MPI_DOUBLE, MPI_SUM, comm);

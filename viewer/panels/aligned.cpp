@@ -1,15 +1,14 @@
 // Ranks down, collectives across. However many calls are in view, at most one shape is drawn for every few pixels.
 #include <cmath>
-#include <map>
-#include <set>
-#include <tuple>
 #include <utility>
 
+#include "viewer/panels/call_words.hpp"
 #include "viewer/panels/column_ruler.hpp"
+#include "viewer/panels/device_layer.hpp"
+#include "viewer/panels/endings.hpp"
 #include "viewer/state/cause.hpp"
 #include "viewer/state/hang_graph.hpp"
 #include "viewer/state/loop_layout.hpp"
-#include "viewer/state/rank_place.hpp"
 
 namespace lockstep::viewer {
 namespace {
@@ -21,24 +20,9 @@ constexpr float narrowest_cell_with_text = 44;
 constexpr float most_cells = 12000;  // in one frame, which only a huge window reaches
 constexpr float most_cells_with_text = 2500;
 
-// A cell's words. The caption is the first of three lines, or of two if there is no room for more.
-struct Words {
-    std::string caption;
-    std::string operation;
-    std::string detail;
-};
-
-// "VecNorm, VecDot": what the first calls of a loop are called.
-std::string names_in(const Trace& trace, ProcessId process, std::span<const Cell> cells) {
-    constexpr size_t most_calls_read = 6;
-    std::set<std::string> seen;
-    std::string names;
-    for (const Cell& cell : cells.first(std::min(cells.size(), most_calls_read))) {
-        std::string name = caption_of(trace, {process, cell.call});
-        if (name.empty()) name = operation_name(trace.fingerprint({process, cell.call}));
-        if (seen.insert(name).second) names += (names.empty() ? "" : ", ") + name;
-    }
-    return names;
+bool shows_endings(const Run& run) {
+    return run.part.is_last() && run.cause->halted &&
+           std::ranges::any_of(run.hang->cards, &HangCard::is_outside_collectives);
 }
 
 // Positions on the axis are those of the LoopLayout. One more at the end has the ranks that stopped in no collective.
@@ -53,8 +37,8 @@ public:
           axis_{session_.aligned.axis},
           area_{app, area, axis_},
           band_{band},
-          shows_endings_{run_.part.is_last() && run_.cause->halted &&
-                         std::ranges::any_of(run_.hang->cards, &HangCard::is_outside_collectives)} {}
+          shows_endings_{shows_endings(run_)},
+          glossary_{run_.trace} {}
 
     void draw() {
         const Reveal reveal = place_axis();
@@ -73,12 +57,14 @@ public:
             const Clip clip{{area_.plot.left, band_.top, area_.plot.right, area_.plot.bottom}};
             paint_selection_band();
             paint_column_ruler(session_, area_);
+            if (shows_endings_) paint_last_heading();
             if (!band_.empty())
                 paint_step_bands(session_, area_, band_.between(area_.plot.left, area_.plot.right).inset(0, px(1)));
             for (const LaneArea::Placed& lane : area_.lanes) paint_lane(lane);
             for (const LaneArea::Placed& lane : area_.lanes) paint_omissions(lane);
             paint_selected_cell();
         }
+        if (layout_.size() > 0) paint_ruler_key(area_);
         paint_minimap();
         handle_pointer();
     }
@@ -171,7 +157,8 @@ private:
             placed.row.marks, first_, end_, separate_ ? 0 : resolution(),
             [&](const Mark& mark) { return layout_.position_of(mark.column); },
             [&](const Mark& mark) { paint_mark(placed, mark); });
-        if (shows_endings_ && axis_.last() > layout_.size()) paint_ending(placed);
+        if (shows_endings_ && axis_.last() > layout_.size())
+            paint_last_cell(run_, placed.lane.process, last_cell_of(placed.rect), with_text_);
     }
 
     void paint_omissions(const LaneArea::Placed& placed) const {
@@ -210,38 +197,26 @@ private:
         paint_bar();
     }
 
-    void paint_words(Rect cell, const Words& words, Colour ink, Colour lesser_ink, Font font) const {
-        cell = cell.inset(px(6), 0).within(area_.plot.inset(px(4), 0));
-        if (cell.width() < px(24)) return;
-        const bool captioned = !words.caption.empty();
-        const std::string first = captioned ? keep_tail(words.caption, cell.width(), font) : words.operation;
-        if (captioned && cell.height() >= px(44) && !words.detail.empty()) {
-            cell = cell.middle(px(44));
-            paint_text(cell.cut_top(px(16)), first, ink, font);
-            paint_text(cell.cut_top(px(14)), words.operation, lesser_ink, Font::small);
-            paint_text(cell, words.detail, lesser_ink, Font::small);
-            return;
-        }
-        std::string second = captioned ? words.operation + " " + words.detail : words.detail;
-        if (captioned && text_width(second, Font::small) > cell.width()) second = words.operation;
-        if (cell.height() >= px(32) && !second.empty()) {
-            cell = cell.middle(px(32));
-            paint_text(cell.cut_top(px(17)), first, ink, font);
-            paint_text(cell, second, lesser_ink, Font::small);
-        } else {
-            paint_next(cell, first, ink, font, 6);
-            if (cell.width() >= text_width(second, Font::small)) paint_text(cell, second, lesser_ink, Font::small);
-        }
+    [[nodiscard]] Rect room_in(const Rect& cell) const {
+        return cell.inset(px(6), 0).within(area_.plot.inset(px(4), 0));
     }
 
-    const Words& words_of(CallRef call) {
-        const CallContext& context = run_.trace.context(call);
-        const auto [known, is_new] =
-            words_.try_emplace({context.fingerprint, context.site, context.stack, context.label});
-        const Fingerprint& arguments = run_.trace.fingerprint(call);
-        if (is_new)
-            known->second = {caption_of(run_.trace, call), operation_name(arguments), arguments_text(arguments)};
-        return known->second;
+    // The call that a rank stands at is what holds up the queue.
+    [[nodiscard]] bool is_held_in_queue(CallRef call) const {
+        return is_still_queued(run_, call) && run_.shown_call(run_.standing(call.process).call) != call;
+    }
+
+    [[nodiscard]] bool is_open(CallRef call) const {
+        const Process& process = run_.trace.processes[call.process];
+        return process.exits_known && !process.calls.finished(call.index);
+    }
+
+    // After a rank has skipped a module, each of its calls meets those for another one.
+    [[nodiscard]] bool is_for_another_module(CallRef call, const Column& column) const {
+        const Subject* const own = run_.trace.fingerprint(call).subject.get();
+        const Subject* const usual = run_.trace.fingerprint(column.call).subject.get();
+        return own != nullptr && usual != nullptr && own->module != usual->module &&
+               run_.trace.context(call).comm == run_.trace.context(column.call).comm;
     }
 
     void paint_cell(const LaneArea::Placed& placed, const Cell& cell, const Rect& rect) {
@@ -250,65 +225,71 @@ private:
         if (!with_text_) return fill(rect, mix(palette().canvas, colour, 0.4F));
         if (placed.row.mark_at(cell.column) != nullptr) return;
 
-        Words words = words_of(call);
+        Words words = glossary_.of(call);
         describe::drawn("cell", words.operation, rect);
         if (!words.caption.empty()) describe::drawn("caption", words.caption, rect);
+        if (is_held_in_queue(call)) {
+            describe::drawn("unstarted", words.operation, rect);
+            outline(rect, palette().hovered, px(1), px(3));
+            words.detail = "queued";
+            return paint_words(room_in(rect), words, palette().dim, palette().faint, Font::body);
+        }
         fill(rect, mix(palette().canvas, colour, 0.2F), px(3));
-        const Process& process = run_.trace.processes[call.process];
         const CallDetail* detail = run_.trace.detail(call);
         const bool failed = detail != nullptr && detail->error;
-        const bool open = process.exits_known && !process.calls.finished(call.index);
-        if (open || failed) outline(rect, faded(palette().waiting, 0.8F), px(1), px(3));
-        if (open) hatch(Rect{rect}.cut_right(px(8)), palette().waiting);
-        if (placed.lane.count > 1 && sheet_.columns[cell.column].varies) words.detail = "varies by rank";
+        if (is_open(call) || failed) outline(rect, faded(palette().waiting, 0.8F), px(1), px(3));
+        if (is_open(call)) hatch(Rect{rect}.cut_right(px(8)), palette().waiting);
+        const Column& column = sheet_.columns[cell.column];
+        if (placed.lane.count > 1 && column.varies) words.detail = "varies by rank";
         if (failed) words.detail = "failed";
-        paint_words(rect, words, mix(palette().dim, palette().text, 0.4F), palette().dim, Font::body);
+        const Finding* const blame = run_.finding(run_.blame[call.process]);
+        const Colour ink = blame != nullptr && is_for_another_module(call, column)
+                               ? colour_of(blame->severity)
+                               : mix(palette().dim, palette().text, 0.4F);
+        paint_words(room_in(rect), words, ink, palette().dim, Font::body);
     }
 
     // It looks like a pile of cells.
-    void paint_block(const LaneArea::Placed& placed, const Loop& loop, std::span<const Cell> cells, Rect rect) const {
-        const Colour colour = colour_of(run_.trace.fingerprint({placed.lane.process, cells.front().call}).op);
+    void paint_block(const LaneArea::Placed& placed, const Loop& loop, std::span<const Cell> cells, Rect rect) {
+        const CallRef first{placed.lane.process, cells.front().call};
+        const Colour colour = colour_of(run_.trace.fingerprint(first).op);
         if (!with_text_) return fill(rect, mix(palette().canvas, colour, 0.7F));
-        const std::string repeats = "× " + grouped(loop.repeats);
-        describe::drawn("loop", repeats, rect);
+        const bool queued = is_held_in_queue(first);
+        const std::string count = queued ? grouped(std::ssize(cells)) + " queued" : quantity(std::ssize(cells), "call");
+        std::string names = glossary_.names_in(loop, *sheet_.landmarks, first.process, cells);
+        // The loop may be the library's own, in a function that the program called once.
+        if (loop.repeats > 1 && names == glossary_.of(first).caption) names.insert(0, "in ");
+        const bool ends_early = &cells.back() == &placed.row.cells.back() &&
+                                cells.back().column < loop.end - (loop.end - loop.first) / loop.repeats;
+        const Words words = loop.repeats == 1
+                                ? Words{names, count, ""}
+                                : Words{(ends_early ? "part of × " : "× ") + grouped(loop.repeats), names, count};
+        describe::drawn(loop.repeats == 1 ? "library call" : "loop", words.caption, rect);
+        if (queued) describe::drawn("unstarted", names, rect);
+        const Colour tint = queued ? palette().faint : colour;
         for (const float share : {0.42F, 0.3F}) {
-            fill(rect, mix(palette().canvas, colour, share), px(3));
+            fill(rect, mix(palette().canvas, tint, share), px(3));
             rect.right -= px(3);
         }
-        fill(rect, mix(palette().canvas, colour, 0.16F), px(3));
-        paint_words(rect,
-                    {repeats, names_in(run_.trace, placed.lane.process, cells), quantity(std::ssize(cells), "call")},
-                    palette().text, palette().dim, Font::bold);
+        fill(rect, mix(palette().canvas, tint, queued ? 0.05F : 0.16F), px(3));
+        paint_words(room_in(rect), words, queued ? palette().dim : palette().text, palette().dim,
+                    loop.repeats == 1 ? Font::body : Font::bold);
     }
 
-    // Nothing for a rank that has finished, or that has a cell for where it stands.
-    [[nodiscard]] std::optional<RankPlace> ending_of(ProcessId process) const {
-        if (process >= run_.verdict.trace.processes.size() || run_.standing(process).fate == Fate::finished) return {};
-        RankPlace place{run_, process};
-        if (place.sign() == RankPlace::Sign::call) return {};
-        return place;
+    // It takes all the room that is left, for whom a rank waits for.
+    [[nodiscard]] Rect last_cell_of(const Rect& lane) const {
+        Rect cell = cell_of(lane, layout_.size());
+        if (with_text_) cell.right = std::max(cell.right, std::min(area_.plot.right, cell.left + px(460)) - px(2));
+        return cell;
     }
 
-    void paint_ending(const LaneArea::Placed& placed) const {
-        const std::optional<RankPlace> place = ending_of(placed.lane.process);
-        if (!place) return;
-        const Rect rect = cell_of(placed.rect, layout_.size());
-        const Finding* const guilt = run_.finding(run_.cause->guilt[placed.lane.process]);
-        const bool is_the_fault = guilt != nullptr && traits_of(guilt->kind).is_outcome;
-        const Colour colour = is_the_fault ? colour_of(guilt->severity) : palette().dim;
-        describe::drawn("ending", place->doing(), rect);
-        is_the_fault ? fill(rect, colour, px(3)) : outline(rect, palette().faint, px(1), px(3));
+    void paint_last_heading() const {
         if (!with_text_) return;
-        const std::string text = place->sign() == RankPlace::Sign::last_call ? "in no call" : place->doing();
-        std::vector<std::string> lines =
-            wrap_text(text.substr(0, text.find_first_of(",:")), rect.width() - px(12), Font::small);
-        if (place->sign() != RankPlace::Sign::last_call && place->site() != no_id)
-            lines.push_back(
-                keep_tail(run_.verdict.trace.sites[place->site()].location(), rect.width() - px(12), Font::small));
-        lines.resize(std::min(lines.size(), static_cast<size_t>(rect.height() / px(14))));
-        Rect rest = rect.inset(px(6), 0).middle(px(14) * static_cast<float>(lines.size()));
-        for (const std::string& line : lines)
-            paint_text(rest.cut_top(px(14)), line, is_the_fault ? palette().on_strong : colour, Font::small);
+        Rect heading = area_.ruler.between(area_.x_of(layout_.size()) + px(8), area_.plot.right).inset(0, px(2));
+        if (layout_.size() == 0)
+            paint_text(heading.cut_bottom(px(15)), "No collective calls. The Timeline shows the sends and receives.",
+                       palette().faint, Font::small);
+        paint_text(heading.cut_top(px(17)), run_.running ? "now" : "at the end", palette().dim);
     }
 
     void paint_mark(const LaneArea::Placed& placed, const Mark& mark) {
@@ -323,8 +304,10 @@ private:
             if (!with_text_) return outline(rect, colour, px(1));
             hatch(rect, faded(colour, 0.22F));
             outline(rect, colour, px(2), rounding);
-            const std::string& caption = words_of(mark.call).caption;
-            return paint_words(rect, {"", "missing", caption.empty() ? name : caption}, colour, colour, Font::bold);
+            // A gap that no finding is about only makes up the number, and need not be where the module was skipped.
+            const bool names_it = finding != nullptr || !run_.trace.fingerprint(mark.call).subject;
+            return paint_words(room_in(rect), {"", "missing", names_it ? glossary_.of(mark.call).name() : name}, colour,
+                               colour, Font::bold);
         }
         const bool mere_consequence = finding != nullptr && finding->follows != 0;
         // Where cells are too small for words, a fault also sticks out of its lane.
@@ -332,13 +315,15 @@ private:
              mere_consequence ? mix(palette().canvas, colour, 0.35F) : colour, rounding);
         if (!with_text_) return;
         const Colour ink = mere_consequence ? palette().text : palette().on_strong;
-        Words words = words_of(mark.call);
+        if (is_open(mark.call)) hatch(Rect{rect}.cut_right(px(8)), ink);
+        Words words = glossary_.of(mark.call);
         if (!words.caption.empty()) describe::drawn("caption", words.caption, rect);
         words.detail = disputed_argument(run_.trace, mark.call, finding != nullptr ? finding->kind : Kind::extra_call);
         if (mark.kind == MarkKind::extra) (words.caption.empty() ? words.operation : words.caption).insert(0, "+ ");
         // The disputed argument must show, so with two lines it is the operation that gives way.
-        if (!words.caption.empty() && rect.height() < px(44)) words.operation = std::exchange(words.detail, "");
-        paint_words(rect, words, ink, ink, Font::bold);
+        if (!words.caption.empty() && !has_room_for_three_lines(rect))
+            words.operation = std::exchange(words.detail, "");
+        paint_words(room_in(rect), words, ink, ink, Font::bold);
     }
 
     void paint_selected_cell() const {
@@ -347,7 +332,9 @@ private:
         const RankLane& lane = session_.lanes().all[session_.lanes().lane_of[process]];
         for (const LaneArea::Placed& placed : area_.lanes) {
             if (&placed.lane != &lane) continue;
-            outline(cell_of(placed.rect, selected_position()).inset(-px(2), -px(2)), palette().text, px(2), px(4));
+            const uint32_t position = selected_position();
+            const Rect cell = position == layout_.size() ? last_cell_of(placed.rect) : cell_of(placed.rect, position);
+            outline(cell.inset(-px(2), -px(2)), palette().text, px(2), px(4));
         }
     }
 
@@ -379,9 +366,12 @@ private:
         const std::span<const Cell> all = placed.row.cells;
         const std::span<const Cell> cells{std::ranges::lower_bound(all, loop.first, {}, &Cell::column),
                                           std::ranges::lower_bound(all, loop.end, {}, &Cell::column)};
-        std::string text = quantity(loop.repeats, "repeat") + " of a loop, with " + quantity(std::ssize(cells), "call");
+        const std::string calls = quantity(std::ssize(cells), "call");
+        std::string text = loop.repeats == 1 ? calls + " that a library made for one line"
+                                             : quantity(loop.repeats, "repeat") + " of a loop, with " + calls;
         if (!cells.empty()) {
-            text += "\nIt begins with " + names_in(run_.trace, placed.lane.process, cells) + "\n" +
+            text += (loop.repeats == 1 ? "\n" : "\nIt begins with ") +
+                    glossary_.names_in(loop, *sheet_.landmarks, placed.lane.process, cells) + "\n" +
                     site_and_callers(run_.trace, {placed.lane.process, cells.front().call});
         }
         tooltip(text + "\nClick to open it; l folds it again.");
@@ -409,8 +399,9 @@ private:
             return point_at_block(*placed, *block);
         } else if (const Cell* cell = placed->row.cell_at(column)) {
             tooltip(call_tooltip(session_, placed->lane, {placed->lane.process, cell->call}, nullptr));
-        } else if (const auto place =
-                       shows_endings_ && pointed == layout_.size() ? ending_of(placed->lane.process) : std::nullopt) {
+        } else if (const auto place = shows_endings_ && pointed >= layout_.size()
+                                          ? place_outside_calls(run_, placed->lane.process)
+                                          : std::nullopt) {
             tooltip(capitalised(place->text()));
             if (area_.clicked) session_.select_standing(placed->lane.process);
         }
@@ -426,6 +417,7 @@ private:
     LaneArea area_;
     Rect band_;
     bool shows_endings_;
+    Glossary glossary_;
     float cell_width_ = 1;
     uint32_t first_ = 0;  // the positions in view
     uint32_t end_ = 0;
@@ -433,14 +425,15 @@ private:
     std::vector<uint32_t> edges_;  // the first column of every stride in view, and of the one after
     bool separate_ = false;
     bool with_text_ = false;
-    std::map<std::tuple<FingerprintId, SiteId, StackId, LabelId>, Words> words_;
 };
 
 }  // namespace
 
 void draw_aligned(App& app, Rect area) {
     const Session& session = app.document()->session;
-    if (paint_why_empty(session, area)) return;
+    const bool has_only_endings = session.run().call_count == 0 && session.run().message_count > 0 &&
+                                  shows_endings(session.run()) && !session.lanes().all.empty();
+    if (!has_only_endings && paint_why_empty(session, area)) return;
     const Rect band = area.cut_top(session.sheet().landmarks->steps.empty() ? 0 : px(19));
     AlignedView{app, area, band}.draw();
 }

@@ -223,6 +223,14 @@ void Arrows::paint_legend(Rect row) const {
     name("send to receive");
     paint_cross(row.cut_left(px(10)).centre(), palette().warning);
     name("unmatched");
+    const auto lacks_messages = [&](const LaneArea::Placed& placed) {
+        const int64_t from_ns = traffic_->processes[placed.lane.process].complete_from_ns;
+        return from_ns != no_time && area_.x_of(static_cast<double>(from_ns)) > area_.plot.left;
+    };
+    if (traffic_ != nullptr && std::ranges::any_of(area_.lanes, lacks_messages)) {
+        hatch(row.cut_left(px(22)).middle(px(6)), palette().dim);
+        name(traffic_->latest_only ? "messages not read" : "messages not kept");
+    }
     const std::string_view note = traffic_ == nullptr                  ? "Reading the messages…"
                                   : thinned_ || traffic_->grain_ns > 0 ? "Only some arrows are drawn; zoom in for all"
                                                                        : "";

@@ -4,6 +4,7 @@
 #include "analysis/message_times.hpp"
 #include "model/path.hpp"
 #include "model/text.hpp"
+#include "viewer/panels/call_words.hpp"
 #include "viewer/panels/message_layer.hpp"
 
 namespace lockstep::viewer {
@@ -12,8 +13,8 @@ namespace {
 constexpr size_t most_targets_told = 4;
 
 std::string target_text(const WaitTarget& target) {
-    if (target.kind == WaitKind::collective) return "For a nonblocking collective";
-    return (target.kind == WaitKind::send ? "For its send to " : "For a message from ") +
+    if (target.kind == WaitKind::collective) return "for a nonblocking collective";
+    return (target.kind == WaitKind::send ? "for its send to " : "for a message from ") +
            (target.peer == unknown_rank ? "any rank" : fmt::format("rank {}", target.peer)) +
            (target.tag < 0 ? "" : fmt::format(" with tag {}", target.tag));
 }
@@ -95,8 +96,9 @@ private:
     void paint_one(Waits::const_iterator wait) {
         if (wait->count > 1) return paint_column(wait, wait + 1);
         const Rect rect = rect_of(wait->from_ns, wait->to_ns);
-        paint_box(rect, wait->place->function, colour_of(*wait, rect.width() < px(8) ? 0.7F : 0.4F),
-                  colour_of(*wait, 1));
+        paint_box(
+            rect, wait->place->function, [&] { return wait->cause.peer_text(); },
+            colour_of(*wait, rect.width() < px(8) ? 0.7F : 0.4F), colour_of(*wait, 1));
         describe::drawn("blocked", wait->place->function, rect);
         if (!is_under_pointer(rect)) return;
         tooltip_ = fmt::format("Rank {} was blocked in {} for {}\n{}{}It waited for its {}", wait->cause.origin->rank,
@@ -125,7 +127,9 @@ private:
         const int64_t to_ns = run_.last_seen_ns(id_);
         const Rect rect = rect_of(from_ns, to_ns);
         if (rect.right < rect.left) return;
-        paint_box(rect, wait.function, mix(palette().canvas, palette().blocked, 0.4F), palette().blocked);
+        paint_box(
+            rect, wait.function, [&] { return awaited_text(wait); }, mix(palette().canvas, palette().blocked, 0.4F),
+            palette().blocked);
         ImGui::GetWindowDrawList()->AddTriangleFilled({rect.right, rect.top},
                                                       {rect.right + std::min(px(9), rect.height()), rect.centre().y},
                                                       {rect.right, rect.bottom}, palette().blocked);
@@ -138,20 +142,25 @@ private:
         if (const std::string path = path_of(run_.verdict.trace, wait.site, wait.stack).text(); !path.empty())
             tooltip_ += "\n" + path;
         for (size_t target = 0; target < std::min(wait.targets.size(), most_targets_told); ++target)
-            tooltip_ += "\n" + target_text(wait.targets[target]);
+            tooltip_ += "\n" + capitalised(target_text(wait.targets[target]));
         if (wait.targets.size() > most_targets_told)
             tooltip_ += fmt::format("\nFor {} more", wait.targets.size() - most_targets_told);
     }
 
     // The line along its head tells it from a collective's waiting, for those who cannot tell the colours apart.
-    void paint_box(const Rect& rect, const std::string& name, Colour body, Colour head) const {
+    template <typename Detail>
+    void paint_box(const Rect& rect, const std::string& name, const Detail& detail, Colour body, Colour head) const {
         fill(rect, body);
         if (rect.width() < px(8)) return;
         fill(Rect{rect}.cut_top(px(2)), head);
         vertical_line(rect.left, rect, palette().canvas);
-        const Rect room = rect.within(area_.plot).inset(px(5), 0);
-        if (room.width() >= px(24) && room.height() >= px(12) && room.width() >= text_width(name, Font::small))
-            paint_text(room, name, palette().text, Font::small);
+        Rect room = rect.within(area_.plot).inset(px(5), 0);
+        // A finding's ring may be on its left edge.
+        if (!run_.message_marks.empty()) room.cut_left(px(7));
+        if (room.width() < px(24) || room.height() < px(12) || room.width() < text_width(name, Font::small)) return;
+        Words words{"", name, detail()};
+        if (text_width(words.detail, Font::small) > room.width()) words.detail.clear();
+        paint_words(room, words, palette().text, palette().text, Font::small);
     }
 
     const Session& session_;
@@ -165,6 +174,12 @@ private:
 };
 
 }  // namespace
+
+std::string awaited_text(const Wait& wait) {
+    if (wait.targets.empty()) return {};
+    const size_t more = wait.targets.size() - 1;
+    return target_text(wait.targets.front()) + (more > 0 ? fmt::format(", and {} more", more) : "");
+}
 
 Rect track_of(const Rect& lane, bool nonblocking) {
     Rect track = lane.inset(0, px(lane.height() >= px(30) ? 4 : 2));

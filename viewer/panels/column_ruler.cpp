@@ -1,6 +1,7 @@
 #include "viewer/panels/column_ruler.hpp"
 
 #include <cmath>
+#include <utility>
 
 #include "viewer/state/loop_layout.hpp"
 
@@ -34,12 +35,16 @@ std::string column_tooltip(const Run& run, const Column& column, int64_t number)
     return text;
 }
 
-void paint_comm(const Run& run, const Column& column, Rect row, Colour colour) {
+// The call's number goes up into `spare` where it would cut the name short.
+void paint_comm(const Run& run, const Column& column, Rect row, const Rect& spare, Colour colour) {
     const CommId comm = run.trace.context(column.call).comm;
     if (comm == no_id) return paint_next(row, "no communicator", colour, Font::small);
-    const std::string seq = " #" + std::to_string(seq_of(run, column));
-    const std::string name = short_comm_name(run.trace, comm);
+    std::string seq = " #" + std::to_string(seq_of(run, column));
+    std::string name = short_comm_name(run.trace, comm);
     describe::drawn("comm", name, row);
+    if (column.comms > 1) name += " +" + grouped(column.comms - 1);
+    if (text_width(name + seq, Font::small) > row.width() && text_width(seq, Font::small) <= spare.width())
+        paint_text(spare, std::exchange(seq, "").substr(1), colour, Font::small, Align::right);
     paint_text(row, keep_tail(name, row.width() - text_width(seq, Font::small), Font::small) + seq, colour,
                Font::small);
 }
@@ -62,7 +67,8 @@ void paint_label(const Session& session, uint32_t position, const Rect& place, b
         paint_text(label.cut_bottom(px(15)), number.substr(space + 1), palette().faint, Font::small);
         number.resize(space);
     } else if (const Rect below = label.cut_bottom(px(15)); block == nullptr) {
-        paint_comm(run, column, below, finding != nullptr ? colour : palette().faint);
+        paint_comm(run, column, below, label.between(label.left + text_width(number, Font::bold), label.right),
+                   finding != nullptr ? colour : palette().faint);
     }
     paint_text(label, number, colour, finding != nullptr ? Font::bold : Font::body);
     if (block == nullptr && ImGui::IsWindowHovered() && place.contains(ImGui::GetMousePos()))
@@ -79,12 +85,17 @@ void paint_column_ruler(const Session& session, const LaneArea& area) {
     const auto first = static_cast<uint32_t>(session.aligned.axis.first());
     for (uint32_t position = first / stride * stride; position < end_in_view(session); position += stride) {
         Rect label = area.ruler.between(area.x_of(position), area.x_of(position + stride)).inset(0, px(2));
-        if (stride > 1) vertical_line(label.left, area.ruler.inset(0, px(6)), palette().hovered);
-        label = label.between(label.left + px(stride > 1 ? 4 : 8), label.right - px(2));
+        vertical_line(label.left, area.ruler.inset(0, px(6)), palette().border);
+        label = label.between(label.left + px(stride > 1 ? 4 : 8), label.right - px(6));
         if (label.left < area.plot.left && label.right - area.plot.left > px(48) && stride == 1)
             label.left = area.plot.left + px(4);
         if (label.left >= area.plot.left) paint_label(session, position, label, stride == 1);
     }
+}
+
+void paint_ruler_key(const LaneArea& area) {
+    paint_text(area.corner.inset(px(8), px(2)).cut_bottom(px(15)), "communicator, its #", palette().faint, Font::small,
+               Align::right);
 }
 
 // Steps that are too narrow for their names, as in a folded loop, share a band.

@@ -3,13 +3,14 @@
 #include <cmath>
 
 #include "model/text.hpp"
+#include "viewer/panels/device_layer.hpp"
 #include "viewer/state/cause.hpp"
 
 namespace lockstep::viewer {
 namespace {
 
 constexpr float least_lane_height = 22;
-constexpr float most_lane_height = 52;
+constexpr float most_lane_height = 58;
 
 std::string label_of(const Run& run, const RankLane& lane) {
     return lane.count > 1 ? lane.folded_label : processes_text(run.trace, {&lane.process, 1});
@@ -132,7 +133,7 @@ void LaneArea::lay_out(bool reveal_selected_lane) {
     const std::string census =
         quantity(std::ssize(all.processes), "rank") +
         (all.all.size() < all.processes.size() ? " in " + quantity(std::ssize(all.all), "lane") : "");
-    paint_text(corner.between(corner.left + px(22), corner.right), census, palette().faint, Font::small);
+    paint_text(corner.inset(px(8), px(2)).cut_top(px(17)), census, palette().faint, Font::small, Align::right);
     for (const Placed& placed : lanes) {
         if (plot_hovered_ && placed.rect.contains(ImGui::GetMousePos())) hovered = &placed;
         paint_name(placed);
@@ -271,6 +272,7 @@ std::string call_tooltip(const Session& session, const RankLane& lane, CallRef c
             add(who + " took " + time + (waited_ns > 0 ? ", of which it waited " + duration_text(waited_ns) : ""));
         }
     }
+    if (mark == nullptr || mark->kind != MarkKind::missing) add(queue_text(run, call));
     if (finding != nullptr) add("Finding " + std::to_string(finding->id) + ": " + finding->title);
     return text;
 }

@@ -10,6 +10,9 @@ namespace lockstep::viewer {
 // The part of a Timeline's lane for blocking calls, or the thin one below it.
 [[nodiscard]] Rect track_of(const Rect& lane, bool nonblocking);
 
+// "for a message from rank 0 with tag 1, and 2 more"
+[[nodiscard]] std::string awaited_text(const Wait& wait);
+
 // Paints the waits for messages on a lane, and the one that its rank is still in. Returns the tooltip of the one under
 // the pointer.
 [[nodiscard]] std::string paint_blocked_waits(const Session& session, const LaneArea& area,

@@ -3,6 +3,7 @@
 #include "analysis/delays.hpp"
 #include "model/text.hpp"
 #include "viewer/panels/panels.hpp"
+#include "viewer/state/cause.hpp"
 
 namespace lockstep::viewer {
 namespace {
@@ -38,6 +39,16 @@ void paint_share(Rect row, int64_t total_ns, int64_t waiting_ns, int64_t largest
     fill(bar.cut_left(static_cast<float>(total_ns - waiting_ns) * pixels_per_ns), faded(palette().transfer, 0.8F));
 }
 
+// Of a path that is too long, the user's line must show: "…pre_forward at train.py:12".
+std::string fitted(const std::string& path, float width) {
+    constexpr std::string_view link = ", called from ";
+    const size_t entries_end = path.find(link);
+    if (entries_end == std::string::npos || text_width(path, Font::small) <= width) return path;
+    const std::string rest = path.substr(entries_end + link.size());
+    const std::string line = " at " + rest.substr(0, std::min(rest.find(" in "), rest.find(", from ")));
+    return keep_tail(path.substr(0, entries_end), width - text_width(line, Font::small), Font::small) + line;
+}
+
 void draw_times(Session& session, const Timing& timing, Rect area, std::string_view name,
                 std::vector<TimeRow> Statistics::*table) {
     const std::vector<TimeRow>& rows = timing.whole_run.*table;
@@ -47,8 +58,8 @@ void draw_times(Session& session, const Timing& timing, Rect area, std::string_v
         const TimeRow& times = rows[index];
         paint_share(row.rect, times.total_ns, times.waiting_ns, rows.front().total_ns);
         paint_columns(row.rect,
-                      {times.name, grouped(times.calls), bytes_text(times.bytes), duration_text(times.total_ns),
-                       duration_text(times.waiting_ns)},
+                      {fitted(times.name, row.rect.width() - px(4 * column_width + 8)), grouped(times.calls),
+                       bytes_text(times.bytes), duration_text(times.total_ns), duration_text(times.waiting_ns)},
                       px(column_width), palette().text, Font::small);
         if (!row.hovered && !row.clicked) return;
         const auto shown = std::ranges::find(shown_rows, times.name, &TimeRow::name);
@@ -89,6 +100,25 @@ void draw_ranks(Session& session, const Timing& timing, Rect area) {
     });
 }
 
+int64_t time_in_open_waits(const Run& run) {
+    int64_t total_ns = 0;
+    for (ProcessId id = 0; run.message_count > 0 && run.cause->halted && id < run.trace.processes.size(); ++id) {
+        const Standing& standing = run.standing(id);
+        if (standing.blocked && !(standing.call && !run.verdict.trace.exit_ns(standing.call)))
+            total_ns += standing.for_ns;
+    }
+    return total_ns;
+}
+
+// no_id unless one stands out. Among very many ranks, the heat map has no row for it alone.
+ProcessId slowest_of(const Timing& timing) {
+    if (timing.by_delay_caused.size() < 2) return no_id;
+    const RankTime& first = timing.whole_run.ranks[timing.by_delay_caused[0]];
+    const RankTime& second = timing.whole_run.ranks[timing.by_delay_caused[1]];
+    const bool stands_out = first.caused_ns > std::max(2 * second.caused_ns, timing.whole_run.span_ns / 20);
+    return first.loss || stands_out ? timing.by_delay_caused[0] : no_id;
+}
+
 // What the tables of collectives do not tell: the time in messages, and where the slowest rank lost its time.
 void draw_summary(const Run& run, const Timing& timing, Rect& table) {
     const std::vector<RankTime>& ranks = timing.whole_run.ranks;
@@ -101,8 +131,11 @@ void draw_summary(const Run& run, const Timing& timing, Rect& table) {
         sentences.push_back("Blocked in messages: " + duration_text(blocked_ns) + " in all, and most on " +
                             name_of(most - ranks.begin()) + " (" + duration_text(most->blocked_ns) + ").");
     }
-    if (const ProcessId slowest = ranks.empty() ? no_id : timing.by_delay_caused.front();
-        slowest != no_id && ranks[slowest].loss) {
+    if (const int64_t open_ns = time_in_open_waits(run); open_ns > 0) {
+        sentences.push_back("Waits for messages that " + std::string{run.running ? "have not" : "never"} +
+                            " ended took " + duration_text(open_ns) + " more, which only the heat map has.");
+    }
+    if (const ProcessId slowest = slowest_of(timing); slowest != no_id) {
         sentences.push_back(capitalised(name_of(slowest)) + " held the others up for " +
                             duration_text(ranks[slowest].caused_ns) + "." + loss_of(run, ranks[slowest]));
     }
@@ -168,9 +201,13 @@ void draw_communicators(Document& document, const Timing& timing, Rect area) {
         row.rect.cut_left(px(14) * static_cast<float>(std::min(branch.depth, 8)));
         const Rect handle = row.rect.cut_left(px(16));
         if (branch.has_children) paint_icon(handle.centre(), closed ? Icon::closed : Icon::open, palette().dim, 9);
-        paint_columns(row.rect, {comm.title(), grouped(comm.size()), grouped(timing.collectives[branch.comm])},
-                      px(column_width), branch.comm == session.only_comm() ? palette().accent : palette().text,
-                      Font::small);
+        const Colour ink = branch.comm == session.only_comm() ? palette().accent : palette().text;
+        paint_columns(row.rect, {"", grouped(comm.size()), grouped(timing.collectives[branch.comm])}, px(column_width),
+                      ink, Font::small);
+        row.rect.cut_right(2 * px(column_width));
+        const std::string name = short_comm_name(trace, branch.comm);
+        paint_next(row.rect, name, ink, Font::small);
+        if (name != comm.title()) paint_text(row.rect, comm.title(), palette().faint, Font::small);
         if (row.hovered) tooltip(comm_tooltip(trace, comm));
         if (!row.clicked) return;
         if (!branch.has_children || ImGui::GetMousePos().x > handle.right) {
@@ -196,7 +233,10 @@ void draw_statistics(App& app, Rect area) {
     fill(area.cut_left(px(1)), palette().border);
     Rect pages = table.cut_top(px(34)).inset(px(8), 0);
     constexpr std::string_view names[] = {"Operations", "Sites", "Ranks", "Communicators"};
-    for (size_t index = 0; index < std::size(names); ++index) {
+    // The pages before that one list collectives.
+    const StatisticsPage first_page = session.run().call_count > 0 ? StatisticsPage::operation : StatisticsPage::rank;
+    document.statistics_page = std::max(document.statistics_page, first_page);
+    for (auto index = static_cast<size_t>(first_page); index < std::size(names); ++index) {
         const auto page = static_cast<StatisticsPage>(index);
         if (button_left(pages, names[index], page == document.statistics_page ? Look::chosen : Look::quiet)) {
             document.statistics_page = page;

@@ -5,14 +5,17 @@
 #include <utility>
 
 #include "model/text.hpp"
+#include "viewer/panels/call_words.hpp"
 #include "viewer/panels/device_layer.hpp"
+#include "viewer/panels/endings.hpp"
 #include "viewer/panels/message_layer.hpp"
+#include "viewer/state/incident.hpp"
 
 namespace lockstep::viewer {
 namespace {
 
 constexpr double narrowest_view_ns = 100;
-constexpr double least_message_view_ns = 10'000;
+constexpr double least_fault_view_ns = 10'000;
 constexpr float most_blocks = 6000;     // in one frame
 constexpr CallIndex sampled_calls = 4;  // of a block
 constexpr CallIndex look_back = 16;     // for calls that began left of the view
@@ -34,7 +37,8 @@ public:
           run_{session_.run()},
           timing_{session_.timing()},
           axis_{session_.timeline.axis},
-          area_{app, area, axis_} {}
+          area_{app, area, axis_},
+          glossary_{run_.trace} {}
 
     void draw(Rect more_legend) {
         area_.lay_out(place_axis() != Reveal::none);
@@ -83,6 +87,8 @@ private:
         } else if (session_.playing) {
             const auto playhead = static_cast<double>(session_.playhead_ns);
             if (playhead < axis_.first() || playhead > axis_.last()) axis_.show(playhead, axis_.width());
+        } else if (const std::optional<TimeSpan> span = first_time ? span_of_incident(session_) : std::nullopt) {
+            zoom_to_incident(*span);
         } else if (selection.call && reveal != Reveal::none) {
             const auto enter = static_cast<double>(run_.enter_ns(selection.call));
             const auto end = static_cast<double>(run_.end_ns(selection.call));
@@ -93,6 +99,16 @@ private:
         return reveal;
     }
 
+    // The room on the right is for the words on calls that never returned.
+    void zoom_to_incident(TimeSpan span) {
+        const double width = std::max(span.width(), least_fault_view_ns);
+        if (3 * width < axis_.highest() - axis_.lowest()) {
+            axis_.show(static_cast<double>(span.from_ns) - 0.03 * width, 1.75 * width);
+        } else {
+            axis_.fit();
+        }
+    }
+
     // They take microseconds, and the hang after them may take minutes.
     void zoom_to_messages_of(int32_t finding) {
         TimeSpan span{TimeSpan{}.to_ns, TimeSpan{}.from_ns};
@@ -101,8 +117,9 @@ private:
                 span = {std::min(span.from_ns, mark.lead_in_ns), std::max(span.to_ns, mark.message.moment_ns())};
         }
         if (span.to_ns < span.from_ns) return;
-        const double width = std::max(span.width(), least_message_view_ns);
-        axis_.show(static_cast<double>(span.to_ns) - 1.2 * width, 1.8 * width);
+        if (run_.finding(finding)->kind == Kind::deadlock) span.to_ns = std::max(span.to_ns, last_stop_ns(session_));
+        const double width = std::max(span.width(), least_fault_view_ns);
+        axis_.show(static_cast<double>(span.to_ns) - 1.1 * width, 1.8 * width);
     }
 
     void paint_ruler() const {
@@ -202,7 +219,7 @@ private:
         }
         paint_omissions(placed);
         paint_marks(placed);
-        if (run_.part.is_last()) paint_ending(placed);
+        if (run_.part.is_last()) paint_lane_end(session_, area_, placed);
     }
 
     void paint_omissions(const LaneArea::Placed& placed) const {
@@ -271,14 +288,41 @@ private:
                                                           queued ? palette().dim : palette().waiting);
         }
         if (rect.width() >= px(6)) vertical_line(rect.left, rect, palette().canvas);
-        Rect room = rect.within(area_.plot).inset(px(5), 0);
-        const std::string& name = operation_name(arguments);
-        if (room.width() < px(24) || room.height() < px(12) || room.width() < text_width(name, Font::small)) return;
-        paint_next(room, name, shade(palette().text, call), Font::small, 4);
-        std::string number = context.comm != no_id ? "#" + std::to_string(run_.trace.seq(call)) : "";
-        if (queued) number += " queued";
-        if (room.width() >= text_width(number, Font::small))
-            paint_text(room, number, shade(palette().text, call), Font::small);
+        const Rect room = rect.within(area_.plot).inset(px(5), 0);
+        if (room.width() >= px(24) && room.height() >= px(12)) paint_label(room, call);
+    }
+
+    [[nodiscard]] std::string outcome_text(CallRef call) const {
+        if (is_still_queued(run_, call)) return "queued";
+        const Process& process = run_.trace.processes[call.process];
+        if (!process.exits_known || !process.times_known) return {};
+        std::string time = duration_text(run_.end_ns(call) - run_.enter_ns(call));
+        if (process.calls.finished(call.index)) {
+            const CallDetail* const detail = run_.trace.detail(call);
+            return detail != nullptr && detail->error ? "failed after " + time : time;
+        }
+        time += process.ending.kind == EndKind::running ? " so far" : ", never finished";
+        const CallIndex behind = process.calls.size() - 1 - call.index;
+        const bool holds_up_queue = behind > 0 && is_still_queued(run_, {call.process, call.index + 1});
+        return holds_up_queue ? time + "; " + grouped(behind) + " more queued" : time;
+    }
+
+    // Words that do not fit are left out, since a box's width is no fault of theirs.
+    void paint_label(const Rect& room, CallRef call) {
+        const auto fits = [&](const std::string& text) { return text_width(text, Font::small) <= room.width(); };
+        Words words = glossary_.of(call);
+        if (!fits(words.caption)) words.caption.clear();
+        if (!fits(words.operation)) words.operation = std::exchange(words.caption, "");
+        if (words.operation.empty()) return;
+        if (run_.trace.context(call).comm != no_id) {
+            const std::string numbered = words.operation + " #" + std::to_string(run_.trace.seq(call));
+            if (fits(numbered)) words.operation = numbered;
+        }
+        words.detail = outcome_text(call);
+        if (!fits(words.detail)) words.detail.clear();
+        if (!words.caption.empty() && !words.detail.empty()) words.detail.insert(0, "· ");
+        const Colour ink = shade(palette().text, call);
+        paint_words(room, words, ink, ink, Font::small);
     }
 
     void paint_marks(const LaneArea::Placed& placed) const {
@@ -311,30 +355,11 @@ private:
         }
     }
 
-    void paint_ending(const LaneArea::Placed& placed) const {
-        const Ending ending = run_.trace.processes[placed.lane.process].ending;
-        if (ending.kind == EndKind::running) return;
-        const bool failed = ending.kind == EndKind::aborted || ending.kind == EndKind::crashed ||
-                            (ending.kind == EndKind::exited && ending.code != 0);
-        const bool stopped = ending.kind == EndKind::killed || ending.kind == EndKind::guard;
-        const Colour colour = failed ? palette().error : stopped ? palette().dim : palette().faint;
-        const float x = x_of(run_.last_seen_ns(placed.lane.process));
-        Rect rest = track_of(placed.rect, false).between(x + px(12), area_.plot.right);
-        if (x < area_.plot.left || rest.width() < px(14)) return;
-        const Icon icon = failed                           ? Icon::error
-                          : stopped                        ? Icon::pause
-                          : ending.kind == EndKind::exited ? Icon::good
-                                                           : Icon::dot;
-        paint_icon(rest.cut_left(px(12)).centre(), icon, colour, 12);
-        rest.cut_left(px(4));
-        paint_text(rest, ending_text(ending), colour, Font::small);
-    }
-
     void paint_playhead() const {
         if (session_.following || session_.playhead_ns == run_.first_ns) return;
         const float x = x_of(session_.playhead_ns);
         vertical_line(x, area_.plot, faded(palette().accent, 0.8F));
-        paint_icon({x, area_.ruler.bottom - px(4)}, Icon::open, palette().accent, 10);
+        paint_icon({x, area_.plot.top + px(2)}, Icon::open, palette().accent, 9);
     }
 
     // None if it is in another part, or about the whole run.
@@ -416,9 +441,7 @@ private:
             return;
         }
         const uint32_t column = area_.hovered->row.column_of(call.index);
-        const std::string queue = queue_text(run_, call);
-        tooltip(call_tooltip(session_, area_.hovered->lane, call, area_.hovered->row.mark_at(column)) +
-                (queue.empty() ? "" : "\n" + queue));
+        tooltip(call_tooltip(session_, area_.hovered->lane, call, area_.hovered->row.mark_at(column)));
         if (!area_.clicked) return;
         column != no_id ? session_.select_cell(call.process, column, app_.shift_held)
                         : session_.select_call(call, Reveal::scroll);
@@ -430,6 +453,7 @@ private:
     const Timing* timing_;
     Axis& axis_;
     LaneArea area_;
+    Glossary glossary_;
     float block_width_ = 1;
     CallIndex hint_ = 0;
     std::string wait_tooltip_;

@@ -1,8 +1,10 @@
 #include "viewer/state/landmarks.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "model/hash.hpp"
+#include "model/path.hpp"
 #include "viewer/state/call_text.hpp"
 
 namespace lockstep::viewer {
@@ -16,23 +18,40 @@ public:
             comms_.push_back(hash_text(short_comm_name(trace, comm)));
     }
 
-    Symbol of(CallRef call) {
+    struct Symbols {
+        Symbol call = unrepeatable;
+        Symbol place = unrepeatable;
+    };
+
+    Symbols of(CallRef call) {
         const Process& process = trace_.processes[call.process];
         known_[call.process].resize(process.contexts.size());
-        Symbol& symbol = known_[call.process][process.calls.context(call.index)];
-        if (symbol != unrepeatable) return symbol;
+        Symbols& symbols = known_[call.process][process.calls.context(call.index)];
+        if (symbols.call != unrepeatable) return symbols;
         const CallContext& context = process.context_of(call.index);
         const Fingerprint& arguments = trace_.fingerprint(call);
-        const uint64_t hash = hash_of(arguments.op, arguments.form, context.site, context.stack, context.label,
-                                      context.comm == no_id ? 0 : comms_[context.comm],
-                                      arguments.subject ? hash_text(arguments.subject->module) : 0);
-        return symbol = static_cast<Symbol>(hash << 2) | 2;
+        const uint64_t name = hash_of(context.label, arguments.subject ? hash_text(arguments.subject->module) : 0);
+        const uint64_t own = hash_of(name, arguments.op, arguments.form, context.site, context.stack,
+                                     context.comm == no_id ? 0 : comms_[context.comm]);
+        const uint64_t entry = arguments.subject ? 0 : entry_of(context);
+        return symbols = {symbol_of(own), symbol_of(entry != 0 ? hash_of(name, entry) : own)};
     }
 
 private:
+    static Symbol symbol_of(uint64_t hash) { return static_cast<Symbol>(hash << 2) | 2; }
+
+    // 0 for a call that the program made itself.
+    uint64_t entry_of(const CallContext& context) {
+        const auto [known, is_new] = entries_.try_emplace({context.site, context.stack});
+        if (!is_new) return known->second;
+        const Path path = path_of(trace_, context.site, context.stack);
+        return known->second = path.entries.empty() ? 0 : hash_text(path.text());
+    }
+
     const Trace& trace_;
     std::vector<uint64_t> comms_;
-    std::vector<std::vector<Symbol>> known_;  // by process and context
+    std::map<std::pair<SiteId, StackId>, uint64_t> entries_;
+    std::vector<std::vector<Symbols>> known_;  // by process and context
 };
 
 // No block may hide a fault, a call that failed or holds a rank, or a seam.
@@ -57,8 +76,9 @@ void keep_in_sight(const Run& run, const Sheet& sheet, std::vector<Symbol>& symb
 
 Landmarks::Landmarks(const Run& run, const Sheet& sheet) : columns{static_cast<uint32_t>(sheet.columns.size())} {
     SymbolMaker maker{run.trace};
-    std::vector<Symbol> symbols;
-    symbols.reserve(columns);
+    std::vector<Symbol> calls, places;
+    calls.reserve(columns);
+    places.reserve(columns);
     for (uint32_t column = 0; column < columns; ++column) {
         const CallRef call = sheet.columns[column].call;
         // Columns go by different ranks, of which one may be a step behind.
@@ -66,12 +86,14 @@ Landmarks::Landmarks(const Run& run, const Sheet& sheet) : columns{static_cast<u
         const std::optional<int64_t> so_far = steps.empty() ? std::nullopt : steps.back().step;
         const bool begins_step = step ? step > so_far : so_far.has_value();
         if (begins_step) steps.push_back({column, step});
-        symbols.push_back(maker.of(call) | (begins_step ? 1 : 0));
+        const SymbolMaker::Symbols symbols = maker.of(call);
+        calls.push_back(symbols.call);
+        places.push_back(symbols.place | (begins_step ? 1 : 0));
         const int64_t skipped = run.trace.processes[call.process].number_of(call.index) - call.index;
         if (skipped > (skips.empty() ? 0 : skips.back().calls)) skips.push_back({column, skipped});
     }
-    keep_in_sight(run, sheet, symbols);
-    loops = find_loops(symbols);
+    keep_in_sight(run, sheet, places);
+    loops = find_loops(calls, places);
 }
 
 std::optional<int64_t> Landmarks::step_at(uint32_t column) const {

@@ -2,6 +2,7 @@
 #include "viewer/state/loops.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <optional>
 #include <utility>
 
@@ -18,6 +19,7 @@ constexpr int most_periods_tried = 8;
 // Less is quicker to read than a block is to open.
 constexpr uint32_t fewest_repeats = 3;
 constexpr uint32_t fewest_columns = 6;
+constexpr auto levels = static_cast<uint32_t>(std::size(longest_bodies));
 
 struct Item {
     Symbol symbol = unrepeatable;
@@ -102,6 +104,42 @@ private:
     std::vector<uint32_t> compared_until_;  // by period, so that no stretch is compared twice
 };
 
+void put_in_order(std::vector<Loop>& loops) {
+    std::ranges::sort(loops, {}, [](const Loop& loop) { return std::pair{loop.first, ~loop.level}; });
+}
+
+// The stretches of columns that have one place and differ in their calls.
+std::vector<Loop> find_library_calls(std::span<const Symbol> columns, std::span<const Symbol> places) {
+    std::vector<Loop> found;
+    for (uint32_t first = 0, next = 0; first < places.size(); first = next) {
+        while (next < places.size() && places[next] == places[first]) ++next;
+        if (places[first] == unrepeatable) continue;
+        const uint32_t end = next == places.size() || places[next] == unrepeatable ? next - 1 : next;
+        const std::span<const Symbol> calls = columns.subspan(first, end - first);
+        if (std::ranges::adjacent_find(calls, std::not_equal_to{}) != calls.end())
+            found.push_back({first, end, 1, levels});
+    }
+    return found;
+}
+
+// One search serves them all, since the symbols of each are made its own.
+std::vector<Loop> find_loops_within(const std::vector<Loop>& stretches, std::span<const Symbol> columns) {
+    std::vector<Symbol> symbols;
+    std::vector<uint32_t> column_of;
+    for (const Loop& stretch : stretches) {
+        for (uint32_t column = stretch.first; column < stretch.end; ++column) {
+            symbols.push_back(static_cast<Symbol>(hash_of(stretch.first, columns[column]) << 2) | 2);
+            column_of.push_back(column);
+        }
+        // Keeps the stretches apart, and differs from all of their symbols in its lowest bits.
+        symbols.push_back(stretch.end << 2 | 1);
+        column_of.push_back(stretch.end);
+    }
+    std::vector<Loop> loops = find_loops(symbols);
+    for (Loop& loop : loops) loop = {column_of[loop.first], column_of[loop.end], loop.repeats, loop.level};
+    return loops;
+}
+
 }  // namespace
 
 std::vector<Loop> find_loops(std::span<const Symbol> columns) {
@@ -110,8 +148,21 @@ std::vector<Loop> find_loops(std::span<const Symbol> columns) {
     for (const Symbol symbol : columns) items.push_back({symbol, static_cast<uint32_t>(items.size())});
     items.push_back({unrepeatable, static_cast<uint32_t>(items.size())});
     std::vector<Loop> loops;
-    for (uint32_t level = 0; level < std::size(longest_bodies); ++level) items = Pass{items, level}.shorten(loops);
-    std::ranges::sort(loops, {}, [](const Loop& loop) { return std::pair{loop.first, ~loop.level}; });
+    for (uint32_t level = 0; level < levels; ++level) items = Pass{items, level}.shorten(loops);
+    put_in_order(loops);
+    return loops;
+}
+
+std::vector<Loop> find_loops(std::span<const Symbol> columns, std::span<const Symbol> places) {
+    const std::vector<Loop> library_calls = find_library_calls(columns, places);
+    std::vector<Loop> loops = find_loops_within(library_calls, columns);
+    loops.insert(loops.end(), library_calls.begin(), library_calls.end());
+    for (Loop loop : find_loops(places)) {
+        if (loop.level == 0 && std::ranges::binary_search(library_calls, loop.first, {}, &Loop::first)) continue;
+        loop.level += levels + 1;
+        loops.push_back(loop);
+    }
+    put_in_order(loops);
     return loops;
 }
 

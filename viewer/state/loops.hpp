@@ -7,7 +7,7 @@
 namespace lockstep::viewer {
 
 // The columns [first, end), which are several repeats of the same calls. Loops inside may run for longer or shorter
-// in each repeat.
+// in each repeat. With one repeat, they are the different calls that a library made for one line of the program.
 struct Loop {
     uint32_t first = 0;
     uint32_t end = 0;
@@ -25,5 +25,9 @@ inline constexpr Symbol unrepeatable = 0;
 // The loops that are worth folding, by their first column and with the outer ones first. One that runs up to an
 // unrepeatable column or the end is without its last repeat, so that what led there stays in sight.
 [[nodiscard]] std::vector<Loop> find_loops(std::span<const Symbol> columns);
+
+// Likewise, for columns that have equal `places` if one line made them through one function of a library. Loops around
+// such calls go by the places alone.
+[[nodiscard]] std::vector<Loop> find_loops(std::span<const Symbol> columns, std::span<const Symbol> places);
 
 }  // namespace lockstep::viewer

@@ -95,6 +95,8 @@ private:
         for (uint32_t member = 0; member < members.size(); ++member) {
             if (!std::ranges::binary_search(finding.suspects, members[member].world_rank)) continue;
             const CallRef call = run_.analysis.alignments[finding.comm].call_at(trace_, member, finding.column);
+            // Such a rank is in the cycle with a later wait.
+            if (finding.kind == Kind::deadlock && call && trace_.exit_ns(call)) continue;
             add(members[member].process,
                 {.kind = call ? kind : MarkKind::missing, .call = call ? call : peers_call, .finding = finding.id});
         }
@@ -217,12 +219,26 @@ private:
     std::unordered_set<uint64_t> explained_;  // columns that have a finding
 };
 
+// How long the few messages before this one took. Those before a much longer pause would squeeze the others together.
+int64_t lead_in_of(const Messages& messages, MessageRef ref) {
+    constexpr uint32_t fewest_messages = 2, most_messages = 8;
+    constexpr int64_t most_growth = 8;
+    int64_t lead_in_ns = 0;
+    for (MessageRef earlier = ref; earlier.index > 0 && ref.index - earlier.index < most_messages;) {
+        if (!messages.logs[ref.log].numbers.contains(messages.number(earlier) - 1)) break;
+        --earlier.index;
+        const int64_t longer_ns = messages[ref].enter_ns - messages[earlier].enter_ns;
+        if (ref.index - earlier.index > fewest_messages && longer_ns > most_growth * lead_in_ns) break;
+        lead_in_ns = longer_ns;
+    }
+    return lead_in_ns;
+}
+
 }  // namespace
 
 std::vector<std::vector<Mark>> find_marks(const Run& run) { return Marker{run}.mark_all(); }
 
 std::vector<MessageMark> find_message_marks(const Run& run) {
-    constexpr uint32_t lead_in_messages = 8;
     const Trace& trace = run.verdict.trace;
     std::vector<MessageMark> marks;
     PostedMaker maker{run.analysis};
@@ -231,13 +247,8 @@ std::vector<MessageMark> find_message_marks(const Run& run) {
             const std::optional<ShownMessage>& shown = finding.groups[group].message;
             const MessageRef ref = shown ? message_at(trace, {shown->log, shown->number}) : MessageRef{};
             if (!ref) continue;
-            const Messages& messages = *trace.messages;
-            MessageRef earlier = ref;
-            while (earlier.index > 0 && ref.index - earlier.index < lead_in_messages &&
-                   messages.logs[ref.log].numbers.contains(messages.number(earlier) - 1))
-                --earlier.index;
             Posted message = maker.make(trace, *run.verdict.analysis.pairs, ref);
-            const int64_t lead_in_ns = message.enter_ns - (messages[ref].enter_ns - messages[earlier].enter_ns);
+            const int64_t lead_in_ns = message.enter_ns - lead_in_of(*trace.messages, ref);
             marks.push_back({finding.id, group, std::move(message), lead_in_ns});
         }
     }

@@ -5,7 +5,10 @@
 #include <utility>
 
 #include "model/error.hpp"
+#include "viewer/state/cause.hpp"
+#include "viewer/state/incident.hpp"
 #include "viewer/state/loop_layout.hpp"
+#include "viewer/state/moment.hpp"
 #include "viewer/state/stack_sampler.hpp"
 
 namespace lockstep::viewer {
@@ -174,6 +177,8 @@ void Session::select_finding_here(int32_t id) {
     if (selection.call) seek(run().enter_ns(selection.call));
     if (const ShownMessage* const message = leading_message(judged))
         seek(message->enter_ns + run().analysis.clocks[message->process].offset_ns);
+    const bool never_ended = traits_of(finding->kind).is_outcome || (selection.call && !run().exit_ns(selection.call));
+    if (never_ended && run().cause->halted && run().part.is_last()) seek(halt_ns(run()));
 }
 
 void Session::select_exchange(const Exchange& exchange) {
@@ -288,20 +293,7 @@ void Session::toggle_playing() {
 
 void Session::step_playhead(int direction) {
     playing = following = false;
-    int64_t nearest_ns = direction > 0 ? run().last_ns : run().earliest_ns;
-    const auto consider = [&](int64_t time_ns) {
-        if ((time_ns - playhead_ns) * direction > 0 && (nearest_ns - time_ns) * direction > 0) nearest_ns = time_ns;
-    };
-    CallIndex entered = 0;
-    for (const ProcessId process : lanes_.processes) {
-        entered = run().calls_entered(process, playhead_ns, entered);
-        const CallIndex end = std::min(entered + 1, run().trace.processes[process].calls.size());
-        for (CallIndex index = entered - std::min(entered, 2U); index < end; ++index) {
-            consider(run().enter_ns({process, index}));
-            consider(run().end_ns({process, index}));
-        }
-    }
-    seek(nearest_ns);
+    seek(next_change_ns(*this, direction));
 }
 
 }  // namespace lockstep::viewer

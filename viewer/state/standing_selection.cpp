@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "viewer/state/cause.hpp"
+#include "viewer/state/incident.hpp"
 #include "viewer/state/rank_place.hpp"
 #include "viewer/state/session.hpp"
 #include "viewer/state/stacks.hpp"
@@ -25,8 +26,12 @@ void Session::choose_first_view() {
     }
 }
 
-// With nothing at fault, the Inspector starts on the first call, or on the last if the first ones are not shown.
+// With nothing at fault, the Inspector starts on the straggler. Without one it starts on the first call, or on the last
+// if the first ones are not shown.
 void Session::choose_first_selection() {
+    const std::vector<Finding>& findings = run().analysis.findings;
+    if (const auto slow = std::ranges::find(findings, Kind::straggler, &Finding::kind); slow != findings.end())
+        return select_finding_here(slow->id);
     const bool from_the_start = run().part.is_whole() && run().first_ns == run().earliest_ns;
     from_the_start ? step_call(1, false) : select_column(no_id, sheet().columns.size() - 1);
     // That would open the loop that the run begins with.
@@ -43,6 +48,7 @@ void Session::select_cause() {
         if (wanted.process == selection_.process && wanted.call == selection_.call && wanted.place == selection_.place)
             return;
         run().running ? select_standing_here(process) : select_standing(process);
+        seek(halt_ns(run()));
     } else if (gravest != nullptr && gravest->id != selection_.finding) {
         keep_following ? select_finding_here(gravest->id) : select_finding(gravest->id);
     } else {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "analysis/call_times.hpp"
+
 namespace lockstep::viewer {
 namespace {
 
@@ -64,8 +66,7 @@ int64_t Timing::waited_until_ns(const Run& run, CallRef call) const {
 int64_t Timing::waited_until_ns(const Run& run, CallRef call, CommId comm, uint32_t column) const {
     const int64_t enter_ns = run.enter_ns(call);
     const int64_t end_ns = run.end_ns(call);
-    const Standing& standing = run.standing(call.process);
-    if (!standing.waits_for.empty() && !run.trace.exit_ns(call) && run.shown_call(standing.call) == call) return end_ns;
+    if (came_to_nothing(run.trace, call)) return end_ns;
     const std::vector<int64_t>& last_entries = statistics.last_entry_ns[comm];
     if (column >= last_entries.size() || last_entries[column] <= enter_ns) return enter_ns;
     return std::max(enter_ns, std::min(last_entries[column] - statistics.clock_error_ns, end_ns));

@@ -26,7 +26,8 @@ void zoom(App& app, double factor) {
     const Session& current = session(app);
     const Selection& selection = current.selection();
     double anchor = current.loops().position_of(selection.column) + 0.5;
-    if (current.view == View::timeline) anchor = static_cast<double>(current.playhead_ns);
+    if (current.view == View::timeline && selection.call)
+        anchor = static_cast<double>(current.run().enter_ns(selection.call));
     Axis& shown = axis(app);
     if (!selection.call || anchor < shown.first() || anchor > shown.last()) anchor = shown.first() + shown.width() / 2;
     shown.zoom(factor, anchor);
