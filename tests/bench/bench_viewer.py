@@ -1,6 +1,11 @@
-"""The viewer on generated traces: time to the first frame, CPU per frame at every zoom, memory, and idling."""
+"""The viewer on generated traces: time to the first frame, CPU per frame at every zoom, memory, and idling.
+
+LOCKSTEP_BENCH_JOBS names some of "wide", "data", "long" and "longest". LOCKSTEP_BENCH_TRACES names a folder in which
+the traces are kept for the next time. The longest takes 13 GB of disk while it is made, and 2.6 GB afterwards.
+"""
 
 import contextlib
+import json
 import os
 import re
 import statistics
@@ -12,12 +17,15 @@ from pathlib import Path
 from capture.scenarios import INCLUDE
 from support import jobs
 from support.waiting import wait_until
-from support.window import GENERATOR, VIEWER, Viewer, virtual_display
+from support.window import GENERATOR, VIEWER, Frame, Viewer, virtual_display
 
 WIDTH, HEIGHT = 1920, 1080
 FRAME_MS = 8
 MOST_MB = 400
-LONG_RUN_RANKS = 8
+WANTED = os.environ.get("LOCKSTEP_BENCH_JOBS", "wide,data,long,longest").split(",")
+KEPT = os.environ.get("LOCKSTEP_BENCH_TRACES")
+# Each press of w zooms in by 1.6, from all that is shown down to single calls.
+EVERY_ZOOM = ["f", *["w"] * 24]
 SPOOL_GENERATOR = GENERATOR.with_name("generate_spool")
 ARRAYS = jobs.ROOT / "tests/viewer/arrays.c"
 
@@ -54,7 +62,9 @@ class Frames:
 
 
 def report(name, figure, target=None, met=True):
-    print(f"  {name:<44}{figure:<40}" + (f"target {target}: {'met' if met else 'MISSED'}" if target else ""))
+    print(
+        f"  {name:<44}{figure:<40}" + (f"target {target}: {'met' if met else 'MISSED'}" if target else ""), flush=True
+    )
 
 
 def report_frames(name, frames, action):
@@ -89,67 +99,121 @@ def first_frame_seconds(display, folder, *paths):
     return statistics.median(times)
 
 
-def measure_long_run(display, folder, pattern, calls):
-    print(f"{calls:,} calls of {LONG_RUN_RANKS} ranks, pattern {pattern}")
-    trace = folder / f"{pattern}-{calls}.db"
-    options = [f"pattern={pattern}", "max_size=100G"]
-    assert (
-        jobs.run([SPOOL_GENERATOR, trace, LONG_RUN_RANKS, calls // LONG_RUN_RANKS, *options], timeout=1800).returncode
-        == 0
-    )
-    assert jobs.run([jobs.LOCKSTEP, "fold", trace], timeout=1800).returncode == 0
+@contextlib.contextmanager
+def checked_trace(folder, name, generator, *arguments):
+    trace = Path(KEPT or folder) / f"{name}.db"
+    if not trace.exists():
+        assert jobs.run([generator, trace, *arguments], timeout=1800).returncode == 0
+    result = jobs.lockstep("check", trace, "--json", timeout=1800)
+    assert result.returncode in (0, 1), result.stderr
+    yield trace, json.loads(result.stdout)["calls"]
+    if not KEPT:
+        trace.unlink()
+
+
+def first_frame_of(display, folder, trace, tab):
+    """Tells where to click. Describing costs time, so the measured window does without."""
+    flags = ["--size", f"{WIDTH}x{HEIGHT}", "--tab", tab, "--screenshot", folder / "f.png", "--describe", folder / "f"]
+    assert jobs.run([VIEWER, trace, *flags], env={"DISPLAY": display.name}, timeout=600).returncode == 0
+    return Frame((folder / "f").read_text())
+
+
+def tour_all_views(viewer, frames, aligned, stacks):
+    """Starts in the window as it has opened."""
+
+    def point_at(thing):
+        viewer.display.xdotool("mousemove", *thing.centre)
+
+    def click(thing):
+        point_at(thing)
+        viewer.display.xdotool("click", 1)
+
+    def keys(*names):
+        return lambda: viewer.keys(*names)
+
+    def open_loops():
+        viewer.keys("1")
+        frames.settle()
+        click(aligned.all("loop")[0])
+        viewer.keys("Left", "Left", "l", "l", "l", *EVERY_ZOOM)
+
+    def scroll(*names):
+        viewer.keys(*names, *"aadd", "Next", "Next", "Right")
+        point_at(aligned.all("lane")[0])
+        viewer.wheel(-10)
+        point_at(plot)
+
+    def play():
+        viewer.keys("5", "Left", "Right", "Right", "space")
+        time.sleep(2)
+        viewer.keys("space", "Left", "Left")
+
+    def climb_stacks():
+        viewer.keys("6")
+        viewer.wheel(-9)
+        viewer.display.xdotool("click", 1)
+        click(stacks.all("button", "All frames")[0])
+        point_at(plot)
+        viewer.wheel(-30)
+
+    (plot,) = aligned.all("area", "plot")
+    worst_ms = max(cpu_ms for _, cpu_ms, _ in frames.all()[1:])
+    report("frames while it opens", f"worst {worst_ms:.2f} ms", f"{FRAME_MS} ms", worst_ms < FRAME_MS)
+    for name, action in [
+        ("Aligned, opening and folding loops", open_loops),
+        ("Aligned, loops open, every zoom", keys("l", *EVERY_ZOOM)),
+        ("Aligned, a lane per rank, zoom and scroll", lambda: scroll("u", *EVERY_ZOOM)),
+        ("Timeline, a lane per rank, zoom and scroll", lambda: scroll("2", *EVERY_ZOOM)),
+        ("Statistics, every page", lambda: (viewer.keys(*"44444"), viewer.wheel(-10))),
+        ("Playback, stepping and playing", play),
+        ("Hang", lambda: (viewer.keys("3"), viewer.wheel(-10))),
+        ("Stacks, scrolling, with every branch", climb_stacks),
+    ]:
+        report_frames(name, frames, action)
+
+    def jump_between_parts():
+        for names in [("1", "Home"), ("greater",), ("2", "greater"), ("5", "greater"), ("4", "less"), ("1", "End")]:
+            viewer.keys(*names)
+            frames.settle()
+        for jump in [lambda: click(aligned.all("area", "parts")[0]), keys("g", *"12345", "Return"), keys("n")]:
+            jump()
+            frames.settle()
+
+    if aligned.all("area", "parts"):
+        report_frames(f"Jumps among {aligned.state['parts']} parts", frames, jump_between_parts)
+
+
+def measure_window(display, folder, trace):
     empty_s, first_s = first_frame_seconds(display, folder), first_frame_seconds(display, folder, trace)
     report("first frame", f"{first_s:.2f} s, an empty window's {empty_s:.2f} s", "1 s more", first_s < empty_s + 1)
+    aligned, stacks = (first_frame_of(display, folder, trace, tab) for tab in ("aligned", "stacks"))
     with opened(display, folder, trace) as (viewer, frames, _):
-        for keys in [[], ["Home"], ["greater", "f"], ["greater", "2"], ["End", "4"]]:
-            if keys:
-                viewer.keys(*keys)
-            frames.settle()
-        report_frames("Aligned, loops and parts", frames, lambda: viewer.keys("1", "l", "f", "l", "less", "Left", "6"))
-        megabytes = peak_megabytes(frames.pid)
-        report("peak memory, after visiting several parts", f"{megabytes:.0f} MB", f"{MOST_MB} MB", megabytes < MOST_MB)
-    trace.unlink()
-
-
-def measure(display, folder, ranks, collectives, has_targets):
-    print(f"{ranks:,} ranks by {collectives:,} collectives, in a window of {WIDTH}x{HEIGHT}")
-    trace = folder / f"{ranks}.db"
-    assert jobs.run([GENERATOR, trace, ranks, collectives, "killed"], timeout=600).returncode == 0
-    assert jobs.lockstep("check", trace).returncode == 1
-    with opened(display, folder, trace) as (viewer, frames, first_s):
-        figure = f"{first_s:.2f} s, {cpu_seconds(frames.pid):.2f} s of CPU"
-        report("first frame with the trace", figure, has_targets and "2 s", first_s < 2)
+        report("CPU until the first frame", f"{cpu_seconds(frames.pid):.2f} s")
         frames.settle()
-        worst_ms = max(cpu_ms for _, cpu_ms, _ in frames.all()[1:])
-        report("frames while it opens", f"worst {worst_ms:.2f} ms", f"{FRAME_MS} ms", worst_ms < FRAME_MS)
-        display.xdotool("mousemove", WIDTH // 2, 200)
-
-        # Each press of w zooms in by 1.6, from the whole run down to single calls.
-        sweep = ["f", *["w"] * 20]
-        for name, keys in [
-            ("Aligned, with loops folded", [*sweep, "Left", "Left", "Left", "l"]),
-            ("Aligned, folded, every zoom", ["l", *sweep]),
-            ("Aligned, a lane per rank, every zoom", ["u", *sweep, "Next", "Right"]),
-            ("Timeline, a lane per rank, every zoom", ["2", *sweep]),
-            ("Hang, Statistics and Playback", ["3", "4", "4", "4", "4", "5", "Home", "Right", "End", "Left"]),
-        ]:
-            report_frames(name, frames, lambda keys=keys: viewer.keys(*keys))
-
-        viewer.keys("6")
-        report_frames("Stacks, scrolling and choosing", frames, lambda: (viewer.wheel(-9), display.xdotool("click", 1)))
-        # That is the button for all frames.
-        display.xdotool("mousemove", WIDTH - 50, 122, "click", 1, "mousemove", WIDTH // 2, 200)
-        report_frames("Stacks, with every branch", frames, lambda: viewer.wheel(-30))
-
+        tour_all_views(viewer, frames, aligned, stacks)
         idle = len(frames.cpu_ms_of(lambda: time.sleep(2)))
         report("frames in 2 s of idling", str(idle), "0", idle == 0)
         megabytes = peak_megabytes(frames.pid)
         report("peak memory, with software OpenGL", f"{megabytes:.0f} MB", f"{MOST_MB} MB", megabytes < MOST_MB)
-    trace.unlink()
+
+
+def measure_long_run(display, folder, pattern, ranks, calls):
+    # The usual size cap would drop some of the longest run's calls.
+    options = [ranks, calls // ranks, f"pattern={pattern}", "stall=5", "max_size=100G"]
+    with checked_trace(folder, f"{pattern}-{calls}", SPOOL_GENERATOR, *options) as (trace, held):
+        assert held > calls - 4 * ranks
+        print(f"{held:,} calls of {ranks:,} ranks, pattern {pattern}, ending in a hang")
+        measure_window(display, folder, trace)
+
+
+def measure_wide_run(display, folder, ranks, collectives):
+    with checked_trace(folder, f"{ranks}x{collectives}", GENERATOR, ranks, collectives, "killed") as (trace, _):
+        print(f"{ranks:,} ranks by {collectives:,} collectives, killed at {ranks // 4:,} places")
+        measure_window(display, folder, trace)
 
 
 def measure_data(display, folder, rows):
-    print(f"A matrix of {rows:,} by 50 on each of 3 ranks, in a window of {WIDTH}x{HEIGHT}")
+    print(f"A matrix of {rows:,} by 50 on each of 3 ranks")
     mpi = jobs.MPIS[0]
     faulty, clean = folder / "nan.db", folder / "clean.db"
     for trace in (faulty, clean):
@@ -171,9 +235,15 @@ if not VIEWER.exists():
     print("built without the viewer")
     sys.exit()
 with tempfile.TemporaryDirectory() as scratch, virtual_display(scratch, WIDTH, HEIGHT) as screen:
-    measure(screen, Path(scratch), 1024, 10_000, has_targets=True)
-    measure(screen, Path(scratch), 16_384, 500, has_targets=False)
-    measure_data(screen, Path(scratch), 200_000)
-    for pattern in ("solver", "nonblocking", "varying"):
-        for calls in (3_000_000, 30_000_000):
-            measure_long_run(screen, Path(scratch), pattern, calls)
+    print(f"In a window of {WIDTH}x{HEIGHT}. A frame's time is the CPU time of the thread that builds it.")
+    if "wide" in WANTED:
+        measure_wide_run(screen, Path(scratch), 1024, 10_000)
+        measure_wide_run(screen, Path(scratch), 16_384, 500)
+        measure_long_run(screen, Path(scratch), "solver", 16_384, 16_384 * 100)
+    if "data" in WANTED:
+        measure_data(screen, Path(scratch), 200_000)
+    if "long" in WANTED:
+        for name, total in [("solver", 3_000_000), ("nonblocking", 30_000_000), ("varying", 3_000_000)]:
+            measure_long_run(screen, Path(scratch), name, 8, total)
+    if "longest" in WANTED:
+        measure_long_run(screen, Path(scratch), "solver", 16, 300_000_000)
