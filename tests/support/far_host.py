@@ -77,7 +77,7 @@ class FarHost:
             f'HostKeyAlias cluster\nUserKnownHostsFile "{folder}/known_hosts"\nIdentityFile "{folder}/key"\n'
             "IdentitiesOnly yes\nIdentityAgent none\nKexAlgorithms curve25519-sha256\n"
             # What users set up for their interactive logins.
-            f'RequestTTY force\nRemoteCommand false\nLocalForward "{folder}/forwarded" "{folder}/nothing"\n'
+            "RequestTTY force\nRemoteCommand false\nLocalForward ./forwarded ./nothing\n"
         )
         if os.geteuid() == 0:
             # Root's sshd insists on this empty folder, which its service would have made.

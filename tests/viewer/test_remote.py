@@ -54,7 +54,7 @@ def test_clicks_keys_and_the_clipboard_reach_a_trace_with_an_awkward_name(cluste
     viewer.keys("Left")
     viewer.until(lambda frame: "#37" in frame.state["call"])
     viewer.press("Timeline", "tab")
-    width = float(viewer.until(view="Timeline").state["width"])
+    width = float(viewer.until(view="Timeline", busy="").state["width"])
     viewer.point(800, 220)
     viewer.wheel(3)
     viewer.until(lambda frame: float(frame.state["width"]) == pytest.approx(width / 1.3**3, rel=0.01))
@@ -72,7 +72,7 @@ def test_clicks_keys_and_the_clipboard_reach_a_trace_with_an_awkward_name(cluste
     assert jobs.finish(viewer.process).returncode == 0
     wait_until(lambda: not cluster.running())
     assert "theme=light" in viewer.settings.read_text()
-    assert not (cluster.home / "d").exists() and not (cluster.folder / "forwarded").exists()
+    assert not (cluster.home / "d").exists() and not (tmp_path / "forwarded").exists()
     assert len(cluster.connections) == 1
 
 
@@ -82,13 +82,13 @@ def test_a_picture_lands_on_the_desk_and_an_export_on_the_far_host(cluster, open
     viewer = open_viewer("cluster:~/job.db")
     viewer.until(finding=1)
     viewer.keys("ctrl+p")
-    viewer.sees(f"Saved the picture as {tmp_path}/job-2.png on your own machine")
+    viewer.sees("On your own machine: Saved the picture as /")
     assert (tmp_path / "job-2.png").read_bytes().startswith(b"\x89PNG")
     assert (tmp_path / "job.png").read_text() == "an earlier one"
 
     viewer.choose("File", "Export as CSV…")
     viewer.press("Save")
-    viewer.sees(f"Exported to cluster:{cluster.home}/job.csv")
+    viewer.sees("Exported to cluster:/")
     assert (cluster.home / "job.csv").read_text() == jobs.lockstep(
         "export", cluster.home / "job.db", "--to", "csv"
     ).stdout

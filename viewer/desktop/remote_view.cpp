@@ -129,7 +129,7 @@ private:
         if (!linked_since_) return;
         Link& link = ssh_->link();
         if (dropped) link.send(Remark{"This window opens only the files of " + options_.host});
-        if (!window_.news.empty()) link.send(Remark{std::exchange(window_.news, {}) + " on your own machine"});
+        if (!window_.news.empty()) link.send(Remark{"On your own machine: " + std::exchange(window_.news, {})});
         if (const Surface now = window_.surface(); now != std::exchange(surface_, now)) link.send(now);
     }
 
