@@ -1,8 +1,10 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <csignal>
 #include <nlohmann/json.hpp>
 
+#include "analysis/call_fields.hpp"
 #include "analysis/stack_tree.hpp"
 #include "model/snapshot.hpp"
 
@@ -59,6 +61,34 @@ main.c:5 in main
    => computing (3 samples)
 )");
     EXPECT_NE(text(true).find("poll+0x2 in libnet.so"), std::string::npos);
+}
+
+TEST_F(Tree, SortsWaitingRanksByTheirCallsAndNotByWhereTheySpin) {
+    const StackId path = stack_at(20, "KSPSolve");
+    const SiteId line = trace.stacks[path][2];
+    const auto add_waiting = [&](const std::string& call, const char* caught_in, Activity activity, int signal) {
+        add_rank(stack_at(20, caught_in), activity);
+        trace.processes.back().ending = {EndKind::killed, signal};
+        analysis.waits.back() = {.fate = Fate::killed,
+                                 .blocked = true,
+                                 .site = line,
+                                 .stack = path,
+                                 .text = call + at_path(trace, line, path)};
+    };
+    add_waiting("in Allreduce #7 on row", "KSPSolve", Activity::computing, SIGTERM);
+    add_waiting("in Waitall", "sched_yield", Activity::computing, SIGTERM);
+    add_waiting("in Allreduce #7 on row", "sched_yield", Activity::unknown, 0);
+    add_waiting("in Allreduce #7 on row", "sched_yield", Activity::computing, SIGTERM);
+    EXPECT_EQ(text(), R"(ranks 0-3
+main.c:5 in main
+solver.c:20 in solve
+KSPSolve
++- rank 1
+|  => in Waitall; killed by SIGTERM (3 samples; node, pid 101)
+`- ranks 0,2-3
+   => in Allreduce #7 on row; killed (3 samples)
+)");
+    EXPECT_NE(text(true).find("sched_yield"), std::string::npos);
 }
 
 TEST_F(Tree, ShowsNoSamplesThatACallHasOutdated) {

@@ -19,13 +19,15 @@ struct StackGroup {
     const ThreadStack* thread = nullptr;
     const Failure* failure = nullptr;
     int32_t samples = 0;  // the fewest that any of the threads has
+    std::string call;     // "in Barrier #3 on row" or "in Waitall", where they wait; the state then begins with it
 };
 
 // How a frame reads in a tree. Frames that read the same count as one.
 [[nodiscard]] std::string frame_label(const Site& frame, bool all);
 
 // Failures come first, the earliest before the others, and then the smallest groups. Without `all`, it leaves out the
-// libraries' inner frames, and other threads that are not in the user's code.
+// libraries' inner frames, and other threads that are not in the user's code; and a rank that waits in a recorded call
+// has that call's path, wherever its sample caught it spinning.
 [[nodiscard]] std::vector<StackGroup> group_stacks(const Trace& trace, const Analysis& analysis, bool all);
 
 }  // namespace lockstep
