@@ -8,6 +8,7 @@
 #include "model/error.hpp"
 #include "viewer/generated_run.hpp"
 #include "viewer/state/axis.hpp"
+#include "viewer/state/call_text.hpp"
 #include "viewer/state/columns.hpp"
 #include "viewer/state/comparison.hpp"
 #include "viewer/state/lanes.hpp"
@@ -74,6 +75,13 @@ TEST(Comparison, MarksOnlyTheDimensionThatDiffers) {
     EXPECT_EQ(differing_words("float32[77, 1]", "float32[100, 1]"), (std::vector<TextRange>{{8, 10}}));
     EXPECT_EQ(differing_words("int8[4, 5, 6]", "int8[4, 30]"), (std::vector<TextRange>{{8, 12}}));
     EXPECT_TRUE(differing_words("sum", "sum").empty());
+}
+
+TEST(Capitalised, SparesCommandsAndNames) {
+    EXPECT_EQ(capitalised("in-place mismatch"), "In-place mismatch");
+    EXPECT_EQ(capitalised("cancelled."), "Cancelled.");
+    for (const char* text : {"lockstep stats shows it", "job.db is no trace", "all_reduce is", ""})
+        EXPECT_EQ(capitalised(text), text);
 }
 
 TEST(Lanes, AlikeRanksFoldAndTheSuspectIsPinnedOnTop) {

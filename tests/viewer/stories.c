@@ -1,5 +1,6 @@
 /* Small jobs for the viewer's tests: stories STORY [GATE]. They need four ranks. */
 #include <mpi.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -45,6 +46,18 @@ static void outsiders(void) {
     MPI_Bcast(input, 1, MPI_FLOAT, 0, even);
 }
 
+static void wrong_type(void) {
+    for (int index = 0; index < 6; ++index) input[index] = (float)(10 + index);
+    if (rank == 0) MPI_Send(input, 6, MPI_FLOAT, 1, 0, MPI_COMM_WORLD);
+    if (rank == 1) MPI_Recv(output, 8, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+/* This one needs eight ranks, of which the last goes on. */
+static void ring(void) {
+    if (rank == 7) return;
+    MPI_Recv(input, 1, MPI_FLOAT, (rank + 1) % 7, 100 + rank, MPI_COMM_WORLD, MPI_STATUS_IGNORE); /* the ring */
+}
+
 /* More calls than the viewer loads at each refresh, and quickly, since no rank waits for another. */
 /* Three pages at least, however they are cut: the viewer shows a finding's page together with the one before. */
 static void marathon(void) {
@@ -68,6 +81,11 @@ int main(int argc, char** argv) {
     if (strcmp(story, "slips") == 0) slips();
     if (strcmp(story, "outsiders") == 0) outsiders();
     if (strcmp(story, "uneven_exchange") == 0) uneven_exchange();
+    if (strcmp(story, "wrong_type") == 0) wrong_type();
+    if (strcmp(story, "ring") == 0) ring();
+    if (strcmp(story, "early_exit") == 0 && rank == 2) exit(3); /* the early exit */
+    if (strcmp(story, "bad_pointer") == 0)
+        MPI_Allreduce(rank == 2 ? (void*)16 : input, output, 100, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
     if (strstr(story, "marathon") != NULL) marathon();
     if (strstr(story, "absent") != NULL && rank == 1) sleep(600);
     if (strcmp(story, "crash") == 0 && rank == 2) *(volatile int*)0 = 1; /* the crash */

@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+from nccl.gpus import STAND_IN
 from support import jobs
 from support.window import GENERATOR
 
 STORIES = Path(__file__).with_name("stories.c")
 CRASH, BARRIER, SLEEP = (jobs.line_of(STORIES, mark) for mark in ("the crash", "the last barrier", "sleep(600)"))
+EXIT, RING = (jobs.line_of(STORIES, mark) for mark in ("the early exit", "the ring"))
 FETCH, CALLER = (jobs.line_of(STORIES.with_name("solver.c"), mark) for mark in ("the fetch", "the caller"))
 
 
@@ -18,7 +20,7 @@ def words_in(frame, area):
 def test_a_crash_opens_on_its_stack_and_its_source(open_viewer, recorded):
     viewer = open_viewer(recorded("crash"))
     frame = viewer.until(lambda frame: frame.all("line", CRASH), view="Stacks", rank=2, finding=1)
-    assert frame.says(f"Rank 2 at {CRASH} in main") and frame.says("The job failed")
+    assert words_in(frame, frame.all("banner")[0]) == f"The job failed Rank 2 at {CRASH} in main crashed with SIGSEGV"
     assert frame.texts("place") == ["crashed with SIGSEGV"]
     assert frame.texts("branch")[0] == "rank 2"
     assert frame.texts("stack frame")[0] == f"{CRASH} in main"
@@ -29,8 +31,53 @@ def test_a_crash_opens_on_its_stack_and_its_source(open_viewer, recorded):
 
 def test_a_job_that_failed_without_a_finding_opens_on_the_rank_that_did(open_viewer, recorded):
     frame = open_viewer(recorded("bad_status")).until(lambda frame: frame.all("place"), rank=2, call="")
-    assert frame.says("The job failed") and frame.says("Rank 2: exited with status 1")
+    banner = words_in(frame, frame.all("banner")[0])
+    assert banner.startswith("The job failed") and "Rank 2" in banner and ": exited with status 1" in banner
     assert not frame.says("No faults") and not frame.all("banner", "clear")
+
+
+def test_a_rank_that_leaves_before_its_first_collective_is_shown_at_its_exit(open_viewer, recorded):
+    viewer = open_viewer(recorded("early_exit"))
+    frame = viewer.until(lambda frame: frame.all("line", EXIT), rank=2, finding=1)
+    assert frame.texts("place") == ["exited with status 3"]
+    viewer.press("Show the call that it missed")
+    viewer.until(lambda frame: frame.all("line", BARRIER))
+    viewer.press(f"{EXIT} in main", "text")
+    viewer.until(lambda frame: frame.all("line", EXIT), rank=2)
+
+
+def test_a_deadlock_of_seven_ranks_is_in_view_whole_and_has_one_line(open_viewer, trace):
+    mpi = jobs.MPIS[0]
+    job = jobs.start([jobs.LOCKSTEP, "run", "-o", trace, "--", *mpi.command(8, mpi.compile(STORIES), "ring")])
+    try:
+        viewer = open_viewer("--wait", trace, "--tab", "hang")
+        viewer.until(lambda frame: len(frame.all("cycle")) == 7 and frame.says("waits for ranks 0-6"), finding=1)
+    finally:
+        jobs.kill(job)
+        jobs.finish(job)
+    frame = viewer.until(lambda frame: frame.all("line") and not frame.all("banner", "standstill"), running="no")
+    for rank in range(7):
+        (card,) = frame.all("crowd", f"rank {rank}:")
+        assert f"from rank {(rank + 1) % 7} with tag {100 + rank} at {RING}" in words_in(frame, card)
+    assert frame.texts("arrow") == ["7 > 0"] and len(frame.all("line", RING)) == 1
+    assert frame.says(f"Ranks 0-6 at {RING}")
+    viewer.keys("6")
+    viewer.until(lambda frame: frame.says("8 ranks at 2 places") and "in Recv" in frame.texts("text"))
+
+
+def test_ranks_whose_gpus_hang_in_one_call_are_linked_and_their_hosts_stacks_have_source(open_viewer, trace):
+    job = STAND_IN.job("linked", "count", (8, 8))
+    STAND_IN.run(trace, job, "--hang-after", 2, "--on-hang", "kill")
+    viewer = open_viewer(trace, "--tab", "hang")
+    frame = viewer.until(lambda frame: frame.all("meeting"))
+    assert sorted(words_in(frame, card).split("on the GPU, with ")[1].split()[0] for card in frame.all("crowd")) == [
+        "float32[1000]",
+        "float32[777]",
+    ]
+    viewer.keys("6")
+    host = viewer.until(lambda frame: frame.all("leaf", "on the GPU")).all("stack frame", "in synchronise")[0]
+    viewer.click(host)
+    viewer.until(lambda frame: host.text in frame.texts("frame") and frame.says("Its GPU is in Allreduce"))
 
 
 def test_a_job_that_is_killed_at_work_is_shown_where_it_ended(open_viewer, live_job, trace):
@@ -87,19 +134,24 @@ def test_stacks_are_taken_afresh_and_a_standing_job_opens_on_the_rank_that_stall
     viewer.keys("ctrl+q")
     assert jobs.finish(viewer.process).returncode == 0
 
-    frame = open_viewer(trace).until(lambda frame: frame.all("line", SLEEP), view="Hang", rank=1)
-    assert frame.all("place", "sleeping") and frame.says("The others wait for rank 1.")
+    viewer = open_viewer(trace)
+    frame = viewer.until(lambda frame: frame.all("line", SLEEP) and frame.all("place", "sleeping"), view="Hang", rank=1)
+    assert frame.says("The others wait for rank 1.")
     assert not frame.says("No faults")
 
 
 def test_of_many_branches_the_tree_draws_a_few_until_asked_for_all(open_viewer, trace):
     assert jobs.run([GENERATOR, trace, 1100, 10, "killed"]).returncode == 0
     viewer = open_viewer(trace, "--tab", "stacks")
-    frame = viewer.until(lambda frame: frame.all("column"), view="Stacks", busy="")
+    frame = viewer.until(lambda frame: frame.all("column") and frame.all("leaf"), view="Stacks", busy="")
     assert frame.says("1,100 ranks at 275 places") and frame.texts("column") == ["ranks 0-1,3-1099", "rank 2"]
-    viewer.point(*frame.all("root")[0].centre)
+    viewer.point(*frame.all("leaf")[0].centre)
     viewer.wheel(-40)
     viewer.until(lambda frame: frame.all("more branches", "at 255 other places"))
     viewer.press("All frames")
-    frame = viewer.until(lambda frame: frame.all("root") and not frame.all("more frames"))
+    frame = viewer.until(lambda frame: frame.all("leaf") and not frame.all("more branches"))
     assert 0 < len(frame.all("stack frame")) < 20
+
+    viewer.keys("3")
+    frame = viewer.until(lambda frame: len(frame.all("crowd")) == 8)
+    assert frame.all("crowd", "825 ranks: 0-1,3,5-7,9-11,13-15, …")

@@ -1,5 +1,6 @@
 """The Inspector's source: its room, its colours and the trail above it."""
 
+import shutil
 from pathlib import Path
 
 from support import jobs
@@ -42,3 +43,17 @@ def test_a_long_line_is_shown_whole_and_in_colour_and_the_trail_leads_to_its_cal
     viewer.until(lambda frame: "MPI_Finalize" in frame.texts("called"))
     viewer.keys("1")
     viewer.until(lambda frame: frame.all("lane"))
+
+
+def test_a_trace_that_is_copied_away_from_its_sources_still_shows_the_lines_of_its_finding(open_viewer, tmp_path):
+    cluster = tmp_path / "cluster"
+    cluster.mkdir()
+    source = Path(shutil.copy(SOURCE.with_name("stories.c"), cluster / "moved.c"))
+    crash = jobs.line_of(source, "the crash")
+    mpi = jobs.MPIS[0]
+    jobs.output_of(mpi.cc, "-g", source, "-o", cluster / "moved", *mpi.options)
+    mpi.record(cluster / "job.db", 4, cluster / "moved", "crash")
+    shutil.copy(cluster / "job.db", tmp_path)
+    shutil.rmtree(cluster)
+    frame = open_viewer("job.db").until(lambda frame: frame.all("line", crash))
+    assert "*(volatile int*)0 = 1" in frame.all("line")[0].text and frame.says("The trace keeps only these lines")

@@ -38,6 +38,12 @@ def test_runs_whose_data_differs_meet_at_the_first_element_that_does(open_viewer
     assert viewer.sees("Cannot compare the runs").says("nowhere.db")
 
 
+def test_runs_that_make_different_calls_are_told_by_their_paths(open_viewer, recorded):
+    viewer = open_viewer(recorded("slips"), "--compare", recorded("outsiders"))
+    (sentence,) = viewer.until(lambda frame: frame.all("differing")).all("text", "slips.db is at stories.c:")
+    assert "; outsiders.db is at stories.c:" in sentence.text
+
+
 def test_the_argument_that_differs_is_marked_and_runs_of_one_name_are_told_apart(open_viewer, generated, tmp_path):
     (tmp_path / "long %s ##").mkdir()
     (tmp_path / "short").mkdir()

@@ -3,6 +3,7 @@
 #include "viewer/panels/panels.hpp"
 #include "viewer/state/cause.hpp"
 #include "viewer/state/hang_graph.hpp"
+#include "viewer/state/rank_place.hpp"
 
 namespace lockstep::viewer {
 namespace {
@@ -22,8 +23,7 @@ Rect draw_strip(Rect area, Colour colour, Icon icon, float icon_size) {
 // The ranks that matter most, and where they are. A click goes there.
 void draw_first_card(Session& session, const Rect& row) {
     const HangCard& card = session.run().hang->cards.front();
-    const std::string text =
-        capitalised(card.ranks()) + ": " + card.doing + (card.where.empty() ? "" : " " + card.where);
+    const std::string text = capitalised(card.ranks()) + (card.line.empty() ? "" : " " + card.line) + ": " + card.doing;
     const Touch mouse = touch("first card", row);
     paint_text(row, text, palette().text);
     if (mouse.hovered) tooltip(text + "\nClick to go there.");
@@ -69,6 +69,17 @@ void draw_all_clear(const Run& run, bool standstill, Rect area) {
                palette().dim);
 }
 
+// The title of a failure would only repeat the rank and the line.
+std::string what_happened(const Run& run, const Finding& finding) {
+    const ProcessId process =
+        finding.suspects.empty() ? no_id : run.process_of(finding.world, finding.suspects.front());
+    if (finding.kind != Kind::rank_failed || process >= run.verdict.trace.processes.size()) return finding.title;
+    const RankPlace place{run, process};
+    const bool is_known = place.sign() == RankPlace::Sign::failure ||
+                          (place.sign() == RankPlace::Sign::sample && ended_by_itself(run.standing(process).fate));
+    return is_known ? place.doing() : finding.title;
+}
+
 }  // namespace
 
 float banner_height(const Session& session) {
@@ -94,14 +105,15 @@ void draw_banner(App& app, Rect area) {
     const Touch mouse = touch("verdict", row);
     if (mouse.clicked) session.select_finding(finding->id);
     if (mouse.hovered) tooltip(capitalised(finding->title) + "\n" + finding->message + "\nClick to go there.");
-    std::string culprit = capitalised(culprit_text(run, finding->id));
+    std::string culprit = capitalised(run.cause->culprits.at(finding->id));
     if (culprit.empty()) return paint_next(row, capitalised(finding->title), palette().text, Font::title);
-    const float room = std::max(row.width() * 0.55F, row.width() - text_width(finding->title) - px(16));
+    const std::string what = what_happened(run, *finding);
+    const float room = std::max(row.width() * 0.55F, row.width() - text_width(what) - px(16));
     // The library's entry gives way before the user's line does.
     if (text_width(culprit, Font::title) > room && culprit.ends_with(')'))
         culprit.resize(std::min(culprit.rfind(" ("), culprit.size()));
     row.cut_left(paint_text(Rect{row}.cut_left(room), culprit, palette().text, Font::title) + px(14));
-    paint_next(row, finding->title, palette().text);
+    paint_next(row, what, palette().text);
 }
 
 }  // namespace lockstep::viewer

@@ -1,20 +1,30 @@
+#include "analysis/message_fields.hpp"
+#include "analysis/stack_groups.hpp"
 #include "model/text.hpp"
 #include "viewer/panels/panels.hpp"
+#include "viewer/state/cause.hpp"
 #include "viewer/ui/commands.hpp"
 
 namespace lockstep::viewer {
 namespace {
 
 // "Shape mismatch"
-std::string kind_text(Kind kind) {
-    std::string text{kind_name(kind)};
+std::string kind_text(const Finding& finding) {
+    if (finding.kind == Kind::non_finite) return "NaN or infinity";
+    if (finding.kind == Kind::died_in_call && finding.suspects.empty()) return "Job ended";
+    std::string text{kind_name(finding.kind)};
     std::ranges::replace(text, '_', ' ');
     return capitalised(text);
 }
 
 void draw_entry(Session& session, const Finding& finding) {
     const bool selected = session.selection().finding == finding.id;
-    ListRow row = list_row(finding.id, px(38), selected);
+    const std::map<int32_t, std::string>& culprits = session.run().cause->culprits;
+    const auto culprit = culprits.find(finding.id);
+    const std::vector<std::string> lines =
+        wrap_text(culprit == culprits.end() || culprit->second.empty() ? finding.title : culprit->second,
+                  ImGui::GetContentRegionAvail().x - px(24), Font::small);
+    ListRow row = list_row(finding.id, px(22) + px(16) * static_cast<float>(lines.size()), selected);
     if (!row.visible) return;
     describe::drawn("finding", kind_name(finding.kind), row.rect);
     const Colour colour = finding.follows != 0 ? palette().faint : colour_of(finding.severity);
@@ -24,29 +34,40 @@ void draw_entry(Session& session, const Finding& finding) {
     std::string aside = finding.seq != no_seq ? "#" + std::to_string(finding.seq) : "";
     if (finding.repeats > 0) aside += "  ×" + grouped(finding.repeats + 1);
     paint_text(first.cut_right(text_width(aside, Font::small)), aside, palette().dim, Font::small);
-    paint_text(first, std::to_string(finding.id) + ". " + kind_text(finding.kind), palette().text, Font::bold);
-    const std::string culprit = culprit_text(session.run(), finding.id);
-    paint_text(row.rect, culprit.empty() ? finding.title : culprit, palette().dim, Font::small);
+    paint_text(first, std::to_string(finding.id) + ". " + kind_text(finding), palette().text, Font::bold);
+    for (const std::string& line : lines) paint_text(row.rect.cut_top(px(16)), line, palette().dim, Font::small);
     if (row.hovered && !selected) tooltip(capitalised(finding.title) + "\n" + finding.message);
     if (row.clicked) session.select_finding(finding.id);
 }
 
-void write_stacks(const Run& run, int32_t finding_id) {
-    for (const RankGroup& group : run.finding_in_verdict(finding_id)->groups) {
+// A click on a frame shows its source.
+void draw_stacks_of(Session& session, const Finding& finding) {
+    const Run& run = session.run();
+    for (const RankGroup& group : finding.groups) {
         if (group.stack.empty()) continue;
-        write(capitalised(ranks_text(group.ranks) + " " + group.remark) + ":", palette().text);
+        write(
+            capitalised(ranks_text(group.ranks)) + (group.remark.starts_with("no ") ? ": " : " ") + group.remark + ":",
+            palette().text);
+        const ProcessId process = run.process_of(finding.world, group.ranks.front());
+        ImGui::Indent(px(14));
         for (const SiteId frame : group.stack) {
             const Site& site = run.verdict.trace.sites[frame];
-            write("    " + site.description(), site.role == FrameRole::own ? palette().text : palette().dim);
+            write(frame_label(site, false), site.role == FrameRole::own ? palette().accent : palette().dim);
+            if (process == no_id || !ImGui::IsItemHovered()) continue;
+            ImGui::SetMouseCursor(ImGuiMouseCursor_Hand);
+            if (ImGui::IsMouseClicked(ImGuiMouseButton_Left)) session.select_place(process, {.frame = site});
         }
+        ImGui::Unindent(px(14));
     }
 }
 
 void draw_story(App& app, const Finding& finding) {
+    Session& session = app.document()->session;
+    const Finding& judged = *session.run().finding_in_verdict(finding.id);
     ImGui::Dummy({0, px(1)});
     write(capitalised(finding.title), palette().text, Font::bold);
     write(finding.message, palette().text);
-    write_stacks(app.document()->session.run(), finding.id);
+    draw_stacks_of(session, judged);
     for (const std::string& note : finding.notes) write(note, palette().dim);
     if (finding.follows != 0)
         write("This follows from finding " + std::to_string(finding.follows) + ".", palette().dim);
@@ -56,11 +77,13 @@ void draw_story(App& app, const Finding& finding) {
     }
     Rect row = next_row(px(28));
     const ImVec2 below = ImGui::GetCursorScreenPos();
-    if (finding.call && finding.kind != Kind::stalled_rank && button_left(row, "Replay it")) {
+    const bool has_calls = (finding.call || names_message(judged)) && finding.kind != Kind::stalled_rank;
+    if (has_calls && Replayer::allows(session, ReplayScope::finding) && button_left(row, "Replay it")) {
         app.document()->replayer.wanted_scope = ReplayScope::finding;
         start_replay(app, false);
     }
     if (button_left(row, "Copy as text")) copy_finding(app);
+    if (!has_calls && !finding.suspects.empty() && button_left(row, "Copy debug command")) copy_debug_command(app);
     ImGui::SetCursorScreenPos(below);
     ImGui::Separator();
     ImGui::Dummy({0, 0});

@@ -13,6 +13,7 @@ constexpr float card_padding = 10;
 struct Line {
     std::string text;
     Colour colour = 0;
+    std::string aside;  // dim, after the text
 };
 
 std::string state_of(const HangCard& card) {
@@ -27,14 +28,19 @@ bool fits_one_line(const HangCard& card, float width) {
     return text_width(card.ranks(), Font::bold) + text_width(state_of(card), Font::small) + px(12) <= width;
 }
 
-// All below the first, which has the ranks.
-std::vector<Line> lines_of(const HangCard& card, float width) {
+// All below the first, which has the ranks. Many cards have room only for the last line of their paths.
+std::vector<Line> lines_of(const HangCard& card, float width, bool brief) {
     std::vector<Line> lines;
     const auto add = [&](const std::string& text, Colour colour) {
         for (std::string& line : wrap_text(text, width, Font::body)) lines.push_back({std::move(line), colour});
     };
     add(card.doing, palette().text);
-    add(card.where, palette().dim);
+    if (brief && !lines.empty() && text_width(lines.back().text + " " + card.line) <= width) {
+        lines.back().aside = card.line;
+    } else {
+        add(brief ? card.line : card.where, palette().dim);
+    }
+    if (!card.awaited.empty()) add("waits for " + card.awaited, palette().dim);
     if (!fits_one_line(card, width)) add(state_of(card), palette().dim);
     return lines;
 }
@@ -52,6 +58,26 @@ ImVec2 place_of(size_t card, size_t cards) {
         {{1, 0}, {1, 0.5F}, {1, 1}, {0.5F, 1}, {0, 1}, {0, 0.5F}, {0, 0}, {0.5F, 0}},
     };
     return places[cards - 1][card];
+}
+
+// Cards without arrows stand in reading order.
+ImVec2 place_in_rows(size_t card, size_t rows) {
+    const size_t row = card / 3;
+    return {static_cast<float>(card % 3) / 2, static_cast<float>(row) / static_cast<float>(rows - 1)};
+}
+
+// The least height that leaves this gap between cards that stand above each other.
+float height_needed(const std::vector<ImVec2>& places, const std::vector<float>& heights, float gap) {
+    float needed = std::ranges::max(heights);
+    for (size_t upper = 0; upper < places.size(); ++upper) {
+        for (size_t lower = 0; lower < places.size(); ++lower) {
+            const float apart = places[lower].y - places[upper].y;
+            if (places[lower].x != places[upper].x || apart <= 0) continue;
+            const float between = heights[upper] * (1 - places[upper].y) + gap + heights[lower] * places[lower].y;
+            needed = std::max(needed, between / apart);
+        }
+    }
+    return needed;
 }
 
 // Where a line from the card's centre to the target leaves the card.
@@ -72,6 +98,22 @@ void paint_arrow_head(ImVec2 from, ImVec2 tip, Colour colour) {
                                                   colour);
 }
 
+void paint_label(std::string_view label, ImVec2 middle, float room, Colour colour) {
+    const float width = text_width(label, Font::small) + px(10);
+    if (room < width + px(40)) return;
+    const Rect box = Rect::at({middle.x - width / 2, middle.y - px(9)}, {width, px(18)});
+    fill(box, palette().canvas);
+    paint_text(box, label, colour, Font::small, Align::centre);
+}
+
+void paint_meeting(const Rect& one, const Rect& other) {
+    const ImVec2 start = edge_towards(one, other.centre());
+    const ImVec2 end = edge_towards(other, one.centre());
+    ImGui::GetWindowDrawList()->AddLine(start, end, palette().dim, px(2));
+    paint_label("same call", {(start.x + end.x) / 2, (start.y + end.y) / 2},
+                std::hypot(end.x - start.x, end.y - start.y), palette().dim);
+}
+
 void paint_arrow(const Rect& from, const Rect& to, ImVec2 via, Colour colour, float thickness, bool labelled) {
     const ImVec2 start = edge_towards(from, via);
     const ImVec2 tip = edge_towards(to, via);
@@ -80,17 +122,17 @@ void paint_arrow(const Rect& from, const Rect& to, ImVec2 via, Colour colour, fl
     const ImVec2 end{tip.x + (via.x - tip.x) * short_by, tip.y + (via.y - tip.y) * short_by};
     ImGui::GetWindowDrawList()->AddBezierQuadratic(start, via, end, colour, thickness);
     paint_arrow_head(via, tip, colour);
-    constexpr std::string_view label = "waits for";
-    const float width = text_width(label, Font::small) + px(10);
-    if (!labelled || std::hypot(tip.x - start.x, tip.y - start.y) < width + px(40)) return;
-    const ImVec2 middle{(start.x + tip.x) / 4 + via.x / 2, (start.y + tip.y) / 4 + via.y / 2};
-    const Rect box = Rect::at({middle.x - width / 2, middle.y - px(9)}, {width, px(18)});
-    fill(box, palette().canvas);
-    paint_text(box, label, colour, Font::small, Align::centre);
+    if (!labelled) return;
+    paint_label("waits for", {(start.x + tip.x) / 4 + via.x / 2, (start.y + tip.y) / 4 + via.y / 2},
+                std::hypot(tip.x - start.x, tip.y - start.y), colour);
 }
 
 void paint_waits(const HangGraph& graph, const std::vector<Rect>& cards, const Rect& area) {
     for (size_t from = 0; from < cards.size(); ++from) {
+        if (const std::optional<size_t> other = graph.cards[from].meets) {
+            paint_meeting(cards[from], cards[*other]);
+            describe::drawn("meeting", graph.cards[from].ranges + " = " + graph.cards[*other].ranges, area);
+        }
         for (const size_t to : graph.cards[from].waits_for) {
             if (to == from) continue;
             const ImVec2 one = cards[from].centre();
@@ -107,7 +149,7 @@ void paint_waits(const HangGraph& graph, const std::vector<Rect>& cards, const R
             const std::optional<Severity> guilt = graph.cards[from].guilt;
             const Colour colour = !cycle                           ? palette().dim
                                   : guilt && graph.cards[to].guilt ? colour_of(*guilt)
-                                                                   : palette().waiting;
+                                                                   : waiting_ink();
             paint_arrow(cards[from], cards[to], via, colour, px(cycle ? 3 : 2), cards.size() <= 4);
             describe::drawn(cycle ? "cycle" : "arrow", graph.cards[from].ranges + " > " + graph.cards[to].ranges, area);
         }
@@ -117,7 +159,7 @@ void paint_waits(const HangGraph& graph, const std::vector<Rect>& cards, const R
 void draw_card(Session& session, size_t index, const std::vector<Line>& lines, const Rect& rect) {
     const HangGraph& graph = *session.run().hang;
     const HangCard& card = graph.cards[index];
-    const Colour colour = card.guilt ? colour_of(*card.guilt) : card.blocked ? palette().waiting : palette().faint;
+    const Colour colour = card.guilt ? colour_of(*card.guilt) : card.blocked ? waiting_ink() : palette().faint;
     const Touch mouse = touch("crowd " + std::to_string(index), rect);
     describe::drawn("crowd", card.ranks() + ": " + card.role, rect);
     fill(rect, mix(mouse.hovered ? palette().raised : palette().panel, colour, card.guilt ? 0.14F : 0), px(6));
@@ -130,8 +172,13 @@ void draw_card(Session& session, size_t index, const std::vector<Line>& lines, c
     const Rect first = content.cut_top(px(line_height + 2));
     if (fits_one_line(card, first.width())) paint_text(first, state_of(card), colour, Font::small, Align::right);
     paint_text(first, card.ranks(), card.guilt ? colour : palette().text, Font::bold);
-    for (const Line& line : lines) paint_text(content.cut_top(px(line_height)), line.text, line.colour);
-    if (mouse.hovered) tooltip(capitalised(card.ranks()) + "\n" + session.run().whereabouts(card.process));
+    for (const Line& line : lines) {
+        Rect row = content.cut_top(px(line_height));
+        paint_next(row, line.text, line.colour, Font::body, 3);
+        paint_text(row, line.aside, palette().dim);
+    }
+    if (mouse.hovered)
+        tooltip((card.size == 1 ? "Rank " : "Ranks ") + card.ranges + "\n" + session.run().whereabouts(card.process));
     if (mouse.clicked) session.select_standing(card.process);
 }
 
@@ -145,11 +192,17 @@ void draw_cards(Session& session, const Rect& room) {
     std::vector<std::vector<Line>> lines;
     std::vector<float> heights;
     for (const HangCard& card : graph.cards) {
-        lines.push_back(lines_of(card, width - 2 * px(card_padding)));
+        lines.push_back(lines_of(card, width - 2 * px(card_padding), count > 4));
         heights.push_back(px(line_height) * static_cast<float>(lines.back().size() + 1) + px(14));
     }
-    const float rows = count <= 2 ? 1 : count <= 6 ? 2 : 3;
-    const float needed = rows * std::ranges::max(heights) + (rows - 1) * px(36);
+    const bool in_rows = count > 4 && std::ranges::all_of(graph.cards, [](const HangCard& card) {
+                             return card.waits_for.empty() && !card.meets;
+                         });
+    const size_t rows = count <= 2 ? 1 : count <= 6 ? 2 : 3;
+    std::vector<ImVec2> places(count);
+    for (size_t index = 0; index < count; ++index)
+        places[index] = in_rows ? place_in_rows(index, rows) : place_of(index, count);
+    const float needed = height_needed(places, heights, px(in_rows ? 8 : rows == 3 ? 22 : 36));
     const float spare = room.height() - 2 * ImGui::GetStyle().WindowPadding.y;
     const float height = std::max(needed, std::min(spare, px(count > 6 ? 420 : 320)));
 
@@ -158,7 +211,7 @@ void draw_cards(Session& session, const Rect& room) {
     const Rect area = Rect::at({std::round(room.centre().x - full_width / 2), top}, {full_width, height});
     std::vector<Rect> cards;
     for (size_t index = 0; index < count; ++index) {
-        const ImVec2 place = place_of(index, count);
+        const ImVec2 place = places[index];
         cards.push_back(Rect::at({std::round(area.left + place.x * (area.width() - width)),
                                   std::round(area.top + place.y * (area.height() - heights[index]))},
                                  {width, heights[index]}));

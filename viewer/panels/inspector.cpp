@@ -10,32 +10,35 @@ constexpr float row_height = 21;
 // Only a library's error message is ever that long.
 constexpr size_t most_wrapped_lines = 24;
 
-// Long values go on over further lines, broken after a space where there is one.
-std::vector<TextRange> wrap(std::string_view text, size_t letters_per_line) {
+// Sentences and paths would take twice the room in the font of arguments.
+Font font_of(const Comparison::Line& line) {
+    return line.name == "site" || line.name == "outcome" || line.name == "remark" ? Font::body : Font::mono;
+}
+
+// `text` is printable already, so its lines are parts of it.
+std::vector<TextRange> wrap(const std::string& text, float width, Font font) {
     std::vector<TextRange> lines;
-    for (size_t first = 0; first < text.size() && lines.size() < most_wrapped_lines; first = lines.back().end) {
-        size_t end = std::min(text.size(), first + letters_per_line);
-        const size_t space = text.rfind(' ', end);
-        if (end < text.size() && space != std::string_view::npos && space > first) end = space + 1;
-        while (end < text.size() && (static_cast<unsigned char>(text[end]) & 0xc0) == 0x80) ++end;
-        lines.push_back({first, lines.size() + 1 == most_wrapped_lines ? text.size() : end});
+    for (const std::string& line : wrap_text(text, width, font)) {
+        const size_t first = text.find(line, lines.empty() ? 0 : lines.back().end);
+        if (first == std::string::npos) break;
+        lines.push_back({first, lines.size() + 1 == most_wrapped_lines ? text.size() : first + line.size()});
+        if (lines.size() == most_wrapped_lines) break;
     }
     return lines;
 }
 
-void paint_value(Rect cell, const Comparison::Value& value, const std::vector<TextRange>& lines, Colour mark) {
+void paint_value(Rect cell, const Comparison::Value& value, const std::vector<TextRange>& lines, Font font,
+                 Colour mark) {
     const std::string_view text = value.text;
     for (const TextRange& line : lines) {
         const Rect row = cell.cut_top(px(row_height - 3));
         const auto x_of = [&](size_t at) {
-            return row.left + text_width(text.substr(line.first, at - line.first), Font::mono);
+            return row.left + text_width(text.substr(line.first, at - line.first), font);
         };
         const auto marked = [&](const TextRange& range) {
             return TextRange{std::max(range.first, line.first), std::min(range.end, line.end)};
         };
-        std::string_view shown = text.substr(line.first, line.end - line.first);
-        if (shown.ends_with(' ')) shown.remove_suffix(1);
-        paint_text(row, shown, palette().text, Font::mono);
+        paint_text(row, text.substr(line.first, line.end - line.first), palette().text, font);
         for (const TextRange& difference : value.differences) {
             const TextRange part = marked(difference);
             if (part.first >= part.end) continue;
@@ -46,7 +49,7 @@ void paint_value(Rect cell, const Comparison::Value& value, const std::vector<Te
             }
             const std::string_view words = text.substr(part.first, part.end - part.first);
             fill(box.inset(-px(1), 0), mark, px(3));
-            paint_text(box, words, palette().on_strong, Font::mono);
+            paint_text(box, words, palette().on_strong, font);
             describe::drawn("difference", words, box);
         }
     }
@@ -91,13 +94,17 @@ void draw_comparison(Session& session, const Comparison& comparison, const Rect&
     const Colour fault = colour_of(finding != nullptr ? finding->severity : Severity::error);
     draw_heads(session, comparison, take_row(px(24)), column_width, fault);
 
-    const auto letters = static_cast<size_t>((column_width - px(12)) / (text_width("0123456789", Font::mono) / 10));
     for (const Comparison::Line& line : comparison.lines) {
+        const Font font = font_of(line);
+        // A long value that all share stands once, across the columns.
+        const bool spans = line.is_alike() && text_width(line.values.front().text, font) > column_width - px(12);
+        const std::span values = std::span{line.values}.first(spans ? 1 : line.values.size());
+        const float cell_width = spans ? std::max(column_width, std::min(room, column_width * columns)) : column_width;
         std::vector<std::vector<TextRange>> wrapped;
         size_t most_lines = 1;
         bool differs = false;
-        for (const Comparison::Value& value : line.values) {
-            most_lines = std::max(most_lines, wrapped.emplace_back(wrap(value.text, letters)).size());
+        for (const Comparison::Value& value : values) {
+            most_lines = std::max(most_lines, wrapped.emplace_back(wrap(value.text, cell_width - px(12), font)).size());
             differs |= !value.differences.empty();
         }
         Rect row = take_row(px(row_height - 3) * static_cast<float>(most_lines) + px(4));
@@ -106,8 +113,8 @@ void draw_comparison(Session& session, const Comparison& comparison, const Rect&
         row = row.inset(0, px(2));
         paint_text(row.cut_left(px(name_width)).cut_top(px(row_height - 3)), line.name,
                    at_fault ? fault : palette().dim, at_fault ? Font::bold : Font::body);
-        for (size_t column = 0; column < line.values.size(); ++column) {
-            paint_value(row.cut_left(column_width).inset(px(6), 0), line.values[column], wrapped[column],
+        for (size_t column = 0; column < values.size(); ++column) {
+            paint_value(row.cut_left(cell_width).inset(px(6), 0), values[column], wrapped[column], font,
                         at_fault && comparison.columns[column].suspect ? fault : 0);
         }
     }
@@ -165,11 +172,8 @@ void draw_inspector(App& app, Rect area) {
                                                : "This finding is about no single call",
                             "Click a call to compare its arguments across the ranks.");
     }
-    if (document.session.selection().call || !comparison.sources.empty()) {
-        const Rect pages = cut_inspector_pages(app, area, width_needed(comparison));
-        comparison.sources.empty() ? draw_inspector_pages(app, pages)
-                                   : draw_source_lines(document, comparison.sources, pages);
-    }
+    if (document.session.selection().call || comparison.of_messages)
+        draw_inspector_pages(app, cut_inspector_pages(app, area, width_needed(comparison)));
     if (!area.empty()) draw_comparison(document.session, comparison, area);
 }
 

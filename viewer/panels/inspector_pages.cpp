@@ -21,6 +21,7 @@ InspectorPage shown_page(const Document& document) {
 
 void draw_source_page(Document& document, Rect caption, Rect area) {
     Inspection& inspection = document.inspection;
+    if (inspection.comparison().of_messages) return draw_source_lines(document, inspection.comparison().sources, area);
     std::vector<const Site*> frames;
     for (const SiteId frame : inspection.stack()) frames.push_back(&document.session.run().trace.sites[frame]);
     if (frames.size() > 1) {
@@ -42,13 +43,8 @@ void draw_stack(Document& document, const Rect& area) {
     const Region region{"stack", area};
     for (size_t frame = 0; frame < inspection.stack().size(); ++frame) {
         const Site& site = trace.sites[inspection.stack()[frame]];
-        ListRow row = list_row(static_cast<int>(frame), px(18), frame == inspection.frame);
-        const bool by_name = site.role != FrameRole::own && !site.function.empty();
-        const std::string library = site.module.substr(site.module.rfind('/') + 1);
-        paint_next(row.rect, by_name ? site.function : site.location(),
-                   site.role == FrameRole::own ? palette().text : palette().dim, Font::mono, 12);
-        if (by_name || !site.file.empty()) paint_text(row.rect, by_name ? library : site.function, palette().dim);
-        if (row.hovered) tooltip(site.description() + "\n" + (site.file.empty() ? site.module : site.file));
+        const ListRow row = list_row(static_cast<int>(frame), px(18), frame == inspection.frame);
+        paint_frame_row(site, row);
         if (!row.clicked) continue;
         inspection.frame = frame;
         inspection.scroll_source = true;
@@ -103,14 +99,22 @@ void draw_matrix(const Matrix& matrix, const Rect& area) {
     }
 }
 
-void draw_values(App& app, Rect controls, Rect area) {
-    const Session& session = app.document()->session;
-    CallValues& values = *app.document()->values;
-    values.update(session);
+void draw_sides(const Session& session, CallValues& values, Rect& controls) {
     for (const auto& [side, name] : {std::pair{DataRole::input, "Input"}, {DataRole::result, "Result"}}) {
         const bool recorded = data_key(session.run().trace, session.selection().call, side) != 0;
         if (button_left(controls, name, side == values.side() ? Look::chosen : recorded ? Look::quiet : Look::disabled))
             values.chosen_side = side;
+    }
+}
+
+void draw_values(App& app, Rect controls, Rect area) {
+    const Session& session = app.document()->session;
+    CallValues& values = *app.document()->values;
+    if (const Comparison& comparison = app.document()->inspection.comparison(); comparison.of_messages) {
+        values.update(session, comparison.with_data);
+    } else {
+        values.update(session);
+        draw_sides(session, values, controls);
     }
     if (values.reading()) return paint_notice(area, "Reading…", "");
     if (!values.error().empty()) return paint_notice(area, "Cannot read the data", capitalised(values.error()));
@@ -199,6 +203,9 @@ void draw_inspector_pages(App& app, Rect area) {
     Document& document = *app.document();
     const Inspection& inspection = document.inspection;
     const InspectorPage shown = shown_page(document);
+
+    if (inspection.comparison().of_messages && !inspection.offers(InspectorPage::values))
+        return draw_source_page(document, {}, area);
 
     // The buttons keep to the right, where they stay put as the pages change their width.
     Rect bar = area.cut_top(px(30)).inset(px(6), 0);

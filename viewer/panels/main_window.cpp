@@ -53,9 +53,10 @@ void draw_menus(App& app, Rect bar, bool close_menus) {
     if ((app.comparing() || app.can_go_back()) && button_right(bar, back, Look::chosen)) app.close();
     if (!app.loaded()) return;
     const Session& session = app.document()->session;
+    const int64_t messages = session.run().message_count;
     const std::string size =
         quantity(session.run().rank_count, "rank") + " · " + quantity(session.run().call_count, "call") +
-        (session.run().message_count > 0 ? " · " + grouped(session.run().message_count) + " sends and receives" : "");
+        (messages == 0 ? "" : " · " + grouped(messages) + (messages == 1 ? " send or receive" : " sends and receives"));
     bar.cut_right(px(8));
     paint_text(bar.cut_right(text_width(size) + px(12)), size, palette().dim, Font::body, Align::right);
     paint_text(bar, session.title(), palette().text, Font::bold, Align::right);

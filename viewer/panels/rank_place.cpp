@@ -15,13 +15,6 @@ constexpr size_t longest_failure_text = 4000;
 
 using Frames = std::vector<const Site*>;
 
-// A library's frames go by their function in a merged tree, whatever line each rank is at.
-Frames::const_iterator find_frame(const Frames& frames, const Site& wanted) {
-    const auto exact = std::ranges::find_if(frames, [&](const Site* frame) { return *frame == wanted; });
-    if (exact != frames.end() || wanted.function.empty()) return exact;
-    return std::ranges::find(frames, wanted.function, &Site::function);
-}
-
 std::string circumstances(const Run& run, ProcessId id, const RankPlace& place) {
     const Process& process = run.verdict.trace.processes[id];
     const Standing& standing = run.standing(id);
@@ -45,13 +38,7 @@ void draw_frames(Session& session, const Frames& frames, const Site* chosen) {
         ListRow row = list_row(static_cast<int>(index), px(16), &site == chosen);
         if (!row.visible) continue;
         describe::drawn("frame", site.description(), row.rect);
-        const bool by_name = site.role != FrameRole::own && !site.function.empty();
-        paint_next(row.rect, by_name ? site.function : site.location(),
-                   site.role == FrameRole::own ? palette().text : palette().dim, Font::mono, 12);
-        if (by_name || !site.file.empty())
-            paint_text(row.rect, by_name ? site.module.substr(site.module.rfind('/') + 1) : site.function,
-                       palette().dim);
-        if (row.hovered) tooltip(site.description() + "\n" + (site.file.empty() ? site.module : site.file));
+        paint_frame_row(site, row);
         if (row.clicked) session.select_frame(site);
     }
     ImGui::PopStyleVar();
@@ -64,8 +51,7 @@ void write_what_else_is_known(const Run& run, ProcessId id, const RankPlace& pla
         if (place.sign() != RankPlace::Sign::failure) write("It then " + failure_text(*failure), palette().dim);
         if (const size_t rest = text.find('\n'); rest != std::string::npos) write(text.substr(rest + 1), palette().dim);
     }
-    if (place.sign() == RankPlace::Sign::failure || place.sign() == RankPlace::Sign::sample)
-        write("That is " + run.standing(id).text + ".", palette().faint);
+    write(place.nearest_call(), palette().dim);
 }
 
 void draw_story(Session& session, const RankPlace& place, const Frames& frames, const Site* chosen, Colour colour,
@@ -100,23 +86,24 @@ void draw_rank_place(App& app, Rect area) {
     const RankPlace place{run, process, choice.thread};
 
     Frames frames = place.frames(session.all_frames);
-    if (choice.frame && find_frame(frames, *choice.frame) == frames.end()) frames = place.frames(true);
-    auto chosen = choice.frame ? find_frame(frames, *choice.frame) : frames.cend();
-    if (chosen == frames.end()) chosen = std::ranges::find(frames, FrameRole::own, &Site::role);
-    if (chosen == frames.end()) chosen = frames.begin();
+    if (choice.frame && find_frame(frames, *choice.frame) == nullptr) frames = place.frames(true);
+    const Site* chosen = choice.frame ? find_frame(frames, *choice.frame) : nullptr;
+    if (chosen == nullptr && !frames.empty()) {
+        const auto own = std::ranges::find(frames, FrameRole::own, &Site::role);
+        chosen = own != frames.end() ? *own : frames.front();
+    }
 
     const Finding* const guilt = run.finding(run.cause->guilt[process]);
     const Colour colour = guilt != nullptr ? colour_of(guilt->severity) : palette().accent;
-    if (!frames.empty()) {
+    if (chosen != nullptr) {
         Rect source = area.cut_right(area.width() * 0.55F);
         fill(source.cut_left(px(1)), palette().border);
-        paint_text(source.cut_top(px(24)).inset(px(8), 0), (*chosen)->description(), palette().dim, Font::small);
+        paint_text(source.cut_top(px(24)).inset(px(8), 0), chosen->description(), palette().dim, Font::small);
         // A running rank moves on.
         const bool follows_rank = run.running && !choice.frame && !source.contains(ImGui::GetMousePos());
-        draw_source(document, **chosen, source, colour, document.inspection.begin_scroll() || follows_rank);
+        draw_source(document, *chosen, source, colour, document.inspection.begin_scroll() || follows_rank);
     }
-    draw_story(session, place, frames, frames.empty() ? nullptr : *chosen, guilt != nullptr ? colour : palette().text,
-               area);
+    draw_story(session, place, frames, chosen, guilt != nullptr ? colour : palette().text, area);
 }
 
 }  // namespace lockstep::viewer

@@ -10,9 +10,10 @@ constexpr float line_height = 18;
 }  // namespace
 
 void draw_source_lines(Document& document, std::span<const SourceLine> sources, Rect area) {
+    if (sources.empty()) return paint_notice(area, "No source lines are known", "");
     const Finding* const finding = document.session.selected_finding();
     const Colour fault = finding != nullptr ? colour_of(finding->severity) : palette().accent;
-    const auto fitting = static_cast<size_t>(std::max(1.0F, area.height() / px(caption_height + line_height)));
+    const auto fitting = static_cast<size_t>(std::max(1.0F, area.height() / px(caption_height + 2 * line_height)));
     sources = sources.first(std::min(sources.size(), fitting));
     const float height = std::floor(area.height() / static_cast<float>(sources.size()));
     for (const SourceLine& source : sources) {

@@ -80,7 +80,8 @@ private:
         size_t indent = 0;  // in letters
     };
 
-    // A line breaks after a space or an opening bracket where it can, and goes on a little deeper than it began.
+    // A line breaks after a space, a comma or an opening bracket where it can, and goes on a little deeper than it
+    // began.
     [[nodiscard]] std::vector<Stretch> wrap(std::string_view line) const {
         const size_t own_indent = std::min(line.find_first_not_of(' '), line.size());
         std::vector<Stretch> stretches;
@@ -89,7 +90,7 @@ private:
             size_t end = first;
             for (size_t room = letters_ - indent; end < line.size() && (room > 0 || !begins_letter(line[end])); ++end)
                 room -= begins_letter(line[end]) ? 1 : 0;
-            const size_t gap = end < line.size() ? line.find_last_of(" (", end - 1) : std::string_view::npos;
+            const size_t gap = end < line.size() ? line.find_last_of(" (,;", end - 1) : std::string_view::npos;
             if (gap != std::string_view::npos && gap > std::max(own_indent, (first + end) / 2)) end = gap + 1;
             stretches.push_back({{first, end}, indent});
         }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "viewer/panels/panels.hpp"
+#include "viewer/state/rank_place.hpp"
 
 namespace lockstep::viewer {
 namespace {
@@ -43,14 +44,15 @@ void paint_frame(const StackRow& row, Rect rect) {
         paint_text(rect, site.module.substr(site.module.rfind('/') + 1), palette().faint, Font::small);
 }
 
-// A rank that waits in MPI usually spins, so the call tells more than the sample does.
 void paint_leaf(const StackRow& row, const StackTree::Leaf& leaf, Rect rect, const Finding* guilt) {
     const Colour colour = guilt != nullptr    ? colour_of(guilt->severity)
                           : leaf.call.empty() ? palette().accent
-                                              : palette().waiting;
+                                              : waiting_ink();
     paint_icon(rect.cut_left(px(14)).centre(), Icon::closed, colour, 9);
     paint_next(rect, leaf.call.empty() ? row.text : leaf.call, colour, Font::bold, 12);
-    if (!leaf.call.empty()) paint_text(rect, row.text, palette().faint, Font::small);
+    const size_t rest = row.text.find_first_not_of("; ", row.group->call.size());
+    if (!leaf.call.empty() && rest != std::string::npos)
+        paint_text(rect, std::string_view{row.text}.substr(rest), palette().dim, Font::small);
 }
 
 bool is_selected(const Session& session, const StackTree& tree, const StackRow& row) {
@@ -89,8 +91,9 @@ void draw_row(Session& session, const StackTree& tree, size_t index, const Rect&
     } else {
         PlaceChoice choice{.thread = leaf.thread};
         if (row.frame != nullptr) choice.frame = *row.frame;
-        // The path of a rank's call lacks the frames inside it, which only its sample has.
-        if (row.frame != nullptr && row.frame->role == FrameRole::inner && row.group->thread != nullptr)
+        // Only the sample has the frames inside a call, and those of a host that waits for its GPU.
+        if (row.frame != nullptr && row.group->thread != nullptr &&
+            find_frame(RankPlace{session.run(), leaf.process, leaf.thread}.frames(true), *row.frame) == nullptr)
             choice.thread = leaf.thread.value_or(0);
         session.select_place(leaf.process, choice);
     }
@@ -113,13 +116,14 @@ void draw_heading(Session& session, const StackTree& tree, Rect row) {
                palette().dim);
 }
 
-// Shows the selected rank's leaf, and as much above it as there is room for. A mere call leaves the odd ranks in view.
+// Shows the selected rank's leaf, and as much above it as there is room for. For a mere call, the oddest ranks' leaf.
 void scroll_to_selection(const Session& session, const StackTree& tree, float room) {
     const ProcessId process = session.selection().process;
     const StackGroup* const group = process != no_id ? tree.leading_group[process] : nullptr;
     const StackTree::Leaf* const leaf = group != nullptr ? &tree.leaves[group - tree.groups.data()] : nullptr;
-    const size_t row = leaf != nullptr && (leaf->guilt != 0 || session.selection().place) ? leaf->row : 0;
-    ImGui::SetScrollY(std::max(0.0F, px(row_height) * static_cast<float>(row + 2) - room));
+    const bool matters = leaf != nullptr && (leaf->guilt != 0 || session.selection().place);
+    const float beyond = px(row_height) * static_cast<float>((matters ? leaf->row : tree.first_leaf) + 2) - room;
+    ImGui::SetScrollY(beyond <= 0 ? 0 : beyond + (matters ? 0 : std::floor(room / 2)));
 }
 
 }  // namespace

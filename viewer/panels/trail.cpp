@@ -1,4 +1,4 @@
-// A call's path as a row of links.
+// A call's path, as a row of links or as the rows of a list.
 #include "viewer/panels/source_text.hpp"
 
 namespace lockstep::viewer {
@@ -43,6 +43,15 @@ std::vector<Crumb> fitting(const std::vector<Crumb>& all, size_t chosen, float r
 }
 
 }  // namespace
+
+void paint_frame_row(const Site& site, ListRow row) {
+    const bool by_name = site.role != FrameRole::own && !site.function.empty();
+    paint_next(row.rect, by_name ? site.function : site.location(),
+               site.role == FrameRole::own ? palette().text : palette().dim, Font::mono, 12);
+    if (by_name || !site.file.empty())
+        paint_text(row.rect, by_name ? site.module.substr(site.module.rfind('/') + 1) : site.function, palette().dim);
+    if (row.hovered) tooltip(site.description() + "\n" + (site.file.empty() ? site.module : site.file));
+}
 
 std::optional<size_t> draw_trail(std::span<const Site* const> frames, size_t chosen, Rect row) {
     std::vector<Crumb> all;

@@ -10,23 +10,28 @@ namespace {
 
 constexpr float heads_height = 28;
 constexpr float row_height = 22;
-constexpr size_t most_remarks = 5;
+constexpr size_t most_remarks = 6;
 
 void paint_verdict(const Contrast& contrast, Rect& area) {
     const Colour colour = contrast.same ? palette().good : palette().warning;
-    const size_t remarks = std::min(most_remarks, contrast.differences.size() + contrast.notes.size());
-    Rect strip = area.cut_top(px(42) + (remarks > 0 ? px(4 + 20 * static_cast<float>(remarks)) : 0));
+    std::vector<std::pair<std::string, Colour>> remarks;
+    for (const std::vector<std::string>* const texts : {&contrast.differences, &contrast.notes}) {
+        for (const std::string& text : *texts) {
+            for (std::string& line : wrap_text(text, area.width() - px(54)))
+                remarks.emplace_back(std::move(line), texts == &contrast.notes ? palette().dim : palette().text);
+        }
+    }
+    if (remarks.size() > most_remarks) {
+        remarks.resize(most_remarks);
+        remarks.back() = {"lockstep diff tells the rest.", palette().dim};
+    }
+    Rect strip = area.cut_top(px(42) + (remarks.empty() ? 0 : px(4) + px(20) * static_cast<float>(remarks.size())));
     describe::drawn("banner", contrast.same ? "same" : "different", strip);
     fill(strip, mix(palette().panel, colour, 0.16F));
     fill(strip.cut_left(px(4)), colour);
     paint_icon(strip.cut_left(px(38)).cut_top(px(42)).centre(), contrast.same ? Icon::good : Icon::warning, colour, 20);
     paint_text(strip.cut_top(px(42)), contrast.headline, palette().text, Font::title);
-    strip.cut_bottom(px(4));
-    for (const std::vector<std::string>* const lines : {&contrast.differences, &contrast.notes}) {
-        for (size_t line = 0; line < lines->size() && !strip.empty(); ++line)
-            paint_text(strip.cut_top(px(20)), (*lines)[line],
-                       lines == &contrast.notes ? palette().dim : palette().text);
-    }
+    for (const auto& [line, ink] : remarks) paint_text(strip.cut_top(px(20)), line, ink);
 }
 
 std::array<Rect, 2> halves_of(Rect area) {
@@ -57,16 +62,21 @@ void paint_call(const Contrast& contrast, size_t index, size_t side, Rect row) {
     row = row.inset(px(10), 0);
     if (!call) return void(paint_text(row, differs ? "No further call" : "", palette().warning, Font::bold));
     describe::drawn("call", call->title, row);
-    paint_text(row.cut_left(std::max(px(52), text_width(call->number, Font::small) + px(8))), call->number,
+    if (!call->comm.empty())
+        paint_text(row.cut_left(px(96)), keep_tail(call->comm, px(90), Font::small), palette().dim, Font::small);
+    paint_text(row.cut_left(std::max(px(44), text_width(call->number, Font::small) + px(8))), call->number,
                palette().dim, Font::small);
     const bool marked = differs && other;
     paint_against(row, call->operation, marked ? &other->operation : nullptr, differs ? Font::bold : Font::body,
                   px(90));
-    paint_against(row, call->arguments, marked ? &other->arguments : nullptr, Font::mono, px(130));
-    for (const std::string& where : {call->path, call->site ? call->site->location() : ""}) {
-        if (text_width(where, Font::small) <= row.width())
-            return void(paint_text(row, where, palette().dim, Font::small, Align::right));
+    // The path gives way to the arguments, and they to the line.
+    const float room = row.width() - text_width(call->arguments, Font::mono) - px(14);
+    std::string where = call->site ? call->site->location() : "";
+    for (const std::string& longer : {call->entry_at_line, call->path}) {
+        if (text_width(longer, Font::small) <= room) where = longer;
     }
+    paint_text(row.cut_right(text_width(where, Font::small)), where, palette().dim, Font::small);
+    paint_against(row, call->arguments, marked ? &other->arguments : nullptr, Font::mono, 0);
 }
 
 void draw_calls(Contrast& contrast, Rect area) {

@@ -85,7 +85,13 @@ std::string culprit_text(const Run& run, int32_t finding_id) {
         return process != no_id && run.standing(process).site != no_id;
     };
     if (finding.kind == Kind::deadlock && has_site(finding.suspects.front())) {
-        // The ranks of a deadlock wait at different lines, so each is named with its own.
+        const auto line_of = [&](int32_t rank) {
+            return at_site(trace, run.standing(run.process_of(finding.world, rank)).site);
+        };
+        const std::string line = line_of(finding.suspects.front());
+        if (std::ranges::all_of(finding.suspects, [&](int32_t rank) { return line_of(rank) == line; }))
+            return who + line;
+        // Ranks that wait at different lines are each named with their own.
         std::string sites;
         for (const int32_t rank : std::span{finding.suspects}.first(std::min<size_t>(finding.suspects.size(), 2))) {
             const ProcessId process = run.process_of(finding.world, rank);
@@ -126,7 +132,11 @@ std::string quantity(int64_t number, std::string_view noun) {
 }
 
 std::string capitalised(std::string text) {
-    if (!text.empty()) text[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(text[0])));
+    // Commands, files and functions keep their spelling.
+    const std::string_view word = std::string_view{text}.substr(0, text.find(' '));
+    const bool is_name =
+        word == "lockstep" || word.substr(0, word.size() - 1).find_first_of("._/(") != std::string_view::npos;
+    if (!text.empty() && !is_name) text[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(text[0])));
     return text;
 }
 

@@ -4,6 +4,8 @@
 #include <set>
 #include <utility>
 
+#include "model/hash.hpp"
+
 namespace lockstep::viewer {
 namespace {
 
@@ -41,6 +43,21 @@ std::vector<CallRef> calls_with_data(const Run& run, const Selection& selection,
     return calls;
 }
 
+std::vector<NamedArray> arrays_of(const std::vector<Posted>& messages, const DataReader& read_data) {
+    std::vector<NamedArray> arrays;
+    for (const Posted& message : messages) {
+        std::optional<std::vector<std::byte>> packed = read_data(message.data_key);
+        if (!packed) continue;
+        Buffer room = message.origin->buffer;
+        room.count = message.count;
+        const RecordedArray recorded{ArrayLayout{room}.fitted_to(std::ssize(*packed)), std::move(*packed)};
+        if (recorded.layout.elements() == 0) continue;
+        arrays.emplace_back("rank " + std::to_string(message.origin->rank) + (message.sends() ? " sent" : " got"),
+                            recorded);
+    }
+    return arrays;
+}
+
 }  // namespace
 
 uint64_t data_key(const Trace& trace, CallRef call, DataRole side) {
@@ -57,37 +74,55 @@ void CallValues::update(const Session& session) {
     DataRole side = chosen_side.value_or(about_result ? DataRole::result : DataRole::input);
     if (data_key(trace, call, side) == 0) side = side == DataRole::input ? DataRole::result : DataRole::input;
     wanted_ = {key_of(trace, call), side, data_key(trace, call, side)};
+    if (!is_due()) return;
+    start([run = session.status().snapshot.run, selection = session.selection(), side,
+           read_data = session.data_reader()](Read& read, const std::atomic<bool>& cancelled) {
+        const std::vector<CallRef> calls = calls_with_data(*run, selection, side);
+        read.ranks_with_data = calls.size();
+        std::vector<NamedArray> arrays;
+        size_t bytes = 0;
+        for (const CallRef each : std::span{calls}.first(std::min(calls.size(), most_ranks))) {
+            if (cancelled || (arrays.size() >= 2 && bytes >= enough_bytes)) break;
+            const std::optional<RecordedArray> recorded = recorded_array(run->trace, each, side, read_data);
+            if (!recorded || recorded->layout.elements() == 0) continue;
+            arrays.emplace_back("rank " + std::to_string(run->trace.rank(each)), *recorded);
+            arrays.back().suspect = is_suspect(*run, selection, each);
+            bytes += recorded->packed.size();
+        }
+        if (!arrays.empty()) read.view.emplace(ValueGrid{std::move(arrays), cancelled});
+    });
+}
 
+void CallValues::update(const Session& session, const std::vector<Posted>& messages) {
+    wanted_ = {};
+    for (const Posted& message : messages)
+        wanted_.key = hash_of(wanted_.key, message.data_key, message.process, message.enter_ns);
+    if (!is_due()) return;
+    start([messages, read_data = session.data_reader()](Read& read, const std::atomic<bool>& cancelled) {
+        std::vector<NamedArray> arrays = arrays_of(messages, read_data);
+        read.ranks_with_data = arrays.size();
+        if (!arrays.empty()) read.view.emplace(ValueGrid{std::move(arrays), cancelled});
+    });
+}
+
+bool CallValues::is_due() {
     if (task_ && wanted_ != started_) task_->cancel();
     if (task_ && task_->done()) {
         error_ = task_->error();
         if (task_->cancelled()) started_ = {};
         task_.reset();
     }
-    if (!task_ && wanted_ != started_) start(session);
+    return !task_ && wanted_ != started_;
 }
 
-void CallValues::start(const Session& session) {
+void CallValues::start(Reading reading) {
     started_ = wanted_;
     std::shared_ptr<Read> earlier = std::exchange(read_, std::make_shared<Read>());
-    auto work = [earlier = std::move(earlier), read = read_, run = session.status().snapshot.run,
-                 selection = session.selection(), side = wanted_.side,
-                 read_data = session.data_reader()](Task::Control& control) mutable {
+    auto work = [earlier = std::move(earlier), read = read_,
+                 fill = std::move(reading)](Task::Control& control) mutable {
         // Freeing large arrays would hold up a frame.
         earlier.reset();
-        const std::vector<CallRef> calls = calls_with_data(*run, selection, side);
-        read->ranks_with_data = calls.size();
-        std::vector<NamedArray> arrays;
-        size_t bytes = 0;
-        for (const CallRef call : std::span{calls}.first(std::min(calls.size(), most_ranks))) {
-            if (control.cancelled || (arrays.size() >= 2 && bytes >= enough_bytes)) break;
-            const std::optional<RecordedArray> recorded = recorded_array(run->trace, call, side, read_data);
-            if (!recorded || recorded->layout.elements() == 0) continue;
-            arrays.emplace_back("rank " + std::to_string(run->trace.rank(call)), *recorded);
-            arrays.back().suspect = is_suspect(*run, selection, call);
-            bytes += recorded->packed.size();
-        }
-        if (!arrays.empty()) read->view.emplace(ValueGrid{std::move(arrays), control.cancelled});
+        fill(*read, control.cancelled);
     };
     task_ = std::make_unique<Task>(std::move(work), wake_);
 }

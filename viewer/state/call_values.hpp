@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,13 +14,15 @@ namespace lockstep::viewer {
 // 0 where that data was not recorded.
 [[nodiscard]] uint64_t data_key(const Trace& trace, CallRef call, DataRole side);
 
-// The recorded data of the selected call, beside that of other ranks in its collective. It is read in the background.
+// The recorded data of the selected call, beside that of other ranks in its collective, or of a message's ends. It is
+// read in the background.
 class CallValues {
 public:
     explicit CallValues(Wake wake) : wake_{std::move(wake)} {}
 
     // The selection must be a call with data.
     void update(const Session& session);
+    void update(const Session& session, const std::vector<Posted>& messages);
 
     [[nodiscard]] bool reading() const { return task_ != nullptr; }
     // Null while it is being read, and if there is none.
@@ -43,7 +46,12 @@ private:
         size_t ranks_with_data = 0;
     };
 
-    void start(const Session& session);
+    // Fills in a Read, unless it is cancelled.
+    using Reading = std::function<void(Read&, const std::atomic<bool>& cancelled)>;
+
+    // Returns whether the wanted data has to be read now.
+    [[nodiscard]] bool is_due();
+    void start(Reading reading);
 
     Wake wake_;
     Request wanted_;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "analysis/unwinding.hpp"
+#include "viewer/state/call_text.hpp"
 
 namespace lockstep::viewer {
 namespace {
@@ -47,6 +48,7 @@ Cause::Cause(const Run& run) : outcome{job_outcome(run.verdict.trace)}, guilt(ru
     halted = ended_ill || hangs || standstill_ns(analysis.waits) > 0;
 
     for (const Finding& each : analysis.findings) {
+        culprits[each.id] = culprit_text(run, each.id);
         if (!halted || !may_explain_a_halt(each) || (each.follows != 0 && finding != 0)) continue;
         if (finding == 0) finding = each.id;
         for (const int32_t rank : each.suspects) {

@@ -218,6 +218,14 @@ std::string outcome_of(const Run& run, const Group& group) {
         return who + "failed: " + gist_of(*errors.front());
     }
     const std::string ended = on_device ? "finished" : "returned";
+    const ProcessId first = group.entries.front().process;
+    if (returned == 0 && std::ranges::all_of(group.entries, [&](const Entry& entry) {
+            const Standing& standing = run.standing(entry.process);
+            return standing.fate == run.standing(first).fate && ended_by_itself(standing.fate) && !standing.queued &&
+                   run.shown_call(standing.call) == entry.call;
+        })) {
+        return ending_text(run.verdict.trace.processes[first].ending) + " in the call";
+    }
     if (returned == 0) return run.running ? "still in the call" : "never " + ended;
     return returned == calls ? ended : fmt::format("{} of {} {}", returned, calls, ended);
 }
@@ -245,16 +253,25 @@ void add_line(Comparison& comparison, const std::vector<Group>& groups, std::str
     for (size_t column = 0; column < groups.size(); ++column) {
         Comparison::Value& value = line.values[column];
         const size_t other = column == 0 && groups[0].suspect && groups.size() > 1 ? 1 : 0;
-        if (disputed || (is_argument && !line.values[other].text.empty())) {
+        // Beside no call at all, only that is the difference.
+        if (!line.values[other].text.empty() ? disputed || is_argument
+                                             : disputed && groups[other].entries.front().call) {
             value.differences = differing_words(value.text, line.values[other].text);
         }
         // A call can be at fault on its own, with no one to differ from.
-        const bool all_alike =
-            std::ranges::all_of(line.values, [&](const auto& each) { return each.text == value.text; });
-        if (disputed && all_alike && groups.size() == 1 && groups[0].suspect)
-            value.differences = {{0, value.text.size()}};
+        if (disputed && groups.size() == 1 && groups[0].suspect) value.differences = {{0, value.text.size()}};
     }
     comparison.lines.push_back(std::move(line));
+}
+
+// What tells the ranks apart must be in view without scrolling.
+void put_telling_lines_first(std::vector<Comparison::Line>& lines) {
+    std::ranges::stable_sort(lines, {}, [](const Comparison::Line& line) {
+        const auto is_marked = [](const Comparison::Value& value) { return !value.differences.empty(); };
+        if (line.name == "operation") return 0;
+        if (line.disputed && std::ranges::any_of(line.values, is_marked)) return 1;
+        return (line.name == "outcome" || line.name == "remark") && !line.is_alike() ? 2 : 3;
+    });
 }
 
 // As a deadlock does, if one rank made its last call long before the others.
@@ -266,6 +283,10 @@ bool reaches_into_other_parts(const Run& run, const Finding& finding) {
 }
 
 }  // namespace
+
+bool Comparison::Line::is_alike() const {
+    return std::ranges::all_of(values, [&](const Value& value) { return value.text == values.front().text; });
+}
 
 std::vector<TextRange> differing_words(std::string_view text, std::string_view reference) {
     if (text == reference || text.empty()) return {};
@@ -325,6 +346,7 @@ Comparison compare_selection(const Run& run, const Selection& selection) {
     add_line(comparison, groups, "outcome", false, false, [&](const Group& group) { return outcome_of(run, group); });
     add_line(comparison, groups, "remark", false, false,
              [](const Group& group) { return group.entries.front().remark; });
+    put_telling_lines_first(comparison.lines);
     return comparison;
 }
 

@@ -39,12 +39,16 @@ struct Comparison {
         std::string_view name;
         std::vector<Value> values;  // by column
         bool disputed = false;      // the finding is about it; other differences may well be legal
+
+        [[nodiscard]] bool is_alike() const;
     };
 
     std::vector<Column> columns;
     std::vector<Line> lines;
     size_t columns_left_out = 0;
-    std::vector<SourceLine> sources;  // of messages, which are all shown at once
+    bool of_messages = false;
+    std::vector<SourceLine> sources;  // of the messages, which are all shown at once
+    std::vector<Posted> with_data;    // those whose data was recorded
 };
 
 [[nodiscard]] Comparison compare_selection(const Run& run, const Selection& selection);

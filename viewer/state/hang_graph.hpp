@@ -18,13 +18,17 @@ struct HangCard {
     bool in_cycle = false;
     bool is_outside_collectives = false;  // and has not finished
     std::vector<size_t> waits_for;        // indexes of cards, ascending
+    std::optional<size_t> meets;          // the card at fault, if these are stuck in one collective with it
 
     std::string ranges;  // "0,2-3"
     std::string role;    // "absent", "waiting"
     std::string time;    // how long they have waited, if that is worth telling
     std::string doing, where, ending;
+    std::string line;     // "at halo.c:14", for where there is no room for the path
+    std::string awaited;  // "ranks 0-6", if it waits for more cards than it has arrows to
 
-    [[nodiscard]] std::string ranks() const { return (size == 1 ? "rank " : "ranks ") + ranges; }
+    // "ranks 0,2-3", or "3,071 ranks: 0-1,3,5-7, …"
+    [[nodiscard]] std::string ranks() const;
 };
 
 // Who waits for whom.

@@ -85,6 +85,8 @@ size_t Inspection::find_stack(const Trace& trace) {
 }
 
 bool Inspection::offers(InspectorPage page) const {
+    if (comparison_.of_messages)
+        return page == InspectorPage::source || (page == InspectorPage::values && !comparison_.with_data.empty());
     if (page == InspectorPage::matrix) return !matrix_.ranks.empty();
     if (page == InspectorPage::values) return has_values_;
     return page == InspectorPage::call || !stack_.empty();

@@ -12,20 +12,21 @@ namespace {
 
 constexpr size_t most_sides = 8;
 
-enum Fact : uint8_t { operation, data, peer, tag, comm, site, posted, outcome, remark, fact_count };
-constexpr std::string_view fact_names[] = {"operation", "data",   "peer",    "tag",   "comm",
-                                           "site",      "posted", "outcome", "remark"};
+enum Fact : uint8_t { operation, data, peer, tag, outcome, comm, site, remark, posted, fact_count };
+constexpr std::string_view fact_names[] = {"operation", "data", "peer",   "tag",   "outcome",
+                                           "comm",      "site", "remark", "posted"};
 
 struct Side {
     std::vector<int32_t> ranks;
     ProcessId process = no_id;
     std::array<std::string, fact_count> facts;
     std::optional<Site> line;
+    Posted message;
 };
 
 Side side_of(const Run& run, const Posted& message) {
     const MessageOrigin& origin = *message.origin;
-    Side side{.ranks = {origin.rank}, .process = message.process, .line = origin.place->site};
+    Side side{.ranks = {origin.rank}, .process = message.process, .line = origin.place->site, .message = message};
     side.facts[operation] = origin.place->function;
     side.facts[data] = message.amount_text();
     side.facts[peer] = message.peer_text();
@@ -80,6 +81,26 @@ void add_line(Comparison& comparison, const std::vector<Side>& sides, Fact fact,
         line.values[end].differences = differing_words(line.values[end].text, line.values[1 - end].text);
 }
 
+// Ranks at one line share it.
+std::vector<SourceLine> sources_of(const std::vector<Side>& sides, const std::vector<Comparison::Column>& columns) {
+    std::vector<SourceLine> sources;
+    std::vector<std::vector<int32_t>> ranks;
+    for (size_t index = 0; index < sides.size(); ++index) {
+        const std::optional<Site>& line = sides[index].line;
+        if (!line) continue;
+        const auto same_line = [&](const SourceLine& each) { return each.site.description() == line->description(); };
+        const size_t place = std::ranges::find_if(sources, same_line) - sources.begin();
+        if (place == sources.size()) sources.push_back({.site = *line});
+        ranks.resize(sources.size());
+        ranks[place].insert(ranks[place].end(), sides[index].ranks.begin(), sides[index].ranks.end());
+        std::ranges::sort(ranks[place]);
+        ranks[place].erase(std::unique(ranks[place].begin(), ranks[place].end()), ranks[place].end());
+        sources[place].caption = ranks_text(ranks[place]);
+        sources[place].at_fault |= columns[index].suspect;
+    }
+    return sources;
+}
+
 }  // namespace
 
 Comparison compare_messages(const Run& run, const Selection& selection) {
@@ -98,8 +119,10 @@ Comparison compare_messages(const Run& run, const Selection& selection) {
         const bool suspect = finding != nullptr && std::ranges::binary_search(finding->suspects, side.ranks.front());
         comparison.columns.push_back({.ranks = ranks_text(side.ranks), .suspect = suspect});
         if (side.process != no_id) comparison.columns.back().processes = {side.process};
-        if (side.line) comparison.sources.push_back({ranks_text(side.ranks), *side.line, suspect});
+        if (side.message.data_key != 0) comparison.with_data.push_back(side.message);
     }
+    comparison.of_messages = !sides.empty();
+    comparison.sources = sources_of(sides, comparison.columns);
     const Fact disputed = disputed_fact(finding, sides);
     for (uint8_t fact = 0; fact < fact_count; ++fact)
         add_line(comparison, sides, static_cast<Fact>(fact), fact == disputed);

@@ -74,12 +74,17 @@ Posted PostedMaker::make(const Trace& trace, const MessagePairs& pairs, MessageR
     }
     const int64_t offset_ns = clock_offset_ns(with_clocks_, ref.process());
     const int32_t peer = peer_rank(trace, ref);
+    const Payload* const payload = messages.payload(ref);
+    const bool sends = context.direction() == Direction::send;
     return {.origin = origin,
             .enter_ns = message.enter_ns + offset_ns,
             .exit_ns = message.exit_ns == no_time ? no_time : message.exit_ns + offset_ns,
             .count = message.count,
             .tag = message.tag,
             .short_bytes = message.unfilled_bytes > 0 ? messages.bytes(ref).value_or(unknown_bytes) : unknown_bytes,
+            .data_key = payload == nullptr ? 0
+                        : sends            ? payload->input_key
+                                           : payload->output_key,
             .process = ref.process(),
             .peer = peer != unknown_rank ? peer : message.peer,
             .state = message.state,

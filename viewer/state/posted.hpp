@@ -39,6 +39,7 @@ struct Posted {
     int64_t count = 0;
     int64_t tag = 0;
     int64_t short_bytes = unknown_bytes;  // what a receive got, if that was less than its room
+    uint64_t data_key = 0;                // of what was sent or came, if that was recorded
     ProcessId process = no_id;
     int32_t peer = 0;  // a world rank; an invalid one is as passed
     MessageState state = MessageState::open;

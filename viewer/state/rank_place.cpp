@@ -76,6 +76,7 @@ std::string RankPlace::doing() const {
     std::string text = standing_.text;
     const std::string path = at_path(trace_, site_, stack_);
     if (const size_t start = text.find(path); start != std::string::npos) text.erase(start, path.size());
+    if (standing_.queued) text += ", on the GPU";
     return !standing_.blocked && ended_by_itself(standing_.fate) ? ending_text(process.ending) + " " + text : text;
 }
 
@@ -93,6 +94,15 @@ std::string RankPlace::ending() const {
     return doing().starts_with(text) ? "" : text;
 }
 
+std::string RankPlace::nearest_call() const {
+    const CallRef call = standing_.call;
+    if ((sign_ != Sign::failure && sign_ != Sign::sample) || (call && trace_.fingerprint(call).op == Op::abort))
+        return {};
+    if (standing_.queued) return "Its GPU is " + standing_.text + ".";
+    const bool came_later = call && call.index >= first_unwinding_call(trace_, process_);
+    return (came_later ? "On its way out, it was last seen " : "That is ") + standing_.text + ".";
+}
+
 std::vector<std::string> RankPlace::awaited() const {
     std::vector<std::string> texts;
     for (const WaitTarget& target : targets_) {
@@ -106,6 +116,14 @@ std::vector<std::string> RankPlace::awaited() const {
         if (target.comm != no_id) text += " on " + trace_.comms[target.comm].title();
     }
     return texts;
+}
+
+const Site* find_frame(const std::vector<const Site*>& frames, const Site& wanted) {
+    auto found =
+        std::ranges::find_if(frames, [&](const Site* frame) { return frame->description() == wanted.description(); });
+    if (found == frames.end() && wanted.role != FrameRole::own && !wanted.function.empty())
+        found = std::ranges::find(frames, wanted.function, &Site::function);
+    return found != frames.end() ? *found : nullptr;
 }
 
 }  // namespace lockstep::viewer

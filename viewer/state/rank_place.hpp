@@ -32,6 +32,8 @@ public:
     [[nodiscard]] std::string text() const;
     // "killed by SIGTERM"; empty if it is alive, or if doing() tells.
     [[nodiscard]] std::string ending() const;
+    // "That is after Bcast #3 on row at a.c:7.", for a place that is no call or wait; may be empty.
+    [[nodiscard]] std::string nearest_call() const;
     // "a message from rank 0 with tag 1 on row", for each thing that its wait is for.
     [[nodiscard]] std::vector<std::string> awaited() const;
 
@@ -47,5 +49,8 @@ private:
     const ThreadStack* thread_ = nullptr;
     std::vector<WaitTarget> targets_;
 };
+
+// A library's frames go by their function in a merged tree, whatever line each rank is at. Null if it is not there.
+[[nodiscard]] const Site* find_frame(const std::vector<const Site*>& frames, const Site& wanted);
 
 }  // namespace lockstep::viewer

@@ -59,15 +59,26 @@ std::array<std::string, 2> names_of(const std::string& one, const std::string& o
     return names;
 }
 
-Contrast::Call described(const Trace& trace, CallRef call) {
+// The line that made a communicator would not do, since a library makes several at one.
+std::string brief_name(const Comm& comm) {
+    constexpr std::string_view prefix = "MPI_COMM_";
+    return !comm.description.empty() ? comm.description
+                                     : comm.name.substr(comm.name.starts_with(prefix) ? prefix.size() : 0);
+}
+
+Contrast::Call described(const Trace& trace, CallRef call, bool has_several_comms) {
     Contrast::Call text{.number = trace.context(call).comm == no_id ? "" : "#" + std::to_string(trace.seq(call)),
                         .operation = operation_name(trace.fingerprint(call)),
                         .title = call_title(trace, call)};
+    if (const CommId comm = trace.context(call).comm; comm != no_id && has_several_comms)
+        text.comm = brief_name(trace.comms[comm]);
     for (const std::string& cell : argument_cells(trace, call, call_fields(trace, call))) {
         if (!cell.empty()) text.arguments.append(text.arguments.empty() ? "" : "  ").append(cell);
     }
     if (const Path path = path_of(trace, call); path.site != nullptr) {
         text.path = path.brief();
+        text.entry_at_line =
+            (path.entries.empty() ? "" : path.entries.back()->function + " at ") + path.site->location();
         text.site = *path.site;
     }
     return text;
@@ -85,19 +96,35 @@ CallRef anchor_in(const Trace& trace, CallRef differing, int32_t world, int32_t 
 void add_rows(Contrast& contrast, const Trace& a, const Trace& b, const CallDifference& at, bool differs) {
     const std::array traces{&a, &b};
     const std::array anchors{anchor_in(a, at.a, at.world, at.rank), anchor_in(b, at.b, at.world, at.rank)};
+    const auto is_used = [](const Comm& comm) { return comm.name != "MPI_COMM_SELF"; };
+    const bool has_several_comms =
+        std::max(std::ranges::count_if(a.comms, is_used), std::ranges::count_if(b.comms, is_used)) > 1;
     contrast.rank = "rank " + std::to_string(at.rank);
+    if (const std::optional<int64_t> step = at.a ? a.step(at.a) : std::nullopt)
+        contrast.rank += ", step " + std::to_string(*step);
     for (int64_t offset = -calls_on_either_side; offset <= calls_on_either_side; ++offset) {
         Contrast::Row row;
         for (size_t side = 0; side < 2; ++side) {
             const ProcessId process = anchors[side].process;
             const int64_t index = anchors[side].index + offset;
             if (process != no_id && index >= 0 && index < traces[side]->processes[process].calls.size())
-                row[side] = described(*traces[side], {process, static_cast<CallIndex>(index)});
+                row[side] = described(*traces[side], {process, static_cast<CallIndex>(index)}, has_several_comms);
         }
         if (differs && offset == 0) contrast.differing_row = contrast.rows.size();
         if (row[0] || row[1]) contrast.rows.push_back(std::move(row));
     }
     contrast.select(static_cast<int64_t>(contrast.differing_row.value_or(contrast.rows.size())));
+}
+
+// Where the runs make different calls, the paths tell more than the arguments do.
+void tell_paths(Contrast& contrast, const CallDifference& first) {
+    const Contrast::Row& row = contrast.rows[*contrast.differing_row];
+    if (!row[0] || !row[1] || row[0]->path.empty() || row[1]->path.empty() || row[0]->path == row[1]->path) return;
+    if (row[0]->operation == row[1]->operation &&
+        std::ranges::count(first.fields, "comm", &FieldDifference::field) == 0)
+        return;
+    contrast.differences.insert(contrast.differences.begin(), contrast.names[0] + " is at " + row[0]->path + "; " +
+                                                                  contrast.names[1] + " is at " + row[1]->path + ".");
 }
 
 void add_values(Contrast& contrast, const WholeRun& a, const WholeRun& b, const CallDifference& first,
@@ -138,6 +165,7 @@ void contrast_runs(Contrast& contrast, const WholeRun& run_a, const WholeRun& ru
         contrast.differences = {capitalised(std::string{name_of(values->role)}) + ": " + values->text};
     if (!difference.sizes.empty()) contrast.differences.push_back(difference.sizes);
     add_rows(contrast, a, b, *difference.first, true);
+    tell_paths(contrast, *difference.first);
     add_values(contrast, run_a, run_b, *difference.first, cancelled);
 }
 

@@ -18,10 +18,12 @@ namespace lockstep::viewer {
 struct Contrast {
     struct Call {
         std::string number;  // "#38"
+        std::string comm;    // its short name, if the run has several
         std::string operation;
         std::string arguments;
         std::string path;
-        std::string title;  // "Allreduce #38 on MPI_COMM_WORLD"
+        std::string entry_at_line;  // "VecNorm at solver.c:36", for where the path is too long
+        std::string title;          // "Allreduce #38 on MPI_COMM_WORLD"
         std::optional<Site> site;
     };
     using Row = std::array<std::optional<Call>, 2>;
@@ -31,7 +33,7 @@ struct Contrast {
     std::string headline;
     std::vector<std::string> differences;  // "count: 77 against 100"
     std::vector<std::string> notes;        // what could not be compared
-    std::string rank;                      // "rank 2"
+    std::string rank;                      // "rank 2, step 7"
     std::vector<Row> rows;
     std::optional<size_t> differing_row;
     std::optional<ValueView> values;  // of that row, where both runs have them

@@ -167,7 +167,11 @@ void Session::select_finding_here(int32_t id) {
     const Finding& judged = *run().finding_in_verdict(id);
     const bool names_nothing =
         traits_of(finding->kind).is_outcome && !judged.call && leading_message(judged) == nullptr;
-    if (finding->kind == Kind::rank_failed || finding->kind == Kind::stalled_rank || names_nothing) {
+    const bool left_early =
+        finding->kind == Kind::missing_rank && selection.process != selection.call.process &&
+        ended_badly(run().standing(selection.process).fate) &&
+        std::ranges::any_of(judged.groups, [](const RankGroup& each) { return !each.stack.empty(); });
+    if (finding->kind == Kind::rank_failed || finding->kind == Kind::stalled_rank || names_nothing || left_early) {
         if (selection.process == no_id && !run().crowds.empty())
             selection.process = run().crowds.front().processes.front();
         if (selection.process < run().verdict.trace.processes.size()) selection.place.emplace();

@@ -27,9 +27,9 @@ StackTree::Leaf make_leaf(const Run& run, const StackGroup& group) {
     if (!group.leading) return leaf;
     const Standing& standing = run.standing(leaf.process);
     const auto waits_alike = [&](ProcessId id) { return run.standing(id).text == standing.text; };
-    const RankPlace place{run, leaf.process};
-    if (standing.blocked && place.sign() != RankPlace::Sign::failure)
-        leaf.call = std::ranges::all_of(group.processes, waits_alike) ? place.doing() : "waiting";
+    if (!group.call.empty())
+        leaf.call =
+            std::ranges::all_of(group.processes, waits_alike) ? RankPlace{run, leaf.process}.doing() : group.call;
     if (group.thread != nullptr && !standing.blocked) leaf.thread = 0;
     return leaf;
 }
@@ -50,7 +50,9 @@ StackTree::StackTree(const Run& run, bool all)
     }
     rows = stack_tree_rows(run.verdict.trace, groups, all);
     for (size_t row = 0; row < rows.size(); ++row) {
-        if (rows[row].part == StackRow::Part::leaf) leaves[rows[row].group - groups.data()].row = row;
+        if (rows[row].part != StackRow::Part::leaf) continue;
+        leaves[rows[row].group - groups.data()].row = row;
+        if (first_leaf == 0) first_leaf = row;
     }
 }
 

@@ -17,7 +17,7 @@ struct StackTree {
         ProcessId process = no_id;     // the one that a click selects
         std::optional<size_t> thread;  // in its snapshot
         int32_t guilt = 0;
-        std::string call;  // "in Barrier #3 on row", if they all wait there
+        std::string call;  // where they wait, with peer and tag if they share those
         size_t row = 0;
     };
 
@@ -31,6 +31,7 @@ struct StackTree {
     std::vector<Leaf> leaves;  // by group
     std::vector<StackRow> rows;
     std::vector<const StackGroup*> leading_group;  // by ProcessId; null for a process that has only just started
+    size_t first_leaf = 0;                         // its row
     int64_t places = 0;                            // of the leading threads
     bool has_frames = false;
 };

@@ -83,7 +83,7 @@ void show_view(App& app, View view) {
 void jump_in_values(App& app) {
     Document& document = *app.document();
     if (!document.inspection.offers(InspectorPage::values))
-        return app.tell("The trace has no data of this call. Record with --payload full.");
+        return app.tell("The trace has no data of this. Record with --payload full, and for messages also --messages.");
     const bool shown = document.details == Details::inspector && document.inspector_page == InspectorPage::values;
     document.details = Details::inspector;
     document.inspector_page = InspectorPage::values;
@@ -113,17 +113,6 @@ const Finding* selected_finding(App& app) {
     const Finding* finding = session(app).run().finding_in_verdict(session(app).selection().finding);
     if (finding == nullptr) app.tell("No finding is selected.");
     return finding;
-}
-
-void copy_debug_command(App& app) {
-    const Finding* finding = selected_finding(app);
-    if (finding == nullptr) return;
-    // It is pasted into a shell, which may be in any folder.
-    const std::string path = std::filesystem::absolute(session(app).paths().front()).lexically_normal();
-    const std::optional<std::string> command = debug_command(session(app).run().verdict.trace, *finding, path);
-    if (!command) return app.tell("lockstep debug needs a rank of a recorded MPI or PyTorch job on the CPU.");
-    ImGui::SetClipboardText(command->c_str());
-    app.tell("Copied: " + *command);
 }
 
 void offer_to_suppress(App& app) {
@@ -303,6 +292,24 @@ void copy_finding(App& app) {
     const ReportOptions options{.trace_path = session(app).paths().front()};
     ImGui::SetClipboardText(finding_text(run.verdict.trace, *finding, options).c_str());
     app.tell("Copied finding " + std::to_string(finding->id) + ".");
+}
+
+// Where no finding names a rank, it is the selected one.
+void copy_debug_command(App& app) {
+    const Run& run = session(app).run();
+    const Selection& selection = session(app).selection();
+    const Finding* const finding = run.finding_in_verdict(selection.finding);
+    Finding subject = finding != nullptr ? *finding : Finding{};
+    if (subject.suspects.empty() && subject.groups.empty()) {
+        if (selection.process == no_id) return app.tell("Select a finding or a rank.");
+        subject = {.suspects = {run.trace.processes[selection.process].rank}};
+    }
+    // It is pasted into a shell, which may be in any folder.
+    const std::string path = std::filesystem::absolute(session(app).paths().front()).lexically_normal();
+    const std::optional<std::string> command = debug_command(run.verdict.trace, subject, path);
+    if (!command) return app.tell("lockstep debug needs a rank of a recorded MPI or PyTorch job on the CPU.");
+    ImGui::SetClipboardText(command->c_str());
+    app.tell("Copied: " + *command);
 }
 
 void start_replay(App& app, bool fixed) {

@@ -22,6 +22,7 @@ void press_key(App& app, std::string_view key);
 
 // What both a key and a button do.
 void copy_finding(App& app);
+void copy_debug_command(App& app);
 void start_replay(App& app, bool fixed);
 
 }  // namespace lockstep::viewer

@@ -1,5 +1,6 @@
 #include "viewer/ui/paint.hpp"
 
+#include <cctype>
 #include <cfloat>
 #include <string>
 
@@ -16,6 +17,21 @@ bool is_plain(std::string_view text) {
 
 float plain_width(std::string_view text, const Face& font) {
     return font.font->CalcTextSizeA(font.size, FLT_MAX, 0, text.data(), text.data() + text.size()).x;
+}
+
+// Where to end a line that would be full at `end`. A number stays with the word before it, as in "tag 7" or "[30, 40]".
+size_t line_break(std::string_view text, size_t first, size_t end) {
+    size_t any_space = first;
+    for (size_t at = end; at > first; --at) {
+        if (text[at] != ' ') continue;
+        const bool number_follows =
+            at + 1 < text.size() && (std::isdigit(static_cast<unsigned char>(text[at + 1])) != 0);
+        if (!number_follows && (any_space == first || 2 * at > first + end)) return at;
+        any_space = std::max(any_space, at);
+    }
+    if (any_space > first) return any_space;
+    const size_t joint = text.substr(0, end).find_last_of("._/:,");
+    return joint != std::string_view::npos && joint > first ? joint + 1 : end;
 }
 
 }  // namespace
@@ -105,8 +121,7 @@ std::vector<std::string> wrap_text(std::string_view text, float width, Font font
         chosen.font->CalcTextSizeA(chosen.size, std::max(width, 2 * chosen.size), 0, safe.data() + first,
                                    safe.data() + safe.size(), &stop);
         auto end = static_cast<size_t>(stop - safe.data());
-        const size_t space = safe.rfind(' ', end);
-        if (end < safe.size() && space != std::string::npos && space > first) end = space;
+        if (end < safe.size()) end = line_break(safe, first, end);
         lines.push_back(safe.substr(first, end - first));
         first = safe.find_first_not_of(' ', end);
     }

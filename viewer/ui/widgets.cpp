@@ -70,18 +70,22 @@ Overlay::Overlay(std::string_view title, float width, float height) {
 void write(std::string_view text, Colour colour, Font font) {
     compat::push_font(face(font).font);
     ImGui::PushStyleColor(ImGuiCol_Text, colour);
-    ImGui::PushTextWrapPos(0);
     for (size_t start = 0; start < text.size();) {
         const size_t end = std::min(text.find('\n', start), text.size());
-        const std::string line = printable(text.substr(start, end - start));
-        ImGui::TextUnformatted(line.c_str());
-        describe::drawn("text", line, last_item());
+        const std::string_view paragraph = text.substr(start, end - start);
+        // ImGui's own wrapping would break "solver.c:36" at the dot.
+        std::string lines;
+        for (const std::string& line : wrap_text(paragraph, ImGui::GetContentRegionAvail().x, font))
+            lines.append(lines.empty() ? "" : "\n").append(line);
+        ImGui::TextUnformatted(lines.c_str());
+        describe::drawn("text", paragraph, last_item());
         start = end + 1;
     }
-    ImGui::PopTextWrapPos();
     ImGui::PopStyleColor();
     ImGui::PopFont();
 }
+
+Colour waiting_ink() { return mix(palette().waiting, palette().text, 0.3F); }
 
 void heading(std::string_view text) {
     if (ImGui::GetCursorPosY() > ImGui::GetStyle().WindowPadding.y) ImGui::Dummy({0, px(2)});

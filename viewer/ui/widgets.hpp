@@ -34,6 +34,8 @@ public:
 
 // Text that wraps, at the cursor.
 void write(std::string_view text, Colour colour, Font font = Font::body);
+// The colour of waiting, for text: amber itself is too pale on the light theme.
+[[nodiscard]] Colour waiting_ink();
 void heading(std::string_view text);
 // Takes a row at the cursor, as wide as there is room.
 Rect next_row(float height);
