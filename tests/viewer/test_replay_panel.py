@@ -1,5 +1,7 @@
 """Replay from the window starts a real MPI job."""
 
+from pathlib import Path
+
 from support import jobs
 from support.waiting import wait_until
 
@@ -18,7 +20,7 @@ def test_replay_shows_the_failure_and_offers_no_fix_for_a_tie(open_viewer, recor
     viewer.until(trace="uneven_exchange.db")
 
     # One rank sends 3 and another expects 5, and either may be right.
-    viewer.find("disabled", "Replay fixed")
+    viewer.until(lambda frame: frame.all("disabled", "Replay fixed") and frame.all("button", "Copy debug command"))
     viewer.keys("shift+r")
     viewer.sees("lockstep debug")
 
@@ -31,12 +33,26 @@ def test_replay_shows_the_failure_and_offers_no_fix_for_a_tie(open_viewer, recor
     assert not list(tmp_path.glob("lockstep-viewer-*"))
 
 
+def test_a_crash_in_a_valid_call_has_no_fix_here_as_on_the_command_line(open_viewer, trace):
+    mpi = jobs.MPIS[0]
+    mpi.record(trace, 4, mpi.compile(Path(__file__).with_name("stories.c")), "bad_pointer")
+    refused = jobs.lockstep("replay", trace, "--fixed")
+    assert refused.returncode == 2
+    refusal = refused.stderr.strip().split("here is no fix to try")[1]
+    viewer = open_viewer(trace)
+    viewer.sees("crashed with SIGSEGV in")
+    viewer.press("Replay", "tab")
+    assert viewer.sees(refusal).all("disabled", "Replay fixed")
+    viewer.press("Copy debug command")
+    viewer.sees(f"Copied: lockstep debug {trace} --rank 2"[:40])
+
+
 def test_replay_fixed_runs_clean(open_viewer, recorded):
     viewer = open_viewer(recorded("short_batch"))
     viewer.press("Replay", "tab")
     viewer.press("Replay fixed")
     frame = viewer.until(lambda frame: frame.all("outcome"), replay="clean")
-    assert frame.says("As recorded") and frame.says("Fixed")
+    assert frame.says("As recorded") and frame.says("Fixed") and frame.says("expected")
 
 
 def test_the_values_pane_is_not_blank_after_a_fix_that_takes_the_call_away(open_viewer, recorded):
@@ -47,7 +63,7 @@ def test_the_values_pane_is_not_blank_after_a_fix_that_takes_the_call_away(open_
     for rank in range(4):
         viewer.click(viewer.frame.all("outcome", f"rank {rank}:")[0])
         frame = viewer.sees(f"Fixed: rank {rank}")
-        assert frame.says("expected") or frame.says("no values")
+        assert any(map(frame.says, ["expected", "no values", "no result was wrong", "no call to make"]))
 
 
 def test_edited_arguments_and_ranges_are_replayed(open_viewer, recorded):

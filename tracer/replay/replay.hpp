@@ -71,8 +71,6 @@ struct Plan;
 using PlanPtr = std::shared_ptr<const Plan>;
 [[nodiscard]] PlanPtr make_plan(const Trace& trace, const Analysis& analysis, const Request& request,
                                 const DataReader& read_data = {});
-// Throws as make_plan would with `fixed`, if the selection's findings do not determine a fix. It makes no plan.
-void require_fix(const Trace& trace, const Analysis& analysis, const Request& request);
 
 // From the mildest to the gravest.
 enum class Outcome : uint8_t { clean, wrong_result, hang, error, crash };

@@ -22,16 +22,17 @@ void paint_outcome(Rect& row, replay::Outcome outcome, Font font = Font::body) {
     paint_next(row, outcome_text(outcome), colour, font, 12);
 }
 
-void draw_controls(App& app, Rect row) {
+void draw_controls(App& app, const std::string* no_fix, Rect row) {
     const Session& session = app.document()->session;
     Replayer& replayer = app.document()->replayer;
     const bool busy = replayer.task() != nullptr;
     if (button_left(row, "Replay", busy ? Look::disabled : Look::primary)) start_replay(app, false);
     explain("Run these calls again with the recorded arguments (r)");
-    const std::string& no_fix = replayer.why_no_fix(session);
-    if (button_left(row, "Replay fixed", busy || !no_fix.empty() ? Look::disabled : Look::plain))
-        start_replay(app, true);
-    explain(no_fix.empty() ? "Run them as recorded, then with the fault corrected (R)" : capitalised(no_fix));
+    const bool has_fix = no_fix != nullptr && no_fix->empty();
+    if (button_left(row, "Replay fixed", busy || !has_fix ? Look::disabled : Look::plain)) start_replay(app, true);
+    explain(has_fix             ? "Run them as recorded, then with the fault corrected (R)"
+            : no_fix != nullptr ? capitalised(*no_fix)
+                                : "Looking for a fix…");
     if (button_right(row, "Save reproducer…", busy ? Look::disabled : Look::plain))
         app.show_dialog(Dialog::save_reproducer);
     explain("Write a stand-alone C or Python program that makes these calls (Ctrl+S)");
@@ -131,10 +132,15 @@ bool has_values(const replay::RankResult& rank) {
 }
 
 void draw_rows(const std::vector<replay::ValueRow>& values) {
-    const float column = std::floor(std::min(px(170), (ImGui::GetContentRegionAvail().x - px(54)) / 3));
-    const float width = px(54) + 3 * column;
-    paint_columns(next_row(px(14)).cut_left(width - px(3)), {"index", "recorded", "replayed", "expected"}, column,
-                  palette().faint, Font::small);
+    const bool has_recorded = std::ranges::any_of(values, [](const auto& value) { return !value.recorded.empty(); });
+    const float columns = has_recorded ? 3 : 2;
+    const float column = std::floor(std::min(px(170), (ImGui::GetContentRegionAvail().x - px(54)) / columns));
+    const float width = px(54) + columns * column;
+    Rect heads = next_row(px(14)).cut_left(width - px(3));
+    for (const char* const head : {"expected", "replayed"})
+        paint_text(heads.cut_right(column), head, palette().faint, Font::small, Align::right);
+    if (has_recorded) paint_text(heads.cut_right(column), "recorded", palette().faint, Font::small, Align::right);
+    paint_text(heads, "index", palette().faint, Font::small);
     // It starts just before the first wrong value, so that this is in view.
     const auto wrong =
         std::ranges::find_if(values, [](const auto& value) { return value.replayed_wrong || value.recorded_wrong; });
@@ -143,7 +149,7 @@ void draw_rows(const std::vector<replay::ValueRow>& values) {
         Rect row = next_row(px(14)).cut_left(width);
         draw_value(row.cut_right(column), value.expected, false);
         draw_value(row.cut_right(column), value.replayed, value.replayed_wrong);
-        draw_value(row.cut_right(column), value.recorded, value.recorded_wrong);
+        if (has_recorded) draw_value(row.cut_right(column), value.recorded, value.recorded_wrong);
         paint_text(row, std::to_string(value.index), palette().faint, Font::mono);
     }
 }
@@ -152,8 +158,10 @@ void draw_calls_of(const replay::RankResult& rank, std::string_view when) {
     const std::string who = capitalised(std::string{when} + "rank " + std::to_string(rank.rank));
     if (rank.calls.empty()) {
         write(who, palette().text, Font::bold);
-        write("It ran " + quantity(rank.calls_done, "call") + " without a fault, and has no values to show.",
-              palette().dim);
+        const int64_t done = rank.calls_done + rank.messages_done;
+        write(
+            done == 0 ? "It has no call to make." : "It made " + quantity(done, "call") + ", and no result was wrong.",
+            palette().dim);
     }
     for (const replay::CallResult& call : rank.calls) {
         write(who + ", " + call.call, palette().text, Font::bold);
@@ -207,6 +215,7 @@ void draw_outcome(App& app, const ReplayOutcome& outcome, Rect area) {
     }
     paint_outcome(headline, result.outcome, Font::bold);
     if (!outcome.before) paint_text(headline, result.title, palette().dim);
+    if (!headline.empty() && touch("what was replayed", headline).hovered) tooltip(capitalised(result.title));
     draw_ranks(document, outcome, area);
     if (open_trace) app.open_replay_trace();
 }
@@ -217,8 +226,13 @@ void draw_replay(App& app, Rect area) {
     Document& document = *app.document();
     Replayer& replayer = document.replayer;
     area.cut_top(px(3));
-    draw_controls(app, area.cut_top(px(30)).inset(px(10), 0));
-    draw_edits(app, area.cut_top(px(32)).inset(px(10), 0));
+    const std::string* const no_fix = replayer.why_no_fix(document.session);
+    const bool refused = no_fix != nullptr && !no_fix->empty();
+    draw_controls(app, no_fix, area.cut_top(px(30)).inset(px(10), 0));
+    Rect second_row = area.cut_top(px(32)).inset(px(10), 0);
+    if (refused && second_row.width() > px(800) && button_right(second_row, "Copy debug command"))
+        copy_debug_command(app);
+    draw_edits(app, second_row);
     fill(area.cut_top(px(1)), palette().border);
 
     if (const Task* task = replayer.task()) {
@@ -234,6 +248,11 @@ void draw_replay(App& app, Rect area) {
     }
     if (!replayer.news().empty()) paint_text(area.cut_top(px(26)).inset(px(10), 0), replayer.news(), palette().text);
     if (replayer.outcome() != nullptr) return draw_outcome(app, *replayer.outcome(), area);
+    if (refused) {
+        const Region region{"no fix", area};
+        write("Replay runs the calls again as they were recorded, without the program.", palette().dim);
+        return write(capitalised(*no_fix), palette().text);
+    }
     paint_notice(area, "Run the recorded calls again, without the program",
                  "Each rank's result is compared with the right one. Shift+click selects a range.");
 }

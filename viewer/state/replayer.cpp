@@ -113,9 +113,9 @@ ReplayScope Replayer::scope(const Session& session) const {
     return ReplayScope::all_shown;
 }
 
-Replayer::Planner Replayer::planner(const Session& session) const {
+Replayer::Planner Replayer::planner(const Session& session, replay::DataReader reader) const {
     return [snapshot = session.status().snapshot, selection = session.selection(), chosen = scope(session),
-            typed = edits, read_data = session.data_reader(), path = session.paths().front()](bool fixed) {
+            typed = edits, read_data = std::move(reader), path = session.paths().front()](bool fixed) {
         const Run& run = *snapshot.run;
         const replay::Request request{.selection = calls_to_replay(chosen, snapshot, selection),
                                       .edits = parse_edits(typed, run.rank_count),
@@ -126,21 +126,34 @@ Replayer::Planner Replayer::planner(const Session& session) const {
     };
 }
 
-const std::string& Replayer::why_no_fix(const Session& session) {
-    const Snapshot& snapshot = session.status().snapshot;
-    const ReplayScope chosen = scope(session);
-    if (fix_.run.lock() == snapshot.run && fix_.selection == session.selection() && fix_.scope == chosen)
-        return fix_.refusal;
-    fix_ = {snapshot.run, session.selection(), chosen};
-    const Excerpt& calls = chosen == ReplayScope::finding ? *snapshot.run->verdict_owner : *snapshot.run->shown_owner;
-    try {
-        replay::require_fix(
-            calls.trace, calls.analysis,
-            {.selection = calls_to_replay(chosen, snapshot, fix_.selection), .trace_path = session.paths().front()});
-    } catch (const Error& refusal) {
-        fix_.refusal = refusal.what();
-    }
-    return fix_.refusal;
+Replayer::Subject Replayer::subject(const Session& session) const {
+    const Run& run = session.run();
+    const Selection& selection = session.selection();
+    Subject now{.scope = scope(session),
+                .part = run.part.index,
+                .findings = run.analysis.findings.size(),
+                .running = run.running,
+                .edits = edits,
+                .mpi = mpi};
+    if (now.scope == ReplayScope::finding) now.finding = selection.finding;
+    if (now.scope != ReplayScope::calls) return now;
+    now.call = key_of(run.trace, selection.call);
+    if (selection.is_range()) now.range_columns = int64_t{selection.anchor_column} - selection.column;
+    return now;
+}
+
+const std::string* Replayer::why_no_fix(const Session& session) {
+    if (fix_check_ && !fix_check_->done()) return nullptr;
+    const Subject now = subject(session);
+    const bool library_failed = library_failed_ && replayed_ == now;
+    if (fix_check_ && fix_asked_for_ == now && fix_asked_after_library_failed_ == library_failed)
+        return &fix_check_->error();
+    fix_asked_for_ = now;
+    fix_asked_after_library_failed_ = library_failed;
+    const replay::Result before{.cause = library_failed ? replay::Cause::library : replay::Cause::none};
+    fix_check_ = std::make_unique<Task>(
+        [plan = planner(session, {}), before](Task::Control&) { replay::confirm_fix(*plan(true), before); }, wake_);
+    return nullptr;
 }
 
 // Without a folder for it, a replay just goes unrecorded.
@@ -158,8 +171,10 @@ void Replayer::start(const Session& session, bool fixed) {
     if (task_) return;
     error_ = news_ = pending_news_ = "";
     outcome_.reset();
+    replayed_ = subject(session);
+    library_failed_ = false;
     pending_ = std::make_shared<ReplayOutcome>();
-    const auto work = [plan = planner(session), outcome = pending_, fixed, chosen_mpi = mpi,
+    const auto work = [plan = planner(session, session.data_reader()), outcome = pending_, fixed, chosen_mpi = mpi,
                        trace_path = next_trace_path(), wake = wake_](Task::Control& control) {
         const auto run = [&](const replay::Plan& each, double from, double share, const std::string& record_to) {
             const auto progress = [&](double fraction) {
@@ -182,7 +197,7 @@ void Replayer::save_reproducer(const Session& session, const std::string& path) 
     error_ = news_ = "";
     pending_.reset();
     pending_news_ = "Saved the reproducer as " + with_host(path);
-    const auto work = [plan = planner(session), path](Task::Control& control) {
+    const auto work = [plan = planner(session, session.data_reader()), path](Task::Control& control) {
         const replay::Language language = replay::language_of(path);
         const std::string source = replay::reproducer(*plan(false), language);
         if (control.cancelled) return;
@@ -206,6 +221,8 @@ void Replayer::update() {
         error_ = task_->error();
     } else {
         news_ = pending_news_;
+        if (pending_)
+            library_failed_ = (pending_->before ? *pending_->before : pending_->result).cause == replay::Cause::library;
         if (pending_) outcome_ = std::move(pending_);
     }
     task_.reset();

@@ -15,6 +15,8 @@ namespace lockstep::viewer {
 // What the user has typed to change the replayed arguments. An empty field keeps what was recorded.
 struct ArgumentEdits {
     std::string ranks, count, dtype, root, op;
+
+    bool operator==(const ArgumentEdits&) const = default;
 };
 
 // `all_shown` is the whole run, or of a long one the part that is shown.
@@ -37,8 +39,9 @@ public:
     // The user's choice if the selection allows it, else the nearest to it.
     [[nodiscard]] ReplayScope scope(const Session& session) const;
     [[nodiscard]] static bool allows(const Session& session, ReplayScope scope);
-    // Empty if there is a fix to try for what would be replayed.
-    [[nodiscard]] const std::string& why_no_fix(const Session& session);
+    // What `lockstep replay --fixed` would refuse with, or an empty text. A fix that only works around the library is
+    // refused until a replay has shown the library at fault. Null while that is being worked out in the background.
+    [[nodiscard]] const std::string* why_no_fix(const Session& session);
 
     void start(const Session& session, bool fixed);
     void save_reproducer(const Session& session, const std::string& path);
@@ -57,18 +60,30 @@ public:
 
 private:
     using Planner = std::function<replay::PlanPtr(bool fixed)>;
-    [[nodiscard]] Planner planner(const Session& session) const;
+    [[nodiscard]] Planner planner(const Session& session, replay::DataReader reader) const;
     [[nodiscard]] std::string next_trace_path();
 
-    // The latest answer of why_no_fix, which is asked in every frame.
-    struct KnownFix {
-        std::weak_ptr<const Run> run;
-        Selection selection;
+    // What decides a replay's plan. A running job's further calls do not count, or its plan would never be ready.
+    struct Subject {
         ReplayScope scope = ReplayScope::finding;
-        std::string refusal;
-    };
+        int32_t finding = 0;
+        CallKey call;
+        int64_t range_columns = 0;
+        size_t part = 0;
+        size_t findings = 0;
+        bool running = false;
+        ArgumentEdits edits;
+        std::string mpi;
 
-    KnownFix fix_;
+        bool operator==(const Subject&) const = default;
+    };
+    [[nodiscard]] Subject subject(const Session& session) const;
+
+    Subject replayed_;
+    bool library_failed_ = false;  // in that replay
+    Subject fix_asked_for_;
+    bool fix_asked_after_library_failed_ = false;
+    std::unique_ptr<Task> fix_check_;  // its error is the refusal
     Wake wake_;
     std::string folder_;
     int replays_ = 0;

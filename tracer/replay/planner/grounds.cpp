@@ -110,8 +110,4 @@ std::string Grounds::refusal(std::string_view doubt, const Finding& finding) con
                        pointer_to_program(trace_, finding, request_));
 }
 
-void require_fix(const Trace& trace, const Analysis& analysis, const Request& request) {
-    const Grounds grounds{trace, analysis, select_calls(trace, analysis, request), request};
-}
-
 }  // namespace lockstep::replay
