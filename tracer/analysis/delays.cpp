@@ -1,6 +1,8 @@
 #include "analysis/delays.hpp"
 
 #include <algorithm>
+#include <array>
+#include <limits>
 #include <map>
 
 #include "analysis/matching/likeness.hpp"
@@ -67,29 +69,36 @@ void pass_on_waits(const Trace& trace, const std::vector<ProcessId>& world, std:
     }
 }
 
+// Ranks may do the same work between different calls, as a pipeline's stages do. So a stretch is compared three times:
+// with the same one, with all that begin where it does, and with all that end where it does.
+using StretchKeys = std::array<uint64_t, 3>;
+
+StretchKeys keys_of(const Trace& trace, const CodeStretch& stretch) {
+    const uint64_t from = place_of(path_of(trace, stretch.from_site, stretch.from_stack));
+    const uint64_t to = place_of(path_of(trace, stretch.to_site, stretch.to_stack));
+    return {hash_of(0, from, to), hash_of(1, from), hash_of(2, to)};
+}
+
 void find_losses(const Trace& trace, const std::vector<ProcessId>& world, std::vector<RankTime>& ranks) {
-    // Several stacks may read alike.
-    std::map<CodeStretch, uint64_t> places;
-    const auto place = [&](const CodeStretch& stretch) {
-        const auto [known, added] = places.try_emplace(stretch);
-        if (added) {
-            known->second = hash_of(place_of(path_of(trace, stretch.from_site, stretch.from_stack)),
-                                    place_of(path_of(trace, stretch.to_site, stretch.to_stack)));
-        }
-        return known->second;
-    };
-    std::map<uint64_t, std::vector<int64_t>> times;  // by place, and position in the world
+    std::map<CodeStretch, StretchKeys> keys;
+    std::map<uint64_t, std::vector<int64_t>> times;  // by key, and position in the world
     for (size_t position = 0; position < world.size(); ++position) {
-        for (const auto& [stretch, ns] : sums_of(trace.processes[world[position]]).stretches)
-            times.try_emplace(place(stretch), world.size()).first->second[position] += ns;
+        for (const auto& [stretch, ns] : sums_of(trace.processes[world[position]]).stretches) {
+            const auto [known, added] = keys.try_emplace(stretch);
+            if (added) known->second = keys_of(trace, stretch);
+            for (const uint64_t key : known->second) times.try_emplace(key, world.size()).first->second[position] += ns;
+        }
     }
     std::map<uint64_t, Others> others;
     for (const auto& [key, each] : times) others.emplace(key, each);
     for (size_t position = 0; position < world.size(); ++position) {
         RankTime& rank = ranks[world[position]];
         for (const auto& [stretch, ns] : sums_of(trace.processes[world[position]]).stretches) {
-            const int64_t own_ns = times[place(stretch)][position];
-            const int64_t lost_ns = own_ns - others.at(place(stretch)).median_without(own_ns);
+            int64_t lost_ns = std::numeric_limits<int64_t>::max();
+            for (const uint64_t key : keys[stretch]) {
+                const int64_t own_ns = times[key][position];
+                lost_ns = std::min(lost_ns, own_ns - others.at(key).median_without(own_ns));
+            }
             if (rank.caused_ns > 0 &&
                 lost_ns > (rank.loss ? rank.loss->ns : threshold::least_loss_in_stretch(rank.caused_ns)))
                 rank.loss = {stretch, lost_ns};
