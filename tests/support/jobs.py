@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import logging
 import os
 import signal
 import sqlite3
@@ -111,6 +112,8 @@ def finish(process, timeout=PATIENCE_S, stdin_text=None):
         kill(process)
         stdout, stderr = process.communicate(timeout=30)
         raise Hung(f"{process.args} still ran after {timeout:g} s\n{ranks}\n{stdout}\n{stderr}") from None
+    # pytest shows this if the test fails, whatever it has asserted.
+    logging.getLogger("jobs").info("%s ended with %s\n%s", process.args, process.returncode, (stderr or "")[-1500:])
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
 
