@@ -32,7 +32,8 @@ void inspect_tracer(Coverage& coverage) {
 
 std::string viewer_state() {
     const std::string viewer = own_path("bin/lockstep-viewer");
-    if (!exists(viewer)) return "not built";
+    if (!exists(viewer))
+        return exists(own_path("bin/lockstep-headless-viewer")) ? "only for `lockstep view HOST:TRACE`" : "not built";
     Job probe{{.command = {viewer, "--probe"}, .capture_output = true}};
     const bool opens = probe.wait_for(std::chrono::seconds{10}).value_or(JobStatus{.code = 1}).exit_status() == 0;
     return opens ? viewer : viewer + ", but it cannot open a window here";
