@@ -2,8 +2,11 @@
 
 from pathlib import Path
 
+import pytest
+from replay.replaying import CASES, record
 from support import jobs
 from support.waiting import wait_until
+from support.window import GENERATOR
 
 
 def test_replay_shows_the_failure_and_offers_no_fix_for_a_tie(open_viewer, recorded, tmp_path):
@@ -45,6 +48,25 @@ def test_a_crash_in_a_valid_call_has_no_fix_here_as_on_the_command_line(open_vie
     assert viewer.sees(refusal).all("disabled", "Replay fixed")
     viewer.press("Copy debug command")
     viewer.sees(f"Copied: lockstep debug {trace} --rank 2"[:40])
+
+
+def test_a_fix_is_offered_once_a_replay_has_shown_the_library_at_fault(open_viewer, trace):
+    mpich = next((mpi for mpi in jobs.MPIS if mpi.name == "mpich"), None) or pytest.skip("needs MPICH's own crash")
+    record(mpich, trace, CASES / "lib_inplace_nonzero_root.c")
+    viewer = open_viewer(trace)
+    viewer.press("Replay", "tab")
+    assert viewer.sees("no replay has shown the library at fault").all("disabled", "Replay fixed")
+    viewer.press("Replay")
+    viewer.until(lambda frame: frame.all("button", "Replay fixed"), replay="crash")
+
+
+def test_the_whole_of_a_wide_run_has_a_fix_since_its_suspect_is_kept(built_viewer, trace):
+    assert jobs.run([GENERATOR, trace, 1100, 10]).returncode == 0
+    # With one rank left, most communicators have no member.
+    alone = jobs.lockstep("replay", trace, "--all", "--fixed", "--ranks", 1, "--emit", trace.with_suffix(".c"))
+    assert alone.returncode == 2 and "no fix to try" in alone.stderr
+    whole = jobs.lockstep("replay", trace, "--all", "--fixed", "--emit", trace.with_suffix(".c"))
+    assert whole.returncode == 0, whole.stderr
 
 
 def test_replay_fixed_runs_clean(open_viewer, recorded):

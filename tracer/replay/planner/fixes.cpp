@@ -37,6 +37,8 @@ std::vector<int32_t> drop_calls(std::span<Call> calls) {
 }
 
 bool all_have_corrected_form(const Plan& plan, Collective& collective) {
+    // Shrinking may have left the communicator without a member.
+    if (plan.any_arguments(collective) == nullptr) return false;
     const Seat seat = plan.comms[collective.comm].seat(0);
     return std::ranges::all_of(members_of(plan, collective), [&](const Call& call) {
         return call.happens() && call.right != no_id &&

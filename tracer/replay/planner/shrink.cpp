@@ -73,9 +73,17 @@ void add_anchors(const Plan& plan, const Collective& collective, Choice& choice)
     }
 }
 
+// The one that was asked for, or else the whole run's first error. Null if there is none.
+const Finding* leading_finding(const Scope& scope) {
+    if (scope.finding != nullptr) return scope.finding;
+    const auto error = std::ranges::find(scope.findings, Severity::error, &Finding::severity);
+    return error != scope.findings.end() ? *error : nullptr;
+}
+
 std::vector<int32_t> choose_ranks(const Plan& plan, const Scope& scope, const Request& request) {
     Choice choice;
-    const std::vector<int32_t> suspects = scope.finding != nullptr ? scope.finding->suspects : std::vector<int32_t>{};
+    const Finding* const finding = leading_finding(scope);
+    const std::vector<int32_t> suspects = finding != nullptr ? finding->suspects : std::vector<int32_t>{};
     if (!suspects.empty()) choice.add(suspects[0]);
     for (const Edit& edit : request.edits) choice.add(edit.ranks.empty() ? unknown_rank : edit.ranks[0]);
     for (const Collective& collective : plan.collectives) {
@@ -86,8 +94,8 @@ std::vector<int32_t> choose_ranks(const Plan& plan, const Scope& scope, const Re
             for (const Call& end : collective.calls) choice.add(end.rank);
         }
     }
-    if (scope.finding != nullptr) {
-        for (const RankGroup& group : scope.finding->groups) {
+    if (finding != nullptr) {
+        for (const RankGroup& group : finding->groups) {
             choice.add(group.ranks.empty() ? unknown_rank : group.ranks[0]);
         }
     }
