@@ -74,6 +74,7 @@ def test_ranks_whose_gpus_hang_in_one_call_are_linked_and_their_hosts_stacks_hav
         "float32[1000]",
         "float32[777]",
     ]
+    assert frame.texts("text").count("both:") == len(frame.all("text", " in queue_step, from")) == 1
     viewer.keys("6")
     host = viewer.until(lambda frame: frame.all("leaf", "on the GPU")).all("stack frame", "in synchronise")[0]
     viewer.click(host)

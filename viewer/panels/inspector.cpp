@@ -99,7 +99,10 @@ void draw_comparison(Session& session, const Comparison& comparison, const Rect&
         // A long value that all share stands once, across the columns.
         const bool spans = line.is_alike() && text_width(line.values.front().text, font) > column_width - px(12);
         const std::span values = std::span{line.values}.first(spans ? 1 : line.values.size());
-        const float cell_width = spans ? std::max(column_width, std::min(room, column_width * columns)) : column_width;
+        const std::string_view whose = !spans || columns == 1 ? "" : columns == 2 ? "both:" : "all:";
+        const float indent = whose.empty() ? 0 : text_width(whose) + px(5);
+        const float cell_width =
+            (spans ? std::clamp(room, column_width, column_width * columns) : column_width) - indent;
         std::vector<std::vector<TextRange>> wrapped;
         size_t most_lines = 1;
         bool differs = false;
@@ -113,6 +116,8 @@ void draw_comparison(Session& session, const Comparison& comparison, const Rect&
         row = row.inset(0, px(2));
         paint_text(row.cut_left(px(name_width)).cut_top(px(row_height - 3)), line.name,
                    at_fault ? fault : palette().dim, at_fault ? Font::bold : Font::body);
+        paint_text(Rect{row}.inset(px(6), 0).cut_top(px(row_height - 3)), whose, palette().dim);
+        row.cut_left(indent);
         for (size_t column = 0; column < values.size(); ++column) {
             paint_value(row.cut_left(cell_width).inset(px(6), 0), values[column], wrapped[column], font,
                         at_fault && comparison.columns[column].suspect ? fault : 0);

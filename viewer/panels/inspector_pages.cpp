@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "analysis/device_queue.hpp"
+#include "analysis/wording/places.hpp"
 #include "model/text.hpp"
 #include "viewer/panels/source_text.hpp"
 #include "viewer/panels/value_table.hpp"
@@ -180,7 +181,9 @@ void draw_call(const Session& session, const Rect& area) {
         const CallRef each{call.process, part};
         fact("part", call_name(run.trace, each) + "  " + arguments_text(run.trace.fingerprint(each)));
     }
-    fact("the rank", run.whereabouts(call.process));
+    const Standing& standing = run.standing(call.process);
+    fact("the rank",
+         standing.fate == Fate::unknown ? fate_and_place(process, standing) : run.whereabouts(call.process));
     fact("library", process.library);
 }
 
