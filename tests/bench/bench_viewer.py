@@ -181,6 +181,9 @@ def tour_all_views(viewer, frames, aligned, stacks):
 
     if aligned.all("area", "parts"):
         report_frames(f"Jumps among {aligned.state['parts']} parts", frames, jump_between_parts)
+        viewer.keys("2", "Home")
+        frames.settle()
+        report_frames("Timeline of the first part, every zoom", frames, keys(*EVERY_ZOOM))
 
 
 def measure_window(display, folder, trace):
@@ -197,12 +200,12 @@ def measure_window(display, folder, trace):
         report("peak memory, with software OpenGL", f"{megabytes:.0f} MB", f"{MOST_MB} MB", megabytes < MOST_MB)
 
 
-def measure_long_run(display, folder, pattern, ranks, calls):
+def measure_long_run(display, folder, pattern, ranks, calls, hangs=True):
     # The usual size cap would drop some of the longest run's calls.
-    options = [ranks, calls // ranks, f"pattern={pattern}", "stall=5", "max_size=100G"]
+    options = [ranks, calls // ranks, f"pattern={pattern}", f"stall={5 if hangs else -1}", "max_size=100G"]
     with checked_trace(folder, f"{pattern}-{calls}", SPOOL_GENERATOR, *options) as (trace, held):
         assert held > calls - 4 * ranks
-        print(f"{held:,} calls of {ranks:,} ranks, pattern {pattern}, ending in a hang")
+        print(f"{held:,} calls of {ranks:,} ranks, pattern {pattern}" + (", ending in a hang" if hangs else ""))
         measure_window(display, folder, trace)
 
 
@@ -243,7 +246,9 @@ with tempfile.TemporaryDirectory() as scratch, virtual_display(scratch, WIDTH, H
     if "data" in WANTED:
         measure_data(screen, Path(scratch), 200_000)
     if "long" in WANTED:
-        for name, total in [("solver", 3_000_000), ("nonblocking", 30_000_000), ("varying", 3_000_000)]:
+        # About as many calls as are shown at once, with no hang to take up the Timeline's width.
+        measure_long_run(screen, Path(scratch), "solver", 16, 3_840_000, hangs=False)
+        for name, total in [("nonblocking", 30_000_000), ("varying", 3_000_000)]:
             measure_long_run(screen, Path(scratch), name, 8, total)
     if "longest" in WANTED:
         measure_long_run(screen, Path(scratch), "solver", 16, 300_000_000)

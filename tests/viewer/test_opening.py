@@ -120,3 +120,8 @@ def test_a_screenshot_that_cannot_be_taken_says_why(display, generated, tmp_path
         result = jobs.lockstep("view", *arguments, env={"DISPLAY": display.name})
         assert (result.returncode, picture.exists()) == (2, False)
         assert complaint in result.stderr
+
+
+def test_statistics_of_a_log_say_that_it_has_no_times(open_viewer, tmp_path):
+    (tmp_path / "job.log").write_text("".join(DETAIL_LOG.format(rank=rank, rows=100) for rank in range(3)))
+    open_viewer(tmp_path / "job.log", "--tab", "statistics").sees("count no time in the tables")

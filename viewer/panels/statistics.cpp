@@ -126,6 +126,11 @@ void draw_summary(const Run& run, const Timing& timing, Rect& table) {
     int64_t blocked_ns = 0;
     for (const RankTime& rank : ranks) blocked_ns += rank.blocked_ns;
     std::vector<std::string> sentences;
+    if (timing.whole_run.device_times == DeviceTimes::none) {
+        sentences.emplace_back("The trace has no GPU times, so calls that ran on a GPU count no time in the tables.");
+    } else if (!ranks.empty() && !(run.trace.processes[0].times_known && run.trace.processes[0].exits_known)) {
+        sentences.emplace_back("The source does not say how long calls took, so they count no time in the tables.");
+    }
     if (blocked_ns > 0) {
         const auto most = std::ranges::max_element(ranks, {}, &RankTime::blocked_ns);
         sentences.push_back("Blocked in messages: " + duration_text(blocked_ns) + " in all, and most on " +

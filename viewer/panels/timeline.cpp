@@ -16,7 +16,7 @@ namespace {
 
 constexpr double narrowest_view_ns = 100;
 constexpr double least_fault_view_ns = 10'000;
-constexpr float most_blocks = 6000;     // in one frame
+constexpr float most_blocks = 3000;     // in one frame; each costs about a microsecond of cache misses
 constexpr CallIndex sampled_calls = 4;  // of a block
 constexpr CallIndex look_back = 16;     // for calls that began left of the view
 
