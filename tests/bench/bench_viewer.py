@@ -1,7 +1,7 @@
 """The viewer on generated traces: time to the first frame, CPU per frame at every zoom, memory, and idling.
 
 LOCKSTEP_BENCH_JOBS names some of "wide", "data", "long" and "longest". LOCKSTEP_BENCH_TRACES names a folder in which
-the traces are kept for the next time. The longest takes 13 GB of disk while it is made, and 2.6 GB afterwards.
+the traces are kept for the next time. The longest takes 13 GB of disk while it is made, and 2.5 GB afterwards.
 """
 
 import contextlib
