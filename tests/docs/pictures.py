@@ -13,9 +13,10 @@ from pathlib import Path
 
 from capture.scenarios import INCLUDE
 from support import jobs
-from support.window import Display, Viewer, virtual_display
+from support.window import Viewer, virtual_display
 
 IMAGES = jobs.ROOT / "docs/images"
+WIDTH = 1280
 END_A_HANG = ("--hang-after", "2", "--on-hang", "kill")
 KEEP_DATA = ("--payload", "full")
 
@@ -44,12 +45,13 @@ class Picture:
     shows: str  # a kind of thing in the viewer's description of a frame, without which the picture is not ready
     keys: tuple[str, ...] = ()
     beside: Job | None = None
+    height: int = 720
 
-    def save(self, path: Path, display: Display) -> None:
-        with tempfile.TemporaryDirectory() as scratch:
+    def save(self, path: Path) -> None:
+        with tempfile.TemporaryDirectory() as scratch, virtual_display(scratch, WIDTH, self.height) as display:
             folder = Path(scratch)
             arguments = [self.job.record(folder), *(["--compare", self.beside.record(folder)] if self.beside else [])]
-            with Viewer(display, folder, "--size", "1280x720", *arguments) as viewer:
+            with Viewer(display, folder, "--size", f"{WIDTH}x{self.height}", *arguments) as viewer:
                 viewer.until(lambda frame: "calls" in frame.state, busy="")
                 for key in self.keys:
                     viewer.keys(key)
@@ -62,6 +64,10 @@ class Picture:
             shutil.move(folder / "picture.png", path)
 
 
+def sample(name: str, options: tuple[str, ...]) -> Job:
+    return Job(name, f"samples/{name}/broken.cpp", 4, options=options)
+
+
 def heat(fault: str) -> Job:
     return Job("heat", "tests/applications/heat_equation.c", 4, (fault,), END_A_HANG, package="PETSc")
 
@@ -71,24 +77,25 @@ def arrays(story: str) -> Job:
 
 
 PICTURES = {
-    "heat_equation": Picture(heat("sum"), shows="extra"),
-    "viewer": Picture(Job("ragged", "samples/ragged_all_reduce/broken.cpp", 4, options=END_A_HANG), shows="fault"),
+    "heat_equation": Picture(heat("sum"), shows="extra", height=780),
+    "viewer": Picture(sample("ragged_all_reduce", END_A_HANG), shows="fault"),
     "hang": Picture(Job("cycle", "tests/viewer/stories.c", 4, ("cycle",), END_A_HANG), shows="cycle"),
     "stacks": Picture(heat("crash"), shows="branch"),
-    "timeline": Picture(Job("ring", "tests/messages/programs/ring.c", 4, ("slow", "8")), "arrow", ("n", "2", "f")),
+    "timeline": Picture(
+        Job("ring", "tests/messages/programs/ring.c", 4, ("slow", "4")), shows="arrow", keys=("2", "f")
+    ),
     "values": Picture(arrays("nan"), shows="marked", keys=("j", "z")),
     "two-runs": Picture(arrays("clean"), shows="marked", beside=arrays("odd")),
-    "replay": Picture(Job("stale", "samples/stale_broadcast/broken.cpp", 4, options=KEEP_DATA), "outcome", ("R", "z")),
+    "replay": Picture(sample("stale_broadcast", KEEP_DATA), shows="outcome", keys=("R", "z"), height=520),
 }
 
 
 def main(names: list[str]) -> None:
     if unknown := [name for name in names if name not in PICTURES]:
         sys.exit(f"no picture named {', '.join(unknown)}; there are {', '.join(PICTURES)}")
-    with tempfile.TemporaryDirectory() as folder, virtual_display(folder) as display:
-        for name in names or PICTURES:
-            PICTURES[name].save(IMAGES / f"{name}.png", display)
-            print(f"docs/images/{name}.png", flush=True)
+    for name in names or PICTURES:
+        PICTURES[name].save(IMAGES / f"{name}.png")
+        print(f"docs/images/{name}.png", flush=True)
 
 
 if __name__ == "__main__":

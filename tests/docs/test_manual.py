@@ -10,9 +10,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from docs.pictures import IMAGES, PICTURES
+from docs.pictures import IMAGES, PICTURES, WIDTH
 from support import jobs
-from support.window import VIEWER, virtual_display
+from support.window import VIEWER
 
 PAGES = sorted([*jobs.ROOT.glob("README.md"), *jobs.ROOT.glob("docs/*.md")])
 STOP_AT_FAILURE = """
@@ -102,6 +102,5 @@ def test_a_picture_can_be_made_again(name, tmp_path):
     package = PICTURES[name].job.package
     if package and jobs.run(["pkg-config", "--exists", package]).returncode != 0:
         pytest.skip(f"{package} is not installed")
-    with virtual_display(tmp_path) as display:
-        PICTURES[name].save(tmp_path / "new.png", display)
-    assert pytest.importorskip("PIL.Image").open(tmp_path / "new.png").size == (1280, 720)
+    PICTURES[name].save(tmp_path / "new.png")
+    assert pytest.importorskip("PIL.Image").open(tmp_path / "new.png").size == (WIDTH, PICTURES[name].height)
