@@ -215,6 +215,20 @@ TEST(Payloads, OnlyTheFirstNanIsNamedAndInfinityUnderMinIsFine) {
     EXPECT_EQ(scene.findings(), "warning non_finite 1 line 2");
 }
 
+TEST(Payloads, AFailureSoonAfterANanPointsToIt) {
+    for (const int calls_between : {1, 100}) {
+        Scene scene{3};
+        for (int32_t rank = 0; rank < 3; ++rank)
+            scene.payload(scene.call(rank, allreduce(items(1)), 2)).input_has_nan = rank == 2;
+        for (int call = 0; call < calls_between; ++call) scene.all(barrier, 3);
+        scene.fail(0, Failure::Cause::exception, "Diverged", 4);
+        const Finding failure = analyse(scene.trace()).findings.at(0);
+        EXPECT_EQ(failure.title, std::string{"rank 0 failed with Diverged at a.c:4"} +
+                                     (calls_between == 1 ? ", soon after a NaN from rank 2" : ""));
+        EXPECT_EQ(failure.help.find("rank 2") != std::string::npos, calls_between == 1);
+    }
+}
+
 TEST(Membership, OnlyPyTorchAllowsACallFromOutside) {
     for (const Api api : {Api::mpi, Api::torch}) {
         Scene scene{3};

@@ -30,6 +30,17 @@ TEST(Parting, AStrayCallThatMetTheNextOneIsTheCauseOfTheHang) {
     EXPECT_NE(report.find("All ranks agreed up to #2."), std::string::npos) << report;
 }
 
+TEST(Parting, WithoutEarlierRoundsBothFunctionsOfALibraryAreNamed) {
+    Scene scene{4};
+    for (const int32_t rank : {0, 1, 2}) scene.call(rank, sum, 31, {.returns = false, .library_function = "H5Dwrite"});
+    scene.call(3, {.op = Op::barrier}, 33, {.returns = false, .library_function = "H5Fclose"});
+    const Finding finding = analyse(scene.trace()).findings.at(0);
+    EXPECT_TRUE(
+        finding.message.ends_with("Rank 3 may have called H5Fclose out of turn, or skipped H5Dwrite at a.c:31."))
+        << finding.message;
+    EXPECT_TRUE(finding.help.starts_with("H5Dwrite and H5Fclose are collective")) << finding.help;
+}
+
 TEST(Parting, RanksThatRunAheadOfTheHangDoNotHideTheStrayCall) {
     Scene scene{4};
     scene.all(sum, 14);

@@ -75,8 +75,7 @@ Analysis Inquiry::verdict() && {
         found.finding.severity = Severity::warning;
         found.proven = false;
     }
-    for (const Case& found : order_by_cause(evidence_.trace, book.take()))
-        analysis_.findings.push_back(put_into_words(evidence_, found));
+    analysis_.findings = put_into_words(evidence_, order_by_cause(evidence_.trace, book.take()));
     return std::move(analysis_);
 }
 

@@ -1,7 +1,10 @@
 #include "analysis/wording/values.hpp"
 
+#include <algorithm>
+
 #include "analysis/call_fields.hpp"
 #include "analysis/recorded_values.hpp"
+#include "analysis/thresholds.hpp"
 #include "model/text.hpp"
 #include "rules/meeting.hpp"
 
@@ -34,9 +37,9 @@ bool tell_of_element(const Trace& trace, CallRef call, Finding& finding) {
     const std::optional<BadElements> found = noted_non_finite(*payload, layout);
     if (!found) return false;
     if (call == finding.call) finding.values = bad_values(trace.rank(call), layout, *found);
-    if (layout.elements() == 1) return true;
-    if (payload->input_key != 0 && payload->non_finite_part.empty())
+    if ((payload->input_key != 0 || layout.elements() == 1) && payload->non_finite_part.empty())
         finding.help = "look at how this rank computed its input.";
+    if (layout.elements() == 1) return true;
 
     std::string place = element_name(layout, found->first);
     if (!payload->index_in_part.empty())
@@ -74,6 +77,26 @@ void tell_of_values(const Trace& trace, const NonFinite& value, Finding& finding
     bool is_told = tell_of_element(trace, finding.call, finding);
     for (const CallRef part : parts_of(trace, finding.call)) is_told = is_told || tell_of_element(trace, part, finding);
     if (!value.is_first) finding.message += " The calls before it show no source, so it is probably a new one.";
+}
+
+// Solvers and training loops stop when they meet a NaN, on whichever rank notices first.
+void tell_of_recent_nan(const Trace& trace, const RankFailure& failure, std::span<const Case> cases, Finding& finding) {
+    const ProcessId id = failure.processes.front();
+    const Process& process = trace.processes[id];
+    const auto is_recent = [&](const Mark& mark) {
+        return mark.process == id && !mark.absent &&
+               process.number_of(process.calls.size() - 1) - process.number_of(mark.index) <= threshold::outlook_calls;
+    };
+    const auto found = std::ranges::find_if(cases, [&](const Case& each) {
+        return std::holds_alternative<NonFinite>(each.particulars) && std::ranges::any_of(each.marks, is_recent);
+    });
+    if (found == cases.end()) return;
+    const std::string what = std::get<NonFinite>(found->particulars).nan ? "a NaN" : "an infinity";
+    const std::string who = ranks_text(found->finding.suspects);
+    finding.title += ", soon after " + what + " from " + who;
+    finding.message += " Shortly before, " + who + " had passed " + what + " to " +
+                       call_name(trace, found->finding.call) + ", which may be the cause.";
+    finding.help = "start with the warning about the value that " + who + " passed in.";
 }
 
 void tell_of_values(const Trace& trace, const Drift& drift, Finding& finding) {

@@ -5,6 +5,7 @@
 
 #include "analysis/call_fields.hpp"
 #include "analysis/delays.hpp"
+#include "analysis/wording/caller.hpp"
 #include "analysis/wording/endings.hpp"
 #include "analysis/wording/help.hpp"
 #include "analysis/wording/logged.hpp"
@@ -40,8 +41,8 @@ const char* gap_words(GapKind kind) {
 // title of the kind's words and the call's name, rows of the case's calls, and the kind's help.
 class Wording {
 public:
-    Wording(const Evidence& evidence, const Case& found)
-        : evidence_{evidence}, trace_{evidence.trace}, case_{found}, finding_{found.finding} {}
+    Wording(const Evidence& evidence, std::span<const Case> all_cases, const Case& found)
+        : evidence_{evidence}, trace_{evidence.trace}, all_cases_{all_cases}, case_{found}, finding_{found.finding} {}
 
     Finding write() && {
         if (finding_.call) {
@@ -117,6 +118,26 @@ private:
             note("There, " + rank_of(call) + " called " + operation_and_site(call) + ".");
     }
 
+    // Through a library, the operations mean little to the user, and either function may be the one that is out of
+    // turn.
+    void name_both_functions() {
+        if (finding_.column == no_id) return;
+        const std::vector<CallRef> calls =
+            evidence_.analysis.alignments[finding_.comm].calls_at(trace_, finding_.column);
+        const auto other = std::ranges::find_if(calls, [&](CallRef call) {
+            return call && !std::ranges::binary_search(finding_.suspects, trace_.rank(call));
+        });
+        if (other == calls.end()) return;
+        const CallerOfCollective own = caller_of(trace_, finding_.call), theirs = caller_of(trace_, *other);
+        if (own.entry.empty() || theirs.entry.empty() || own.entry == theirs.entry) return;
+        say(sentence(suspects() + " may have called " + own.entry + " out of turn, or skipped " +
+                     operation_and_site(*other)));
+        if (own.in_backward_pass || theirs.in_backward_pass) return;
+        finding_.help =
+            theirs.entry + " and " + own.entry +
+            " are collective: call both on all ranks and in one order, also on a rank that has no data of its own.";
+    }
+
     void tell(const BrokenRule& fault) {
         if (finding_.kind == Kind::op_mismatch)
             entitle("#" + std::to_string(finding_.seq) + " on " + comm().title() +
@@ -126,6 +147,7 @@ private:
             say("Two calls are swapped: " + rank_of(finding_.call) + " made the other as " +
                 call_name_and_site(trace_, fault.swapped_with) + ".");
         }
+        if (finding_.kind == Kind::op_mismatch && !fault.swapped_with && !fault.usual_call) name_both_functions();
         note_usual_call(fault);
         if (const CallRef call = fault.refused_call; call && is_logged()) {
             note(evidence_.error(call)->text);
@@ -360,7 +382,10 @@ private:
     void tell(const FaultyMessages& faulty) { tell_of_messages(evidence_, faulty.fault, finding_); }
 
     void tell(const Death& death) { tell_ending(evidence_, death, finding_); }
-    void tell(const RankFailure& failure) { tell_ending(evidence_, failure, finding_); }
+    void tell(const RankFailure& failure) {
+        tell_ending(evidence_, failure, finding_);
+        if (!failure.victims) tell_of_recent_nan(trace_, failure, all_cases_, finding_);
+    }
     void tell(const Stall& stall) { tell_ending(evidence_, stall, finding_); }
     void tell(const StuckCall& stuck) {
         if (is_logged()) return tell_logged(evidence_, stuck, finding_);
@@ -415,6 +440,7 @@ private:
 
     const Evidence& evidence_;
     const Trace& trace_;
+    std::span<const Case> all_cases_;
     const Case& case_;
     Finding finding_;
     Remark remark_;
@@ -422,6 +448,10 @@ private:
 
 }  // namespace
 
-Finding put_into_words(const Evidence& evidence, const Case& found) { return Wording{evidence, found}.write(); }
+std::vector<Finding> put_into_words(const Evidence& evidence, std::span<const Case> cases) {
+    std::vector<Finding> findings;
+    for (const Case& found : cases) findings.push_back(Wording{evidence, cases, found}.write());
+    return findings;
+}
 
 }  // namespace lockstep

@@ -4,7 +4,7 @@
 
 namespace lockstep {
 
-// The case's finding, with its title, message, groups, notes and help.
-[[nodiscard]] Finding put_into_words(const Evidence& evidence, const Case& found);
+// The cases' findings, with their titles, messages, groups, notes and help.
+[[nodiscard]] std::vector<Finding> put_into_words(const Evidence& evidence, std::span<const Case> cases);
 
 }  // namespace lockstep
