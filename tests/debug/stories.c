@@ -56,7 +56,7 @@ int main(int argc, char** argv) {
         MPI_Bcast(&found, 1, MPI_INT, 0, MPI_COMM_WORLD);
     }
 
-    double grid[6] = {0, me == 1 && is("nan") ? NAN : 0};
+    double grid[6] = {0, me == 1 && (is("nan") || has("early nan")) ? NAN : 0};
     if (has("data")) grid[4] = 2.5;
     const int count = me == 1 && is("count") && !has("mended") ? 4 : has("longer") ? 5 : 6;
     MPI_Allreduce(MPI_IN_PLACE, grid, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD); /* the sum */
@@ -67,6 +67,8 @@ int main(int argc, char** argv) {
         if (round == 2500 && has("late")) _exit(0);
         MPI_Bcast(&round, 1, MPI_INT, 0, MPI_COMM_WORLD);
     }
+    if (me == 2 && has("then abort")) abort();
+    if (has("then abort")) MPI_Barrier(MPI_COMM_WORLD);
     MPI_Finalize();
     printf("rank %d is done\n", me);
 }

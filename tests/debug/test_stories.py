@@ -155,6 +155,28 @@ def test_what_cannot_be_fed_is_refused_by_name(recorded, program, story, words):
     assert words in result.stderr
 
 
+@pytest.mark.parametrize(("story", "words"), [("file", "MPI-IO"), ("window", "one-sided")])
+def test_neither_a_rerun_nor_a_new_recording_is_advised_for_a_finding_beyond_what_can_be_fed(
+    program, tmp_path, story, words
+):
+    trace = tmp_path / "job.db"
+    MPI.record(trace, 3, program, story, "then abort", flags=STOP_HANGS, cwd=tmp_path)
+    report = jobs.lockstep("check", trace).stdout
+    assert "rank 2 failed" in report and "lockstep debug" not in report
+    result = jobs.lockstep("debug", trace, "--rank", 2, "--finding", 1, "--", program, story)
+    assert result.returncode == 2 and f"cannot feed {words}" in result.stderr
+    assert "Record the job again" not in result.stderr
+
+
+def test_both_are_advised_for_a_finding_before_what_cannot_be_fed(program, tmp_path):
+    trace = tmp_path / "job.db"
+    job = MPI.record(trace, 3, program, "file", "early nan", flags=["--payload", "hash"], cwd=tmp_path)
+    assert "rank 1 is done" in job.stdout, job.stderr
+    assert f"lockstep debug {trace} --rank 1 --finding 1" in jobs.lockstep("check", trace).stdout
+    advice = jobs.lockstep("debug", trace, "--rank", 1, "--finding", 1, "--", program, "file").stderr
+    assert "cannot feed MPI-IO" in advice and "Record the job again" in advice
+
+
 def test_a_call_that_went_past_the_tracer_is_refused_and_not_run_on_one_rank(recorded, program):
     result = rerun(recorded("unseen"), 1, program, "unseen")
     assert result.returncode == 2

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "analysis/next_steps.hpp"
-#include "model/back_ends.hpp"
 #include "model/hash.hpp"
 #include "model/text.hpp"
 
@@ -22,27 +21,18 @@ std::string with_command(const Record& record, const std::string& lack, bool nee
         printable(record_for_debug_command(record.trace(), record.process().rank, needs_room ? "--max-size 20G" : "")));
 }
 
-// Empty if a rerun can feed such calls.
-std::string unfed_kind(const Fingerprint& call) {
-    if (!back_end_of(call).runs_on_mpi && call.api != Api::torch) return std::string{back_end_of(call).name};
-    for (const std::optional<Buffer>* side : {&call.send, &call.recv}) {
-        if (*side && ((*side)->device.memory == Memory::cuda || (*side)->device.memory == Memory::managed))
-            return "data on a GPU";
+// No other recording would help with it.
+std::optional<Obstacle> lasting_obstacle(const Record& record) {
+    const Trace& trace = record.trace();
+    for (size_t place = 0; place < record.steps().size(); ++place) {
+        const Step step = record.steps()[place];
+        const std::string_view kind =
+            step.call ? unfed_kind(trace, trace.context(step.call)) : unfed_kind(trace, step.message);
+        if (kind.empty()) continue;
+        return Obstacle{place, printable(fmt::format("{} called {}, and a rerun cannot feed {}", record.rank_text(),
+                                                     record.name(step), kind))};
     }
-    if (call.recv && call.recv->type && !call.recv->type->layout_known)
-        return "a datatype whose layout is not recorded";
-    switch (call.op) {
-        case Op::file_open: return "MPI-IO";
-        case Op::win_create:
-        case Op::win_allocate:
-        case Op::win_allocate_shared:
-        case Op::win_create_dynamic: return "one-sided communication";
-        case Op::comm_spawn:
-        case Op::comm_spawn_multiple:
-        case Op::comm_accept:
-        case Op::comm_connect: return "spawn and connect";
-        default: return "";
-    }
+    return std::nullopt;
 }
 
 bool lacks_result(const Record& record, Step step) {
@@ -55,20 +45,6 @@ bool lacks_result(const Record& record, Step step) {
     const Messages& messages = *record.trace().messages;
     return messages.context(step.message).direction() == Direction::receive &&
            messages[step.message].state == MessageState::done && messages.bytes(step.message).value_or(0) > 0;
-}
-
-std::optional<std::string> obstacle_at(const Record& record, Step step) {
-    std::string kind = unfed_kind(record.arguments(step));
-    if (!step.call && kind.empty()) {
-        const MessageContext& context = record.trace().messages->context(step.message);
-        const bool is_released = (*record.trace().messages)[step.message].state == MessageState::released;
-        if (context.function.starts_with("Isendrecv")) kind = "Isendrecv";
-        if (is_released && context.direction() == Direction::receive) kind = "a receive whose request was freed";
-    }
-    if (!kind.empty())
-        return printable(
-            fmt::format("{} called {}, and a rerun cannot feed {}", record.rank_text(), record.name(step), kind));
-    return lacks_result(record, step) ? std::optional{lack_of_result(record, step)} : std::nullopt;
 }
 
 bool lacks_history(const Record& record) {
@@ -93,15 +69,12 @@ std::string lack_of_result(const Record& record, Step step) {
                         std::ranges::any_of(record.process().gaps, is_about_size));
 }
 
-std::optional<Obstacle> first_obstacle(const Record& record) {
+std::optional<Obstacle> first_obstacle(const Record& record, std::optional<size_t> stop) {
+    std::optional<Obstacle> lasting = lasting_obstacle(record);
+    if (lasting && lasting->step <= stop.value_or(lasting->step)) return lasting;
     const std::string rank = record.rank_text();
     if (record.process().imported)
         return Obstacle{0, with_command(record, "this trace comes from another tool's log, which holds no data")};
-    // No other recording would help with these, so they are named first.
-    const auto is_unfed = [&](Step step) { return !unfed_kind(record.arguments(step)).empty(); };
-    const auto unfed = std::ranges::find_if(record.steps(), is_unfed);
-    if (unfed == record.steps().begin() && unfed != record.steps().end())
-        return Obstacle{0, *obstacle_at(record, *unfed)};
     if (lacks_history(record)) {
         return Obstacle{0, with_command(record,
                                         "a rerun starts at the beginning, and the oldest calls of " + rank +
@@ -109,16 +82,17 @@ std::optional<Obstacle> first_obstacle(const Record& record) {
                                         true)};
     }
     if (lacks_answers(record)) {
-        const std::string limit = unfed != record.steps().end() ? ". Even then, " + *obstacle_at(record, *unfed) : "";
+        const std::string limit = lasting ? ". It can then reach the stop, but not the end: " + lasting->text : "";
         return Obstacle{0, with_command(record, "a rerun needs all that " + rank +
                                                     " received, and only --payload full --messages keeps that, unless "
                                                     "--payload-only leaves out the rank or some of its calls" +
                                                     limit)};
     }
-    for (size_t place = 0; place < record.steps().size(); ++place) {
-        if (auto text = obstacle_at(record, record.steps()[place])) return Obstacle{place, std::move(*text)};
+    for (size_t place = 0; place < (lasting ? lasting->step : record.steps().size()); ++place) {
+        const Step step = record.steps()[place];
+        if (lacks_result(record, step)) return Obstacle{place, lack_of_result(record, step)};
     }
-    return std::nullopt;
+    return lasting;
 }
 
 }  // namespace lockstep::debug

@@ -138,10 +138,9 @@ int rerun(const TraceFile& file, const RerunOptions& options) {
     const Finding* const finding = finding_numbered(verdict.analysis, options.finding);
     const Record record{file, process_of_rank(verdict, options.rank, finding)};
     const Target target = find_target(record, finding);
-    const std::optional<Obstacle> obstacle = first_obstacle(record);
-    const bool stops_before = obstacle && options.debugger != "none" && target.step && *target.step < obstacle->step &&
-                              (finding != nullptr || *target.step > 0);
-    if (obstacle && !stops_before) {
+    const bool stops = options.debugger != "none" && target.step && (finding != nullptr || *target.step > 0);
+    const std::optional<Obstacle> obstacle = first_obstacle(record, stops ? target.step : std::nullopt);
+    if (obstacle && !(stops && *target.step < obstacle->step)) {
         options.say(obstacle->text);
         return trouble;
     }

@@ -1,4 +1,5 @@
 #include "analysis/message_fields.hpp"
+#include "analysis/next_steps.hpp"
 #include "analysis/stack_groups.hpp"
 #include "model/text.hpp"
 #include "viewer/panels/panels.hpp"
@@ -83,7 +84,9 @@ void draw_story(App& app, const Finding& finding) {
         start_replay(app, false);
     }
     if (button_left(row, "Copy as text")) copy_finding(app);
-    if (!has_calls && !finding.suspects.empty() && button_left(row, "Copy debug command")) copy_debug_command(app);
+    const bool can_debug =
+        !has_calls && !finding.suspects.empty() && debug_obstacle(session.run().verdict.trace, judged).empty();
+    if (can_debug && button_left(row, "Copy debug command")) copy_debug_command(app);
     ImGui::SetCursorScreenPos(below);
     ImGui::Separator();
     ImGui::Dummy({0, 0});

@@ -2,6 +2,7 @@
 #include <tuple>
 #include <utility>
 
+#include "analysis/next_steps.hpp"
 #include "viewer/panels/panels.hpp"
 #include "viewer/ui/commands.hpp"
 
@@ -230,7 +231,10 @@ void draw_replay(App& app, Rect area) {
     const bool refused = no_fix != nullptr && !no_fix->empty();
     draw_controls(app, no_fix, area.cut_top(px(30)).inset(px(10), 0));
     Rect second_row = area.cut_top(px(32)).inset(px(10), 0);
-    if (refused && second_row.width() > px(800) && button_right(second_row, "Copy debug command"))
+    const Run& run = document.session.run();
+    const Finding* const finding = run.finding_in_verdict(document.session.selection().finding);
+    const bool can_debug = refused && finding != nullptr && debug_obstacle(run.verdict.trace, *finding).empty();
+    if (can_debug && second_row.width() > px(800) && button_right(second_row, "Copy debug command"))
         copy_debug_command(app);
     draw_edits(app, second_row);
     fill(area.cut_top(px(1)), palette().border);

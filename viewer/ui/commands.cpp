@@ -302,12 +302,13 @@ void copy_debug_command(App& app) {
     Finding subject = finding != nullptr ? *finding : Finding{};
     if (subject.suspects.empty() && subject.groups.empty()) {
         if (selection.process == no_id) return app.tell("Select a finding or a rank.");
-        subject = {.suspects = {run.trace.processes[selection.process].rank}};
+        const Process& process = run.trace.processes[selection.process];
+        subject = {.world = process.world, .suspects = {process.rank}};
     }
     // It is pasted into a shell, which may be in any folder.
     const std::string path = std::filesystem::absolute(session(app).paths().front()).lexically_normal();
     const std::optional<std::string> command = debug_command(run.verdict.trace, subject, path);
-    if (!command) return app.tell("lockstep debug needs a rank of a recorded MPI or PyTorch job on the CPU.");
+    if (!command) return app.tell("lockstep debug " + debug_obstacle(run.verdict.trace, subject) + ".");
     ImGui::SetClipboardText(command->c_str());
     app.tell("Copied: " + *command);
 }

@@ -30,7 +30,7 @@ std::string pointer_to_program(const Trace& trace, Finding finding, const Reques
         debug_command(trace, finding, request.trace_path.empty() ? "TRACE" : request.trace_path);
     return "The fix lies in the program; " +
            (command ? "find it with: " + *command
-                    : "start from the report's help, since `lockstep debug` cannot rerun a log or calls on a GPU");
+                    : "start from the report's help, since `lockstep debug` " + debug_obstacle(trace, finding));
 }
 
 Grounds::Grounds(const Trace& trace, const Analysis& analysis, const Scope& scope, const Request& request)
