@@ -49,6 +49,7 @@ def test_a_trace_that_is_copied_away_from_its_sources_still_shows_the_lines_of_i
     cluster = tmp_path / "cluster"
     cluster.mkdir()
     source = Path(shutil.copy(SOURCE.with_name("stories.c"), cluster / "moved.c"))
+    source.write_text(source.read_text().replace("the crash", "the crash" + "." * 300))
     crash = jobs.line_of(source, "the crash")
     mpi = jobs.MPIS[0]
     jobs.output_of(mpi.cc, "-g", source, "-o", cluster / "moved", *mpi.options)
@@ -57,3 +58,5 @@ def test_a_trace_that_is_copied_away_from_its_sources_still_shows_the_lines_of_i
     shutil.rmtree(cluster)
     frame = open_viewer("job.db").until(lambda frame: frame.all("line", crash))
     assert "*(volatile int*)0 = 1" in frame.all("line")[0].text and frame.says("The trace keeps only these lines")
+    # A row that is full ends short of the scroll bar.
+    assert 1280 - 30 < max(piece.right for piece in drawn_on(frame, frame.all("line")[0])) < 1280 - 16

@@ -31,6 +31,9 @@ std::string_view caveat_of(const SourceFile& file) {
     return file.origin == SourceLines::Origin::changed_file ? "This file has changed since the job ran." : "";
 }
 
+// A region clips at half its padding from its scroll bar.
+float right_margin() { return ImGui::GetStyle().ScrollbarSize + ImGui::GetStyle().WindowPadding.x / 2 + px(1); }
+
 class SourceText {
 public:
     SourceText(Document& document, const Site& site, const Rect& area)
@@ -42,7 +45,7 @@ public:
           caveat_{area_.cut_bottom(caveat_of(file_).empty() || area.height() < px(3 * line_height) ? 0 : px(18))},
           letter_width_{text_width(std::string(100, '0'), Font::mono) / 100},
           gutter_{text_width(std::to_string(lines_.size()), Font::mono) + px(18)},
-          letters_{static_cast<size_t>(std::max(8.0F, (area.width() - gutter_ - px(12)) / letter_width_))},
+          letters_{static_cast<size_t>(std::max(8.0F, (area.width() - gutter_ - right_margin()) / letter_width_))},
           rows_{static_cast<size_t>(std::max(1.0F, area_.height() / px(line_height)))} {}
 
     // Returns false, and paints nothing, if there is source to show.
