@@ -139,6 +139,15 @@ TEST(Stalls, ARankInNoCallIsShownWithItsStack) {
         << report_of(scene);
 }
 
+TEST(Stalls, ARankThatSleepsInALoopIsSaidToWake) {
+    Scene scene = waiting_for_rank_1();
+    const ThreadStack main{
+        .activity = Activity::sleeping, .stack = scene.stack({{"a.c", 20}}), .samples = 8, .ran = true};
+    scene.process(1).snapshot = std::make_shared<const Snapshot>(Snapshot{second, {main}});
+    EXPECT_TRUE(says(scene, "is sleeping, and has woken and slept again at this line for 8 samples:"))
+        << report_of(scene);
+}
+
 TEST(Stalls, AThreadThatComputesComesBeforeOneThatWaitsForIt) {
     Scene scene = waiting_for_rank_1();
     const ThreadStack main{.activity = Activity::lock, .stack = scene.stack({{"a.c", 20}})};

@@ -44,9 +44,14 @@ std::string activity_text(const ThreadStack& thread, bool present, bool plural) 
         (present ? (plural ? "are " : "is ") : (plural ? "were " : "was ")) + std::string{doing(thread.activity)};
     if (thread.samples < 2) return text;
     const std::string has = !present ? "had" : plural ? "have" : "has";
-    const bool loops = thread.ran || thread.activity == Activity::computing;
-    return text + ", and " + has + (loops ? " kept running at this line for " : " not moved in ") +
-           counted(thread.samples, "sample");
+    const char* how = " not moved in ";
+    if (thread.activity == Activity::computing || (thread.ran && thread.activity == Activity::unknown)) {
+        how = " kept running at this line for ";
+    } else if (thread.ran) {
+        how = thread.activity == Activity::sleeping ? " woken and slept again at this line for "
+                                                    : " woken and waited again at this line for ";
+    }
+    return text + ", and " + has + how + counted(thread.samples, "sample");
 }
 
 std::string failure_name(const Failure& failure) {
