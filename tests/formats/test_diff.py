@@ -44,6 +44,23 @@ def test_the_text_names_rank_and_line(recorded):
     assert SUM in result.stdout
 
 
+def test_an_ignored_line_gives_way_to_the_next_difference(recorded):
+    a, b = recorded("counts"), recorded("data")
+    assert lockstep("diff", a, b).stdout.endswith(f"For the next difference, add --ignore {SUM}\n")
+    report = json.loads(lockstep("diff", "--ignore", SUM, a, b, "--json").stdout)
+    assert (report["first"]["op"], report["first"]["ranks"]) == ("gatherv", [0, 1])
+    assert report["notes"] == [f"The calls at {SUM} were left out."]
+    assert lockstep("diff", a, b, "--ignore", SUM, "--ignore", report["first"]["site"]).returncode == 0
+    result = lockstep("diff", a, b, "--ignore", "two_runs.c:1")
+    assert result.returncode == 2 and "neither run has a call at 'two_runs.c:1'" in result.stderr
+
+
+def test_runs_are_in_step_again_after_an_ignored_line_that_only_one_of_them_calls(recorded):
+    extra = line_of(Path(__file__).with_name("two_runs.c"), "the extra call")
+    assert not diff(recorded(), recorded("extra"))["same"]
+    assert lockstep("diff", recorded(), recorded("extra"), "--ignore", extra).returncode == 0
+
+
 def test_data_is_compared_only_if_both_runs_have_checksums(recorded):
     report = diff(recorded(), recorded("data", flags=()))
     assert report["same"]

@@ -29,6 +29,7 @@ int main(int argc, char** argv) {
         const int count = changed("count") && step == 2 ? 3 : 4;
         MPI_Allreduce(values, sums, count, MPI_INT, MPI_SUM, MPI_COMM_WORLD);  // the sum
     }
+    if (changed("extra")) MPI_Barrier(copy);  // the extra call
     const int counts[3] = {1, changed("counts") ? 3 : 2, 1};
     const int places[3] = {0, 4, 8};
     MPI_Gatherv(values, counts[rank], MPI_INT, sums, counts, places, MPI_INT, 0, MPI_COMM_WORLD);

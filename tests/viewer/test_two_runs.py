@@ -27,6 +27,9 @@ def test_runs_whose_data_differs_meet_at_the_first_element_that_does(open_viewer
     assert not frame.all("marked")
     viewer.keys("j")
     viewer.until(lambda frame: frame.all("marked"))
+    viewer.press("Next difference")
+    frame = viewer.sees("were left out.")
+    assert frame.says("The calls at arrays.c:") and not frame.says("Allreduce #1 on MPI_COMM_WORLD, on rank 1")
     viewer.press("Back to this run alone")
     viewer.until(lambda frame: frame.all("lane") and not frame.all("run"))
 

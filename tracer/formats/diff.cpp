@@ -7,6 +7,7 @@
 #include <set>
 
 #include "model/back_ends.hpp"
+#include "model/error.hpp"
 #include "model/hash.hpp"
 #include "model/text.hpp"
 
@@ -103,10 +104,12 @@ struct Side {
     std::map<uint64_t, int64_t> first_seqs;
     bool threaded = false;
     bool dropped = false;
+    const std::set<SiteId>& ignored;
 
     // Identities that depend on the run, as NCCL's do, give way to the order of first use.
-    Side(const Trace& own, ProcessId process_id, const std::set<uint64_t>& common_identities)
-        : trace{own}, id{process_id} {
+    Side(const Trace& own, ProcessId process_id, const std::set<uint64_t>& common_identities,
+         const std::set<SiteId>& ignored_sites)
+        : trace{own}, id{process_id}, ignored{ignored_sites} {
         const Process& process = trace.processes[id];
         std::map<uint64_t, int64_t> alike_so_far;
         for (const CallContext& context : process.contexts) {
@@ -135,6 +138,7 @@ struct Side {
         const bool may_start_late = other.dropped || (!trace.source.empty() && trace.source == other.trace.source);
         std::map<uint64_t, std::vector<CallIndex>> all;
         for (CallRef call{id, 0}; call.index < trace.processes[id].calls.size(); ++call.index) {
+            if (ignored.contains(trace.context(call).site)) continue;
             const uint64_t key = comm_key(call);
             if (may_start_late) {
                 const auto start = other.first_seqs.find(key);
@@ -157,6 +161,24 @@ public:
         }
     }
 
+    void ignore(const std::string& line) {
+        bool has_calls = false;
+        for (const auto& [trace, ignored] : {std::pair{&a_, &ignored_in_a_}, {&b_, &ignored_in_b_}}) {
+            for (SiteId site = 0; site < trace->sites.size(); ++site) {
+                if (trace->sites[site].location() != line) continue;
+                const auto is_there = [&](const Process& process) {
+                    return std::ranges::count(process.contexts, site, &CallContext::site) > 0;
+                };
+                has_calls = has_calls || std::ranges::any_of(trace->processes, is_there);
+                ignored->insert(site);
+            }
+        }
+        if (!has_calls)
+            throw Error{"neither run has a call at '" + line +
+                        "'; give a call's own line as diff prints it, such as io.c:24"};
+        result_.notes.push_back("The calls at " + line + " were left out.");
+    }
+
     RunDifference run() && {
         std::map<std::pair<int32_t, int32_t>, std::vector<ProcessId>> pairs;
         for (const Trace* const trace : {&a_, &b_}) {
@@ -167,7 +189,8 @@ public:
         std::set<int32_t> unpaired;
         for (const auto& [place, ids] : pairs) {
             if (ids.size() == 2) {
-                compare_processes({a_, ids[0], common_identities_}, {b_, ids[1], common_identities_});
+                compare_processes({a_, ids[0], common_identities_, ignored_in_a_},
+                                  {b_, ids[1], common_identities_, ignored_in_b_});
             } else {
                 unpaired.insert(place.second);
             }
@@ -305,6 +328,8 @@ private:
     const Trace& b_;
     const Analysis& analysis_;
     std::set<uint64_t> common_identities_;
+    std::set<SiteId> ignored_in_a_;
+    std::set<SiteId> ignored_in_b_;
     std::set<std::pair<FingerprintId, FingerprintId>> alike_;
     std::vector<Candidate> candidates_;  // by world and rank
     bool late_start_ = false;
@@ -314,8 +339,20 @@ private:
 
 }  // namespace
 
-RunDifference diff_runs(const Trace& a, const Analysis& analysis, const Trace& b) {
-    return Differ{a, analysis, b}.run();
+RunDifference diff_runs(const Trace& a, const Analysis& analysis, const Trace& b,
+                        const std::vector<std::string>& ignored) {
+    Differ differ{a, analysis, b};
+    for (const std::string& line : ignored) differ.ignore(line);
+    return std::move(differ).run();
+}
+
+std::vector<std::string> lines_of(const Trace& a, const Trace& b, const CallDifference& difference) {
+    std::set<std::string> lines;
+    for (const Site* const site :
+         {difference.a ? a.site(difference.a) : nullptr, difference.b ? b.site(difference.b) : nullptr}) {
+        if (site != nullptr) lines.insert(site->location());
+    }
+    return {lines.begin(), lines.end()};
 }
 
 }  // namespace lockstep

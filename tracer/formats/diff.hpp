@@ -49,8 +49,12 @@ struct RunDifference {
 };
 
 // Compares each rank's calls by their arguments and, where both runs have them, by their checksums. Times and source
-// lines do not count. The analysis is A's, whose clocks tell which rank's difference came first.
-[[nodiscard]] RunDifference diff_runs(const Trace& a, const Analysis& analysis, const Trace& b);
+// lines do not count. The analysis is A's, whose clocks tell which rank's difference came first. The calls at
+// the `ignored` lines, such as "io.c:24", are left out of both runs. Throws Error for a line that has none.
+[[nodiscard]] RunDifference diff_runs(const Trace& a, const Analysis& analysis, const Trace& b,
+                                      const std::vector<std::string>& ignored = {});
+// The lines to ignore for a look past this difference. Empty if they are not known.
+[[nodiscard]] std::vector<std::string> lines_of(const Trace& a, const Trace& b, const CallDifference& difference);
 
 struct NamedTrace {
     std::string name;

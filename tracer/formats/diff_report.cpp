@@ -107,6 +107,12 @@ std::string diff_text(const NamedTrace& a, const NamedTrace& b, const RunDiffere
         if (first->values) lines.push_back(fmt::format("  {}: {}", name_of(first->values->role), first->values->text));
     }
     for (const std::string& note : difference.notes) lines.push_back("note: " + note);
+    if (difference.first) {
+        std::string options;
+        for (const std::string& line : lines_of(a.trace, b.trace, *difference.first))
+            options.append(" --ignore ").append(shell_quoted(line));
+        if (!options.empty()) lines.push_back("For the next difference, add" + options);
+    }
     std::string text;
     for (const std::string& line : lines) text += printable(line) + '\n';
     return text;

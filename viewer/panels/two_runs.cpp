@@ -12,7 +12,8 @@ constexpr float heads_height = 28;
 constexpr float row_height = 22;
 constexpr size_t most_remarks = 6;
 
-void paint_verdict(const Contrast& contrast, Rect& area) {
+// Returns whether the user asks for the next difference.
+bool draw_verdict(const Contrast& contrast, Rect& area) {
     const Colour colour = contrast.same ? palette().good : palette().warning;
     std::vector<std::pair<std::string, Colour>> remarks;
     for (const std::vector<std::string>* const texts : {&contrast.differences, &contrast.notes}) {
@@ -30,8 +31,16 @@ void paint_verdict(const Contrast& contrast, Rect& area) {
     fill(strip, mix(palette().panel, colour, 0.16F));
     fill(strip.cut_left(px(4)), colour);
     paint_icon(strip.cut_left(px(38)).cut_top(px(42)).centre(), contrast.same ? Icon::good : Icon::warning, colour, 20);
-    paint_text(strip.cut_top(px(42)), contrast.headline, palette().text, Font::title);
+    Rect headline = strip.cut_top(px(42));
+    headline.cut_right(px(8));
+    bool goes_on = false;
+    if (!contrast.lines.empty()) {
+        goes_on = button_right(headline, "Next difference");
+        explain("Compare again, without any of the calls at the marked row's lines");
+    }
+    paint_text(headline, contrast.headline, palette().text, Font::title);
     for (const auto& [line, ink] : remarks) paint_text(strip.cut_top(px(20)), line, ink);
+    return goes_on;
 }
 
 std::array<Rect, 2> halves_of(Rect area) {
@@ -149,11 +158,11 @@ void draw_details(App& app, Contrast& contrast, Rect area) {
 }  // namespace
 
 void draw_two_runs(App& app, Rect area) {
-    const RunPair& pair = *app.document()->pair;
+    RunPair& pair = *app.document()->pair;
     if (pair.working()) return paint_notice(area, "Comparing with " + pair.other_path() + "…", "Esc cancels.");
     if (!pair.error().empty()) return paint_notice(area, "Cannot compare the runs", capitalised(pair.error()));
     Contrast& contrast = pair.contrast();
-    paint_verdict(contrast, area);
+    if (draw_verdict(contrast, area)) return pair.find_next();
     const float all_calls_height = px(heads_height) + px(row_height) * static_cast<float>(contrast.rows.size() + 1);
     const float details_height = std::max(area.height() * 0.45F, area.height() - all_calls_height);
     if (!contrast.rows.empty()) draw_details(app, contrast, area.cut_bottom(details_height));

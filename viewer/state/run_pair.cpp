@@ -147,10 +147,10 @@ void add_values(Contrast& contrast, const WholeRun& a, const WholeRun& b, const 
 }
 
 void contrast_runs(Contrast& contrast, const WholeRun& run_a, const WholeRun& run_b,
-                   const std::atomic<bool>& cancelled) {
+                   const std::vector<std::string>& ignored, const std::atomic<bool>& cancelled) {
     const Trace& a = run_a.excerpt->trace;
     const Trace& b = run_b.excerpt->trace;
-    RunDifference difference = diff_runs(a, run_a.excerpt->analysis, b);
+    RunDifference difference = diff_runs(a, run_a.excerpt->analysis, b, ignored);
     compare_values({contrast.names[0], a, run_a.reader()}, {contrast.names[1], b, run_b.reader()}, difference);
     contrast.same = difference.same();
     contrast.headline = difference_headline(a, b, difference);
@@ -164,6 +164,7 @@ void contrast_runs(Contrast& contrast, const WholeRun& run_a, const WholeRun& ru
     if (const std::optional<ValueDifference>& values = difference.first->values)
         contrast.differences = {capitalised(std::string{name_of(values->role)}) + ": " + values->text};
     if (!difference.sizes.empty()) contrast.differences.push_back(difference.sizes);
+    contrast.lines = lines_of(a, b, *difference.first);
     add_rows(contrast, a, b, *difference.first, true);
     tell_paths(contrast, *difference.first);
     add_values(contrast, run_a, run_b, *difference.first, cancelled);
@@ -176,19 +177,27 @@ void Contrast::select(int64_t row) {
     reveal = true;
 }
 
-void RunPair::start(std::vector<std::string> own_paths, std::string other_path) {
+void RunPair::start(std::vector<std::string> own_paths, std::string other_path, std::vector<std::string> ignored) {
     task_.reset();
+    own_paths_ = std::move(own_paths);
+    ignored_ = std::move(ignored);
     other_path_ = std::move(other_path);
     contrast_ = std::make_shared<Contrast>();
-    auto work = [contrast = contrast_, own = std::move(own_paths), other = other_path_](Task::Control& control) {
+    auto work = [contrast = contrast_, own = own_paths_, other = other_path_,
+                 lines = ignored_](Task::Control& control) {
         const Progress progress = [&](std::string_view, double) {
             if (control.cancelled) throw Error{"cancelled"};
         };
         contrast->names = names_of(own.front(), other);
         const WholeRun second{{other}, progress};
-        contrast_runs(*contrast, WholeRun{own, progress}, second, control.cancelled);
+        contrast_runs(*contrast, WholeRun{own, progress}, second, lines, control.cancelled);
     };
     task_ = std::make_unique<Task>(std::move(work), wake_);
+}
+
+void RunPair::find_next() {
+    ignored_.insert(ignored_.end(), contrast_->lines.begin(), contrast_->lines.end());
+    start(own_paths_, other_path_, ignored_);
 }
 
 // Waiting for the task would hold up the window, and so would freeing large arrays.

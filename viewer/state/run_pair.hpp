@@ -33,6 +33,7 @@ struct Contrast {
     std::string headline;
     std::vector<std::string> differences;  // "count: 77 against 100"
     std::vector<std::string> notes;        // what could not be compared
+    std::vector<std::string> lines;        // those of the calls that differ
     std::string rank;                      // "rank 2, step 7"
     std::vector<Row> rows;
     std::optional<size_t> differing_row;
@@ -52,7 +53,9 @@ class RunPair {
 public:
     explicit RunPair(Wake wake) : wake_{std::move(wake)} {}
 
-    void start(std::vector<std::string> own_paths, std::string other_path);
+    void start(std::vector<std::string> own_paths, std::string other_path, std::vector<std::string> ignored = {});
+    // Starts again without the calls at the lines of the difference that is shown.
+    void find_next();
     void close();
 
     [[nodiscard]] bool is_open() const { return contrast_ != nullptr; }
@@ -64,7 +67,9 @@ public:
 
 private:
     Wake wake_;
+    std::vector<std::string> own_paths_;
     std::string other_path_;
+    std::vector<std::string> ignored_;
     std::shared_ptr<Contrast> contrast_;
     std::unique_ptr<Task> task_;
 };
