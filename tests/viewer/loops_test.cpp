@@ -7,9 +7,11 @@
 #include <random>
 #include <string>
 
+#include "analysis/suppression.hpp"
 #include "viewer/generated_run.hpp"
 #include "viewer/state/call_text.hpp"
 #include "viewer/state/loop_layout.hpp"
+#include "viewer/state/suppressing.hpp"
 
 namespace lockstep::viewer {
 namespace {
@@ -136,6 +138,23 @@ TEST(CallText, NamesTheModuleAndShortensOnlyMadeUpCommunicators) {
     EXPECT_EQ(name("MPI_COMM_WORLD/dup3/split1@2", "", no_id), "split1@2");
     EXPECT_EQ(name("dup-3fa9c1", "", 0), "train.cpp:10");
     EXPECT_EQ(name("row 7", "", 0), "row 7");
+}
+
+TEST(Suppressing, TheProposedRuleSparesAnotherFailureBelowTheSameLine) {
+    Trace trace;
+    trace.sites = {{.file = "/src/app.c", .line = 56},
+                   {.function = "Abort", .module = "libsolver.so", .role = FrameRole::inner},
+                   {.file = "/src/app.c", .line = 16},
+                   {.file = "/src/main.c", .line = 3}};
+    const Finding aborted{.id = 1, .kind = Kind::rank_failed, .groups = {{.stack = {1, 0, 3}}}, .site = 0};
+    const Finding crashed{.id = 2, .kind = Kind::rank_failed, .groups = {{.stack = {2, 0, 3}}}, .site = 2};
+    const std::string rule = rule_against(trace, aborted);
+    EXPECT_EQ(rule, "rank_failed file=/src/app.c:56 function=Abort file=main.c:3");
+    Suppressions rules;
+    rules.add(rule, "rule");
+    const Analysis left = rules.applied_to(trace, {.findings = {aborted, crashed}});
+    ASSERT_EQ(left.findings.size(), 1);
+    EXPECT_EQ(left.findings[0].id, 2);
 }
 
 TEST(Cause, IsTheNextFindingWhenTheFirstIsSuppressed) {

@@ -95,6 +95,7 @@ def test_a_suppressed_finding_is_gone_here_and_in_the_report_and_the_next_takes_
     viewer.keys("End", "BackSpace", "Return")
     frame = viewer.until(lambda frame: frame.says("Suppressed finding 1"), finding=2)
     assert not frame.all("finding", "extra_call") and frame.all("banner", "error")
+    assert frame.says("1 finding suppressed")
 
     report = json.loads(jobs.lockstep("check", recorded("slips"), "--json", env={"XDG_CONFIG_HOME": tmp_path}).stdout)
     assert [finding["id"] for finding in report["findings"] if finding["severity"] == "error"] == [2]

@@ -1,4 +1,5 @@
 // The verdict across the top of the window: who, where and what.
+#include "analysis/report.hpp"
 #include "model/text.hpp"
 #include "viewer/panels/panels.hpp"
 #include "viewer/state/cause.hpp"
@@ -18,6 +19,15 @@ Rect draw_strip(Rect area, Colour colour, Icon icon, float icon_size) {
     paint_icon(area.cut_left(px(38)).centre(), icon, colour, icon_size);
     area.cut_right(px(8));
     return area;
+}
+
+// At the right end of the row. Returns whether there are any.
+bool paint_suppressed(const Run& run, Rect& row) {
+    const int64_t count = suppressed_count(run.verdict.analysis);
+    if (count == 0) return false;
+    const std::string words = quantity(count, "finding") + " suppressed";
+    paint_text(row.cut_right(text_width(words) + px(12)), words, palette().dim);
+    return true;
 }
 
 // The ranks that matter most, and where they are. A click goes there.
@@ -46,7 +56,8 @@ void draw_bad_outcome(Session& session, std::string_view outcome, Rect area) {
     paint_next(row, outcome.empty() ? "The record ends while ranks wait" : capitalised(std::string{outcome}),
                palette().text, Font::title, 14);
     constexpr std::string_view aside = "No finding says why";
-    paint_text(row.cut_right(text_width(aside) + px(12)), aside, palette().dim);
+    if (!paint_suppressed(session.run(), row))
+        paint_text(row.cut_right(text_width(aside) + px(12)), aside, palette().dim);
     draw_first_card(session, row.between(row.left, row.right - px(12)));
 }
 
@@ -56,6 +67,7 @@ void draw_all_clear(const Run& run, bool standstill, Rect area) {
     const bool end_unknown = run.cause->outcome == JobOutcome::unknown;
     const bool undecided = empty || standstill || end_unknown;
     Rect row = draw_strip(area, undecided ? palette().accent : palette().good, undecided ? Icon::note : Icon::good, 20);
+    paint_suppressed(run, row);
     if (empty) {
         return paint_next(row, run.running ? "No collective calls yet" : "No collective calls were recorded",
                           palette().text, Font::title);
@@ -102,6 +114,7 @@ void draw_banner(App& app, Rect area) {
         const std::string words = capitalised(std::string{outcome});
         paint_text(row.cut_right(text_width(words) + px(12)), words, palette().dim);
     }
+    paint_suppressed(run, row);
     const Touch mouse = touch("verdict", row);
     if (mouse.clicked) session.select_finding(finding->id);
     if (mouse.hovered) tooltip(capitalised(finding->title) + "\n" + finding->message + "\nClick to go there.");

@@ -110,14 +110,16 @@ bool draw_suppress(App& app) {
     const Session& session = app.document()->session;
     const std::string finding = "finding " + std::to_string(session.selection().finding);
     const std::string file = users_suppression_file();
-    Overlay overlay{"Suppress " + finding, 760, 216};
+    Overlay overlay{"Suppress " + finding, 760, 236};
     Rect& content = overlay.content;
     paint_text(content.cut_top(px(20)), "This rule is added to " + with_host(file), palette().text);
     const FieldEvent field = text_field(content.cut_top(px(34)), "rule", app.dialog_text, "KIND file=NAME:LINE",
                                         app.take_focus(Focus::dialog));
-    paint_text(content.cut_top(px(20)),
-               "All your checks then hide what it matches, and leave that out of their exit status.", palette().dim);
-    paint_text(content.cut_top(px(20)), "To undo that, delete the line from the file.", palette().dim);
+    for (const char* const line :
+         {"It hides every finding of this kind whose stacks have all these frames, in all your jobs.",
+          "So another fault at these lines, or in what they call, may be hidden too, and left out of the exit status.",
+          "To undo that, delete the line from the file."})
+        paint_text(content.cut_top(px(20)), line, palette().dim);
     Rect buttons = content.cut_bottom(px(26));
     paint_text(content, app.dialog_error, palette().error);
     const bool confirmed = button_right(buttons, "Suppress", Look::primary) || field.entered;

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <set>
 
 #include "analysis/suppression.hpp"
 #include "model/error.hpp"
@@ -36,16 +37,53 @@ SiteId site_of(const Trace& trace, const Finding& finding) {
     return own != sites.end() ? *own : sites.empty() ? no_id : sites.front();
 }
 
+// The finding's stack that has this site as the user's innermost line. A call's inner frames depend on --stacks.
+std::vector<SiteId> stack_through(const Trace& trace, const Finding& finding, SiteId site) {
+    const auto role_of = [&](SiteId frame) { return trace.sites[frame].role; };
+    std::vector<std::vector<SiteId>> stacks;
+    const auto add_path = [&](StackId stack) {
+        if (stack == no_id) return;
+        std::erase_if(stacks.emplace_back(trace.stacks[stack]),
+                      [&](SiteId frame) { return role_of(frame) == FrameRole::inner; });
+    };
+    stacks.reserve(finding.groups.size());
+    for (const RankGroup& group : finding.groups) stacks.push_back(group.stack);
+    if (finding.call) add_path(trace.context(finding.call).stack);
+    for (const RankGroup& group : finding.groups) {
+        if (group.call) add_path(trace.context(group.call).stack);
+        if (group.message) add_path(group.message->stack);
+    }
+    for (const std::vector<SiteId>& stack : stacks) {
+        const auto own = std::ranges::find(stack, FrameRole::own, role_of);
+        if (own != stack.end() && *own == site) return stack;
+    }
+    return {site};
+}
+
+// A library's lines change with its version, and its functions' names do not.
+std::string conditions_for(const Site& frame, bool with_folder) {
+    if (!frame.file.empty() && (frame.role == FrameRole::own || frame.function.empty())) {
+        const std::string file = with_folder ? frame.file : frame.file.substr(frame.file.rfind('/') + 1);
+        return " file=" + pattern_of(file) + ":" + std::to_string(frame.line);
+    }
+    const std::string function = frame.function.empty() ? "" : " function=" + pattern_of(frame.function);
+    const bool names_library = !frame.module.empty() && (with_folder || function.empty());
+    return function + (names_library ? " library=" + pattern_of(frame.module) : "");
+}
+
 }  // namespace
 
 std::string rule_against(const Trace& trace, const Finding& finding) {
     std::string rule{kind_name(finding.kind)};
-    const SiteId id = site_of(trace, finding);
-    if (id == no_id) return rule;
-    const Site& site = trace.sites[id];
-    if (!site.file.empty()) return rule + " file=" + pattern_of(site.file) + ":" + std::to_string(site.line);
-    if (!site.function.empty()) rule += " function=" + pattern_of(site.function);
-    if (!site.module.empty()) rule += " library=" + pattern_of(site.module);
+    const SiteId site = site_of(trace, finding);
+    if (site == no_id) return rule;
+    rule += conditions_for(trace.sites[site], true);
+    const std::vector<SiteId> stack = stack_through(trace, finding, site);
+    std::set<SiteId> named{site};
+    for (const SiteId frame : stack) {
+        const bool narrows = frame == stack.front() || trace.sites[frame].role == FrameRole::own;
+        if (narrows && named.insert(frame).second) rule += conditions_for(trace.sites[frame], false);
+    }
     return rule;
 }
 

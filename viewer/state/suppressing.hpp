@@ -6,7 +6,8 @@
 
 namespace lockstep::viewer {
 
-// The narrowest rule that hides the finding: its kind at its line. The finding is one of this trace.
+// The narrowest rule that hides the finding: its kind, its line with the callers, and its innermost frame. The finding
+// is one of this trace.
 [[nodiscard]] std::string rule_against(const Trace& trace, const Finding& finding);
 
 // Adds a rule to the end of a file of suppressions. Throws Error, and adds nothing, unless it hides that finding.
