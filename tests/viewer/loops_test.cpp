@@ -134,9 +134,9 @@ TEST(CallText, NamesTheModuleAndShortensOnlyMadeUpCommunicators) {
         return short_comm_name(trace, 1);
     };
     EXPECT_EQ(name("pg_1", "mesh_tp", 0), "mesh_tp");
-    EXPECT_EQ(name("MPI_COMM_WORLD/dup3/split1@2", "", 0), "train.cpp:10");
+    EXPECT_EQ(name("MPI_COMM_WORLD/dup3/split1@2", "", 0), "comm of train.cpp:10");
     EXPECT_EQ(name("MPI_COMM_WORLD/dup3/split1@2", "", no_id), "split1@2");
-    EXPECT_EQ(name("dup-3fa9c1", "", 0), "train.cpp:10");
+    EXPECT_EQ(name("dup-3fa9c1", "", 0), "comm of train.cpp:10");
     EXPECT_EQ(name("row 7", "", 0), "row 7");
 }
 

@@ -44,8 +44,8 @@ def test_cells_and_columns_speak_the_program_s_words(open_viewer, solved):
     frame = viewer.until(lambda frame: not frame.all("loop"))
     assert texts_in_lane(frame, "caption")[:3] == ["VectorNorm", "VectorDot", "VectorDot"]
     assert frame.texts("number")[:3] == ["0", "1", "2"]
-    assert frame.texts("comm")[:3] == ["world", DUPLICATE, DUPLICATE]
-    assert frame.says(f"{DUPLICATE} #1")
+    assert frame.texts("comm")[:3] == ["world", f"comm of {DUPLICATE}", f"comm of {DUPLICATE}"]
+    assert frame.says(f"comm of {DUPLICATE}") and "#1" in frame.texts("text")
     viewer.point(*frame.all("number")[2].centre)
     viewer.sees("#1 on MPI_COMM_WORLD/dup0, of 2 ranks")
 
@@ -55,7 +55,7 @@ def test_going_to_a_call_opens_the_loops_around_it(open_viewer, solved):
     viewer.until(lambda frame: frame.all("loop"), busy="")
     viewer.keys("g")
     viewer.type("105\n")
-    frame = viewer.until(lambda frame: frame.says(f"{DUPLICATE} #105"), call="Allreduce #105 on MPI_COMM_WORLD/dup0")
+    frame = viewer.until(lambda frame: "#105" in frame.texts("text"), call="Allreduce #105 on MPI_COMM_WORLD/dup0")
     assert "step 10" in frame.texts("step")
 
 
@@ -85,6 +85,15 @@ def test_no_heading_is_cut_short_and_no_word_touches_its_cell_s_edge(open_viewer
             if cell.left < text.left < cell.right and cell.top <= text.top < cell.bottom
         ]
         assert len(lines) == 3 and all(cell.top + 3 <= text.top and text.bottom <= cell.bottom - 3 for text in lines)
+
+
+def test_a_call_that_never_returned_stands_out_at_any_zoom_and_no_heading_leaves_the_view(open_viewer, solved):
+    viewer = open_viewer(solved("wait"), "--tab", "aligned")
+    viewer.until(lambda frame: frame.all("loop"), busy="")
+    viewer.keys("l", "f")
+    frame = viewer.until(lambda frame: frame.all("bar") and float(frame.state["width"]) > 200)
+    assert [frame.lane_of(call) for call in frame.all("unreturned")] == ["rank 0"]
+    assert all(name.right - name.left >= 80 for name in frame.all("comm"))
 
 
 def test_a_narrow_table_of_sites_keeps_each_line(open_viewer, solved):

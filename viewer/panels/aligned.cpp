@@ -152,6 +152,12 @@ private:
             });
         } else {
             paint_bars(placed.rect.inset(0, px(placed.rect.height() >= px(30) ? 3 : 2)), placed.row.cells);
+            if (!placed.row.cells.empty()) {
+                const Cell& last = placed.row.cells.back();
+                const uint32_t position = layout_.position_of(last.column);
+                if (position >= first_ && position < end_)
+                    outline_if_troubled({placed.lane.process, last.call}, cell_of(placed.rect, position));
+            }
         }
         visit_thinned(
             placed.row.marks, first_, end_, separate_ ? 0 : resolution(),
@@ -211,6 +217,19 @@ private:
         return process.exits_known && !process.calls.finished(call.index);
     }
 
+    [[nodiscard]] bool has_failed(CallRef call) const {
+        const CallDetail* const detail = run_.trace.detail(call);
+        return detail != nullptr && detail->error;
+    }
+
+    void outline_if_troubled(CallRef call, const Rect& rect) const {
+        const bool open = is_open(call) && !is_held_in_queue(call);
+        if (open || has_failed(call)) outline(rect, faded(palette().waiting, 0.8F), px(1), with_text_ ? px(3) : 0);
+        if (!open) return;
+        hatch(Rect{rect}.cut_right(px(8)), palette().waiting);
+        describe::drawn("unreturned", "", rect);
+    }
+
     // After a rank has skipped a module, each of its calls meets those for another one.
     [[nodiscard]] bool is_for_another_module(CallRef call, const Column& column) const {
         const Subject* const own = run_.trace.fingerprint(call).subject.get();
@@ -222,7 +241,10 @@ private:
     void paint_cell(const LaneArea::Placed& placed, const Cell& cell, const Rect& rect) {
         const CallRef call{placed.lane.process, cell.call};
         const Colour colour = colour_of(run_.trace.fingerprint(call).op);
-        if (!with_text_) return fill(rect, mix(palette().canvas, colour, 0.4F));
+        if (!with_text_) {
+            fill(rect, mix(palette().canvas, colour, 0.4F));
+            return outline_if_troubled(call, rect);
+        }
         if (placed.row.mark_at(cell.column) != nullptr) return;
 
         Words words = glossary_.of(call);
@@ -235,13 +257,10 @@ private:
             return paint_words(room_in(rect), words, palette().dim, palette().faint, Font::body);
         }
         fill(rect, mix(palette().canvas, colour, 0.2F), px(3));
-        const CallDetail* detail = run_.trace.detail(call);
-        const bool failed = detail != nullptr && detail->error;
-        if (is_open(call) || failed) outline(rect, faded(palette().waiting, 0.8F), px(1), px(3));
-        if (is_open(call)) hatch(Rect{rect}.cut_right(px(8)), palette().waiting);
+        outline_if_troubled(call, rect);
         const Column& column = sheet_.columns[cell.column];
         if (placed.lane.count > 1 && column.varies) words.detail = "varies by rank";
-        if (failed) words.detail = "failed";
+        if (has_failed(call)) words.detail = "failed";
         const Finding* const blame = run_.finding(run_.blame[call.process]);
         const Colour ink = blame != nullptr && is_for_another_module(call, column)
                                ? colour_of(blame->severity)

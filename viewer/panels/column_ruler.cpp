@@ -9,6 +9,7 @@ namespace lockstep::viewer {
 namespace {
 
 constexpr float narrowest_label = 100;
+constexpr float narrowest_comm = 80;
 constexpr float narrowest_band = 96;
 
 uint32_t end_in_view(const Session& session) {
@@ -45,8 +46,9 @@ void paint_comm(const Run& run, const Column& column, Rect row, const Rect& spar
     if (column.comms > 1) name += " +" + grouped(column.comms - 1);
     if (text_width(name + seq, Font::small) > row.width() && text_width(seq, Font::small) <= spare.width())
         paint_text(spare, std::exchange(seq, "").substr(1), colour, Font::small, Align::right);
-    paint_text(row, keep_tail(name, row.width() - text_width(seq, Font::small), Font::small) + seq, colour,
-               Font::small);
+    const std::string head{name.starts_with(made_at) ? made_at : ""};
+    const float room = row.width() - text_width(head + seq, Font::small);
+    paint_text(row, head + keep_tail(name.substr(head.size()), room, Font::small) + seq, colour, Font::small);
 }
 
 void paint_label(const Session& session, uint32_t position, const Rect& place, bool stands_for_one) {
@@ -58,6 +60,7 @@ void paint_label(const Session& session, uint32_t position, const Rect& place, b
     const Finding* const finding = stands_for_one ? run.finding(column.finding) : nullptr;
     std::string number = grouped(landmarks.number_of(index));
     if (block != nullptr) number += " to " + grouped(landmarks.number_of(block->end - 1));
+    if (block == nullptr && text_width(number) > place.width()) return;
     describe::drawn("number", number, place);
 
     Rect label = place;
@@ -66,7 +69,7 @@ void paint_label(const Session& session, uint32_t position, const Rect& place, b
         const size_t space = number.find(' ');
         paint_text(label.cut_bottom(px(15)), number.substr(space + 1), palette().faint, Font::small);
         number.resize(space);
-    } else if (const Rect below = label.cut_bottom(px(15)); block == nullptr) {
+    } else if (const Rect below = label.cut_bottom(px(15)); block == nullptr && below.width() >= px(narrowest_comm)) {
         paint_comm(run, column, below, label.between(label.left + text_width(number, Font::bold), label.right),
                    finding != nullptr ? colour : palette().faint);
     }
@@ -89,6 +92,7 @@ void paint_column_ruler(const Session& session, const LaneArea& area) {
         label = label.between(label.left + px(stride > 1 ? 4 : 8), label.right - px(6));
         if (label.left < area.plot.left && label.right - area.plot.left > px(48) && stride == 1)
             label.left = area.plot.left + px(4);
+        if (stride > 1) label.right = std::min({label.right, area.plot.right, area.x_of(session.loops().size())});
         if (label.left >= area.plot.left) paint_label(session, position, label, stride == 1);
     }
 }

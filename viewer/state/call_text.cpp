@@ -57,7 +57,8 @@ std::string short_comm_name(const Trace& trace, CommId id) {
     if (comm.name == "MPI_COMM_SELF") return "self";
     if (!is_made_up(comm.name)) return comm.name;
     const bool has_line = comm.site != no_id && !trace.sites[comm.site].file.empty();
-    return has_line ? trace.sites[comm.site].location() : comm.name.substr(comm.name.rfind('/') + 1);
+    return has_line ? std::string{made_at} + trace.sites[comm.site].location()
+                    : comm.name.substr(comm.name.rfind('/') + 1);
 }
 
 std::string disputed_argument(const Trace& trace, CallRef call, Kind kind) {

@@ -15,7 +15,9 @@ namespace lockstep::viewer {
 [[nodiscard]] std::string arguments_text(const Fingerprint& call);
 // What the user would call it: its module or purpose, its label, or the library's function that made it. May be empty.
 [[nodiscard]] std::string caption_of(const Trace& trace, CallRef call);
-// Its description, the name that the program gave it, or the line that made it: "mesh_tp", "world", "solver.c:12".
+// A line alone would read as a call's.
+inline constexpr std::string_view made_at = "comm of ";
+// Its description, its given name, or the line that made it: "mesh_tp", "world", "comm of solver.c:12".
 [[nodiscard]] std::string short_comm_name(const Trace& trace, CommId id);
 // The argument that a finding of this kind is about: "root 2", "max", "Fortran order".
 [[nodiscard]] std::string disputed_argument(const Trace& trace, CallRef call, Kind kind);
