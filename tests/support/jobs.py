@@ -1,10 +1,12 @@
 """Builds and runs real jobs and the lockstep program, for tests and benchmarks."""
 
+import atexit
 import contextlib
 import hashlib
 import json
 import logging
 import os
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -24,7 +26,13 @@ FULL = bool(os.environ.get("LOCKSTEP_FULL_TESTS"))
 # The limit of a wait, and of a job that names none. On a loaded machine the longest such job takes 15 s.
 PATIENCE_S = float(os.environ.get("LOCKSTEP_TEST_PATIENCE_S", 60))
 
+# Open MPI 4 may fail to start while another mpirun removes the folder that they share. So each suite has its own.
+SESSIONS = Path(tempfile.mkdtemp(prefix="ompi-tests-"))
+SESSIONS.chmod(0o1777)
+atexit.register(shutil.rmtree, SESSIONS, ignore_errors=True)
+
 JOB_ENVIRONMENT = {
+    "OMPI_MCA_orte_tmpdir_base": str(SESSIONS),
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
