@@ -96,7 +96,10 @@ def groups(rank):
     dist.barrier(dist.new_group([rank]))
     if rank == 0:
         dist.barrier(dist.new_group([0], use_local_synchronization=True))
-    dist.destroy_process_group(group("short-lived"))
+    short_lived = group("short-lived")
+    # gloo fails a rank that is still connecting when its peer destroys the group.
+    dist.barrier(short_lived)
+    dist.destroy_process_group(short_lived)
     dist.barrier(group("last for all"))
     if rank == 1:
         dist.new_group([1])
