@@ -33,6 +33,7 @@ dist.destroy_process_group()
 
 def test_it_has_every_program_and_library_of_the_build(wheel_prefix):
     built = [path for folder in ["bin", "lib"] for path in (jobs.BUILD / folder).rglob("*") if path.is_file()]
+    built = [path for path in built if not path.name.endswith("-with-other-imgui")]  # a test's own
     assert jobs.PRELOAD in built
     assert not [path for path in built if not (wheel_prefix / path.relative_to(jobs.BUILD)).exists()]
 

@@ -42,7 +42,7 @@ def notice_of(frame):
 
 def shows_the_fault(viewer):
     fault = viewer.until(lambda frame: frame.all("fault")).all("fault")[0]
-    return viewer.display.pixel(fault.right - 4, fault.top + 4) == FAULT
+    return viewer.display.pixel(fault.left + 3, fault.top + 6) == FAULT
 
 
 def test_clicks_keys_and_the_clipboard_reach_a_trace_with_an_awkward_name(cluster, open_viewer, recorded, tmp_path):
