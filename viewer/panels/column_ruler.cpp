@@ -48,7 +48,12 @@ void paint_comm(const Run& run, const Column& column, Rect row, const Rect& spar
         paint_text(spare, std::exchange(seq, "").substr(1), colour, Font::small, Align::right);
     const std::string head{name.starts_with(made_at) ? made_at : ""};
     const float room = row.width() - text_width(head + seq, Font::small);
-    paint_text(row, head + keep_tail(name.substr(head.size()), room, Font::small) + seq, colour, Font::small);
+    name.erase(0, head.size());
+    // The end of a file's name would say less than none.
+    if (const size_t colon = name.rfind(':');
+        !head.empty() && colon != name.npos && text_width(name, Font::small) > room)
+        name.replace(0, colon + 1, "line ");
+    paint_text(row, head + keep_tail(name, room, Font::small) + seq, colour, Font::small);
 }
 
 void paint_label(const Session& session, uint32_t position, const Rect& place, bool stands_for_one) {
